@@ -1,0 +1,55 @@
+"""A standalone transpiler and JIT for TVMScript.
+
+Each name loads on first use, so importing this package loads no libcst, NumPy or llvmlite.
+"""
+
+TYPE_CHECKING = False  # Importing `typing` would add a fifth to the time of a cached build.
+if TYPE_CHECKING:
+    from tvmscript_tx.api.compiling import compile
+    from tvmscript_tx.api.loading import load, parse
+    from tvmscript_tx.api.transpiling import transpile
+    from tvmscript_tx.diagnostics import Diagnostic, ScriptError, ScriptWarning, Span
+    from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
+    from tvmscript_tx.ir.structural import WalkResult, structural_map, structural_walk
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Diagnostic",
+    "ScriptError",
+    "ScriptWarning",
+    "Span",
+    "WalkResult",
+    "assert_structural_equal",
+    "compile",
+    "load",
+    "parse",
+    "structural_equal",
+    "structural_hash",
+    "structural_map",
+    "structural_walk",
+    "transpile",
+]
+
+_HOMES = {
+    "api.compiling": ("compile",),
+    "api.loading": ("load", "parse"),
+    "api.transpiling": ("transpile",),
+    "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
+    "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),
+    "ir.structural": ("WalkResult", "structural_map", "structural_walk"),
+}
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = value = getattr(import_module(f"{__name__}.{home}"), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,94 @@
+"""Source positions, errors and warnings as data. Only the CLI and the language server render them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+__all__ = ["Diagnostic", "Note", "ScriptError", "ScriptWarning", "Span"]
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Lines and columns count from 1, in characters; the end is exclusive."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+
+NOWHERE = Span("<unknown>", 1, 1, 1, 1)
+"""The position reported for IR that was built by hand or without spans."""
+
+
+class Note(NamedTuple):
+    """A second place that explains a diagnostic, such as a definition or a macro's call."""
+
+    message: str
+    span: Span
+
+
+class Diagnostic(NamedTuple):
+    """One finding. `message` says what was found, `help` what to do; `code` never changes."""
+
+    code: str
+    message: str
+    span: Span
+    help: str | None = None
+    notes: tuple[Note, ...] = ()
+    severity: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        lines = [f"{self.span}: {self.severity}[{self.code}]: {self.message}"]
+        lines += [f"  {note.span}: note: {note.message}" for note in self.notes]
+        if self.help:
+            lines.append(f"  help: {self.help}")
+        return "\n".join(lines)
+
+
+class ScriptError(Exception):
+    """A script is wrong. `diagnostics` lists every mistake that was found."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.diagnostics))
+
+
+class ScriptWarning(UserWarning):
+    """A script is accepted, but probably does not do what its author meant."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        self.diagnostic = diagnostic
+        super().__init__(diagnostic)
+
+
+class Mistake(ValueError):
+    """A mistake in a script, raised by code that need not know where in the script it is.
+
+    Whoever is building or compiling the script adds the position and raises `ScriptError`.
+    """
+
+    def __init__(self, code: str, message: str, help: str | None = None, span: Span | None = None) -> None:
+        super().__init__(code, message, help, span)
+        self.code, self.message, self.help, self.span = code, message, help, span
+
+    def __str__(self) -> str:
+        return f"{self.message}; {self.help}" if self.help else self.message
+
+    def at(self, span: Span | None) -> Diagnostic:
+        """This mistake as a diagnostic: at its own position if it has one, and otherwise at `span`."""
+        return Diagnostic(self.code, self.message, self.span or span or NOWHERE, self.help)
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` most probably misspells, if any is close."""
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(name, sorted(known), n=1)), None)
