@@ -1,0 +1,62 @@
+"""Remembers what the transpiler made of a file, and tells when that is stale without loading a plugin."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from tvmscript_tx.storage import Store, digest
+
+_STORE = Store("scripts")
+
+
+class Entry:
+    """The place in the cache of one result, which `inputs` and the installed packages determine.
+
+    `inputs` are a word for the kind of result, then the source, the options and the plugins' names.
+    """
+
+    def __init__(self, *inputs: bytes | str) -> None:
+        self._key = digest(*inputs, *_distributions())
+
+    def read(self) -> object | None:
+        """The stored value, unless there is none or a file that it depends on has changed."""
+        stored = _STORE.get(self._key)
+        if stored is None:
+            return None
+        dependencies: list[tuple[str, str | None]]
+        value: object
+        dependencies, value = marshal.loads(stored)
+        return value if all(_content(path) == content for path, content in dependencies) else None
+
+    def write(self, value: object, depends_on: Iterable[str] = ()) -> None:
+        """Store a value that `marshal` can write: plain tuples, text, numbers, code objects.
+
+        `depends_on` lists the other files that the value came from, such as the modules of plugins.
+        """
+        dependencies = [(os.path.abspath(path), _content(path)) for path in depends_on]
+        _STORE.put(self._key, marshal.dumps((dependencies, value)))
+
+
+def _content(path: str) -> str | None:
+    try:
+        return digest(Path(path).read_bytes())
+    except OSError:
+        return None
+
+
+def _distributions() -> list[str]:
+    """Changes whenever an entry point may have, at a hundredth of the cost of reading them."""
+    facts = []
+    for folder in sys.path:
+        with suppress(OSError), os.scandir(folder or ".") as entries:
+            facts += [
+                f"{entry.name} {entry.stat().st_mtime_ns}"
+                for entry in entries
+                if entry.name.endswith((".dist-info", ".egg-info"))
+            ]
+    return sorted(facts)
