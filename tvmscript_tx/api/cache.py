@@ -8,8 +8,12 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from types import CodeType
+from typing import TypeAlias
 
 from tvmscript_tx.storage import Store, digest
+
+Stored: TypeAlias = "str | bytes | int | CodeType | tuple[Stored, ...] | None"
 
 _STORE = Store("scripts")
 
@@ -33,8 +37,8 @@ class Entry:
         dependencies, value = marshal.loads(stored)
         return value if all(_content(path) == content for path, content in dependencies) else None
 
-    def write(self, value: object, depends_on: Iterable[str] = ()) -> None:
-        """Store a value that `marshal` can write: plain tuples, text, numbers, code objects.
+    def write(self, value: Stored, depends_on: Iterable[str] = ()) -> None:
+        """Store `value`, whose tuples must be plain ones.
 
         `depends_on` lists the other files that the value came from, such as the modules of plugins.
         """

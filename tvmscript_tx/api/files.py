@@ -122,7 +122,7 @@ def _ignored(path: Path, patterns: list[_Patterns]) -> bool:
 
 
 def _gitignores_above(folder: Path) -> list[_Patterns]:
-    """Those of the enclosing repository, outermost first, unless they ignore the folder that was asked for."""
+    """Those of the enclosing repository, outermost first, unless they ignore `folder` itself."""
     absolute = Path(os.path.abspath(folder))
     patterns: list[_Patterns] = []
     for parent in (absolute, *absolute.parents):
