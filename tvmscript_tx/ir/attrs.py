@@ -1,0 +1,46 @@
+"""Immutable maps, for attributes and annotations."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+V = TypeVar("V", covariant=True)
+
+
+class FrozenMap(Mapping[str, V]):
+    """Values by name, in the order given. Lists and dicts among them are frozen too."""
+
+    __slots__ = ("_entries",)
+
+    def __init__(self, entries: Mapping[str, V] | Iterable[tuple[str, V]] | None = None) -> None:
+        self._entries: dict[str, V] = {key: _frozen(value) for key, value in dict(entries or ()).items()}
+
+    def __getitem__(self, key: str) -> V:
+        return self._entries[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getattr__(self, key: str) -> V:
+        if key.startswith("_") or key not in self._entries:
+            raise AttributeError(f"there is no attribute {key!r}")
+        return self._entries[key]
+
+    def __repr__(self) -> str:
+        return repr(self._entries)
+
+
+def _frozen(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return tuple(map(_frozen, value))
+    return FrozenMap(value) if isinstance(value, dict) else value
+
+
+Attrs = FrozenMap[Any]
+"""Values are None, numbers, strings, bytes, nodes, and tuples and maps of those."""
+
+NO_ATTRS: Attrs = FrozenMap()

@@ -1,0 +1,120 @@
+"""Functions and modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
+from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
+from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
+from tvmscript_tx.ir.stmt import Stmt
+from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, Type
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@node
+class BaseFunc(Expr):
+    """A function of any dialect. A symbolic size that nothing defines belongs to its function."""
+
+    @property
+    def attrs(self) -> Attrs:
+        return NO_ATTRS
+
+    def with_attr(self, key: str, value: object) -> Self:
+        return self.replace(attrs={**self.attrs, key: value})
+
+    def without_attr(self, key: str) -> Self:
+        return self.replace(attrs={name: value for name, value in self.attrs.items() if name != key})
+
+
+@node
+class PrimFunc(BaseFunc):
+    """A TensorIR function. It is public if `attrs` has a `global_symbol`."""
+
+    params: tuple[Var, ...] = pattern()
+    ret_type: Type
+    body: Stmt
+    attrs: Attrs = attribute(default=NO_ATTRS)
+    name: str = note(default="main")
+    generation: str = note(default="0.27")  # The spelling that it prints in.
+
+    @property
+    def ty(self) -> Type:
+        # A function that returns nothing can only be called for what it writes.
+        return FuncType(
+            tuple(param.ty for param in self.params), self.ret_type, self.ret_type is not UNIT_TYPE
+        )
+
+    @property
+    def noalias(self) -> bool:
+        """Whether an array that it writes overlaps no other argument."""
+        promise = self.attrs.get("tirx.noalias")
+        return bool(getattr(promise, "value", promise))
+
+
+@node
+class IRModule(Node):
+    """Functions by name. Their order is kept for printing, and is not compared."""
+
+    functions: FrozenMap[BaseFunc] = NO_ATTRS
+    attrs: Attrs = attribute(default=NO_ATTRS)
+    global_infos: Attrs = attribute(default=NO_ATTRS)
+    name: str = note(default="Module")
+    generation: str = note(default="0.27")
+    global_vars: FrozenMap[GlobalVar] = note(default=NO_ATTRS)
+    """The variables that calls refer to the functions by. Those not given are made."""
+    pyfuncs: Attrs = note(default=NO_ATTRS)
+
+    def __post_init__(self) -> None:
+        known = dict(self.global_vars) | {
+            key.name: key for key in self.functions if isinstance(key, GlobalVar)
+        }
+        functions = {_name(key): function for key, function in self.functions.items()}
+        global_vars = {name: known.get(name) or GlobalVar(name, each.ty) for name, each in functions.items()}
+        object.__setattr__(self, "functions", FrozenMap(functions))
+        object.__setattr__(self, "global_vars", FrozenMap(global_vars))
+
+    @property
+    def __pyfuncs__(self) -> Attrs:
+        """The plain Python functions that were defined in the module's class."""
+        return self.pyfuncs
+
+    def __getitem__(self, key: str | GlobalVar) -> BaseFunc:
+        name = _name(key)
+        if name not in self.functions:
+            guess = nearest(name, self.functions)
+            raise KeyError(
+                f"the module has no function {name!r}" + (f"; did you mean {guess!r}?" if guess else "")
+            )
+        return self.functions[name]
+
+    def __contains__(self, key: str | GlobalVar) -> bool:
+        return _name(key) in self.functions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def get_global_var(self, name: str) -> GlobalVar:
+        self[name]  # Raises the helpful error.
+        return self.global_vars[name]
+
+    def get_global_vars(self) -> list[GlobalVar]:
+        return list(self.global_vars.values())
+
+    def functions_items(self) -> list[tuple[GlobalVar, BaseFunc]]:
+        return [(self.global_vars[name], function) for name, function in self.functions.items()]
+
+    def with_functions(self, functions: Mapping[str, BaseFunc]) -> IRModule:
+        """A copy with these functions added or replaced."""
+        return self.replace(functions={**self.functions, **functions})
+
+    def with_attr(self, key: str, value: object) -> IRModule:
+        return self.replace(attrs={**self.attrs, key: value})
+
+
+def _name(key: str | GlobalVar) -> str:
+    return key.name if isinstance(key, GlobalVar) else key

@@ -1,0 +1,182 @@
+"""How a node class is declared. Traversal, rewriting, equality and hashing derive from its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import Enum
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.dtype import DType
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, dataclass_transform
+else:
+
+    def dataclass_transform(**_):
+        return lambda decorator: decorator
+
+
+class Role(Enum):
+    """What the structural operations do with a field."""
+
+    USE = "use"
+    """Traversed and compared."""
+    BINDER = "binder"
+    """Defines its variables for the fields and statements that follow; compared up to renaming."""
+    PATTERN = "pattern"
+    """A binder that also defines each size in its types that is not yet defined."""
+    ATTRIBUTE = "attribute"
+    """Compared, but not traversed."""
+    NOTE = "note"
+    """Carried through rewrites; neither traversed nor compared."""
+
+
+_REQUIRED: Any = object()
+
+
+class Field(NamedTuple):
+    name: str = ""
+    role: Role = Role.USE
+    default: object = _REQUIRED
+    kw_only: bool = False
+    annotation: str = ""
+
+
+def binder(*, default: object = _REQUIRED) -> Any:
+    return Field(role=Role.BINDER, default=default)
+
+
+def pattern(*, default: object = _REQUIRED) -> Any:
+    return Field(role=Role.PATTERN, default=default)
+
+
+def attribute(*, default: object = _REQUIRED) -> Any:
+    return Field(role=Role.ATTRIBUTE, default=default)
+
+
+def note(*, default: object = _REQUIRED, kw_only: bool = False) -> Any:
+    return Field(role=Role.NOTE, default=default, kw_only=kw_only)
+
+
+C = TypeVar("C", bound=type)
+_LEAF_ANNOTATIONS = frozenset({"str", "int", "float", "bool", "bytes", "DType", "str | None", "DType | None"})
+
+
+@dataclass_transform(
+    eq_default=False, frozen_default=True, field_specifiers=(binder, pattern, attribute, note)
+)
+def node(cls: C) -> C:
+    """Make a slotted, immutable class from annotated fields, which are traversed in their order.
+
+    This is not `dataclasses`, which would take longer to declare the nodes than a small script takes
+    to build. The class is made anew, so its methods cannot use `super()` without arguments.
+    """
+    namespace = {key: value for key, value in vars(cls).items() if key not in ("__dict__", "__weakref__")}
+    inherited: dict[str, Field] = {field.name: field for field in getattr(cls, "FIELDS", ())}
+    fields = dict(inherited)
+    for name, annotation in cls.__annotations__.items():
+        if not annotation.startswith("ClassVar"):
+            given = namespace.pop(name, _REQUIRED)
+            field = given if isinstance(given, Field) else Field(default=given)
+            fields[name] = field._replace(name=name, annotation=annotation)
+    compared = tuple(field for field in fields.values() if field.role is not Role.NOTE)
+    namespace.update(
+        __slots__=tuple(name for name in fields if name not in inherited),
+        __qualname__=cls.__qualname__,
+        __init__=_first_construction,
+        FIELDS=tuple(fields.values()),
+        COMPARED=compared,
+        TRAVERSED=tuple(
+            (field.name, field.role)
+            for field in compared
+            if field.role is not Role.ATTRIBUTE and field.annotation not in _LEAF_ANNOTATIONS
+        ),
+    )
+    return type(cls)(cls.__name__, cls.__bases__, namespace)
+
+
+def _first_construction(self: Node, /, *args: object, **kwargs: object) -> None:
+    """Compile a class's constructor only once it is needed: most scripts use few of the classes."""
+    constructor = _compile_constructor(type(self))
+    setattr(type(self), "__init__", constructor)  # noqa: B010
+    constructor(self, *args, **kwargs)
+
+
+def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
+    scope: dict[str, Any] = {"DType": DType, "FrozenMap": FrozenMap}
+    positional: list[str] = []
+    keywords: list[str] = []
+    lines = []
+    for field in cls.FIELDS:
+        name = field.name
+        scope[f"set_{name}"], scope[f"default_{name}"] = getattr(cls, name).__set__, field.default
+        parameter = name if field.default is _REQUIRED else f"{name}=default_{name}"
+        (keywords if field.kw_only else positional).append(parameter)
+        lines.append(f"set_{name}(self, {_coercion(field)})")
+    if hasattr(cls, "__post_init__"):
+        lines.append("self.__post_init__()")
+    exec(f"def __init__({', '.join(['self', *positional, '*', *keywords])}): {'; '.join(lines)}", scope)
+    constructor: Callable[..., None] = scope["__init__"]
+    constructor.__qualname__ = cls.__name__
+    return constructor
+
+
+def _coercion(field: Field) -> str:
+    """Code that turns the list, dict or name that a caller may pass into the field's immutable form."""
+    for prefix, wanted in ("tuple[", "tuple"), ("DType", "DType"), (("Attrs", "FrozenMap["), "FrozenMap"):
+        if field.annotation.startswith(prefix):
+            optional = f" or {field.name} is None" if field.annotation.endswith("| None") else ""
+            return f"{field.name} if type({field.name}) is {wanted}{optional} else {wanted}({field.name})"
+    return field.name
+
+
+@node
+class Node:
+    """A piece of IR. It never changes once built, and `==` compares identity."""
+
+    FIELDS: ClassVar[tuple[Field, ...]]
+    COMPARED: ClassVar[tuple[Field, ...]]
+    TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
+
+    span: Span | None = note(default=None, kw_only=True)
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with some fields changed."""
+        values = {field.name: getattr(self, field.name) for field in self.FIELDS}
+        return type(self)(**(values | changes))
+
+    def normalized(self) -> Node:
+        """The canonical form of a node whose children a rewrite has just replaced."""
+        return self
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def script(self, generation: str | None = None) -> str:
+        """This node as TVMScript. For a function or a module it is a file that `parse` reads back."""
+        from tvmscript_tx.printer import print_script
+
+        return print_script(self, generation)
+
+    def __repr__(self) -> str:
+        from tvmscript_tx.printer import describe
+
+        return describe(self)
+
+    def _repr_html_(self) -> str:
+        from tvmscript_tx.printer import highlight_html
+
+        return highlight_html(self)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __copy__(self) -> Self:
+        return self
+
+    if not TYPE_CHECKING:  # The type checker refuses every assignment by itself.
+
+        def __setattr__(self, name, value):
+            raise AttributeError(f"a {type(self).__name__} never changes; use `.replace({name}=...)`")

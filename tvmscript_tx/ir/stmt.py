@@ -1,0 +1,241 @@
+"""TensorIR statements. A definition is in scope until the end of the sequence that holds it."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
+from tvmscript_tx.ir.buffer import Buffer, BufferRegion
+from tvmscript_tx.ir.dtype import HANDLE, INT32, DType
+from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
+from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
+
+
+@node
+class Stmt(Node):
+    """Something that a TensorIR function does."""
+
+
+@node
+class Seq(Stmt):
+    """Two or more statements, none of them a sequence. Make one with `sequence`."""
+
+    stmts: tuple[Stmt, ...]
+
+    def normalized(self) -> Stmt:
+        return sequence(*self.stmts)
+
+
+@node
+class Evaluate(Stmt):
+    """Computes a value for its effect. With the constant zero, it is the empty statement."""
+
+    value: Expr
+
+
+NOTHING = Evaluate(IntImm(INT32, 0))
+
+
+def statements(body: Stmt | None) -> tuple[Stmt, ...]:
+    """The statements of a body, in order; none for an empty one."""
+    if type(body) is Seq:
+        return body.stmts
+    if body is None or (type(body) is Evaluate and type(body.value) is IntImm and body.value.value == 0):
+        return ()
+    return (body,)
+
+
+def sequence(*parts: Stmt | None) -> Stmt:
+    """The parts one after another, as a flat body."""
+    flat = [stmt for part in parts for stmt in statements(part)]
+    if len(flat) > 1:
+        return Seq(tuple(flat))
+    return flat[0] if flat else NOTHING
+
+
+@node
+class Bind(Stmt):
+    """Evaluates `value` once, here."""
+
+    value: Expr
+    var: Var = binder()
+
+
+@node
+class BufferStore(Stmt):
+    """Writes as `BufferLoad` reads. `value` has the dtype that such a load would give."""
+
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr
+    predicate: Expr | None = None
+
+
+@node
+class AllocBuffer(Stmt):
+    """Gives a buffer new, uninitialised memory."""
+
+    buffer: Buffer = binder()
+    annotations: Attrs = attribute(default=NO_ATTRS)
+
+
+@node
+class AllocConst(Stmt):
+    """Gives a buffer read-only memory that holds `data`: its elements, row-major and little-endian."""
+
+    buffer: Buffer = binder()
+    data: bytes
+    annotations: Attrs = attribute(default=NO_ATTRS)
+
+
+@node
+class DeclBuffer(Stmt):
+    """Makes a buffer a view of the memory at the pointer `data`."""
+
+    data: Expr
+    buffer: Buffer = binder()
+
+
+class ForKind(Enum):
+    SERIAL = "serial"
+    PARALLEL = "parallel"
+    VECTORIZED = "vectorized"
+    UNROLLED = "unroll"
+    THREAD_BINDING = "thread_binding"
+
+
+@node
+class For(Stmt):
+    """Runs `body` as Python's `for var in range(start, stop, step)` does, with `step` 1 if None.
+
+    The bounds have the dtype of `var`, and are evaluated once.
+    """
+
+    start: Expr
+    stop: Expr
+    step: Expr | None
+    var: Var = binder()
+    body: Stmt
+    kind: ForKind = attribute(default=ForKind.SERIAL)
+    thread: str | None = None  # Such as "threadIdx.x", for a thread binding.
+    annotations: Attrs = attribute(default=NO_ATTRS)
+
+
+@node
+class LaunchThread(Stmt):
+    """Runs `body` on `extent` GPU-style threads; `var` is each one's number along `thread`."""
+
+    thread: str
+    extent: Expr
+    var: Var = binder()
+    body: Stmt
+
+
+@node
+class While(Stmt):
+    condition: Expr
+    body: Stmt
+
+
+@node
+class IfThenElse(Stmt):
+    condition: Expr
+    then_case: Stmt
+    else_case: Stmt | None = None
+
+
+@node
+class Break(Stmt):
+    """Leaves the innermost `For` or `While`."""
+
+
+@node
+class Continue(Stmt):
+    """Goes on to the next iteration of the innermost `For` or `While`."""
+
+
+@node
+class Return(Stmt):
+    value: Expr | None = None
+
+
+@node
+class Assert(Stmt):
+    """Raises the built-in exception named `error_kind` unless `condition` holds.
+
+    The message is its parts joined: strings as they are, and integers in decimal.
+    """
+
+    condition: Expr
+    error_kind: str
+    message: tuple[Expr, ...]
+
+
+@node
+class AttrStmt(Stmt):
+    """Says something about `subject` that holds within `body`."""
+
+    subject: object = attribute()  # A node, or any value that an attribute may have.
+    key: str
+    value: Expr
+    body: Stmt
+
+
+@node
+class CommReducer(Expr):
+    """A commutative and associative way to combine tuples of values."""
+
+    lhs: tuple[Var, ...] = binder()
+    rhs: tuple[Var, ...] = binder()
+    result: tuple[Expr, ...]
+    identity: tuple[Expr, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return HANDLE
+
+
+class AxisKind(Enum):
+    SPATIAL = "spatial"
+    REDUCE = "reduce"
+    SCAN = "scan"
+    OPAQUE = "opaque"
+
+
+@node
+class BlockAxis(Node):
+    """One coordinate of a block's instances. `value` is None only where the block is not realized."""
+
+    kind: AxisKind = attribute()
+    domain: Range
+    value: Expr | None
+    var: Var = binder()
+
+
+@node
+class MatchBuffer(Node):
+    """Makes `buffer` a view of `source`, and so defines the sizes and strides that it leaves open."""
+
+    source: BufferRegion
+    buffer: Buffer = pattern()
+
+
+@node
+class Block(Stmt):
+    """One instance of a computation, run if `predicate` holds.
+
+    `init` runs first where every reduce axis is at the start of its domain. The instances along a
+    reduce axis may be combined in any order.
+    """
+
+    name: str = note()
+    predicate: Expr | None
+    axes: tuple[BlockAxis, ...]
+    alloc_buffers: tuple[Buffer, ...] = binder()
+    match_buffers: tuple[MatchBuffer, ...]
+    reads: tuple[BufferRegion, ...]
+    writes: tuple[BufferRegion, ...]
+    init: Stmt | None
+    body: Stmt
+    annotations: Attrs = attribute(default=NO_ATTRS)
+    realized: bool = True

@@ -1,0 +1,213 @@
+"""Walking and rewriting IR on an explicit stack, so that depth is no limit.
+
+These are the compiler's own tools. They enter a variable's type only where the variable is defined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
+
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.types import PrimType
+
+N = TypeVar("N", bound=Node)
+R = TypeVar("R")
+
+_USE = Role.USE
+
+
+def nodes_in(value: object) -> Sequence[Node]:
+    """The nodes that a field holds, itself or in tuples and maps."""
+    if isinstance(value, Node):
+        return (value,)
+    if type(value) is FrozenMap:
+        value = tuple(value.values())
+    if type(value) is not tuple:
+        return ()
+    for item in value:
+        if not isinstance(item, Node):
+            return [each for item in value for each in nodes_in(item)]
+    return value
+
+
+def map_field(value: object, change: Callable[[Node], object]) -> object:
+    """A field's value with each of its nodes changed; the same object if none is."""
+    if isinstance(value, Node):
+        return change(value)
+    if type(value) is tuple:
+        items = tuple([map_field(item, change) for item in value])
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    if type(value) is FrozenMap:
+        entries = {key: map_field(item, change) for key, item in value.items()}
+        return value if all(entries[key] is item for key, item in value.items()) else FrozenMap(entries)
+    return value
+
+
+def children(parent: Node) -> list[Node]:
+    """The nodes directly under `parent`, in order. A variable that it defines follows its own type."""
+    found: list[Node] = []
+    if isinstance(parent, Var):
+        return found
+    for name, role in parent.TRAVERSED:
+        value = getattr(parent, name)
+        if role is not _USE:
+            for each in nodes_in(value):
+                if isinstance(each, Var) and type(each.ty) is not PrimType:
+                    found.append(each.ty)
+                found.append(each)
+        elif isinstance(value, Node):
+            found.append(value)
+        elif value:
+            found += nodes_in(value)
+    return found
+
+
+def walk(root: Node, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Every node under `root`, parents first. Where `enter` says no, the children are left out."""
+    stack = [root]
+    while stack:
+        current = stack.pop()
+        yield current
+        if enter is None or enter(current):
+            stack += children(current)[::-1]
+
+
+def find(root: Node, kind: type[N]) -> Iterator[N]:
+    """Every node of one class under `root`, parents first."""
+    return (each for each in walk(root) if isinstance(each, kind))
+
+
+def defined_by(parent: Node) -> list[Var]:
+    """The variables in the binder fields of `parent`."""
+    fields = (getattr(parent, name) for name, role in parent.TRAVERSED if role is not _USE)
+    return [each for value in fields for each in nodes_in(value) if isinstance(each, Var)]
+
+
+def free_vars(root: Node) -> list[Var]:
+    """The variables and buffers that `root` uses and no binder field in it holds, in order of use."""
+    used: dict[Var, None] = {}
+    defined: set[Var] = set()
+    for each in walk(root):
+        if isinstance(each, Var):
+            used[each] = None
+        else:
+            defined.update(defined_by(each))
+    return [var for var in used if var not in defined]
+
+
+def fold(
+    root: Node, combine: Callable[[Any, list[R]], R], parts: Callable[[Any], Sequence[Node]] = children
+) -> R:
+    """Compute `combine(node, results of its parts)` from the leaves up, once for each distinct node."""
+    done: dict[Node, R] = {}
+    stack: list[tuple[Node, Sequence[Node] | None]] = [(root, None)]
+    while stack:
+        current, below = stack.pop()
+        if below is not None:
+            done[current] = combine(current, [done[each] for each in below])
+        elif current not in done:
+            below = parts(current)
+            stack.append((current, below))
+            stack += [(each, None) for each in reversed(below)]
+    return done[root]
+
+
+Rules = Mapping[type, Callable[[Any], Node]]
+
+
+def rewrite(
+    root: N,
+    rules: Rules | None = None,
+    *,
+    replacing: Mapping[Any, Node] | None = None,
+    enter: Callable[[Node], bool] | None = None,
+) -> N:
+    """Rebuild `root` from the leaves up. An untouched node comes back as the same object.
+
+    A rule gets each distinct node of its class, or of a subclass, after the node's children are
+    rewritten. Nodes in `replacing` are replaced as they stand, and those that `enter` refuses are
+    kept. A variable whose type changes where it is defined is replaced in all its uses.
+    """
+    done: dict[Node, Node] = dict(replacing or ())
+    rule_for: dict[type, Callable[[Any], Node] | None] = {}
+    stack: list[tuple[Node, list[Node] | None]] = [(root, None)]
+    while stack:
+        current, below = stack.pop()
+        if below is None:
+            if current in done:
+                continue
+            if enter is not None and not enter(current):
+                done[current] = current
+                continue
+            below = children(current)
+            if below:
+                stack.append((current, below))
+                stack += [(each, None) for each in reversed(below)]
+                continue
+        result = current
+        if isinstance(current, Var):
+            if done.get(current.ty, current.ty) is not current.ty:
+                result = current.replace(ty=done[current.ty])
+        else:
+            for each in below:
+                if done[each] is not each:
+                    result = with_children(current, done.__getitem__)
+                    break
+        if rules:
+            kind = type(result)
+            if kind not in rule_for:
+                rule_for[kind] = next((rules[base] for base in kind.__mro__ if base in rules), None)
+            if (rule := rule_for[kind]) is not None:
+                result = rule(result)
+        done[current] = result
+    return cast(N, done[root])
+
+
+def with_children(parent: Node, change: Callable[[Node], object]) -> Node:
+    """`parent` with `change` applied to each node in its traversed fields."""
+    changes = {}
+    for name, _ in parent.TRAVERSED:
+        old = getattr(parent, name)
+        if (new := map_field(old, change)) is not old:
+            changes[name] = new
+    return parent.replace(**changes).normalized() if changes else parent
+
+
+def substitute(root: N, values: Mapping[Any, Expr]) -> N:
+    """`root` with each variable in `values` replaced."""
+    return rewrite(root, replacing=values) if values else root
+
+
+def with_fresh_definitions(root: N, values: Mapping[Any, Expr] | None = None) -> N:
+    """A copy of `root` that defines new variables, for use beside it; `values` are substituted too."""
+    defined = {var for each in walk(root) for var in defined_by(each)}
+    return rewrite(root, {Var: lambda var: var.replace() if var in defined else var}, replacing=values)
+
+
+Steps = Generator[Any, Any, R]
+"""A recursive function written as a generator: `result = yield other_steps(...)` is a call."""
+
+
+def trampoline(steps: Steps[R]) -> R:
+    """Run a generator that yields generators in place of calling itself, to any depth."""
+    stack = [steps]
+    value: Any = None
+    error: BaseException | None = None
+    while stack:
+        try:
+            called = stack[-1].send(value) if error is None else stack[-1].throw(error)
+        except StopIteration as stop:
+            stack.pop()
+            value, error = stop.value, None
+        except BaseException as raised:
+            stack.pop()
+            if not stack:
+                raise
+            error = raised
+        else:
+            stack.append(called)
+            value = error = None
+    return cast(R, value)
