@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from tvmscript_tx.api.transpiling import transpile
     from tvmscript_tx.diagnostics import Diagnostic, ScriptError, ScriptWarning, Span
     from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
-    from tvmscript_tx.ir.structural import WalkResult, structural_map, structural_walk
+    from tvmscript_tx.ir.structural import DefRegion, WalkResult, structural_map, structural_walk
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "DefRegion",
     "Diagnostic",
     "ScriptError",
     "ScriptWarning",
@@ -37,7 +38,7 @@ _HOMES = {
     "api.transpiling": ("transpile",),
     "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
     "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),
-    "ir.structural": ("WalkResult", "structural_map", "structural_walk"),
+    "ir.structural": ("DefRegion", "WalkResult", "structural_map", "structural_walk"),
 }
 
 

@@ -55,8 +55,8 @@ def _leaf(value: object) -> object:
 class _Comparison:
     def __init__(self, map_free_vars: bool) -> None:
         self.map_free_vars = map_free_vars
-        self.forward: dict[Var, Var] = {}
-        self.backward: dict[Var, Var] = {}
+        self.forward: dict[Node, Node] = {}
+        self.backward: dict[Node, Node] = {}
 
     def first_difference(self, left: object, right: object) -> tuple[_Place, object, object] | None:
         stack: list[tuple[Any, Any, _Sight, BaseFunc | None, _Place]]

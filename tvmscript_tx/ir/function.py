@@ -70,9 +70,8 @@ class IRModule(Node):
     pyfuncs: Attrs = note(default=NO_ATTRS)
 
     def __post_init__(self) -> None:
-        known = dict(self.global_vars) | {
-            key.name: key for key in self.functions if isinstance(key, GlobalVar)
-        }
+        keys: list[object] = list(self.functions)  # A caller may give variables in place of names.
+        known = dict(self.global_vars) | {key.name: key for key in keys if isinstance(key, GlobalVar)}
         functions = {_name(key): function for key, function in self.functions.items()}
         global_vars = {name: known.get(name) or GlobalVar(name, each.ty) for name, each in functions.items()}
         object.__setattr__(self, "functions", FrozenMap(functions))

@@ -142,9 +142,9 @@ class Node:
 
     span: Span | None = note(default=None, kw_only=True)
 
-    def replace(self, **changes: object) -> Self:
+    def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values = {field.name: getattr(self, field.name) for field in self.FIELDS}
+        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in self.FIELDS}
         return type(self)(**(values | changes))
 
     def normalized(self) -> Node:
