@@ -1,0 +1,70 @@
+"""Stands in for a constructor with expression fields, and deals with sizes that nobody has resolved."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import update_wrapper
+from typing import TypeVar
+
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.frames import FunctionFrame, current_function
+from tvmscript_tx.ir.types import MissingType
+from tvmscript_tx.registry import ArgsPolicy
+
+
+def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bool) -> object:
+    """A function, or with `as_type` a class, that calls `constructor` with resolved sizes.
+
+    Outside a function, a call with a string or a `TypeVar` for a size gives `MissingType`.
+    """
+    fields, dtype, scalar_strings = policy.expression
+
+    def call(*args: object, **keywords: object) -> object:
+        positions = [index for index in range(len(args)) if policy.field_at(index) in fields]
+        names = [name for name in fields if name in keywords]
+        values = [args[index] for index in positions] + [keywords[name] for name in names]
+        if not any(_is_unresolved(value, scalar_strings) for value in values):
+            return constructor(*args, **keywords)
+        builder = IRBuilder.active()
+        if builder is None or builder.find(FunctionFrame) is None:
+            return MissingType()
+        resolved = [
+            _resolve(value, dtype, scalar_strings) if index in positions else value
+            for index, value in enumerate(args)
+        ]
+        keywords |= {name: _resolve(keywords[name], dtype, scalar_strings) for name in names}
+        return constructor(*resolved, **keywords)
+
+    if not as_type:
+        return update_wrapper(call, constructor)
+    members = {
+        **{name: fact for name, fact in getattr(constructor, "__dict__", {}).items() if "__tvm_" in name},
+        "__new__": lambda cls, *args, **keywords: call(*args, **keywords),
+        "__class_getitem__": lambda cls, key: call(*key) if isinstance(key, tuple) else call(key),
+        "__doc__": constructor.__doc__,
+        "__module__": constructor.__module__,
+        "__wrapped__": staticmethod(constructor),
+    }
+    return type(getattr(constructor, "__name__", "annotation"), (), members)
+
+
+def _is_unresolved(value: object, strings: bool) -> bool:
+    if isinstance(value, (tuple, list)):
+        return any(type(item) is not int and _is_unresolved(item, True) for item in value)
+    return isinstance(value, TypeVar) or (strings and isinstance(value, str))
+
+
+def _resolve(value: object, dtype: object, strings: bool) -> object:
+    dialect = current_function().dialect
+    if isinstance(value, (tuple, list)):
+        items = [_resolve(item, dtype, True) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, TypeVar):
+        return dialect.resolve_type_var_(value.__name__, "int64")
+    if not (strings and isinstance(value, str)):
+        return value
+    if not dialect.scoping.captured_strings:
+        raise TypeError(f"the size {value!r} is a computed string; write it in the call, or pass a variable")
+    code = compile(value.strip(), "<size>", "eval")
+    sizes = {name: dialect.resolve_type_var_(name, dtype) for name in code.co_names}
+    return eval(code, {"__builtins__": {}}, sizes)

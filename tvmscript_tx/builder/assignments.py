@@ -1,0 +1,121 @@
+"""The assignments whose meaning depends on a value, so that the transpiler leaves it to the builder."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
+from itertools import islice
+from typing import TypeVar
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import MISSING, Frame, IRBuilder
+from tvmscript_tx.builder.frames import current_function
+from tvmscript_tx.diagnostics import Mistake
+
+_V = TypeVar("_V")
+
+
+class Assignments(ABC):
+    """The hooks that choose among a dialect's own. The abstract ones are described in `Dialect`."""
+
+    scoping: registry.Scoping
+
+    @abstractmethod
+    def bind_(self, value: object = MISSING, *, name: str, ty: object = None) -> object: ...
+    @abstractmethod
+    def scope_var_query_or_decl_(self, value: object, *, name: str) -> object: ...
+    @abstractmethod
+    def decl_mutable_var_(self, value: object = MISSING, *, name: str, ty: object = None) -> object: ...
+    @abstractmethod
+    def set_mutable_var_(self, target: object, value: object) -> object: ...
+    @abstractmethod
+    def is_mutable_(self, value: object) -> bool: ...
+    @abstractmethod
+    def resolve_type_var_(self, name: str, dtype: object = None) -> object: ...
+    @abstractmethod
+    def emit_(self, value: object) -> None: ...
+
+    def assign_(
+        self,
+        value: object,
+        *,
+        name: str,
+        previous: object = MISSING,
+        callee: object = None,
+        bare: bool = False,
+    ) -> object:
+        """`name = value`, where `name` stood for `previous`, and `value` came from calling `callee`.
+
+        What the registry says of `callee` comes first; `bare` says that it was given no arguments.
+        """
+        if callee is not None:
+            if bare and (declaration := registry.get_type_var_decl(callee)) is not None:
+                return self.resolve_type_var_(name, declaration.dtype)
+            if registry.is_direct_call(callee):
+                return value
+            if registry.is_scope_var_query_or_decl(callee):
+                return self.scope_var_query_or_decl_(value, name=name)
+            if registry.is_mutable_var_decl(callee, syntax="call"):
+                return self.decl_mutable_var_(value, name=name)
+            if registry.is_binding_decl(callee):
+                return self.bind_(value, name=name)
+        if self.is_mutable_(previous):
+            self.set_mutable_var_(previous, value)
+            return previous
+        return self.bind_(value, name=name)
+
+    def declare_(self, value: object = MISSING, *, name: str, ty: object) -> object:
+        """`name: ty = value`, where only the registry can tell whether `ty` declares a mutable variable."""
+        if self.scoping.mutable_annotations and registry.is_mutable_var_decl(ty, syntax="annotation"):
+            return self.decl_mutable_var_(value, name=name, ty=ty)
+        return self.bind_(value, name=name, ty=ty)
+
+    def emit_call_(self, value: object, callee: object) -> None:
+        """A call of `callee` as a statement."""
+        if not registry.is_direct_call(callee):
+            self.emit_(value)
+
+    def unpack_(self, value: object, count: int, starred: bool = False) -> tuple[object, ...]:
+        """The items of `value` for `count` targets, besides a starred one."""
+        if not isinstance(value, Iterable):
+            raise Mistake("wrong-count", f"one value is unpacked into {count + starred} names")
+        items = tuple(value if starred else islice(value, count + _SHOWN_EXCESS))
+        if len(items) < count or (len(items) > count and not starred):
+            found = f"more than {count}" if len(items) == count + _SHOWN_EXCESS else len(items)
+            raise Mistake("wrong-count", f"{found} values are unpacked into {count} names", "give one each")
+        return items
+
+    def each_(self, hook: Callable[..., object], value: object, *names: str) -> tuple[object, ...]:
+        """`a, b = value`, with each item passed through `hook`."""
+        items = self.unpack_(value, len(names))
+        return tuple([hook(item, name=name) for item, name in zip(items, names, strict=True)])
+
+    def as_(self, frame: _V, *names: str) -> _V:
+        """`with frame as names`."""
+        if isinstance(frame, Frame):
+            frame.name_targets(names)
+        return frame
+
+    def target_(self, container: _V) -> _V:
+        """Return `container`, an item of which is about to be assigned."""
+        is_python = isinstance(container, (MutableSequence, MutableMapping))
+        if is_python and IRBuilder.current().frames[-1] is not current_function():
+            raise Mistake(
+                "host-mutation",
+                f"a Python {type(container).__name__} is changed inside a loop, a branch or a block, "
+                "which is read only once",
+                "keep values that change at run time in a buffer",
+            )
+        return container
+
+    def setattr_(self, target: object, name: str, value: object) -> None:
+        """`target.name = value`, which stores if the attribute is a mutable variable."""
+        previous = getattr(target, name, MISSING)
+        if self.is_mutable_(previous):
+            self.set_mutable_var_(previous, value)
+        else:
+            setattr(target, name, value)
+
+
+_SHOWN_EXCESS = 100
+"""How far an iterable, which may be endless, is read past the names that there are for it."""

@@ -1,0 +1,173 @@
+"""Conditions, which Python decides where it can and the dialect builds where it cannot."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeAlias, cast
+
+from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder, warn
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.registry import Scoping
+
+Thunk: TypeAlias = Callable[[], object]
+
+_COMPARISONS: dict[str, Callable[..., object]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "is": operator.is_,
+    "is not": operator.is_not,
+    "in": lambda item, items: item in items,
+    "not in": lambda item, items: item not in items,
+}
+
+
+class ControlFlow(ABC):
+    """The hooks for what Python cannot overload. The abstract ones are described in `Dialect`.
+
+    An `if` statement is flat in generated code, so that an `elif` costs no level of nesting:
+
+        if X.begin_if_(a): ...
+        if X.begin_else_() and X.begin_elif_(b): ...
+        if X.begin_else_(): ...
+        X.end_if_()
+    """
+
+    scoping: Scoping
+
+    @abstractmethod
+    def is_runtime_(self, value: object) -> bool: ...
+    @abstractmethod
+    def if_(self, condition: object) -> Frame: ...
+    @abstractmethod
+    def then_(self) -> Frame: ...
+    @abstractmethod
+    def else_(self) -> Frame: ...
+    @abstractmethod
+    def and_(self, left: object, right: object) -> object: ...
+    @abstractmethod
+    def or_(self, left: object, right: object) -> object: ...
+    @abstractmethod
+    def not_(self, value: object) -> object: ...
+    @abstractmethod
+    def if_then_else_(self, condition: object, then: object, otherwise: object) -> object: ...
+
+    def begin_if_(self, condition: object, *, constexpr: bool = False) -> bool:
+        """Start an `if` statement; returns whether its first branch is to be read."""
+        IRBuilder.current().conditionals.append(Conditional())
+        return self.begin_elif_(condition, constexpr=constexpr)
+
+    def begin_elif_(self, condition: object, *, constexpr: bool = False) -> bool:
+        """Start a branch that has a condition; returns whether it is to be read."""
+        conditional = IRBuilder.current().conditionals[-1]
+        if constexpr or (self.scoping.host_conditions and not self.is_runtime_(condition)):
+            conditional.decided = bool(self.constexpr_(condition))
+            return conditional.decided
+        conditional.frames.append(self.if_(condition))
+        conditional.frames[-1].__enter__()
+        conditional.branch = self.then_()
+        conditional.branch.__enter__()
+        return True
+
+    def begin_else_(self) -> bool:
+        """End the branch before; returns whether what follows is to be read."""
+        conditional = IRBuilder.current().conditionals[-1]
+        if conditional.branch is not None:
+            conditional.branch.__exit__()
+            conditional.branch = None
+            self.else_().__enter__()
+        return not conditional.decided
+
+    def end_if_(self) -> object:
+        """End the statement; returns the `result` of its frame."""
+        builder = IRBuilder.current()
+        builder.last_conditional = conditional = builder.conditionals.pop()
+        if not conditional.frames:
+            return MISSING
+        conditional.frames[0].__exit__()
+        return conditional.frames[0].result
+
+    def after_if_(self, inner: object, outer: object = MISSING, *, name: str) -> object:
+        """What `name` stands for after the last `if`: its binding in a branch lasts if Python chose that."""
+        conditional = IRBuilder.current().last_conditional
+        if conditional is None or not conditional.frames:
+            return inner
+        if inner is not outer and outer is not MISSING:
+            warn(
+                "lost-assignment",
+                f"this `if` assigns `{name}`, but that makes a new `{name}` that ends with its branch",
+                "copy it to a mutable variable before the `if`, and assign that",
+                conditional.span,
+            )
+        return outer
+
+    def constexpr_(self, condition: object) -> object:
+        """Return `condition`, which must be a Python value."""
+        if self.is_runtime_(condition):
+            raise Mistake(
+                "not-constant", "`constexpr` is given a value that is only known at run time", "remove it"
+            )
+        return condition
+
+    def all_(self, first: object, *rest: Thunk) -> object:
+        """`first and ...`. An operand is not read if Python values before it have decided the result."""
+        return self._connect(first, rest, self.and_, decisive=False)
+
+    def any_(self, first: object, *rest: Thunk) -> object:
+        """`first or ...`. An operand is not read if Python values before it have decided the result."""
+        return self._connect(first, rest, self.or_, decisive=True)
+
+    def _connect(
+        self, value: object, rest: tuple[Thunk, ...], join: Callable[[object, object], object], decisive: bool
+    ) -> object:
+        for thunk in rest:
+            if self.is_runtime_(value):
+                operand = thunk()
+                value = join(value, operand)
+                if not self.is_runtime_(operand) and bool(operand) is decisive:
+                    break
+            elif bool(value) is decisive:
+                break
+            else:
+                value = thunk()
+        return value
+
+    def negate_(self, value: object) -> object:
+        """`not value`."""
+        return self.not_(value) if self.is_runtime_(value) else not value
+
+    def compare_(self, left: object, *chain: str | Thunk) -> object:
+        """`left < a <= b`, given as `left, "<", lambda: a, "<=", lambda: b`."""
+        operands = [left]
+
+        def link(symbol: str | Thunk, thunk: str | Thunk) -> Thunk:
+            def compare() -> object:
+                operands.append(cast(Thunk, thunk)())
+                return _COMPARISONS[str(symbol)](*operands[-2:])
+
+            return compare
+
+        first, *rest = map(link, chain[::2], chain[1::2])
+        return self.all_(first(), *rest)
+
+    def choose_(self, condition: object, *rest: Thunk) -> object:
+        """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""
+        open_choices = []
+        for index in range(0, len(rest) - 1, 2):
+            if index:
+                condition = rest[index - 1]()
+            if self.is_runtime_(condition):
+                open_choices.append((condition, rest[index]()))
+            elif condition:
+                value = rest[index]()
+                break
+        else:
+            value = rest[-1]()
+        for test, then in reversed(open_choices):
+            value = self.if_then_else_(test, then, value)
+        return value

@@ -1,0 +1,63 @@
+"""Makes the decorators of a dialect. Generated code only names them; plain Python runs them, live."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Generic, TypeVar, cast, overload
+
+from tvmscript_tx import registry
+
+_R = TypeVar("_R")
+
+
+class Decorator(Generic[_R]):
+    """Turns a definition into an `_R`, as `@decorator` or as `@decorator(option=...)`."""
+
+    def __init__(self, name: str, doc: str | None = None) -> None:
+        self.__name__ = name
+        self.__doc__ = doc
+
+    @overload
+    def __call__(self, definition: Callable[..., object], /, **options: object) -> _R: ...
+    @overload
+    def __call__(self, /, **options: object) -> Callable[[Callable[..., object]], _R]: ...
+    def __call__(self, definition: Callable[..., object] | None = None, /, **options: object) -> object:
+        if definition is None:
+            return lambda definition: self._apply(definition, options, sys._getframe(1))
+        return self._apply(definition, options, sys._getframe(1))
+
+    def _apply(self, definition: object, options: Mapping[str, object], caller: FrameType) -> _R:
+        from tvmscript_tx.api.live import apply_decorator
+
+        return cast(_R, apply_decorator(self, definition, options, caller))
+
+    def __repr__(self) -> str:
+        return f"<decorator {self.__name__}>"
+
+
+def function_decorator(
+    name: str,
+    builder: object,
+    *,
+    option_map: Mapping[str, str] | None = None,
+    defaults: Mapping[str, object] | None = None,
+    template: bool = False,
+    doc: str | None = None,
+) -> Decorator[_R]:
+    """A decorator for functions that `builder` builds; with `template`, only once they are specialised.
+
+    It takes the keywords of `option_map`, and `check_well_formed`.
+    """
+    decorator = Decorator[_R](name, doc)
+    registry.register_function(decorator, builder, option_map=option_map, defaults=defaults)
+    return registry.register_template(decorator) if template else decorator
+
+
+def macro_decorator(
+    name: str, builder: object, *, returns_value: bool = True, doc: str | None = None
+) -> Decorator[Callable[..., object]]:
+    """A decorator for macros whose statements `builder` builds. It takes the keyword `hygienic`."""
+    decorator = Decorator[Callable[..., object]](name, doc)
+    return registry.register_macro(decorator, builder, returns_value=returns_value)

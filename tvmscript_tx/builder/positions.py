@@ -1,0 +1,75 @@
+"""Finds the source position that a running line of generated code came from.
+
+Each generated definition carries a table with one entry for each of its lines, so a statement pays nothing
+for its position until somebody asks. An entry is `LINE:COLUMN-END` or `LINE:COLUMN-LINE:END`, with lines
+counted from the definition's first; `+N` passes over N generated lines.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from types import CodeType, FrameType
+
+from tvmscript_tx.diagnostics import Span
+
+SOURCE = "__tx_source__"
+"""The global by which a generated module holds its `Source`."""
+
+
+class Source:
+    """The script file that one generated module came from."""
+
+    __slots__ = ("_defined", "_offsets", "file", "spans", "text")
+
+    def __init__(self, file: str, text: str | None = None) -> None:
+        self.file = file
+        self.text = text
+        """The script, where it is at hand; otherwise it is read from `file`, and only after a failure."""
+        self.spans: dict[int, Span] = {}
+        """By generated line."""
+        self._defined: set[int] = set()
+        self._offsets: dict[int, tuple[CodeType, list[int], list[int | None]]] = {}
+
+    def add_table(self, generated_line: int, line: int, table: str) -> None:
+        """Record the table of a definition that starts at `generated_line`, and at `line` of the script."""
+        if generated_line in self._defined:
+            return
+        self._defined.add(generated_line)
+        for entry in table.split():
+            if entry[0] == "+":
+                generated_line += int(entry)
+                continue
+            start, _, end = entry.partition("-")
+            first, _, column = start.partition(":")
+            last, _, end_column = end.rpartition(":")
+            self.spans[generated_line] = Span(
+                self.file, line + int(first), int(column), line + int(last or first), int(end_column)
+            )
+            generated_line += 1
+
+    def span_of(self, frame: FrameType) -> Span | None:
+        """The statement that `frame` is running; None in host code."""
+        # `f_lineno` scans the function from its start, which would make building quadratic.
+        code = frame.f_code
+        known = self._offsets.get(id(code))
+        if known is None:
+            ranges = list(code.co_lines())
+            known = code, [start for start, _, _ in ranges], [line for _, _, line in ranges]
+            self._offsets[id(code)] = known
+        return self.spans.get(known[2][bisect_right(known[1], frame.f_lasti) - 1] or 0)
+
+
+def source_of(frame: FrameType) -> Source | None:
+    """The script that `frame`'s code came from, if it is generated."""
+    source = frame.f_globals.get(SOURCE)
+    return source if isinstance(source, Source) else None
+
+
+def running_statements(frame: FrameType | None) -> Iterator[tuple[FrameType, Span]]:
+    """The script statements on the stack, from `frame` outward."""
+    while frame is not None:
+        source = frame.f_globals.get(SOURCE)
+        if source is not None and (span := source.span_of(frame)) is not None:
+            yield frame, span
+        frame = frame.f_back
