@@ -1,0 +1,374 @@
+"""Simplifying and proving things about indices and sizes.
+
+Only int32 and int64 are reasoned about, and they are taken not to overflow. Floats, unsigned and
+narrow integers are never rearranged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from math import inf
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.bounds import Interval, Knowledge, Limits
+from tvmscript_tx.analysis.division import extremum, floor_divide, floor_modulo, recombined
+from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import Buffer
+from tvmscript_tx.ir.dtype import INT32, INT64
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operators import Effect, Op
+from tvmscript_tx.ir.stmt import For
+from tvmscript_tx.ir.traversal import children, fold, walk, with_children
+
+# Past these, a part of an expression is treated as opaque, so that the work stays linear.
+_MOST_TERMS = 48
+_MOST_LEAVES = 96
+_MOST_ASSUMPTIONS = 24
+_DEEPEST = 12
+
+_ARITHMETIC = (e.Add, e.Sub, e.Mul, e.FloorDiv, e.FloorMod, e.Div, e.Mod, e.Min, e.Max)
+_OPPOSITES: dict[type, type[e.Comparison]] = {
+    e.LT: e.GE,
+    e.GE: e.LT,
+    e.LE: e.GT,
+    e.GT: e.LE,
+    e.EQ: e.NE,
+    e.NE: e.EQ,
+}
+
+
+def is_index(value: Node) -> bool:
+    return isinstance(value, Expr) and value.dtype in (INT32, INT64) and not isinstance(value, Buffer)
+
+
+def has_effect(root: Node) -> bool:
+    """Whether evaluating `root` may do more than read memory."""
+    calls = (each for each in walk(root) if isinstance(each, e.Call))
+    return any(not isinstance(call.op, Op) or call.op.definition.effect is Effect.OPAQUE for call in calls)
+
+
+def conjuncts(condition: Expr, holds: bool = True) -> Iterator[Expr]:
+    """Conditions that together say that `condition` holds, or that it does not."""
+    stack = [(condition, holds)]
+    while stack:
+        part, holds = stack.pop()
+        if isinstance(part, e.Not):
+            stack.append((part.a, not holds))
+        elif isinstance(part, e.Binary) and type(part) is (e.And if holds else e.Or):
+            stack += [(part.b, holds), (part.a, holds)]
+        elif isinstance(part, e.Call) and isinstance(part.op, Op) and part.op.name == "tirx.likely":
+            stack.append((part.args[0], holds))
+        elif holds:
+            yield part
+        elif isinstance(part, e.Comparison) and not part.a.dtype.is_float:
+            yield _OPPOSITES[type(part)](part.a, part.b)
+        else:
+            yield build.negation(part)
+
+
+class Facts(NamedTuple):
+    """What is known about the variables at one place in a program. Adding to it gives new facts."""
+
+    known: Knowledge = Knowledge({})
+    values: dict[Var, Polynomial] = {}  # noqa: RUF012
+
+    def with_range(self, var: Var, start: Expr | int, stop: Expr | int) -> Facts:
+        """`start <= var < stop`."""
+        return self._with_limits(var, self.polynomial(start), self.polynomial(stop) - 1)
+
+    def with_loop(self, loop: For) -> Facts:
+        """What holds in the body of `loop`."""
+        start, stop = self.polynomial(loop.start), self.polynomial(loop.stop)
+        step = self.polynomial(1 if loop.step is None else loop.step)
+        sign = self.known.sign(step)
+        if sign is None:
+            return self._with_limits(loop.var, None, None)
+        last = stop - sign
+        if step.value and (distance := (stop - start).value) is not None:
+            last = start + (len(range(0, distance, step.value)) - 1) * step.value
+        return self._with_limits(loop.var, *((start, last) if sign > 0 else (last, start)))
+
+    def with_value(self, var: Var, value: Expr) -> Facts:
+        """`var` is `value`, which `simplify` puts in its place unless it reads memory."""
+        if not is_index(var):
+            return self
+        polynomial = self.polynomial(value)
+        if polynomial.is_transparent:
+            return Facts(self.known, {**self.values, var: polynomial})
+        return self._with_limits(var, polynomial, polynomial)
+
+    def with_sizes(self, sizes: Iterable[Expr]) -> Facts:
+        """None of `sizes` is negative."""
+        facts = self
+        for size in sizes:
+            if is_index(size):
+                facts = facts._assuming(facts.polynomial(size))
+        return facts
+
+    def assuming(self, condition: Expr) -> Facts:
+        """`condition` holds. What it says of memory is left out, as a store may change that."""
+        facts = self
+        for part in conjuncts(condition):
+            for polynomial in facts.inequalities(part) or ():
+                facts = facts._assuming(polynomial)
+        return facts
+
+    def _with_limits(self, var: Var, low: Polynomial | None, high: Polynomial | None) -> Facts:
+        if not is_index(var):
+            return self
+        known, values = self
+        if var in known.limits or var in values:  # It is defined anew, so what was known of it has ended.
+            limits = {each: old for each, old in known.limits.items() if not _mentions(old, var)}
+            known = Knowledge(limits, tuple(fact for fact in known.non_negative if var not in fact.variables))
+            values = {
+                each: old for each, old in values.items() if each is not var and var not in old.variables
+            }
+        interval = (
+            -inf if low is None else known.interval(low)[0],
+            inf if high is None else known.interval(high)[1],
+        )
+        low, high = (end if end is not None and end.is_transparent else None for end in (low, high))
+        rank = 1 + max((each.rank for each in known.limits.values()), default=0)
+        return Facts(known._replace(limits={**known.limits, var: Limits(low, high, interval, rank)}), values)
+
+    def _assuming(self, fact: Polynomial) -> Facts:
+        known = self.known
+        if not fact.is_transparent or known.interval(fact)[0] >= 0 or fact in known.non_negative:
+            return self
+        [(monomial, factor), *others] = fact.terms.items() or [((), 0)]
+        if others or len(monomial) != 1 or not isinstance(var := monomial[0], Var):
+            return Facts(
+                known._replace(non_negative=(fact, *known.non_negative[:_MOST_ASSUMPTIONS])), self.values
+            )
+        old = known.limits.get(var, Limits(None, None, (-inf, inf), 0))
+        low, high = old.interval
+        if factor > 0:
+            low = max(low, -(fact.constant // factor))
+        else:
+            high = min(high, fact.constant // -factor)
+        if low > high:  # The code is unreachable; anything is true of it, but nothing need be said.
+            return self
+        return Facts(
+            known._replace(limits={**known.limits, var: old._replace(interval=(low, high))}), self.values
+        )
+
+    def polynomial(self, value: Expr | int) -> Polynomial:
+        """The normal form of an integer expression."""
+        if isinstance(value, int):
+            return Polynomial(value)
+        if type(value) is e.IntImm:
+            return Polynomial(value.value)
+        result = fold(value, self._combine, _parts)
+        return recombined(self.known, result) if isinstance(result, Polynomial) else Polynomial.atom(value)
+
+    def simplify(self, value: Expr) -> Expr:
+        """The same value, with its index arithmetic in normal form and provable conditions decided."""
+        if type(value) is e.IntImm or has_effect(value):
+            return value
+        result = self._materialized(value, fold(value, self._combine, _parts))
+        assert isinstance(result, Expr)
+        return result
+
+    def inequalities(self, condition: Expr) -> list[Polynomial] | None:
+        """Polynomials that are all non-negative exactly when a comparison of indices holds."""
+        if not isinstance(condition, e.Comparison) or not is_index(condition.a):
+            return None
+        return _inequalities(type(condition), self.polynomial(condition.b) - self.polynomial(condition.a))
+
+    def proves(self, condition: Expr) -> bool:
+        """True only if `condition` is sure to hold."""
+        for part in conjuncts(condition):
+            goals = self.inequalities(part)
+            if goals is None:
+                if build.constant(self.simplify(part)) != 1:
+                    return False
+            elif not all(map(self.known.is_non_negative, goals)):
+                return False
+        return True
+
+    def difference(self, a: Expr | int, b: Expr | int) -> int | None:
+        """`a - b`, if that is a constant."""
+        return 0 if a is b else (self.polynomial(a) - self.polynomial(b)).value
+
+    def equal(self, a: Expr | int, b: Expr | int) -> bool:
+        """True only if the two are sure to be equal."""
+        return self.difference(a, b) == 0
+
+    def interval(self, value: Expr) -> Interval:
+        return self.known.interval(self.polynomial(value))
+
+    def bounds(self, value: Expr, over: Collection[Var]) -> tuple[Expr, Expr] | None:
+        """Expressions at most and at least `value`, whatever the variables in `over` are."""
+        polynomial = self.polynomial(value)
+        least, greatest = self.extreme(polynomial, over, -1), self.extreme(polynomial, over, 1)
+        if least is None or greatest is None:
+            return None
+        dtype = value.dtype if is_index(value) else INT64
+        return least.to_expr(dtype), greatest.to_expr(dtype)
+
+    def extreme(self, polynomial: Polynomial, over: Collection[Var], side: int) -> Polynomial | None:
+        """A bound that is free of `over` and reads no memory: above if `side` is 1, below if -1."""
+        while varying := [atom for atom in polynomial.atoms() if _varies(atom, over)]:
+            atom = self.known.innermost(varying) or varying[0]
+            factor, rest = polynomial.divided((atom,))
+            sign = self.known.sign(factor)
+            if sign is None or (atom in factor.atoms() and self.known.sign(Polynomial.atom(atom)) != 1):
+                return None
+            bound = self._atom_extreme(atom, over, side * sign)
+            if bound is None:
+                return None
+            polynomial = factor * bound + rest
+        return polynomial
+
+    def _atom_extreme(self, atom: Atom, over: Collection[Var], side: int) -> Polynomial | None:
+        known = self.known
+        number = known.interval(Polynomial.atom(atom))[side > 0]
+        bound: Polynomial | None = None
+        if isinstance(atom, Var) and atom in known.limits:
+            bound = known.limits[atom].high if side > 0 else known.limits[atom].low
+        elif isinstance(atom, Compound):
+            a, b = self.extreme(atom.a, over, side), self.extreme(atom.b, over, side)
+            if atom.kind in (e.Min, e.Max) and a is not None and b is not None:
+                bound = extremum(known, atom.kind, a, b)
+            elif atom.kind is (e.Min if side > 0 else e.Max):
+                bound = b if a is None else a
+            elif b == atom.b and known.sign(atom.b) == 1:
+                if atom.kind is e.FloorDiv and a is not None:
+                    bound = floor_divide(known, a, atom.b)
+                elif atom.kind is e.FloorMod and side > 0 and atom.b.value is None:
+                    bound = atom.b - 1
+        if abs(number) != inf and (bound is None or bound.value is not None):
+            return Polynomial(int(number))
+        return bound
+
+    def _combine(self, original: Node, parts: list[Polynomial | Node]) -> Polynomial | Node:
+        if isinstance(original, Var):
+            return self.values.get(original) or Polynomial.atom(original) if is_index(original) else original
+        if type(original) is e.IntImm:
+            return Polynomial(original.value) if is_index(original) else original
+        operands = [part for part in parts if isinstance(part, Polynomial)]
+        if parts and len(operands) == len(parts):
+            result = self._arithmetic(original, operands)
+            if result is not None:
+                return result
+        below = _parts(original)
+        done = {old: self._materialized(old, new) for old, new in zip(below, parts, strict=True)}
+        rebuilt = _decided(with_children(original, lambda each: done.get(each, each)))
+        if not isinstance(rebuilt, Expr) or not is_index(rebuilt):
+            return rebuilt
+        if isinstance(original, e.Choice) and type(done[original.condition]) is e.IntImm:
+            return parts[1 if rebuilt is done[original.true_value] else 2]
+        return Polynomial(rebuilt.value) if type(rebuilt) is e.IntImm else Polynomial.atom(rebuilt)
+
+    def _arithmetic(self, original: Node, operands: list[Polynomial]) -> Polynomial | Node | None:
+        known, kind = self.known, type(original)
+        if isinstance(original, e.Cast) and is_index(original):
+            low, high = known.interval(operands[0])
+            fits = INT32.limits[0] <= low and high <= INT32.limits[1] and _depth(operands[0]) == 0
+            return operands[0] if original.dtype.bits >= original.value.dtype.bits or fits else None
+        if isinstance(original, e.Comparison):
+            gap = recombined(known, operands[1] - operands[0])
+            for holds, form in (build.TRUE, type(original)), (build.FALSE, _OPPOSITES[kind]):
+                if self._compares(form, gap):
+                    return holds
+            return None
+        if kind not in _ARITHMETIC:
+            return None
+        a, b = operands
+        if len(a.terms) + len(b.terms) > _MOST_TERMS:
+            return None
+        if kind is e.Add or kind is e.Sub:
+            return a + b if kind is e.Add else a - b
+        if kind is e.Mul:
+            small = (
+                len(a.terms) * len(b.terms) <= _MOST_TERMS
+                and max(map(len, [(), *a.terms, *b.terms])) < _DEEPEST
+            )
+            return _within(a * b, original) if small else None
+        if (
+            max(_depth(a), _depth(b)) >= _DEEPEST
+            or sum(1 for part in operands for _ in part.leaves()) > _MOST_LEAVES
+        ):
+            return None
+        a, b = recombined(known, a), recombined(known, b)
+        if kind is e.Min or kind is e.Max:
+            return extremum(known, e.Min if kind is e.Min else e.Max, a, b)
+        if kind in (e.Div, e.Mod) and not (known.is_non_negative(a) and known.is_non_negative(b)):
+            return None
+        return _within((floor_divide if kind in (e.FloorDiv, e.Div) else floor_modulo)(known, a, b), original)
+
+    def _compares(self, kind: type[e.Comparison], gap: Polynomial) -> bool:
+        goals = _inequalities(kind, gap)
+        if goals is None:
+            return self.known.is_non_negative(gap - 1) or self.known.is_non_negative(-gap - 1)
+        return all(map(self.known.is_non_negative, goals))
+
+    def _materialized(self, original: Node, result: Polynomial | Node) -> Node:
+        if not isinstance(result, Polynomial):
+            return result
+        assert isinstance(original, Expr)
+        return (
+            original if type(original) is e.IntImm else recombined(self.known, result).to_expr(original.dtype)
+        )
+
+
+NO_FACTS = Facts()
+
+
+def _parts(parent: Node) -> list[Node]:
+    # A `Let` hides a variable's definition, and a call's types hold no arithmetic of the program.
+    if isinstance(parent, e.Call):
+        return list(parent.args)
+    return [] if isinstance(parent, e.Let) else children(parent)
+
+
+def _within(polynomial: Polynomial, original: Node) -> Polynomial | None:
+    """The polynomial, unless one of its numbers is too large to be written in the dtype of `original`."""
+    assert isinstance(original, Expr)
+    inner = [part for atom in polynomial.atoms() if isinstance(atom, Compound) for part in (atom.a, atom.b)]
+    numbers = (number for part in (polynomial, *inner) for number in (part.constant, *part.terms.values()))
+    return polynomial if max(map(abs, numbers)) <= original.dtype.limits[1] else None
+
+
+def _decided(value: Node) -> Node:
+    """`value` without the parts that a constant condition leaves out."""
+    if isinstance(value, e.And | e.Or):
+        absorbing = int(isinstance(value, e.Or))
+        return (
+            value.b if build.constant(value.b) == absorbing else build.binary(type(value), value.a, value.b)
+        )
+    if isinstance(value, e.Not):
+        return build.negation(value.a) if type(value.a) is e.IntImm else value
+    if isinstance(value, e.Choice) and type(value.condition) is e.IntImm:
+        return value.true_value if value.condition.value else value.false_value
+    if isinstance(value, e.Cast) and type(value.value) is e.IntImm:
+        return build.cast(value.value, value.dtype)
+    return value
+
+
+def _inequalities(kind: type[e.Comparison], gap: Polynomial) -> list[Polynomial] | None:
+    """For `a <kind> b`, where `gap` is `b - a`."""
+    if kind is e.NE:
+        return None
+    if kind is e.EQ:
+        return [gap, -gap]
+    return [(gap if kind in (e.LT, e.LE) else -gap) - int(kind in (e.LT, e.GT))]
+
+
+def _depth(polynomial: Polynomial) -> int:
+    inner = (
+        max(_depth(atom.a), _depth(atom.b)) + 1 for atom in polynomial.atoms() if isinstance(atom, Compound)
+    )
+    return max(inner, default=0)
+
+
+def _mentions(limits: Limits, var: Var) -> bool:
+    return any(end is not None and var in end.variables for end in (limits.low, limits.high))
+
+
+def _varies(atom: Atom, over: Collection[Var]) -> bool:
+    polynomial = Polynomial.atom(atom)
+    return not polynomial.is_transparent or any(var in over for var in polynomial.variables)

@@ -1,0 +1,181 @@
+"""The normal form of index arithmetic: a polynomial with integer coefficients over atoms."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64, DType
+from tvmscript_tx.ir.expr import Binary, Expr, Var
+from tvmscript_tx.ir.traversal import free_vars
+
+
+class Compound(NamedTuple):
+    """An atom that is `FloorDiv`, `FloorMod`, `Min` or `Max` of two polynomials."""
+
+    kind: type[Binary]
+    a: Polynomial
+    b: Polynomial
+
+
+Atom = Expr | Compound
+"""An expression as an atom is a variable, or is opaque and equal only to itself."""
+Monomial = tuple[Atom, ...]
+
+
+class Polynomial:
+    """`constant` plus a multiple of each monomial in `terms`. Equal polynomials compare equal."""
+
+    __slots__ = ("_hash", "_variables", "constant", "terms")
+
+    def __init__(self, constant: int = 0, terms: dict[Monomial, int] | None = None) -> None:
+        self.constant = constant
+        self.terms = terms or {}
+        self._hash: int | None = None
+        self._variables: dict[Var, None] | None = None
+
+    @staticmethod
+    def atom(atom: Atom) -> Polynomial:
+        return Polynomial(0, {(atom,): 1})
+
+    @staticmethod
+    def sum(parts: Iterable[Polynomial]) -> Polynomial:
+        return sum(parts, Polynomial())
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int):
+            return not self.terms and self.constant == other
+        return isinstance(other, Polynomial) and self.constant == other.constant and self.terms == other.terms
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((self.constant, frozenset(self.terms.items())) if self.terms else self.constant)
+        return self._hash
+
+    def __repr__(self) -> str:
+        return f"Polynomial({self.to_expr(INT64)!r})"
+
+    def __add__(self, other: Polynomial | int) -> Polynomial:
+        if isinstance(other, int):
+            return Polynomial(self.constant + other, self.terms)
+        terms = dict(self.terms)
+        for monomial, factor in other.terms.items():
+            if total := terms.get(monomial, 0) + factor:
+                terms[monomial] = total
+            else:
+                del terms[monomial]
+        return Polynomial(self.constant + other.constant, terms)
+
+    def __neg__(self) -> Polynomial:
+        return self * -1
+
+    def __sub__(self, other: Polynomial | int) -> Polynomial:
+        return self + -other
+
+    def __mul__(self, other: Polynomial | int) -> Polynomial:
+        if isinstance(other, int):
+            terms = {monomial: factor * other for monomial, factor in self.terms.items()} if other else {}
+            return Polynomial(self.constant * other, terms)
+        result = self * other.constant + Polynomial(0, other.terms) * self.constant
+        for left, left_factor in self.terms.items():
+            for right, right_factor in other.terms.items():
+                result += Polynomial(0, {tuple(sorted(left + right, key=hash)): left_factor * right_factor})
+        return result
+
+    @property
+    def value(self) -> int | None:
+        """The constant, if that is all there is."""
+        return None if self.terms else self.constant
+
+    @property
+    def only_atom(self) -> Atom | None:
+        """The atom, if the polynomial is exactly one."""
+        if self.constant == 0 and len(self.terms) == 1:
+            [(monomial, factor)] = self.terms.items()
+            if factor == 1 and len(monomial) == 1:
+                return monomial[0]
+        return None
+
+    def atoms(self) -> Iterator[Atom]:
+        """The factors of its terms, without those inside a compound."""
+        return (atom for monomial in self.terms for atom in monomial)
+
+    def leaves(self) -> Iterator[Expr]:
+        """The variables and opaque expressions, at any depth."""
+        for atom in self.atoms():
+            if isinstance(atom, Compound):
+                yield from atom.a.leaves()
+                yield from atom.b.leaves()
+            else:
+                yield atom
+
+    @property
+    def is_transparent(self) -> bool:
+        """Whether it depends on variables alone, and so has the same value wherever they do."""
+        return all(isinstance(leaf, Var) for leaf in self.leaves())
+
+    @property
+    def variables(self) -> dict[Var, None]:
+        """Every variable that it depends on, as an ordered set."""
+        if self._variables is None:
+            self._variables = {var: None for leaf in self.leaves() for var in free_vars(leaf)}
+        return self._variables
+
+    def partition(self, chosen: Callable[[Monomial, int], bool]) -> tuple[Polynomial, Polynomial]:
+        """The chosen terms, and the others with the constant."""
+        picked = {monomial: factor for monomial, factor in self.terms.items() if chosen(monomial, factor)}
+        others = {monomial: factor for monomial, factor in self.terms.items() if monomial not in picked}
+        return Polynomial(0, picked), Polynomial(self.constant, others)
+
+    def divided(self, monomial: Monomial, factor: int = 1) -> tuple[Polynomial, Polynomial]:
+        """`(q, r)` such that this is `q * factor * monomial + r`, with all that divides exactly in `q`."""
+        quotient, rest = Polynomial(), {}
+        for own, own_factor in self.terms.items():
+            left = _without(own, monomial) if own_factor % factor == 0 else None
+            if left is None:
+                rest[own] = own_factor
+            else:
+                quotient += Polynomial(0, {left: own_factor // factor}) if left else own_factor // factor
+        return quotient, Polynomial(self.constant, rest)
+
+    def coefficient(self, var: Var) -> Polynomial | None:
+        """How much it grows when `var` grows by one; None if that depends on `var`."""
+        if var not in self.variables:
+            return Polynomial()
+        quotient, rest = self.divided((var,))
+        return None if var in quotient.variables or var in rest.variables else quotient
+
+    def to_expr(self, dtype: DType) -> Expr:
+        """As it would be written by hand: the largest strides first, and subtractions last."""
+        ordered = sorted(self.terms.items(), key=lambda term: (term[1] < 0, -len(term[0]), -abs(term[1])))
+        leads = not ordered or ordered[0][1] < 0
+        result = build.const(self.constant if leads else 0, dtype)
+        for monomial, factor in ordered:
+            term = build.const(1, dtype)
+            for atom in sorted(monomial, key=_name):
+                term = build.mul(term, _atom_expr(atom, dtype))
+            term = build.mul(term, build.const(abs(factor), dtype))
+            result = build.add(result, term) if factor > 0 else build.sub(result, term)
+        if leads:
+            return result
+        return (build.add if self.constant > 0 else build.sub)(result, build.const(abs(self.constant), dtype))
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    left = list(monomial)
+    for factor in factors:
+        if factor not in left:
+            return None
+        left.remove(factor)
+    return tuple(left)
+
+
+def _name(atom: Atom) -> str:
+    return atom.name if isinstance(atom, Var) else ""
+
+
+def _atom_expr(atom: Atom, dtype: DType) -> Expr:
+    if isinstance(atom, Compound):
+        return atom.kind(atom.a.to_expr(dtype), atom.b.to_expr(dtype))
+    return build.cast(atom, dtype)
