@@ -1,0 +1,1 @@
+"""Private. The TensorIR dialect: the values, frames, hooks and names behind `T`."""

@@ -1,0 +1,319 @@
+"""The values that scripts see: IR nodes with Python's operators.
+
+`wrap` and `unwrap` go between them and the IR. `as_expr` also gives a bare number its dtype.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NoReturn, cast
+
+from tvmscript_tx.diagnostics import Mistake, nearest
+from tvmscript_tx.dialects.tir import indexing, operations, promotion
+from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
+from tvmscript_tx.ir.build import Operand
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.traversal import walk
+from tvmscript_tx.ir.types import PrimType, Type
+
+if TYPE_CHECKING:
+    from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+
+Operation = Callable[[type[e.Binary], Operand, Operand], Expr]
+
+
+def _operator(
+    operation: Operation, kind: type[e.Binary], reflected: bool = False
+) -> Callable[[Value, object], Value]:
+    def apply(self: Value, other: object) -> Value:
+        second = other.as_operand() if isinstance(other, Value) else _plain_operand(other)
+        if second is None:
+            return cast(Value, NotImplemented)
+        first = self.as_operand()
+        return Value(operation(kind, second, first) if reflected else operation(kind, first, second))
+
+    return apply
+
+
+def _operators(
+    operation: Operation, kind: type[e.Binary]
+) -> tuple[Callable[[Value, object], Value], Callable[[Value, object], Value]]:
+    return _operator(operation, kind), _operator(operation, kind, reflected=True)
+
+
+class Value:
+    """An expression. The fields of its node, such as `name` or `indices`, are its attributes too."""
+
+    __slots__ = ("node",)
+    __array_ufunc__ = None  # So that a NumPy scalar on the left leaves the operation to us.
+
+    def __init__(self, node: Expr) -> None:
+        self.node = node
+
+    def as_operand(self) -> Expr:
+        return self.node
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    @property
+    def ty(self) -> Type:
+        return self.node.ty
+
+    def astype(self, dtype: object) -> Value:
+        return Value(promotion.cast(self.as_operand(), as_dtype(dtype)))
+
+    def equal(self, other: object) -> Value:
+        return Value(operations.comparison(e.EQ, self.as_operand(), operand(other)))
+
+    def same_as(self, other: object) -> bool:
+        return self.node is unwrap(other)
+
+    __add__, __radd__ = _operators(operations.arithmetic, e.Add)
+    __sub__, __rsub__ = _operators(operations.arithmetic, e.Sub)
+    __mul__, __rmul__ = _operators(operations.arithmetic, e.Mul)
+    __truediv__, __rtruediv__ = _operators(operations.true_division, e.Div)
+    __floordiv__, __rfloordiv__ = _operators(operations.integer_division, e.FloorDiv)
+    __mod__, __rmod__ = _operators(operations.integer_division, e.FloorMod)
+    __and__, __rand__ = _operators(operations.bitwise, e.BitAnd)
+    __or__, __ror__ = _operators(operations.bitwise, e.BitOr)
+    __xor__, __rxor__ = _operators(operations.bitwise, e.BitXor)
+    __lshift__, __rlshift__ = _operators(operations.bitwise, e.ShiftLeft)
+    __rshift__, __rrshift__ = _operators(operations.bitwise, e.ShiftRight)
+    __lt__ = _operator(operations.comparison, e.LT)
+    __le__ = _operator(operations.comparison, e.LE)
+    __gt__ = _operator(operations.comparison, e.GT)
+    __ge__ = _operator(operations.comparison, e.GE)
+    if not TYPE_CHECKING:  # `object` declares these to give a bool. Typed code calls `equal`.
+        __eq__ = _operator(operations.comparison, e.EQ)
+        __ne__ = _operator(operations.comparison, e.NE)
+
+        def __getattr__(self, name):
+            return self.field(name)
+
+    def field(self, name: str) -> object:
+        known = [field.name for field in self.node.FIELDS] if name != "node" else []
+        wanted = "buffer" if name == "source" else name
+        if wanted in known:
+            return wrap(getattr(self.node, wanted))
+        guess = None if name.startswith("_") else nearest(name, [*known, *dir(type(self))])
+        raise AttributeError(
+            f"this value has no attribute `{name}`" + (f"; did you mean `{guess}`?" if guess else "")
+        )
+
+    def __hash__(self) -> int:
+        node = self.node
+        return hash(node.value if type(node) is IntImm else node)
+
+    def __neg__(self) -> Value:
+        return Value(operations.negative(self.as_operand()))
+
+    def __pos__(self) -> Value:
+        return self
+
+    def __invert__(self) -> Value:
+        return Value(operations.inverted(self.as_operand()))
+
+    def __pow__(self, other: object) -> NoReturn:
+        raise Mistake(
+            "run-time-value", "`**` does not work on a run-time value", "write `T.pow(x, y)`, or multiply"
+        )
+
+    __rpow__ = __pow__
+
+    def __abs__(self) -> NoReturn:
+        raise _needed_by_python("`abs`", "write `T.abs(x)`")
+
+    def __round__(self, digits: object = None) -> NoReturn:
+        raise _needed_by_python("`round`", "write `T.round(x)`")
+
+    def __index__(self) -> int:
+        if type(self.node) is IntImm:
+            return self.node.value
+        advice = "to convert it, write `T.Cast(dtype, x)`; to name a Python number, write `k = T.meta_var(3)`"
+        raise _needed_by_python("an index or `int`", advice)
+
+    def __int__(self) -> int:
+        return int(self.node.value) if type(self.node) is FloatImm else self.__index__()
+
+    def __float__(self) -> float:
+        if isinstance(self.node, IntImm | FloatImm):
+            return float(self.node.value)
+        raise _needed_by_python("`float` or `math`", "write `T.Cast(dtype, x)`, or use a function of `T`")
+
+    def __bool__(self) -> bool:
+        """A constant's truth. For sizes and indices, `==` says whether both sides are the same expression."""
+        node = self.node
+        if isinstance(node, IntImm | FloatImm):
+            return bool(node.value)
+        if isinstance(node, e.EQ | e.NE) and not any(
+            isinstance(part, BufferLoad | e.Call) for part in walk(node)
+        ):
+            from tvmscript_tx.ir.equality import structural_equal
+
+            return structural_equal(node.a, node.b) == isinstance(node, e.EQ)
+        advice = "use `T.max`, `T.min` or `T.if_then_else`, or make the Python function a `@T.inline`"
+        raise _needed_by_python("`if`, `and`, `or`, `max` or `min`", advice)
+
+    def __iter__(self) -> Iterator[Value]:
+        raise Mistake("run-time-value", "a run-time value cannot be iterated over or unpacked")
+
+    def __getitem__(self, key: object) -> Value:
+        advice = "take a lane with `T.Shuffle([vector], [lane])`" if self.dtype.is_vector else None
+        raise Mistake("wrong-indices", f"a {self.dtype} is not a buffer, and takes no index", advice)
+
+    def __repr__(self) -> str:
+        return repr(self.node)
+
+
+def _needed_by_python(what: str, advice: str) -> Mistake:
+    return Mistake(
+        "run-time-value", f"Python's {what} cannot use a value that is known only at run time", advice
+    )
+
+
+class Cell(Value):
+    """A mutable scalar: each use loads it, and assigning to its name stores."""
+
+    __slots__ = ()
+    node: BufferLoad
+
+    def as_operand(self) -> Expr:
+        return BufferLoad(self.node.buffer, self.node.indices)
+
+
+class RegionValue(Value):
+    """A box of a buffer. As an operand, a slice of the last axis is a vector load."""
+
+    __slots__ = ("subscript",)
+    node: BufferRegion
+
+    def __init__(self, buffer: Buffer, subscript: Subscript) -> None:
+        super().__init__(indexing.region(buffer, subscript))
+        self.subscript = subscript
+
+    def as_operand(self) -> Expr:
+        return indexing.load(self.node.buffer, self.subscript)
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.buffer.dtype
+
+
+def subscript_of(key: object) -> Subscript:
+    """What stands between a buffer's brackets."""
+    items = key if isinstance(key, tuple | list) else (key,)
+    return [_slice(item) if type(item) is slice else operand(item) for item in items]
+
+
+def _slice(item: slice) -> Slice:
+    return Slice(*(None if part is None else operand(part) for part in (item.start, item.stop, item.step)))
+
+
+def _plain_operand(value: object) -> Operand | None:
+    if isinstance(value, int | Expr) or type(value) is float:
+        return value
+    if isinstance(value, float):
+        return float(value)
+    if getattr(value, "shape", None) == () and callable(item := getattr(value, "item", None)):
+        number = item()  # Of a NumPy scalar.
+        return number if isinstance(number, int | float) else None
+    return None
+
+
+def operand(value: object) -> Operand:
+    """An expression, or a bare number that has no dtype yet."""
+    if isinstance(value, Value):
+        return value.as_operand()
+    plain = _plain_operand(value)
+    if plain is None:
+        raise Mistake("type-mismatch", f"expected a number or an expression, not {describe(value)}")
+    return plain
+
+
+def as_expr(value: object) -> Expr:
+    """An expression; a bare number takes its own dtype."""
+    return promotion.typed(operand(value))
+
+
+def as_dtype(value: object) -> DType:
+    """A dtype from its name, from `T.float32`, or from a scalar type."""
+    if isinstance(value, PrimType):
+        return value.dtype
+    name = value if isinstance(value, str) else getattr(value, "named_dtype", None)
+    if not isinstance(name, str) and type(value).__module__.startswith("numpy"):
+        name = str(value)
+    if not isinstance(name, str):
+        raise Mistake(
+            "unknown-dtype", f"expected a dtype, not {describe(value)}", 'write a name such as "float32"'
+        )
+    dtype = DType(name)
+    promotion.check_lanes(dtype.lanes)
+    return dtype
+
+
+def as_buffer(value: object, what: str) -> Buffer:
+    node = unwrap(value)
+    if not isinstance(node, Buffer):
+        raise Mistake("type-mismatch", f"{what} takes a buffer, not {describe(value)}")
+    return node
+
+
+def as_region(value: object, what: str) -> BufferRegion:
+    """The box that a buffer, a slice of one or an element stands for."""
+    node = unwrap(value)
+    if isinstance(node, BufferLoad):
+        return indexing.region(node.buffer, node.indices)
+    if isinstance(node, Buffer):
+        return indexing.region(node, ())
+    if not isinstance(node, BufferRegion):
+        message = f"{what} takes parts of buffers, not {describe(value)}"
+        raise Mistake("type-mismatch", message, "write them as `A[i, 0:8]`")
+    return node
+
+
+def describe(value: object) -> str:
+    """A value in words, for a message."""
+    node = unwrap(value)
+    if isinstance(node, Buffer):
+        return f"the buffer `{node.name}`"
+    if isinstance(node, BufferRegion):
+        return f"a slice of `{node.buffer.name}`"
+    if isinstance(node, Expr):
+        return f"a value of dtype {node.dtype}"
+    if value is None or (isinstance(value, str | int | float) and len(str(value)) < 40):
+        return repr(value)
+    return f"a {type(value).__name__}"
+
+
+def wrap_buffer(buffer: Buffer) -> BufferValue:
+    from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+
+    return BufferValue(buffer)
+
+
+def wrap(value: object) -> object:
+    """Expressions, also in tuples and lists, as values. Anything else stays as it is."""
+    if isinstance(value, Expr):
+        return wrap_buffer(value) if isinstance(value, Buffer) else Value(value)
+    if type(value) is tuple or type(value) is list:
+        return type(value)(map(wrap, value))
+    return value
+
+
+def unwrap(value: object) -> object:
+    """Values, also in tuples, lists and dicts, as nodes. Anything else stays as it is."""
+    if isinstance(value, Value):
+        return value.node
+    if isinstance(value, Node):
+        return value
+    if type(value) is tuple or type(value) is list:
+        return type(value)(map(unwrap, value))
+    if type(value) is dict:
+        return {key: unwrap(item) for key, item in value.items()}
+    return value
