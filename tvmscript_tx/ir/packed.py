@@ -1,0 +1,64 @@
+"""Arguments packed as TVM-FFI and DLPack lay them out: the codes that the binder and the entries share."""
+
+from __future__ import annotations
+
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.operators import Effect, Intrinsic, Op, define_operator
+
+
+def _intrinsic(name: str, doc: str, effect: Effect) -> Op:
+    return define_operator(f"tirx.packed.{name}", Intrinsic(f"packed.{name}", doc, None, effect, native=True))
+
+
+FIELD_GET = _intrinsic("get", "Of (pointer, index, field): a field of a packed structure.", Effect.READS)
+FIELD_SET = _intrinsic("set", "Of (pointer, index, field, value): stores that field.", Effect.OPAQUE)
+LONG_CALL = _intrinsic("long_call", "Lets other Python threads run until this call ends.", Effect.OPAQUE)
+
+
+class TypeIndex:
+    """What kind of value an argument or a result holds."""
+
+    OTHER = -1
+    NONE = 0
+    INT = 1
+    BOOL = 2
+    FLOAT = 3
+    POINTER = 4
+    TENSOR_POINTER = 7
+    TENSOR_OBJECT = 70
+
+
+class Flag:
+    """What Python knows of a value and TVM-FFI cannot say. These bits lie in what it keeps zero."""
+
+    READ_ONLY = 1
+    SWAPPED = 2  # The elements are not in this machine's byte order.
+    FRACTIONAL_STRIDES = 4  # A stride is not a whole number of elements.
+    UNSIGNED = 8  # The integer's bits are those of a uint64.
+    HUGE = 16  # The float stands for an integer of more than 64 bits.
+
+
+TENSOR_OBJECT_HEADER = 24
+CPU_DEVICES = (1, 3)  # Ordinary memory, and memory that CUDA has pinned.
+
+_KINDS = {"int": 0, "uint": 1, "float": 2, "bool": 6}
+_FLOATS = {
+    "bfloat16": 4,
+    "float8_e3m4": 7,
+    "float8_e4m3": 8,
+    "float8_e4m3b11fnuz": 9,
+    "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11,
+    "float8_e5m2": 12,
+    "float8_e5m2fnuz": 13,
+    "float8_e8m0fnu": 14,
+    "float6_e2m3fn": 15,
+    "float6_e3m2fn": 16,
+    "float4_e2m1fn": 17,
+}
+_HANDLE = 3
+
+
+def dtype_code(dtype: DType) -> int:
+    """A `DLDataType`, read as a little-endian uint32."""
+    return _FLOATS.get(dtype.element, _KINDS.get(dtype.kind, _HANDLE)) | dtype.bits << 8 | dtype.lanes << 16

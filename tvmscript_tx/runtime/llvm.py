@@ -1,0 +1,127 @@
+"""Everything that touches llvmlite: optimising, emitting, and linking into this process."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import llvmlite
+from llvmlite import binding
+
+if TYPE_CHECKING:
+    from tvmscript_tx.codegen.target import Target
+
+VERSION = f"llvmlite {llvmlite.__version__}"
+
+# LLVM is used by one thread at a time, and by none while the process forks.
+_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
+
+class Host(NamedTuple):
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+
+
+@cache
+def host() -> Host:
+    """This machine, as LLVM sees it."""
+    with _LOCK:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        try:
+            features = tuple(binding.get_host_cpu_features().flatten().split(","))
+        except RuntimeError:  # LLVM cannot ask every system; the processor's name then implies them.
+            features = ()
+        return Host(binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, features)))
+
+
+class Optimized:
+    """An optimised module, which lasts as long as the `with` statement that made it."""
+
+    def __init__(self, module: binding.ModuleRef, machine: binding.TargetMachine) -> None:
+        self._module, self._machine = module, machine
+
+    def object_code(self) -> bytes:
+        return bytes(self._machine.emit_object(self._module))
+
+    def assembly(self) -> str:
+        return str(self._machine.emit_assembly(self._module))
+
+    def text(self) -> str:
+        return str(self._module)
+
+
+@contextmanager
+def optimized(
+    texts: Sequence[str], target: Target, exports: Collection[str], *, level: int = 2
+) -> Iterator[Optimized]:
+    """Verify, link and optimise modules. Only the functions named in `exports` stay visible."""
+    with _LOCK, ExitStack() as stack:
+        machine = stack.enter_context(_machine(target, level))
+        # Constants and metadata live as long as their context, so each module has its own.
+        context = stack.enter_context(binding.create_context())
+        module = stack.enter_context(binding.parse_assembly(texts[0], context))
+        with machine.target_data as layout:
+            module.data_layout = str(layout)
+        for text in texts[1:]:
+            module.link_in(binding.parse_assembly(text, context))
+        module.verify()
+        with module.functions as functions:
+            for function in functions:
+                if not function.is_declaration and function.name not in exports:
+                    function.linkage = "internal"
+        _run_pipeline(module, machine, level)
+        yield Optimized(module, machine)
+
+
+def _machine(target: Target, level: int) -> binding.TargetMachine:
+    if target.triple != host().triple:
+        binding.initialize_all_targets()
+        binding.initialize_all_asmprinters()
+    return binding.Target.from_triple(target.triple).create_target_machine(
+        target.cpu, ",".join(target.features), opt=level, reloc="pic", codemodel="small"
+    )
+
+
+def _run_pipeline(module: binding.ModuleRef, machine: binding.TargetMachine, level: int) -> None:
+    with binding.create_pipeline_tuning_options(speed_level=level) as options:
+        options.loop_vectorization = options.slp_vectorization = level > 1
+        with binding.create_pass_builder(machine, options) as builder:
+            passes = builder.getModulePassManager()
+            try:
+                passes.run(module, builder)
+            finally:  # llvmlite's own `close` reaches the wrong method, and leaks.
+                binding.newpassmanagers.NewPassManager._dispose(passes)
+                passes.detach()
+
+
+class Linked:
+    """Object code in this process's memory. It is unmapped when this object is collected."""
+
+    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
+        host()
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        with _LOCK, ExitStack() as stack:
+            # An engine of its own: a shared one keeps some memory for every library that it has held.
+            engine = stack.enter_context(binding.create_lljit_compiler())
+            tracker = stack.enter_context(builder.link(engine, "library"))
+            self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
+            # Held outside this object, so that the collector cannot close the two in the wrong order.
+            weakref.finalize(self, _unload, stack.pop_all()).atexit = False
+
+
+def _unload(resources: ExitStack) -> None:
+    with _LOCK:
+        resources.close()
