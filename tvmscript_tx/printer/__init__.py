@@ -1,0 +1,51 @@
+"""Private. IR as TVMScript: a file that reads back as the same IR, or a fragment for `repr`."""
+
+from __future__ import annotations
+
+from tvmscript_tx.diagnostics import Mistake, ScriptError
+from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.printer import blocks, buffers, calls, expressions, functions, statements  # noqa: F401
+from tvmscript_tx.printer.spellings import SPELLINGS
+from tvmscript_tx.printer.writer import Printer
+
+
+def print_script(node: Node, generation: str | None = None) -> str:
+    """A function or a module as a complete file; any other node as a fragment.
+
+    Raises `ScriptError` at the first construct that `generation` cannot express.
+    """
+    if generation is not None and generation not in SPELLINGS:
+        raise ValueError(f"there is no generation {generation!r}; choose one of {', '.join(SPELLINGS)}")
+    own = _generation_of(node)
+    whole = isinstance(node, BaseFunc | IRModule)
+    printer = Printer(SPELLINGS[generation or own], translating=generation not in (None, own), exact=whole)
+    try:
+        printer.write_root(node)
+    except Mistake as mistake:
+        raise ScriptError([mistake.at(printer.span)]) from None
+    return printer.file() if whole else printer.fragment()
+
+
+def describe(node: Node) -> str:
+    """Any node as a fragment of a script, without imports. Even malformed IR gives some text."""
+    try:
+        printer = Printer(SPELLINGS[_generation_of(node)], translating=False, exact=False)
+        printer.write_root(node)
+        return printer.fragment()
+    except Exception as error:  # A debugger or a test report must still be able to show the node.
+        return f"<malformed {type(node).__name__}: {type(error).__name__}: {error}>"
+
+
+def highlight_html(node: Node) -> str:
+    """`describe(node)` in colour, for a notebook."""
+    from tvmscript_tx.printer.highlight import python_as_html
+
+    return python_as_html(describe(node))
+
+
+def _generation_of(node: Node) -> str:
+    """A module's TensorIR decides, since only there does the generation change a meaning."""
+    functions = node.functions.values() if isinstance(node, IRModule) else ()
+    decides = next((each for each in functions if isinstance(each, PrimFunc)), node)
+    return getattr(decides, "generation", "0.27")

@@ -1,0 +1,167 @@
+"""Types, and the declaration, reading and writing of buffers."""
+
+from __future__ import annotations
+
+import struct
+
+from tvmscript_tx.ir import types
+from tvmscript_tx.ir.attrs import Attrs
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
+from tvmscript_tx.ir.dtype import VOID
+from tvmscript_tx.ir.expr import Range
+from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, BufferStore, DeclBuffer, MatchBuffer
+from tvmscript_tx.ir.traversal import Steps
+from tvmscript_tx.printer.code import Code, call, list_of, number, quoted, subscript, tuple_of
+from tvmscript_tx.printer.expressions import bare_literal
+from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
+from tvmscript_tx.printer.writer import Printer, expression, statement
+
+
+@expression(types.PrimType)
+def _scalar_type(printer: Printer, node: types.PrimType) -> Code:
+    return Code(f"T.{node.dtype}")
+
+
+@expression(types.PointerType)
+def _pointer_type(printer: Printer, node: types.PointerType) -> Code:
+    element = node.element_type
+    scope = [] if node.storage_scope == "global" else [quoted(node.storage_scope)]
+    if not isinstance(element, types.PrimType):
+        return call("T.Ptr", printer.code(element), *scope)
+    if element.dtype is VOID and not scope:
+        return Code("T.handle")
+    return call("T.handle", quoted(element.dtype), *scope)
+
+
+@expression(types.TupleType)
+def _tuple_type(printer: Printer, node: types.TupleType) -> Code:
+    return call("T.Tuple", *printer.codes(node.fields))
+
+
+@expression(types.TensorMapType)
+def _tensor_map_type(printer: Printer, node: types.TensorMapType) -> Code:
+    return call("T.TensorMap")
+
+
+@expression(BufferType)
+def _buffer_type(printer: Printer, node: BufferType) -> Code:
+    return declaration(printer, printer.spelling.buffer, node)
+
+
+def declaration(
+    printer: Printer, callee: str, ty: BufferType, *leading: str, scope: str = "global", **more: str | None
+) -> Code:
+    """A call that declares a buffer of type `ty`. `scope` is the one that `callee` implies."""
+    if ty.strides or ty.elem_offset is not None:
+        printer.lacks("a buffer's strides or offset", TIRX)
+    keywords = {
+        "data": more.pop("data", None),
+        "strides": tuple_of(printer.codes(ty.strides)) if ty.strides else None,
+        "elem_offset": ty.elem_offset and printer.code(ty.elem_offset),
+        "scope": None if ty.scope == scope else quoted(ty.scope),
+        "layout": ty.layout and printer.code(ty.layout),
+        **{key: printer.value(hint) for key, hint in ty.hints.items()},
+    }
+    return call(callee, *leading, tuple_of(printer.codes(ty.shape)), quoted(ty.dtype), **keywords, **more)
+
+
+def annotations_of(printer: Printer, annotations: Attrs) -> Code | None:
+    return printer.attributes(annotations) if annotations else None
+
+
+def write_definition(printer: Printer, buffer: Buffer, code: str) -> None:
+    printer.line(f"{printer.names.define(buffer)} = {code}")
+
+
+@expression(BufferData)
+def _data(printer: Printer, node: BufferData) -> Code:
+    name = printer.name(node.buffer)
+    if node.buffer in printer.shortened:
+        return Code(name)
+    return call("T.tensor_data_ptr", name) if printer.spelling is TIRX else Code(f"{name}.data")
+
+
+@expression(BufferLoad)
+def _load(printer: Printer, node: BufferLoad) -> Steps[Code]:
+    name = printer.name(node.buffer)
+    indices = yield printer.codes_steps(node.indices)
+    if node.predicate is not None:
+        return call(f"{name}.vload", list_of(indices), predicate=printer.code(node.predicate))
+    return Code(name) if node.buffer in printer.shortened else subscript(name, indices)
+
+
+@expression(BufferRegion)
+def _region(printer: Printer, node: BufferRegion) -> Code:
+    return subscript(printer.name(node.buffer), [_slice(printer, each) for each in node.region])
+
+
+def _slice(printer: Printer, axis: Range) -> str:
+    start = printer.code(axis.start)
+    return start if axis.stop is None else f"{start}:{printer.code(axis.stop)}"
+
+
+@statement(BufferStore)
+def _store(printer: Printer, node: BufferStore) -> None:
+    if node.predicate is not None:
+        indices, value = list_of(printer.codes(node.indices)), printer.code(node.value)
+        method = f"{printer.name(node.buffer)}.vstore"
+        printer.line(call(method, indices, value, predicate=printer.code(node.predicate)))
+    else:
+        target = printer.code(BufferLoad(node.buffer, node.indices))
+        printer.line(f"{target} = {stored_value(printer, node)}")
+
+
+def stored_value(printer: Printer, node: BufferStore) -> Code:
+    converted_back = node.value.dtype is node.buffer.dtype
+    return (converted_back and bare_literal(node.value)) or printer.code(node.value)
+
+
+@statement(AllocBuffer)
+def _allocation(printer: Printer, node: AllocBuffer) -> None:
+    buffer, ty = node.buffer, node.buffer.ty
+    annotations = annotations_of(printer, node.annotations)
+    if printer.spelling is CLASSIC:
+        if buffer in printer.shortened:
+            shape = list_of(printer.codes(ty.shape))
+            code = call("T.allocate", shape, quoted(ty.dtype), quoted(ty.scope), annotations=annotations)
+        else:
+            if annotations:
+                printer.lacks("annotations on a buffer's allocation", CLASSIC)
+            code = declaration(printer, "T.decl_buffer", ty, annotations=annotations)
+    elif buffer in printer.shortened:
+        code = call("T.local_scalar", quoted(ty.dtype))
+    elif ty.scope in ("local", "shared"):
+        code = declaration(printer, f"T.alloc_{ty.scope}", ty, scope=ty.scope, annotations=annotations)
+    elif printer.spelling is TIRX:
+        code = call("T.alloc_tensor", ty_args=list_of([printer.code(ty)]), annotations=annotations)
+    else:
+        code = declaration(printer, "T.alloc_buffer", ty, annotations=annotations)
+    write_definition(printer, buffer, code)
+
+
+@statement(AllocConst)
+def _constants(printer: Printer, node: AllocConst) -> None:
+    printer.lacks("a table of constants", CURRENT, TIRX)
+    ty = node.buffer.ty
+    letters = {"int": "bhiq", "uint": "BHIQ", "bool": "?", "float": " efd"}[ty.dtype.kind]
+    letter = letters[ty.dtype.element.bytes.bit_length() - 1]
+    elements = [number(each) for (each,) in struct.iter_unpack(f"<{letter}", node.data)]
+    shape, annotations = list_of(printer.codes(ty.shape)), annotations_of(printer, node.annotations)
+    code = call("T.allocate_const", list_of(elements), quoted(ty.dtype), shape, annotations=annotations)
+    write_definition(printer, node.buffer, code)
+
+
+@statement(DeclBuffer)
+def _view(printer: Printer, node: DeclBuffer) -> None:
+    data, ty = printer.code(node.data), node.buffer.ty
+    if printer.spelling is TIRX:
+        code = call("T.decl_tensor", data, ty_args=list_of([printer.code(ty)]))
+    else:
+        code = declaration(printer, "T.decl_buffer", ty, data=data)
+    write_definition(printer, node.buffer, code)
+
+
+@statement(MatchBuffer)
+def _match(printer: Printer, node: MatchBuffer) -> None:
+    code = declaration(printer, "T.match_buffer", node.buffer.ty, printer.code(node.source))
+    write_definition(printer, node.buffer, code)

@@ -1,0 +1,54 @@
+"""Calls of intrinsics and of the module's functions."""
+
+from __future__ import annotations
+
+from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir.expr import Call, GlobalVar
+from tvmscript_tx.ir.operators import Intrinsic, Op
+from tvmscript_tx.ir.traversal import Steps
+from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, PrimType
+from tvmscript_tx.printer.code import Code, call, quoted
+from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
+from tvmscript_tx.printer.writer import Printer, expression
+
+
+@expression(GlobalVar)
+def _global(printer: Printer, node: GlobalVar) -> Code:
+    return Code(f"{printer.module_name or 'Module'}.{node.name}")
+
+
+@expression(Op)
+def _operator(printer: Printer, node: Op) -> Code:
+    return Code(f"{printer.dialect}.{node.definition.spelling}")
+
+
+@expression(Call)
+def _call(printer: Printer, node: Call) -> Steps[Code]:
+    args = yield printer.codes_steps(node.args)
+    op = node.op
+    if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic):
+        return call(printer.code(op), *args)
+    if node.attrs:
+        name = quoted(printer.spelling.key(op.name))
+        return _typed(printer, node, "T.call_intrin", [name, *args], attrs=printer.attributes(node.attrs))
+    callee = f"T.{_spelling(printer, op)}"
+    return call(callee, *args) if op.definition.infer else _typed(printer, node, callee, args)
+
+
+def _spelling(printer: Printer, op: Op) -> str:
+    if op is intrinsics.ROUND_AWAY:
+        printer.lacks("rounding with ties away from zero", CURRENT, TIRX)
+        return "round" if printer.spelling is CLASSIC else op.definition.spelling
+    if op is intrinsics.ROUND and printer.spelling is CLASSIC:
+        printer.lacks("`T.round` with ties to even", CLASSIC, help="write `T.nearbyint`")
+        return "nearbyint"
+    return op.definition.spelling
+
+
+def _typed(printer: Printer, node: Call, callee: str, args: list[Code], attrs: str | None = None) -> Code:
+    """A call that states the type of its result."""
+    has_name = isinstance(node.ty, PrimType) or node.ty in (HANDLE_TYPE, UNIT_TYPE)
+    ty = quoted(node.dtype) if has_name else printer.code(node.ty)
+    if printer.spelling is TIRX:
+        return call(callee, *args, ty=ty, attrs=attrs)
+    return call(callee, ty, *args, attrs=attrs)
