@@ -31,12 +31,13 @@ _NEW_CONTEXT = f"""
   store ptr null, ptr %kind.slot"""
 
 
-def define_exported_entry(module: ModuleText, name: str, packed: str, threads: int) -> None:
-    """Define `__tvm_ffi_NAME`, which calls the packed function whose symbol is `packed`."""
+def define_exported_entry(module: ModuleText, name: str, packed: str, threads: int) -> str:
+    """Define `__tvm_ffi_NAME`, which calls the packed function whose symbol is `packed`. Gives that name."""
+    entry = f"__tvm_ffi_{name}"
     # Weak, so that the library also loads where TVM-FFI is absent.
     report = module.declare("extern_weak void", "@TVMFFIErrorSetRaisedFromCStr", "ptr, ptr")
     module.add(f"""
-define i32 {global_name("__tvm_ffi_" + name)}(ptr %self, ptr %args, i32 %count, ptr %result) {{{_NEW_CONTEXT}
+define i32 {global_name(entry)}(ptr %self, ptr %args, i32 %count, ptr %result) {{{_NEW_CONTEXT}
   store i64 {threads}, ptr %threads.slot
   store ptr null, ptr %hook.slot
   %own.result = alloca {_VALUE}
@@ -62,6 +63,7 @@ report:
 done:
   ret i32 %status
 }}""")
+    return entry
 
 
 # Names that start with `python.` are the addresses of objects, which the JIT supplies.

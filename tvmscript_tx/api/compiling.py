@@ -1,0 +1,85 @@
+"""Compiling IR: to call it, to read a stage of it, or to export it."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from tvmscript_tx.runtime.library import Library
+from tvmscript_tx.runtime.program import Options, Program, thread_limit
+
+if TYPE_CHECKING:
+    from tvmscript_tx.ir.function import BaseFunc, IRModule
+
+STAGES = ("scheduled", "lowered", "llvm", "asm")
+
+
+def compile(
+    ir: IRModule | BaseFunc,
+    checked: bool = False,
+    schedule: bool = True,
+    threads: int | None = None,
+    cpu: str | None = None,
+) -> Library:
+    """Compile a module or a function for this machine. `library[name]` is a function to call on arrays.
+
+    `checked` makes an index outside its buffer raise IndexError; `schedule=False` runs the loops as they
+    are written; `threads` limits parallel loops; `cpu` names a processor to generate code for.
+
+    Where there are several public functions, each is compiled on its first lookup. What cannot be compiled
+    raises `ScriptError`.
+    """
+    library = Library(Program(ir), Options(bool(checked), bool(schedule), cpu), thread_limit(threads))
+    if len(library.names) == 1:
+        library[library.names[0]]
+    elif cpu is not None:
+        from tvmscript_tx.runtime.targets import runnable_target
+
+        runnable_target(cpu)
+    return library
+
+
+def stage_text(
+    ir: IRModule | BaseFunc,
+    stage: str,
+    *,
+    name: str | None = None,
+    checked: bool = False,
+    schedule: bool = True,
+    cpu: str | None = None,
+) -> str:
+    """One of `STAGES` of the function `name`, or of every public function."""
+    from tvmscript_tx.runtime.compiler import Unit
+    from tvmscript_tx.runtime.targets import target_for
+
+    unit = Unit(*_selected(ir, name), Options(checked, schedule, cpu), target_for(cpu))
+    if stage == "scheduled":
+        return unit.scheduled().script()
+    if stage == "lowered":
+        return unit.lowered().script()
+    with unit.optimized() as optimized:
+        return {"llvm": optimized.text, "asm": optimized.assembly}[stage]()
+
+
+def export(
+    ir: IRModule | BaseFunc,
+    path: str | os.PathLike[str],
+    *,
+    name: str | None = None,
+    checked: bool = False,
+    schedule: bool = True,
+    threads: int | None = None,
+    cpu: str | None = None,
+) -> None:
+    """Write the function `name`, or every public one, as a shared library, or as an object file (`.o`)."""
+    from pathlib import Path
+
+    from tvmscript_tx.runtime.export import export
+
+    export(*_selected(ir, name), Path(path), Options(checked, schedule, cpu), thread_limit(threads))
+
+
+def _selected(ir: IRModule | BaseFunc, name: str | None) -> tuple[IRModule, dict[str, str]]:
+    program = Program(ir)
+    names = list(program.public) if name is None else [program.resolve(name)]
+    return program.needed_by(names), {each: program.public[each] for each in names}

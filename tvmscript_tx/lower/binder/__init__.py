@@ -1,0 +1,83 @@
+"""The argument binder: wraps a function in one that takes packed arguments and checks them all.
+
+The checks run in this order, and the first to fail raises: the number of arguments; the kind of each, which
+binds the scalars; each tensor's rank, dtype and device; the sizes solved from linear dimensions; each
+tensor's repeated sizes, strides and memory; every other dimension; and last, overlap.
+"""
+
+from __future__ import annotations
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build as b
+from tvmscript_tx.ir.buffer import Buffer
+from tvmscript_tx.ir.dtype import INT32, VOID
+from tvmscript_tx.ir.expr import Call, Expr, Var
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.packed import LONG_CALL
+from tvmscript_tx.ir.stmt import DeclBuffer, Evaluate, sequence
+from tvmscript_tx.ir.traversal import free_vars
+from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
+from tvmscript_tx.lower.binder.checks import Checks
+from tvmscript_tx.lower.binder.effects import is_long, written_parameters
+from tvmscript_tx.lower.binder.scalars import bind_scalar, store_result
+from tvmscript_tx.lower.binder.sizes import Sizes
+from tvmscript_tx.lower.binder.tensors import Tensor, check_overlap
+from tvmscript_tx.lower.binder.wording import signature
+
+
+def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
+    """The packed function that calls `module[name]`, and calls it `public_name` in its messages."""
+    function = module[name]
+    assert isinstance(function, PrimFunc)
+    args, count, result = Var("args", HANDLE_TYPE), b.variable("count", INT32), Var("result", HANDLE_TYPE)
+    checks = Checks(args, signature(function, public_name))
+    checks.require_count(count, len(function.params))
+
+    sizes, tensors = Sizes(checks), []
+    for position, param in enumerate(function.params):
+        if isinstance(param, Buffer):
+            tensors.append(Tensor(checks, position, param))
+        else:
+            bind_scalar(checks, position, param)
+            sizes.take_parameter(param)
+    for tensor in tensors:
+        tensor.read_header()
+    for tensor in tensors:
+        sizes.bind_bare(tensor.extents)
+    for tensor in tensors:
+        sizes.bind_bare(tensor.placement)
+    sizes.solve([size for tensor in tensors for size in (*tensor.extents, *tensor.placement)])
+    _refuse_unbound(function, sizes)
+
+    written = written_parameters(module, name)
+    for tensor in tensors:
+        sizes.check_repeated(tensor.extents)
+        tensor.check_memory(written=tensor.buffer in written)
+    for tensor in tensors:
+        sizes.check_rest([*tensor.extents, *tensor.placement])
+    if function.noalias:
+        check_overlap(checks, tensors, written)
+
+    checks.add(*(DeclBuffer(tensor.data, tensor.buffer, span=tensor.buffer.span) for tensor in tensors))
+    checks.add(
+        b.when(is_long(module, name, sizes.known), Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID))))
+    )
+    store_result(checks, result, _call(module, name, function), function.span)
+    body = sequence(*checks.statements)
+    return PrimFunc((args, count, result), UNIT_TYPE, body, {"packed": True}, span=function.span)
+
+
+def _call(module: IRModule, name: str, function: PrimFunc) -> Expr:
+    return Call(module.global_vars[name], function.params, ty=function.ret_type, span=function.span)
+
+
+def _refuse_unbound(function: PrimFunc, sizes: Sizes) -> None:
+    for param in function.params:
+        for var in free_vars(param.ty):
+            if var not in sizes.known:
+                raise Mistake(
+                    "unbound-size",
+                    f"no argument determines `{var.name}`, which the type of `{param.name}` uses",
+                    f"make it a parameter, or a whole dimension such as `{var.name}` or `4 * {var.name} + 3`",
+                    param.span or var.span or function.span,
+                )

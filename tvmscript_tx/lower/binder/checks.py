@@ -1,0 +1,71 @@
+"""The body of a packed function as it is being written."""
+
+from __future__ import annotations
+
+from tvmscript_tx.ir import build as b
+from tvmscript_tx.ir.dtype import INT32, INT64, DType
+from tvmscript_tx.ir.expr import BitAnd, Expr, IntImm, StringImm, Var
+from tvmscript_tx.ir.packed import FIELD_GET
+from tvmscript_tx.ir.stmt import Assert, Bind, Stmt
+from tvmscript_tx.ir.types import type_of_dtype
+
+
+def field(pointer: Expr, name: str, dtype: DType, index: int = 0) -> Expr:
+    """A field of the structure at `pointer[index]`."""
+    return b.call(FIELD_GET, pointer, b.as_expr(index), StringImm(name), ty=type_of_dtype(dtype))
+
+
+class Checks:
+    """Collects statements, and words each failure in the same way."""
+
+    def __init__(self, args: Var, signature: str) -> None:
+        self.statements: list[Stmt] = []
+        self._args = args
+        self._calling = StringImm(f" when calling:\n  `{signature}`")
+
+    def add(self, *statements: Stmt) -> None:
+        self.statements += statements
+
+    def let(self, name: str, value: Expr) -> Expr:
+        """`value`, computed once."""
+        if isinstance(value, IntImm | Var):
+            return value
+        var = Var(name, value.ty)
+        self.add(Bind(value, var))
+        return var
+
+    def argument(self, position: int, name: str, dtype: DType = INT64) -> Expr:
+        return field(self._args, name, dtype, position)
+
+    def has_flag(self, position: int, flag: int) -> Expr:
+        return b.ne(b.binary(BitAnd, self.argument(position, "flags", INT32), flag), 0)
+
+    def require_count(self, count: Var, expected: int) -> None:
+        self.add(
+            Assert(
+                b.eq(count, expected),
+                "TypeError",
+                (StringImm(f"Expected {expected} arguments"), self._calling),
+            )
+        )
+
+    def assertion(
+        self, condition: Expr, head: str, position: int, tail: str, kind: str = "ValueError"
+    ) -> Assert:
+        parts = (
+            StringImm(f"{head} on argument #{position}"),
+            self._calling,
+            StringImm(f",\n  expected {tail}"),
+        )
+        return Assert(condition, kind, parts)
+
+    def require(self, condition: Expr, head: str, position: int, tail: str, kind: str = "ValueError") -> None:
+        if not b.constant(condition):
+            self.add(self.assertion(condition, head, position, tail, kind))
+
+    def require_type(self, condition: Expr, position: int, expected: str) -> None:
+        self.require(condition, "Mismatched type", position, expected, "TypeError")
+
+
+def is_one_of(value: Expr, *choices: int) -> Expr:
+    return b.any_of(b.eq(value, choice) for choice in choices)

@@ -1,0 +1,89 @@
+"""What is to be compiled: a module's public names, the options, and the part that one function needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.ir.expr import GlobalVar
+from tvmscript_tx.ir.function import BaseFunc, IRModule
+from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
+
+
+class Options(NamedTuple):
+    """The choices that change generated code."""
+
+    checked: bool = False
+    schedule: bool = True
+    cpu: str | None = None
+
+
+def thread_limit(threads: int | None) -> int:
+    """The `threads` option as native code takes it: zero for one thread on each core."""
+    if threads is None:
+        return 0
+    if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
+        raise UsageError(f"`threads` must be a positive integer or None, not {threads!r}")
+    return min(int(threads), 2**31)
+
+
+class Program:
+    """A module, or a lone function in a module of its own."""
+
+    def __init__(self, ir: IRModule | BaseFunc) -> None:
+        self.public: dict[str, str] = {}
+        """For each name that callers use, the function's name in `module`."""
+        if isinstance(ir, IRModule):
+            self.module = ir
+            for key, function in ir.functions.items():
+                if (symbol := _global_symbol(function)) and self.public.setdefault(symbol, key) != key:
+                    raise UsageError(f"`{self.public[symbol]}` and `{key}` have the same `global_symbol`")
+        elif isinstance(ir, BaseFunc):
+            own = str(getattr(ir, "name", "main"))
+            self.module = IRModule({own: ir})
+            self.public[_global_symbol(ir) or own] = own
+        else:
+            raise TypeError(f"only a script's module or function can be compiled, not {_describe(ir)}")
+        self._lone = not isinstance(ir, IRModule)
+
+    def resolve(self, name: str) -> str:
+        """The public name of what `name` refers to. A lone function also answers to `main`."""
+        if name in self.public:
+            return name
+        for symbol, key in self.public.items():
+            if key == name or (self._lone and name == "main"):
+                return symbol
+        if name in self.module.functions:
+            raise UnknownFunction(f"`{name}` is private; remove `private=True` to call it from outside")
+        guess = nearest(str(name), self.public)
+        advice = (
+            f"did you mean `{guess}`?"
+            if guess
+            else f"the public ones are: {', '.join(self.public) or 'none'}"
+        )
+        raise UnknownFunction(f"there is no function `{name}`; {advice}")
+
+    def needed_by(self, names: Iterable[str]) -> IRModule:
+        """The module with only these public functions and whatever they call."""
+        functions = self.module.functions
+        pending = [self.public[name] for name in names]
+        needed = set()
+        while pending:
+            if (key := pending.pop()) in functions and key not in needed:
+                needed.add(key)
+                pending += [callee.name for callee in find(functions[key], GlobalVar)]
+        return self.module.replace(functions={key: functions[key] for key in functions if key in needed})
+
+
+def _global_symbol(function: BaseFunc) -> str | None:
+    symbol = function.attrs.get("global_symbol")
+    return None if symbol is None else str(getattr(symbol, "value", symbol))
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, str):
+        return "text; read it with `load` or `parse` first"
+    name = getattr(value, "__name__", None)
+    return f"the {type(value).__name__} `{name}`" if name else f"a value of type {type(value).__name__}"
