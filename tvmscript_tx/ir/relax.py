@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping, Sequence
+from operator import index
+from typing import TYPE_CHECKING
+
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
-from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.dtype import INT64, VOID, DType
+from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.function import BaseFunc
 from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
-from tvmscript_tx.ir.types import MISSING_TYPE, FuncType, TupleType, Type
+from tvmscript_tx.ir.traversal import walk
+from tvmscript_tx.ir.types import MISSING_TYPE, FuncType, PrimType, TupleType, Type
+
+if TYPE_CHECKING:
+    from numpy import generic
+    from numpy.typing import NDArray
 
 
 @node
@@ -21,12 +30,30 @@ class PackedFuncType(Type):
 
 
 @node
+class ValuedPrimType(PrimType):
+    """A scalar parameter, in a function's type, that the other types there use as the size `value`."""
+
+    value: Expr
+
+
+ANY_TYPE = AnyType()
+EXTERN_FUNC_TYPE = FuncType(None, ANY_TYPE, False, "tvm.relax.type.infer_by_ty_args")
+"""A call of such a function has the type that its `ty_args` state."""
+
+
+@node
 class VDevice(Node):
     """A place where tensors live: a target, which of its devices, and a memory scope."""
 
     target: object = attribute()
     vdevice_id: int = 0
     memory_scope: str = "global"
+
+    @property
+    def kind(self) -> str:
+        """What a script selects it by: "llvm", "cuda"."""
+        kind = self.target.get("kind", "") if isinstance(self.target, Mapping) else self.target
+        return str(kind).partition(" ")[0]
 
 
 @node
@@ -38,7 +65,13 @@ class ShapeType(Type):
 
     def __post_init__(self) -> None:
         if self.values is not None:
+            object.__setattr__(self, "values", _sizes(self.values))
             object.__setattr__(self, "ndim", len(self.values))
+
+
+def _sizes(values: tuple[Expr | int, ...]) -> tuple[Expr, ...]:
+    """A pass may write a size as a Python integer."""
+    return tuple([size if isinstance(size, Expr) else IntImm(INT64, index(size)) for size in values])
 
 
 @node
@@ -51,7 +84,13 @@ class TensorType(Type):
     ndim: int = -1
 
     def __post_init__(self) -> None:
-        if self.shape is not None and isinstance(self.shape.ty, ShapeType) and self.shape.ty.ndim >= 0:
+        if isinstance(self.shape, tuple | list):
+            object.__setattr__(self, "shape", ShapeExpr(tuple(self.shape)))
+        if self.dtype is VOID:
+            object.__setattr__(self, "dtype", None)
+        if type(self.shape) is ShapeExpr:
+            object.__setattr__(self, "ndim", len(self.shape.values))
+        elif self.shape is not None and isinstance(self.shape.ty, ShapeType) and self.shape.ty.ndim >= 0:
             object.__setattr__(self, "ndim", self.shape.ty.ndim)
 
 
@@ -65,7 +104,10 @@ class DeviceMesh(Node):
 
 @node
 class DTensorType(Type):
-    """A tensor spread over a mesh. `placement` says how, for each axis of the mesh: "S[0], R"."""
+    """A tensor spread over a mesh. `placement` says how, for each axis of the mesh: "S[0], R".
+
+    It is empty where that is not known.
+    """
 
     device_mesh: DeviceMesh
     placement: str
@@ -84,6 +126,26 @@ class Constant(Expr):
     content: bytes
     ty: Type
 
+    @property
+    def tensor_ty(self) -> TensorType:
+        ty = self.ty.tensor_ty if isinstance(self.ty, DTensorType) else self.ty
+        assert isinstance(ty, TensorType)
+        return ty
+
+    @property
+    def data(self) -> Constant:
+        """Itself, so that a pass can write `constant.data.numpy()`."""
+        return self
+
+    def numpy(self) -> NDArray[generic]:
+        """The elements as a new array."""
+        import numpy
+
+        ty = self.tensor_ty
+        assert isinstance(ty.shape, ShapeExpr)
+        shape = [size.value for size in ty.shape if isinstance(size, IntImm)]
+        return numpy.frombuffer(self.content, str(ty.dtype)).reshape(shape).copy()
+
 
 @node
 class DataTypeImm(Expr):
@@ -91,7 +153,7 @@ class DataTypeImm(Expr):
 
     @property
     def ty(self) -> Type:
-        return AnyType()
+        return ANY_TYPE
 
 
 @node
@@ -100,9 +162,24 @@ class ShapeExpr(Expr):
 
     values: tuple[Expr, ...]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", _sizes(self.values))
+
     @property
     def ty(self) -> Type:
         return ShapeType(self.values)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Expr]:
+        return iter(self.values)
+
+    def __getitem__(self, index: int) -> Expr:
+        return self.values[index]
+
+    def __bool__(self) -> bool:
+        return True  # Even with no sizes it is a shape, where None is the lack of one.
 
 
 @node
@@ -113,6 +190,18 @@ class Tuple(Expr):
     def ty(self) -> Type:
         return TupleType(tuple(field.ty for field in self.fields))
 
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __iter__(self) -> Iterator[Expr]:
+        return iter(self.fields)
+
+    def __getitem__(self, index: int) -> Expr:
+        return self.fields[index]
+
+    def __bool__(self) -> bool:
+        return True
+
 
 @node
 class TupleGetItem(Expr):
@@ -122,12 +211,14 @@ class TupleGetItem(Expr):
     @property
     def ty(self) -> Type:
         ty = self.tuple_value.ty
-        return ty.fields[self.index] if isinstance(ty, TupleType) else MISSING_TYPE
+        if isinstance(ty, TupleType) and 0 <= self.index < len(ty.fields):
+            return ty.fields[self.index]
+        return ANY_TYPE if isinstance(ty, AnyType) else MISSING_TYPE
 
 
 @node
 class Binding(Node):
-    """Gives `var` a value. Each subclass lists the two in the order that they are traversed."""
+    """Gives `var` a value."""
 
     @property
     def var(self) -> Var:
@@ -150,9 +241,9 @@ class VarBinding(Binding):
 class MatchCast(Binding):
     """Checks at run time that `value` has type `ty`, and so defines the sizes that are new in it."""
 
+    var: Var = pattern()
     value: Expr
     ty: Type = pattern()
-    var: Var = binder()
 
 
 @node
@@ -172,12 +263,21 @@ class SeqExpr(Expr):
     ty: Type = MISSING_TYPE
 
 
+def as_sequence(body: Expr) -> SeqExpr:
+    """The body of a function or of a branch, which is always a `SeqExpr`."""
+    return body if isinstance(body, SeqExpr) else SeqExpr((), body)
+
+
 @node
 class If(Expr):
     cond: Expr
     true_branch: Expr
     false_branch: Expr
     ty: Type = MISSING_TYPE
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "true_branch", as_sequence(self.true_branch))
+        object.__setattr__(self, "false_branch", as_sequence(self.false_branch))
 
 
 @node
@@ -190,9 +290,24 @@ class Function(BaseFunc):
     name: str = note(default="main")
     generation: str = note(default="0.27")
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "body", as_sequence(self.body))
+        object.__setattr__(self, "ret_ty", self.ret_ty or MISSING_TYPE)
+
     @property
     def ty(self) -> Type:
-        return FuncType(tuple(param.ty for param in self.params), self.ret_ty, self.is_pure)
+        return signature(self.params, self.ret_ty, self.is_pure)
+
+
+def signature(params: Sequence[Var], ret_ty: Type, is_pure: bool) -> FuncType:
+    """The type of a function with these parameters."""
+    types = [param.ty for param in params]
+    if any(type(ty) is PrimType for ty in types):
+        sizes = set(walk(TupleType((*types, ret_ty))))
+        types = [
+            ValuedPrimType(p.dtype, p) if p in sizes and type(p.ty) is PrimType else p.ty for p in params
+        ]
+    return FuncType(tuple(types), ret_ty, is_pure)
 
 
 @node
@@ -200,5 +315,13 @@ class ExternFunc(BaseFunc):
     """A function that is looked up by name when it is called."""
 
     global_symbol: str
-    ty: Type = MISSING_TYPE
+    ty: Type = EXTERN_FUNC_TYPE
     attrs: Attrs = attribute(default=NO_ATTRS)
+
+
+@node
+class IndexMap(Node):
+    """A function from indices to indices, as an operator's attribute. It prints as a lambda."""
+
+    params: tuple[Var, ...] = binder()
+    results: tuple[Expr, ...] = ()

@@ -1,0 +1,1 @@
+"""Private. Relax's type relations, normaliser, `BlockBuilder`, visitors and mutators."""

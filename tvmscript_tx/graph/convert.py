@@ -1,0 +1,129 @@
+"""From the Python values that scripts and passes write to Relax's nodes."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DType
+from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
+from tvmscript_tx.ir.relax import Constant, ShapeExpr, TensorType, Tuple
+from tvmscript_tx.ir.relax_constants import constant_elements as constant_elements
+from tvmscript_tx.ir.relax_constants import pack
+from tvmscript_tx.ir.types import PrimType, Type
+
+
+def described(value: object) -> str:
+    """A value, for a message that says it is of the wrong kind."""
+    if isinstance(value, Expr):
+        return f"a value of type {value.ty!r}"
+    if isinstance(value, Type):
+        return f"the type {value!r}"
+    return (
+        repr(value) if value is None or isinstance(value, str | Real) else f"a Python {type(value).__name__}"
+    )
+
+
+def to_expr(value: object) -> Expr:
+    """A sequence becomes a tuple, an integer an int64 scalar, and a float a float64 scalar."""
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, tuple | list):
+        return Tuple(tuple(map(to_expr, value)))
+    if isinstance(value, str):
+        return StringImm(value)
+    if isinstance(value, bool):
+        return build.const(value, BOOL)
+    if isinstance(value, Integral):
+        return _int64(int(value))
+    if isinstance(value, Real):
+        return build.const(float(value), FLOAT64)
+    raise Mistake(
+        "type-mismatch",
+        f"expected a Relax value, but found {described(value)}",
+        "write an array as `R.const(...)`",
+    )
+
+
+def _int64(value: int) -> IntImm:
+    if INT64.wrap(value) != value:
+        raise Mistake("type-mismatch", f"{value} does not fit in int64")
+    return IntImm(INT64, value)
+
+
+def to_size(value: object) -> Expr:
+    """An integer or an integer scalar, as int64."""
+    if type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool)):
+        return _int64(int(value))
+    if isinstance(value, Expr) and isinstance(value.ty, PrimType) and value.dtype.is_integer:
+        return build.cast(value, INT64)
+    raise Mistake("type-mismatch", f"a size is an integer, but found {described(value)}")
+
+
+def to_shape(value: object) -> Expr:
+    """A sequence of sizes as a shape. An expression that is not a size is left for its user to check."""
+    if isinstance(value, Tuple | tuple | list):
+        return ShapeExpr(tuple(map(to_size, value)))
+    if isinstance(value, Expr) and not isinstance(value.ty, PrimType):
+        return value
+    return ShapeExpr((to_size(value),))
+
+
+def to_dtype(value: object) -> DType | None:
+    """A dtype by its name, or NumPy's; None where the script says that it is unknown."""
+    if value is None:
+        return None
+    name = getattr(value, "value", value) if isinstance(value, Expr) else getattr(value, "name", value)
+    if isinstance(name, type):
+        name = name.__name__
+    if not isinstance(name, str):
+        raise Mistake("unknown-dtype", f"{described(value)} is not a dtype", 'write a name such as "float32"')
+    dtype = DType(name)
+    return None if dtype is VOID else dtype
+
+
+def const(value: object, dtype: object = None) -> Constant:
+    """A tensor from a number, nested lists or an array. Without `dtype`, 64-bit data gets 32 bits."""
+    wanted = to_dtype(dtype)
+    if hasattr(value, "__array__"):
+        return _array_constant(value, wanted)
+    shape, elements = _flattened(value)
+    if wanted is None:
+        whole = all(isinstance(each, int) for each in elements) and elements
+        wanted = FLOAT32 if not whole else BOOL if all(type(each) is bool for each in elements) else INT32
+    return Constant(pack(elements, wanted), TensorType(to_shape(shape), wanted))
+
+
+def _array_constant(value: object, dtype: DType | None) -> Constant:
+    import numpy
+
+    array = numpy.asarray(value)
+    own = DType(array.dtype.name)
+    dtype = dtype or {INT64: INT32, FLOAT64: FLOAT32}.get(own, own)
+    if dtype is own or dtype in ("float16", "float32", "float64"):
+        content = array.astype(array.dtype if dtype is own else numpy.dtype(str(dtype))).tobytes()
+    else:
+        content = pack(array.ravel().tolist(), dtype)
+    return Constant(content, TensorType(to_shape(array.shape), dtype))
+
+
+def _flattened(value: object) -> tuple[list[int], list[float]]:
+    shape: list[int] = []
+    level = [value]
+    while level and all(isinstance(each, list | tuple) for each in level):
+        rows = [each for each in level if isinstance(each, list | tuple)]
+        if any(len(row) != len(rows[0]) for row in rows):
+            raise Mistake("type-mismatch", "the rows of a constant differ in length")
+        shape.append(len(rows[0]))
+        level = [item for row in rows for item in row]
+    return shape, [_number(each) for each in level]
+
+
+def _number(value: object) -> float:
+    number = getattr(value, "value", None) if isinstance(value, Expr) else value
+    if isinstance(number, int | float):
+        return number
+    if isinstance(number, Real):
+        return int(number) if isinstance(number, Integral) else float(number)
+    raise Mistake("type-mismatch", f"a constant holds numbers, but found {described(value)}")
