@@ -81,8 +81,8 @@ _EXP2 = (1.0, 0.6931472, 0.24022648, 0.0555036, 0.009618507, 0.0013390809, 0.000
 _LOG = (-0.4999999, 0.33333948, -0.25001788, 0.1996216, -0.16569926, 0.14916606, -0.14310732, 0.08742213)
 _SINH = (0.16666663, 0.008333437, 0.00019834324, 2.772701e-06, 2.3359084e-08, 2.276198e-10)
 _ERF = (
-    *(0.12837921, 0.34221974, 0.080480136, 0.01259009, 0.0014599389),
-    *(9.3451934e-05, 2.509848e-05, -1.5900218e-06, 2.1867515e-07),
+    *(9.083165e-09, 0.30328673, 0.07130463, 0.011210774, 0.0012260538),
+    *(0.00012753184, 6.2110526e-06, 1.7074025e-06, -1.11523725e-07, 1.1694408e-08),
 )
 
 
@@ -137,21 +137,21 @@ def _sigmoid(f: Formula, x: Value) -> Value:
     return _sigmoid_from(f, x, small)
 
 
-def _saturate(f: Formula, y: Value) -> Value:
-    """y / sqrt(1 + y**2). It forgives errors in a large y, so one polynomial serves the whole line."""
-    return f.op("fdiv", y, f.intrinsic("sqrt", f.intrinsic("fmuladd", y, y, 1)))
+def _saturate(f: Formula, y: Value, knee: float) -> Value:
+    """y / sqrt(knee + y**2). It forgives errors in a large y, so one polynomial serves the whole line."""
+    return f.op("fdiv", y, f.intrinsic("sqrt", f.intrinsic("fmuladd", y, y, knee)))
 
 
 def _tanh(f: Formula, x: Value) -> Value:
     x = _clamp(f, x, -10, 10)
     square = f.op("fmul", x, x)
     excess = f.op("fmul", square, _polynomial(f, square, _SINH))
-    return _saturate(f, f.intrinsic("fmuladd", x, excess, x))
+    return _saturate(f, f.intrinsic("fmuladd", x, excess, x), 1)
 
 
 def _erf(f: Formula, x: Value) -> Value:
     x = _clamp(f, x, -5, 5)
-    return _saturate(f, f.intrinsic("fmuladd", x, _polynomial(f, f.op("fmul", x, x), _ERF), x))
+    return _saturate(f, f.intrinsic("fmuladd", x, _polynomial(f, f.op("fmul", x, x), _ERF), x), math.pi / 4)
 
 
 def _log(f: Formula, x: Value) -> Value:
