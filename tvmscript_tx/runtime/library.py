@@ -59,10 +59,8 @@ def load_function(module: IRModule, key: str, name: str, options: Options, threa
 
     inputs = ("function", fingerprint(module), key, name, repr(options))
     code = cached(inputs, make) if _has_only_our_operators(module) else make()
-    if missing := missing_symbols(code.externals):
-        from tvmscript_tx.runtime.compiler import unresolved
-
-        raise unresolved(module, missing)
+    if missing_symbols(code.externals):  # They were there when it was cached; compiling says which is not.
+        code = make()
     function = module[key]
     assert isinstance(function, PrimFunc)
     return native_function(name, code, len(function.params), threads)

@@ -77,7 +77,7 @@ def _refuse_unpackable(ty: Type, what: str, span: Span | None) -> None:
     if isinstance(ty, PointerType) or (isinstance(ty, PrimType) and not ty.dtype.is_vector):
         return
     raise Mistake(
-        "unsupported-on-cpu",
+        "cannot-compile",
         f"{what} is a {ty.dtype or type(ty).__name__}, which cannot pass between a caller and compiled code",
         "use a buffer or a scalar, or make the function private",
         span,

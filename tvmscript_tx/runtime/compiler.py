@@ -1,0 +1,97 @@
+"""Takes a module through each stage, from its IR to object code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+from tvmscript_tx.codegen.functions import emit_functions, symbol_of
+from tvmscript_tx.codegen.module import ModuleText
+from tvmscript_tx.codegen.target import Target
+from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.lower.binder import bind_arguments
+from tvmscript_tx.lower.binder.wording import signature
+from tvmscript_tx.lower.pipeline import lower
+from tvmscript_tx.runtime import llvm
+from tvmscript_tx.runtime.jit import missing_symbols
+from tvmscript_tx.runtime.objects import ObjectCode
+from tvmscript_tx.runtime.program import Options
+from tvmscript_tx.runtime.targets import runnable_target
+
+
+class Unit:
+    """A module to compile as one object. `public` maps each name that callers use to its function's."""
+
+    def __init__(self, module: IRModule, public: Mapping[str, str], options: Options, target: Target) -> None:
+        self._module, self._options, self._target = module, options, target
+        self._public = dict(public)
+        self._packed = {name: _unused(f"{key}_packed", module) for name, key in public.items()}
+        self.externals: dict[str, Span | None] = {}
+        """The C functions that the script calls, once it is emitted."""
+
+    def symbol(self, name: str) -> str:
+        """The symbol of the packed function for a public name."""
+        return symbol_of(self._packed[name])
+
+    def scheduled(self) -> IRModule:
+        for key, function in self._module.functions.items():
+            if not isinstance(function, PrimFunc):
+                problem = Mistake("cannot-compile", f"`{key}` is not a TensorIR function")
+                raise ScriptError([problem.at(function.span)])
+        return self._module
+
+    def lowered(self) -> IRModule:
+        with self._positioned():
+            module = lower(self.scheduled(), checked=self._options.checked)
+            packed = {
+                self._packed[name]: bind_arguments(self._module, key, name)
+                for name, key in self._public.items()
+            }
+        return module.with_functions(packed)
+
+    def emitted(self) -> ModuleText:
+        text = ModuleText(self._target)
+        with self._positioned():
+            self.externals = emit_functions(text, self.lowered())
+        return text
+
+    def optimized(self) -> AbstractContextManager[llvm.Optimized]:
+        return llvm.optimized(
+            [self.emitted().text()], self._target, [self.symbol(name) for name in self._public]
+        )
+
+    @contextmanager
+    def _positioned(self) -> Iterator[None]:
+        """Report a mistake at its own position or, if it has none, at the first public function."""
+        try:
+            yield
+        except Mistake as mistake:
+            span = next((self._module[key].span for key in self._public.values()), None)
+            raise ScriptError([mistake.at(span)]) from None
+
+
+def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
+    """Code for this machine whose entry is the packed form of `module[key]`."""
+    unit = Unit(module, {name: key}, options, runnable_target(options.cpu))
+    with unit.optimized() as optimized:
+        code = optimized.object_code()
+    if missing := missing_symbols(unit.externals):
+        raise _unresolved(missing, unit.externals)
+    function = module[key]
+    assert isinstance(function, PrimFunc)
+    return ObjectCode(code, (unit.symbol(name),), tuple(unit.externals), signature(function, name))
+
+
+def _unresolved(names: Sequence[str], calls: Mapping[str, Span | None]) -> ScriptError:
+    advice = "check its spelling, or first load its library with `ctypes.CDLL(path, ctypes.RTLD_GLOBAL)`"
+    return ScriptError(
+        Mistake("unknown-symbol", f"no C function `{name}` is loaded", advice).at(calls[name])
+        for name in names
+    )
+
+
+def _unused(name: str, module: IRModule) -> str:
+    while name in module:
+        name += "_"
+    return name
