@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.codegen.abi import FIELDS, Context
 from tvmscript_tx.codegen.module import ModuleText, global_name
+from tvmscript_tx.codegen.target import Target
 from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, TypeIndex
 
 
@@ -343,8 +344,10 @@ done:
 }}"""
 
 
-def define_python_entry(module: ModuleText, name: str, layout: PythonLayout) -> None:
-    """Define the `METH_FASTCALL` function `name`, which serves every compiled function."""
+def python_entry(target: Target, name: str, layout: PythonLayout) -> ModuleText:
+    """A module with the `METH_FASTCALL` function `name`, which serves every compiled function."""
+    module = ModuleText(target)
     for text in _PYTHON_DECLARATIONS, _pack_array(layout), _pack(module, layout):
         module.add(text)
     module.add(_call(global_name(name), layout))
+    return module

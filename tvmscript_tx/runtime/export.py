@@ -11,9 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tvmscript_tx.codegen.entry import define_exported_entry
-from tvmscript_tx.codegen.heap import define_heap
-from tvmscript_tx.codegen.module import ModuleText, global_name
-from tvmscript_tx.codegen.pool import define_pool
+from tvmscript_tx.codegen.module import global_name
+from tvmscript_tx.codegen.support import services
 from tvmscript_tx.codegen.target import Target
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.runtime import llvm
@@ -38,11 +37,9 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
     target = target_for(options.cpu)
     linker = None if path.suffix == ".o" else _linker(target)
     unit = Unit(module, public, options, target)
-    text, support = unit.emitted(), ModuleText(target)
-    define_pool(support)
-    define_heap(support)
+    text = unit.emitted()
     entries = [define_exported_entry(text, name, global_name(unit.symbol(name)), threads) for name in public]
-    with llvm.optimized([text.text(), support.text()], target, entries) as optimized:
+    with llvm.optimized([text.text(), services(target).text()], target, entries) as optimized:
         code = optimized.object_code()
     if linker is None:
         write_atomically(path, code)

@@ -1,4 +1,4 @@
-"""Makes object code a Python built-in function, over the support library that all such functions share."""
+"""Makes object code a Python built-in function, over the entry and the services that all of them share."""
 
 from __future__ import annotations
 
@@ -39,12 +39,11 @@ class CompiledCode(bytes):
 
 def native_function(name: str, code: ObjectCode, arity: int, threads: int) -> NativeFunction:
     """Link `code` into this process. It stays there as long as the function that is returned."""
-    support = _support()
-    linked = llvm.Linked(code.code, support.addresses, code.symbols)
+    linked = llvm.Linked(code.code, _services().addresses, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
-        _METHOD.pack(name_address, support.addresses[_ENTRY], _METH_FASTCALL, doc_address)
+        _METHOD.pack(name_address, _entry().addresses[_ENTRY], _METH_FASTCALL, doc_address)
         + _CALLEE.pack(linked.addresses[code.symbols[0]], arity, threads)
     )
     owner.owners = (linked, texts)
@@ -67,8 +66,13 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
 
 
 @cache
-def _support() -> llvm.Linked:
-    """The thread pool, the heap and the entry."""
+def _services() -> llvm.Linked:
+    """The thread pool and the heap."""
+    return _link_for_ever(cached(("services",), _compile_services), {})
+
+
+@cache
+def _entry() -> llvm.Linked:
     objects = {
         "int": int,
         "float": float,
@@ -80,26 +84,31 @@ def _support() -> llvm.Linked:
     }
     imports = {f"python.{name}": id(value) for name, value in objects.items()}
     imports["python.arrays"] = ctypes.addressof(arguments.KNOWN_ARRAYS)
-    code = cached(("support",), _compile_support)
-    support = llvm.Linked(code.code, imports, code.symbols)
-    # Never freed, not even as the interpreter exits: workers go on running this code.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object((support, objects, arguments.KNOWN_ARRAYS)))
-    return support
+    return _link_for_ever(cached(("entry",), _compile_entry), imports, objects, arguments.KNOWN_ARRAYS)
 
 
-def _compile_support() -> ObjectCode:
-    from tvmscript_tx.codegen import abi
-    from tvmscript_tx.codegen.entry import PythonLayout, define_python_entry
-    from tvmscript_tx.codegen.heap import define_heap
-    from tvmscript_tx.codegen.module import ModuleText
-    from tvmscript_tx.codegen.pool import define_pool
+def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -> llvm.Linked:
+    """It is not freed even as the interpreter exits, for other threads may still be running it."""
+    linked = llvm.Linked(code.code, imports, code.symbols)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, needed)))
+    return linked
+
+
+def _compile_services() -> ObjectCode:
+    from tvmscript_tx.codegen.support import SERVICES, services
     from tvmscript_tx.runtime.targets import target_for
 
-    module = ModuleText(target_for(None))
-    define_pool(module)
-    define_heap(module)
+    # Their time goes to atomics and system calls, so optimising would only slow a first run.
+    module = services(target_for(None))
+    with llvm.optimized([module.text()], module.target, SERVICES, level=0) as optimized:
+        return ObjectCode(optimized.object_code(), SERVICES)
+
+
+def _compile_entry() -> ObjectCode:
+    from tvmscript_tx.codegen.entry import PythonLayout, python_entry
+    from tvmscript_tx.runtime.targets import target_for
+
     layout = PythonLayout(object.__basicsize__, _BYTES_DATA, _METHOD.size, arguments.TYPE_NUMBERS)
-    define_python_entry(module, _ENTRY, layout)
-    symbols = (_ENTRY, abi.PARALLEL_FOR, abi.ALLOCATE, abi.RELEASE)
-    with llvm.optimized([module.text()], module.target, symbols, level=1) as support:
-        return ObjectCode(support.object_code(), symbols)
+    module = python_entry(target_for(None), _ENTRY, layout)
+    with llvm.optimized([module.text()], module.target, [_ENTRY], level=1) as optimized:
+        return ObjectCode(optimized.object_code(), (_ENTRY,))

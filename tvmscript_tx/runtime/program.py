@@ -42,7 +42,7 @@ class Program:
                     raise UsageError(f"`{self.public[symbol]}` and `{key}` have the same `global_symbol`")
         elif isinstance(ir, BaseFunc):
             own = str(getattr(ir, "name", "main"))
-            self.module = IRModule({own: ir})
+            self.module = IRModule().with_functions({own: ir})
             self.public[_global_symbol(ir) or own] = own
         else:
             raise TypeError(f"only a script's module or function can be compiled, not {_describe(ir)}")
