@@ -125,6 +125,9 @@ def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
 
 def _coercion(field: Field) -> str:
     """Code that turns the list, dict or name that a caller may pass into the field's immutable form."""
+    if field.default == () or (field.annotation == "Type" and field.default is not _REQUIRED):
+        given = f"tuple({field.name})" if field.default == () else field.name
+        return f"default_{field.name} if {field.name} is None else {given}"  # As passes for TVM expect.
     for prefix, wanted in ("tuple[", "tuple"), ("DType", "DType"), (("Attrs", "FrozenMap["), "FrozenMap"):
         if field.annotation.startswith(prefix):
             optional = f" or {field.name} is None" if field.annotation.endswith("| None") else ""

@@ -115,7 +115,7 @@ def fold(
     return done[root]
 
 
-Rules = Mapping[type, Callable[[Any], Node]]
+Rules = Mapping[Any, Callable[[Any], Node]]
 
 
 def rewrite(

@@ -1,0 +1,127 @@
+"""Turns a run of stages into loops: fuses them, then picks a strategy for each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.schedule.context import Context
+from tvmscript_tx.schedule.contractions import schedule_contraction
+from tvmscript_tx.schedule.fusion import fuse
+from tvmscript_tx.schedule.layout import flattened, merged, stride, without_divisions
+from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
+from tvmscript_tx.schedule.maps import schedule_map
+from tvmscript_tx.schedule.matching import sides_of
+from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
+from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
+from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, with_row_buffers
+from tvmscript_tx.schedule.stage import Stage, count, within
+from tvmscript_tx.schedule.tiling import choose_tiling
+
+
+def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
+    """The loops of consecutive stages. Nothing else touches the `private` storage."""
+    memory = context.memory
+    code: list[Stmt] = []
+    waiting: list[Stage] = []
+    for stage in fuse(stages, private, context):
+        for side in sides_of(stage) or ():
+            if ahead := with_window_computed_ahead(stage, side.value, context):
+                buffer, producer, stage = ahead
+                code.append(AllocBuffer(buffer))
+                waiting.append(producer)
+        waiting.append(stage)
+    waiting = [flattened(stage, context) for stage in waiting]
+    users: dict[Buffer, list[int]] = {}
+    for index, stage in enumerate(waiting):
+        for access in (stage.target, *stage.loads()):
+            users.setdefault(memory.storage(access.buffer), []).append(index)
+    done = 0
+    while done < len(waiting):
+        pipeline = longest_pipeline(waiting[done:], context)
+        end = done + (len(pipeline.stages) if pipeline else 1)
+        if pipeline:
+            own = [
+                each
+                for each in pipeline.row_sizes
+                if each in private and done <= users[each][0] <= users[each][-1] < end
+            ]
+            nest = _pipeline(pipeline, own, context)
+        else:
+            nest = _stage(waiting[done], context)
+        code.append(_finished(nest, context))
+        done = end
+    return sequence(*code)
+
+
+def _finished(nest: Stmt, context: Context) -> Stmt:
+    return context.memory.declaring_views(with_fresh_definitions(tidied(nest, context.facts)))
+
+
+def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> Stmt:
+    buffers, stages = with_row_buffers(pipeline, private, context)
+    inside = context.inside(pipeline.rows)._replace(report=[])
+    body = sequence(*map(AllocBuffer, buffers), *(_stage(stage, inside) for stage in stages))
+    work = build.total(
+        build.floordiv(
+            build.mul(count(stage.all_axes), 1 + sum(map(cycles, stage.operands))),
+            lanes_for(context.machine, *stage.operands),
+        )
+        for stage in stages
+    )
+    nest, parallel = spread(pipeline.rows, work, body, context)
+    shared = f"; one of {len(stages)} stages fused row by row" + ", in parallel" * parallel
+    context.report.extend(line + shared for line in inside.report)
+    return nest
+
+
+def _stage(stage: Stage, context: Context) -> Stmt:
+    reduction = stage.reduction
+    if reduction is None:
+        nest, how = schedule_map(stage, context)
+    else:
+        nest, how = _contraction(stage, context) or _reduction(stage, context)
+        if reduction.skips_empty:
+            nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in reduction.axes), nest)
+    context.say(stage, how)
+    return nest
+
+
+def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
+    stage = prepared(stage, context)
+    if context.may_fork and (split := split_for_threads(stage, context)):
+        totals, parts, joined = split
+        nest, how = schedule_reduction(parts, context)
+        join = with_fresh_definitions(schedule_reduction(joined, context)[0])
+        return sequence(AllocBuffer(totals), nest, join), f"split into partial totals; {how}"
+    return schedule_reduction(stage, context)
+
+
+def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
+    stage = without_divisions(stage, context.facts)
+    sides, reduction = sides_of(stage), stage.reduction
+    if sides is None or reduction is None:
+        return None
+    if not reduction.ordered:
+        # The row operand is read in place, so the terms follow its layout.
+        rows, facts = choose_tiling(stage, sides, context).rows.value, within(context.facts, stage.all_axes)
+        loads = list(find(rows, BufferLoad))
+        order = sorted(
+            reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, facts)) for load in loads)
+        )
+        stage = stage._replace(reduction=reduction._replace(axes=tuple(order)))
+    stage = merged(stage, context.facts)
+    if (sides := sides_of(stage)) is None:
+        return None
+    tiling, ahead = choose_tiling(stage, sides, context), sequence()
+    if tiling.relays_rows:
+        buffer, producer, element = relaid(stage, tiling.rows.value)
+        ahead = sequence(AllocBuffer(buffer), with_fresh_definitions(schedule_map(producer, context)[0]))
+        replaced = {tiling.rows.value: element}
+        stage = stage.with_operands(lambda each: substitute(each, replaced))
+        tiling = tiling._replace(rows=tiling.rows._replace(value=element))
+    nest, how = schedule_contraction(stage, tiling, context)
+    return sequence(ahead, nest), how

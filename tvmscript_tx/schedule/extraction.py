@@ -1,0 +1,328 @@
+"""Reads a loop nest as stages, or says why it cannot be.
+
+A loop over several statements is distributed over them, and what it allocates gains the loop's axis.
+Fusion later undoes whatever of that does not pay.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operators import Intrinsic, Op
+from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
+from tvmscript_tx.schedule.dependence import is_one_to_one, iterations_are_independent
+from tvmscript_tx.schedule.memory import Memory, is_compact
+from tvmscript_tx.schedule.stage import (
+    LARGEST_EXPRESSION,
+    Axis,
+    Reduction,
+    Stage,
+    estimate,
+    points,
+    tree_size,
+    used,
+)
+
+_COMBINERS = (e.Add, e.Mul, e.Min, e.Max, e.BitAnd, e.BitOr, e.BitXor)
+_DEEPEST_NEST = 40
+_LONGEST_BODY = 64
+_LARGEST_EXPANSION = 1 << 24  # Elements.
+
+
+class NotStages(Exception):
+    """The nest is not a set of stages; the message says why."""
+
+
+class Extracted(NamedTuple):
+    stages: list[Stage]
+    buffers: list[Buffer]
+    """The temporaries that the stages need in place of those inside the nest."""
+
+
+class _Scope(NamedTuple):
+    facts: Facts
+    name: str
+    axes: tuple[Axis, ...] = ()
+    depth: int = 0
+
+
+def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
+    """Raises `NotStages`."""
+    reader = _Reader(memory, facts, nest)
+    reader.read(nest, _Scope(facts, ""))
+    return Extracted(reader.stages, reader.buffers)
+
+
+class _Reader:
+    def __init__(self, memory: Memory, outside: Facts, nest: s.Stmt) -> None:
+        self.memory, self.outside = memory, outside
+        self.stages: list[Stage] = []
+        self.buffers: list[Buffer] = []
+        self.rank = max((len(each.shape) for each in find(nest, Buffer)), default=0)
+
+    def read(self, stmt: s.Stmt, scope: _Scope) -> None:
+        scope = scope._replace(depth=scope.depth + 1)
+        if scope.depth > _DEEPEST_NEST:
+            raise NotStages("it is nested too deeply")
+        if isinstance(stmt, s.For):
+            self.read(stmt.body, self._entering_loop(stmt, scope))
+        elif isinstance(stmt, s.Block):
+            self._read_block(stmt, scope)
+        elif isinstance(stmt, s.BufferStore):
+            self.stages.append(self._stage(stmt, scope))
+        elif isinstance(stmt, s.Seq):
+            self._read_sequence(stmt, scope)
+        else:
+            raise NotStages("it has control flow or calls")
+
+    def _entering_loop(self, loop: s.For, scope: _Scope) -> _Scope:
+        facts = scope.facts
+        step = 1 if loop.step is None else build.constant(loop.step)
+        if not is_index(loop.var) or step is None or step < 1:
+            raise NotStages("a loop does not count up by a constant")
+        start = facts.polynomial(loop.start)
+        length = facts.polynomial(loop.stop) - start
+        if not (start.is_transparent and length.is_transparent) or any(
+            a.var in length.variables for a in scope.axes
+        ):
+            raise NotStages("a loop's length depends on data or on an outer loop")
+        axis = Axis.new(loop.var.name, build.ceildiv(length.to_expr(INT64), step))
+        if axis.size == 1:
+            return scope._replace(facts=facts.with_value(loop.var, start.to_expr(INT64)))
+        facts = facts.with_range(axis.var, 0, axis.extent)
+        position = build.add(start.to_expr(INT64), build.mul(axis.var, step))
+        return scope._replace(facts=facts.with_value(loop.var, position), axes=(*scope.axes, axis))
+
+    def _read_block(self, block: s.Block, scope: _Scope) -> None:
+        if block.predicate is not None or block.match_buffers or not block.realized:
+            raise NotStages("a block has a predicate or matches a buffer")
+        facts = scope.facts
+        for axis in block.axes:
+            if (
+                axis.value is None
+                or not is_index(axis.var)
+                or not facts.polynomial(axis.value).is_transparent
+            ):
+                raise NotStages("a block's axis depends on data")
+            if sum(each.var in facts.polynomial(axis.value).variables for each in scope.axes) > 1:
+                raise NotStages("its author has tiled it")
+            facts = facts.with_value(axis.var, axis.value)
+        scope = scope._replace(facts=facts, name=block.name)
+        first = len(self.stages)
+        self.read(s.sequence(*map(s.AllocBuffer, block.alloc_buffers), block.body), scope)
+        reducing = [axis for axis in block.axes if axis.kind is s.AxisKind.REDUCE]
+        if reducing or block.init is not None:
+            self.stages[first:] = self._as_declared(self.stages[first:], block.init, reducing, scope)
+
+    def _as_declared(
+        self, stages: list[Stage], init: s.Stmt | None, reducing: list[s.BlockAxis], scope: _Scope
+    ) -> list[Stage]:
+        """The stages of a reduction block, given their first values and their freedom of order."""
+        facts = scope.facts
+        loops = {facts.polynomial(axis.var) - facts.polynomial(axis.domain.start) for axis in reducing}
+        declared = [axis for axis in scope.axes if facts.polynomial(axis.var) in loops]
+        if len(declared) != sum(loop != 0 for loop in loops):
+            raise NotStages("a reduce axis is not one whole loop")
+        firsts = [self._stage(each, scope._replace(axes=()), False) for each in _stores(init)]
+        if firsts and len(firsts) != len(stages):
+            raise NotStages("its `init` does not match its updates")
+        result = []
+        for stage in stages:
+            reduction = stage.reduction or self._reduction(stage, ())
+            if set(reduction.axes) != set(declared):
+                raise NotStages("it reduces over other loops than its reduce axes")
+            reduction = reduction._replace(ordered=False)
+            if firsts:
+                first = next((each for each in firsts if structural_equal(each.target, stage.target)), None)
+                written = {self.memory.storage(each.target.buffer) for each in stages}
+                if (
+                    first is None
+                    or used(declared, first.value)
+                    or written & self.memory.mentioned(first.value)
+                ):
+                    raise NotStages("its `init` does not match its updates")
+                reduction = reduction._replace(init=first.value, skips_empty=True)
+            result.append(stage._replace(value=reduction.total, reduction=reduction))
+        return result
+
+    def _read_sequence(self, body: s.Seq, scope: _Scope) -> None:
+        if len(body.stmts) > _LONGEST_BODY:
+            raise NotStages("its body is long")
+        kept: list[s.Stmt] = []
+        rest = list(body.stmts)
+        while rest:
+            stmt = rest.pop(0)
+            if isinstance(stmt, s.AllocBuffer):
+                rest = self._without_allocation(stmt.buffer, rest, scope)
+            elif not isinstance(stmt, s.Bind):
+                kept.append(stmt)
+            elif is_index(stmt.var) and scope.facts.polynomial(stmt.value).is_transparent:
+                scope = scope._replace(facts=scope.facts.with_value(stmt.var, stmt.value))
+            elif self._keeps_its_value(stmt.value, rest):
+                rest = [substitute(each, {stmt.var: stmt.value}) for each in rest]
+            else:
+                scalar = build.new_buffer(stmt.var.name, (), stmt.var.dtype)
+                rest = [substitute(each, {stmt.var: build.load(scalar)}) for each in rest]
+                rest[:0] = s.AllocBuffer(scalar), s.BufferStore(scalar, (), stmt.value, span=stmt.span)
+        whole = s.sequence(*kept)
+        touched = [self.memory.mentioned(each) for each in kept]
+        shared = {each for each in self.memory.written(whole) if sum(each in some for some in touched) > 1}
+        if not iterations_are_independent(
+            [axis.var for axis in scope.axes], whole, scope.facts, self.memory, shared
+        ):
+            raise NotStages("one iteration depends on another")
+        for stmt in kept:
+            self.read(stmt, scope)
+
+    def _keeps_its_value(self, value: Expr, later: list[s.Stmt]) -> bool:
+        """Whether `value` may as well be computed wherever `later` uses it."""
+        if later and isinstance(later[-1], s.BufferStore):
+            later = later[:-1]  # It stores only once it has read.
+        if has_effect(value) or tree_size(value) > LARGEST_EXPRESSION:
+            return False
+        reads = self.memory.mentioned(value)
+        return not any(isinstance(each, s.For) or reads & self.memory.written(each) for each in later)
+
+    def _without_allocation(self, buffer: Buffer, later: list[s.Stmt], scope: _Scope) -> list[s.Stmt]:
+        """`later` with a name for a scalar that is set once, or else with a buffer for all iterations."""
+        if not is_compact(buffer) or any(
+            isinstance(each, BufferData) for stmt in later for each in walk(stmt)
+        ):
+            raise NotStages("it takes views of a buffer")
+        stores = [each for stmt in later for each in find(stmt, s.BufferStore) if each.buffer is buffer]
+        if not buffer.shape and stores and stores[0] is later[0] and buffer not in free_vars(stores[0].value):
+            first, var = stores[0], build.variable(buffer.name, buffer.dtype)
+            if len(stores) == 1 and self._keeps_its_value(first.value, later[1:]):
+                named = {BufferLoad: lambda load: var if load.buffer is buffer else load}
+                return [s.Bind(first.value, var), *(rewrite(each, named) for each in later[1:])]
+        shape = [self._widened(size, scope.facts) for size in buffer.shape]
+        wide = build.new_buffer(buffer.name, [*(axis.extent for axis in scope.axes), *shape], buffer.dtype)
+        size = points(scope.axes) * estimate(build.product(shape))
+        is_static = all(build.constant(each) is not None for each in wide.shape)
+        if used(scope.axes, *shape) or (
+            size > _LARGEST_EXPANSION if is_static else len(wide.shape) > self.rank
+        ):
+            raise NotStages("splitting it would need a large temporary")
+        if not any(isinstance(each, s.For) for stmt in later for each in walk(stmt)):
+            raise NotStages("its statements share scalars")
+        if not all(self.outside.proves(build.ge(each, 0)) for each in wide.shape):
+            raise NotStages("a loop's length may be negative")
+        self.buffers.append(wide)
+        prefix = tuple(axis.var for axis in scope.axes)
+
+        def widen(access: BufferLoad | s.BufferStore) -> Node:
+            return (
+                access.replace(buffer=wide, indices=prefix + access.indices)
+                if access.buffer is buffer
+                else access
+            )
+
+        return [rewrite(each, {BufferLoad: widen, s.BufferStore: widen}) for each in later]
+
+    def _stage(self, store: s.BufferStore, scope: _Scope, reduces: bool = True) -> Stage:
+        target = BufferLoad(store.buffer, store.indices, store.predicate, span=store.span)
+        for value in target, store.value:
+            _check_scalar(value)
+        target = target.replace(indices=[self._widened(index, scope.facts) for index in store.indices])
+        axes = used(scope.axes, target)
+        if not is_compact(store.buffer) or not is_one_to_one(target, axes, scope.facts):
+            raise NotStages("several iterations may store to one element")
+        value = self._normalised(store.value, scope.facts)
+        stage = Stage(scope.name or store.buffer.name, axes, target, value, span=store.span)
+        storage = self.memory.storage(store.buffer)
+        own = [load for load in stage.loads() if self.memory.storage(load.buffer) is storage]
+        if any(not _is_same_element(load, target, scope.facts) for load in own) or any(
+            storage in self.memory.mentioned(index) for index in target.indices
+        ):
+            raise NotStages("one iteration reads what another writes")
+        stage = stage._replace(value=rewrite(value, replacing=dict.fromkeys(own, target)))
+        if reduces and len(axes) < len(scope.axes):
+            reduction = self._reduction(stage, tuple(axis for axis in scope.axes if axis not in axes))
+            return stage._replace(value=reduction.total, reduction=reduction)
+        return stage
+
+    def _reduction(self, stage: Stage, axes: tuple[Axis, ...]) -> Reduction:
+        update, target = stage.value, stage.target
+        if type(update) in _COMBINERS and isinstance(update, e.Binary) and target in (update.a, update.b):
+            term = update.b if update.a is target else update.a
+            if target not in walk(term):
+                ordered = target.dtype.is_float and isinstance(update, e.Add | e.Mul)
+                return Reduction(
+                    axes, type(update), target, term, build.variable("total", target.dtype), ordered
+                )
+        raise NotStages("it stores to one element repeatedly, and not as a sum, product, minimum or maximum")
+
+    def _widened(self, index: Expr, facts: Facts) -> Expr:
+        """An index in int64, and in terms of the axes."""
+        if not is_index(index):
+            return build.cast(self._normalised(index, facts), INT64)
+        polynomial = facts.polynomial(index)
+        if polynomial.is_transparent:
+            return polynomial.to_expr(INT64)
+        return build.cast(self._normalised(index, facts), INT64)
+
+    def _normalised(self, value: Expr, facts: Facts) -> Expr:
+        def widen(part: Expr) -> Expr:
+            polynomial = facts.polynomial(part) if is_index(part) else None
+            return polynomial.to_expr(INT64) if polynomial and polynomial.is_transparent else part
+
+        def compare(test: e.Comparison) -> Expr:
+            a, b = widen(test.a), widen(test.b)
+            return test.replace(a=a, b=b) if a.dtype == b.dtype else test
+
+        def load(access: BufferLoad) -> Expr:
+            return access.replace(indices=[build.cast(widen(index), INT64) for index in access.indices])
+
+        value = rewrite(value, {BufferLoad: load, e.Comparison: compare})
+        known: dict[Var, Expr] = {
+            var: build.cast(facts.values[var].to_expr(INT64), var.dtype)
+            for var in free_vars(value)
+            if var in facts.values
+        }
+        return substitute(value, known)
+
+
+def _stores(init: s.Stmt | None) -> list[s.BufferStore]:
+    stores = [each for each in s.statements(init) if isinstance(each, s.BufferStore)]
+    if len(stores) < len(s.statements(init)):
+        raise NotStages("its `init` is more than stores")
+    return stores
+
+
+def _check_scalar(value: Expr) -> None:
+    if tree_size(value) > LARGEST_EXPRESSION:
+        raise NotStages("an expression is very long")
+    for part in walk(value):
+        if isinstance(part, e.Call) and not _is_arithmetic(part.op):
+            raise NotStages("it calls a function")
+        if (
+            isinstance(part, Expr)
+            and not isinstance(part, Op)
+            and (part.dtype.is_vector or part.dtype.bits < 8)
+        ):
+            raise NotStages(
+                "its author has vectorised it" if part.dtype.is_vector else "it uses packed elements"
+            )
+        if isinstance(part, e.Let | BufferData) or (
+            isinstance(part, BufferLoad) and part.predicate is not None
+        ):
+            raise NotStages("it uses `T.Let`, a pointer or a mask")
+
+
+def _is_arithmetic(op: Expr) -> bool:
+    if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic) or op is intrinsics.ADDRESS_OF:
+        return False
+    return op.definition.elementwise and not op.definition.effect
+
+
+def _is_same_element(a: BufferLoad, b: BufferLoad, facts: Facts) -> bool:
+    return a.buffer is b.buffer and all(map(facts.equal, a.indices, b.indices))

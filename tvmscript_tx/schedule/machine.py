@@ -1,0 +1,14 @@
+"""What the scheduler knows of the CPU."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Machine(NamedTuple):
+    vector_bits: int
+    registers: int  # Vector registers.
+    fma: bool
+    l1: int  # Bytes of data cache for one core.
+    l2: int
+    cores: int = 8  # Decides only how work is shared out, never the order of a sum.

@@ -1,0 +1,106 @@
+"""Which buffers of a function share memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import combinations
+
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Call, Expr, Or, Var
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.stmt import BufferStore, DeclBuffer, MatchBuffer, Stmt, sequence
+from tvmscript_tx.ir.traversal import free_vars, substitute, walk
+from tvmscript_tx.ir.types import PointerType, type_of_dtype
+
+_ADDRESS = DType("uint64")
+
+
+def is_compact(buffer: Buffer) -> bool:
+    ty = buffer.ty
+    return (
+        not ty.strides
+        and ty.layout is None
+        and (ty.elem_offset is None or build.constant(ty.elem_offset) == 0)
+    )
+
+
+class Memory:
+    """Maps each buffer to its storage: the parameter or the allocation that it is a view of."""
+
+    def __init__(self, function: PrimFunc) -> None:
+        self._sources: dict[Buffer, Buffer] = {}
+        self._flat_views: dict[Buffer, Buffer] = {}
+        self._flat: set[Buffer] = set()
+        self.is_traceable = True
+        """False if memory is reached through a pointer whose buffer is not known."""
+        for each in walk(function.body):
+            if isinstance(each, DeclBuffer) and isinstance(each.data, BufferData):
+                self._sources[each.buffer] = self.storage(each.data.buffer)
+            elif isinstance(each, MatchBuffer):
+                self._sources[each.buffer] = self.storage(each.source.buffer)
+            elif isinstance(each, DeclBuffer) or (isinstance(each, Var) and isinstance(each.ty, PointerType)):
+                self.is_traceable = False
+
+    def storage(self, buffer: Buffer) -> Buffer:
+        return self._sources.get(buffer, buffer)
+
+    def mentioned(self, root: Node) -> set[Buffer]:
+        """The storage that `root` may touch."""
+        return {self.storage(each) for each in walk(root) if isinstance(each, Buffer)}
+
+    def written(self, root: Node) -> set[Buffer]:
+        """The storage that `root` may change: a call may change whatever it is handed."""
+        found: set[Buffer] = set()
+        for each in walk(root):
+            if isinstance(each, BufferStore):
+                found.add(self.storage(each.buffer))
+            elif isinstance(each, Call) and each.op is intrinsics.ADDRESS_OF:
+                found |= self.mentioned(each)
+            elif isinstance(each, Call):
+                handed = (arg for arg in each.args if isinstance(arg, Buffer) or arg.dtype.kind == "handle")
+                found.update(*map(self.mentioned, handed))
+        return found
+
+    def is_plain(self, buffer: Buffer) -> bool:
+        """Whether it lays elements of its storage's dtype out in rows, from the start of that storage."""
+        storage = self.storage(buffer)
+        return is_compact(buffer) and is_compact(storage) and buffer.dtype == storage.dtype
+
+    def flat_view(self, buffer: Buffer) -> Buffer:
+        """The storage of a plain buffer as one row. `declaring_views` declares it."""
+        storage = self.storage(buffer)
+        if storage not in self._flat_views:
+            ty = BufferType((build.product(storage.shape),), storage.dtype, scope=storage.ty.scope)
+            self._flat_views[storage] = view = Buffer(f"{storage.name}_flat", ty, span=storage.span)
+            self._sources[view] = storage
+            self._flat.add(view)
+        return self._flat_views[storage]
+
+    def is_flat(self, access: BufferLoad) -> bool:
+        return access.buffer in self._flat
+
+    def declaring_views(self, nest: Stmt) -> Stmt:
+        """`nest` with flat views of its own, so that no storage seems to live longer than it does."""
+        views = {
+            var: var.replace() for var in free_vars(nest) if isinstance(var, Buffer) and var in self._flat
+        }
+        self._sources.update({own: self.storage(shared) for shared, own in views.items()})
+        declarations = (DeclBuffer(BufferData(self.storage(own)), own) for own in views.values())
+        return sequence(*declarations, substitute(nest, views))
+
+
+def are_disjoint(arrays: Iterable[Buffer], written: set[Buffer]) -> Expr:
+    """Whether no written array among these compact ones overlaps another, at run time."""
+
+    def start(array: Buffer) -> Expr:
+        return build.call(intrinsics.REINTERPRET, BufferData(array), ty=type_of_dtype(_ADDRESS))
+
+    def precedes(a: Buffer, b: Buffer) -> Expr:
+        size = build.cast(build.product([*a.shape, a.dtype.bytes]), _ADDRESS)
+        return build.le(build.add(start(a), size), start(b))
+
+    pairs = ((a, b) for a, b in combinations(arrays, 2) if a in written or b in written)
+    return build.all_of(Or(precedes(a, b), precedes(b, a)) for a, b in pairs)

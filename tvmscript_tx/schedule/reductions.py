@@ -1,0 +1,251 @@
+"""Reductions that are not contractions: sums, maxima, matrix-vector products, pools and stencils."""
+
+from __future__ import annotations
+
+from math import inf
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.schedule.context import Context
+from tvmscript_tx.schedule.layout import blocks, merged, stride, without_divisions
+from tvmscript_tx.schedule.loops import (
+    TASK_CYCLES,
+    Lanes,
+    cycles,
+    in_vectors,
+    lanes_for,
+    local_array,
+    serial,
+    spread,
+    unrolled,
+    vector_loop,
+)
+from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, count, points, used, within
+
+_ACCUMULATORS = 4  # Vectors in flight: enough to hide the latency of an addition.
+_PARTS = 32  # Of a long reduction. It is a constant so that the bits of a sum do not depend on the threads.
+_UNROLLED_TERMS = 16
+_WINDOW_TERMS = 128  # With more terms than this, a column of vectors no longer stays in the cache.
+_COLUMN_BYTES = 8192
+_ROWS_AT_ONCE = 4
+
+
+def prepared(stage: Stage, context: Context) -> Stage:
+    """The stage with its reduce axes in memory order, where it is free to choose, and merged."""
+    reduction = _reduction(stage)
+    stage = without_divisions(stage, context.facts, next(reversed(stage.axes), None), _width(stage, context))
+    if not reduction.ordered and not used(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
+        reduction, facts = _reduction(stage), within(context.facts, stage.all_axes)
+        loads = list(find(reduction.term, BufferLoad))
+        order = sorted(
+            reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, facts)) for load in loads)
+        )
+        stage = stage._replace(reduction=reduction._replace(axes=tuple(order)))
+    return merged(stage, context.facts)
+
+
+def vector_axis(stage: Stage, context: Context) -> Axis | None:
+    """The axis along which the terms cost least as vectors."""
+    reduction, width = _reduction(stage), _width(stage, context)
+    facts, terms = within(context.facts, stage.all_axes), points(reduction.axes)
+
+    def cost(axis: Axis) -> float:
+        strides = [stride(load, axis, facts) for load in find(reduction.term, BufferLoad)]
+        vector = (
+            cycles(reduction.term)
+            + 1
+            + sum(width * (1 if step != 2 else 0.3) for step in strides if step not in (0, 1))
+        )
+        each = vector * -(-axis.estimate // width) / axis.estimate
+        if axis in reduction.axes:
+            return each + (10 + cycles(stage.value)) / terms
+        return each + (1 if stride(stage.target, axis, facts) == 1 else width) / width / terms
+
+    fixed = used(stage.axes, *(axis.extent for axis in reduction.axes))
+    candidates = [
+        *(a for a in reversed(stage.axes) if a not in fixed),
+        *(() if reduction.ordered else reduction.axes[-1:]),
+    ]
+    return min(candidates, key=cost, default=None)
+
+
+def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:
+    """For a long reduction with few results: a buffer of partial totals, their stage, and their join."""
+    reduction, axis = _reduction(stage), vector_axis(stage, context)
+    if reduction.ordered or not reduction.axes or axis is None:
+        return None
+    units = points(stage.axes) // (
+        min(axis.estimate, _COLUMN_BYTES // reduction.total.dtype.bytes) if axis in stage.axes else 1
+    )
+    first, width = reduction.axes[0], _width(stage, context)
+    is_long = points(stage.all_axes) // width >= 4 * TASK_CYCLES or (first.size is None and not stage.axes)
+    if units >= 8 or not is_long or points(reduction.axes) < 8 * _PARTS:
+        return None
+    step = width * _ACCUMULATORS if first == axis else 1
+    least = -(-TASK_CYCLES * width // 2 // (points(stage.all_axes) // first.estimate))
+    length = build.mul(build.ceildiv(build.maximum(build.ceildiv(first.extent, _PARTS), least), step), step)
+    cut = blocks(first, length, max(least, first.estimate // _PARTS))
+    axes = (cut.outer, *stage.axes)
+    totals = build.new_buffer(f"{stage.name}_parts", [count(axes)], reduction.total.dtype)
+    position = build.total(build.mul(each.var, count(axes[at + 1 :])) for at, each in enumerate(axes))
+    part = reduction._replace(
+        axes=(cut.inner, *reduction.axes[1:]),
+        init=_identity(reduction.combine, reduction.total.dtype),
+        term=substitute(reduction.term, {first.var: cut.value}),
+    )
+    parts = stage._replace(
+        axes=axes, target=build.load(totals, position), value=reduction.total, reduction=part
+    )
+    joined = reduction._replace(axes=(cut.outer,), term=parts.target, ordered=True)
+    return totals, parts, stage._replace(reduction=joined)
+
+
+def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
+    """The loops of a prepared stage, and what was done."""
+    reduction, axis, width = _reduction(stage), vector_axis(stage, context), _width(stage, context)
+    outer = [each for each in stage.axes if each != axis]
+    varying = used(stage.axes, *(each.extent for each in reduction.axes))
+    work = build.product(
+        [
+            cycles(reduction.term) + 1,
+            *(a.estimate if used(varying, a.extent) else a.extent for a in reduction.axes),
+        ]
+    )
+    if axis is None:
+        body, how = _in_order(stage), "summed in the order written"
+    elif axis in reduction.axes:
+        body, how = _along_terms(stage, axis, width), f"reduced in vectors of {width} along its terms"
+    else:
+        streams = (
+            points(reduction.axes) > _WINDOW_TERMS
+            and axis.estimate >= 16 * width
+            and _is_contiguous(stage, axis, context)
+        )
+        size = _COLUMN_BYTES // reduction.total.dtype.bytes if streams else 64 * width
+        if context.may_fork and points(outer) < context.machine.cores:
+            size = min(
+                size,
+                -(-axis.estimate // (context.machine.cores * _ACCUMULATORS * width)) * _ACCUMULATORS * width,
+            )
+        cut = blocks(axis, size)
+        work = build.mul(work, build.minimum(axis.extent, size))
+        stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
+        body = _by_rows(stage, cut.inner, width, size) if streams else _in_registers(stage, cut.inner, width)
+        how = f"vectors of {width} results, accumulated " + ("row by row" if streams else "in registers")
+    nest, parallel = spread(outer, build.add(build.floordiv(work, width), 10), body, context)
+    return nest, how + ", in parallel" * parallel
+
+
+def _reduction(stage: Stage) -> Reduction:
+    assert stage.reduction is not None
+    return stage.reduction
+
+
+def _width(stage: Stage, context: Context) -> int:
+    return lanes_for(context.machine, _reduction(stage).term)
+
+
+def _is_contiguous(stage: Stage, axis: Axis, context: Context) -> bool:
+    facts = within(context.facts, stage.all_axes)
+    return all(stride(load, axis, facts) in (0, 1) for load in find(_reduction(stage).term, BufferLoad))
+
+
+def _identity(combine: type[e.Binary], dtype: DType) -> Expr:
+    lowest, highest = (-inf, inf) if dtype.is_float else dtype.limits
+    values: dict[type, float] = {e.Add: -0.0, e.Mul: 1, e.Max: lowest, e.Min: highest, e.BitAnd: -1}
+    return build.const(values.get(combine, 0), dtype)
+
+
+def _update(reduction: Reduction, cell: BufferLoad, *terms: Expr) -> Stmt:
+    value: Expr = cell
+    for term in terms or (reduction.term,):
+        value = reduction.combine(value, term)
+    return build.store(cell.buffer, cell.indices, value)
+
+
+def _in_order(stage: Stage) -> Stmt:
+    reduction = _reduction(stage)
+    total = build.load(local_array("total", [], reduction.total))
+    start = build.store(total.buffer, [], reduction.init)
+    return sequence(
+        AllocBuffer(total.buffer),
+        start,
+        serial(reduction.axes, _update(reduction, total)),
+        stage.store(total),
+    )
+
+
+def _along_terms(stage: Stage, axis: Axis, width: int) -> Stmt:
+    """One result: each lane totals its own share of the terms, and the lanes are then halved down to one."""
+    reduction = _reduction(stage)
+    widths = [width * _ACCUMULATORS, width] if axis.estimate >= 2 * width * _ACCUMULATORS else [width]
+    totals = {each: local_array("totals", [each], reduction.total) for each in widths}
+    whole = {
+        each: build.load(totals[each], e.Ramp(build.as_expr(0), build.as_expr(1), each)) for each in widths
+    }
+    steps: list[Stmt] = []
+    for vector in whole.values():
+        identity = _identity(reduction.combine, vector.dtype.element)
+        steps += [AllocBuffer(vector.buffer), build.store(vector.buffer, vector.indices, identity)]
+
+    def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
+        return lanes(_update(reduction, build.load(totals[each], lane)))
+
+    steps.append(serial(reduction.axes[:-1], in_vectors(axis, widths, step, exact_tail=False)))
+    value: Expr = whole[widths[0]]
+    while (lanes := value.dtype.lanes) > 1:
+        var = build.variable("lanes", value.dtype)
+        steps.append(Bind(value, var))
+        halves = (range(lanes // 2), range(lanes // 2, lanes))
+        low, high = (e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves)
+        value = reduction.combine(low, high)
+        if lanes // 2 in whole:
+            value = reduction.combine(value, whole[lanes // 2])
+    steps += [Bind(reduction.combine(reduction.init, value), reduction.total), stage.store()]
+    return with_fresh_definitions(sequence(*steps))
+
+
+def _in_registers(stage: Stage, axis: Axis, width: int) -> Stmt:
+    """A few vectors of results at a time, each from its first value to its store."""
+    reduction = _reduction(stage)
+    rolled = list(reduction.axes)
+    flat: list[Axis] = []
+    while rolled and rolled[-1].size and points([rolled[-1], *flat]) <= _UNROLLED_TERMS:
+        flat.insert(0, rolled.pop())
+
+    def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
+        total = build.load(local_array("totals", [each], reduction.total), lane)
+        update = lanes(_update(reduction, total))
+        for inner in reversed(flat):
+            update = unrolled(inner, update)
+        start = lanes(build.store(total.buffer, total.indices, reduction.init))
+        return sequence(AllocBuffer(total.buffer), start, serial(rolled, update), lanes(stage.store(total)))
+
+    # The processor overlaps short chains of additions by itself.
+    widths = [width * _ACCUMULATORS, width] if rolled else [width]
+    return in_vectors(axis, widths, step)
+
+
+def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
+    """A block of results that stays in the cache while whole rows of terms stream past, a few at once."""
+    reduction = _reduction(stage)
+    total = build.load(local_array("totals", [size], reduction.total), axis.var)
+    *outer, rows = reduction.axes
+    groups = Axis.new(rows.var.name, build.floordiv(rows.extent, _ROWS_AT_ONCE))
+    first = build.mul(groups.var, _ROWS_AT_ONCE)
+    terms = [substitute(reduction.term, {rows.var: build.add(first, row)}) for row in range(_ROWS_AT_ONCE)]
+    one_row = vector_loop(axis, width, _update(reduction, total))
+    left_over = build.loop(rows.var, rows.extent, one_row, start=build.mul(groups.extent, _ROWS_AT_ONCE))
+    return sequence(
+        AllocBuffer(total.buffer),
+        vector_loop(axis, width, build.store(total.buffer, total.indices, reduction.init)),
+        serial(
+            outer, serial([groups], vector_loop(axis, width, _update(reduction, total, *terms))), left_over
+        ),
+        vector_loop(axis, width, stage.store(total)),
+    )

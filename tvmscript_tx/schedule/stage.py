@@ -1,0 +1,187 @@
+"""A stage: what a loop nest computes, with nothing left of the order in which it was written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from math import prod
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.stmt import BufferStore
+from tvmscript_tx.ir.traversal import children, find, fold, free_vars, substitute
+
+TYPICAL_SIZE = 512
+"""What a symbolic size is taken to be when strategies are compared."""
+LARGEST_EXPRESSION = 600
+"""In nodes, counting a shared one at each use. Fusion stops here, so that code cannot grow exponentially."""
+
+
+def estimate(size: Expr) -> int:
+    """The value of an index expression with every unknown at its typical size."""
+
+    def value(part: Node, operands: list[int]) -> int:
+        if isinstance(part, e.Binary) and type(part) in build.INTEGER_MEANINGS:
+            return build.INTEGER_MEANINGS[type(part)](
+                operands[0], operands[1] or int(type(part) in build.DIVISIONS)
+            )
+        if isinstance(part, e.Cast):
+            return operands[0]
+        return part.value if isinstance(part, e.IntImm) else TYPICAL_SIZE
+
+    return fold(size, value)
+
+
+def tree_size(value: Expr) -> int:
+    return fold(value, lambda _, sizes: 1 + sum(sizes))
+
+
+class Axis(NamedTuple):
+    """An int64 variable that counts from zero. Its extent may use the axes before it."""
+
+    var: Var
+    extent: Expr
+    estimate: int
+
+    @staticmethod
+    def new(name: str, extent: Expr | int, typical: int | None = None) -> Axis:
+        size = build.cast(extent, INT64)
+        exact = build.constant(size)
+        return Axis(build.variable(name), size, max(1, exact or typical or estimate(size)))
+
+    @property
+    def size(self) -> int | None:
+        return build.constant(self.extent)
+
+
+def points(axes: Iterable[Axis]) -> int:
+    """About how many points the axes span."""
+    return prod(axis.estimate for axis in axes)
+
+
+def count(axes: Iterable[Axis]) -> Expr:
+    return build.product(axis.extent for axis in axes)
+
+
+def within(facts: Facts, axes: Iterable[Axis]) -> Facts:
+    for axis in axes:
+        facts = facts.with_range(axis.var, 0, axis.extent)
+    return facts
+
+
+def used(axes: Iterable[Axis], *values: Expr) -> tuple[Axis, ...]:
+    """The axes that the values depend on."""
+    variables = {var for value in values for var in free_vars(value)}
+    return tuple(axis for axis in axes if axis.var in variables)
+
+
+class Reduction(NamedTuple):
+    """`total` is `init` combined with `term` at each point of `axes`."""
+
+    axes: tuple[Axis, ...]
+    combine: type[e.Binary]
+    init: Expr
+    term: Expr
+    total: Var
+    ordered: bool
+    """The terms must be combined one after another, as written."""
+    skips_empty: bool = False
+    """With no terms, nothing is stored: a block's `init` runs only with its first term."""
+
+
+class Stage(NamedTuple):
+    """Stores `value` in a different element, `target`, at each point of `axes`, in any order.
+
+    It reads the target's storage at no other element.
+    """
+
+    name: str
+    axes: tuple[Axis, ...]
+    target: BufferLoad
+    value: Expr
+    reduction: Reduction | None = None
+    span: Span | None = None
+
+    @property
+    def all_axes(self) -> tuple[Axis, ...]:
+        return self.axes + self.reduction.axes if self.reduction else self.axes
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        """The expressions that it evaluates."""
+        return (self.reduction.init, self.reduction.term, self.value) if self.reduction else (self.value,)
+
+    def loads(self) -> list[BufferLoad]:
+        return list({load: None for operand in self.operands for load in find(operand, BufferLoad)})
+
+    def store(self, total: Expr | None = None) -> BufferStore:
+        """The store at one point, given the reduction's total."""
+        value = self.value
+        if self.reduction and total is not None:
+            value = substitute(value, {self.reduction.total: total})
+        return BufferStore(self.target.buffer, self.target.indices, value, span=self.span)
+
+    def with_operands(self, change: Callable[[Expr], Expr]) -> Stage:
+        reduction = self.reduction
+        if reduction:
+            reduction = reduction._replace(init=change(reduction.init), term=change(reduction.term))
+        return self._replace(value=change(self.value), reduction=reduction)
+
+    def with_expressions(self, change: Callable[[Expr], Expr]) -> Stage:
+        """Changes the operands and the target."""
+        target = change(self.target)
+        assert isinstance(target, BufferLoad)
+        return self.with_operands(change)._replace(target=target)
+
+    def substituted(self, values: Mapping[Var, Expr]) -> Stage:
+        return self.with_expressions(lambda each: substitute(each, values))
+
+    def with_axes(self, change: Callable[[tuple[Axis, ...]], Iterable[Axis]]) -> Stage:
+        """Changes the spatial axes and the reduce axes, each as a group."""
+        reduction = self.reduction and self.reduction._replace(axes=tuple(change(self.reduction.axes)))
+        return self._replace(axes=tuple(change(self.axes)), reduction=reduction)
+
+    def replacing_axis(self, old: Axis, new: Iterable[Axis], value: Expr) -> Stage:
+        added = tuple(new)
+        stage = self.with_axes(
+            lambda axes: (each for axis in axes for each in (added if axis == old else (axis,)))
+        )
+        return stage.substituted({old.var: value})
+
+
+def guarded_loads(value: Expr, facts: Facts) -> Iterator[tuple[BufferLoad, Facts]]:
+    """Each load, with what the conditions around it say."""
+    stack: list[tuple[Node, Facts]] = [(value, facts)]
+    while stack:
+        part, facts = stack.pop()
+        if isinstance(part, BufferLoad):
+            yield part, facts
+        if isinstance(part, e.Conditional):
+            stack.append((part.false_value, facts.assuming(build.negation(part.condition))))
+            stack += [(part.true_value, facts.assuming(part.condition)), (part.condition, facts)]
+        else:
+            stack += [(child, facts) for child in reversed(children(part))]
+
+
+def is_in_bounds(access: BufferLoad, facts: Facts) -> bool:
+    """Whether every index is proved to be within its axis."""
+    for index, size in zip(access.indices, access.buffer.shape, strict=True):
+        position = facts.polynomial(index)
+        if not position.is_transparent:
+            return False
+        if not all(map(facts.known.is_non_negative, (position, facts.polynomial(size) - position - 1))):
+            return False
+    return True
+
+
+def unproved_loads(stage: Stage, facts: Facts) -> set[BufferLoad]:
+    """The accesses that may be out of bounds. They are kept as written, for checked mode to find."""
+    inside = within(facts, stage.all_axes)
+    accesses = (found for value in (stage.target, *stage.operands) for found in guarded_loads(value, inside))
+    return {access for access, known in accesses if not is_in_bounds(access, known)}
