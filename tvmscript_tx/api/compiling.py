@@ -54,7 +54,9 @@ def stage_text(
 
     unit = Unit(*_selected(ir, name), Options(checked, schedule, cpu), target_for(cpu))
     if stage == "scheduled":
-        return unit.scheduled().script()
+        script = unit.scheduled().script()
+        remarks = (f"{key}: {line}" for key, report in unit.reports.items() for line in report)
+        return "".join(f"# {' '.join(remark.split())}\n" for remark in remarks) + script
     if stage == "lowered":
         return unit.lowered().script()
     with unit.optimized() as optimized:

@@ -17,6 +17,7 @@ class Target(NamedTuple):
     """Each is `+name` or `-name`."""
     l1: int = 32 << 10
     l2: int = 512 << 10
+    cores: int = 8
 
     @property
     def architecture(self) -> str:
@@ -46,7 +47,7 @@ class Target(NamedTuple):
         from tvmscript_tx.schedule.machine import Machine
 
         registers = 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
-        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2)
+        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2, self.cores)
 
 
 class Family(NamedTuple):

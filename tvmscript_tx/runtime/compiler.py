@@ -29,17 +29,25 @@ class Unit:
         self._packed = {name: _unused(f"{key}_packed", module) for name, key in public.items()}
         self.externals: dict[str, Span | None] = {}
         """The C functions that the script calls, once it is emitted."""
+        self.reports: dict[str, Sequence[str]] = {}
+        """What the scheduler did to each function, once it has run."""
 
     def symbol(self, name: str) -> str:
         """The symbol of the packed function for a public name."""
         return symbol_of(self._packed[name])
 
     def scheduled(self) -> IRModule:
+        functions = {}
         for key, function in self._module.functions.items():
             if not isinstance(function, PrimFunc):
                 problem = Mistake("cannot-compile", f"`{key}` is not a TensorIR function")
                 raise ScriptError([problem.at(function.span)])
-        return self._module
+            if self._options.schedule:
+                from tvmscript_tx.schedule.functions import schedule_function
+
+                with self._positioned():
+                    functions[key], self.reports[key] = schedule_function(function, self._target.machine)
+        return self._module.with_functions(functions)
 
     def lowered(self) -> IRModule:
         with self._positioned():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,9 +23,13 @@ class ObjectCode(NamedTuple):
     signature: str = ""
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def cached(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
-    key = digest(*inputs, llvm.VERSION, repr(llvm.host()))
+    key = digest(*inputs, llvm.VERSION, repr(llvm.host()), str(usable_cores()))
     if (stored := _STORE.get(key)) is not None:
         return ObjectCode(*marshal.loads(stored))
     made = make()

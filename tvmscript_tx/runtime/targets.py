@@ -9,6 +9,7 @@ from pathlib import Path
 from tvmscript_tx.codegen.target import Target, named_target
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.errors import UsageError
+from tvmscript_tx.runtime.objects import usable_cores
 
 
 def target_for(cpu: str | None) -> Target:
@@ -33,7 +34,8 @@ def runnable_target(cpu: str | None) -> Target:
         raise UsageError(
             f"code for {cpu} cannot run on this machine, which {reason}; export it, or leave `cpu` out"
         )
-    return target._replace(triple=host.triple, features=tuple(dict.fromkeys(target.features + absent)))
+    features = tuple(dict.fromkeys(target.features + absent))
+    return target._replace(triple=host.triple, features=features, cores=usable_cores())
 
 
 @cache
