@@ -1,0 +1,1 @@
+"""Private. The operators of `R.image`."""

@@ -1,0 +1,1 @@
+"""Private. The operators of `R.nn`, and their gradients in `R.grad`."""

@@ -1,0 +1,1 @@
+"""Private. The operators directly under `R`, and `R.ccl`."""
