@@ -176,9 +176,9 @@ def check_condition(condition: Expr) -> None:
     )
 
 
-def check_annotation(annotation: Type, inferred: Type, subject: str) -> None:
+def check_annotation(annotation: Type, inferred: Type, subject: str, least: Fit = Fit.UNKNOWN) -> None:
     """An annotation may say less than was inferred, or fill in what is unknown, but may not differ."""
-    if fit(annotation, inferred) <= Fit.SOMETIMES:
+    if fit(annotation, inferred) < least:
         raise Mistake(
             "type-mismatch",
             f"{subject} is annotated as {annotation!r}, but its value is {inferred!r}",

@@ -41,6 +41,8 @@ _ATOMS = frozenset({Op, Constant, IntImm, FloatImm, StringImm, DataTypeImm, Exte
 class _OpenBlock(NamedTuple):
     is_dataflow: bool
     bindings: list[Binding]
+    operands: dict[Expr, Expr]
+    """The variable of each computation that was an operand, so that a second use does not repeat it."""
 
 
 class Normaliser:
@@ -57,10 +59,10 @@ class Normaliser:
     # Blocks and scopes
 
     def begin_block(self, is_dataflow: bool = False) -> None:
-        self._blocks.append(_OpenBlock(is_dataflow, []))
+        self._blocks.append(_OpenBlock(is_dataflow, [], {}))
 
     def end_block(self) -> BindingBlock:
-        is_dataflow, bindings = self._open_block()
+        is_dataflow, bindings, _ = self._open_block()
         self._blocks.pop()
         return (DataflowBlock if is_dataflow else BindingBlock)(tuple(bindings))
 
@@ -127,6 +129,14 @@ class Normaliser:
             return DataflowVar(name or "lv", ty, span=span)
         return Var(name or "gv", ty, span=span)
 
+    def retract(self, var: Var) -> Expr:
+        """Take back the binding of `var` if it is the latest; returns what then stands for `var`."""
+        bindings = self._open_block().bindings
+        return bindings.pop().value if bindings and bindings[-1].var is var else var
+
+    def is_in_scope(self, var: Var) -> bool:
+        return var in self._in_scope
+
     def bind(self, value: Expr, name: str = "", span: Span | None = None) -> Var:
         """Bind a value in normal form to a new variable."""
         span = span or value.span
@@ -190,8 +200,15 @@ class Normaliser:
         return result
 
     def _leaf(self, expr: Expr) -> Steps[Expr]:
-        normal: Expr = yield self._inlined(expr) if isinstance(expr, SeqExpr) else self._normalized(expr)
-        return self.bind(normal) if is_computation(normal) else normal
+        if not is_computation(expr):
+            leaf: Expr = yield self._normalized(expr)
+            return leaf
+        known = self._open_block().operands
+        if expr not in known:
+            is_sequence = isinstance(expr, SeqExpr)
+            normal = yield self._inlined(expr) if isinstance(expr, SeqExpr) else self._normalized(expr)
+            known[expr] = normal if is_sequence else self.bind(normal)
+        return known[expr]
 
     def _leaves(self, operands: Sequence[Expr]) -> Steps[tuple[Expr, ...]]:
         found = []

@@ -289,6 +289,7 @@ class Function(BaseFunc):
     attrs: Attrs = attribute(default=NO_ATTRS)
     name: str = note(default="main")
     generation: str = note(default="0.27")
+    is_checked: bool = note(default=True)  # False where the script said `check_well_formed=False`.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "body", as_sequence(self.body))

@@ -18,7 +18,8 @@ from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
-from tvmscript_tx.ir.traversal import Steps, trampoline
+from tvmscript_tx.ir.traversal import Steps, trampoline, walk
+from tvmscript_tx.ir.types import Type
 from tvmscript_tx.printer.code import Code, call, dict_of, list_of, number, quoted, subscript
 from tvmscript_tx.printer.names import Names
 from tvmscript_tx.printer.spellings import Spelling
@@ -61,7 +62,8 @@ def dialect_of(node: Node) -> Dialect:
     op = node.op if isinstance(node, Call) else node
     if isinstance(op, Op) and not isinstance(op.definition, Intrinsic):
         return "R"
-    parts = (node, node.ty) if isinstance(node, Var | Call) else (node,)
+    subject = node.ty if isinstance(node, Var | Call) else node
+    parts = (node, *walk(subject)) if isinstance(subject, Type) else (node,)
     return "R" if any(type(each).__module__.startswith("tvmscript_tx.ir.relax") for each in parts) else "T"
 
 
@@ -83,6 +85,8 @@ class Printer:
         """The variables that the current function has used outside any definition of them."""
         self.shortened: set[Var] = set()
         """The buffers whose name alone stands for their one element, or in classic for their pointer."""
+        self.quoted_sizes: set[Var] = set()
+        """The variables that a Relax signature, while it is being written, can name only in strings."""
         self.loops: dict[Var, tuple[Expr, Expr]] = {}
         self.imports: dict[str, None] = {}
         """Import lines other than those of `T`, `I` and `R`."""

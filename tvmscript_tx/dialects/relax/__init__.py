@@ -1,0 +1,1 @@
+"""Private. The `R` plugin: Relax as scripts write it."""

@@ -1,0 +1,253 @@
+"""What each piece of Python's syntax means in a Relax function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, current_span
+from tvmscript_tx.builder.dialect import Dialect
+from tvmscript_tx.builder.frames import GlobalFunction
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.frames import (
+    Assignment,
+    BranchFrame,
+    IfFrame,
+    RelaxFunctionFrame,
+    current_body,
+    match_scalars,
+    relax_function,
+)
+from tvmscript_tx.dialects.relax.operators import apply_operator, call_value
+from tvmscript_tx.dialects.relax.types import to_type, to_valued_type
+from tvmscript_tx.dialects.relax.values import RelaxValue, plain, shown
+from tvmscript_tx.dialects.tir import operations
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand
+from tvmscript_tx.graph.convert import const, to_expr
+from tvmscript_tx.graph.inference import check_annotation, check_condition, tuple_item
+from tvmscript_tx.graph.relations import Fit, join
+from tvmscript_tx.graph.well_formed import check_well_formed
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import And, Call, Conditional, Expr, Not, Or, Var
+from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax import Function, If, ValuedPrimType, VarBinding
+from tvmscript_tx.ir.relax_operator import is_computation
+from tvmscript_tx.ir.types import PrimType, TupleType, Type
+from tvmscript_tx.registry import Scoping
+
+
+class PendingCast(NamedTuple):
+    """The result of `R.match_cast`, which means something only as a whole statement."""
+
+    value: Expr
+    ty: Type
+
+
+class RelaxDialect(Dialect):
+    """One builder serves every generation: their spellings of Relax differ, but no two collide."""
+
+    scoping = Scoping(
+        mutable_annotations=False,
+        host_conditions=True,
+        host_branches_keep_names=True,
+        if_has_value=True,
+        captured_strings=True,
+    )
+
+    # Functions
+
+    def function(
+        self, *, decl: bool = False, local: bool = False, is_pure: bool = True, is_private: bool = False
+    ) -> RelaxFunctionFrame:
+        return RelaxFunctionFrame(
+            self, is_pure=bool(is_pure), is_private=bool(is_private), decl=decl, local=local
+        )
+
+    def type_var_(self, name: str, dtype: object = None) -> Value:
+        return Value(build.variable(name, INT64 if dtype is None else as_dtype(dtype)))
+
+    def arg_(self, name: str, annotation: object) -> Value:
+        frame = relax_function()
+        stated, ty = to_valued_type(annotation), to_type(annotation)
+        size = stated.value if isinstance(stated, ValuedPrimType) else plain(frame.symbols.get(name))
+        is_own = any(size is plain(each) for each in frame.symbols.values()) and size not in frame.params
+        if isinstance(ty, PrimType) and isinstance(size, Var) and is_own and size.dtype is ty.dtype:
+            param = size
+        else:
+            param = Var(name, ty, span=current_span())
+            frame.scalar_checks += _stated_values(param, stated)
+        frame.params.append(param)
+        if isinstance(ty, PrimType):
+            frame.symbols.setdefault(name, Value(param))
+        return shown(param)
+
+    def func_ret_type_(self, annotation: object) -> None:
+        relax_function().ret_ty = to_type(annotation)
+
+    def return_(self, value: object = MISSING) -> None:
+        function = relax_function()
+        if current_body() is not function.body:
+            raise Mistake(
+                "misplaced",
+                "a branch cannot return",
+                "end both branches by assigning one name, and return that",
+            )
+        result = to_expr(() if value is MISSING or value is None else _as_node(value))
+        if function.ret_ty is not None:
+            # Sizes that only may differ are compared as the function returns.
+            check_annotation(function.ret_ty, result.ty, f"the result of `{function.name}`", Fit.SOMETIMES)
+        function.returned = result, current_span()
+
+    def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:
+        return shown(call_value(callee.var, *map(_as_node, args)))
+
+    def check_well_formed_(self, function: object, module: object = None) -> None:
+        if isinstance(function, Function):
+            check_well_formed(function, module if isinstance(module, IRModule) else None)
+
+    # Statements
+
+    def bind_(self, value: object = MISSING, *, name: str, ty: object = None) -> object:
+        if value is MISSING:
+            raise Mistake("unsupported-syntax", f"`{name}` is annotated but given no value", "assign one")
+        if isinstance(value, AlreadyEmitted):
+            value = value.value
+        body, annotation = current_body(), None if ty is None else to_type(ty)
+        if isinstance(value, PendingCast):
+            var = _cast(value, name, annotation)
+            body.last = Assignment(name, var, is_copy=False)
+            return shown(var)
+        if isinstance(value, int | float):
+            value = shown(_number(value, annotation))
+        if annotation is None and not _holds_relax_value(value):
+            # A scalar or a function of the module stays the expression that it is, so that shapes can use it.
+            if isinstance(value, Value | GlobalFunction | tuple) and _is_expression(node := plain(value)):
+                body.last = Assignment(name, to_expr(node), is_copy=False)
+            return value
+        normal = body.normaliser.normalize(to_expr(_as_node(value)))
+        var = _bind(normal, name, annotation)
+        body.last = Assignment(name, var, is_copy=annotation is None and not is_computation(normal))
+        return shown(var)
+
+    def emit_(self, value: object) -> None:
+        if isinstance(value, PendingCast):
+            _cast(value, "_", None)
+        elif isinstance(value, Value):
+            ty = value.node.ty
+            if not isinstance(ty, TupleType) or ty.fields:
+                raise Mistake(
+                    "unused-value",
+                    f"this statement gives {ty!r}, which is lost",
+                    "assign it to a name, or to `_`",
+                )
+            _bind(current_body().normaliser.normalize(value.node), "_", None)
+        elif not isinstance(value, str):
+            super().emit_(value)
+
+    def assert_(self, condition: object, message: object = None) -> None:
+        text = "" if message is None else plain(message)
+        if isinstance(text, str):
+            text = text.replace("{", "{{").replace("}", "}}")
+        self.emit_(shown(apply_operator("assert_op", plain(condition), None, text)))
+
+    # Conditions
+
+    def if_(self, condition: object) -> Frame:
+        return IfFrame(to_expr(_as_node(condition)))
+
+    def then_(self) -> Frame:
+        return BranchFrame()
+
+    def else_(self) -> Frame:
+        return BranchFrame()
+
+    def and_(self, left: object, right: object) -> Value:
+        if _are_scalars(left, right):
+            return Value(operations.logical(And, operand(left), operand(right)))
+        return shown(apply_operator("logical_and", plain(left), plain(right)))
+
+    def or_(self, left: object, right: object) -> Value:
+        if _are_scalars(left, right):
+            return Value(operations.logical(Or, operand(left), operand(right)))
+        return shown(apply_operator("logical_or", plain(left), plain(right)))
+
+    def not_(self, value: object) -> Value:
+        if _are_scalars(value):
+            return Value(Not(operations.condition(operand(value), "`not`")))
+        return shown(apply_operator("logical_not", plain(value)))
+
+    def if_then_else_(self, condition: object, then: object, otherwise: object) -> Value:
+        if _are_scalars(condition) and not any(map(_holds_relax_value, (then, otherwise))):
+            return Value(
+                operations.choice(Conditional, operand(condition), operand(then), operand(otherwise))
+            )
+        test, first, second = (to_expr(_as_node(each)) for each in (condition, then, otherwise))
+        check_condition(test)
+        return shown(If(test, first, second, join(first.ty, second.ty), span=current_span()))
+
+    def refusal(self, what: str) -> Mistake:
+        advice = "repeat with a function that calls itself" if what in ("`for`", "`while`") else None
+        return Mistake("unsupported-syntax", f"{what} has no meaning in a Relax function", advice)
+
+
+def _as_node(value: object) -> object:
+    if isinstance(value, PendingCast):
+        raise Mistake("misplaced", "`R.match_cast` is not an operand", "assign it to a name first")
+    return plain(value)
+
+
+def _holds_relax_value(value: object) -> bool:
+    if type(value) is tuple:
+        return any(map(_holds_relax_value, value))
+    return isinstance(value, RelaxValue) or (isinstance(value, Expr) and not isinstance(value.ty, PrimType))
+
+
+def _is_expression(value: object) -> bool:
+    return all(map(_is_expression, value)) if type(value) is tuple else isinstance(value, Expr | int | float)
+
+
+def _are_scalars(*values: object) -> bool:
+    return all(isinstance(each.node.ty, PrimType) for each in values if isinstance(each, Value))
+
+
+def _number(value: float, annotation: Type | None) -> Expr:
+    """A number that is assigned is a tensor, unless its annotation makes it a scalar."""
+    if isinstance(annotation, PrimType):
+        return build.const(value, annotation.dtype)
+    return const(value, annotation and annotation.dtype)
+
+
+def _bind(value: Expr, name: str, annotation: Type | None) -> Var:
+    normaliser, span = current_body().normaliser, current_span()
+    if annotation is None:
+        return normaliser.bind(value, name, span)
+    check_annotation(annotation, value.ty, f"`{name}`")
+    if isinstance(value, Call) and type(value.op) is not Op:
+        # What is known of a callee depends on whether it is defined earlier; the annotation does not.
+        value = value.replace(ty=annotation)
+    var = normaliser.new_var(annotation, name, span)
+    normaliser.emit_normalized(VarBinding(var, value, span=span))
+    return var
+
+
+def _cast(cast: PendingCast, name: str, annotation: Type | None) -> Var:
+    normaliser, ty = current_body().normaliser, to_type(cast.ty)
+    if annotation is not None:
+        check_annotation(annotation, ty, f"`{name}`")
+    var = normaliser.cast(normaliser.normalize_argument(cast.value), ty, name, current_span())
+    match_scalars(normaliser, list(_stated_values(var, cast.ty)), current_span())
+    return var
+
+
+def _stated_values(value: Expr, ty: Type) -> Iterator[tuple[Expr, Expr]]:
+    """Each scalar within `value` that `ty` gives a value, with that value."""
+    if isinstance(ty, ValuedPrimType):
+        yield value, ty.value
+    elif isinstance(ty, TupleType):
+        for position, field in enumerate(ty.fields):
+            yield from _stated_values(tuple_item(value, position), field)
+
+
+BUILDER = RelaxDialect()

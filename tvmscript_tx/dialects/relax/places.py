@@ -1,0 +1,94 @@
+"""Virtual devices and meshes: how a script names those of its module."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import prod
+from operator import index
+
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.frames import ModuleFrame
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.graph.convert import described
+from tvmscript_tx.ir.relax import DeviceMesh, VDevice
+
+
+def _global_infos(key: str) -> Sequence[object]:
+    builder = IRBuilder.active()
+    module = builder.find(ModuleFrame) if builder else None
+    return module.global_infos.get(key, ()) if module else ()
+
+
+def to_vdevice(selector: object) -> VDevice:
+    """The device that "cuda", "cuda:1", "vdevice:2" or "vdevice[2]" selects. A scope may follow a colon."""
+    if isinstance(selector, VDevice):
+        return selector
+    parts = (
+        re.fullmatch(r"([\w-]+)(?:[:\[](\d+)\]?)?(?::(.+))?", selector) if isinstance(selector, str) else None
+    )
+    if parts is None:
+        raise Mistake(
+            "type-mismatch", f"{described(selector)} is not a virtual device", 'write it as "llvm:0"'
+        )
+    devices = [each for each in _global_infos("vdevice") if isinstance(each, VDevice)]
+    matching = [each for each in devices if parts[1] in ("vdevice", each.kind)]
+    if (position := int(parts[2] or 0)) >= len(matching):
+        known = ", ".join(each.kind for each in devices) or "none"
+        raise Mistake(
+            "unknown-name",
+            f"the module has no virtual device {selector!r}; it has {known}",
+            'list it in `I.module_global_infos({"vdevice": [I.vdevice(...)]})`',
+        )
+    return matching[position]
+
+
+def to_mesh(selector: object) -> DeviceMesh:
+    """The mesh that "mesh[0]" selects."""
+    if isinstance(selector, DeviceMesh):
+        return selector
+    parts = re.fullmatch(r"(\w+)\[(\d+)\]", selector) if isinstance(selector, str) else None
+    found = _global_infos(parts[1])[int(parts[2]) :][:1] if parts else ()
+    if not found or not isinstance(found[0], DeviceMesh):
+        raise Mistake(
+            "unknown-name",
+            f"the module has no device mesh {described(selector)}",
+            'list it in `I.module_global_infos({"mesh": [R.device_mesh(...)]})`, and write "mesh[0]"',
+        )
+    return found[0]
+
+
+def to_placement(text: object, mesh: DeviceMesh) -> str:
+    """For each axis of the mesh, "R" if it replicates the tensor, or "S[i]" if it shards axis i."""
+    if text == "":
+        return ""
+    parts = [part.replace(" ", "") for part in text.split(",")] if isinstance(text, str) else []
+    if len(parts) != len(mesh.shape) or not all(re.fullmatch(r"R|S\[\d+\]", part) for part in parts):
+        raise Mistake(
+            "type-mismatch",
+            f"{described(text)} is not a placement on a mesh of shape {mesh.shape}",
+            'write "R" or "S[axis]" for each axis of the mesh, with commas between',
+        )
+    return ", ".join(parts)
+
+
+def device_mesh(shape: Sequence[int], device_ids: object) -> DeviceMesh:
+    """Devices, given by a list or a range of their numbers, arranged in a grid."""
+    if not isinstance(device_ids, Sequence):
+        start, stop = (getattr(device_ids, end, None) for end in ("start", "stop"))
+        if start is None or stop is None:
+            raise Mistake(
+                "type-mismatch", f"expected a list or a range of devices, but found {described(device_ids)}"
+            )
+        device_ids = range(start, stop)
+    mesh = DeviceMesh(tuple(map(index, shape)), tuple(map(index, device_ids)))
+    if prod(mesh.shape) != len(mesh.device_ids):
+        raise Mistake(
+            "wrong-count", f"a mesh of shape {mesh.shape} cannot hold {len(mesh.device_ids)} devices"
+        )
+    return mesh
+
+
+def device(device_type: int | str, index: int = 0) -> tuple[int | str, int]:
+    """A physical device, by DLPack's number or by the name of its kind."""
+    return device_type, index

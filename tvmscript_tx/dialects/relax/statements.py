@@ -1,0 +1,72 @@
+"""The names of `R` that are neither types nor operators: decorators, statements and literals."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.decorators import Decorator, function_decorator, macro_decorator
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.frames import DataflowFrame, relax_function
+from tvmscript_tx.dialects.relax.hooks import BUILDER, PendingCast
+from tvmscript_tx.dialects.relax.types import to_valued_type
+from tvmscript_tx.dialects.relax.values import plain
+from tvmscript_tx.graph.convert import described, to_expr
+from tvmscript_tx.ir.relax import Function
+from tvmscript_tx.ir.relax_operator import is_computation
+
+function: Decorator[Function] = function_decorator(
+    "function",
+    BUILDER,
+    option_map={"pure": "is_pure", "private": "is_private"},
+    doc="A Relax function. `pure=False` lets it have side effects; `private=True` hides it from callers outside.",
+)
+macro = macro_decorator(
+    "macro", BUILDER, doc="A function whose statements are built where it is called, and which gives a value."
+)
+
+
+def dataflow() -> DataflowFrame:
+    """A block of pure bindings. Only the names that are passed to `R.output` outlive it."""
+    return DataflowFrame()
+
+
+@registry.register_export
+def output(*values: object) -> None:
+    """Lets these variables be used after the dataflow block."""
+    frame = IRBuilder.current().frames[-1]
+    if not isinstance(frame, DataflowFrame):
+        raise Mistake(
+            "misplaced", "`R.output` is outside a dataflow block", "put it at the end of one, or remove it"
+        )
+    for value in values:
+        node = to_expr(plain(value))
+        if is_computation(node):
+            raise Mistake("misplaced", "`R.output` takes variables", "assign this value to a name first")
+        frame.output(node)
+
+
+def func_attr(attrs: Mapping[str, object]) -> None:
+    """Adds attributes to the function."""
+    frame, given = relax_function(), plain(attrs)
+    if not isinstance(given, dict):
+        raise Mistake("type-mismatch", f"`R.func_attr` takes a dict, but is given {described(given)}")
+    for written, value in given.items():
+        key = "tirx." + written[4:] if written.startswith("tir.") else written
+        if key in frame.attrs:
+            raise Mistake("duplicate", f"the function already has the attribute {written!r}", "remove one")
+        if key == "global_symbol" and frame.is_private:
+            raise Mistake(
+                "misplaced", "a private function has no `global_symbol`", "remove it, or `private=True`"
+            )
+        frame.attrs[key] = value
+
+
+def match_cast(value: object, ty: object = None, *, struct_info: object = None) -> PendingCast:
+    """Checks at run time that a value has a type, and so defines the symbolic sizes that are new in it."""
+    if ty is None and struct_info is None:
+        raise Mistake(
+            "wrong-arguments", "`R.match_cast` needs a type", "write `R.match_cast(x, R.Tensor(...))`"
+        )
+    return PendingCast(to_expr(plain(value)), to_valued_type(struct_info if ty is None else ty))

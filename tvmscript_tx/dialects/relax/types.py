@@ -1,0 +1,176 @@
+"""Relax's types as scripts write them. Each constructor is also an annotation without its parentheses."""
+
+from __future__ import annotations
+
+from operator import index
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.places import to_mesh, to_placement, to_vdevice
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, unwrap, wrap
+from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
+from tvmscript_tx.graph.types import map_leaves
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.relax import (
+    ANY_TYPE,
+    DTensorType,
+    ShapeExpr,
+    ShapeType,
+    TensorType,
+    ValuedPrimType,
+)
+from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, TupleType, Type
+
+_CONSTRUCTORS: list[object] = []
+
+
+class TypeValue:
+    """The `.ty` of a script's value: a type whose sizes can be used in arithmetic."""
+
+    __slots__ = ("ty",)
+
+    def __init__(self, ty: Type) -> None:
+        self.ty = ty
+
+    def __getattr__(self, name: str) -> object:
+        return _shown(getattr(self.ty, name))
+
+    def __repr__(self) -> str:
+        return repr(self.ty)
+
+
+def _shown(part: object) -> object:
+    if isinstance(part, tuple | ShapeExpr):
+        return tuple(map(_shown, part))
+    return TypeValue(part) if isinstance(part, Type) else wrap(part)
+
+
+def to_valued_type(annotation: object) -> Type:
+    """The type that an annotation stands for, with the values that `R.Prim` gives its scalars."""
+    if isinstance(annotation, Type):
+        return annotation
+    if isinstance(annotation, TypeValue | Value) and (
+        type(annotation) is TypeValue or isinstance(annotation.node, Var)
+    ):
+        return annotation.ty if isinstance(annotation, TypeValue) else annotation.node.ty
+    if annotation is None:
+        return UNIT_TYPE
+    if is_constructor(annotation) and callable(annotation):
+        return to_valued_type(annotation())
+    if isinstance(getattr(annotation, "named_dtype", None), str):
+        return PrimType(as_dtype(annotation))
+    raise Mistake(
+        "bad-annotation",
+        f"expected a Relax type, but found {described(unwrap(annotation))}",
+        'write one such as `R.Tensor((3, 4), "float32")`, `R.Shape`, `R.Prim("int64")` or `R.Any`',
+    )
+
+
+def to_type(annotation: object) -> Type:
+    """The type that an annotation stands for."""
+    return map_leaves(
+        to_valued_type(annotation), lambda ty: PrimType(ty.dtype) if isinstance(ty, ValuedPrimType) else ty
+    )
+
+
+def is_constructor(value: object) -> bool:
+    return any(value is each for each in _CONSTRUCTORS)
+
+
+def _shape(given: object, ndim: int) -> Expr | None:
+    if given is None:
+        return None
+    node = unwrap(given)
+    if not isinstance(node, tuple | list | ShapeExpr) and not (
+        isinstance(node, Var) and isinstance(node.ty, ShapeType)
+    ):
+        raise Mistake(
+            "bad-annotation",
+            f"a shape is a tuple of sizes or a variable of `R.Shape`, but found {described(node)}",
+            "a shape of one size needs its comma: `(n,)`",
+        )
+    shape = to_shape(node)
+    known = shape.ty.ndim if isinstance(shape.ty, ShapeType) else -1
+    if ndim != known and min(ndim, known) >= 0:
+        raise Mistake(
+            "bad-annotation", f"the shape has {known} sizes, but `ndim` is {ndim}", "leave `ndim` out"
+        )
+    return shape
+
+
+def _element(dtype: object) -> DType | None:
+    return to_dtype(getattr(dtype, "named_dtype", None) or unwrap(dtype))
+
+
+@registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)
+def Tensor(shape: object = None, dtype: object = None, vdevice: object = None, ndim: int = -1) -> Type:
+    """An array, with as much as is known of its shape, its dtype and its device."""
+    if isinstance(shape, str) and dtype is None:
+        shape, dtype = None, shape
+    if isinstance(vdevice, str) and IRBuilder.active() is None:
+        return MISSING_TYPE  # Python is reading an annotation, and the module is not there yet.
+    device = None if vdevice is None else to_vdevice(vdevice)
+    return TensorType(_shape(shape, index(ndim)), _element(dtype), device, max(index(ndim), -1))
+
+
+@registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)
+def DTensor(
+    shape: object = None,
+    dtype: object = None,
+    device_mesh: object = None,
+    placement: str = "",
+    *,
+    ndim: int = -1,
+) -> Type:
+    """A tensor that is spread over a mesh of devices."""
+    if isinstance(device_mesh, str) and IRBuilder.active() is None:
+        return MISSING_TYPE
+    mesh = to_mesh(device_mesh)
+    return DTensorType(
+        mesh, to_placement(placement, mesh), TensorType(_shape(shape, ndim), _element(dtype), None, ndim)
+    )
+
+
+@registry.args_policy({"values": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)
+def Shape(values: object = None, ndim: int = -1) -> Type:
+    """A shape as a value, with its sizes or their number."""
+    shape = _shape(values, ndim)
+    return ShapeType(None, max(index(ndim), -1)) if shape is None else shape.ty
+
+
+@registry.args_policy({"value": "expr_str"}, dtype="int64", as_type=True)
+def Prim(dtype: object = None, value: object = None) -> Type:
+    """A scalar. On a parameter or in `match_cast`, `value` is checked, or is a new size that it defines."""
+    if value is None and dtype is None:
+        raise Mistake("bad-annotation", "`R.Prim` needs a dtype", 'write `R.Prim("int64")`')
+    if value is None:
+        return PrimType(as_dtype(dtype))
+    scalar = to_expr(unwrap(value))
+    return ValuedPrimType(scalar.dtype if dtype is None else as_dtype(dtype), scalar)
+
+
+def Tuple(*fields: object) -> Type:
+    """A tuple of values of these types."""
+    listed = fields[0] if len(fields) == 1 and isinstance(fields[0], tuple | list) else fields
+    return TupleType(tuple(map(to_valued_type, listed))) if listed else UNIT_TYPE
+
+
+def Callable(
+    params: object = None, ret: object = None, purity: bool | None = None, derive_func: str | None = None
+) -> Type:
+    """A function. Without `params` it takes any arguments, and is impure unless `purity` says otherwise."""
+    if params is None:
+        return FuncType(None, ANY_TYPE if ret is None else to_type(ret), bool(purity), derive_func)
+    listed = params if isinstance(params, tuple | list) else [params]
+    result = ANY_TYPE if ret is None else to_type(ret)
+    return FuncType(tuple(map(to_valued_type, listed)), result, purity is None or bool(purity))
+
+
+def Any() -> Type:
+    """A value of which nothing is known."""
+    return ANY_TYPE
+
+
+_CONSTRUCTORS += [Tensor, DTensor, Shape, Prim, Tuple, Callable, Any]

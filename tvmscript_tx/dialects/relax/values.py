@@ -1,0 +1,172 @@
+"""Relax's values as scripts see them, and the boundary between those and the IR.
+
+A scalar is TensorIR's own `Value`, so that arithmetic on sizes is the same in both dialects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial, wraps
+from types import FunctionType
+from typing import TYPE_CHECKING, NoReturn
+
+from tvmscript_tx.builder.base import IRBuilder, current_span
+from tvmscript_tx.builder.frames import GlobalFunction
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.operators import (
+    BINARY,
+    UNARY,
+    apply_binary,
+    apply_operator,
+    call_value,
+    items_of,
+)
+from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
+from tvmscript_tx.dialects.tir.values import Value
+from tvmscript_tx.graph.inference import tuple_item
+from tvmscript_tx.ir.expr import Call, Expr
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.relax import ShapeExpr, Tuple
+from tvmscript_tx.ir.relax_operator import is_computation
+from tvmscript_tx.ir.types import PrimType
+
+
+class RelaxValue(Value):
+    """A tensor, a tuple, a shape, a function, or a computation of any type that is not yet bound."""
+
+    __slots__ = ()
+
+    def field(self, name: str) -> object:
+        if name in ("struct_info", "shape", "ndim"):
+            return (
+                TypeValue(self.node.ty) if name == "struct_info" else getattr(TypeValue(self.node.ty), name)
+            )
+        return super().field(name)
+
+    if not TYPE_CHECKING:  # `Value` declares these for scalars.
+
+        @property
+        def ty(self):
+            return TypeValue(self.node.ty)
+
+        @property
+        def dtype(self):
+            return self.node.ty.dtype
+
+    def astype(self, dtype: object) -> Value:
+        if isinstance(self.node.ty, PrimType):
+            return super().astype(dtype)
+        return shown(apply_operator("astype", self.node, dtype))
+
+    def __getitem__(self, key: object) -> Value:
+        position = plain(key)
+        position = getattr(position, "value", position)
+        if not isinstance(position, int):
+            raise Mistake(
+                "wrong-indices",
+                "only a tuple takes an index in Relax, and that must be a constant",
+                "take part of a tensor with `R.take` or `R.strided_slice`",
+            )
+        if isinstance(self.node, ShapeExpr | Tuple) and -len(self.node) <= position < len(self.node):
+            return shown(self.node[position])
+        return shown(tuple_item(self.node, position))
+
+    def __iter__(self) -> Iterator[Value]:
+        return map(shown, items_of(self.node))
+
+    def __len__(self) -> int:
+        return len(items_of(self.node))
+
+    def __call__(self, *args: object, **keywords: object) -> Value:
+        if keywords:
+            raise Mistake(
+                "wrong-arguments", "a Relax function takes no keyword arguments", "pass them by position"
+            )
+        return shown(call_value(self.node, *map(plain, args)))
+
+    def __bool__(self) -> NoReturn:
+        raise Mistake(
+            "run-time-value",
+            "Python cannot test a value that is known only at run time",
+            "test it with an `if` statement of the Relax function, or of an `@R.macro`",
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.node)
+
+
+def _overload(method: str, apply: Callable[..., Expr]) -> None:
+    """Scalars keep the meaning that `Value` gives the operator."""
+    on_scalars = getattr(Value, method)
+
+    def overloaded(self: RelaxValue, *others: object) -> object:
+        operands = [self.node, *map(plain, others)]
+        if all(isinstance(each.ty, PrimType) for each in operands if isinstance(each, Expr)):
+            return on_scalars(self, *others)
+        if not all(isinstance(each, Expr | int | float) for each in operands):
+            return NotImplemented
+        return shown(apply(*operands))
+
+    setattr(RelaxValue, method, overloaded)
+
+
+for _name, _spelling in UNARY.items():
+    _overload(f"__{_name}__", partial(apply_operator, _spelling))
+for _name, _spelling in BINARY.items():
+    _overload(f"__{_name}__", partial(apply_binary, _spelling))
+    if hasattr(Value, f"__r{_name}__"):
+        _overload(f"__r{_name}__", partial(apply_binary, _spelling, reflected=True))
+
+
+def shown(node: Expr) -> Value:
+    """A node as a script's value. A call gets the position of the statement that makes it."""
+    if type(node) is Call and node.span is None and (span := current_span()):
+        node = Call(node.op, node.args, node.attrs, node.ty_args, node.ty, span=span)
+    return Value(node) if not is_computation(node) and isinstance(node.ty, PrimType) else RelaxValue(node)
+
+
+def plain(value: object) -> object:
+    """What a script passes, with its values as nodes: also in sequences, dicts and the results of lambdas."""
+    if isinstance(value, Value):
+        return value.node
+    if value is None or isinstance(value, int | str | Node):
+        return value
+    if type(value) is tuple or type(value) is list:
+        return type(value)(map(plain, value))
+    if isinstance(value, GlobalFunction):
+        return value.var
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, TypeValue) or is_constructor(value):
+        return to_type(value)
+    if isinstance(dtype := getattr(value, "named_dtype", None), str):
+        return dtype
+    return _on_nodes(value) if isinstance(value, FunctionType) else value
+
+
+def _on_nodes(function: Callable[..., object]) -> Callable[..., object]:
+    @wraps(function)
+    def call(*nodes: Expr) -> object:
+        return plain(function(*map(shown, nodes)))
+
+    return call
+
+
+_CLASSIC_KEYWORDS = {
+    "out_sinfo": "out_ty",
+    "sinfo_args": "ty_args",
+    "type_args": "ty_args",
+    "struct_info": "ty",
+}
+
+
+def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
+    """A function of nodes as one of a script's values. Outside a script, it gives the node itself."""
+
+    @wraps(function, updated=())
+    def call(*args: object, **keywords: object) -> object:
+        renamed = {_CLASSIC_KEYWORDS.get(key, key): plain(value) for key, value in keywords.items()}
+        node = function(*map(plain, args), **renamed)
+        return node if IRBuilder.active() is None else shown(node)
+
+    return call

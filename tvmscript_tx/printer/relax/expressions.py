@@ -1,0 +1,154 @@
+"""Relax's leaves and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import isfinite
+
+from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
+from tvmscript_tx.ir.expr import Call, Expr, FloatImm, IntImm, StringImm, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.relax import (
+    Constant,
+    DataTypeImm,
+    DeviceMesh,
+    DTensorType,
+    ExternFunc,
+    IndexMap,
+    ShapeExpr,
+    Tuple,
+    TupleGetItem,
+    VDevice,
+)
+from tvmscript_tx.ir.relax_constants import constant_elements
+from tvmscript_tx.ir.relax_operator import Arguments, is_computation, relax_operator
+from tvmscript_tx.ir.traversal import Steps
+from tvmscript_tx.ir.types import PrimType
+from tvmscript_tx.printer.code import Code, call, lambda_of, list_of, number, quoted, subscript, tuple_of
+from tvmscript_tx.printer.expressions import shortest_float
+from tvmscript_tx.printer.relax.types import place, sizes
+from tvmscript_tx.printer.spellings import CLASSIC
+from tvmscript_tx.printer.writer import Printer, expression
+
+_CLASSIC_KEYWORDS = {"out_ty": "out_sinfo", "ty_args": "sinfo_args"}
+_MOST_ELEMENTS_SHOWN = 64  # Of a constant, where the text need not read back.
+
+
+def operand(printer: Printer, node: Expr) -> Steps[Code]:
+    """Any expression as a Relax value."""
+    if isinstance(node, Var) or is_computation(node) or not isinstance(node.ty, PrimType):
+        code: Code = yield printer.code_steps(node)
+        return code
+    if isinstance(node, IntImm | FloatImm) and node.dtype in (BOOL, INT64, FLOAT64) and isfinite(node.value):
+        return call("R.prim_value", number(bool(node.value) if node.dtype is BOOL else node.value))
+    with printer.using("T"):
+        return call("R.prim_value", (yield printer.code_steps(node)))
+
+
+def _argument(printer: Printer, value: object) -> Steps[Code]:
+    if isinstance(value, tuple | list):
+        items = []
+        for each in value:
+            items.append((yield _argument(printer, each)))
+        are_values = isinstance(value, tuple) and value and all(isinstance(each, Node) for each in value)
+        return tuple_of(items) if are_values else list_of(items)
+    if isinstance(value, VDevice | DeviceMesh):
+        return place(printer, value)
+    if isinstance(value, Expr):
+        code: Code = yield operand(printer, value)
+        return code
+    with printer.using("T" if isinstance(value, Mapping) else "R"):
+        return printer.value(value)
+
+
+def _written(printer: Printer, node: Call) -> tuple[str, Arguments]:
+    if operator := relax_operator(node.op):
+        return f"R.{operator.spelling}", operator.arguments(node)
+    stated = {"ty_args": node.ty_args} if node.ty_args else {}
+    if isinstance(node.op, ExternFunc):
+        return "R.call_packed", Arguments([node.op.global_symbol, *node.args], {**node.attrs, **stated})
+    if stated or node.attrs:
+        return "R.call_packed", Arguments([node.op, *node.args], {**node.attrs, **stated})
+    return printer.code(node.op), Arguments(node.args, {})
+
+
+@expression(Call, dialect="R")
+def _call(printer: Printer, node: Call) -> Steps[Code]:
+    if not is_computation(node):
+        code: Code = yield operand(printer, node)
+        return code
+    callee, (positional, keywords) = _written(printer, node)
+    spellings = _CLASSIC_KEYWORDS if printer.spelling is CLASSIC else {}
+    args, named = [], {}
+    for value in positional:
+        args.append((yield _argument(printer, value)))
+    for key, value in keywords.items():
+        named[spellings.get(key, key)] = yield _argument(printer, value)
+    return call(callee, *args, **named)
+
+
+@expression(Tuple)
+def _tuple(printer: Printer, node: Tuple) -> Steps[Code]:
+    fields = []
+    for field in node.fields:
+        fields.append((yield operand(printer, field)))
+    return tuple_of(fields) if fields else call("R.tuple")
+
+
+@expression(TupleGetItem)
+def _item(printer: Printer, node: TupleGetItem) -> Steps[Code]:
+    whole = yield printer.code_steps(node.tuple_value)
+    if isinstance(node.tuple_value, Tuple):  # Python would take the item itself.
+        return call("R.TupleGetItem", whole, str(node.index))
+    return subscript(whole, [str(node.index)])
+
+
+@expression(ShapeExpr)
+def _shape(printer: Printer, node: ShapeExpr) -> Code:
+    return call("R.shape", list_of(sizes(printer, node.values)))
+
+
+@expression(StringImm, dialect="R")
+def _string(printer: Printer, node: StringImm) -> Code:
+    return call("R.str", quoted(node.value))
+
+
+@expression(DataTypeImm)
+def _dtype(printer: Printer, node: DataTypeImm) -> Code:
+    return call("R.dtype", quoted(node.value))
+
+
+@expression(ExternFunc)
+def _extern(printer: Printer, node: ExternFunc) -> Code:
+    return call("R.ExternFunc", quoted(node.global_symbol))
+
+
+@expression(IndexMap)
+def _index_map(printer: Printer, node: IndexMap) -> Code:
+    with printer.names.scope():
+        params = [printer.names.define(param) for param in node.params]
+        return lambda_of(params, [tuple_of(sizes(printer, node.results))])
+
+
+@expression(Constant)
+def _constant(printer: Printer, node: Constant) -> Code:
+    ty, elements = node.tensor_ty, constant_elements(node)
+    assert isinstance(ty.shape, ShapeExpr) and ty.dtype is not None
+    shape = [each.value for each in ty.shape if isinstance(each, IntImm)]
+    is_listed = bool(elements) and (printer.exact or len(elements) <= _MOST_ELEMENTS_SHOWN)
+    if not is_listed:
+        value = "..." if elements else "[]"
+    elif ty.dtype.is_float:
+        value = _nested([number(shortest_float(each, ty.dtype)) for each in elements], shape)
+    else:
+        value = _nested([number(each) for each in elements], shape)
+    if isinstance(node.ty, DTensorType):
+        return call("R.dist.const", value, printer.code(node.ty))
+    stated = None if is_listed else tuple_of([str(each) for each in shape])
+    return call("R.const", value, quoted(ty.dtype), shape=stated)
+
+
+def _nested(items: list[Code], shape: Sequence[int]) -> Code:
+    for length in reversed(shape):
+        items = [list_of(items[start : start + length]) for start in range(0, len(items), length)]
+    return items[0]

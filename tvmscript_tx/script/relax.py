@@ -1,0 +1,48 @@
+"""`R`: the names of a Relax script, in every generation's spelling.
+
+Besides those in `__all__`, each operator is here by its name: `R.add`, `R.nn.relu`, `R.call_tir`.
+"""
+
+from __future__ import annotations
+
+from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
+from tvmscript_tx.dialects.relax.namespace import Operators as _Operators
+from tvmscript_tx.dialects.relax.places import device, device_mesh
+from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function, macro, match_cast, output
+from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, Tensor, Tuple
+from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
+from tvmscript_tx.registry import constexpr
+
+__all__ = [
+    "Any",
+    "Callable",
+    "DTensor",
+    "Object",
+    "Prim",
+    "Shape",
+    "Tensor",
+    "Tuple",
+    "builder",
+    "constexpr",
+    "dataflow",
+    "device",
+    "device_mesh",
+    "dist",
+    "func_attr",
+    "function",
+    "macro",
+    "match_cast",
+    "output",
+]
+
+Object = Any
+dist = _Operators("R.dist", "dist", _for_scripts, {"DTensor": DTensor, "device_mesh": device_mesh})
+_OPERATORS = _Operators("R", "", _for_scripts)
+
+
+def __getattr__(name: str) -> object:
+    return getattr(_OPERATORS, name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *dir(_OPERATORS)})
