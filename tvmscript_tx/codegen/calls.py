@@ -1,0 +1,184 @@
+"""Calls: of the module's functions, of C functions, and of the intrinsics that are native to the back end."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from tvmscript_tx import ir
+from tvmscript_tx.codegen import abi, maths
+from tvmscript_tx.codegen.conversions import convert, reinterpret
+from tvmscript_tx.codegen.frame import CONTEXT, Frame
+from tvmscript_tx.codegen.module import global_name
+from tvmscript_tx.codegen.values import active, invert, is_narrow, register_type
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import DType
+from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, INT32, INT64
+
+Operands = Sequence[str]
+
+_MATHS_NAMES = {"round": "nearbyint", "round_away": "round"}
+# Variadic functions are called differently. These are the C library's, with their fixed arguments.
+_VARIADIC = {"printf": 1, "fprintf": 2, "dprintf": 2, "sprintf": 2, "snprintf": 3}
+
+
+def symbol_of(name: str) -> str:
+    """The symbol of a function of the module, without its `@`. It can clash with no library's."""
+    return f"tx.function.{name}"
+
+
+def takes_text(call: ir.Call, position: int) -> bool:
+    """Whether a string at this position is for the compiler to read, and not a run-time value."""
+    if not isinstance(call.op, ir.Op):
+        return False
+    return position == 0 or _NATIVE.get(call.op.definition.spelling) is not _external
+
+
+def emit_call(f: Frame, call: ir.Call, operands: Operands) -> str:
+    """The value of `call`, given those of its arguments; empty if it has none."""
+    if isinstance(call.op, ir.GlobalVar):
+        return _function(f, call.op.name, call, operands)
+    name = call.op.definition.spelling if isinstance(call.op, ir.Op) else "this callee"
+    if name in _NATIVE:
+        return _NATIVE[name](f, call, operands)
+    if _MATHS_NAMES.get(name, name) in maths.ARITY:
+        return _mathematical(f, _MATHS_NAMES.get(name, name), call.dtype, operands)
+    raise Mistake("cannot-compile", f"`{name}` cannot run on a CPU", span=call.span)
+
+
+def message_parts(f: Frame, parts: Sequence[ir.Expr], operands: Operands) -> list[str | abi.Number]:
+    return [
+        part.value
+        if isinstance(part, ir.StringImm)
+        else abi.Number(convert(f, operand, part.dtype, INT64), part.dtype.kind != "uint")
+        for part, operand in zip(parts, operands, strict=True)
+    ]
+
+
+def _function(f: Frame, name: str, call: ir.Call, operands: Operands) -> str:
+    arguments = [f"ptr {CONTEXT}"]
+    for argument, operand in zip(call.args, operands, strict=True):
+        arguments.append(f"{variable_type(argument)} {operand}")
+    if name in f.unit.recursive:
+        arguments.append(f"i64 {f.call_depth}")
+    result = None if call.dtype.kind == "void" else f.slot(register_type(call.dtype), abi.HEAP_ALIGNMENT)
+    if result:
+        arguments.append(f"ptr {result}")
+    f.pass_on_failure(f.op(f"call i32 {global_name(symbol_of(name))}({', '.join(arguments)})"))
+    return f.op(f"load {register_type(call.dtype)}, ptr {result}") if result else ""
+
+
+def variable_type(value: ir.Expr) -> str:
+    """The type of the operand that stands for `value`: for a buffer, a pointer."""
+    return "ptr" if isinstance(value, ir.Buffer) else register_type(value.dtype)
+
+
+def _mathematical(f: Frame, name: str, dtype: DType, operands: Operands) -> str:
+    wide = FLOAT32.shaped_like(dtype) if is_narrow(dtype) else dtype
+    type_ = register_type(wide)
+    routine = maths.function(f.module, name, register_type(wide.element), wide.lanes)
+    arguments = ", ".join(f"{type_} {convert(f, operand, dtype, wide)}" for operand in operands)
+    return convert(f, f.op(f"call {type_} {routine}({arguments})"), wide, dtype)
+
+
+def _external(f: Frame, call: ir.Call, operands: Operands) -> str:
+    name = _text(call.args[0])
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise Mistake("unknown-symbol", f"{name!r} is not the name of a C function", span=call.span)
+    f.unit.externals.setdefault(name, call.span or f.span)
+    fixed = _VARIADIC.get(name, len(operands))
+    types, arguments = [], []
+    for position, (argument, operand) in enumerate(zip(call.args[1:], operands[1:], strict=True)):
+        dtype = DType("handle") if isinstance(argument, ir.Buffer) else argument.dtype
+        passed = _promoted(dtype, variadic=position >= fixed)
+        types.append(register_type(passed))
+        arguments.append(f"{types[-1]} {convert(f, operand, dtype, passed)}")
+    parameters = ", ".join([*types[:fixed], "..."] if name in _VARIADIC else types)
+    result = "void" if call.dtype.kind == "void" else register_type(call.dtype)
+    f.module.declare(result, f"@{name}", parameters)
+    instruction = f"call {result} ({parameters}) @{name}({', '.join(arguments)}) nounwind"
+    if isinstance(call.op, ir.Op) and call.op.definition.effect is ir.Effect.PURE:
+        instruction += f" willreturn memory({'read' if 'ptr' in types else 'none'})"
+    if result != "void":
+        return f.op(instruction)
+    f.do(instruction)
+    return ""
+
+
+def _promoted(dtype: DType, variadic: bool) -> DType:
+    """The dtype in which C passes an argument."""
+    if dtype.is_vector:
+        return dtype
+    if dtype.is_float:
+        return FLOAT64 if variadic else dtype
+    return INT32 if dtype.bits < 32 else dtype
+
+
+def _text(expr: ir.Expr) -> str:
+    if not isinstance(expr, ir.StringImm):
+        raise Mistake("wrong-arguments", "this argument must be a string literal", span=expr.span)
+    return expr.value
+
+
+def _is_nan(f: Frame, call: ir.Call, operands: Operands) -> str:
+    dtype = call.args[0].dtype
+    wide = FLOAT32.shaped_like(dtype) if is_narrow(dtype) else dtype
+    value = convert(f, operands[0], dtype, wide)
+    return f.op(f"fcmp uno {register_type(wide)} {value}, {value}")
+
+
+def _count_bits(name: str, *options: str) -> Callable[[Frame, ir.Call, Operands], str]:
+    def emit(f: Frame, call: ir.Call, operands: Operands) -> str:
+        dtype = call.args[0].dtype
+        type_ = register_type(dtype)
+        return convert(f, f.intrinsic(type_, name, f"{type_} {operands[0]}", *options), dtype, call.dtype)
+
+    return emit
+
+
+def _prefetch(f: Frame, call: ir.Call, operands: Operands) -> str:
+    return f.intrinsic("void", "prefetch", f"ptr {operands[0]}", "i32 0", "i32 3", "i32 1")
+
+
+def _fail(f: Frame, call: ir.Call, operands: Operands) -> str:
+    with f.when(active(f, "1", 1)):
+        f.fail(_text(call.args[0]), *message_parts(f, call.args[1:], operands[1:]), f.position(call.span))
+    return "zeroinitializer"
+
+
+def _field(f: Frame, call: ir.Call, operands: Operands) -> str:
+    return f.op(abi.field_address(operands[0], int(operands[1]), _text(call.args[2])))
+
+
+def _get_field(f: Frame, call: ir.Call, operands: Operands) -> str:
+    return f.op(f"load {register_type(call.dtype)}, ptr {_field(f, call, operands)}")
+
+
+def _set_field(f: Frame, call: ir.Call, operands: Operands) -> str:
+    f.do(f"store {register_type(call.args[3].dtype)} {operands[3]}, ptr {_field(f, call, operands)}")
+    return ""
+
+
+def _long_call(f: Frame, call: ir.Call, operands: Operands) -> str:
+    f.do(abi.long_call(f.module, CONTEXT))
+    return ""
+
+
+_NATIVE: dict[str, Callable[[Frame, ir.Call, Operands], str]] = {
+    "call_extern": _external,
+    "call_pure_extern": _external,
+    "isnan": _is_nan,
+    "bitwise_not": lambda f, call, operands: invert(f, operands[0], call.dtype),
+    "popcount": _count_bits("ctpop"),
+    "clz": _count_bits("ctlz", "i1 false"),
+    "reinterpret": lambda f, call, operands: reinterpret(f, operands[0], call.args[0].dtype, call.dtype),
+    "isnullptr": lambda f, call, operands: f.op(f"icmp eq ptr {operands[0]}, null"),
+    "handle_add_byte_offset": lambda f, call, operands: f.offset(
+        operands[0], "i8", convert(f, operands[1], call.args[1].dtype, INT64)
+    ),
+    "prefetch": _prefetch,
+    "fail": _fail,
+    "abi_field_get": _get_field,
+    "abi_field_set": _set_field,
+    "abi_long_call": _long_call,
+}

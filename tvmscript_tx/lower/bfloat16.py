@@ -1,0 +1,111 @@
+"""bfloat16 is a storage format: results and private temporaries keep the precision of float32.
+
+A value is rounded by a cast, and where it is stored in memory that others can see.
+"""
+
+from __future__ import annotations
+
+from tvmscript_tx import ir
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.dtype import FLOAT32
+from tvmscript_tx.lower.scopes import exposed_buffer
+
+
+def keep_bfloat16_wide(function: ir.PrimFunc) -> ir.PrimFunc:
+    nodes = list(ir.walk(function))
+    if not any(isinstance(each, ir.Var | ir.Cast | ir.FloatImm) and _is_bfloat(each) for each in nodes):
+        return function
+    exposed = set(map(exposed_buffer, nodes))
+    wide: dict[ir.Node, ir.Var] = {}
+    for each in nodes:
+        if isinstance(each, ir.AllocBuffer) and _is_bfloat(each.buffer) and each.buffer not in exposed:
+            wide[each.buffer] = each.buffer.replace(ty=each.buffer.ty.replace(dtype=_float32(each.buffer)))
+        elif isinstance(each, ir.Bind | ir.Let) and _is_bfloat(each.var):
+            wide[each.var] = build.variable(each.var.name, _float32(each.var))
+    return _Widening(wide).apply(function)
+
+
+def _is_bfloat(value: ir.Expr) -> bool:
+    return value.dtype.element == "bfloat16"
+
+
+def _float32(value: ir.Expr) -> ir.DType:
+    return FLOAT32.shaped_like(value.dtype)
+
+
+class _Widening:
+    """Each rewritten expression keeps its dtype, by a cast that the next operation takes off again."""
+
+    def __init__(self, wide: dict[ir.Node, ir.Var]) -> None:
+        self._wide = wide
+        self._unrounded: dict[ir.Expr, ir.Expr] = {}
+
+    def apply(self, function: ir.PrimFunc) -> ir.PrimFunc:
+        return ir.rewrite(function, {ir.Expr: self._expression, ir.Stmt: self._statement})
+
+    def _up(self, value: ir.Expr) -> ir.Expr:
+        if value in self._wide:
+            return self._wide[value]
+        return self._unrounded.get(value) or (ir.Cast(_float32(value), value) if _is_bfloat(value) else value)
+
+    def _down(self, value: ir.Expr, dtype: ir.DType) -> ir.Expr:
+        if value.dtype is dtype:
+            return value
+        rounded = ir.Cast(dtype, value)
+        self._unrounded[rounded] = value
+        return rounded
+
+    def _narrow(self, value: ir.Expr) -> ir.Expr:
+        """`value` for a use that needs its bits."""
+        return self._down(self._wide[value], value.dtype) if value in self._wide else value
+
+    def _expression(self, expr: ir.Expr) -> ir.Expr:
+        up = self._up
+        match expr:
+            case ir.BufferLoad() if expr.buffer in self._wide:
+                return self._down(expr.replace(buffer=self._wide[expr.buffer]), expr.dtype)
+            case ir.Binary() if _is_bfloat(expr.a):
+                return self._down(expr.replace(a=up(expr.a), b=up(expr.b)), expr.dtype)
+            case ir.Choice() if _is_bfloat(expr):
+                return self._down(
+                    expr.replace(true_value=up(expr.true_value), false_value=up(expr.false_value)), expr.dtype
+                )
+            case ir.Cast() if _is_bfloat(expr.value):
+                return build.cast(up(expr.value), expr.dtype)
+            case ir.Broadcast() if _is_bfloat(expr):
+                return self._down(expr.replace(value=up(expr.value)), expr.dtype)
+            case ir.Shuffle() if _is_bfloat(expr):
+                return self._down(expr.replace(vectors=map(up, expr.vectors)), expr.dtype)
+            case ir.Let():
+                let = expr.replace(body=up(expr.body))
+                if expr.var in self._wide:
+                    let = let.replace(value=up(expr.value), var=self._wide[expr.var])
+                return self._down(let, expr.dtype)
+            case ir.Call() if any(map(_is_bfloat, expr.args)):
+                return self._call(expr)
+        return expr
+
+    def _call(self, call: ir.Call) -> ir.Expr:
+        computes = isinstance(call.op, ir.Op) and getattr(call.op.definition, "elementwise", False)
+        if not computes or call.op is intrinsics.REINTERPRET:
+            return call.replace(args=map(self._narrow, call.args))
+        ty = ir.PrimType(_float32(call)) if _is_bfloat(call) else call.ty
+        return self._down(call.replace(args=map(self._up, call.args), ty=ty), call.dtype)
+
+    def _statement(self, stmt: ir.Stmt) -> ir.Stmt:
+        match stmt:
+            case ir.AllocBuffer() if stmt.buffer in self._wide:
+                return stmt.replace(buffer=self._wide[stmt.buffer])
+            case ir.Bind() if stmt.var in self._wide:
+                return stmt.replace(value=self._up(stmt.value), var=self._wide[stmt.var])
+            case ir.BufferStore() if stmt.buffer in self._wide:
+                value = stmt.value  # A store converts by a cast, which need not round here.
+                kept = (
+                    build.cast(value.value, _float32(value))
+                    if isinstance(value, ir.Cast)
+                    else self._up(value)
+                )
+                return stmt.replace(buffer=self._wide[stmt.buffer], value=kept)
+            case ir.BufferStore() | ir.Return() | ir.Evaluate() if stmt.value is not None:
+                return stmt.replace(value=self._narrow(stmt.value))
+        return stmt

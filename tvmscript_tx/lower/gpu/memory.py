@@ -1,0 +1,108 @@
+"""Where the buffers of a kernel live: local ones in each thread, and shared ones in each block."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvmscript_tx import ir
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.stmt import NOTHING
+from tvmscript_tx.ir.traversal import with_fresh_definitions
+from tvmscript_tx.lower.blocks import REDUCTION
+from tvmscript_tx.lower.gpu.threads import is_local, is_shared, is_thread_loop, outermost_thread_loops
+from tvmscript_tx.lower.scopes import (
+    exposed_buffer,
+    inner_statements,
+    is_statement,
+    storage_owners,
+    variables_in,
+)
+
+
+def claim_memory(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Move each local or shared buffer that only kernels use, and each of them writes, into those kernels."""
+    owners, kernels = storage_owners(function), outermost_thread_loops(function)
+    definitions: dict[ir.Stmt, ir.Var] = {}
+    outside: set[ir.Var] = set()
+
+    def enters(node: ir.Node) -> bool:
+        return not is_thread_loop(node) and node not in definitions
+
+    for each in ir.walk(function.body, enters):
+        if isinstance(each, ir.AllocBuffer) and (is_local(each.buffer) or is_shared(each.buffer)):
+            definitions[each] = each.buffer
+        elif isinstance(each, ir.DeclBuffer) and isinstance(each.data, ir.BufferData):
+            definitions[each] = owners[each.buffer]
+        elif isinstance(each, ir.Var):
+            outside.add(owners.get(each, each))
+    uses = [{owners.get(var, var) for var in variables_in(kernel)} for kernel in kernels]
+    for kernel, used in zip(kernels, uses, strict=True):
+        written = (
+            each.buffer if isinstance(each, ir.BufferStore) else exposed_buffer(each)
+            for each in ir.walk(kernel)
+        )
+        outside |= used - {owners.get(buffer, buffer) for buffer in written if buffer}
+    claimed = {owner for stmt, owner in definitions.items() if isinstance(stmt, ir.AllocBuffer)} - outside
+    moved = {stmt: owner for stmt, owner in definitions.items() if owner in claimed}
+    replacing: dict[ir.Stmt, ir.Stmt] = dict.fromkeys(moved, NOTHING)
+    for kernel, used in zip(kernels, uses, strict=True):
+        own = (stmt for stmt, owner in moved.items() if owner in used)
+        replacing[kernel] = with_fresh_definitions(kernel.replace(body=ir.sequence(*own, kernel.body)))
+    return ir.rewrite(function, replacing=replacing, enter=is_statement)
+
+
+def hoist_shared(
+    program: ir.Stmt, also: set[ir.Buffer], inner: set[ir.Var]
+) -> tuple[list[ir.AllocBuffer], ir.Stmt]:
+    """Take the allocations of shared buffers, and of those in `also`, out of what each thread runs."""
+    allocations = [
+        each
+        for each in inner_statements(program)
+        if isinstance(each, ir.AllocBuffer) and (is_shared(each.buffer) or each.buffer in also)
+    ]
+    for each in allocations:
+        if not inner.isdisjoint(variables_in(each.buffer.ty)):
+            message = f"the shape of the shared buffer `{each.buffer.name}` depends on a value from within its kernel"
+            raise Mistake("cannot-compile", message, "give it the largest shape that it needs", each.span)
+    return allocations, ir.rewrite(program, replacing=dict.fromkeys(allocations, NOTHING), enter=is_statement)
+
+
+def share_totals(
+    program: ir.Stmt, totals: dict[ir.Buffer, set[ir.Var]], threads: Sequence[tuple[ir.Var, ir.Expr]]
+) -> ir.Stmt:
+    """Make each local buffer that threads reduce into one that those threads share."""
+    allocated = {each.buffer for each in inner_statements(program) if isinstance(each, ir.AllocBuffer)}
+    for local, across in totals.items():
+        if local in allocated:
+            _refuse_updates(program, local)
+            program = _shared_within_groups(
+                program, local, [each for each in threads if each[0] not in across]
+            )
+    return program
+
+
+def _refuse_updates(program: ir.Stmt, total: ir.Buffer) -> None:
+    nodes = ir.walk(program, lambda each: not (isinstance(each, ir.AttrStmt) and each.key == REDUCTION))
+    for each in nodes:
+        updates = (
+            isinstance(each, ir.BufferStore) and each.buffer is total and total in variables_in(each.value)
+        )
+        if updates or exposed_buffer(each) is total:
+            message = f"`{total.name}` holds a reduction across threads, so each thread cannot also change it"
+            raise Mistake("cannot-compile", message, "copy the total to another buffer first", each.span)
+
+
+def _shared_within_groups(
+    program: ir.Stmt, local: ir.Buffer, groups: list[tuple[ir.Var, ir.Expr]]
+) -> ir.Stmt:
+    shared = build.new_buffer(
+        local.name, [*(extent for _, extent in groups), *local.shape], local.dtype, "shared"
+    )
+
+    def access(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
+        if access.buffer is not shared:
+            return access
+        return access.replace(indices=[*(var for var, _ in groups), *access.indices])
+
+    return ir.rewrite(program, {ir.BufferLoad: access, ir.BufferStore: access}, replacing={local: shared})

@@ -1,0 +1,96 @@
+"""Reduces the vocabulary of a function to what the later passes know, and refuses the rest."""
+
+from __future__ import annotations
+
+from tvmscript_tx import ir
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.lower.scopes import is_statement
+
+FAIL = ir.define_operator(
+    "tirx.fail",
+    ir.Intrinsic(
+        "fail",
+        "Raises the exception that its first argument names, with the others and its position as the message.",
+        effect=ir.Effect.OPAQUE,
+        native=True,
+    ),
+)
+
+_RUNNABLE = (
+    *(ir.Seq, ir.Evaluate, ir.Bind, ir.BufferStore, ir.AllocBuffer, ir.AllocConst, ir.DeclBuffer, ir.For),
+    *(
+        ir.LaunchThread,
+        ir.While,
+        ir.IfThenElse,
+        ir.Break,
+        ir.Continue,
+        ir.Return,
+        ir.Assert,
+        ir.AttrStmt,
+        ir.Block,
+    ),
+)
+_ELSEWHERE = "this script can be built, checked and printed, but it needs its own device to run"
+
+
+def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Replace each intrinsic that is defined in terms of others."""
+    span, expands = function.span, False
+    for each in ir.walk(function):
+        if isinstance(each, ir.Stmt):
+            span = each.span or span
+        if (what := _device_only(each)) is not None:
+            raise Mistake("cannot-compile", f"{what} cannot run on a CPU", _ELSEWHERE, each.span or span)
+        expands = expands or (isinstance(each, ir.Call) and _is_replaced(each))
+    return ir.rewrite(function, {ir.Call: expanded}) if expands else function
+
+
+def _device_only(node: ir.Node) -> str | None:
+    if isinstance(node, ir.Call) and isinstance(node.op, ir.Op):
+        definition = node.op.definition
+        runs = isinstance(definition, ir.Intrinsic) and (definition.native or definition.lower is not None)
+        return None if runs else f"`{definition.spelling}`"
+    if isinstance(node, ir.Stmt) and not isinstance(node, _RUNNABLE):
+        return f"this {type(node).__name__} statement"
+    if isinstance(node, ir.BufferType) and node.layout is not None and not node.strides:
+        return "a buffer whose layout is not a stride for each axis"
+    return None
+
+
+def _is_replaced(call: ir.Call) -> bool:
+    if not isinstance(call.op, ir.Op) or not isinstance(call.op.definition, ir.Intrinsic):
+        return False
+    return call.op.definition.lower is not None or call.op in (intrinsics.LIKELY, intrinsics.ASSUME)
+
+
+def expanded(call: ir.Call) -> ir.Expr:
+    """`call` in native intrinsics, given that its arguments are."""
+    if not _is_replaced(call):
+        return call
+    if call.op is intrinsics.LIKELY:
+        return call.args[0]
+    if call.op is intrinsics.ASSUME:
+        return build.TRUE
+    assert (
+        isinstance(call.op, ir.Op)
+        and isinstance(call.op.definition, ir.Intrinsic)
+        and call.op.definition.lower
+    )
+    try:
+        value = call.op.definition.lower(call)
+    except Mistake as mistake:
+        mistake.span = mistake.span or call.span
+        raise
+    return ir.rewrite(value, {ir.Call: expanded}, replacing={each: each for each in call.args})
+
+
+def drop_attributes(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Remove the attribute statements, which by now say nothing that changes a result."""
+    return ir.rewrite(function, {ir.AttrStmt: lambda stmt: stmt.body}, enter=is_statement)
+
+
+def unless_failing(condition: ir.Expr, value: ir.Expr, kind: str, *message: str | ir.Expr) -> ir.Expr:
+    """`value` if `condition` holds; otherwise it is not evaluated, and the exception `kind` is raised."""
+    parts = (ir.StringImm(part) if isinstance(part, str) else part for part in (kind, *message))
+    return ir.Conditional(condition, value, ir.Call(FAIL, tuple(parts), ty=value.ty, span=value.span))

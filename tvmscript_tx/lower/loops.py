@@ -1,0 +1,109 @@
+"""Decides how each remaining loop runs: unrolled, on the pool, in a function of its own, or plainly."""
+
+from __future__ import annotations
+
+from tvmscript_tx import ir
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.traversal import children
+from tvmscript_tx.lower.scopes import (
+    inner_statements,
+    is_pure,
+    is_statement,
+    own_jumps,
+    trip_count,
+    variables_in,
+)
+
+FINAL = "tx.final"
+"""Annotates a loop that LLVM should neither vectorise nor unroll."""
+OWN_FUNCTION = "tx.own_function"
+"""Annotates a loop that is compiled as a function. Loops that are the same but for their arrays share it."""
+MOST_UNROLLED_STATEMENTS = 1024
+_MOST_NESTS_IN_ONE_FUNCTION = 3
+
+
+def plan_loops(function: ir.PrimFunc) -> ir.PrimFunc:
+    function = ir.rewrite(function, {ir.For: _planned}, enter=is_statement)
+    # LLVM's time grows faster than a function's size, and the layers of a model repeat.
+    nests = {
+        each for each in ir.statements(function.body) if isinstance(each, ir.For) and _can_stand_alone(each)
+    }
+    if len(nests) <= _MOST_NESTS_IN_ONE_FUNCTION:
+        return function
+    body = (
+        each.replace(annotations={**each.annotations, OWN_FUNCTION: True})
+        if isinstance(each, ir.For) and each in nests
+        else each
+        for each in ir.statements(function.body)
+    )
+    return function.replace(body=ir.sequence(*body))
+
+
+def _returns(loop: ir.For) -> bool:
+    return any(isinstance(each, ir.Return) for each in inner_statements(loop))
+
+
+def _can_stand_alone(loop: ir.For) -> bool:
+    return loop.kind is ir.ForKind.SERIAL and not _returns(loop)
+
+
+def _planned(loop: ir.For) -> ir.Stmt:
+    if loop.kind is ir.ForKind.UNROLLED:
+        runs_as_asked = trip_count(loop) is not None and _unrolled_size(loop) <= MOST_UNROLLED_STATEMENTS
+    elif loop.kind is ir.ForKind.PARALLEL:
+        runs_as_asked = ir.Break not in own_jumps(loop.body) and not _returns(loop) and not _races(loop)
+    else:
+        return loop
+    if not runs_as_asked:
+        return loop.replace(kind=ir.ForKind.SERIAL)
+    return _collapsed(loop) if loop.kind is ir.ForKind.PARALLEL else loop
+
+
+def _unrolled_size(loop: ir.For) -> int:
+    def size(stmt: ir.Stmt, below: list[int]) -> int:
+        copies = trip_count(stmt) if isinstance(stmt, ir.For) and stmt.kind is ir.ForKind.UNROLLED else None
+        return (copies or 1) * (sum(below) or int(not isinstance(stmt, ir.Bind)))
+
+    return ir.fold(loop, size, lambda stmt: [each for each in children(stmt) if isinstance(each, ir.Stmt)])
+
+
+def _races(loop: ir.For) -> bool:
+    """Whether every iteration writes the same elements of a buffer that it also reads, as a sum does."""
+    own: set[ir.Var] = {loop.var}  # What may differ between iterations.
+    suspects: set[ir.Buffer] = set()
+
+    def is_own(*values: ir.Expr) -> bool:
+        return not all(is_pure(value) and own.isdisjoint(variables_in(value)) for value in values)
+
+    for stmt in inner_statements(loop.body):
+        if isinstance(stmt, ir.AllocBuffer) or (isinstance(stmt, ir.DeclBuffer) and is_own(stmt.data)):
+            own.add(stmt.buffer)
+        elif (isinstance(stmt, ir.Bind) and is_own(stmt.value)) or (
+            isinstance(stmt, ir.For) and is_own(stmt.start)
+        ):
+            own.add(stmt.var)
+        elif isinstance(stmt, ir.BufferStore) and not is_own(stmt.buffer, *stmt.indices):
+            suspects.add(stmt.buffer)
+    return bool(suspects) and any(each.buffer in suspects for each in ir.find(loop.body, ir.BufferLoad))
+
+
+def _collapsed(outer: ir.For) -> ir.For:
+    """Two parallel loops directly within each other as one: the pool shares out only the outermost."""
+    inner = outer.body
+    if not isinstance(inner, ir.For) or inner.kind is not ir.ForKind.PARALLEL or inner.step or outer.step:
+        return outer
+    if outer.var in variables_in(build.sub(inner.stop, inner.start)) | variables_in(inner.start):
+        return outer
+    if not all(map(is_pure, (outer.start, inner.start, inner.stop))):
+        return outer
+    rows, columns = (
+        build.maximum(build.sub(build.cast(each.stop, INT64), each.start), 0) for each in (outer, inner)
+    )
+    both = build.variable(f"{outer.var.name}_{inner.var.name}")
+    bindings = (
+        ir.Bind(build.cast(build.add(each.start, kind(both, columns)), each.var.dtype), each.var)
+        for each, kind in ((outer, ir.Div), (inner, ir.Mod))
+    )
+    collapsed = build.loop(both, build.mul(rows, columns), *bindings, inner.body, kind=ir.ForKind.PARALLEL)
+    return collapsed.replace(span=outer.span)

@@ -1,0 +1,59 @@
+"""The passes, in order."""
+
+from __future__ import annotations
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import IRModule, PrimFunc
+from tvmscript_tx.lower.bfloat16 import keep_bfloat16_wide
+from tvmscript_tx.lower.blocks import lower_blocks
+from tvmscript_tx.lower.calls import resolve_calls
+from tvmscript_tx.lower.checks import check_indices
+from tvmscript_tx.lower.flatten import fix_shapes, flatten_buffers
+from tvmscript_tx.lower.gpu.barriers import insert_barriers
+from tvmscript_tx.lower.gpu.fission import split_at_barriers
+from tvmscript_tx.lower.gpu.kernels import has_kernels, unify_threads
+from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
+from tvmscript_tx.lower.loops import plan_loops
+from tvmscript_tx.lower.placement import place_allocations
+from tvmscript_tx.lower.simplify import simplify
+from tvmscript_tx.lower.storage import share_storage
+from tvmscript_tx.lower.vectorize import vectorize
+
+
+def lower(module: IRModule, *, checked: bool = False) -> IRModule:
+    """The module with only flat buffers, plain loops and native intrinsics. Signatures stay as they are."""
+    lowered = {}
+    for name, function in module.functions.items():
+        assert isinstance(function, PrimFunc)
+        try:
+            lowered[name] = _lower_function(function, module, checked)
+        except Mistake as mistake:
+            mistake.span = mistake.span or function.span
+            raise
+    return module.with_functions(lowered)
+
+
+def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> PrimFunc:
+    # First, so that what cannot run here is refused as it was written.
+    function = expand_intrinsics(function)
+    function = lower_blocks(function, checked)
+    function = fix_shapes(function)
+    function = resolve_calls(function, module)
+    has_threads = has_kernels(function)
+    if has_threads:
+        function = unify_threads(function)
+    # While buffers still have the names and shapes that their author gave them.
+    if checked:
+        function = check_indices(function)
+    # Between the two halves of kernel lowering: what each thread keeps across a barrier is then small.
+    function = place_allocations(function)
+    if has_threads:
+        function = split_at_barriers(insert_barriers(function))
+    function = drop_attributes(function)
+    function = keep_bfloat16_wide(function)
+    function = flatten_buffers(function)
+    # On flat indices, where a fused loop's quotient and remainder meet again. It also drops proven checks.
+    function = simplify(function)
+    function = vectorize(function)
+    function = plan_loops(function)
+    return share_storage(function)

@@ -1,0 +1,224 @@
+"""Walking and rewriting with knowledge of what surrounds each node, and small questions that passes share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from math import inf
+
+from tvmscript_tx import ir
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.traversal import nodes_in, with_children
+
+Entry = ir.For | ir.While | ir.Bind | ir.Expr
+"""A loop that was entered, a binding that was passed, or a condition that holds."""
+
+_LEAVES = (ir.Var, ir.IntImm, ir.FloatImm, ir.StringImm, ir.Op, ir.Type, ir.GlobalVar)
+
+
+class Scope:
+    """A place in a function, as the entries that lead to it."""
+
+    __slots__ = ("_facts", "entry", "parent")
+
+    def __init__(self, parent: Scope | None, entry: Entry, facts: Facts | None = None) -> None:
+        self.parent, self.entry, self._facts = parent, entry, facts
+
+    @staticmethod
+    def of(function: ir.PrimFunc) -> Scope:
+        sizes = (size for each in function.params if isinstance(each, ir.Buffer) for size in each.shape)
+        return Scope(None, build.TRUE, NO_FACTS.with_sizes(sizes))
+
+    def path(self, outer: Scope | None = None) -> list[Scope]:
+        """The scopes within `outer` that lead here, outermost first."""
+        scopes, scope = [], self
+        while scope is not outer and scope.parent is not None:
+            scopes.append(scope)
+            scope = scope.parent
+        return scopes[::-1]
+
+    @property
+    def facts(self) -> Facts:
+        """What holds here. It is worked out only when asked for."""
+        pending, scope = [], self
+        while scope._facts is None:
+            assert scope.parent is not None
+            pending.append(scope)
+            scope = scope.parent
+        facts = scope._facts
+        for scope in reversed(pending):
+            facts = scope._facts = _learned(facts, scope.entry)
+        return facts
+
+
+def _learned(facts: Facts, entry: Entry) -> Facts:
+    if isinstance(entry, ir.For):
+        return facts.with_value(entry.var, entry.start) if trip_count(entry) == 1 else facts.with_loop(entry)
+    if isinstance(entry, ir.Bind):
+        fits = is_index(entry.var) and not overflows(facts, entry.value)
+        return facts.with_value(entry.var, entry.value) if fits else facts
+    return facts if isinstance(entry, ir.While) else facts.assuming(entry)
+
+
+def overflows(facts: Facts, value: ir.Expr) -> bool:
+    """Whether a value has bounds, and they lie outside its dtype: it is a hash rather than an index."""
+    low, high = value.dtype.limits
+    return any(abs(end) != inf and not low <= end <= high for end in facts.interval(value))
+
+
+def _parts(parent: ir.Node, scope: Scope) -> list[tuple[ir.Node, Scope]]:
+    """The nodes in the fields of `parent`, in order, each with its scope."""
+    if isinstance(parent, ir.Seq):
+        parts: list[tuple[ir.Node, Scope]] = []
+        for stmt in parent.stmts:
+            parts.append((stmt, scope))
+            if isinstance(stmt, ir.Bind):
+                scope = Scope(scope, stmt)
+        return parts
+    inner = _inner_entries(parent)
+    return [
+        (each, Scope(scope, inner[name]) if name in inner else scope)
+        for name, _ in parent.TRAVERSED
+        for each in nodes_in(getattr(parent, name))
+    ]
+
+
+def _inner_entries(parent: ir.Node) -> dict[str, Entry]:
+    if isinstance(parent, ir.Binary):
+        return (
+            {"b": parent.a}
+            if type(parent) is ir.And
+            else {"b": ir.Not(parent.a)}
+            if type(parent) is ir.Or
+            else {}
+        )
+    match parent:
+        case ir.For() | ir.While():
+            return {"body": parent}
+        case ir.IfThenElse():
+            return {"then_case": parent.condition, "else_case": ir.Not(parent.condition)}
+        case ir.Conditional():
+            return {"true_value": parent.condition, "false_value": ir.Not(parent.condition)}
+        case ir.Let():
+            return {"body": ir.Bind(parent.value, parent.var)}
+    return {}
+
+
+def walk_in_scope(function: ir.PrimFunc) -> Iterator[tuple[ir.Node, Scope]]:
+    """Every node of the body with its scope, children first: the order in which they take effect."""
+    stack: list[tuple[ir.Node, Scope, bool]] = [(function.body, Scope.of(function), False)]
+    while stack:
+        current, scope, entered = stack.pop()
+        if entered or isinstance(current, _LEAVES):
+            yield current, scope
+        else:
+            stack.append((current, scope, True))
+            stack += [(each, inner, False) for each, inner in reversed(_parts(current, scope))]
+
+
+def rewrite_in_scope(function: ir.PrimFunc, rule: Callable[[ir.Node, Scope], ir.Node]) -> ir.PrimFunc:
+    """Rebuild the body from the leaves up, passing each node but the leaves through `rule`."""
+    results: list[ir.Node] = []
+    stack: list[tuple[ir.Node, Scope, int]] = [(function.body, Scope.of(function), -1)]
+    while stack:
+        current, scope, first = stack.pop()
+        if first >= 0:
+            new = iter(results[first:])
+            results[first:] = [rule(with_children(current, lambda _: next(new)), scope)]  # noqa: B023
+        elif isinstance(current, _LEAVES):
+            results.append(current)
+        else:
+            stack.append((current, scope, len(results)))
+            stack += [(each, inner, -1) for each, inner in reversed(_parts(current, scope))]
+    return function.replace(body=results[0])
+
+
+def is_statement(node: ir.Node) -> bool:
+    """As the `enter` of a walk or a rewrite, it leaves expressions out."""
+    return isinstance(node, ir.Stmt | ir.PrimFunc)
+
+
+def inner_statements(root: ir.Node) -> Iterator[ir.Stmt]:
+    return (each for each in ir.walk(root, is_statement) if isinstance(each, ir.Stmt))
+
+
+def trip_count(loop: ir.For) -> int | None:
+    start, stop = build.constant(loop.start), build.constant(loop.stop)
+    step = 1 if loop.step is None else build.constant(loop.step)
+    if start is None or stop is None or not step:
+        return None
+    return max(0, -((start - stop) // step))
+
+
+def own_jumps(body: ir.Stmt) -> set[type]:
+    """Which of `Break` and `Continue` in `body` belong to the loop around it."""
+    nodes = ir.walk(body, lambda each: is_statement(each) and not isinstance(each, ir.For | ir.While))
+    return {type(each) for each in nodes if isinstance(each, ir.Break | ir.Continue)}
+
+
+def is_pure(root: ir.Node) -> bool:
+    """Whether its value depends on variables alone, so that it may be computed again elsewhere."""
+    nodes = list(ir.walk(root))
+    addressed = {
+        each.args[0] for each in nodes if is_call(each, intrinsics.ADDRESS_OF) and isinstance(each, ir.Call)
+    }
+    for each in nodes:
+        if isinstance(each, ir.BufferLoad) and each not in addressed:
+            return False
+        if isinstance(each, ir.Call) and not (
+            isinstance(each.op, ir.Op) and each.op.definition.effect is ir.Effect.PURE
+        ):
+            return False
+    return True
+
+
+def is_call(node: ir.Node, op: ir.Op) -> bool:
+    return isinstance(node, ir.Call) and node.op is op
+
+
+def variables_in(root: ir.Node) -> set[ir.Var]:
+    """The variables and buffers that occur in `root`, for tests of membership only."""
+    return set(ir.find(root, ir.Var))
+
+
+def storage_owners(function: ir.PrimFunc) -> dict[ir.Var, ir.Var]:
+    """For each view or pointer that is derived from a buffer or a pointer parameter, that variable."""
+    owners: dict[ir.Var, ir.Var] = {}
+    for stmt in inner_statements(function):
+        if isinstance(stmt, ir.DeclBuffer):
+            derived, source = stmt.buffer, _pointed_into(stmt.data)
+        elif isinstance(stmt, ir.Bind) and stmt.var.dtype.kind == "handle":
+            derived, source = stmt.var, _pointed_into(stmt.value)
+        else:
+            continue
+        if source is not None:
+            owners[derived] = owners.get(source, source)
+    return owners
+
+
+def _pointed_into(pointer: ir.Expr) -> ir.Var | None:
+    while isinstance(pointer, ir.Call) and pointer.op in (intrinsics.ADDRESS_OF, intrinsics.ADD_BYTE_OFFSET):
+        pointer = pointer.args[0]
+        if isinstance(pointer, ir.BufferLoad):
+            return pointer.buffer
+    if isinstance(pointer, ir.BufferData):
+        return pointer.buffer
+    return pointer if isinstance(pointer, ir.Var) else None
+
+
+def address_of(buffer: ir.Buffer, *leading: ir.Expr) -> ir.Expr:
+    """The address of the first element whose indices begin with `leading`."""
+    zeros = (build.as_expr(0),) * (len(buffer.shape) - len(leading))
+    element = ir.BufferLoad(buffer, (*leading, *zeros))
+    return ir.Call(intrinsics.ADDRESS_OF, (element,), ty=ir.BufferData(buffer).ty)
+
+
+def exposed_buffer(node: ir.Node) -> ir.Buffer | None:
+    """The buffer that `node` gives a pointer into."""
+    if (
+        isinstance(node, ir.Call)
+        and node.op is intrinsics.ADDRESS_OF
+        and isinstance(node.args[0], ir.BufferLoad)
+    ):
+        return node.args[0].buffer
+    return node.buffer if isinstance(node, ir.BufferData) else None
