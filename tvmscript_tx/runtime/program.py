@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import nearest
-from tvmscript_tx.ir.expr import GlobalVar
+from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
-from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
 
 
@@ -73,7 +73,11 @@ class Program:
         while pending:
             if (key := pending.pop()) in functions and key not in needed:
                 needed.add(key)
-                pending += [callee.name for callee in find(functions[key], GlobalVar)]
+                for node in walk(functions[key]):
+                    if isinstance(node, GlobalVar):
+                        pending.append(node.name)
+                    elif isinstance(node, StringImm) and node.value in self.public:  # As in `call_extern`.
+                        pending.append(self.public[node.value])
         return self.module.replace(functions={key: functions[key] for key in functions if key in needed})
 
 

@@ -11,10 +11,10 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
-from tvmscript_tx.ir.expr import Call, Expr, Var
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.packed import LONG_CALL
-from tvmscript_tx.ir.stmt import DeclBuffer, Evaluate, sequence
+from tvmscript_tx.ir.stmt import Evaluate, sequence
 from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
 from tvmscript_tx.lower.binder.checks import Checks
@@ -23,6 +23,7 @@ from tvmscript_tx.lower.binder.scalars import bind_scalar, store_result
 from tvmscript_tx.lower.binder.sizes import Sizes
 from tvmscript_tx.lower.binder.tensors import Tensor, check_overlap
 from tvmscript_tx.lower.binder.wording import signature
+from tvmscript_tx.lower.calls import size_variables
 
 
 def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
@@ -58,17 +59,19 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
     if function.noalias:
         check_overlap(checks, tensors, written)
 
-    checks.add(*(DeclBuffer(tensor.data, tensor.buffer, span=tensor.buffer.span) for tensor in tensors))
     checks.add(
         b.when(is_long(module, name, sizes.known), Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID))))
     )
-    store_result(checks, result, _call(module, name, function), function.span)
+    store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
     body = sequence(*checks.statements)
     return PrimFunc((args, count, result), UNIT_TYPE, body, {"packed": True}, span=function.span)
 
 
-def _call(module: IRModule, name: str, function: PrimFunc) -> Expr:
-    return Call(module.global_vars[name], function.params, ty=function.ret_type, span=function.span)
+def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:
+    """A call in its lowered form: a pointer for each buffer, and then the sizes."""
+    pointers: dict[Var, Expr] = {tensor.buffer: tensor.data for tensor in tensors}
+    arguments = (*(pointers.get(param, param) for param in function.params), *size_variables(function))
+    return Call(callee, arguments, ty=function.ret_type, span=function.span)
 
 
 def _refuse_unbound(function: PrimFunc, sizes: Sizes) -> None:
