@@ -87,6 +87,9 @@ class Scoping(NamedTuple):
     fresh_symbols: bool = False
     """Declaring a symbolic size a second time makes another variable."""
 
+    lost_assignment_help: str = "use another name, or keep a value that changes in a buffer"
+    """What to do about assigning `{name}` in an inner block, where that makes a new one."""
+
     captured_strings: bool = False
     """A size given as a string works even where the string is computed or comes from outside the script."""
 

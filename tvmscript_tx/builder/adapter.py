@@ -64,7 +64,10 @@ def _resolve(value: object, dtype: object, strings: bool) -> object:
     if not (strings and isinstance(value, str)):
         return value
     if not dialect.scoping.captured_strings:
-        raise TypeError(f"the size {value!r} is a computed string; write it in the call, or pass a variable")
+        raise TypeError(
+            f"the string {value!r} was not rewritten as an expression: it must be a literal in the call, "
+            "and the callee's argument policy must come from a plugin or a literal decorator in this file"
+        )
     code = compile(value.strip(), "<size>", "eval")
     sizes = {name: dialect.resolve_type_var_(name, dtype) for name in code.co_names}
     return eval(code, {"__builtins__": {}}, sizes)

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import MISSING, Frame, IRBuilder
+from tvmscript_tx.builder.base import MISSING, Frame, IRBuilder, warn
 from tvmscript_tx.builder.frames import current_function
 from tvmscript_tx.diagnostics import Mistake
 
@@ -63,6 +63,14 @@ class Assignments(ABC):
             self.set_mutable_var_(previous, value)
             return previous
         return self.bind_(value, name=name)
+
+    def expect_store_(self, previous: object, *, name: str) -> None:
+        """Follows an inner block's assignment of `name`, where the outer value is read again."""
+        if previous is not MISSING and not self.is_mutable_(previous):
+            message = (
+                f"this makes a new `{name}` that ends with its block; the outer `{name}` keeps its value"
+            )
+            warn("lost-assignment", message, self.scoping.lost_assignment_help.format(name=name))
 
     def declare_(self, value: object = MISSING, *, name: str, ty: object) -> object:
         """`name: ty = value`, where only the registry can tell whether `ty` declares a mutable variable."""

@@ -8,10 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
 from types import TracebackType
-from typing import Final, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Final, Generic, TypeAlias, TypeVar
 
 from tvmscript_tx.builder.positions import SOURCE, running_statements
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, ScriptWarning, Span
+
+if TYPE_CHECKING:
+    from tvmscript_tx.builder.frames import FunctionFrame
 
 _V = TypeVar("_V")
 _F = TypeVar("_F", bound="Frame")
@@ -54,6 +57,8 @@ class IRBuilder:
         self.absent_parameters: frozenset[str] = frozenset()
         """The run-time parameters that `specialize` was given None for."""
         self.result: object = MISSING
+        self.functions: list[FunctionFrame] = []
+        """The frames of the finished functions, but for local ones."""
         self.locations: list[Span] = []
         """Positions given by `with_at_group_`, outermost first."""
         self.conditionals: list[Conditional] = []
@@ -255,7 +260,7 @@ def annotation_value_(name: str, value: _V) -> _V:
     if isinstance(value, MissingType):
         raise Mistake(
             "bad-annotation",
-            f"the annotation of `{name}` was made outside the script from symbolic sizes, so it is unresolved",
+            f"the annotation of `{name}` has symbolic sizes but was made outside the script",
             "write the annotation in the signature itself",
         )
     return value

@@ -101,7 +101,7 @@ class ControlFlow(ABC):
             warn(
                 "lost-assignment",
                 f"this `if` assigns `{name}`, but that makes a new `{name}` that ends with its branch",
-                "copy it to a mutable variable before the `if`, and assign that",
+                self.scoping.lost_assignment_help.format(name=name),
                 conditional.span,
             )
         return outer

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from types import FrameType
-from typing import Generic, TypeVar, cast, overload
+from typing import Generic, TypeVar, overload
 
 from tvmscript_tx import registry
 
@@ -18,20 +17,20 @@ class Decorator(Generic[_R]):
     def __init__(self, name: str, doc: str | None = None) -> None:
         self.__name__ = name
         self.__doc__ = doc
+        self.options: Mapping[str, object] = {}
 
     @overload
     def __call__(self, definition: Callable[..., object], /, **options: object) -> _R: ...
     @overload
-    def __call__(self, /, **options: object) -> Callable[[Callable[..., object]], _R]: ...
+    def __call__(self, /, **options: object) -> Decorator[_R]: ...
     def __call__(self, definition: Callable[..., object] | None = None, /, **options: object) -> object:
+        configured = object.__new__(type(self))
+        vars(configured).update(vars(self), options={**self.options, **options})
         if definition is None:
-            return lambda definition: self._apply(definition, options, sys._getframe(1))
-        return self._apply(definition, options, sys._getframe(1))
-
-    def _apply(self, definition: object, options: Mapping[str, object], caller: FrameType) -> _R:
+            return configured
         from tvmscript_tx.api.live import apply_decorator
 
-        return cast(_R, apply_decorator(self, definition, options, caller))
+        return apply_decorator(configured, definition, sys._getframe(1))
 
     def __repr__(self) -> str:
         return f"<decorator {self.__name__}>"

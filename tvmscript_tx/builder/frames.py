@@ -71,7 +71,9 @@ class FunctionFrame(Frame, ABC):
         self.result = self.finish()
         if self.local:
             self.reference = self.define_local(self.result)
-        elif module is not None and self.name is not None:
+            return
+        builder.functions.append(self)
+        if module is not None and self.name is not None:
             self.reference = module.define(self.name, self.result)
         else:
             builder.set_result(self.result)
@@ -84,7 +86,7 @@ class GlobalFunction:
 
     def __init__(self, var: GlobalVar, frame: FunctionFrame | None) -> None:
         self.var = var
-        """Its `ty` is the declared signature. The module keeps this very variable."""
+        """Its `ty` is the declared signature until the body is built. The module keeps this very variable."""
         self.frame = frame
         """The frame that declared it; None for a function that was built elsewhere."""
         self.function: BaseFunc | None = None
@@ -132,6 +134,8 @@ class ModuleFrame(Frame):
         if declared is None or declared.function is not None:
             declared = self.declare(name, function.ty)
         declared.function = function
+        # Calls hold this variable already, and only the body tells the whole type.
+        object.__setattr__(declared.var, "ty", function.ty)
         return declared
 
     def exit(self) -> None:

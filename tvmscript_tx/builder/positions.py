@@ -2,16 +2,16 @@
 
 Each generated definition carries a table with one entry for each of its lines, so a statement pays nothing
 for its position until somebody asks. An entry is `LINE:COLUMN-END` or `LINE:COLUMN-LINE:END`, with lines
-counted from the definition's first; `+N` passes over N generated lines.
+counted from the definition's header; `=` repeats an entry, and `+N` passes over N generated lines.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import CodeType, FrameType
 
-from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.diagnostics import NOWHERE, Span
 
 SOURCE = "__tx_source__"
 """The global by which a generated module holds its `Source`."""
@@ -20,12 +20,18 @@ SOURCE = "__tx_source__"
 class Source:
     """The script file that one generated module came from."""
 
-    __slots__ = ("_defined", "_offsets", "file", "spans", "text")
-
-    def __init__(self, file: str, text: str | None = None) -> None:
+    def __init__(
+        self, file: str, text: str | None = None, generated: str | None = None, origins: Sequence[int] = ()
+    ) -> None:
         self.file = file
         self.text = text
         """The script, where it is at hand; otherwise it is read from `file`, and only after a failure."""
+        self.generated = generated
+        """The generated code, if it is in no file."""
+        self.origins = origins
+        """The line of the script that each of its lines came from, if that is known."""
+        self.built: set[int] = set()
+        """The lines of the definitions that have been built or expanded."""
         self.spans: dict[int, Span] = {}
         """By generated line."""
         self._defined: set[int] = set()
@@ -36,20 +42,27 @@ class Source:
         if generated_line in self._defined:
             return
         self._defined.add(generated_line)
+        span = NOWHERE
         for entry in table.split():
             if entry[0] == "+":
                 generated_line += int(entry)
                 continue
-            start, _, end = entry.partition("-")
-            first, _, column = start.partition(":")
-            last, _, end_column = end.rpartition(":")
-            self.spans[generated_line] = Span(
-                self.file, line + int(first), int(column), line + int(last or first), int(end_column)
-            )
+            if entry != "=":
+                first, _, columns = entry.partition(":")
+                column, _, end = columns.partition("-")
+                last, _, end_column = end.rpartition(":")
+                span = Span(
+                    self.file, line + int(first), int(column), line + int(last or first), int(end_column)
+                )
+            self.spans[generated_line] = span
             generated_line += 1
 
     def span_of(self, frame: FrameType) -> Span | None:
         """The statement that `frame` is running; None in host code."""
+        return self.spans.get(self.line_of(frame))
+
+    def line_of(self, frame: FrameType) -> int:
+        """The generated line that `frame` is running."""
         # `f_lineno` scans the function from its start, which would make building quadratic.
         code = frame.f_code
         known = self._offsets.get(id(code))
@@ -57,7 +70,7 @@ class Source:
             ranges = list(code.co_lines())
             known = code, [start for start, _, _ in ranges], [line for _, _, line in ranges]
             self._offsets[id(code)] = known
-        return self.spans.get(known[2][bisect_right(known[1], frame.f_lasti) - 1] or 0)
+        return known[2][bisect_right(known[1], frame.f_lasti) - 1] or 0
 
 
 def source_of(frame: FrameType) -> Source | None:

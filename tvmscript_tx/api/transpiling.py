@@ -1,0 +1,139 @@
+"""From a script's source to builder Python. A hit in the cache loads no libcst and no plugin."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypeAlias, cast
+
+from tvmscript_tx.api.cache import Entry, Stored
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.diagnostics import Diagnostic, Note, ScriptError, ScriptWarning, Span
+from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
+
+if TYPE_CHECKING:
+    from tvmscript_tx.api.config import Config
+
+__all__ = ["Definition", "Translation", "is_generated", "translate", "translate_file", "transpile"]
+
+_Span: TypeAlias = tuple[str, int, int, int, int]
+_Warning: TypeAlias = tuple[str, str, _Span, "str | None", tuple[tuple[str, _Span], ...]]
+_Packed: TypeAlias = tuple[
+    str,
+    tuple[_Warning, ...],
+    tuple[tuple[str, str, _Span, "str | None"], ...],
+    tuple[int, ...],
+    tuple[tuple[int, tuple[str, ...]], ...],
+]
+
+
+def transpile(
+    source: str | bytes,
+    filename: str | os.PathLike[str] = "<script>",
+    spans: bool = True,
+    *,
+    generation: str | None = None,
+    plugins: Iterable[str] = (),
+) -> str:
+    """The builder Python for a script file. None of the file is run.
+
+    Raises `ScriptError` with every error that can be seen without running it, and issues a `ScriptWarning`
+    for each warning. `generation` overrides what the imports select.
+    """
+    import warnings
+
+    translation = translate(source, os.fspath(filename), spans=spans, generation=generation, plugins=plugins)
+    if translation.errors:
+        raise ScriptError(translation.errors)
+    for each in translation.diagnostics:
+        warnings.warn_explicit(ScriptWarning(each), ScriptWarning, each.span.file, each.span.line)
+    return translation.code
+
+
+def translate(
+    source: str | bytes,
+    filename: str,
+    *,
+    spans: bool = True,
+    generation: str | None = None,
+    plugins: Iterable[str] = (),
+    root: str | os.PathLike[str] | None = None,
+    given: Mapping[str, object] | None = None,
+    only: range | None = None,
+) -> Translation:
+    """The generated code and every static finding, as data; a wrong script raises nothing.
+
+    `plugins` are loaded first, from `root` if they are there. The script may use the names in `given`.
+    With `only`, the decorated functions that have none of those lines are passed over at almost no cost, so
+    the findings are those of the rest, and the code is of no use.
+    """
+    from tvmscript_tx import registry
+    from tvmscript_tx.api.plugins import load_plugins
+    from tvmscript_tx.transpiler import files, text
+
+    load_plugins(plugins, root)
+    known = dict.fromkeys(filter(None, (entry.generation for entry in registry.namespaces().values())))
+    if generation is not None and generation not in known:
+        raise InputError(f"there is no generation {generation!r}; choose from {', '.join(known)}")
+    try:
+        content = text.decode(source, filename)
+    except ScriptError as error:
+        return Translation("", error.diagnostics)
+    if only is not None:
+        from tvmscript_tx.transpiler.focus import focused
+
+        content = focused(content, only)
+    return files.translate(text.Text(content, filename), generation=generation, spans=spans, given=given)
+
+
+def translate_file(source: bytes, filename: str, config: Config, *, spans: bool = True) -> Translation:
+    """`translate` with a project's settings, through the cache."""
+    entry = cache_entry("translation", source, filename, config, str(spans))
+    if entry is not None and (stored := entry.read()) is not None:
+        return unpack(stored)
+    translation = translate(
+        source, filename, spans=spans, generation=config.generation, plugins=config.plugins, root=config.root
+    )
+    if entry is not None and not translation.errors:
+        entry.write(pack(translation), plugin_files(config))
+    return translation
+
+
+def cache_entry(kind: str, source: bytes, filename: str, config: Config, *options: str) -> Entry | None:
+    """Where a result is cached; None if this process has registered more than the settings name."""
+    if "tvmscript_tx.registry" in sys.modules:
+        from tvmscript_tx.api.plugins import has_strangers
+
+        if has_strangers(config.plugins):
+            return None
+    homes = (str(config.root), os.getcwd()) if config.plugins else ()
+    return Entry(kind, source, ascii(filename), str(config.generation), *options, *config.plugins, *homes)
+
+
+def plugin_files(config: Config) -> list[str]:
+    from tvmscript_tx.api.plugins import load_plugins
+
+    return [file for plugin in load_plugins(config.plugins, config.root) for file in plugin.files]
+
+
+def pack(value: object) -> Stored:
+    """Named tuples as plain ones, which `marshal` can store."""
+    return tuple(map(pack, value)) if isinstance(value, tuple) else cast(Stored, value)
+
+
+def unpack(stored: object) -> Translation:
+    code, warnings, definitions, origins, statements = cast(_Packed, stored)
+    return Translation(
+        code,
+        tuple(_warning(*each[:5]) for each in warnings),
+        tuple(Definition(name, kind, Span(*span), owner) for name, kind, span, owner in definitions),
+        origins,
+        statements,
+    )
+
+
+def _warning(
+    code: str, message: str, span: _Span, help: str | None, notes: Iterable[tuple[str, _Span]]
+) -> Diagnostic:
+    return Diagnostic(code, message, Span(*span), help, tuple(Note(m, Span(*s)) for m, s in notes), "warning")

@@ -1,0 +1,274 @@
+"""Runs generated definitions. Each hook takes the script's decorator and its options, and decorates a `def`."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from types import FunctionType
+from typing import cast
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
+from tvmscript_tx.builder.decorators import Decorator
+from tvmscript_tx.builder.dialect import Dialect
+from tvmscript_tx.builder.failures import diagnose
+from tvmscript_tx.builder.frames import FunctionFrame, ModuleFrame, ModuleReference, unknown_name
+from tvmscript_tx.builder.positions import SOURCE
+from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
+
+CHECK_OPTION = "check_well_formed"
+
+_MEMBERS: ContextVar[list[_Function]] = ContextVar("members")
+
+
+class Failures:
+    """Gathers what goes wrong in the parts of a definition, so that each part can report its own."""
+
+    def __init__(self) -> None:
+        self._diagnostics: list[Diagnostic] = []
+        self.cause: Exception | None = None
+
+    @contextmanager
+    def caught(self, span: Span | None) -> Iterator[None]:
+        builder = IRBuilder.current()
+        frames, conditionals = len(builder.frames), len(builder.conditionals)
+        try:
+            yield
+        except Exception as error:
+            self._diagnostics += diagnose(error, span)
+            self.cause = self.cause or (error.__cause__ if isinstance(error, ScriptError) else None) or error
+            del builder.frames[frames:], builder.conditionals[conditionals:]
+
+    def raise_any(self) -> None:
+        if self.cause is not None and not self._diagnostics:
+            raise self.cause
+        if self.cause is not None:
+            ordered = sorted(dict.fromkeys(self._diagnostics), key=lambda each: each.span)
+            raise ScriptError(ordered) from self.cause
+
+
+@contextmanager
+def _building() -> Iterator[tuple[IRBuilder, Failures]]:
+    """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
+    failures = Failures()
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with IRBuilder() as builder:
+            yield builder, failures
+    finally:
+        if was_collecting:
+            gc.enable()
+    failures.raise_any()
+
+
+def all_options(
+    decorator: object, options: Mapping[str, object], known: Mapping[str, object]
+) -> dict[str, object]:
+    """A decorator's options, with those that it was given earlier. Each must be in `known`."""
+    options = {**(decorator.options if isinstance(decorator, Decorator) else {}), **options}
+    for key in options:
+        if key not in known:
+            mistake = unknown_name(f"this decorator has no option `{key}`", key, known)
+            mistake.help = mistake.help or f"its options are {', '.join(known)}"
+            raise mistake
+    return options
+
+
+def note_built(code: Callable[..., object], span: Span | None) -> None:
+    """Record that the definition at `span` has been used."""
+    source = cast(FunctionType, code).__globals__.get(SOURCE)
+    if source is not None and span is not None:
+        source.built.add(span.line)
+
+
+class _Function:
+    """One generated function on its way to being built."""
+
+    frame: FunctionFrame
+    _steps: Generator[None, object, None]
+
+    def __init__(
+        self, decorator: object, code: Callable[..., object], name: str | None, options: Mapping[str, object]
+    ) -> None:
+        info = registry.function_info(decorator)
+        if info is None or not isinstance(info.builder, Dialect):
+            raise TypeError(f"{decorator!r} is not registered with a builder that derives from Dialect")
+        self._decorator, self._info, self._dialect = decorator, info, info.builder
+        self._code, self._options = code, options
+        self.name = name or code.__name__
+        self.span = current_span()
+        self.checks = True
+
+    def declare(self, constants: Mapping[str, object], **extra: object) -> None:
+        """Build the signature."""
+        note_built(self._code, self.span)
+        names = self._info.option_map or {}
+        options = all_options(self._decorator, self._options, {**names, CHECK_OPTION: None})
+        self.checks &= bool(options.pop(CHECK_OPTION, True))
+        keywords = {
+            **(self._info.defaults or {}),
+            **{names[k]: value for k, value in options.items()},
+            **extra,
+        }
+        self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))
+        self._steps = cast("Generator[None, object, None]", self._code(self._dialect, **constants))
+        with self._entered():
+            self._dialect.func_name_(self.name)
+            next(self._steps)
+
+    def define(self) -> None:
+        """Build the body."""
+        with self._entered(), suppress(StopIteration):
+            self._steps.send(self.frame.reference)
+
+    @contextmanager
+    def _entered(self) -> Iterator[None]:
+        builder = IRBuilder.current()
+        outer, builder.checks = builder.checks, builder.checks and self.checks
+        try:
+            with self.frame:
+                yield
+        finally:
+            builder.checks = outer
+
+    def check(self, module: object = None) -> None:
+        if self.checks:
+            self._dialect.check_well_formed_(self.frame.result, module)
+
+    def build(self, constants: Mapping[str, object], absent: frozenset[str] = frozenset()) -> object:
+        """Build it alone, outside any module."""
+        with _building() as (builder, failures), failures.caught(self.span):
+            builder.absent_parameters = absent
+            self.declare(constants)
+            self.define()
+            self.check()
+        return builder.get()
+
+
+def function_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], object]:
+    """Builds a function."""
+    return lambda code: _Function(decorator, code, name, options).build({})
+
+
+def local_function_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], object]:
+    """Builds a function inside the current one."""
+
+    def build(code: Callable[..., object]) -> object:
+        function = _Function(decorator, code, name, options)
+        try:
+            function.declare({}, local=True)
+        except TypeError as error:
+            if "'local'" not in str(error):
+                raise
+            message = "this kind of function cannot be defined inside another"
+            raise Mistake("misplaced", message, "move it out, or make it a macro") from error
+        function.define()
+        return function.frame.reference
+
+    return build
+
+
+def member_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], None]:
+    """Adds a function to the current module, which builds it once it has them all."""
+    return lambda code: _MEMBERS.get().append(_Function(decorator, code, name, options))
+
+
+def module_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], object]:
+    """Builds a module: its own statements, then every signature, then every body, and then checks them."""
+
+    def build(code: Callable[..., object]) -> object:
+        span = current_span()
+        note_built(code, span)
+        members: list[_Function] = []
+        with _building() as (builder, failures), failures.caught(span):
+            builder.checks = bool(
+                all_options(decorator, options, {CHECK_OPTION: None}).get(CHECK_OPTION, True)
+            )
+            module = ModuleFrame(name or code.__name__)
+            module.__enter__()
+            token = _MEMBERS.set(members)
+            try:
+                code(ModuleReference(module))
+            finally:
+                _MEMBERS.reset(token)
+            _build_members(module, members, failures)
+            if failures.cause is None:
+                module.__exit__()
+            for member in members if builder.checks else ():
+                with failures.caught(member.span):
+                    if member.name not in module.failed:
+                        member.check(module.result)
+        return builder.get()
+
+    return build
+
+
+def _build_members(module: ModuleFrame, members: list[_Function], failures: Failures) -> None:
+    for step in (lambda member: member.declare({}), _Function.define):
+        for member in members:
+            if member.name not in module.failed:
+                module.failed.add(member.name)
+                with failures.caught(member.span):
+                    step(member)
+                    module.failed.remove(member.name)
+
+
+class Template:
+    """A function with `constexpr` parameters, which is built when `specialize` gives their values."""
+
+    def __init__(self, function: _Function, code: FunctionType) -> None:
+        self._function = function
+        self.__name__ = function.name
+        self._constants = code.__code__.co_varnames[1 : 1 + code.__code__.co_kwonlyargcount]
+        self._defaults = code.__kwdefaults__ or {}
+        self._parameters = code.__code__.co_consts
+        self._built: dict[str, object] = {}
+
+    def specialize(self, **values: object) -> object:
+        """The function for these constants. None for an optional parameter leaves it out."""
+        absent = frozenset(name for name in values if name not in self._constants)
+        for name in sorted(absent):
+            if values[name] is not None or name not in self._parameters:
+                raise unknown_name(
+                    f"`{self.__name__}` has no constexpr parameter `{name}`", name, self._constants
+                )
+        constants = {**self._defaults, **{name: values[name] for name in values if name not in absent}}
+        if missing := [name for name in self._constants if name not in constants]:
+            message = f"`{self.__name__}` needs a value for {', '.join(f'`{name}`' for name in missing)}"
+            raise Mistake("bad-call", message, "pass it to `specialize` by keyword")
+        if not all(map(_is_literal, constants.values())):
+            return self._function.build(constants, absent)
+        key = repr((sorted(constants.items()), sorted(absent)))
+        if key not in self._built:
+            self._built[key] = self._function.build(constants, absent)
+        return self._built[key]
+
+    def __repr__(self) -> str:
+        return (
+            f"<template {self.__name__}: call specialize({', '.join(f'{n}=...' for n in self._constants)})>"
+        )
+
+
+def _is_literal(value: object) -> bool:
+    """Whether `repr` tells `value` from every other, as `==` does not for 1, 1.0 and True."""
+    if type(value) is tuple:
+        return all(map(_is_literal, value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def template_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], Template]:
+    """Makes a function that waits to be specialised."""
+    return lambda code: Template(_Function(decorator, code, name, options), cast(FunctionType, code))

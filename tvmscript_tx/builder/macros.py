@@ -1,0 +1,92 @@
+"""Runs generated macros, whose statements go into the frames that are open where they are called."""
+
+from __future__ import annotations
+
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import MISSING, IRBuilder, current_span, require_defined
+from tvmscript_tx.builder.definitions import all_options, note_built
+from tvmscript_tx.builder.positions import running_statements
+from tvmscript_tx.diagnostics import Mistake
+
+_CALLER: ContextVar[Mapping[str, object]] = ContextVar("caller")
+"""The names of the caller of the innermost macro that is being expanded."""
+_VISIBLE: ContextVar[Mapping[str, object] | None] = ContextVar("visible", default=None)
+
+
+def macro_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], Callable[..., object]]:
+    """Makes a macro: a plain function, so that it can be a method too."""
+    info = registry.macro_info(decorator)
+    if info is None:
+        raise TypeError(f"{decorator!r} is not registered as a macro decorator")
+
+    def define(code: Callable[..., object]) -> Callable[..., object]:
+        span = current_span()
+        is_hygienic = all_options(decorator, options, {"hygienic": None}).get("hygienic", True)
+        code.__name__ = code.__qualname__ = name or code.__name__
+        # The generated function takes the builder as its last keyword-only parameter.
+        last = code.__code__.co_varnames[code.__code__.co_argcount + code.__code__.co_kwonlyargcount - 1]
+        code.__kwdefaults__ = {**(code.__kwdefaults__ or {}), last: info.builder}
+
+        def macro(*args: object, **keywords: object) -> object:
+            builder = IRBuilder.active()
+            if builder is None:
+                message = f"`{code.__name__}` is a macro, so only a script can call it"
+                raise Mistake("misplaced", message, "call it inside a script function")
+            note_built(code, span)
+            open_before = len(builder.conditionals)
+            tokens = _CALLER.set({} if is_hygienic else _names_of_caller()), _VISIBLE.set(None)
+            try:
+                result = code(*args, **keywords)
+            finally:
+                _CALLER.reset(tokens[0])
+                _VISIBLE.reset(tokens[1])
+            _leave_conditionals(builder, open_before)
+            return result
+
+        macro.__name__, macro.__qualname__, macro.__doc__ = code.__name__, code.__name__, code.__doc__
+        return macro
+
+    return define
+
+
+def _leave_conditionals(builder: IRBuilder, count: int) -> None:
+    """End the `if` statements that a `return` has jumped out of."""
+    while len(builder.conditionals) > count:
+        conditional = builder.conditionals.pop()
+        if conditional.frames:
+            message = "a macro cannot return from a branch that is chosen at run time"
+            help = "write `a if condition else b`, or store the result and return after the `if`"
+            raise Mistake("misplaced", message, help, conditional.span)
+
+
+def _names_of_caller() -> Mapping[str, object]:
+    frame = next((frame for frame, _ in running_statements(sys._getframe(2))), sys._getframe(2))
+    visible = _VISIBLE.get()
+    outer = dict(_CALLER.get({}))
+    return ChainMap(dict(frame.f_locals if visible is None else visible), outer, frame.f_globals)
+
+
+def seeing_(macro: Callable[..., object], names: Mapping[str, object]) -> Callable[..., object]:
+    """`macro`, which is not hygienic, with `names` as those of its caller."""
+
+    def call(*args: object, **keywords: object) -> object:
+        token = _VISIBLE.set(names)
+        try:
+            return macro(*args, **keywords)
+        finally:
+            _VISIBLE.reset(token)
+
+    return call
+
+
+def from_caller_(name: str, own: Callable[[], object]) -> object:
+    """What `name` means to the caller of a macro that is not hygienic; otherwise what it means to the macro."""
+    names = _CALLER.get()
+    return require_defined(names.get(name, MISSING), name) if name in names else own()

@@ -1,0 +1,205 @@
+"""The `I` plugin: modules, their attributes, and the values that belong to a whole module."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from types import FrameType, TracebackType
+from typing import TypeVar
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.decorators import Decorator
+from tvmscript_tx.builder.frames import (
+    FunctionFrame,
+    GlobalFunction,
+    ModuleFrame,
+    current_function,
+    unknown_name,
+)
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.function import BaseFunc, IRModule
+from tvmscript_tx.ir.node import Node
+
+_V = TypeVar("_V")
+_OPTIMIZED = 0x1
+
+
+class _ModuleDecorator(Decorator[IRModule]):
+    """Also the frame of a module that is built by hand: `with I.ir_module():`."""
+
+    def __enter__(self) -> ModuleFrame:
+        frame = ModuleFrame()
+        frame.__enter__()
+        return frame
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        _module().__exit__(kind, error, traceback)
+
+
+ir_module = registry.register_module(
+    _ModuleDecorator("ir_module", "Makes a class of script functions a module.")
+)
+
+
+def pyfunc(function: _V) -> _V:
+    """Keeps a function of a module as Python, in the module's `__pyfuncs__`."""
+    return function
+
+
+registry.register_function(pyfunc, None, python=True)
+
+
+@registry.direct_call
+def meta_var(value: _V) -> _V:
+    """Names a Python value or an expression, without binding it to a run-time variable."""
+    return value
+
+
+def _module() -> ModuleFrame:
+    module = IRBuilder.current().find(ModuleFrame)
+    if module is None:
+        raise Mistake("misplaced", "this can only be used inside a module", "move it into an `I.ir_module`")
+    return module
+
+
+def is_class_body(frame: FrameType) -> bool:
+    """Whether Python is running the body of a class. A live module's body is run again, as a script."""
+    return not frame.f_code.co_flags & _OPTIMIZED and "__qualname__" in frame.f_locals
+
+
+def _nodes(entries: Mapping[str, object]) -> dict[str, object]:
+    from tvmscript_tx.dialects.tir.values import unwrap
+
+    if not isinstance(entries, Mapping) or not all(isinstance(key, str) for key in entries):
+        raise Mistake("type-mismatch", "this takes a dict whose keys are strings")
+    return {key: unwrap(value) for key, value in entries.items()}
+
+
+def module_attrs(attrs: Mapping[str, object], allow_overwrite: bool = False) -> None:
+    """Gives the module attributes."""
+    if not is_class_body(sys._getframe(1)):
+        for key, value in _nodes(attrs).items():
+            module_set_attr(key, value, allow_overwrite)
+
+
+def module_set_attr(attr_key: str, attr_value: object, allow_overwrite: bool = False) -> None:
+    """Gives the module one attribute."""
+    if is_class_body(sys._getframe(1)):
+        return
+    attrs = _module().attrs
+    if attr_key in attrs and not allow_overwrite:
+        raise Mistake("duplicate", f"the module already has the attribute `{attr_key}`", "give it once")
+    attrs.update(_nodes({attr_key: attr_value}))
+
+
+def module_get_attr(attr_key: str) -> object:
+    """An attribute of the module, or None."""
+    return None if is_class_body(sys._getframe(1)) else _module().attrs.get(attr_key)
+
+
+def module_global_infos(global_infos: Mapping[str, Sequence[object]]) -> None:
+    """Gives the module lists of values, such as devices, that its functions refer to as `"key[index]"`."""
+    if is_class_body(sys._getframe(1)):
+        return
+    known = _module().global_infos
+    for key, values in _nodes(global_infos).items():
+        if key in known:
+            raise Mistake("duplicate", f"the module already has the global infos `{key}`", "give them once")
+        if not isinstance(values, (tuple, list)):
+            raise Mistake("type-mismatch", f"the global infos `{key}` must be a list")
+        known[key] = tuple(values)
+
+
+def resolve_global_info_(selector: str) -> object:
+    """The module-wide value that a `global_info` string selects."""
+    builder = IRBuilder.current()
+    found = re.fullmatch(r"(\w+)\[(\d+)\]", selector)
+    if found is None and builder.find(FunctionFrame) is not None:
+        return current_function().dialect.global_info_(selector, builder.find(ModuleFrame))
+    known = _module().global_infos
+    key, index = (found[1], int(found[2])) if found else (selector, 0)
+    if key not in known:
+        raise unknown_name(f"the module has no global infos `{key}`", key, known)
+    if index >= len(known[key]):
+        raise Mistake("out-of-range", f"`{selector}` is past the end: there are {len(known[key])}")
+    return known[key][index]
+
+
+def vdevice(target: object = None, vdevice_id: int = 0, memory_scope: str = "global") -> Node:
+    """A device that tensors can be placed on."""
+    from tvmscript_tx.ir.relax import VDevice
+
+    return VDevice(FrozenMap(target) if isinstance(target, dict) else target, vdevice_id, memory_scope)
+
+
+def lookup_vdevice(target_kind: str = "vdevice", device_index: int = -1) -> object:
+    """The module's device number `device_index` among those of a kind, such as `"cuda"`."""
+    if is_class_body(sys._getframe(1)):
+        return None
+    devices = _module().global_infos.get("vdevice", ())
+    found = [each for each in devices if target_kind in ("vdevice", _kind(getattr(each, "target", None)))]
+    if not 0 <= device_index < len(found):
+        raise Mistake(
+            "out-of-range", f"the module has no device number {device_index} of kind `{target_kind}`"
+        )
+    return found[device_index]
+
+
+def _kind(target: object) -> object:
+    return target.get("kind") if isinstance(target, Mapping) else str(target).partition(" ")[0]
+
+
+def dummy_global_info() -> Mapping[str, object]:
+    """A global info that holds nothing."""
+    return FrozenMap()
+
+
+def Range(begin: object, end: object = None) -> Node:
+    """The integers from `begin` up to `end`, or from 0 up to `begin`."""
+    from tvmscript_tx.dialects.tir.values import as_expr
+    from tvmscript_tx.ir import Range
+
+    return Range(as_expr(0), as_expr(begin)) if end is None else Range(as_expr(begin), as_expr(end))
+
+
+def lookup_name(name: str) -> bool:
+    """Whether the module has a function `name`."""
+    return name in _module().functions
+
+
+def decl_function(name: str, signature: BaseFunc) -> GlobalFunction:
+    """Reserves `name` for a function of the same type as `signature`."""
+    return _module().declare(name, signature.ty)
+
+
+def def_function(name: str, function: BaseFunc) -> None:
+    """Gives the module a function that is already built."""
+    _module().define(name, function)
+
+
+def module_member_(name: str, value: object) -> object:
+    """`name = value` in a module: a function becomes a member, and anything else is only named."""
+    function = getattr(value, "node", value)
+    return _module().define(name, function) if isinstance(function, BaseFunc) else value
+
+
+def python_member_(name: str) -> Callable[[_V], _V]:
+    """Adds a Python function to the module's `__pyfuncs__`."""
+
+    def add(function: _V) -> _V:
+        _module().pyfuncs[name] = function
+        return function
+
+    return add
+
+
+def check_well_formed_(module: IRModule) -> None:
+    """Raise `Mistake` or `ScriptError` if the module that the current builder has just made is ill-formed."""
+    for frame in IRBuilder.current().functions:
+        if frame.name in module.functions:
+            frame.dialect.check_well_formed_(module.functions[frame.name], module)

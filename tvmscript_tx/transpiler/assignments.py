@@ -1,0 +1,362 @@
+"""Assignments: which are declarations, bindings and stores, and which of them a scope loses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import libcst as cst
+
+from tvmscript_tx import registry
+from tvmscript_tx.diagnostics import Diagnostic, Note
+from tvmscript_tx.transpiler.expressions import SYMBOLS, Expressions
+from tvmscript_tx.transpiler.host import is_opaque
+from tvmscript_tx.transpiler.nodes import dotted, plain_items
+from tvmscript_tx.transpiler.paths import UNKNOWN
+from tvmscript_tx.transpiler.scopes import Binding, Kind, Unit, unused
+from tvmscript_tx.transpiler.text import Place, normalized, quoted
+from tvmscript_tx.transpiler.writer import Line
+
+_ARITHMETIC = (cst.Integer, cst.Float, cst.BinaryOperation, cst.UnaryOperation, cst.Subscript, cst.Comparison)
+
+
+class Value(NamedTuple):
+    """The right side of an assignment."""
+
+    code: str
+    node: cst.BaseExpression | None = None
+    producer: object = None
+    """The callable that makes it, where that is known."""
+
+    callee: str | None = None
+    """Otherwise the code for what was called, so that the builder can ask the registry."""
+
+    size: registry.DeclarationArguments | None = None
+    """If it declares a symbolic size."""
+
+
+class Assignments(Expressions):
+    """Writes the line for each kind of assignment."""
+
+    def __init__(self, unit: Unit, place: Place) -> None:
+        super().__init__(unit, place)
+        self._afterwards: list[Line] = []
+        """Lines to follow the assignment that is being read."""
+
+    def value(self, node: cst.BaseExpression, callee_variable: str = "_callee") -> Value:
+        producer = self.producer(node)
+        if not isinstance(node, cst.Call):
+            return Value(self.expression(node), node, producer)
+        if not is_opaque(producer):
+            return Value(self.call(node), node, producer, size=self.size_declaration(node))
+        if isinstance(node.func, cst.Name):
+            return Value(self.call(node), node, callee=self.expression(node.func))
+        variable = unused(callee_variable, self.unit.words)
+        return Value(self.call(node, variable), node, callee=variable)
+
+    def size_declaration(self, node: cst.BaseExpression) -> registry.DeclarationArguments | None:
+        """What `T.int32()` declares."""
+        if isinstance(node, cst.Call) and not node.args:
+            return registry.get_type_var_decl(self.known(node.func))
+        return None
+
+    def assign(self, node: cst.Assign) -> None:
+        targets = [each.target for each in node.targets]
+        names, values = plain_items(targets[0]), plain_items(node.value)
+        if len(targets) > 1:
+            value = self.value(node.value)
+            steps = [] if value.size else [self._hold(value, any(map(self._may_store, targets)))]
+            value = value._replace(code=steps[0].partition(" ")[0]) if steps else value
+            steps += [step for target in targets for step in self._store(target, value)]
+        elif names and values and len(names) == len(values):
+            steps = self._assign_pairs(names, values)
+        else:
+            steps = self._store(targets[0], self.value(node.value))
+        self._write_steps(steps)
+
+    def _write_steps(self, steps: Sequence[str]) -> None:
+        self.write("; ".join(steps))
+        self.block.items += self._afterwards
+        self._afterwards = []
+
+    def _hold(self, value: Value, is_snapshot: bool) -> str:
+        """A statement that keeps a value in a new variable."""
+        is_snapshot &= not _is_declaration(value)
+        return f"{self.function.fresh('_value')} = {f'{self.X}.hold_({value.code})' if is_snapshot else value.code}"
+
+    def _may_store(self, target: cst.BaseExpression) -> bool:
+        if isinstance(target, (cst.Tuple, cst.List)):
+            return any(self._may_store(each.value) for each in target.elements)
+        if not isinstance(target, cst.Name):
+            return True
+        binding = self.scope.lookup(normalized(target.value))
+        return binding is not None and binding.kind in (Kind.MUTABLE, Kind.UNDECIDED)
+
+    def _assign_pairs(self, targets: list[cst.BaseExpression], nodes: list[cst.BaseExpression]) -> list[str]:
+        """`a, b = c, d`, where every value is read before any target is assigned."""
+        values = [self.value(node, f"_callee_{index}") for index, node in enumerate(nodes)]
+        pairs = list(zip(targets, values, strict=True))
+        stores = any(self._may_store(target) and not _is_declaration(value) for target, value in pairs)
+        names = [normalized(target.value) for target in targets if isinstance(target, cst.Name)]
+        if not stores and len(set(names)) == len(targets):
+            bound = [self._bind(name, value) for name, value in zip(names, values, strict=True)]
+            comma = "," * (len(bound) == 1)
+            return [f"{', '.join(str(v) for v, _ in bound)}{comma} = {', '.join(c for _, c in bound)}{comma}"]
+        steps = [self._hold(value, stores) for value in values]
+        held = [
+            value._replace(code=step.partition(" ")[0]) for value, step in zip(values, steps, strict=True)
+        ]
+        return steps + [
+            s for target, value in zip(targets, held, strict=True) for s in self._store(target, value)
+        ]
+
+    def _store(self, target: cst.BaseExpression, value: Value) -> list[str]:
+        """The statements that assign `value` to any target."""
+        if isinstance(target, cst.Name):
+            variable, code = self._bind(normalized(target.value), value)
+            return [code if variable is None else f"{variable} = {code}"]
+        if isinstance(target, cst.Subscript):
+            return [f"{self._element(target)} = {value.code}"]
+        if isinstance(target, cst.Attribute):
+            owner, name = self.expression(target.value), quoted(normalized(target.attr.value))
+            return [f"{self.X}.setattr_(value={value.code}, target={owner}, name={name})"]
+        if isinstance(target, (cst.Tuple, cst.List)):
+            return self._unpack(target, value)
+        self.error("syntax-error", "this cannot be assigned to")
+        return ["pass"]
+
+    def _element(self, target: cst.Subscript) -> str:
+        container = self.expression(target.value)
+        binding = (
+            self.scope.lookup(normalized(target.value.value)) if isinstance(target.value, cst.Name) else None
+        )
+        is_own = binding is not None and binding.is_own
+        return (container if is_own else f"{self.X}.target_({container})") + self.indices(target)
+
+    def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
+        items = plain_items(target) or []
+        names = [normalized(item.value) for item in items if isinstance(item, cst.Name)]
+        hook, kind = self._declaring_hook(value.producer)
+        stores = hook is None and self._may_store(target)
+        comma = "," * (len(target.elements) == 1)
+        if names and len(names) == len(items) and not stores and value.callee is None:
+            bindings = [
+                self._bind_as(name, kind if hook is not None else self._plain(name)) for name in names
+            ]
+            for binding in bindings:
+                binding.is_runtime = hook == "scope_var_query_or_decl_"
+            code = value.code
+            if hook != "":
+                code = f"{self.X}.each_({self.X}.{hook or 'bind_'}, {code}, {', '.join(map(quoted, names))})"
+            return [f"{', '.join(binding.variable for binding in bindings)}{comma} = {code}"]
+        stars = ["*" * isinstance(each, cst.StarredElement) for each in target.elements]
+        variables = [self.function.fresh("_value") for _ in stars]
+        code = f"{self.X}.unpack_({value.code}, {stars.count('')}{', True' * ('*' in stars)})"
+        if stars.count("*") > 1:
+            self.error("syntax-error", "only one target can be starred")
+        left = ", ".join(star + variable for star, variable in zip(stars, variables, strict=True))
+        steps = [f"{left or '()'}{comma} = {f'map({self.X}.hold_, {code})' if stores else code}"]
+        if stores:
+            self.read_host("map")
+        for element, variable in zip(target.elements, variables, strict=True):
+            steps += self._store(element.value, Value(variable, None, value.producer, value.callee))
+        return steps
+
+    def _declaring_hook(self, producer: object) -> tuple[str | None, Kind]:
+        """The hook for the result of a call that takes precedence over a store; empty if it needs none."""
+        if registry.is_direct_call(producer):
+            return "", Kind.CONSTANT
+        if registry.is_scope_var_query_or_decl(producer):
+            return "scope_var_query_or_decl_", Kind.CONSTANT
+        if registry.is_mutable_var_decl(producer, syntax="call"):
+            return "decl_mutable_var_", Kind.MUTABLE
+        return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
+
+    def _bind(self, name: str, value: Value) -> tuple[str | None, str]:
+        """Assign a name. Returns the variable that the code's result goes to, if any, and the code."""
+        if value.size is not None:
+            return self._declare_size(name, value.size)
+        hook, kind = self._declaring_hook(value.producer)
+        previous = self.scope.lookup(name)
+        options = f"name={quoted(name)}"
+        if hook is None:
+            state = previous.kind if previous else None
+            if previous is not None and state is Kind.MUTABLE and value.callee is None:
+                return None, f"{self.X}.set_mutable_var_({previous.need()}, {value.code})"
+            hook = "bind_"
+            if previous is not None and state in (Kind.MUTABLE, Kind.UNDECIDED):
+                hook, options = "assign_", f"{options}, previous={previous.need()}"
+            if value.callee is not None:
+                is_bare = isinstance(value.node, cst.Call) and not value.node.args
+                hook, options = "assign_", f"{options}, callee={value.callee}{', bare=True' * is_bare}"
+            kind = self._plain(name, may_declare=value.callee is not None)
+            kind = Kind.UNDECIDED if hook == "assign_" else kind
+        known = self.symbolic(value.node) if value.node is not None and dotted(value.node) else UNKNOWN
+        is_runtime = isinstance(value.node, _ARITHMETIC) and self.is_runtime(value.node)
+        binding = self._bind_as(name, kind)
+        self._describe(binding, value.producer)
+        binding.known = UNKNOWN if isinstance(known, property) else known
+        binding.is_runtime |= is_runtime or hook == "scope_var_query_or_decl_"
+        binding.is_scalar = isinstance(value.node, _ARITHMETIC) or bool(
+            registry.get_type_var_decl(value.producer)
+        )
+        if hook == "assign_" and previous is not None:
+            binding.is_scalar |= previous.is_scalar
+        return binding.variable, f"{self.X}.{hook}({value.code}, {options})" if hook else value.code
+
+    def _bind_as(self, name: str, kind: Kind) -> Binding:
+        binding = self.bind(name, kind)
+        binding.is_runtime = kind is Kind.MUTABLE
+        return binding
+
+    def _describe(self, binding: Binding, producer: object) -> None:
+        """Note what the registry says of the results of `producer`."""
+        binding.members = registry.get_result_members(producer)
+        binding.is_own = registry.is_binding_decl(producer) or registry.is_mutable_var_decl(
+            producer, syntax="call"
+        )
+        binding.is_runtime |= binding.is_own
+
+    def _declare_size(self, name: str, size: registry.DeclarationArguments) -> tuple[str, str]:
+        previous = self.scope.lookup(name)
+        state = previous.kind if previous else None
+        is_fresh = self.function.scoping.fresh_symbols and state is not Kind.SIZE
+        if is_fresh and state is None and self.scope is self.function.scope and self.function.kind != "macro":
+            is_fresh = False  # Strings elsewhere in the function mean this one.
+        binding = self.bind(name, Kind.DECLARED_SIZE)
+        binding.is_runtime = True
+        return binding.variable, self.resolution(
+            name, size.dtype, "type_var_" if is_fresh else "resolve_type_var_"
+        )
+
+    def _plain(self, name: str, may_declare: bool = False) -> Kind:
+        """Check a plain assignment against the name's earlier binding; returns the kind of the new one."""
+        previous, scoping = self.scope.lookup(name), self.function.scoping
+        if previous is not None and not may_declare:
+            first = Note("bound here", previous.span)
+            if previous.kind is Kind.DECLARED_SIZE and previous.scope.function is self.function:
+                message = f"`{name}` is a symbolic size, which cannot be assigned"
+                self.error("cannot-assign", message, "use another name", name, first)
+            elif previous.kind is Kind.PLAIN and previous.scope is self.scope and not scoping.rebinding:
+                message = (
+                    f"`{name}` is already bound in this scope, and this generation's bindings are constant"
+                )
+                self.error("cannot-assign", message, "use another name, or a buffer", name, first)
+        if previous is not None and previous.scope is not self.scope:
+            self._watch_for_loss(previous)
+        return Kind.UNDECIDED if scoping.mutable_bindings else Kind.PLAIN
+
+    def _watch_for_loss(self, outer: Binding) -> None:
+        """Warn if Python would have let a later read of `outer` see this assignment."""
+        crossed = []
+        for scope in self.scope.outward():
+            if scope is outer.scope or scope is self.function.scope:
+                break
+            crossed.append(scope)
+        if outer.kind is Kind.MUTABLE or all(scope.shared is not None for scope in crossed):
+            return
+        if outer.kind is Kind.UNDECIDED and outer.is_scalar and self.function.scoping.mutable_bindings:
+            return
+        warning = Diagnostic(
+            "lost-assignment",
+            f"this makes a new `{outer.name}` that ends with its block; the outer `{outer.name}` keeps its value",
+            self.narrowed(outer.name),
+            self.function.scoping.lost_assignment_help.format(name=outer.name),
+            (Note("the outer one is bound here", outer.span),),
+            "warning",
+        )
+        check = Line(self.depth, None, self.span)
+        self._afterwards.append(check)
+
+        def warn() -> None:
+            if outer.kind is not Kind.UNDECIDED:
+                self.unit.diagnostics[warning] = None
+            else:
+                check.text = f"{self.X}.expect_store_({outer.need()}, name={quoted(outer.name)})"
+
+        if any(scope.is_loop and outer.last_read > scope.opened for scope in crossed):
+            warn()
+        else:
+            self.scope.lost.append((outer, warn))
+
+    def annotated(self, node: cst.AnnAssign) -> None:
+        if not isinstance(node.target, cst.Name):
+            if node.value is None:
+                self.error("unsupported-syntax", "only a name can be declared")
+            self._write_steps(self._store(node.target, self.value(node.value or cst.Name("None"))))
+            return
+        name = normalized(node.target.value)
+        annotation = self.unquoted(node.annotation.annotation)
+        constructor = self.annotation_constructor(annotation)
+        value = self.value(node.value) if node.value else None
+        if value is not None and value.size is not None:
+            self._write_steps(self._store(node.target, value))
+            return
+        if self.function.scoping.mutable_annotations and is_opaque(constructor):
+            hook, kind = "declare_", Kind.UNDECIDED
+        elif self.function.scoping.mutable_annotations and registry.is_mutable_var_decl(
+            constructor, syntax="annotation"
+        ):
+            hook, kind = "decl_mutable_var_", Kind.MUTABLE
+        else:
+            hook, kind = "bind_", Kind.CONSTANT
+        if value is not None and registry.is_scope_var_query_or_decl(value.producer):
+            self._write_steps(self._store(node.target, value))
+            return
+        arguments = [
+            *([value.code] if value else []),
+            f"name={quoted(name)}",
+            f"ty={self.expression(annotation)}",
+        ]
+        binding = self._bind_as(name, kind)
+        binding.members = registry.get_result_members(constructor)
+        binding.is_own = kind is Kind.MUTABLE
+        self.write(f"{binding.variable} = {self.X}.{hook}({', '.join(arguments)})")
+
+    def annotation_constructor(self, annotation: cst.BaseExpression) -> object:
+        """`T.Buffer` of `T.Buffer(...)`, `T.Buffer[...]` and `T.Buffer`."""
+        if isinstance(annotation, cst.Call):
+            return self.known(annotation.func)
+        return self.known(annotation.value if isinstance(annotation, cst.Subscript) else annotation)
+
+    def augmented(self, node: cst.AugAssign) -> None:
+        operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))()
+        if isinstance(node.target, cst.Subscript):
+            self.write(
+                f"{self._element(node.target)} {SYMBOLS[type(operator)]}= {self.expression(node.value)}"
+            )
+            return
+        left, right = self.expression(node.target), self.expression(node.value)
+        is_atom = isinstance(node.value, (cst.Name, cst.BaseNumber, cst.Call, cst.Subscript, cst.Attribute))
+        code = f"{left} {SYMBOLS[type(operator)]} {right if is_atom or node.value.lpar else f'({right})'}"
+        whole = cst.BinaryOperation(node.target, operator, node.value)
+        self._write_steps(self._store(node.target, Value(code, whole)))
+
+    def evaluate(self, node: cst.BaseExpression) -> None:
+        """An expression as a statement."""
+        value = self.value(node)
+        if registry.is_export(value.producer) and isinstance(node, cst.Call):
+            self._export(node)
+        if registry.is_direct_call(value.producer):
+            self.write(value.code)
+        elif value.callee is not None:
+            self.write(f"{self.X}.emit_call_({value.code}, {value.callee})")
+        else:
+            self.write(f"{self.X}.emit_({value.code})")
+
+    def _export(self, call: cst.Call) -> None:
+        exports = next((scope.exports for scope in self.scope.outward() if scope.exports is not None), [])
+        for argument in call.args:
+            items = plain_items(argument.value) or [argument.value]
+            exports += [normalized(item.value) for item in items if isinstance(item, cst.Name)]
+
+
+def _is_declaration(value: Value) -> bool:
+    producer = value.producer
+    return (
+        value.size is not None
+        or registry.is_direct_call(producer)
+        or registry.is_scope_var_query_or_decl(producer)
+        or registry.is_mutable_var_decl(producer, syntax="call")
+        or registry.is_binding_decl(producer)
+    )

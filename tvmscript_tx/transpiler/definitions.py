@@ -1,0 +1,319 @@
+"""Script definitions: functions, templates, macros and modules."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import libcst as cst
+
+from tvmscript_tx import registry
+from tvmscript_tx.transpiler.host import PLAIN, CallerScoped
+from tvmscript_tx.transpiler.nodes import parameters_of, plain_items, string_value
+from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
+from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
+from tvmscript_tx.transpiler.statements import Statements
+from tvmscript_tx.transpiler.syntax import body_of, statements_of
+from tvmscript_tx.transpiler.text import Place, identifiers, normalized, quoted
+from tvmscript_tx.transpiler.writer import Block, Line
+
+
+class Decoration(NamedTuple):
+    """How a definition is decorated."""
+
+    value: object
+    """The decorator itself."""
+
+    node: cst.Decorator | None = None
+    code: str = ""
+    """Where there is no node: the code that stands for the decorator."""
+
+    is_hygienic: bool = True
+
+
+def translate_definition(unit: Unit, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration) -> Block:
+    """The generated code for an outermost definition. Its findings go to `unit.diagnostics`."""
+    while True:
+        unit.diagnostics.clear()
+        unit.is_stale = False
+        translator = _Definitions(unit, unit.syntax.place(node))
+        try:
+            translator.outermost(node, decoration)
+        except RecursionError:
+            translator.error("too-complex", "this is nested too deeply", "split it into several statements")
+            return translator.block
+        if not unit.is_stale:
+            return next(
+                (item for item in translator.block.items if isinstance(item, Block)), translator.block
+            )
+
+
+class _Definitions(Statements):
+    def outermost(self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration) -> None:
+        kind, name = kind_of(decoration.value), normalized(node.name.value)
+        if decoration.node is not None:
+            self._refuse_decorators(node, decoration.node, above=False)
+        if (kind == "module") != isinstance(node, cst.ClassDef):
+            right = "a class" if kind == "module" else "a function"
+            self.error("misplaced", f"this decorator belongs on {right}", at=name)
+        elif isinstance(node, cst.ClassDef):
+            self._module(node, decoration)
+        elif kind == "macro":
+            self._macro(node, decoration, name)
+        else:
+            self._function(node, decoration, "template_" if kind == "template" else "function_", name)
+
+    def inner_definition(self, node: cst.FunctionDef) -> None:
+        """A `def` inside a function or a module."""
+        name, in_module = normalized(node.name.value), self.function.kind == "module"
+        found = [(each, self._decorator_value(each)) for each in reversed(node.decorators)]
+        decorator, value = next((each for each in found if kind_of(each[1])), (None, None))
+        kind = kind_of(value)
+        if decorator is None or kind not in ("function", "macro", "python" if in_module else "macro"):
+            what = "an undecorated function" if not node.decorators else "a function with this decorator"
+            help = (
+                "decorate it as a script function or a macro, or move it out to the Python around the script"
+            )
+            self.error("unsupported-syntax", f"{what} cannot be defined here", help, name)
+            self.bind(name, Kind.UNDECIDED)
+            return
+        decoration = Decoration(value, decorator, is_hygienic=is_hygienic(decorator))
+        self._refuse_decorators(node, decorator, above=True)
+        if kind == "macro":
+            binding = self.bind(name, Kind.CONSTANT)
+            binding.known = PLAIN if decoration.is_hygienic else CallerScoped(frozenset(self._words(node)))
+            self._macro(node, decoration, binding.variable)
+        elif not in_module:
+            variable = self.function.fresh(name) if self.scope.lookup(name) else None
+            binding = self.scope.bind(name, Kind.CONSTANT, self.span, variable)
+            binding.known = PLAIN
+            self._function(node, decoration, "local_function_", binding.variable)
+        else:
+            is_taken = name in self.function.avoided or self.scope.lookup(name) is not None
+            variable = self.function.fresh(name) if is_taken else name
+            self.function.variables.add(variable)
+            if kind == "python":
+                self._python_function(node, variable)
+            else:
+                self._function(node, decoration, "member_", variable)
+
+    def _decorator_value(self, decorator: cst.Decorator) -> object:
+        node = decorator.decorator
+        return self.known(node.func if isinstance(node, cst.Call) else node)
+
+    def _refuse_decorators(
+        self, node: cst.FunctionDef | cst.ClassDef, own: cst.Decorator, above: bool
+    ) -> None:
+        """Another decorator would be given a generated function, or, inside a script, no finished one."""
+        index = next(index for index, each in enumerate(node.decorators) if each is own)
+        header = self.place
+        for other in (*node.decorators[: index * above], *node.decorators[index + 1 :]):
+            if not (isinstance(other.decorator, cst.Name) and other.decorator.value == "staticmethod"):
+                self.move_to(self.unit.syntax.place(other))
+                self.refuse("this decorator", "apply it to the finished function or module")
+        self.move_to(header)
+
+    def _words(self, node: cst.FunctionDef) -> set[str]:
+        syntax = self.unit.syntax
+        return identifiers(syntax.text[Place(syntax.place(node).start, syntax.end(node))])
+
+    @contextmanager
+    def _definition(
+        self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration, hook: str, header: str
+    ) -> Iterator[Function]:
+        """Write a generated decorator and `def`; what is written inside goes to its body."""
+        outer = (self.function, self.scope, self.block, self.frames)
+        place = self.unit.syntax.place(node)
+        self.move_to(place)
+        self.block = Block(self.depth, self.span)
+        outer[2].items.append(self.block)
+        self._decorator(node, decoration, hook, header.partition("(")[0])
+        self.move_to(place)
+        self.write(f"def {header}:")
+        if isinstance(node, cst.FunctionDef) and node.asynchronous:
+            self.refuse("`async`")
+        info = registry.macro_info(decoration.value) or registry.function_info(decoration.value)
+        scoping = getattr(info and info.builder, "scoping", None) or registry.Scoping()
+        function = Function(self.unit, str(kind_of(decoration.value)), scoping, self.scope, id(node))
+        function.depth = self.depth + 1
+        if node.type_parameters is not None:
+            function.type_parameters = {normalized(p.param.name.value) for p in node.type_parameters.params}
+        self.block.items.append(function.prologue)
+        self.function, self.scope, self.frames = function, function.scope, 0
+        with self.indented():
+            yield function
+        function.finish()
+        self.function, self.scope, self.block, self.frames = outer
+
+    def _decorator(
+        self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration, hook: str, variable: str
+    ) -> None:
+        name = normalized(node.name.value)
+        arguments = [decoration.code]
+        options: list[str] = []
+        if decoration.node is not None:
+            self.move_to(self.unit.syntax.place(decoration.node))
+            call = decoration.node.decorator
+            arguments = [self.python(call.func if isinstance(call, cst.Call) else call)]
+            for argument in call.args if isinstance(call, cst.Call) else ():
+                if argument.keyword is None and argument.star != "**":
+                    self.error("bad-call", "a script's decorator takes only keyword arguments")
+                key = f"{argument.keyword.value}=" if argument.keyword else "**"
+                options.append(key + self.python(argument.value))
+        arguments += [quoted(name)] * (variable != name)
+        self.write(f"@{self.I}.{hook}({', '.join([*arguments, *options])})")
+
+    # Functions
+
+    def _function(self, node: cst.FunctionDef, decoration: Decoration, hook: str, variable: str) -> None:
+        parameters = [parameter for _, parameter in parameters_of(node.params)]
+        constants = [each for each in parameters if hook == "template_" and self._is_constexpr(each)]
+        signature = self.signature(cst.Parameters(kwonly_params=constants)) if constants else ""
+        header = f"{variable}({', '.join(filter(None, [self.X, signature]))})"
+        with self._definition(node, decoration, hook, header) as function:
+            for parameter in constants:
+                name = normalized(parameter.name.value)
+                self.scope.bind(name, Kind.CONSTANT, self.span, name)
+            self._find_size_dtypes(node)
+            function.in_signature = True
+            self._parameters(node, constants)
+            function.in_signature = False
+            self.write(f"{variable} = yield" if hook == "local_function_" else "yield")
+            self.body(body_of(node))
+
+    def _is_constexpr(self, parameter: cst.Param) -> bool:
+        annotation = parameter.annotation and self.unquoted(parameter.annotation.annotation)
+        return annotation is not None and self.known(annotation) is registry.constexpr
+
+    def _find_size_dtypes(self, node: cst.FunctionDef) -> None:
+        dtypes = self.function.size_dtypes
+        for statement in statements_of(body_of(node)):
+            if isinstance(statement, cst.Assign):
+                target, value = statement.targets[0].target, statement.value
+                for name, call in zip(
+                    plain_items(target) or [target], plain_items(value) or [value], strict=False
+                ):
+                    if isinstance(name, cst.Name) and (size := self.size_declaration(call)) is not None:
+                        dtypes.setdefault(normalized(name.value), size.dtype)
+        for _, parameter in parameters_of(node.params):
+            annotation = parameter.annotation and self.known(parameter.annotation.annotation)
+            size = registry.get_type_var_decl(annotation)
+            dtypes[normalized(parameter.name.value)] = size and size.dtype
+
+    def _parameters(self, node: cst.FunctionDef, constants: list[cst.Param]) -> None:
+        header, text = self.place, self.unit.syntax.text
+        places = self._parameter_places(node)
+        seen: set[str] = set()
+        for index, (star, parameter) in enumerate(parameters_of(node.params)):
+            self.move_to(places[index] if index < len(places) else header)
+            name = normalized(parameter.name.value)
+            if name in seen:
+                self.error("duplicate", f"there are two parameters `{name}`", "rename one of them", name)
+            seen.add(name)
+            if not any(parameter is each for each in constants):
+                self._parameter(name, star, parameter)
+        if node.returns is not None:
+            arrow = text.content.rfind("->", places[-1].end if places else header.start, header.end)
+            self.move_to(text.trimmed(arrow + 2, header.end) if arrow >= 0 else header)
+            self.write(f"{self.X}.func_ret_type_({self._annotation('return', node.returns.annotation)})")
+        self.move_to(header)
+
+    def _parameter_places(self, node: cst.FunctionDef) -> list[Place]:
+        text, header = self.unit.syntax.text, self.place
+        start = header.start
+        if node.type_parameters is not None:
+            start = text.split(Place(text.content.index("[", start) + 1, header.end), ",")[-1].end
+        pieces = text.split(Place(text.content.index("(", start) + 1, header.end), ",")
+        return [piece for piece in pieces if text[piece] not in ("", "*", "/")]
+
+    def _parameter(self, name: str, star: str, parameter: cst.Param) -> None:
+        if star:
+            self.refuse("a starred parameter", "list each parameter")
+        elif parameter.annotation is None:
+            message = f"the parameter `{name}` has no annotation"
+            self.error("bad-annotation", message, "give its type after a colon", name)
+        elif self._is_constexpr(parameter):
+            message = "only a function that is specialised can have a `constexpr` parameter"
+            self.error(
+                "bad-annotation", message, "make the function in a Python function that takes the value"
+            )
+        elif parameter.default is not None and self.function.kind != "template":
+            self.refuse("a parameter's default value", "pass the value in every call")
+        annotation = parameter.annotation.annotation if parameter.annotation else cst.Name("None")
+        code = self._annotation(name, annotation)
+        constructor = self.annotation_constructor(self.unquoted(annotation))
+        is_mutable = registry.is_mutable_var_decl(constructor, syntax="parameter")
+        binding = self.bind(name, Kind.MUTABLE if is_mutable else Kind.CONSTANT)
+        binding.members = registry.get_result_members(constructor)
+        binding.is_own = True
+        binding.is_runtime = self.function.kind != "template"
+        self.write(f"{binding.variable} = {self.X}.arg_({quoted(name)}, {code})")
+
+    def _annotation(self, name: str, node: cst.BaseExpression) -> str:
+        node = self.unquoted(node)
+        code = self.expression(node)
+        is_captured = isinstance(node, cst.Name) and node.value != "None"
+        return f"{self.I}.annotation_value_({quoted(name)}, {code})" if is_captured else code
+
+    def _macro(self, node: cst.FunctionDef, decoration: Decoration, variable: str) -> None:
+        header = f"{variable}({self.signature(node.params, self.X)})"
+        with self._definition(node, decoration, "macro_", header) as function:
+            info = registry.macro_info(decoration.value)
+            function.returns_value = info is not None and info.returns_value
+            function.is_hygienic = decoration.is_hygienic
+            kind = Kind.UNDECIDED if function.scoping.mutable_macro_parameters else Kind.CONSTANT
+            for _, parameter in parameters_of(node.params):
+                name = normalized(parameter.name.value)
+                if name in self.scope.bindings:
+                    self.error("duplicate", f"there are two parameters `{name}`", "rename one of them")
+                self.scope.bind(name, kind, self.span, name)
+            self.body(body_of(node))
+
+    # Modules
+
+    def _module(self, node: cst.ClassDef, decoration: Decoration) -> None:
+        name = normalized(node.name.value)
+        with self._definition(node, decoration, "module_", f"{name}({name})"):
+            self.scope.bind(name, Kind.CONSTANT, self.span, name).known = PLAIN
+            for index, line in enumerate(body_of(node)):
+                self.comments(line, keep_blanks=index > 0)
+                for statement in statements_of([line]):
+                    self.move_to(self.unit.syntax.place(statement))
+                    self._member(statement)
+
+    def _member(self, node: cst.CSTNode) -> None:
+        match node:
+            case cst.FunctionDef():
+                self.inner_definition(node)
+            case cst.Expr():
+                is_text = string_value(node.value) is not None
+                self.write(self.expression(node.value) if is_text else self.python(node.value))
+            case cst.Pass():
+                self.write("pass")
+            case (
+                cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as target)], value=value)
+                | cst.AnnAssign(target=cst.Name() as target, value=cst.BaseExpression() as value)
+            ):
+                name = normalized(target.value)
+                code = f"{self.I}.module_member_({quoted(name)}, {self.python(value)})"
+                self.write(f"{self.bind(name, Kind.CONSTANT).variable} = {code}")
+            case _:
+                message = "a module holds only functions, calls and assignments to a name"
+                self.error("unsupported-syntax", message, "move this out to the Python around the module")
+
+    def _python_function(self, node: cst.FunctionDef, variable: str) -> None:
+        """Copy a function that stays Python, at the generated indentation."""
+        syntax, text = self.unit.syntax, self.unit.syntax.text
+        header = syntax.place(node)
+        for name in sorted(self._words(node) - {normalized(node.name.value)}):
+            self.read_host(name)
+        self.write(f"@{self.I}.python_member_({quoted(normalized(node.name.value))})")
+        margin = len(text.indent_at(header.start).expandtabs())
+        first = bisect_left(syntax.lines, (header.start,))
+        for line in syntax.lines[first : bisect_left(syntax.lines, (syntax.end(node),))]:
+            code = text.indent_at(line.start).expandtabs()[margin:] + text[line]
+            if line.start == header.start:
+                code = f"{'async ' * bool(node.asynchronous)}def {variable}{code[code.index('(') :]}"
+            self.block.items.append(Line(self.depth, code, text.span(line)))

@@ -1,0 +1,200 @@
+"""Translates a whole file, or the one definition that a live decorator was given."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import libcst as cst
+
+from tvmscript_tx.diagnostics import Diagnostic, ScriptError
+from tvmscript_tx.transpiler.definitions import Decoration, translate_definition
+from tvmscript_tx.transpiler.format import FORMAT, HEADER, HOOKS, Definition, Translation
+from tvmscript_tx.transpiler.host import HostScope, Imported, LiveScope, Resolver
+from tvmscript_tx.transpiler.imports import import_as, rewrite_import
+from tvmscript_tx.transpiler.nodes import dotted, string_value
+from tvmscript_tx.transpiler.paths import split_path
+from tvmscript_tx.transpiler.prescan import Prescan, is_hygienic, kind_of
+from tvmscript_tx.transpiler.scopes import Unit, unused
+from tvmscript_tx.transpiler.syntax import Syntax, body_of, on_deep_stack, statements_of
+from tvmscript_tx.transpiler.text import Place, Text, identifiers, normalized, quoted, without_comments
+
+LIVE_NAMES = _HOOKS, _DECORATOR = ("__tx_hooks__", "__tx_decorator__")
+"""The globals from which a live definition takes `I` and its decorator."""
+
+
+class _Edit(NamedTuple):
+    place: Place
+    lines: list[tuple[str, int]]
+    """The text that replaces it, line by line, each with its line in the script."""
+
+
+def translate(
+    text: Text,
+    *,
+    generation: str | None = None,
+    spans: bool = True,
+    given: Mapping[str, object] | None = None,
+) -> Translation:
+    """Transpile a file, which may use the names in `given` without binding them."""
+    return _guarded(text, lambda: _File(Syntax(text), generation, spans, given).translate())
+
+
+def translate_live(
+    text: Text, decorator: object, values: Mapping[str, object], *, is_hygienic: bool = True
+) -> Translation:
+    """Transpile one definition, whose own decorators are ignored. If it is indented, `if True:` precedes it."""
+
+    def work() -> Translation:
+        syntax = Syntax(text)
+        node: cst.CSTNode = syntax.tree.body[0]
+        node = body_of(node)[0] if isinstance(node, cst.If) else node
+        if not isinstance(node, (cst.FunctionDef, cst.ClassDef)):
+            raise text.refusal(
+                "misplaced", "only a `def` or a `class` can be a script", None, syntax.lines[0]
+            )
+        unit = Unit(syntax, Resolver(None), LiveScope(values), 0, identifiers(text.content), _HOOKS)
+        decoration = Decoration(decorator, None, _DECORATOR, is_hygienic)
+        lines = translate_definition(unit, node, decoration).render("", _HOOKS)
+        code = "".join(line + "\n" for line, _ in lines)
+        return _checked(Translation(code, origins=tuple(origin for _, origin in lines)), unit.diagnostics)
+
+    return _guarded(text, work)
+
+
+def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
+    try:
+        return on_deep_stack(work)
+    except ScriptError as error:
+        return Translation("", error.diagnostics)
+    except RecursionError:
+        error = text.refusal("too-complex", "the file is nested too deeply", "flatten it", Place(0, 0))
+        return Translation("", error.diagnostics)
+
+
+def _checked(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
+    translation = translation._replace(diagnostics=tuple(sorted(diagnostics, key=lambda each: each.span)))
+    return translation._replace(code="", origins=(), statements=()) if translation.errors else translation
+
+
+class _File:
+    """Replaces a file's script definitions and its imports of TVM. Every other line stays."""
+
+    def __init__(
+        self, syntax: Syntax, generation: str | None, spans: bool, given: Mapping[str, object] | None
+    ) -> None:
+        self._syntax = syntax
+        self._text = syntax.text
+        self._generation = generation
+        self._spans = spans
+        self._resolve = Resolver(generation)
+        self._given = LiveScope(given) if given else None
+        self._prescan = Prescan(syntax, self._resolve, self._given)
+        self._code = normalized(without_comments(self._text.content, strings=False))
+        self._hooks = self._name_of_hooks()
+
+    def translate(self) -> Translation:
+        syntax, text, prescan = self._syntax, self._text, self._prescan
+        diagnostics = list(prescan.diagnostics) if prescan.definitions else []
+        edits = [self._preamble()]
+        definitions = []
+        for statement in prescan.imports:
+            if (code := rewrite_import(statement, self._generation, self._hooks)) is not None:
+                edits.append(self._import_edit(syntax.place(statement), code, edits[0].lines))
+        for node, decorator, value, scope, owner in prescan.definitions:
+            place = Place(syntax.place(decorator).start, syntax.end(node))
+            unit = Unit(syntax, self._resolve, scope, place.start, identifiers(text[place]), self._hooks)
+            block = translate_definition(unit, node, Decoration(value, decorator, "", is_hygienic(decorator)))
+            indent = text.indent_at(place.start).rpartition("\f")[2]
+            lines = block.render(indent, self._hooks if self._spans else None)
+            edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
+            diagnostics += unit.diagnostics
+            definitions.append(
+                Definition(normalized(node.name.value), str(kind_of(value)), text.span(place), owner)
+            )
+        return _checked(self._assemble(edits)._replace(definitions=tuple(definitions)), diagnostics)
+
+    def _import_edit(self, place: Place, code: str, preamble: list[tuple[str, int]]) -> _Edit:
+        text = self._text
+        is_whole_line = not text.indent_at(place.start) and text.content.startswith("\n", place.end)
+        if is_whole_line and any(code == line for line, _ in preamble):
+            return _Edit(Place(place.start, place.end + 1), [])
+        return _Edit(place, [(code, text.line_of(place.start))])
+
+    def _name_of_hooks(self) -> str:
+        """`I`, if the file means the same by that or nothing at all."""
+        scopes: list[HostScope] = self._prescan.scopes
+        values = [binding.value for scope in scopes for binding in scope.bindings.get("I", ())]
+        found = [split_path(value.path, None) if isinstance(value, Imported) else None for value in values]
+        is_ours = all(each is not None and each[0].target == HOOKS and not each[1] for each in found)
+        is_given = self._given is not None and "I" not in self._prescan.implied
+        mentions = len(re.findall(r"(?<![\w.])I\b(?!\s*\.)", self._code))
+        if is_ours and not is_given and mentions == len(values):
+            return "I"
+        return unused("I", {"I", *re.findall(r"\w*I\b", self._code)})
+
+    def _preamble(self) -> _Edit:
+        """The imports that generated code needs, after the docstring and the `__future__` imports."""
+        syntax, text = self._syntax, self._text
+        source = f", source={quoted(os.path.basename(text.filename))}" if self._spans else ""
+        package, _, module = HOOKS.rpartition(".")
+        lines = [f"from {package} import {module} as {self._hooks}"]
+        for name, path in self._prescan.implied.items():
+            is_bound = name == self._hooks or name in self._prescan.top.bindings
+            if not is_bound and self._is_implied(name):
+                lines.append(import_as(name, path, self._generation, self._hooks))
+        lines.append(f"{self._hooks}.begin_(format={FORMAT}{source})")
+        end = 0
+        for index, statement in enumerate(syntax.tree.body):
+            first = next(statements_of([statement]))
+            is_docstring = (
+                index == 0 and isinstance(first, cst.Expr) and string_value(first.value) is not None
+            )
+            if is_docstring or (
+                isinstance(first, cst.ImportFrom) and dotted(first.module or first) == ["__future__"]
+            ):
+                end = text.offset_of(text.line_of(syntax.place(statement).end) + 1)
+            else:
+                break
+        before = [""] * bool(end)
+        return _Edit(Place(end, end), [(line, text.line_of(end)) for line in (*before, *lines, "")])
+
+    def _is_implied(self, name: str) -> bool:
+        """Whether the file uses a namespace that it does not import, here or in each function that uses it."""
+        if any(name in scope.bindings for scope in self._prescan.scopes):
+            return any(
+                isinstance(value := found.scope.lookup(name, None), Imported)
+                and value.path == self._prescan.implied[name]
+                for found in self._prescan.definitions
+            )
+        return re.search(rf"(?<![\w.]){re.escape(name)}\s*\.", self._code) is not None
+
+    def _assemble(self, edits: list[_Edit]) -> Translation:
+        text = self._text
+        lines, origins = [*HEADER, ""], [1] * len(HEADER) + [1]
+        starts: list[tuple[int, tuple[str, ...]]] = [(1, ())]
+        statements = iter(self._prescan.statements)
+        following = next(statements, None)
+        position = 0
+        end = Place(len(text.content), len(text.content))
+        for place, replacement in [*sorted(edits, key=lambda edit: edit.place), _Edit(end, [("", 0)])]:
+            first = text.line_of(position)
+            # A statement that starts where the preamble is inserted comes after it.
+            limit = place.start + (place.start < place.end)
+            while following is not None and following[0] < limit:
+                starts.append((len(lines) + text.line_of(following[0]) - first, tuple(following[1])))
+                following = next(statements, None)
+            kept = text.content[position : place.start].split("\n")
+            for pieces in (
+                [(line, first + index) for index, line in enumerate(kept)],
+                replacement or [("", 0)],
+            ):
+                origins[-1] = origins[-1] if lines[-1].strip() else pieces[0][1] or origins[-1]
+                lines[-1] += pieces[0][0]
+                lines += [line for line, _ in pieces[1:]]
+                origins += [origin for _, origin in pieces[1:]]
+            position = place.end
+        code = "\n".join(lines).rstrip("\n") + "\n"
+        return Translation(code, origins=tuple(origins), statements=tuple(starts))

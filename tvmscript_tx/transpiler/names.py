@@ -1,0 +1,281 @@
+"""The base of the translator: where it is, what it has written, and what each name means there."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import libcst as cst
+
+from tvmscript_tx import registry
+from tvmscript_tx.diagnostics import Diagnostic, Note, Span, nearest
+from tvmscript_tx.transpiler import host
+from tvmscript_tx.transpiler.host import UNBOUND, Imported, SizeVariable
+from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted
+from tvmscript_tx.transpiler.paths import UNKNOWN, split_path
+from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, Scope, Unit
+from tvmscript_tx.transpiler.text import Place, normalized, quoted
+from tvmscript_tx.transpiler.writer import Block, Line
+
+
+class Names:
+    """Resolves names as a definition is read from top to bottom."""
+
+    def __init__(self, unit: Unit, place: Place) -> None:
+        self.unit = unit
+        self.X = unit.builder
+        self.I = unit.hooks
+        self.function = Function(unit, "host", registry.Scoping(), None)
+        self.scope = self.function.scope
+        self.place = place
+        self.span = unit.syntax.text.span(place)
+        self.block = Block(0, self.span)
+        self.depth = 0
+        self.clock = 0
+        self.uncertainty = 0
+        """How many of the branches and operands around this point Python may decide not to read."""
+        self._host_values: dict[str, object] = {}
+        self._checked: set[tuple[str, ...]] = set()
+
+    # Position and output
+
+    def move_to(self, place: Place) -> None:
+        self.place, self.span = place, self.unit.syntax.text.span(place)
+
+    def write(self, text: str | None) -> Line:
+        line = Line(self.depth, text, self.span)
+        self.block.items.append(line)
+        return line
+
+    def narrowed(self, code: str | None) -> Span:
+        """Where `code` is in the current statement."""
+        text = self.unit.syntax.text
+        return text.span(text.find(self.place, code)) if code else self.span
+
+    def error(
+        self, code: str, message: str, help: str | None = None, at: str | None = None, *notes: Note
+    ) -> None:
+        """Report a mistake in the current statement, at the piece of code `at` if that is given."""
+        self.unit.diagnostics[Diagnostic(code, message, self.narrowed(at), help, notes)] = None
+
+    @contextmanager
+    def uncertain(self, is_uncertain: bool = True) -> Iterator[None]:
+        self.uncertainty += is_uncertain
+        try:
+            yield
+        finally:
+            self.uncertainty -= is_uncertain
+
+    # Reading names
+
+    def host_value(self, name: str) -> object:
+        if name not in self._host_values:
+            self._host_values[name] = self.unit.host.lookup(name, self.unit.offset)
+        return self._host_values[name]
+
+    def read(self, name: str) -> str:
+        """The code that reads `name` here."""
+        binding = self.scope.lookup(name)
+        if binding is None:
+            return name if name in CONSTANTS else self._read_free(name)
+        self.clock += 1
+        binding.last_read = self.clock
+        while binding.on_read:
+            binding.on_read.pop()()
+        if binding.complete is not None:
+            binding.need()
+        if binding.may_be_missing:
+            return f"{self.I}.require_defined({binding.variable}, {quoted(name)})"
+        return binding.variable
+
+    def read_host(self, name: str) -> str:
+        self.function.host_reads.add(name)
+        self.unit.host_names.add(name)
+        return name
+
+    def _read_free(self, name: str) -> str:
+        function, value = self.function, self.host_value(name)
+        if function.kind not in ("host", "module"):
+            if any(name in scope.function.type_parameters for scope in self.scope.outward()):
+                return self.size(name, name, "int64")
+            if isinstance(value, SizeVariable):
+                return self.size(name, value.name, "int64")
+            is_free = value is UNBOUND or self.is_default(name)
+            if function.in_signature and is_free and name in function.size_dtypes:
+                return self.size(name, name, None)
+        if not function.is_hygienic and not isinstance(value, Imported):
+            return f"{self.I}.from_caller_({quoted(name)}, lambda: {self.read_host(name)})"
+        if value is not UNBOUND:
+            return self.read_host(name)
+        if name in function.ended:
+            if not self.uncertainty:
+                message = f"`{name}` is used after the block that defines it"
+                help = (
+                    "bind it before that block, move this use into the block, or keep the value in a buffer"
+                )
+                self.error("out-of-scope", message, help, name, Note("defined here", function.ended[name]))
+            return f"{self.I}.require_defined({self.I}.MISSING, {quoted(name)})"
+        if self._may_be_bound_later():
+            return name
+        if not self.uncertainty:
+            close = nearest(name, self._visible_names())
+            self.error(
+                "undefined-name", f"`{name}` is not defined", close and f"did you mean `{close}`?", name
+            )
+        return self.read_host(name)
+
+    def is_default(self, name: str) -> bool:
+        """Whether the host has `name` only as one of Python's built-ins."""
+        value = self.host_value(name)
+        return isinstance(value, Imported) and value.path == f"builtins.{name}"
+
+    def _may_be_bound_later(self) -> bool:
+        """A macro sees the names that the function around it, or a running file, binds before the call."""
+        parent = self.function.scope.parent
+        if self.function.kind == "macro" and parent is not None and parent.function.kind != "host":
+            return True
+        return self.function.kind in ("macro", "template") and isinstance(self.unit.host, host.LiveScope)
+
+    def _visible_names(self) -> set[str]:
+        names = {name for scope in self.scope.outward() for name in scope.bindings}
+        outer: host.HostScope | None = self.unit.host
+        while outer is not None:
+            names.update(outer.bindings)
+            outer = outer.parent
+        return names | {name for name in dir(builtins) if name.islower()}
+
+    def size(self, name: str, symbol: str, dtype: object) -> str:
+        """Bring in the symbolic size `symbol` as `name`, for the whole function; returns its variable."""
+        function = self.function
+        is_taken = name in function.avoided or name in function.variables
+        is_taken |= any(name in scope.variables for scope in self.scope.outward())
+        binding = function.scope.bind(name, Kind.SIZE, self.span, function.fresh(name) if is_taken else name)
+        binding.is_runtime = True
+        code = self.resolution(symbol, function.size_dtypes.get(name) or dtype)
+        function.prologue.append(Line(function.depth, f"{binding.variable} = {code}", self.span))
+        return binding.variable
+
+    def resolution(self, symbol: str, dtype: object, hook: str = "resolve_type_var_") -> str:
+        """The code that gets a symbolic size from the builder."""
+        if dtype is None:
+            return f"{self.X}.{hook}({quoted(symbol)})"
+        spelling = repr(dtype) if isinstance(dtype, (int, float)) else quoted(str(dtype))
+        return f"{self.X}.{hook}({quoted(symbol)}, dtype={spelling})"
+
+    # Scopes
+
+    @contextmanager
+    def inner_scope(self) -> Iterator[Scope]:
+        self.clock += 1
+        outer = self.scope
+        self.scope = scope = Scope(outer, self.function, self.clock)
+        try:
+            yield scope
+        finally:
+            self.scope = outer
+
+    def end_scope(self, scope: Scope) -> None:
+        """Call once the statement that `scope` is part of is over."""
+        self.function.ended.update((name, binding.span) for name, binding in scope.bindings.items())
+        for binding, warn in scope.lost:
+            binding.on_read.append(warn)
+            if binding.scope is not self.scope:
+                self.scope.lost.append((binding, warn))
+
+    def bind(self, name: str, kind: Kind) -> Binding:
+        return self.scope.bind(name, kind, self.span)
+
+    # What is known of values
+
+    def known(self, node: cst.BaseExpression) -> object:
+        """The object that an expression stands for, as far as names, imports and the registry tell."""
+        return self.unit.resolve(self.symbolic(node))
+
+    def symbolic(self, node: cst.BaseExpression) -> object:
+        if isinstance(node, cst.Name):
+            name = normalized(node.value)
+            binding = self.scope.lookup(name)
+            if binding is not None:
+                return binding.known
+            value = self.host_value(name)
+            return value if self.function.is_hygienic or isinstance(value, Imported) else UNKNOWN
+        if not isinstance(node, cst.Attribute):
+            return UNKNOWN
+        owner = self.symbolic(node.value)
+        if owner is UNKNOWN or isinstance(owner, property):
+            members = self.members(node.value) if owner is UNKNOWN else registry.get_result_members(owner)
+            return UNKNOWN if members is None else host.method(members, node.attr.value)
+        return host.attribute(owner, normalized(node.attr.value))
+
+    def producer(self, node: cst.BaseExpression) -> object:
+        """The callable whose result an expression is; None if there is none."""
+        if isinstance(node, cst.Call):
+            return self.known(node.func)
+        if isinstance(node, cst.Subscript) and (members := self.members(node.value)) is not None:
+            indexer = host.method(members, "__getitem__")
+            return None if indexer is UNKNOWN else indexer
+        return None
+
+    def members(self, node: cst.BaseExpression) -> object:
+        """The namespace that has the methods of an expression's value; None if that is not known."""
+        if isinstance(node, cst.Name):
+            binding = self.scope.lookup(normalized(node.value))
+            return binding and binding.members
+        if isinstance(node, cst.Attribute):
+            member = self.symbolic(node)
+            return registry.get_result_members(member) if isinstance(member, property) else None
+        return registry.get_result_members(self.producer(node))
+
+    def check_attributes(self, node: cst.Attribute) -> None:
+        """Report `T.name` where the dialect has no such name."""
+        parts = dotted(node)
+        if parts is None or tuple(parts) in self._checked or self.scope.lookup(parts[0]) is not None:
+            return
+        value = self.host_value(parts[0])
+        for index, part in enumerate(parts[1:], 1):
+            following = host.attribute(value, part)
+            if self.unit.resolve(following) is UNKNOWN and self._is_dialect(value):
+                self._report_unknown(".".join(parts[:index]), part, dir(self.unit.resolve(value)))
+                return
+            value = following
+        self._checked.add(tuple(parts))
+
+    def _is_dialect(self, value: object) -> bool:
+        if not isinstance(value, Imported) or (found := split_path(value.path, None)) is None:
+            return False
+        is_listed = found[0].letter is not None or found[0].target == found[0].path
+        return is_listed and host.is_namespace(self.unit.resolve(value))
+
+    def _report_unknown(self, owner: str, name: str, names: list[str]) -> None:
+        close = nearest(name, [each for each in names if each[0] != "_"])
+        diagnostic = Diagnostic(
+            "unknown-name",
+            f"there is no `{owner}.{name}`",
+            self.narrowed(f"{owner}.{name}"),
+            close and f"did you mean `{owner}.{close}`?",
+            severity="warning" if self.uncertainty else "error",
+        )
+        self.unit.diagnostics[diagnostic] = None
+
+    def is_runtime(self, node: cst.BaseExpression) -> bool:
+        """Whether an expression is sure to be no Python value."""
+        pending = [node]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, cst.BinaryOperation):
+                pending += [node.left, node.right]
+            elif isinstance(node, cst.BooleanOperation):
+                pending.append(node.left)
+            elif isinstance(node, cst.UnaryOperation):
+                pending.append(node.expression)
+            elif isinstance(node, cst.Subscript):
+                pending.append(node.value)
+            elif isinstance(node, cst.Comparison):
+                if not isinstance(node.comparisons[0].operator, (cst.Is, cst.IsNot, cst.In, cst.NotIn)):
+                    pending += [node.left, node.comparisons[0].comparator]
+            elif isinstance(node, cst.Name):
+                binding = self.scope.lookup(normalized(node.value))
+                if binding is not None and binding.is_runtime:
+                    return True
+        return False

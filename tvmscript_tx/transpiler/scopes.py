@@ -1,0 +1,188 @@
+"""The names inside a script definition, and the Python variables that stand for them.
+
+A script's blocks are scopes and Python's are not, so a binding that hides another gets a variable of its own:
+`x_1` for the inner `x`. A body is read once, so nothing needs restoring when a block ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+
+from tvmscript_tx.diagnostics import Diagnostic, Span
+from tvmscript_tx.registry import Scoping
+from tvmscript_tx.transpiler.host import HostScope, Resolver
+from tvmscript_tx.transpiler.paths import UNKNOWN
+from tvmscript_tx.transpiler.syntax import Syntax
+from tvmscript_tx.transpiler.writer import Line
+
+
+class Kind(Enum):
+    """What assigning a name again does."""
+
+    CONSTANT = auto()  # Binds anew.
+    PLAIN = auto()  # The same, but a generation may forbid it in the same scope.
+    MUTABLE = auto()  # Stores.
+    UNDECIDED = auto()  # The builder decides, by the value.
+    SIZE = auto()  # A symbolic size that a string or a `TypeVar` brought in; binds anew.
+    DECLARED_SIZE = auto()  # Is refused.
+
+
+class Binding:
+    """One binding of a name."""
+
+    def __init__(self, name: str, variable: str, kind: Kind, span: Span, scope: Scope) -> None:
+        self.name = name
+        self.variable = variable
+        self.kind = kind
+        self.span = span
+        self.scope = scope
+        self.known: object = UNKNOWN
+        """What can be told of its value, where it is an alias or a macro."""
+        self.members: object = None
+        self.is_runtime = False
+        """Whether it is sure not to be a Python value."""
+        self.is_scalar = False
+        """Whether it looks like a number, which a generation with mutable bindings makes mutable."""
+        self.is_own = False
+        """Whether the dialect is sure to have made its value, so that it is no Python container."""
+        self.may_be_missing = False
+        self.last_read = -1
+        self.on_read: list[Callable[[], None]] = []
+        """The warnings to give if it is read again."""
+        self.complete: Callable[[], list[Binding]] | None = None
+        """Fills in the lines that give its variable a value; returns the bindings that those use."""
+
+    def need(self) -> str:
+        """Make sure that generated code gives the variable its value; returns the variable."""
+        pending = [self]
+        while pending:
+            binding = pending.pop()
+            if (complete := binding.complete) is not None:
+                binding.complete = None
+                pending += complete()
+        return self.variable
+
+
+class Scope:
+    """A function's body, a loop, a branch or a `with` block."""
+
+    def __init__(self, parent: Scope | None, function: Function, opened: int = 0) -> None:
+        self.parent = parent
+        self.function = function
+        self.opened = opened
+        """When it began, on the clock of `Binding.last_read`."""
+        self.bindings: dict[str, Binding] = {}
+        self.variables: set[str] = set()
+        self.is_loop = False
+        self.shared: dict[str, str] | None = None
+        """In a branch whose names may outlive it: the variable that all the branches use for each."""
+        self.exports: list[str] | None = None
+        """In a `with` block: the names that outlive it."""
+        self.lost: list[tuple[Binding, Callable[[], None]]] = []
+        """The outer bindings that assignments inside failed to change, each with its warning."""
+
+    def outward(self) -> Iterator[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+    def lookup(self, name: str) -> Binding | None:
+        scope: Scope | None = self
+        while scope is not None:
+            if name in scope.bindings:
+                return scope.bindings[name]
+            scope = scope.parent
+        return None
+
+    def bind(self, name: str, kind: Kind, span: Span, variable: str | None = None) -> Binding:
+        """Bind `name` in this scope, to `variable` or else to the best one that is free."""
+        variable = variable or self._variable(name)
+        self.bindings[name] = binding = Binding(name, variable, kind, span, self)
+        self.variables.add(variable)
+        self.function.variables.add(variable)
+        return binding
+
+    def _variable(self, name: str) -> str:
+        if name in self.bindings:
+            return self.bindings[name].variable
+        if self.shared is not None and name in self.shared:
+            return self.shared[name]
+        is_taken = name in self.function.avoided or any(name in each.variables for each in self.outward())
+        variable = self.function.fresh(name) if is_taken else name
+        if self.shared is not None:
+            self.shared[name] = variable
+        return variable
+
+
+class Function:
+    """A generated `def`: a script function, a macro or a module. The outermost stands for the host."""
+
+    def __init__(self, unit: Unit, kind: str, scoping: Scoping, parent: Scope | None, key: int = 0) -> None:
+        self.unit = unit
+        self.kind = kind
+        self.scoping = scoping
+        self.scope = Scope(parent, self)
+        self.avoided = unit.avoided.setdefault(key, set())
+        """The host's names that it reads, and so must not use as variables."""
+        self.variables: set[str] = set()
+        self.host_reads: set[str] = set()
+        self.ended: dict[str, Span] = {}
+        """Where each name whose scope has ended was bound."""
+        self.prologue: list[Line] = []
+        self.depth = 0
+        """The indentation of its body."""
+        self.size_dtypes: dict[str, object] = {}
+        """The dtypes that parameters and declarations give to sizes, which its signature may use earlier."""
+        self.type_parameters: set[str] = set()
+        self.in_signature = False
+        self.is_hygienic = True
+        self.returns_value = False
+        self._numbers: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        """A variable named after `stem` that hides nothing."""
+        outer = [scope.function for scope in self.scope.outward()]
+        while True:
+            self._numbers[stem] = number = self._numbers.get(stem, 0) + 1
+            variable = f"{stem}_{number}"
+            if variable not in self.unit.words and all(variable not in each.variables for each in outer):
+                self.variables.add(variable)
+                return variable
+
+    def finish(self) -> None:
+        """Note the variables that hide a name of the host's: the definition must then be translated again."""
+        if hidden := (self.variables & self.host_reads) - self.avoided:
+            self.avoided |= hidden
+            self.unit.is_stale = True
+        if self.scope.parent is not None:
+            self.scope.parent.function.host_reads |= self.host_reads
+
+
+class Unit:
+    """What the translation of one outermost definition works with."""
+
+    def __init__(
+        self, syntax: Syntax, resolve: Resolver, host: HostScope, offset: int, words: set[str], hooks: str
+    ) -> None:
+        self.syntax = syntax
+        self.resolve = resolve
+        self.host = host
+        self.offset = offset
+        self.words = words
+        """Every identifier in the definition."""
+        self.hooks = hooks
+        """The name of `I`."""
+        self.builder = unused("X", words)
+        self.avoided: dict[int, set[str]] = {}
+        self.is_stale = False
+        self.diagnostics: dict[Diagnostic, None] = {}
+        self.host_names: set[str] = set()
+        """The names that it takes from the host."""
+
+
+def unused(name: str, words: set[str]) -> str:
+    """`name`, with as many underscores before it as keep it out of `words`."""
+    candidates = (name, f"_{name}", *(f"_{number}_{name}" for number in range(len(words) + 1)))
+    return next(candidate for candidate in candidates if candidate not in words)
