@@ -56,6 +56,8 @@ def convert(value: object) -> Packed:
         return _packed(TypeIndex.BOOL, value)
     if isinstance(value, float):
         return _packed(TypeIndex.FLOAT, _float_bits(value))
+    if isinstance(value, int):
+        return _integer(int(value))
     if isinstance(value, _DLPackProducer):
         return _dlpack(value)
     if isinstance(value, SupportsIndex):
