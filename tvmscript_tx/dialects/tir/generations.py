@@ -1,30 +1,61 @@
-"""What differs between TVMScript's three generations once a script is being built."""
+"""What differs between TVMScript's three generations."""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
 from typing import NamedTuple
 
+from tvmscript_tx.registry import Scoping
+
 
 class Generation(NamedTuple):
     name: str
-    assignment_is_mutable: bool = False
-    """`x = e` makes a mutable scalar, not a constant binding."""
-    annotation_is_mutable: bool = True
-    """So does `x: T.int32 = e`."""
+    scoping: Scoping
+    """The rules for names and branches, which the transpiler shares."""
     allocates_at_block: bool = False
     """`T.alloc_buffer` belongs to the nearest block, not to its own statement."""
     literals_adapt: bool = True
     """A bare number keeps all its digits until it meets a dtype, and must then fit that dtype."""
     promotes_comparisons: bool = False
     """Values of different dtypes can be compared."""
+    slices_are_vectors: bool = False
+    """`A[i : i + 4]` as an operand is a vector load, and not only a region."""
+    isolated_blocks: bool = True
+    """A block that has axes may not use the variables of the loops around it."""
+    keeps_absent_parameters: bool = False
+    """A `T.Optional` parameter that is specialised to None stays in the signature."""
     rounds_ties_away: bool = False
     """`T.round` takes a tie away from zero."""
 
 
-CLASSIC = Generation("classic", annotation_is_mutable=False, allocates_at_block=True, rounds_ties_away=True)
-V0_27 = Generation("0.27", assignment_is_mutable=True)
-TIRX = Generation("tirx", literals_adapt=False, promotes_comparisons=True)
+CLASSIC = Generation(
+    "classic",
+    Scoping(
+        mutable_annotations=False,
+        rebinding=False,
+        host_conditions=True,
+        fresh_symbols=True,
+        captured_strings=True,
+    ),
+    allocates_at_block=True,
+    slices_are_vectors=True,
+    isolated_blocks=False,
+    rounds_ties_away=True,
+)
+V0_27 = Generation(
+    "0.27",
+    Scoping(
+        mutable_bindings=True,
+        mutable_macro_parameters=True,
+        host_conditions=True,
+        host_branches_keep_names=True,
+        fresh_symbols=True,
+        captured_strings=True,
+    ),
+)
+TIRX = Generation(
+    "tirx", Scoping(), literals_adapt=False, promotes_comparisons=True, keeps_absent_parameters=True
+)
 GENERATIONS = {generation.name: generation for generation in (CLASSIC, V0_27, TIRX)}
 
 ACTIVE: ContextVar[Generation] = ContextVar("generation", default=V0_27)

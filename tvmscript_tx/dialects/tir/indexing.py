@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.promotion import check_lanes, convert, dtype_of, promoted, typed
 from tvmscript_tx.ir import build
@@ -69,7 +70,7 @@ def load(buffer: Buffer, subscript: Subscript, predicate: Expr | None = None) ->
             raise Mistake(
                 "vector-lanes", f"only the last index of `{buffer.name}` can be a vector or a slice"
             )
-    result = BufferLoad(buffer, tuple(indices), predicate)
+    result = BufferLoad(buffer, tuple(indices), predicate, span=current_span())
     lanes = check_lanes(result.dtype.lanes)
     if predicate is not None and (not predicate.dtype.is_bool or predicate.dtype.lanes != lanes):
         message = f"the mask of a {result.dtype} access has a bool for each lane, but is {predicate.dtype}"
@@ -84,7 +85,9 @@ def store(target: BufferLoad, value: Operand) -> BufferStore:
         message = f"this stores a {given} where `{target.buffer.name}` takes a {dtype}"
         advice = None if given.is_vector else f"fill the lanes with `T.Broadcast(value, {dtype.lanes})`"
         raise Mistake("vector-lanes", message, advice)
-    return BufferStore(target.buffer, target.indices, convert(value, dtype), target.predicate)
+    return BufferStore(
+        target.buffer, target.indices, convert(value, dtype), target.predicate, span=current_span()
+    )
 
 
 def region(buffer: Buffer, subscript: Subscript) -> BufferRegion:

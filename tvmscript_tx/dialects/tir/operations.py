@@ -7,8 +7,13 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable
+from itertools import islice
+from types import FrameType
 
+from tvmscript_tx import builder
+from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.promotion import (
@@ -97,26 +102,25 @@ def _require_integer(symbol: str, dtype: DType) -> None:
 
 
 def comparison(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    """A comparison made by host Python, which promotes its operands in every generation."""
+    """Where the generation wants one dtype, a bare number takes the other side's, and must fit it."""
     first, second = dtype_of(a), dtype_of(b)
     if first.kind == second.kind == "handle" and kind in (e.EQ, e.NE):
         return kind(typed(a), typed(b))
-    if not ACTIVE.get().promotes_comparisons:
+    if first is not second and not ACTIVE.get().promotes_comparisons:
         number, dtype = (b, first) if isinstance(a, Expr) else (a, second)
-        if isinstance(number, int) and dtype.is_integer and fits(number, dtype):
+        if not isinstance(number, Expr) and (fits(number, dtype) or _is_script_text()):
             a, b = adapted(a, b)
+        elif first.element is not second.element and _is_script_text():
+            raise Mistake("type-mismatch", f"`{kind.SYMBOL}` compares {first} with {second}", CONVERT)
     return _folded(kind, *promoted(a, b))
 
 
-def written_comparison(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    """A comparison in a script's own text, where two generations demand one dtype."""
-    if not ACTIVE.get().promotes_comparisons:
-        a, b = adapted(a, b)
-        if dtype_of(a).element is not dtype_of(b).element:
-            raise Mistake(
-                "type-mismatch", f"`{kind.SYMBOL}` compares {dtype_of(a)} with {dtype_of(b)}", CONVERT
-            )
-    return comparison(kind, a, b)
+def _is_script_text() -> bool:
+    """Whether a script applied the operator itself. Python functions that it calls always promote."""
+    caller: FrameType | None = sys._getframe()
+    while caller is not None and caller.f_globals.get("__package__") in (__package__, builder.__name__):
+        caller = caller.f_back
+    return any(frame is caller for frame, _ in islice(running_statements(caller), 1))
 
 
 def condition(value: Operand, what: str) -> Expr:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, NoReturn, cast
 
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.tir import indexing, operations, promotion
+from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
@@ -198,7 +199,16 @@ class RegionValue(Value):
         self.subscript = subscript
 
     def as_operand(self) -> Expr:
-        return indexing.load(self.node.buffer, self.subscript)
+        buffer = self.node.buffer
+        if len(self.subscript) == len(buffer.shape) and not ACTIVE.get().slices_are_vectors:
+            advice = f"load a vector with `{buffer.name}[T.ramp(start, 1, lanes)]`"
+            raise Mistake("type-mismatch", "in this generation a slice is a region, and not a value", advice)
+        return indexing.load(buffer, self.subscript)
+
+    def is_vector(self) -> bool:
+        """Whether only the last axis is sliced."""
+        whole = len(self.subscript) == len(self.node.region)
+        return whole and not any(isinstance(each, Slice) for each in self.subscript[:-1])
 
     @property
     def dtype(self) -> DType:
@@ -224,6 +234,11 @@ def _plain_operand(value: object) -> Operand | None:
         number = item()  # Of a NumPy scalar.
         return number if isinstance(number, int | float) else None
     return None
+
+
+def is_number(value: object) -> bool:
+    """Whether `value` is a Python or a NumPy number."""
+    return not isinstance(value, Value) and isinstance(_plain_operand(value), int | float)
 
 
 def operand(value: object) -> Operand:
@@ -289,6 +304,19 @@ def describe(value: object) -> str:
     if value is None or (isinstance(value, str | int | float) and len(str(value)) < 40):
         return repr(value)
     return f"a {type(value).__name__}"
+
+
+def christen(value: object, name: str) -> None:
+    """Give a script's name to the variables in `value` that were made without one."""
+    if type(value) is list or type(value) is tuple:
+        for index, item in enumerate(value):
+            christen(item, f"{name}_{index}")
+    elif isinstance(value, Value):
+        node = value.node
+        var = node.buffer if isinstance(node, BufferData | BufferLoad) else node
+        if isinstance(var, e.Var) and not var.name:
+            # The call that makes a variable cannot know its name, and a name is no part of the IR's meaning.
+            object.__setattr__(var, "name", name)
 
 
 def wrap_buffer(buffer: Buffer) -> BufferValue:

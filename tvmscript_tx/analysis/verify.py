@@ -1,0 +1,172 @@
+"""Whether a TensorIR function is well formed: what no single statement shows as it is built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.expr import Expr, IntImm, Var
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.intrinsics import ADDRESS_OF
+from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.tir_extras import ScopeIds
+from tvmscript_tx.ir.traversal import children, free_vars, nodes_in
+from tvmscript_tx.ir.types import PrimType
+
+_FLAT_DEFINITIONS = (s.Bind, s.AllocBuffer, s.AllocConst, s.DeclBuffer, ScopeIds, s.BlockAxis, s.MatchBuffer)
+"""Nodes whose variables outlive them, until the end of their parent."""
+_OPT_OUT = "if that is meant, pass `check_well_formed=False` to the decorator"
+
+
+def verify(function: PrimFunc, *, isolated_blocks: bool = True) -> None:
+    """Raise a `Mistake` at the first variable that is out of scope or defined twice, or index out of bounds.
+
+    Only constant indices are judged, and none in code that a constant condition rules out. With
+    `isolated_blocks`, a block that has axes may see the loops around it only through them.
+    """
+    _Verifier(isolated_blocks).run(function)
+
+
+class _Verifier:
+    def __init__(self, isolated_blocks: bool) -> None:
+        self.isolated_blocks = isolated_blocks
+        self.scope: dict[Var, int | None] = {}
+        """In order of definition. A loop's variable has the number of blocks around that loop."""
+        self.blocks = 0
+        self.reachable = True
+        self.span: Span | None = None
+        self.steps: list[Callable[[], None]] = []
+
+    def run(self, function: PrimFunc) -> None:
+        self._enter(function)
+        while self.steps:
+            self.steps.pop()()
+
+    def _enter(self, parent: Node) -> None:
+        """Plan the visit of a node that holds statements or definitions."""
+        self.span = span = parent.span or self.span
+        steps: list[Callable[[], None]] = []
+        if isinstance(parent, s.BufferStore):
+            self._check_indices(parent.buffer, parent.indices, parent.predicate)
+        for name, role in parent.TRAVERSED:
+            nodes = nodes_in(getattr(parent, name))
+            if role is not Role.USE:
+                steps += [partial(self._define, var, parent, role) for var in nodes if isinstance(var, Var)]
+            elif nodes and isinstance(nodes[0], s.Stmt) and not isinstance(parent, s.Seq):
+                steps += [partial(self._body, each, _is_reached(parent, name)) for each in nodes]
+            else:
+                steps += [partial(self._visit, each, span) for each in nodes]
+            if name == "axes" and nodes:
+                steps.append(self._enter_block)
+        if not isinstance(parent, _FLAT_DEFINITIONS):
+            steps.append(self._leaving())
+        self.steps += reversed(steps)
+
+    def _leaving(self) -> Callable[[], None]:
+        """A step that restores the present state."""
+        size, blocks, reachable, span = len(self.scope), self.blocks, self.reachable, self.span
+
+        def leave() -> None:
+            while len(self.scope) > size:
+                self.scope.popitem()
+            self.blocks, self.reachable, self.span = blocks, reachable, span
+
+        return leave
+
+    def _enter_block(self) -> None:
+        self.blocks += 1
+
+    def _body(self, body: Node, reached: bool) -> None:
+        self.steps.append(self._leaving())
+        self.reachable &= reached
+        self._enter(body)
+
+    def _visit(self, root: Node, span: Span | None) -> None:
+        self.span = span
+        if isinstance(root, s.Stmt | s.BlockAxis | s.MatchBuffer | s.CommReducer | e.Let):
+            self._enter(root)
+            return
+        stack, seen = [root], set[Node]()
+        while stack:
+            part = stack.pop()
+            if isinstance(part, Var):
+                self._use(part)
+            elif isinstance(part, e.Binary):
+                if part not in seen:
+                    seen.add(part)
+                    stack += part.b, part.a
+            elif isinstance(part, e.Let | s.CommReducer):
+                self.steps.append(partial(self._visit, part, span))
+            elif type(part) is not IntImm and part not in seen:
+                seen.add(part)
+                stack += self._operands(part)[::-1]
+
+    def _operands(self, part: Node) -> list[Node]:
+        if isinstance(part, BufferLoad):
+            self._check_indices(part.buffer, part.indices, part.predicate)
+        elif isinstance(part, e.Conditional) and (decided := build.constant(part.condition)) is not None:
+            return [part.true_value if decided else part.false_value]
+        elif isinstance(part, e.Call):
+            if part.op is ADDRESS_OF:  # An address past the end is not read.
+                return [each for arg in part.args for each in children(arg) or [arg]]
+            return list(part.args)
+        return children(part)
+
+    def _define(self, var: Var, parent: Node, role: Role) -> None:
+        if type(var.ty) is not PrimType:
+            for size in free_vars(var.ty):
+                if role is Role.PATTERN:
+                    self.scope.setdefault(size, None)
+                self._use(size)
+        if var in self.scope and (role is not Role.PATTERN or isinstance(var, Buffer)):
+            raise Mistake("ill-formed", f"`{var.name}` is defined a second time", _OPT_OUT, self.span)
+        self.scope[var] = self.blocks if isinstance(parent, s.For) and self.isolated_blocks else None
+
+    def _use(self, var: Var) -> None:
+        depth = self.scope.get(var, -1)
+        if depth is None or depth == self.blocks:
+            return
+        if depth >= 0:
+            message = f"the loop variable `{var.name}` is used inside a block that has axes"
+            advice = "bind it to an axis with `T.axis.spatial` or `T.axis.remap`, and use that"
+        elif isinstance(var, Buffer):
+            message = f"the buffer `{var.name}` has no memory here"
+            advice = f"make it with `T.alloc_buffer` or `T.decl_buffer`, or, {_OPT_OUT}"
+        else:
+            message = f"nothing gives `{var.name}` a value here"
+            advice = f"make it a parameter or a size of one, or, {_OPT_OUT}"
+        raise Mistake("ill-formed", message, advice, self.span)
+
+    def _check_indices(self, buffer: Buffer, indices: tuple[Expr, ...], mask: Expr | None) -> None:
+        if not self.reachable or mask is not None:
+            return
+        for axis, (index, extent) in enumerate(zip(indices, buffer.shape, strict=True)):
+            for position in _constant_ends(index):
+                if position < 0 or (type(extent) is IntImm and position >= extent.value):
+                    size = f", whose extent is {extent.value}" if type(extent) is IntImm else ""
+                    message = f"the index {position} is outside axis {axis} of `{buffer.name}`{size}"
+                    advice = "indices do not count from the end" if position < 0 else "indices start at 0"
+                    raise Mistake("out-of-bounds", message, advice, self.span)
+
+
+def _constant_ends(index: Expr) -> tuple[int, ...]:
+    """The first and the last position that a constant index reaches."""
+    if type(index) is IntImm:
+        return (index.value,)
+    if type(index) is e.Ramp and type(index.base) is IntImm and type(index.stride) is IntImm:
+        return index.base.value, index.base.value + index.stride.value * (index.lanes - 1)
+    return ()
+
+
+def _is_reached(parent: Node, field: str) -> bool:
+    if isinstance(parent, s.IfThenElse):
+        return build.constant(parent.condition) != int(field == "else_case")
+    if isinstance(parent, s.For) and parent.step is None:
+        start, stop = build.constant(parent.start), build.constant(parent.stop)
+        return start is None or stop is None or start < stop
+    return True

@@ -1,0 +1,72 @@
+"""The frames of a block and of its `init`."""
+
+from __future__ import annotations
+
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.tir.frames import BodyFrame, add
+from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.buffer import Buffer, BufferRegion
+from tvmscript_tx.ir.expr import Expr
+
+
+class BlockFrame(BodyFrame):
+    """A block. The reads or writes that it does not declare are inferred."""
+
+    def __init__(self, name: str, *, realized: bool = True) -> None:
+        super().__init__()
+        self.name, self.realized = name, realized
+        self.axes: list[s.BlockAxis] = []
+        self.predicate: Expr | None = None
+        self.alloc_buffers: list[Buffer] = []
+        self.match_buffers: list[s.MatchBuffer] = []
+        self.regions: dict[str, tuple[BufferRegion, ...]] = {}
+        """What `T.reads` and `T.writes` have declared, by their names."""
+        self.init: s.Stmt | None = None
+        self.annotations: dict[str, object] = {}
+
+    def exit(self) -> None:
+        reads, writes = self.regions.get("reads"), self.regions.get("writes")
+        block = declared = s.Block(
+            self.name,
+            self.predicate,
+            tuple(self.axes),
+            tuple(self.alloc_buffers),
+            tuple(self.match_buffers),
+            reads or (),
+            writes or (),
+            self.init,
+            s.sequence(*self.stmts),
+            FrozenMap(self.annotations),
+            self.realized,
+            span=self.span,
+        )
+        if reads is None or writes is None:
+            from tvmscript_tx.analysis.regions import accessed_regions
+
+            inferred = dict(zip(("reads", "writes"), accessed_regions(block), strict=True))
+            block = block.replace(**(inferred | self.regions))
+        if (function := IRBuilder.current().find(PrimFuncFrame)) is not None:
+            function.last_block = declared
+        add(block)
+
+
+class InitFrame(BodyFrame):
+    def enter(self) -> object:
+        self.block = enclosing_block("T.init")
+        if self.block.init is not None:
+            raise Mistake("duplicate", "this block already has a `T.init`", "move these statements into it")
+        self.block.init = s.NOTHING
+        return super().enter()
+
+    def exit(self) -> None:
+        self.block.init = s.sequence(*self.stmts)
+
+
+def enclosing_block(what: str) -> BlockFrame:
+    block = IRBuilder.current().find(BlockFrame)
+    if block is None:
+        raise Mistake("misplaced", f"`{what}` is not inside a block", "move it into `with T.sblock(name):`")
+    return block

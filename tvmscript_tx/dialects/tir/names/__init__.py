@@ -1,0 +1,51 @@
+"""The names of `T`, by topic. A topic is imported only when those before it lack a name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+from typing import TypeVar
+
+_V = TypeVar("_V")
+
+_TOPICS = (
+    *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths"),
+    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices"),
+)
+_NAMES: dict[str, object] = {}
+
+
+def named(*names: str) -> Callable[[_V], _V]:
+    """A decorator that offers something to scripts as `T.<name>`, under each of `names`."""
+
+    def offer(value: _V) -> _V:
+        for name in names:
+            if _NAMES.setdefault(name, value) is not value:
+                raise ValueError(f"`T.{name}` is already defined")
+        return value
+
+    return offer
+
+
+def _loading() -> Iterator[object]:
+    return (import_module(f"{__name__}.{topic}") for topic in _TOPICS)
+
+
+def lookup(name: str) -> object:
+    """`T.<name>`, or an `AttributeError`."""
+    if name in _NAMES:
+        return _NAMES[name]
+    if not name.startswith("_"):
+        from tvmscript_tx.dialects.tir.names.types import type_named
+
+        if (scalar := type_named(name)) is not None:
+            return scalar
+        if any(name in _NAMES for _ in _loading()):
+            return _NAMES[name]
+    raise AttributeError(f"there is no `T.{name}`", name=name)
+
+
+def all_names() -> list[str]:
+    """Every name, apart from the vector types."""
+    list(_loading())
+    return sorted(_NAMES)

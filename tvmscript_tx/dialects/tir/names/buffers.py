@@ -1,0 +1,351 @@
+"""Declaring, allocating and matching buffers."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable
+from typing import TypeVar
+
+from tvmscript_tx import registry
+from tvmscript_tx.builder.base import IRBuilder, current_span
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.tir import declarations, indexing, promotion
+from tvmscript_tx.dialects.tir.annotations import as_type
+from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_test, as_text
+from tvmscript_tx.dialects.tir.block_frames import BlockFrame
+from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+from tvmscript_tx.dialects.tir.declarations import as_pointer, buffer_type
+from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add
+from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame, enclosing_function
+from tvmscript_tx.dialects.tir.generations import ACTIVE
+from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.values import Cell, Value, as_buffer, as_dtype, as_region, operand, unwrap
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.attrs import Attrs, FrozenMap
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, Var
+
+_C = TypeVar("_C")
+
+
+def _makes_buffer(constructor: _C) -> _C:
+    return registry.register_result_members(registry.register_binding_decl(constructor), BufferValue)
+
+
+def _annotations(entries: object) -> Attrs:
+    return FrozenMap(as_attributes(entries, "`annotations`"))
+
+
+@named("Buffer", "Tensor", "buffer", "buffer_decl")
+@_makes_buffer
+@registry.args_policy({"shape": "expr_str"}, as_type=True)
+def buffer(
+    shape: object,
+    dtype: object = "float32",
+    data: object = None,
+    strides: object = None,
+    elem_offset: object = None,
+    **options: object,
+) -> BufferValue:
+    """An array: as an annotation, a parameter's type; in a body, with `data`, a view of that memory."""
+    builder = IRBuilder.active()
+    function = builder and builder.find(PrimFuncFrame)
+    if data is not None and function is not None and function.declaring:
+        raise Mistake(
+            "bad-annotation", "a parameter has data of its own", "make the view with `T.decl_buffer`"
+        )
+    if data is not None and builder is not None:
+        return decl_buffer(shape, dtype, data, strides, elem_offset, **options)
+    ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
+    return BufferValue(Buffer(as_text(options.get("buffer_name", ""), "a name"), ty))
+
+
+@named("decl_buffer")
+@_makes_buffer
+def decl_buffer(
+    shape: object,
+    dtype: object = "float32",
+    data: object = None,
+    strides: object = None,
+    elem_offset: object = None,
+    **options: object,
+) -> BufferValue:
+    """A view of the memory at the pointer `data`; without one, new memory."""
+    ty = buffer_type(shape, dtype, strides, elem_offset, options)
+    return BufferValue(
+        declarations.allocate(ty) if data is None else declarations.declare(ty, as_pointer(data, "`data`"))
+    )
+
+
+@named("sblock_alloc_buffer")
+@_makes_buffer
+def block_alloc_buffer(
+    shape: object,
+    dtype: object = "float32",
+    data: object = None,
+    strides: object = None,
+    elem_offset: object = None,
+    **options: object,
+) -> BufferValue:
+    """New memory that belongs to the nearest block, or to the function."""
+    made = Buffer("", buffer_type(shape, dtype, strides, elem_offset, options), span=current_span())
+    block = IRBuilder.current().find(BlockFrame)
+    (block.alloc_buffers if block else enclosing_function("T.alloc_buffer").root_buffers).append(made)
+    return _with_data_named(made, data)
+
+
+def _with_data_named(made: Buffer, data: object) -> BufferValue:
+    """For a buffer that has memory of its own, `data` is a variable that then stands for it."""
+    if data is not None:
+        pointer = as_pointer(data, "`data`")
+        if not isinstance(pointer, Var):
+            raise Mistake("bad-call", "this buffer has data of its own", "make a view with `T.decl_buffer`")
+        enclosing_function("data=").pointers[pointer] = made
+    return BufferValue(made)
+
+
+@named("alloc_buffer")
+@_makes_buffer
+def alloc_buffer(
+    shape: object,
+    dtype: object = "float32",
+    data: object = None,
+    strides: object = None,
+    elem_offset: object = None,
+    *,
+    annotations: object = None,
+    **options: object,
+) -> BufferValue:
+    """New memory, from this statement on. In the classic generation it is `T.sblock_alloc_buffer`."""
+    if ACTIVE.get().allocates_at_block and annotations is None:
+        return block_alloc_buffer(shape, dtype, data, strides, elem_offset, **options)
+    ty = buffer_type(shape, dtype, strides, elem_offset, options)
+    return _with_data_named(declarations.allocate(ty, _annotations(annotations)), data)
+
+
+def _allocator(scope: str) -> Callable[..., BufferValue]:
+    def allocate_in_scope(
+        shape: object,
+        dtype: object = "float32",
+        *,
+        strides: object = None,
+        elem_offset: object = None,
+        annotations: object = None,
+        **options: object,
+    ) -> BufferValue:
+        ty = buffer_type(shape, dtype, strides, elem_offset, {"scope": scope, **options})
+        return BufferValue(declarations.allocate(ty, _annotations(annotations)))
+
+    allocate_in_scope.__doc__ = f"New memory in the {scope} scope, from this statement on."
+    allocate_in_scope.__name__ = allocate_in_scope.__qualname__ = f"alloc_{scope}"
+    return _makes_buffer(allocate_in_scope)
+
+
+named("alloc_local")(_allocator("local"))
+named("alloc_shared", "smem")(_allocator("shared"))
+named("tmem")(_allocator("tmem"))
+
+
+def _tensor_type(ty_args: object) -> BufferType:
+    types = [as_type(each) for each in as_items(ty_args)]
+    if len(types) != 1 or not isinstance(ty := types[0], BufferType):
+        raise Mistake(
+            "bad-call", "`ty_args` is one tensor type", 'write `ty_args=[T.Tensor(shape, "float32")]`'
+        )
+    if ty.layout is None:
+        return ty
+    from tvmscript_tx.dialects.tir.layouts import Layout, with_layout
+
+    return with_layout(ty, Layout(ty.layout), as_strides=True)
+
+
+@named("alloc_tensor")
+@_makes_buffer
+def alloc_tensor(*, ty_args: object, annotations: object = None, attrs: object = None) -> BufferValue:
+    """New memory of the tensor type in `ty_args`, from this statement on."""
+    return BufferValue(declarations.allocate(_tensor_type(ty_args), _annotations(annotations or attrs)))
+
+
+@named("decl_tensor")
+@_makes_buffer
+def decl_tensor(data: object, *, ty_args: object) -> BufferValue:
+    """A view, of the tensor type in `ty_args`, of the memory at the pointer `data`."""
+    return BufferValue(declarations.declare(_tensor_type(ty_args), as_pointer(data, "the data")))
+
+
+@named("tensor_data_ptr", "buffer_data")
+def data_pointer(tensor: object) -> Value:
+    """`tensor.data`."""
+    return Value(BufferData(as_buffer(tensor, "`T.tensor_data_ptr`")))
+
+
+@named("match_buffer")
+@_makes_buffer
+@registry.args_policy({"shape": "expr_str"})
+def match_buffer(
+    param: object,
+    shape: object = None,
+    dtype: object = None,
+    data: object = None,
+    strides: object = None,
+    elem_offset: object = None,
+    **options: object,
+) -> BufferValue:
+    """The buffer that a handle parameter stands for; or, in a block, a view of a region of another buffer."""
+    handle = unwrap(param)
+    if type(handle) is Var:
+        function = _owner_of(handle)
+        if shape is None:
+            raise Mistake("bad-call", f"`T.match_buffer` needs the shape of `{handle.name}`")
+        made = Buffer(
+            "", buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True), span=current_span()
+        )
+        function.matched[handle] = function.pointers[handle] = made
+        return _with_data_named(made, data)
+    source = as_region(param, "`T.match_buffer`")
+    extents = [indexing.extent_of(axis) for axis in source.region]
+    options["scope"] = source.buffer.ty.scope
+    dtype = source.buffer.dtype if dtype is None else dtype
+    ty = buffer_type(
+        extents if shape is None else shape, dtype, strides, elem_offset, options, is_matched=True
+    )
+    _check_match(source, extents, ty)
+    block = IRBuilder.current().find(BlockFrame)
+    if block is None:
+        raise Mistake(
+            "misplaced", "a region can be matched only in a block", "outside one, write `A.sub[...]`"
+        )
+    made = Buffer("", ty, span=current_span())
+    block.match_buffers.append(s.MatchBuffer(source, made, span=made.span))
+    return _with_data_named(made, data)
+
+
+def _owner_of(handle: Var) -> PrimFuncFrame:
+    function = enclosing_function("T.match_buffer")
+    if handle not in function.params or handle.dtype.kind != "handle":
+        advice = "for another pointer, write `T.decl_buffer(shape, dtype, data=pointer)`"
+        raise Mistake("type-mismatch", f"`{handle.name}` is not a `T.handle` parameter", advice)
+    if handle in function.matched:
+        raise Mistake("duplicate", f"`{handle.name}` is already matched to `{function.matched[handle].name}`")
+    return function
+
+
+def _check_match(source: BufferRegion, extents: list[Expr], ty: BufferType) -> None:
+    name = source.buffer.name
+    if ty.dtype is not source.buffer.dtype:
+        raise Mistake(
+            "type-mismatch",
+            f"a buffer of {ty.dtype} cannot match `{name}`, which holds {source.buffer.dtype}",
+        )
+    dropped = len(extents) - len(ty.shape)
+    if dropped < 0:
+        raise Mistake(
+            "wrong-shape",
+            f"a buffer with {len(ty.shape)} axes cannot match `{name}`, which has {len(extents)}",
+        )
+    wanted = [*[1] * dropped, *map(build.constant, ty.shape)]
+    for axis, (given, extent) in enumerate(zip(map(build.constant, extents), wanted, strict=True)):
+        if given is not None and extent is not None and given != extent:
+            raise Mistake(
+                "wrong-shape", f"the region of `{name}` has the extent {given} on axis {axis}, not {extent}"
+            )
+
+
+@named("allocate")
+@registry.register_binding_decl
+def allocate(
+    extents: object,
+    dtype: object,
+    scope: object = "global",
+    condition: object = None,
+    annotations: object = None,
+) -> Definition:
+    """A pointer to new memory. `condition` says where it is needed; it is allocated regardless."""
+    if condition is not None:
+        as_test(condition, "`condition`")
+    ty = buffer_type(extents, dtype, None, None, {"scope": scope})
+    return Definition(BufferData(declarations.allocate(ty, _annotations(annotations))))
+
+
+@named("allocate_const")
+@registry.register_binding_decl
+def allocate_const(data: object, dtype: object, extents: object, annotations: object = None) -> Definition:
+    """A pointer to read-only memory that holds the numbers in `data`."""
+    made = Buffer("", buffer_type(extents, dtype, None, None, {}), span=current_span())
+    numbers = _flattened(data)
+    if len(numbers) != build.constant(build.product(made.shape)):
+        raise Mistake("wrong-count", f"the extents of this constant do not hold its {len(numbers)} numbers")
+    add(s.AllocConst(made, _packed(numbers, made.dtype), _annotations(annotations), span=made.span))
+    return Definition(BufferData(made))
+
+
+def _flattened(data: object) -> list[object]:
+    if callable(as_list := getattr(data, "tolist", None)):
+        data = as_list()
+    return [each for item in data for each in _flattened(item)] if isinstance(data, tuple | list) else [data]
+
+
+def _packed(numbers: list[object], dtype: DType) -> bytes:
+    float_codes = {"float16": "e", "float32": "f", "float64": "d"}
+    if dtype.is_vector or dtype.bits < 8 or (dtype.is_float and dtype not in float_codes):
+        raise Mistake(
+            "type-mismatch", f"a constant cannot hold {dtype}", "store its bits as unsigned integers"
+        )
+    values = [getattr(promotion.convert(operand(number), dtype), "value", None) for number in numbers]
+    if not all(isinstance(value, int | float) for value in values):
+        raise Mistake("not-constant", "the data of a constant must be numbers")
+    code = float_codes.get(dtype) or {8: "b", 16: "h", 32: "i", 64: "q"}[dtype.bits]
+    return struct.pack(f"<{len(values)}{code.upper() if dtype.kind == 'uint' else code}", *values)
+
+
+@named("realize")
+def realize(region: object, storage_scope: object = "", condition: object = True) -> BodyFrame:
+    """Gives memory, for the whole of it, to a buffer that `T.Buffer` only described."""
+    realized = as_region(region, "`T.realize`").buffer
+    as_text(storage_scope, "a scope"), as_test(condition, "`condition`")
+    if realized.span is not None or realized in enclosing_function("T.realize").params:
+        return BodyFrame()
+    return BodyFrame(lambda body: s.sequence(s.AllocBuffer(realized), body))
+
+
+def _scalar_allocator(default_scope: str) -> Callable[..., Cell]:
+    def allocate_scalar(
+        dtype: object = "float32", init: object = None, *, name: str = "", annotations: object = None
+    ) -> Cell:
+        cell = declarations.mutable_scalar(as_dtype(dtype), name, default_scope, _annotations(annotations))
+        if init is not None:
+            add(indexing.store(cell.node, operand(init)))
+        return cell
+
+    allocate_scalar.__doc__ = f"A mutable scalar in the {default_scope} scope."
+    allocate_scalar.__name__ = allocate_scalar.__qualname__ = f"{default_scope}_scalar"
+    return registry.register_mutable_var_decl(allocate_scalar)
+
+
+named("local_scalar")(_scalar_allocator("local"))
+named("shared_scalar")(_scalar_allocator("shared"))
+
+
+@named("alloc_scalar")
+@registry.register_mutable_var_decl
+def alloc_scalar(dtype: object = "float32", scope: object = "global", *, annotations: object = None) -> Cell:
+    """A mutable scalar in any scope."""
+    return declarations.mutable_scalar(
+        as_dtype(dtype), "", as_text(scope, "a scope"), _annotations(annotations)
+    )
+
+
+@named("decl_scalar")
+@registry.register_mutable_var_decl
+def decl_scalar(
+    dtype: object,
+    data: object,
+    scope: object = "global",
+    elem_offset: object = None,
+    byte_offset: object = None,
+) -> Cell:
+    """A mutable scalar in the memory at the pointer `data`."""
+    ty = buffer_type((), dtype, None, elem_offset, {"scope": scope, "byte_offset": byte_offset})
+    return Cell(BufferLoad(declarations.declare(ty, as_pointer(data, "`data`")), ()))

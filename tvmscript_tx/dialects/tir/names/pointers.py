@@ -1,0 +1,146 @@
+"""Pointers, bits, and calls of C functions."""
+
+from __future__ import annotations
+
+from tvmscript_tx.builder.base import current_span
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.tir import indexing
+from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_text
+from tvmscript_tx.dialects.tir.buffer_values import BufferValue, address_of
+from tvmscript_tx.dialects.tir.names import all_names, named
+from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
+from tvmscript_tx.dialects.tir.values import Value, as_expr, as_region, unwrap
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import intrinsics as native
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
+from tvmscript_tx.ir.operators import Intrinsic, Op
+from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType
+
+offer("call_extern(func_name:str, *args:any) -> ?", native.CALL_EXTERN)
+offer("call_pure_extern(func_name:str, *args:any) -> ?", native.CALL_PURE_EXTERN)
+offer("isnullptr(x:pointer) -> bool", native.ISNULLPTR)
+offer("handle_add_byte_offset(handle:pointer, offset:int) -> handle", native.ADD_BYTE_OFFSET)
+offer("assume(cond:bool) -> bool", native.ASSUME)
+offer("prefetch(address:pointer, rw:int = ..., locality:int = ..., cache:int = ...) -> void", native.PREFETCH)
+
+
+@named("address_of")
+def address(obj: object, *, dtype: object = None, ty: object = None) -> Value:
+    """The address of an element, or of the first one of a buffer or a region."""
+    node = unwrap(obj)
+    if isinstance(node, BufferLoad):
+        return address_of(node)
+    if (
+        type(node) is Var
+        and isinstance(node.ty, PointerType)
+        and isinstance(node.ty.element_type, TensorMapType)
+    ):
+        return Value(Call(native.ADDRESS_OF, (node,), ty=HANDLE_TYPE, span=current_span()))
+    region = as_region(obj, "`T.address_of`")
+    return address_of(indexing.load(region.buffer, [axis.start for axis in region.region]))
+
+
+@named("reinterpret")
+def reinterpret(*args: object, **keywords: object) -> Value:
+    """`T.reinterpret(dtype, value)` or `T.reinterpret(value, ty=dtype)`: the same bits as another type."""
+    ty, rest = stated_type("reinterpret", args, keywords)
+    if len(rest) != 1 or keywords:
+        raise Mistake("bad-call", "`T.reinterpret` takes a dtype and one value")
+    value = as_expr(rest[0])
+    call = Call(native.REINTERPRET, (value,), ty=ty, span=current_span())
+    source, target = value.dtype, call.dtype
+    if source.bits * source.lanes != target.bits * target.lanes and "float4" not in source + target:
+        raise Mistake(
+            "type-mismatch",
+            f"a {source} cannot be read as a {target}: their sizes differ",
+            "convert with `T.Cast`",
+        )
+    return Value(call)
+
+
+def _moved(pointer: Expr, distance: Expr) -> Expr:
+    return build.call(
+        native.ADD_BYTE_OFFSET, BufferData(pointer) if isinstance(pointer, Buffer) else pointer, distance
+    )
+
+
+def _lower_access_pointer(call: Call) -> Expr:
+    element, data, offset = dtype_named_by(call.args[0]), call.args[1], build.cast(call.args[2], INT64)
+    return _moved(data, build.floordiv(build.mul(offset, element.bits * element.lanes), 8))
+
+
+intrinsic(
+    "type_annotation() -> ?",
+    "Stands for a dtype among a call's arguments.",
+    pure=True,
+    lower=lambda call: build.const(0, call.dtype),
+)
+intrinsic(
+    "undef() -> int32",
+    "A value that nothing may depend on.",
+    pure=True,
+    lower=lambda call: build.const(0, call.dtype),
+)
+_access_pointer = intrinsic(
+    "tvm_access_ptr(ptype:any, data:pointer, offset:int, extent:int, rw_mask:int) -> $ptype*",
+    "A pointer `offset` elements past `data`, through which `extent` of them are read (1) or written (2).",
+    pure=True,
+    lower=_lower_access_pointer,
+)
+intrinsic(
+    "ptr_byte_offset(data:pointer, byte_offset:int, dtype:any) -> $dtype*",
+    "A pointer to `dtype`, some bytes past `data`.",
+    pure=True,
+    lower=lambda call: _moved(call.args[0], call.args[1]),
+)
+
+
+def access_pointer(buffer: BufferValue, mask: object, lanes: int, offset: object, extent: object) -> Value:
+    """`buffer.access_ptr(...)`."""
+    if isinstance(mask, str):
+        if not set(mask) <= {"r", "w"}:
+            raise Mistake("bad-call", f"{mask!r} is not an access mask", 'write "r", "w" or "rw"')
+        mask = ("r" in mask) + 2 * ("w" in mask)
+    start = buffer.elem_offset + offset
+    count = buffer.layout.span() - offset if extent is None else Value(as_expr(extent))
+    if lanes > 1:
+        start, count = start // lanes, count // lanes
+    element = buffer.dtype.with_lanes(lanes) if lanes > 1 else buffer.dtype
+    return _access_pointer(element, buffer.data, start, count, mask)
+
+
+@named("call_intrin")
+def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Value:
+    """`T.call_intrin(dtype, name, *args)`: a call of an operator by its full name, such as "tirx.exp"."""
+    ty, rest = stated_type("call_intrin", args, keywords)
+    if not rest or keywords:
+        raise Mistake("bad-call", "`T.call_intrin` takes a dtype, an operator's name, and its arguments")
+    callee = rest[0] if isinstance(rest[0], Op) else as_argument(rest[0])
+    if not isinstance(callee, Op | GlobalVar):
+        all_names()  # Defines every operator.
+        callee = Op.get(
+            "tirx." + as_text(callee, "an operator's name").removeprefix("tirx.").removeprefix("tir.")
+        )
+    call = Call(
+        callee,
+        tuple(map(as_argument, rest[1:])),
+        FrozenMap(as_attributes(attrs, "`attrs`")),
+        ty=ty,
+        span=current_span(),
+    )
+    if isinstance(callee, Op) and isinstance(entry := callee.definition, Intrinsic) and entry.infer:
+        inferred = call.replace(ty=entry.infer(call.args))
+        if (entry.native or entry.lower) and inferred.dtype is not call.dtype:
+            raise Mistake("type-mismatch", f"`{callee.name}` gives {inferred.dtype} here, not {call.dtype}")
+    return Value(call)
+
+
+@named("Call")
+def call_node(
+    op: object, args: object = (), attrs: object = None, *, ret_ty: object = "void", ty: object = None
+) -> Value:
+    """The node of a call of an operator, by its full name, or of a function of the module."""
+    return call_intrin(op, *as_items(args), attrs=attrs, ty=ty or ret_ty)

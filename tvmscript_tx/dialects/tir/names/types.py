@@ -1,0 +1,100 @@
+"""Types, and the calls that declare a variable."""
+
+from __future__ import annotations
+
+import re
+
+from tvmscript_tx import registry
+from tvmscript_tx.dialects import module
+from tvmscript_tx.dialects.tir.annotations import LetAnnotation, OptionalAnnotation, as_type, scalar_type
+from tvmscript_tx.dialects.tir.arguments import as_text
+from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.promotion import MAX_LANES
+from tvmscript_tx.dialects.tir.values import Value, as_dtype
+from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
+from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType, TupleType, Type, type_of_dtype
+
+_SCALARS = (
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (4, 8, 16, 32, 64)),
+    *("bool", "void", *FLOAT_FORMATS),
+)
+_ABBREVIATIONS = {
+    **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+    **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    "bf16": "bfloat16",
+    "boolean": "bool",
+    "e4m3_float8": "float8_e4m3fn",
+    "e5m2_float8": "float8_e5m2",
+}
+
+for _name, _dtype in {**{name: name for name in _SCALARS}, **_ABBREVIATIONS}.items():
+    named(_name)(scalar_type(DType(_dtype)))
+
+named("let")(LetAnnotation())
+named("Optional")(OptionalAnnotation)
+named("NoneType")(HANDLE_TYPE)
+named("constexpr")(registry.constexpr)
+named("meta_var")(module.meta_var)
+
+
+def type_named(name: str) -> object:
+    """The vector type of a name such as `float32x4`; None for any other."""
+    parts = re.fullmatch(r"(\w+?)x(?:vscalex)?([1-9][0-9]{0,3})", name, re.ASCII)
+    if parts is None or parts[1] not in _SCALARS or int(parts[2]) > MAX_LANES:
+        return None
+    return scalar_type(DType(name))
+
+
+class _Declarator:
+    """A type that is an annotation both bare and called; a call also declares a variable of that type."""
+
+    bare_type: Type
+
+    def __init__(self, name: str, bare_type: Type) -> None:
+        self.__name__, self.bare_type = name, bare_type
+        registry.register_scope_var_query_or_decl(self)
+
+    def __call__(self) -> Value:
+        return Value(Var("", self.bare_type))
+
+
+class _Pointer(_Declarator):
+    """A pointer: to anything, or to `dtype` in `storage_scope`."""
+
+    def __call__(
+        self, dtype: object = None, storage_scope: object = "global", *, is_size_var: bool = False
+    ) -> Value:
+        if isinstance(dtype, str) and dtype.lower() in ("tensormap", "cutensormap"):
+            return _TENSOR_MAP()
+        is_dtype = dtype is None or isinstance(dtype, str)
+        element = type_of_dtype(as_dtype(dtype or "void")) if is_dtype else as_type(dtype)
+        return Value(Var("", PointerType(element, as_text(storage_scope, "a scope") or "global")))
+
+    def __getitem__(self, key: object) -> Value:
+        return self(*key) if isinstance(key, tuple) else self(key)
+
+
+_TENSOR_MAP = named("TensorMap")(_Declarator("TensorMap", PointerType(TensorMapType())))
+handle = named("handle", "ptr", "Ptr", "buffer_var")(_Pointer("handle", HANDLE_TYPE))
+
+
+@named("Tuple")
+def tuple_type(*fields: object) -> Type:
+    """The type of several values."""
+    return TupleType(tuple(map(as_type, fields)))
+
+
+@named("Var", "SizeVar", "dynamic")
+@registry.register_scope_var_query_or_decl
+def variable(name: object, dtype: object = "int32") -> Value:
+    """A new variable, such as a symbolic size that several annotations share."""
+    ty = type_of_dtype(as_dtype(dtype)) if isinstance(dtype, str) else as_type(dtype)
+    return Value(Var(as_text(name, "a variable's name"), ty))
+
+
+@named("var")
+@registry.register_scope_var_query_or_decl
+def variable_of(dtype: object, name: object = "") -> Value:
+    """The oldest spelling of `T.int32()` and its like."""
+    return variable(name, dtype)

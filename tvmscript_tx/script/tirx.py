@@ -1,0 +1,13 @@
+"""`T` with the rules of the 0.27 generation, as `tvm.script.tirx` has them."""
+
+from tvmscript_tx.dialects.tir import generations as _generations
+from tvmscript_tx.dialects.tir.namespace import Namespace as _Namespace
+
+_namespace = _Namespace(_generations.V0_27, globals())
+
+builder = _namespace.builder
+prim_func = function = _namespace.function
+jit, macro, inline = _namespace.jit, _namespace.macro, _namespace.inline
+
+__getattr__ = _namespace.find
+__dir__ = _namespace.public_names
