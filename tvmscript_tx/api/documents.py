@@ -49,6 +49,13 @@ class Document(NamedTuple):
         index = bisect_right(self.cells, line, key=lambda cell: cell.lines.start)
         return self.cells[index - 1] if index else None
 
+    def without(self, cell: Cell) -> Document:
+        """The notebook with blank lines in place of one cell."""
+        lines = enumerate(self.source.split(b"\n"), 1)
+        return self._replace(
+            source=b"\n".join(b"" if number in cell.lines else line for number, line in lines)
+        )
+
     def lines(self) -> list[str]:
         """The source's lines as Python counts them, with a stand-in for any byte that cannot be decoded."""
         from tokenize import detect_encoding

@@ -60,9 +60,14 @@ def discover(
     found: dict[str, SourceFile] = {}
     for name in dict.fromkeys(paths):
         for file in _expand(name, suffixes, stdin_filename):
-            if not (force_exclude and _ignored(file.path, _exclusions(file.config))):
+            if not (force_exclude and is_excluded(file.path, file.config)):
                 found.setdefault(os.path.realpath(file.path), file)
     return list(found.values())
+
+
+def is_excluded(path: Path, config: Config) -> bool:
+    """Whether the `exclude` setting lists `path`."""
+    return _ignored(path, _exclusions(config))
 
 
 def _expand(name: str, suffixes: tuple[str, ...], stdin_filename: str | None) -> Iterable[SourceFile]:

@@ -48,13 +48,15 @@ class _App(click.Group):
 
 def _report(error: BaseException) -> Status:
     """Tell the user what ended the command."""
+    from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
+
     match error:
         case ScriptError():
             from tvmscript_tx.cli.diagnostics import show_diagnostics
 
             show_diagnostics(error.diagnostics)
             return Status.FINDINGS
-        case InputError():
+        case InputError() | UsageError() | UnknownFunction():
             complain(str(error))
             return Status.WRONG_CALL
         case KeyboardInterrupt():

@@ -11,9 +11,12 @@ from typing import NamedTuple
 import click
 
 from tvmscript_tx.api.config import GENERATIONS, OUTPUT_FORMATS, Config, config_for
+from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.files import SCRIPTS, SourceFile, discover
+from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.output import Status
+from tvmscript_tx.diagnostics import ScriptError
 
 Callback = Callable[..., Status | None]
 
@@ -93,7 +96,11 @@ def takes_file(command: Callback) -> Callback:
         if os.path.isdir(path):
             raise InputError(f"{path} is a folder; name one file")
         [file] = Inputs((path,), stdin_filename, False, generation, plugins).files()
-        return command(file=file, **others)
+        try:
+            return command(file=file, **others)
+        except ScriptError as error:
+            show_diagnostics(error.diagnostics, documents=[Document.of(file)])
+            return Status.FINDINGS
 
     path = click.argument("path", metavar="FILE", type=click.Path(readable=False))
     return _decorated(gathered, [path, stdin_filename_option, generation_option, plugin_option])

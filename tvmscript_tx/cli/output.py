@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
 from typing import TypeVar
 
@@ -133,20 +133,6 @@ def with_progress(items: Iterable[Item], total: int, verb: str) -> Iterator[Item
 
 @contextmanager
 def script_output_aside() -> Iterator[None]:
-    """Send what a script prints to standard error, and show its warnings as diagnostics."""
-    import warnings
-    from contextlib import redirect_stdout
-
-    from tvmscript_tx.cli.diagnostics import show_diagnostics
-    from tvmscript_tx.diagnostics import ScriptWarning
-
-    with warnings.catch_warnings(record=True) as caught, redirect_stdout(sys.stderr):
-        warnings.simplefilter("always", ScriptWarning)
-        try:
-            yield
-        finally:
-            for warning in caught:
-                if isinstance(warning.message, ScriptWarning):
-                    show_diagnostics([warning.message.diagnostic])
-                else:
-                    say(f"{warning.filename}:{warning.lineno}: warning: {warning.message}", err=True)
+    """Send what a script prints to standard error, so that standard output holds only the command's own."""
+    with redirect_stdout(sys.stderr):
+        yield

@@ -1,0 +1,109 @@
+"""Finds every error and warning in scripts and notebooks."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from importlib import import_module
+from typing import NamedTuple
+
+from tvmscript_tx.api.building import translate_script
+from tvmscript_tx.api.documents import Document
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.processes import Died, isolated
+from tvmscript_tx.api.silencing import audible
+from tvmscript_tx.api.transpiling import Translation
+from tvmscript_tx.diagnostics import Diagnostic, Span
+
+
+class Report(NamedTuple):
+    """What checking one file found."""
+
+    diagnostics: Sequence[Diagnostic] = ()
+    document: Document | None = None
+    """Given where the diagnostics need it to be shown."""
+
+    is_script: bool = True
+    failure: str | None = None
+    """Why the file could not be checked."""
+
+
+def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iterator[tuple[int, Report]]:
+    """Each file's index and report, as it is done. Whatever a script does, it does to a process of its own."""
+    if len(files) > 1:
+        _import_what_all_need()
+    for index, report in isolated(_check_quietly, files, workers):
+        if isinstance(report, Died):
+            message = f"the process that was running this file {report}"
+            advice = 'move what runs at the top level under `if __name__ == "__main__":`, or use --static'
+            span = Span(str(files[index].path), 1, 1, 1, 1)
+            report = Report([Diagnostic("python-error", message, span, advice)])
+        yield index, report
+
+
+def check_file(file: SourceFile) -> Report:
+    """Check one file in this process. It is run if it holds a script, unless its settings say `static`."""
+    document, translation, found = _parsable(file, Document.of(file))
+    has_instances = bool(file.config.instances_of(file.path))
+    if translation is None and not found and not has_instances:
+        return Report(is_script=False)
+    if translation is not None:
+        found += translation.diagnostics
+    is_runnable = has_instances if translation is None else not translation.errors
+    if is_runnable and not file.config.static:
+        found += _run(file, document)
+    diagnostics = audible(found, document, file.config.ignore)
+    return Report(diagnostics, Document.of(file) if diagnostics else None)
+
+
+def _parsable(file: SourceFile, document: Document) -> tuple[Document, Translation | None, list[Diagnostic]]:
+    """The document without the notebook cells that do not parse, its translation, and those cells' errors."""
+    errors: list[Diagnostic] = []
+    while True:
+        translation = translate_script(file, document)
+        if translation is None or translation.definitions:
+            return document, translation, errors
+        cell = document.cell_at(translation.errors[0].span.line)
+        if cell is None or (emptied := document.without(cell)) == document:
+            return document, translation, errors
+        errors += translation.errors
+        document = emptied
+
+
+def _run(file: SourceFile, document: Document) -> list[Diagnostic]:
+    from tvmscript_tx.analysis.warnings import silent_traps
+    from tvmscript_tx.api.scripts import Script
+
+    script = Script(file, document)
+    built = [*script.definitions().values(), *script.instances().values()]
+    traps = [warning for ir in built for warning in silent_traps(ir)]
+    return [*script.diagnostics, *traps, *([] if script.has_errors else script.unbuilt())]
+
+
+def _check_quietly(file: SourceFile) -> Report:
+    """What a script prints would corrupt the report, and what it asks for nobody would answer."""
+    with open(os.devnull, "r+", encoding="utf-8", errors="replace") as nowhere:
+        for descriptor in (0, 1, 2):
+            os.dup2(nowhere.fileno(), descriptor)
+        sys.argv = [str(file.path)]
+        with redirect_stdout(nowhere), redirect_stderr(nowhere):
+            try:
+                return check_file(file)
+            except InputError as error:
+                return Report(failure=str(error))
+
+
+def _import_what_all_need() -> None:
+    from tvmscript_tx.dialects.paths import REGISTERED
+
+    dialects = [entry.target for entry in REGISTERED if entry.letter]
+    for module in (
+        "tvmscript_tx.transpiler.files",
+        "tvmscript_tx.api.scripts",
+        "tvmscript_tx.analysis.warnings",
+        *dialects,
+    ):
+        import_module(module)

@@ -1,0 +1,109 @@
+"""Calls one function of a script once, or times it."""
+
+from __future__ import annotations
+
+import io
+import statistics
+import time
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from tvmscript_tx.analysis.work import float_operations
+from tvmscript_tx.api.arguments import Arguments, Array, Value
+from tvmscript_tx.api.scripts import Target
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.storage import write_atomically
+
+RESULT = "result"
+_SHORTEST_BATCH = 1e-3  # Seconds. Reading the clock must not show in the time of a tiny function.
+_FEWEST_BATCHES = 3
+
+
+class CallFailed(Exception):
+    """The function refused its arguments or raised an error. `__cause__` is that error."""
+
+
+class Timing(NamedTuple):
+    """Seconds for each call."""
+
+    median: float
+    least: float
+    calls: int
+
+
+def call(function: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
+    """Call the function, and give every argument and result by name. A tuple's fields are `name.0`, ..."""
+    try:
+        result = function(*arguments.values.values())
+    except Exception as error:
+        raise CallFailed(f"{type(error).__name__}: {error}") from error
+    named = dict(arguments.values)
+    if result is not None:
+        name = RESULT
+        while name in named:
+            name += "_"
+        named[name] = result
+    return dict(field for name, value in named.items() for field in _flattened(name, value))
+
+
+def _flattened(name: str, value: Value) -> Iterator[tuple[str, Value]]:
+    if isinstance(value, tuple) and not all(isinstance(field, int) for field in value):
+        for index, field in enumerate(value):
+            yield from _flattened(f"{name}.{index}", field)
+    else:
+        yield name, value
+
+
+def save(path: str, values: Mapping[str, Value]) -> None:
+    """Write a `.npz` file. `numpy.savez` would take a parameter called `file` for its own."""
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name, value in values.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, _plain(np.asarray(value)), allow_pickle=False)
+    write_atomically(path, content.getvalue())
+
+
+def _plain(array: Array) -> Array:
+    """The format has no name for bfloat16 and the like, so they are stored as raw bytes."""
+    return array if array.dtype.type.__module__ == "numpy" else array.view(f"V{array.itemsize}")
+
+
+def measure(function: Callable[..., Value | None], arguments: Arguments, seconds: float) -> Timing:
+    """Time calls for about `seconds`, in batches. The arrays are not reset between calls."""
+    values = tuple(arguments.values.values())
+
+    def batch(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            function(*values)
+        return time.perf_counter() - start
+
+    try:
+        batch(1)
+        size = 1
+        while batch(size) < _SHORTEST_BATCH:
+            size *= 4
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while len(times) < _FEWEST_BATCHES or time.perf_counter() < deadline:
+            times.append(batch(size) / size)
+    except Exception as error:
+        raise CallFailed(f"{type(error).__name__}: {error}") from error
+    return Timing(statistics.median(times), min(times), size * len(times))
+
+
+def operations(target: Target, arguments: Arguments) -> int | None:
+    """The floating-point operations of one call, as the script writes them; None if that cannot be told."""
+    if not isinstance(target.function, PrimFunc):
+        return None
+    module = target.ir if isinstance(target.ir, IRModule) else None
+    return float_operations(target.function, arguments.sizes, module)
+
+
+def bytes_moved(values: Mapping[str, Value]) -> int:
+    """The least that a call moves to and from memory if it touches each element: every array once."""
+    return sum(value.nbytes for value in values.values() if isinstance(value, np.ndarray))

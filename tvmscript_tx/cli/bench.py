@@ -1,0 +1,68 @@
+"""`tvmscript-tx bench`."""
+
+from __future__ import annotations
+
+import click
+
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
+from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
+from tvmscript_tx.cli.output import show_table
+
+
+@click.command()
+@takes_file
+@words_argument
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3600),
+    default=1.0,
+    show_default=True,
+    help="Measure for about this long.",
+)
+@seed_option
+@schedule_option
+@threads_option
+@cpu_option
+def bench(
+    file: SourceFile,
+    words: tuple[str, ...],
+    seconds: float,
+    seed: int,
+    schedule: bool,
+    threads: int | None,
+    cpu: str | None,
+) -> None:
+    """Time a function, and give its GFLOP/s and GB/s.
+
+    NAME and PARAM=VALUE are as for `run`. One checked call comes first, so that made-up inputs cannot lead
+    the timed calls outside an array.
+    """
+    from tvmscript_tx.api import running
+    from tvmscript_tx.api.compiling import compile
+
+    target, arguments = prepare(file, words, seed)
+    checked, fast = (
+        compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
+        for checked in (True, False)
+    )
+    with calling():
+        moved = running.bytes_moved(running.call(checked, arguments))
+        timing = running.measure(fast, arguments, seconds)
+    operations = running.operations(target, arguments)
+    rates = [
+        "-" if amount is None else f"{amount / timing.median / 1e9:.4g}" for amount in (operations, moved)
+    ]
+    show_table(
+        [
+            ["function", "median", "least", "calls", "GFLOP/s", "GB/s"],
+            [target.symbol, _duration(timing.median), _duration(timing.least), str(timing.calls), *rates],
+        ]
+    )
+
+
+def _duration(seconds: float) -> str:
+    for unit, scale in ("s", 1.0), ("ms", 1e3), ("us", 1e6):
+        if seconds * scale >= 1:
+            return f"{seconds * scale:.4g} {unit}"
+    return f"{seconds * 1e9:.4g} ns"

@@ -1,0 +1,118 @@
+"""`tvmscript-tx build`."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from tvmscript_tx.api import building
+from tvmscript_tx.api.documents import Document
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.silencing import audible
+from tvmscript_tx.cli.diagnostics import show_diagnostics
+from tvmscript_tx.cli.options import Inputs, takes_paths
+from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
+
+_POLL_SECONDS = 0.25
+
+
+@click.command()
+@takes_paths
+@click.option("-o", "--output", metavar="DIR", type=click.Path(), help="Write under DIR; `-` prints instead.")
+@click.option("--spans/--no-spans", default=None, help="Keep source positions for errors.  [default: spans]")
+@click.option("--check", is_flag=True, help="Write nothing; exit with status 1 if an output is stale.")
+@click.option("--watch", is_flag=True, help="Go on, and build each script again when it changes.")
+def build(inputs: Inputs, output: str | None, spans: bool | None, check: bool, watch: bool) -> Status:
+    """Write NAME_tx.py, the builder Python, for each script.
+
+    None of the files is run. A wrong script leaves its previous output as it is, and a file that was not
+    generated is never overwritten. PATH is a file, a folder, or `-`, whose output is printed.
+    """
+    if check and output == "-":
+        raise click.UsageError("--check compares files, so it cannot go with `-o -`")
+    if watch and "-" in inputs.paths:
+        raise click.UsageError("--watch cannot watch standard input")
+    if "-" in inputs.paths and not inputs.stdin_filename and (check or output not in (None, "-")):
+        raise click.UsageError("to name its output, standard input needs --stdin-filename")
+    builder = _Builder(output, spans, check)
+    if watch:
+        _watch(inputs, builder)
+    files = inputs.files()
+    status = builder.build(files)
+    if builder.current:
+        say(f"{counted(builder.current, 'file')} up to date", err=True)
+    elif not builder.scripts and not status:
+        say(f"no script in {counted(len(files), 'file')}", err=True)
+    return status
+
+
+class _Builder:
+    def __init__(self, output: str | None, spans: bool | None, check: bool) -> None:
+        self._output, self._spans, self._check = output, spans, check
+        self._sources: dict[str, Path] = {}
+        self.scripts = self.current = 0
+
+    def build(self, files: Sequence[SourceFile]) -> Status:
+        """One file's failure does not keep the others from being built."""
+        status = Status.FINE
+        for file in files:
+            try:
+                status = max(status, self._build(file))
+            except InputError as error:
+                complain(str(error))
+                status = Status.WRONG_CALL
+        return status
+
+    def _build(self, file: SourceFile) -> Status:
+        document = Document.of(file)
+        spans = file.config.spans if self._spans is None else self._spans
+        translation = building.translate_script(file, document, spans)
+        if translation is None:
+            return Status.FINE
+        self.scripts += 1
+        # An error cannot be silenced here, as it leaves nothing to write.
+        shown = translation.errors or audible(translation.diagnostics, document, file.config.ignore)
+        show_diagnostics(shown, documents=[document])
+        if translation.errors:
+            return Status.FINDINGS
+        if self._output == "-" or (file.content is not None and self._output is None and not self._check):
+            show_code(translation.code)
+            return Status.FINE
+        return self._store(file, translation.code)
+
+    def _store(self, file: SourceFile, code: str) -> Status:
+        path = building.output_path(file, self._output)
+        first = self._sources.setdefault(os.path.realpath(path), file.path)
+        if first != file.path and first.exists():
+            raise InputError(
+                f"{first} and {file.path} would both be built as {path}; name their common folder"
+            )
+        state = building.compare(path, code) if self._check else building.update(path, code)
+        if state is building.Output.CURRENT:
+            self.current += 1
+            return Status.FINE
+        say(f"{path} is {state.value}; build {file.path}" if self._check else f"wrote {path}", err=True)
+        return Status.FINDINGS if self._check else Status.FINE
+
+
+def _watch(inputs: Inputs, builder: _Builder) -> NoReturn:
+    from tvmscript_tx.api.watching import Watcher
+
+    watcher = Watcher()
+    builder.build(watcher.changed(inputs.files()))
+    say("watching for changes; Ctrl-C stops", err=True)
+    complaint = None
+    while True:
+        time.sleep(_POLL_SECONDS)
+        try:
+            builder.build(watcher.changed(inputs.files()))
+            complaint = None
+        except InputError as error:  # An editor may be halfway through saving a file or the settings.
+            if str(error) != complaint:
+                complain(complaint := str(error))

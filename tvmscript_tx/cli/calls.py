@@ -1,0 +1,75 @@
+"""What the commands that run a script share: opening it, their words, and calling native code from a terminal."""
+
+from __future__ import annotations
+
+import re
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.cli.diagnostics import show_diagnostics
+from tvmscript_tx.cli.output import Status, complain, say, script_output_aside
+
+if TYPE_CHECKING:
+    from tvmscript_tx.api.arguments import Arguments
+    from tvmscript_tx.api.scripts import Script, Target
+
+words_argument = click.argument(
+    "words", nargs=-1, metavar="[NAME] [PARAM=VALUE]...", type=click.Path(readable=False)
+)
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the random inputs.")
+threads_option = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="Use this many threads.  [default: all cores]"
+)
+
+
+@contextmanager
+def opened(file: SourceFile) -> Iterator[Script]:
+    """Run a script, and afterwards show the warnings of whatever was built."""
+    from tvmscript_tx.api.scripts import Script
+    from tvmscript_tx.api.silencing import audible
+
+    with script_output_aside():
+        script = Script(file)
+        yield script
+    show_diagnostics(
+        audible(script.diagnostics, script.document, file.config.ignore), documents=[script.document]
+    )
+
+
+def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, Arguments]:
+    """The function and the arguments that `[NAME] [PARAM=VALUE]...` stand for."""
+    from tvmscript_tx.api.arguments import DEFAULT_SIZE, make_arguments
+
+    has_name = bool(words) and not re.match(r"[\w.]+=", words[0])
+    with opened(file) as script:
+        target = script.target(words[0] if has_name else None)
+    arguments = make_arguments(target.function, words[has_name:], seed)
+    for name in arguments.defaulted:
+        say(f"note: `{name}` is taken to be {DEFAULT_SIZE}; pass {name}=NUMBER for another", err=True)
+    return target, arguments
+
+
+@contextmanager
+def calling() -> Iterator[None]:
+    """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
+    from tvmscript_tx.api.running import CallFailed
+
+    can_choose = threading.current_thread() is threading.main_thread()
+    interruptible = can_choose and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    try:
+        if interruptible:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        yield
+    except CallFailed as failure:
+        complain(str(failure))
+        refused = isinstance(failure.__cause__, TypeError | ValueError) and "when calling" in str(failure)
+        raise click.exceptions.Exit(Status.WRONG_CALL if refused else Status.FINDINGS) from failure
+    finally:
+        if interruptible:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

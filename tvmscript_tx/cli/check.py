@@ -1,0 +1,62 @@
+"""`tvmscript-tx check`."""
+
+from __future__ import annotations
+
+import click
+
+from tvmscript_tx.api.config import Config
+from tvmscript_tx.api.files import SCRIPTS_AND_NOTEBOOKS
+from tvmscript_tx.cli.diagnostics import show_diagnostics
+from tvmscript_tx.cli.options import Inputs, format_option, takes_paths
+from tvmscript_tx.cli.output import Status, complain, counted, say, with_progress
+
+
+@click.command()
+@takes_paths
+@click.option("--static/--no-static", default=None, help="Run none of the files.")
+@click.option("--strict/--no-strict", default=None, help="Exit with status 1 on warnings too.")
+@click.option("--ignore", multiple=True, metavar="CODE,...", help="Leave out findings with these codes.")
+@format_option
+@click.option(
+    "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Files at a time.  [default: all cores]"
+)
+def check(
+    inputs: Inputs,
+    static: bool | None,
+    strict: bool | None,
+    ignore: tuple[str, ...],
+    format: str | None,
+    jobs: int | None,
+) -> Status:
+    """List every error and warning in scripts and notebooks.
+
+    A file that holds a script is run, as an import runs it, unless --static is given. A comment
+    `# tx: ignore[CODE]` silences one line.
+    """
+    from tvmscript_tx.api.checking import check_files
+
+    def overridden(config: Config) -> Config:
+        codes = (code.strip() for listed in ignore for code in listed.split(","))
+        return config._replace(
+            static=config.static if static is None else static, ignore=(*config.ignore, *codes)
+        )
+
+    files = [file._replace(config=overridden(file.config)) for file in inputs.files(SCRIPTS_AND_NOTEBOOKS)]
+    config = inputs.config()
+    finished = dict(with_progress(check_files(files, jobs), len(files), "Checking"))
+    reports = [finished[index] for index in range(len(files))]
+    # A script that another imports is reported by both.
+    diagnostics = list(dict.fromkeys(each for report in reports for each in report.diagnostics))
+    documents = [report.document for report in reports if report.document]
+    show_diagnostics(diagnostics, format or config.format, documents, err=False)
+    failures = dict.fromkeys(report.failure for report in reports if report.failure)
+    for failure in failures:
+        complain(failure)
+    errors = sum(each.severity == "error" for each in diagnostics)
+    checked = counted(sum(report.is_script and not report.failure for report in reports), "script")
+    found = f"{counted(errors, 'error')}, {counted(len(diagnostics) - errors, 'warning')}"
+    say(f"checked {checked}: {found if diagnostics else 'nothing found'}", err=True)
+    if failures:
+        return Status.WRONG_CALL
+    is_strict = config.strict if strict is None else strict
+    return Status.FINDINGS if errors or (is_strict and diagnostics) else Status.FINE

@@ -1,0 +1,51 @@
+"""`tvmscript-tx export`."""
+
+from __future__ import annotations
+
+import os
+
+import click
+
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.cli.calls import opened, threads_option
+from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
+from tvmscript_tx.cli.output import say
+
+
+@click.command()
+@takes_file
+@click.argument("name", required=False)
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="LIB.so",
+    type=click.Path(),
+    help="A shared library, or an object (.o).",
+)
+@click.option("--checked/--unchecked", default=False, help="Check every index.  [default: unchecked]")
+@schedule_option
+@threads_option
+@cpu_option
+def export(
+    file: SourceFile,
+    name: str | None,
+    output: str,
+    checked: bool,
+    schedule: bool,
+    threads: int | None,
+    cpu: str | None,
+) -> None:
+    """Write a library that TVM-FFI loads.
+
+    It has a `__tvm_ffi_NAME` entry for each public function of NAME, and needs nothing of this project.
+    """
+    from tvmscript_tx.api import compiling
+
+    if os.path.realpath(output) == os.path.realpath(file.path):
+        raise InputError(f"{output} is the script itself; name another file")
+    with opened(file) as script:
+        ir, function = script.select(name)
+    compiling.export(ir, output, name=function, checked=checked, schedule=schedule, threads=threads, cpu=cpu)
+    say(f"wrote {output}", err=True)

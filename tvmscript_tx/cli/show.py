@@ -1,0 +1,84 @@
+"""`tvmscript-tx show`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from tvmscript_tx.api.documents import Document
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.cli.calls import opened
+from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
+from tvmscript_tx.cli.output import show_code
+from tvmscript_tx.diagnostics import ScriptError
+
+if TYPE_CHECKING:
+    from tvmscript_tx.api.scripts import Built
+
+# Each stage, with the language that it is highlighted as.
+_STAGES = {
+    "builder": "python",
+    "ir": "python",
+    "scheduled": "python",
+    "lowered": "python",
+    "llvm": "llvm",
+    "asm": "gas",
+}
+
+
+@click.command()
+@takes_file
+@click.argument("name", required=False)
+@click.option(
+    "--stage", type=click.Choice(list(_STAGES)), default="ir", show_default=True, help="What to print."
+)
+@click.option(
+    "--checked/--unchecked", default=False, help="Show the checks of indices.  [default: unchecked]"
+)
+@schedule_option
+@cpu_option
+def show(
+    file: SourceFile, name: str | None, stage: str, checked: bool, schedule: bool, cpu: str | None
+) -> None:
+    """Print one stage of the way from a script to machine code.
+
+    Without NAME, every definition is shown. `builder` is always of the whole file, and does not run it.
+    """
+    if stage == "builder":
+        show_code(_builder_code(file))
+        return
+    from tvmscript_tx.api.compiling import stage_text
+
+    with opened(file) as script:
+        several = [] if name or script.has_errors else list(script.definitions())
+        selected = [script.select(each) for each in several] or [script.select(name)]
+    texts = (
+        _ir_text(ir, function)
+        if stage == "ir"
+        else stage_text(ir, stage, name=function, checked=checked, schedule=schedule, cpu=cpu)
+        for ir, function in selected
+    )
+    show_code("\n\n".join(text.rstrip("\n") + "\n" for text in texts), _STAGES[stage])
+
+
+def _builder_code(file: SourceFile) -> str:
+    from tvmscript_tx.api.building import translate_script
+
+    translation = translate_script(file, Document.of(file), file.config.spans)
+    if translation is None:
+        raise InputError(f"{file.path} holds no script")
+    if translation.errors:
+        raise ScriptError(translation.errors)
+    return translation.code
+
+
+def _ir_text(ir: Built, function: str | None) -> str:
+    from tvmscript_tx.ir.function import IRModule
+    from tvmscript_tx.runtime.program import Program
+
+    if function is None or not isinstance(ir, IRModule):
+        return ir.script()
+    program = Program(ir)
+    return program.needed_by([program.resolve(function)]).script()

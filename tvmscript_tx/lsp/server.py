@@ -1,0 +1,93 @@
+"""Connects the protocol's messages to a session."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from contextlib import redirect_stdout
+
+from lsprotocol import types
+
+from tvmscript_tx.api.names import Imports
+from tvmscript_tx.lsp import assistance
+from tvmscript_tx.lsp.buffers import Buffer
+from tvmscript_tx.lsp.session import Session
+
+
+def serve(plugins: tuple[str, ...] = ()) -> None:
+    """Answer an editor on standard input and output until it says to exit."""
+    session = Session(plugins)
+    _follow_files(session)
+    _assist(session)
+    gc.freeze()  # No collection during an edit need look at the protocol's thousands of classes.
+    channel = sys.stdout.buffer
+    with redirect_stdout(sys.stderr):  # A plugin may print.
+        session.start_io(sys.stdin.buffer, channel)
+
+
+def _follow_files(session: Session) -> None:
+    @session.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        session.configure(params.initialization_options)
+
+    @session.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def configured(params: types.DidChangeConfigurationParams) -> None:
+        session.configure(params.settings)
+        for uri in session.files:
+            session.changed(uri)
+
+    @session.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        session.changed(params.text_document.uri)
+
+    @session.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        session.changed(params.text_document.uri)
+
+    # Clients differ in which of the three they send. Only the first to arrive finds anything to write.
+    @session.feature(types.TEXT_DOCUMENT_WILL_SAVE)
+    def will_save(params: types.WillSaveTextDocumentParams) -> None:
+        session.generate(params.text_document.uri)
+
+    @session.feature(types.TEXT_DOCUMENT_WILL_SAVE_WAIT_UNTIL)
+    def before_saving(params: types.WillSaveTextDocumentParams) -> list[types.TextEdit]:
+        session.generate(params.text_document.uri)
+        return []
+
+    @session.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        session.saved(params.text_document.uri)
+
+    @session.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        session.closed(params.text_document.uri)
+
+
+def _assist(session: Session) -> None:
+    def context(
+        document: types.TextDocumentIdentifier, at: types.Position
+    ) -> tuple[Buffer, types.Position, Imports]:
+        buffer = session.buffer(document.uri)
+        return buffer, at, Imports(buffer.text, session.config(buffer)[0].generation)
+
+    @session.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["."]))
+    def complete(params: types.CompletionParams) -> list[types.CompletionItem]:
+        return assistance.completions(*context(params.text_document, params.position))
+
+    @session.feature(types.TEXT_DOCUMENT_HOVER)
+    def hover(params: types.HoverParams) -> types.Hover | None:
+        return assistance.hover(*context(params.text_document, params.position))
+
+    @session.feature(
+        types.TEXT_DOCUMENT_SIGNATURE_HELP, types.SignatureHelpOptions(trigger_characters=["(", ","])
+    )
+    def signature(params: types.SignatureHelpParams) -> types.SignatureHelp | None:
+        return assistance.signature_help(*context(params.text_document, params.position))
+
+    @session.feature(
+        types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([types.CodeActionKind.QuickFix])
+    )
+    def fix(params: types.CodeActionParams) -> list[types.CodeAction]:
+        file = session.files.get(params.text_document.uri)
+        buffer = session.buffer(params.text_document.uri)
+        return assistance.quick_fixes(buffer, params.range, file.findings if file else ())

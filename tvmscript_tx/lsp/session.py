@@ -1,0 +1,136 @@
+"""The server's state: the open files, and what is done when one changes or is saved."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Coroutine, Sequence
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from tvmscript_tx import __version__
+from tvmscript_tx.api import building
+from tvmscript_tx.api.config import Config, config_for
+from tvmscript_tx.api.editing import LiveCheck
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import is_excluded
+from tvmscript_tx.api.plugins import load_plugins
+from tvmscript_tx.diagnostics import Diagnostic
+from tvmscript_tx.lsp.buffers import Buffer
+from tvmscript_tx.lsp.full_check import full_check
+from tvmscript_tx.lsp.settings import Settings
+
+_PAUSE_SECONDS = 0.002  # Long enough to read the edits that are already waiting, and so check only the last.
+
+
+class OpenFile:
+    def __init__(self, name: str) -> None:
+        self.check = LiveCheck(name)
+        self.findings: Sequence[Diagnostic] = ()
+        self.task: asyncio.Task[None] | None = None
+
+
+class Session(LanguageServer):
+    """`plugins` are those on the server's command line, which the editor's owner wrote."""
+
+    def __init__(self, plugins: tuple[str, ...]) -> None:
+        super().__init__("tvmscript-tx", __version__)
+        self.settings = Settings()
+        self.files: dict[str, OpenFile] = {}
+        self._plugins = plugins
+        self._told: set[str] = set()
+
+    def configure(self, options: object) -> None:
+        try:
+            self.settings = self.settings.updated(options)
+        except InputError as error:
+            self._tell(str(error))
+
+    def buffer(self, uri: str) -> Buffer:
+        return Buffer(self.workspace.get_text_document(uri))
+
+    def config(self, buffer: Buffer) -> tuple[Config, bool]:
+        """The settings that can be followed, with their plugins loaded; and whether they are the project's in full."""
+        config = Config(Path.cwd())
+        try:
+            config = config_for(buffer.path) if buffer.path else config
+            if not self.settings.trusted and (
+                refused := [each for each in config.plugins if each not in self._plugins]
+            ):
+                raise InputError(
+                    f"{config.root} names the plugin `{refused[0]}`, which only the editor's setting `trusted` "
+                    "lets the server load. Until then findings may be wrong, and no file is generated."
+                )
+            config = config.overridden(plugins=self._plugins)
+            load_plugins(config.plugins, config.root)
+        except InputError as error:
+            self._tell(str(error))
+            return config._replace(plugins=()), False
+        return config, True
+
+    def changed(self, uri: str) -> None:
+        if uri not in self.files:
+            self.files[uri] = OpenFile(self.buffer(uri).name)
+        self._start(uri, self._check(uri, runs=False))
+
+    def saved(self, uri: str) -> None:
+        if uri in self.files:
+            self.generate(uri)
+            self._start(uri, self._check(uri, runs=self.settings.trusted))
+
+    def closed(self, uri: str) -> None:
+        if (file := self.files.pop(uri, None)) and file.task:
+            file.task.cancel()
+        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))
+
+    def generate(self, uri: str) -> None:
+        """Bring the file's `NAME_tx.py` up to date with the editor's text, if the settings ask for one."""
+        buffer = self.buffer(uri)
+        config, is_complete = self.config(buffer)
+        if buffer.path is None or not is_complete or self.settings.generate == "never":
+            return
+        try:
+            if not is_excluded(buffer.path, config):
+                building.regenerate(
+                    buffer.path, buffer.text, config, create=self.settings.generate == "always"
+                )
+        except InputError as error:
+            self._tell(str(error), once=False)
+
+    def _start(self, uri: str, work: Coroutine[None, None, None]) -> None:
+        """Whatever was being found out about the file is out of date."""
+        file = self.files[uri]
+        if file.task:
+            file.task.cancel()
+        file.task = asyncio.ensure_future(work)
+
+    async def _check(self, uri: str, runs: bool) -> None:
+        await asyncio.sleep(_PAUSE_SECONDS)
+        buffer = self.buffer(uri)
+        config, is_complete = self.config(buffer)
+        try:
+            if buffer.path and is_excluded(buffer.path, config):
+                return
+            findings = self.files[uri].check.findings(buffer.text, config)
+            self._publish(buffer, findings)
+            is_sound = is_complete and not any(each.severity == "error" for each in findings)
+            if runs and is_sound and buffer.path and self.files[uri].check.is_script:
+                seconds = self.settings.time_limit
+                self._publish(buffer, await full_check(buffer.path, config.root, self._plugins, seconds))
+        except InputError as error:
+            self._tell(str(error), once=not runs)
+
+    def _publish(self, buffer: Buffer, findings: Sequence[Diagnostic]) -> None:
+        self.files[buffer.uri].findings = findings
+        diagnostics = [buffer.diagnostic(each) for each in findings]
+        self.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(buffer.uri, diagnostics, buffer.version)
+        )
+
+    def _tell(self, message: str, once: bool = True) -> None:
+        if not once or message not in self._told:
+            self._told.add(message)
+            self.window_show_message(
+                types.ShowMessageParams(types.MessageType.Warning, f"tvmscript-tx: {message}")
+            )
