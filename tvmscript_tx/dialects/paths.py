@@ -1,4 +1,4 @@
-"""The import paths that the built-in dialects answer to. A namespace is imported only when a script uses it."""
+"""The import paths that the built-in dialects answer to. Each is imported only if a script uses it."""
 
 from tvmscript_tx.registry import namespaces, register_namespace
 
@@ -31,6 +31,7 @@ for _package in ("tvm", "tvm_tirx"):
         register_namespace(f"{_script}.ir_module", f"{_OURS}.ir:ir_module")
         register_namespace(f"{_script}.from_source", "tvmscript_tx:parse")
     register_namespace(f"{_package}.tirx", _HELPERS)
+    register_namespace(f"{_package}.tirx.layout", "tvmscript_tx.dialects.tir.layout_syntax")
     register_namespace(f"{_package}.DataType", f"{_HELPERS}:DataType")
     register_namespace(f"{_package}.runtime.DataType", f"{_HELPERS}:DataType")
 register_namespace("tvm.tir", _HELPERS)

@@ -101,7 +101,7 @@ def region(buffer: Buffer, subscript: Subscript) -> BufferRegion:
 
 def _range(index: Operand | Slice, extent: Expr) -> Range:
     if isinstance(index, Slice):
-        start, stop = _bounds(index, extent)
+        start, stop = slice_bounds(index, extent)
         return Range(start, stop)
     index = integer(index, "an index")
     if not index.dtype.is_vector:
@@ -116,7 +116,7 @@ def _range(index: Operand | Slice, extent: Expr) -> Range:
     return Range(index.base, build.add(index.base, (index.lanes - 1) * stride + 1))
 
 
-def _bounds(index: Slice, extent: Expr) -> tuple[Expr, Expr]:
+def slice_bounds(index: Slice, extent: Expr) -> tuple[Expr, Expr]:
     start = 0 if index.start is None else index.start
     return interval(start, extent if index.stop is None else index.stop, "the bound of a slice")
 
@@ -164,7 +164,7 @@ def lane_count(lanes: Operand) -> tuple[int, bool]:
 
 
 def _ramp(index: Slice, extent: Expr) -> Expr:
-    start, stop = _bounds(index, extent)
+    start, stop = slice_bounds(index, extent)
     step = IntImm(INT32, 1) if index.step is None else scalar_integer(index.step, "the step of a slice")
     stride = build.constant(step)
     if not stride:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
-from tvmscript_tx.dialects.tir.arguments import as_attribute, as_items, as_range, as_text
+from tvmscript_tx.dialects.tir.arguments import as_attribute, as_items, as_range, as_test, as_text
 from tvmscript_tx.dialects.tir.meta_class import meta_class
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, describe, operand, unwrap
@@ -123,6 +123,19 @@ def index_map(
         if isinstance(item, str) and item == AXIS_SEPARATOR:
             separators.append(len(final))
         else:
-            final.append(indexing.scalar_integer(operand(item), "an index"))
+            final.append(
+                as_expr(item)
+                if as_expr(item).dtype.is_bool
+                else indexing.scalar_integer(operand(item), "an index")
+            )
     inverse = None if inverse_index_map is None else index_map(inverse_index_map, index_dtype=index_dtype)
     return IndexMap(initial, tuple(final), inverse, tuple(separators))
+
+
+def index_predicate(test: object) -> IndexMap:
+    """A condition on indices, such as `lambda i, j: i < j`, as a map to one bool."""
+    if isinstance(test, IndexMap):
+        return test
+    function, names = _parameter_names(test, "a predicate")
+    initial = tuple(build.variable(name, as_dtype("int32")) for name in names)
+    return IndexMap(initial, (as_test(function(*map(Value, initial)), "a predicate"),))

@@ -1,0 +1,113 @@
+"""Where the elements of a buffer with a layout lie."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import BufferType
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit, TileLayout
+
+AnyLayout = TileLayout | ComposeLayout
+
+
+def count(extents: Iterable[Expr]) -> Expr:
+    """The product of `extents`, in their own dtype."""
+    return reduce(build.mul, extents, build.as_expr(1))
+
+
+def row_major(shape: Sequence[Expr]) -> TileLayout:
+    return TileLayout(
+        tuple(LayoutDigit(extent, count(shape[axis + 1 :])) for axis, extent in enumerate(shape))
+    )
+
+
+def layout_of(ty: BufferType) -> AnyLayout:
+    """The layout that a buffer has, or that its strides amount to."""
+    if isinstance(ty.layout, AnyLayout):
+        return ty.layout
+    return TileLayout(tuple(map(LayoutDigit, ty.shape, ty.strides))) if ty.strides else row_major(ty.shape)
+
+
+def tiles_of(layout: AnyLayout) -> TileLayout:
+    """A layout without its swizzle."""
+    return layout.tile_layout if isinstance(layout, ComposeLayout) else layout
+
+
+def flat_position(indices: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    return build.total(build.mul(index, count(shape[axis + 1 :])) for axis, index in enumerate(indices))
+
+
+def digit_places(digits: Sequence[LayoutDigit], position: Expr) -> dict[str, Expr]:
+    """How far along each hardware axis the row-major `position` among `digits` lies."""
+    places: dict[str, Expr] = {}
+    for index, digit in enumerate(digits):
+        value = build.floordiv(position, count(each.extent for each in digits[index + 1 :]))
+        value = build.floormod(value, digit.extent) if index else value
+        places[digit.axis] = build.add(places.get(digit.axis, 0), build.mul(value, digit.stride))
+    return places
+
+
+def places(layout: AnyLayout, position: Expr) -> dict[str, Expr]:
+    """How far along each hardware axis the element at a row-major `position` lies."""
+    tiles = tiles_of(layout)
+    found = {MEMORY_AXIS: build.as_expr(0)} if not tiles.shard else digit_places(tiles.shard, position)
+    for axis, offset in tiles.offsets.items():
+        found[axis] = build.add(found.get(axis, 0), offset)
+    if isinstance(layout, ComposeLayout) and MEMORY_AXIS in found:
+        found[MEMORY_AXIS] = _swizzled(layout, found[MEMORY_AXIS])
+    return found
+
+
+def _swizzled(layout: ComposeLayout, address: Expr) -> Expr:
+    low = ((1 << layout.swizzle_len) - 1) << layout.per_element
+    mask, shift = (low << layout.atom_len, e.ShiftRight) if layout.swizzle_inner else (low, e.ShiftLeft)
+    return build.binary(
+        e.BitXor, address, build.binary(shift, build.binary(e.BitAnd, address, mask), layout.atom_len)
+    )
+
+
+def span(layout: AnyLayout, axis: str = MEMORY_AXIS) -> Expr:
+    """One more than the furthest place along `axis`."""
+    tiles = tiles_of(layout)
+    digits = [digit for digit in (*tiles.shard, *tiles.replica) if digit.axis == axis]
+    reach = build.total(
+        [
+            1,
+            tiles.offsets.get(axis, 0),
+            *(build.mul(build.sub(each.extent, 1), each.stride) for each in digits),
+        ]
+    )
+    if isinstance(layout, ComposeLayout) and axis == MEMORY_AXIS:
+        period = 1 << layout.per_element + layout.swizzle_len + layout.atom_len
+        return build.mul(build.ceildiv(reach, period), period)
+    return reach
+
+
+def is_in_memory(layout: AnyLayout) -> bool:
+    """Whether each element has one place in memory, and is not spread over threads."""
+    tiles = tiles_of(layout)
+    return not tiles.replica and {*(digit.axis for digit in tiles.shard), *tiles.offsets} <= {MEMORY_AXIS}
+
+
+def _memory_layout(ty: BufferType) -> AnyLayout:
+    layout = layout_of(ty)
+    if not is_in_memory(layout):
+        raise Mistake(
+            "device-only", "a buffer whose layout spreads it over a device's threads cannot be used on a CPU"
+        )
+    return layout
+
+
+def element_offset(ty: BufferType, indices: Sequence[Expr]) -> Expr:
+    """How many elements past `elem_offset` the one at `indices` lies."""
+    return places(_memory_layout(ty), flat_position(indices, ty.shape))[MEMORY_AXIS]
+
+
+def storage_size(ty: BufferType) -> Expr:
+    """How many elements past `elem_offset` the buffer reaches."""
+    return span(_memory_layout(ty))

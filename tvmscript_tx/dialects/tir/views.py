@@ -1,0 +1,269 @@
+"""Buffers that see another's memory in a new shape, order or dtype. Only the last step of a view is declared."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from math import prod
+
+from tvmscript_tx import registry
+from tvmscript_tx.analysis import layouts
+from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.tir import declarations, indexing
+from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
+from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+from tvmscript_tx.dialects.tir.indexing import Slice
+from tvmscript_tx.dialects.tir.layouts import Group, Layout, grouped, layout_of, with_layout, with_shard
+from tvmscript_tx.dialects.tir.values import Value, subscript_of
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
+from tvmscript_tx.ir.build import Operand
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit
+
+
+def _declared(buffer: Buffer, ty: BufferType) -> Buffer:
+    offset = None if ty.elem_offset is None or build.constant(ty.elem_offset) == 0 else ty.elem_offset
+    return declarations.declare(ty.replace(elem_offset=offset), BufferData(buffer))
+
+
+def _laid_out(ty: BufferType, shape: Sequence[Expr], layout: object) -> BufferType:
+    return with_layout(ty.replace(shape=shape, strides=(), layout=None), layout, as_strides=True)
+
+
+def _groups(ty: BufferType) -> list[Group]:
+    groups = grouped(layouts.tiles_of(layouts.layout_of(ty)), ty.shape)
+    if groups is None:
+        raise Mistake("wrong-shape", "the axes of this buffer cut across the tiles of its layout")
+    return groups
+
+
+def _regrouped(ty: BufferType, groups: Sequence[Group]) -> BufferType:
+    shape = [layouts.count(digit.extent for digit in group) for group in groups]
+    layout = with_shard(layouts.layout_of(ty), [digit for group in groups for digit in group])
+    return _laid_out(ty, shape, Layout(layout))
+
+
+def _reshaped(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> BufferType:
+    size, extents = layouts.count(ty.shape), list(shape)
+    known = [build.constant(extent) for extent in extents]
+    if known.count(-1) == 1:
+        others = layouts.count(extent for extent in extents if build.constant(extent) != -1)
+        if build.constant(others) != 0:
+            extents[known.index(-1)] = NO_FACTS.simplify(build.floordiv(size, others))
+    if any((build.constant(extent) or 0) < 0 for extent in extents):
+        raise Mistake("wrong-shape", "the extents of a view are not negative, except that one may be -1")
+    if layout is None and NO_FACTS.difference(size, layouts.count(extents)):
+        raise Mistake("wrong-shape", "this shape does not hold as many elements as the buffer")
+    if layout is None and ty.layout is None and not ty.strides:
+        return ty.replace(shape=extents)
+    return _laid_out(ty, extents, layout or layout_of(ty))
+
+
+def reshaped(buffer: Buffer, shape: Sequence[Expr], layout: object) -> Buffer:
+    return _declared(buffer, _reshaped(buffer.ty, shape, layout))
+
+
+def retyped(buffer: Buffer, dtype: DType) -> Buffer:
+    """The same bytes, with the last axis longer or shorter."""
+    old, new = buffer.dtype.bits * buffer.dtype.lanes, dtype.bits * dtype.lanes
+
+    def scaled(count: Expr) -> Expr:
+        bits = build.mul(count, old)
+        if new == 0 or (build.constant(bits) or 0) % new:
+            raise Mistake("wrong-shape", f"the rows of `{buffer.name}` are not a whole number of {dtype}")
+        return NO_FACTS.simplify(build.floordiv(bits, new))
+
+    ty = buffer.ty
+    if old != new:
+        if not ty.shape or ty.layout is not None or (ty.strides and build.constant(ty.strides[-1]) != 1):
+            raise Mistake(
+                "wrong-shape", f"to be seen as {dtype}, `{buffer.name}` needs a contiguous last axis"
+            )
+        ty = ty.replace(
+            shape=(*ty.shape[:-1], scaled(ty.shape[-1])),
+            strides=(*map(scaled, ty.strides[:-1]), *ty.strides[-1:]),
+            elem_offset=ty.elem_offset and scaled(ty.elem_offset),
+        )
+    return _declared(buffer, ty.replace(dtype=dtype))
+
+
+def thread_local(buffer: Buffer, shape: Sequence[Expr], layout: object) -> Buffer:
+    storage = layout_of(buffer.ty).storage()
+    size = storage.span() if layout is None else storage.size()
+    flat = buffer.ty.replace(shape=(size.node,), strides=(), layout=None)
+    return _declared(buffer, _reshaped(flat, shape or flat.shape, layout))
+
+
+def _axis(ty: BufferType, axis: int) -> int:
+    if not -len(ty.shape) <= axis < len(ty.shape):
+        raise Mistake("wrong-indices", f"a buffer with {len(ty.shape)} axes has no axis {axis}")
+    return axis % len(ty.shape)
+
+
+def _permuted(ty: BufferType, order: Sequence[int]) -> BufferType:
+    axes = [_axis(ty, axis) for axis in order]
+    if sorted(axes) != list(range(len(ty.shape))):
+        raise Mistake("wrong-indices", f"a permutation names each of the {len(ty.shape)} axes once")
+    groups = _groups(ty)
+    return _regrouped(ty, [groups[axis] for axis in axes])
+
+
+def permuted(buffer: Buffer, order: Sequence[int]) -> Buffer:
+    return _declared(buffer, _permuted(buffer.ty, order))
+
+
+def rearranged(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
+    sides = [
+        [(joined or single).split() for joined, single in re.findall(r"\(([^()]*)\)|(\w+)", side)]
+        for side in pattern.split("->")
+    ]
+    names = [[name for group in side for name in group] for side in sides]
+    if (
+        len(sides) != 2
+        or len(sides[0]) != len(buffer.shape)
+        or not sorted(names[0]) == sorted(names[1]) == sorted({*names[0]})
+    ):
+        advice = 'write one term for each axis, and each name once on each side, as in "(a b) c -> b (a c)"'
+        raise Mistake("bad-call", f"the pattern {pattern!r} does not fit `{buffer.name}`", advice)
+    extents = {name: build.as_expr(size) for name, size in sizes.items()}
+    for group, extent in zip(sides[0], buffer.shape, strict=True):
+        unknown = [name for name in group if name not in sizes]
+        given = prod(sizes[name] for name in group if name in sizes)
+        whole = build.constant(extent)
+        if (
+            len(unknown) > 1
+            or given < 1
+            or (whole is not None and (whole % given if unknown else whole != given))
+        ):
+            raise Mistake("wrong-shape", f"the sizes given for `{' '.join(group)}` do not make up its axis")
+        extents |= {name: build.floordiv(extent, given) for name in unknown}
+    split = _reshaped(buffer.ty, [extents[name] for name in names[0]])
+    moved = _permuted(split, [names[0].index(name) for name in names[1]])
+    return _declared(
+        buffer, _reshaped(moved, [layouts.count(extents[name] for name in group) for group in sides[1]])
+    )
+
+
+def _picked(ty: BufferType, picks: Sequence[Operand | Slice]) -> BufferType:
+    """The part of `ty` that `picks` select, one for each of its first axes."""
+    groups, kept = _groups(ty), []
+    if len(picks) > len(groups):
+        raise Mistake("wrong-indices", f"a buffer with {len(groups)} axes is given {len(picks)} indices")
+    moves: list[tuple[str, Expr]] = []
+    for group, extent, pick in zip(groups, ty.shape, picks, strict=False):
+        if isinstance(pick, Slice):
+            start, narrowed = _narrowed(group, extent, pick)
+            kept.append(narrowed)
+        else:
+            start = indexing.scalar_integer(pick, "an index")
+            _check_within(start, build.add(start, 1), extent)
+        moves += layouts.digit_places(group, start).items()
+    for axis, distance in moves:
+        ty = _moved(ty, axis, NO_FACTS.simplify(distance))
+    return _regrouped(ty, kept + groups[len(picks) :])
+
+
+def _check_within(start: Expr, stop: Expr, extent: Expr) -> None:
+    if (build.constant(start) or 0) < 0 or (NO_FACTS.difference(stop, extent) or 0) > 0:
+        raise Mistake(
+            "out-of-bounds",
+            "this view reaches outside its buffer",
+            "indices start at 0, and do not count from the end",
+        )
+
+
+def _narrowed(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
+    """Where a slice of an axis starts, and its digits."""
+    start, stop = indexing.slice_bounds(pick, extent)
+    step = 1 if pick.step is None else as_int(pick.step, "the step of a slice")
+    length = indexing.length(start, stop)
+    if step < 1 or (type(size := build.constant(length)) is int and size < 1):
+        raise Mistake("wrong-indices", "a slice of a view needs a positive step, and at least one element")
+    _check_within(start, stop, extent)
+    outer, *inner = group
+    tile = layouts.count(digit.extent for digit in inner)
+    if inner and (
+        step != 1
+        or any(build.constant(NO_FACTS.simplify(build.floormod(each, tile))) != 0 for each in (start, length))
+    ):
+        raise Mistake("wrong-shape", "this slice cuts across the tiles of the buffer's layout")
+    count = NO_FACTS.simplify(build.ceildiv(length, build.mul(tile, step)))
+    return start, [LayoutDigit(count, build.mul(outer.stride, step), outer.axis), *inner]
+
+
+def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
+    layout = layouts.layout_of(ty)
+    if build.constant(distance) == 0:
+        return ty
+    if axis == MEMORY_AXIS and not isinstance(layout, ComposeLayout):
+        return ty.replace(elem_offset=build.add(ty.elem_offset or 0, distance))
+    tiles = layouts.tiles_of(layout)
+    tiles = tiles.replace(offsets={**tiles.offsets, axis: build.add(tiles.offsets.get(axis, 0), distance)})
+    return ty.replace(
+        layout=layout.replace(tile_layout=tiles) if isinstance(layout, ComposeLayout) else tiles
+    )
+
+
+class SubIndexer:
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+
+    def __getitem__(self, key: object) -> BufferValue:
+        return BufferValue(_declared(self.buffer, _picked(self.buffer.ty, subscript_of(key))))
+
+
+_WHOLE = Slice(None, None, None)
+
+
+class TileIndexer:
+    def __init__(self, buffer: Buffer, specs: Sequence[object]) -> None:
+        self.buffer = buffer
+        self.factors: dict[int, tuple[Expr, ...]] = {}
+        for spec in map(as_items, specs) if specs and isinstance(specs[0], tuple | list) else [specs]:
+            if len(spec) != 2 or (axis := _axis(buffer.ty, as_int(spec[0], "an axis"))) in self.factors:
+                raise Mistake(
+                    "bad-call", "`tile` takes an axis and its factors, or such pairs for different axes"
+                )
+            self.factors[axis] = as_integers(spec[1], "a factor")
+
+    def __getitem__(self, key: object) -> BufferValue:
+        remaining = list(subscript_of(key))
+        if len(remaining) != sum(map(len, self.factors.values())) or any(
+            isinstance(pick, Slice) and pick != _WHOLE for pick in remaining
+        ):
+            raise Mistake("wrong-indices", "a tiling takes an index or a bare `:` for each of its factors")
+        picks = {axis: [remaining.pop(0) for _ in factors] for axis, factors in self.factors.items()}
+        ty = self.buffer.ty
+        for axis in sorted(picks, reverse=True):
+            before, after = ty.shape[:axis], ty.shape[axis + 1 :]
+            ty = _picked(
+                _reshaped(ty, (*before, *self.factors[axis], *after)), [*[_WHOLE] * axis, *picks[axis]]
+            )
+            if kept := ty.shape[axis : len(ty.shape) - len(after)]:
+                ty = _reshaped(ty, (*before, layouts.count(kept), *after))
+        return BufferValue(_declared(self.buffer, ty))
+
+
+class ChunkIndexer:
+    def __init__(self, buffer: BufferValue, counts: Sequence[object]) -> None:
+        self.buffer = buffer
+        self.counts = [None if count is None else as_int(count, "a number of chunks") for count in counts]
+        if len(counts) != len(buffer.shape) or any(count is not None and count < 1 for count in self.counts):
+            raise Mistake("bad-call", "`chunk` takes a positive count, or None, for each axis")
+
+    def __getitem__(self, key: object) -> Value:
+        picks = list(as_items(key))
+        for axis, (pick, count, extent) in enumerate(
+            zip(picks, self.counts, self.buffer.shape, strict=False)
+        ):
+            if count is not None:
+                size, number = extent // count, Value(as_integers([pick], "the number of a chunk")[0])
+                picks[axis] = slice(number * size, (number + 1) * size)
+        return self.buffer[tuple(picks)]
+
+
+for _indexer in SubIndexer, TileIndexer, ChunkIndexer:
+    registry.register_result_members(_indexer.__getitem__, BufferValue)
