@@ -161,7 +161,7 @@ class BlockBuilder(Normaliser):
     # The module
 
     def add_func(self, func: BaseFunc, func_name: str) -> GlobalVar:
-        """Add a function under `func_name`, numbered if that is taken. An equal function is added only once."""
+        """Add a function as `func_name`, numbered if that is taken. An equal one is not added again."""
         func = self._finished(func)
         if self._by_hash is None:
             self._by_hash = {}

@@ -147,8 +147,8 @@ class PyExprMutator:
         return self._remapped.get(op, op)
 
     def visit_dataflow_var_(self, op: DataflowVar) -> Expr:
-        """Unless overridden, the use of a dataflow variable goes to `visit_var_` too."""
-        return self.visit_var_(op)
+        """The use of a dataflow variable comes here, and not to `visit_var_`."""
+        return self._remapped.get(op, op)
 
     def visit_global_var_(self, op: GlobalVar) -> Expr:
         return op
@@ -227,7 +227,7 @@ class PyExprMutator:
         body = yield self._in_new_scope(op.body, params)
         if (params, body) == (op.params, op.body):
             return op
-        stated = self._visit_type(op.ret_ty)
+        stated = op.ret_ty if params == op.params else self._visit_type(op.ret_ty)
         # A result that the pass has changed on purpose overrules the old annotation.
         still_holds = fit(stated, body.ty) >= Fit.UNKNOWN
         ret_ty = result_type(params, body.ty, stated if still_holds else None)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake, Span
-from tvmscript_tx.graph.inference import check_condition, infer, result_type, tuple_item
+from tvmscript_tx.graph.inference import infer, result_type, tuple_item
 from tvmscript_tx.graph.relations import Fit, fit, join
 from tvmscript_tx.graph.types import definable_sizes, erased, is_missing
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, GlobalVar, IntImm, StringImm, Var
@@ -98,7 +98,7 @@ class Normaliser:
     def end_sequence(
         self, blocks: Iterable[BindingBlock], body: Expr, like: SeqExpr | None = None
     ) -> SeqExpr:
-        """Close the innermost scope around normal blocks and a leaf. It is `like`, if that is no different."""
+        """Close the innermost scope around normal blocks and a leaf. It is `like`, if nothing differs."""
         gone = self.end_scope()
         merged = _merged(blocks)
         if like is not None and like.body is body and like.blocks == merged and not is_missing(like.ty):
@@ -239,7 +239,6 @@ class Normaliser:
 
     def _conditional(self, expr: If) -> Steps[Expr]:
         cond = yield self._leaf(expr.cond)
-        check_condition(cond)
         first = yield self._normalized(expr.true_branch)
         second = yield self._normalized(expr.false_branch)
         if (cond, first, second) == (expr.cond, expr.true_branch, expr.false_branch) and not is_missing(

@@ -70,8 +70,8 @@ class PyExprVisitor:
         self._visit_position(op)
 
     def visit_dataflow_var_(self, op: DataflowVar) -> None:
-        """Unless overridden, the use of a dataflow variable goes to `visit_var_` too."""
-        self.visit_var_(op)
+        """The use of a dataflow variable comes here, and not to `visit_var_`."""
+        self._visit_position(op)
 
     def visit_global_var_(self, op: GlobalVar) -> None:
         self._visit_position(op)

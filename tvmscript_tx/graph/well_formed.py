@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.graph.inference import call_type, callee_name, is_pure
+from tvmscript_tx.graph.inference import call_type, callee_name, check_condition, is_pure
 from tvmscript_tx.graph.types import definable_sizes, is_missing, used_variables
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule
@@ -107,6 +107,7 @@ class _Checker:
             if in_dataflow:
                 raise Mistake("misplaced", "a dataflow block cannot hold an `if`", "end the block before it")
             self.use_leaves([value.cond])
+            check_condition(value.cond)
             yield self.sequence(as_sequence(value.true_branch))
             yield self.sequence(as_sequence(value.false_branch))
         elif isinstance(value, TupleGetItem):

@@ -162,11 +162,11 @@ class IfFrame(Frame):
 
     def exit(self) -> None:
         if len(self.branches) != 2:
-            raise Mistake("branch-result", "an `if` of Relax has a value, and so needs an `else`", _ENDING)
+            raise Mistake("branch-mismatch", "an `if` of Relax has a value, and so needs an `else`", _ENDING)
         (name, first), (other_name, second) = self.branches
         if name != other_name:
             raise Mistake(
-                "branch-result", f"one branch ends with `{name}`, and the other `{other_name}`", _ENDING
+                "branch-mismatch", f"one branch ends with `{name}`, and the other `{other_name}`", _ENDING
             )
         value = If(self.condition, first, second, join(first.ty, second.ty), span=self.span)
         var = self.body.normaliser.bind(value, name)
@@ -189,7 +189,7 @@ class BranchFrame(Frame):
     def exit(self) -> None:
         last = self.body.last
         if last is None:
-            raise Mistake("branch-result", "this branch binds no name", _ENDING)
+            raise Mistake("branch-mismatch", "this branch binds no name", _ENDING)
         result = last.value
         if last.is_copy and isinstance(result, Var):
             result = self.body.normaliser.retract(result)

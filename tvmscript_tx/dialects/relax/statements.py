@@ -20,7 +20,7 @@ function: Decorator[Function] = function_decorator(
     "function",
     BUILDER,
     option_map={"pure": "is_pure", "private": "is_private"},
-    doc="A Relax function. `pure=False` lets it have side effects; `private=True` hides it from callers outside.",
+    doc="A Relax function. `pure=False` allows side effects; `private=True` keeps it within its module.",
 )
 macro = macro_decorator(
     "macro", BUILDER, doc="A function whose statements are built where it is called, and which gives a value."

@@ -75,7 +75,8 @@ def _tensor_call(printer: Printer, callee: str, node: TensorType, **place: str |
 
 @expression(TensorType)
 def _tensor(printer: Printer, node: TensorType) -> Code:
-    return _tensor_call(printer, "R.Tensor", node, vdevice=node.vdevice and place(printer, node.vdevice))
+    vdevice = None if node.vdevice is None else place(printer, node.vdevice)
+    return _tensor_call(printer, "R.Tensor", node, vdevice=vdevice)
 
 
 @expression(DTensorType)

@@ -1,0 +1,214 @@
+"""What Relax scripts mean. Each one that is built here also prints and parses back equal."""
+
+import pytest
+
+import tvmscript_tx as tx
+from tvmscript_tx import relax
+
+
+def bindings(function):
+    return [binding for block in function.body.blocks for binding in block.bindings]
+
+
+def result_of(build, body, params='x: R.Tensor(("n", 4), "float32")'):
+    lines = "".join(f"    {line}\n" for line in ["n = T.int64()", *body.splitlines()])
+    return repr(build(f"@R.function(pure=False)\ndef f({params}):\n{lines}").ret_ty)
+
+
+def test_nested_calls_are_bound_from_left_to_right(build):
+    function = build("""
+        @R.function
+        def f(x: R.Tensor((3,), "float32")):
+            return R.exp(x) * -x
+    """)
+    assert [each.value.op.name for each in bindings(function)] == [
+        "relax.exp",
+        "relax.negative",
+        "relax.multiply",
+    ]
+
+
+def test_an_unpacked_call_is_made_once(build):
+    function = build("""
+        @R.function(pure=False)
+        def f():
+            a, b = R.call_packed("next_pair", ty_args=(R.Tensor, R.Shape))
+            return b, a
+    """)
+    assert [type(each.value).__name__ for each in bindings(function)] == [
+        "Call",
+        "TupleGetItem",
+        "TupleGetItem",
+    ]
+
+
+def test_only_outputs_are_not_dataflow_variables(build):
+    function = build("""
+        @R.function
+        def f(x: R.Tensor((3,), "float32")):
+            with R.dataflow():
+                y = R.exp(x)
+                y = R.exp(y)
+                z = R.exp(y)
+                R.output(y)
+            return y
+    """)
+    assert [type(each.var) for each in bindings(function)] == [
+        relax.DataflowVar,
+        relax.Var,
+        relax.DataflowVar,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("k = n * 2\nreturn R.reshape(x, (k, 2))", 'R.Tensor((n * 2, 2), dtype="float32")'),
+        ("k: R.Prim('int64') = n * 2\nreturn R.zeros((k,), 'int8')", 'R.Tensor(dtype="int8", ndim=1)'),
+        ("m = T.int64()\ny = R.match_cast(x, R.Tensor((m, 4)))\nreturn y", "R.Tensor(ndim=2)"),
+        ("return R.zeros((x.ty.shape[0] + 1,), x.ty.dtype)", 'R.Tensor((n + 1,), dtype="float32")'),
+        ("return R.shape_of(x)", "R.Shape([n, 4])"),
+        ("return R.tensor_to_shape(R.shape_to_tensor(R.shape_of(x)))", "R.Shape(ndim=2)"),
+        ("return R.memory.view(x, [n, 8], 'float16')", 'R.Tensor((n, 8), dtype="float16")'),
+        ("return R.builtin.alloc_tensor([n], 'int8', 0)", 'R.Tensor((n,), dtype="int8")'),
+        ("return R.call_packed('f', x)", "R.Any"),
+        ("return R.call_pure_packed('f', x, 1, 'a', sinfo_args=R.Shape)", "R.Shape"),
+        ("return x == x and not x < x", 'R.Tensor((n, 4), dtype="bool")'),
+        ("return x if n > 2 else R.concat((x, x))", 'R.Tensor(dtype="float32", ndim=2)'),
+        ("if n > 2:\n    y = x\nelse:\n    y = R.astype(x, 'int8')\nreturn y", "R.Tensor((n, 4))"),
+        ("if n > 2:\n    y = x\nelse:\n    y = R.shape_of(x)\nreturn y", "R.Any"),
+        ("assert n > 0, 'empty'\nc = 2\nreturn c", 'R.Tensor((), dtype="int32")'),
+        ("return R.const([], 'int8', shape=(0, 3))", 'R.Tensor((0, 3), dtype="int8")'),
+        ("return R.const([1e-45, float('inf'), -0.0], 'float32')", 'R.Tensor((3,), dtype="float32")'),
+    ],
+)
+def test_the_type_of_a_result_is_inferred(build, body, expected):
+    assert result_of(build, body) == expected
+
+
+def test_a_scalar_parameter_gives_its_value_to_the_result_of_a_call(build):
+    module = build("""
+        @I.ir_module
+        class Module:
+            @R.function
+            def ones(count: R.Prim("int64")):
+                return R.ones((count, 2), "int8")
+
+            @R.function
+            def main(x: R.Tensor(("n",), "int8")):
+                n = T.int64()
+                return Module.ones(n + 1)
+    """)
+    assert repr(module["main"].ret_ty) == 'R.Tensor((n + 1, 2), dtype="int8")'
+
+
+def test_a_call_of_a_later_function_has_its_declared_type(build):
+    module = build("""
+        @I.ir_module
+        class Module:
+            @R.function
+            def main(x: R.Tensor((5, 2), "int8")):
+                return Module.flat(x), Module.unannotated(x)
+
+            @R.function
+            def flat(x: R.Tensor(("a", "b"), "int8")) -> R.Tensor(("a * b",), "int8"):
+                return R.flatten(x)
+
+            @R.function
+            def unannotated(x: R.Tensor):
+                return x
+    """)
+    assert repr(module["main"].ret_ty) == 'R.Tuple(R.Tensor((10,), dtype="int8"), R.Any)'
+
+
+def test_a_stated_value_of_a_scalar_is_checked_or_defines_a_size(build):
+    function = build("""
+        @R.function
+        def f(count: R.Prim(value="n"), twice: R.Prim(value="n * 2")):
+            n = T.int64()
+            return R.zeros((n,), "int8")
+    """)
+    assert function.ret_ty.shape[0] is function.params[0]
+    assert "R.match_cast(R.shape([twice]), R.Shape([n * 2]))" in function.script()
+
+
+def test_both_branches_may_have_temporaries_of_one_name(build):
+    function = build("""
+        @R.function
+        def f(c: R.Tensor((), "bool"), x: R.Tensor((3,), "float32")):
+            if c:
+                t = R.exp(x)
+                y = t + x
+            else:
+                t = R.sum(x)
+                y = t * x
+            return y
+    """)
+    assert repr(function.ret_ty) == 'R.Tensor((3,), dtype="float32")'
+
+
+def test_a_local_function_keeps_the_sizes_around_it_and_has_its_own(build):
+    function = build("""
+        @R.function
+        def f(x: R.Tensor(("n",), "int8")):
+            n = T.int64()
+
+            @R.function
+            def longer(y: R.Tensor(("m",), "int8")):
+                return R.concat((x, y))
+
+            return longer(R.const([1, 2], "int8"))
+    """)
+    assert repr(function.ret_ty) == 'R.Tensor((n + 2,), dtype="int8")'
+
+
+def test_results_are_on_the_device_of_their_operands(build):
+    module = build("""
+        @I.ir_module
+        class Module:
+            I.module_global_infos({"vdevice": [I.vdevice("llvm"), I.vdevice("cuda"), I.vdevice("cuda", 1)]})
+
+            @R.function
+            def main(x: R.Tensor((3,), "float32", "llvm")):
+                return R.exp(R.to_vdevice(x, "cuda:1"))
+    """)
+    assert module["main"].ret_ty.vdevice is module.global_infos["vdevice"][2]
+
+
+def test_an_unchecked_function_prints_as_one(build):
+    function = build("""
+        @R.function(check_well_formed=False)
+        def f(x: R.Tensor):
+            R.print(x)
+            return x
+    """)
+    assert not relax.analysis.well_formed(function)
+
+
+def test_classic_keywords_mean_the_same_and_print_in_their_generation():
+    script = """
+@R.function
+def f(x: R.{}):
+    return R.call_dps_packed("g", x, {}=R.Tensor((2,), "int8"))
+"""
+    classic, current = (
+        tx.parse(script.format("Object", "out_sinfo")),
+        tx.parse(script.format("Any", "out_ty")),
+    )
+    tx.assert_structural_equal(classic, current)
+    assert "out_sinfo=" in current.script("classic") and "R.Object" in current.script("classic")
+
+
+def test_a_long_sum_needs_no_recursion(build):
+    terms = " + ".join(["x"] * 1500)
+    function = build(f'@R.function\ndef f(x: R.Tensor((2,), "int8")):\n    return {terms}')
+    assert len(bindings(function)) == 1499
+
+
+def test_a_long_chain_of_conditions_prints_as_one(build):
+    arms = "".join(f"    elif x < R.const({limit}) + x:\n        y = -x\n" for limit in range(320))
+    header = '@R.function\ndef f(x: R.Tensor((), "int32")):\n    if x < x:\n        y = x\n'
+    function = build(f"{header}{arms}    else:\n        y = x\n    return y")
+    assert function.script().count("elif") == 320
+    assert relax.PyExprMutator().visit_expr(function) is function
+    relax.PyExprVisitor().visit_expr(function)
