@@ -29,7 +29,7 @@ class _Located(NamedTuple):
 
     text: Text
     lines: list[Place]
-    index: int
+    header: int
     """Which of `lines` is its header."""
 
 
@@ -54,7 +54,7 @@ class _Visible(dict[str, object]):
 
 
 def _enclosing_locals(code: CodeType | None, caller: FrameType) -> Iterator[Mapping[str, object]]:
-    """The variables of the running functions that the definition is inside, which its annotations may name."""
+    """The variables of the running functions around the definition, which its annotations may name."""
     frame: FrameType | None = caller
     while frame is not None:
         if code is None or any(each is code for each in frame.f_code.co_consts):
@@ -142,7 +142,7 @@ def _is_module(body: FrameType) -> bool:
     if located is None or body.f_back is None:
         return False
     visible = _Visible(None, body.f_back)
-    for place in reversed(located.lines[: located.index]):
+    for place in reversed(located.lines[: located.header]):
         if (decorator := re.match(r"@\s*([\w.]+)", located.text[place])) is None:
             return False
         first, *rest = normalized(decorator[1]).split(".")

@@ -137,7 +137,7 @@ def load(
 def parse(
     text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
 ) -> object:
-    """The last script definition in `text`, which may use `T`, `R`, `I` and `extra_vars` without importing them."""
+    """The last script definition in `text`, where `T`, `R`, `I` and `extra_vars` need no import."""
     if text.lstrip("\r\n")[:1] in (" ", "\t"):
         from textwrap import dedent
 
@@ -215,9 +215,7 @@ def _program(content: bytes, filename: str, config: Config) -> _Program:
     if entry is not None and (stored := entry.read()) is not None:
         packed, statements = cast("tuple[object, Sequence[tuple[CodeType, tuple[str, ...]]]]", stored)
         return _Program(transpiling.unpack(packed), statements)
-    translation = transpiling.translate(
-        content, filename, generation=config.generation, plugins=config.plugins, root=config.root
-    )
+    translation = transpiling.translate_file(content, filename, config)
     program = _compile(translation, filename)
     if entry is not None and not program.translation.errors:
         entry.write(transpiling.pack(program), transpiling.plugin_files(config))

@@ -12,8 +12,8 @@ from tvmscript_tx.transpiler.paths import UNKNOWN, resolve_path, split_path
 NEEDS_TVM = "needs-tvm"
 
 _USES = (
-    "call getitem setitem delitem iter len contains bool int float index enter exit mro_entries instancecheck "
-    "subclasscheck fspath neg pos invert abs eq ne lt le gt ge format"
+    "call getitem setitem delitem iter len contains bool int float index enter exit mro_entries "
+    "instancecheck subclasscheck fspath neg pos invert abs eq ne lt le gt ge format"
 )
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul lshift rshift and xor"
 

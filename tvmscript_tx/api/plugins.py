@@ -50,8 +50,8 @@ def load_plugins(names: Iterable[str] = (), root: str | os.PathLike[str] | None 
     return list({plugin.module: plugin for plugin in plugins}.values())
 
 
-def has_strangers(names: Iterable[str]) -> bool:
-    """Whether the registry has import paths that `load_plugins(names)` would not put there."""
+def strangers(names: Iterable[str]) -> list[registry.Namespace]:
+    """The registered import paths that `load_plugins(names)` would not have registered."""
     wanted = set(names)
     expected = {
         entry.path
@@ -61,7 +61,7 @@ def has_strangers(names: Iterable[str]) -> bool:
     }
     if BUILT_IN in sys.modules:
         expected.update(entry.path for entry in _load(BUILT_IN, "built-in").namespaces)
-    return not expected.issuperset(registry.namespaces())
+    return [entry for path, entry in registry.namespaces().items() if path not in expected]
 
 
 def _load(name: str, origin: str) -> Plugin:

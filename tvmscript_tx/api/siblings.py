@@ -97,7 +97,7 @@ def install() -> None:
 
 @contextmanager
 def forgotten_afterwards() -> Iterator[None]:
-    """Keep the siblings that are imported inside from later loads, which may have others of the same names."""
+    """Hide the siblings that are imported inside from later loads, which may have others of those names."""
     imported: list[str] = []
     token = _IMPORTED.set(imported)
     try:

@@ -101,12 +101,15 @@ def translate_file(source: bytes, filename: str, config: Config, *, spans: bool 
 
 
 def cache_entry(kind: str, source: bytes, filename: str, config: Config, *options: str) -> Entry | None:
-    """Where a result is cached; None if this process has registered more than the settings name."""
+    """Where a result is cached; None if the file may use a namespace that its settings do not name."""
     if "tvmscript_tx.registry" in sys.modules:
-        from tvmscript_tx.api.plugins import has_strangers
+        from tvmscript_tx.api.plugins import strangers
 
-        if has_strangers(config.plugins):
-            return None
+        for entry in strangers(config.plugins):
+            if entry.letter or all(
+                not part.isascii() or part.encode() in source for part in entry.path.split(".")
+            ):
+                return None
     homes = (str(config.root), os.getcwd()) if config.plugins else ()
     return Entry(kind, source, ascii(filename), str(config.generation), *options, *config.plugins, *homes)
 

@@ -67,9 +67,7 @@ class Assignments(ABC):
     def expect_store_(self, previous: object, *, name: str) -> None:
         """Follows an inner block's assignment of `name`, where the outer value is read again."""
         if previous is not MISSING and not self.is_mutable_(previous):
-            message = (
-                f"this makes a new `{name}` that ends with its block; the outer `{name}` keeps its value"
-            )
+            message = f"this makes a new `{name}` that ends with its block; the outer one keeps its value"
             warn("lost-assignment", message, self.scoping.lost_assignment_help.format(name=name))
 
     def declare_(self, value: object = MISSING, *, name: str, ty: object) -> object:

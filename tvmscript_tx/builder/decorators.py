@@ -9,10 +9,11 @@ from typing import Generic, TypeVar, overload
 from tvmscript_tx import registry
 
 _R = TypeVar("_R")
+_R_co = TypeVar("_R_co", covariant=True)
 
 
-class Decorator(Generic[_R]):
-    """Turns a definition into an `_R`, as `@decorator` or as `@decorator(option=...)`."""
+class Decorator(Generic[_R_co]):
+    """Turns a definition into IR or a macro, as `@decorator` or as `@decorator(option=...)`."""
 
     def __init__(self, name: str, doc: str | None = None) -> None:
         self.__name__ = name
@@ -20,9 +21,9 @@ class Decorator(Generic[_R]):
         self.options: Mapping[str, object] = {}
 
     @overload
-    def __call__(self, definition: Callable[..., object], /, **options: object) -> _R: ...
+    def __call__(self, definition: Callable[..., object], /, **options: object) -> _R_co: ...
     @overload
-    def __call__(self, /, **options: object) -> Decorator[_R]: ...
+    def __call__(self, /, **options: object) -> Decorator[_R_co]: ...
     def __call__(self, definition: Callable[..., object] | None = None, /, **options: object) -> object:
         configured = object.__new__(type(self))
         vars(configured).update(vars(self), options={**self.options, **options})

@@ -1,4 +1,4 @@
-"""Runs generated definitions. Each hook takes the script's decorator and its options, and decorates a `def`."""
+"""Runs generated definitions. Each hook takes the script's decorator and options, and decorates a `def`."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Failures:
 
     def __init__(self) -> None:
         self._diagnostics: list[Diagnostic] = []
-        self.cause: Exception | None = None
+        self.cause: BaseException | None = None
 
     @contextmanager
     def caught(self, span: Span | None) -> Iterator[None]:

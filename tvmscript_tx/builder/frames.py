@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,7 @@ class Abandoned(Exception):
     """Building cannot go on because of a mistake that has been reported already."""
 
 
-class FunctionFrame(Frame, ABC):
+class FunctionFrame(Frame):
     """A function. A subclass collects its parameters and body, and implements `signature` and `finish`.
 
     With `decl`, the frame is entered twice: for the signature, and later for the body. This class tells the
@@ -189,9 +189,17 @@ def unknown_name(message: str, name: str, known: Mapping[str, object] | Sequence
     return Mistake("unknown-name", message, f"did you mean `{close}`?" if close else None)
 
 
-def current_function() -> FunctionFrame:
-    """The innermost function that is being built; a `Mistake` if there is none."""
-    for frame in reversed(IRBuilder.current().frames):
+def enclosing_function() -> FunctionFrame | None:
+    """The innermost function that is being built, if any is."""
+    builder = IRBuilder.active()
+    for frame in reversed(builder.frames if builder else ()):
         if isinstance(frame, FunctionFrame):
             return frame
+    return None
+
+
+def current_function() -> FunctionFrame:
+    """The innermost function that is being built; a `Mistake` if there is none."""
+    if (frame := enclosing_function()) is not None:
+        return frame
     raise Mistake("misplaced", "this can only be used inside a script function", "move it into one")

@@ -87,6 +87,6 @@ def seeing_(macro: Callable[..., object], names: Mapping[str, object]) -> Callab
 
 
 def from_caller_(name: str, own: Callable[[], object]) -> object:
-    """What `name` means to the caller of a macro that is not hygienic; otherwise what it means to the macro."""
+    """What `name` means to the caller of a macro that is not hygienic; otherwise, to the macro."""
     names = _CALLER.get()
     return require_defined(names.get(name, MISSING), name) if name in names else own()

@@ -12,10 +12,9 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.frames import (
-    FunctionFrame,
     GlobalFunction,
     ModuleFrame,
-    current_function,
+    enclosing_function,
     unknown_name,
 )
 from tvmscript_tx.diagnostics import Mistake
@@ -119,8 +118,8 @@ def resolve_global_info_(selector: str) -> object:
     """The module-wide value that a `global_info` string selects."""
     builder = IRBuilder.current()
     found = re.fullmatch(r"(\w+)\[(\d+)\]", selector)
-    if found is None and builder.find(FunctionFrame) is not None:
-        return current_function().dialect.global_info_(selector, builder.find(ModuleFrame))
+    if found is None and (function := enclosing_function()) is not None:
+        return function.dialect.global_info_(selector, builder.find(ModuleFrame))
     known = _module().global_infos
     key, index = (found[1], int(found[2])) if found else (selector, 0)
     if key not in known:
@@ -201,5 +200,5 @@ def python_member_(name: str) -> Callable[[_V], _V]:
 def check_well_formed_(module: IRModule) -> None:
     """Raise `Mistake` or `ScriptError` if the module that the current builder has just made is ill-formed."""
     for frame in IRBuilder.current().functions:
-        if frame.name in module.functions:
+        if frame.name is not None and frame.name in module.functions:
             frame.dialect.check_well_formed_(module.functions[frame.name], module)

@@ -1,7 +1,8 @@
-"""`I`: modules. Generated code also finds the hooks that belong to no dialect here; their names end in `_`."""
+"""`I`: modules. Its names that end in `_` are the hooks of generated code that belong to no dialect."""
 
 from tvmscript_tx.api.generated import at_, begin_, key_
 from tvmscript_tx.api.placeholders import import_
+from tvmscript_tx.builder.adapter import unrewritten_
 from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, require_defined, with_at_group_
 from tvmscript_tx.builder.definitions import function_, local_function_, member_, module_, template_
 from tvmscript_tx.builder.macros import from_caller_, macro_, seeing_
@@ -62,6 +63,7 @@ __all__ = [
     "resolve_global_info_",
     "seeing_",
     "template_",
+    "unrewritten_",
     "vdevice",
     "with_at_group_",
 ]

@@ -82,7 +82,8 @@ class Assignments(Expressions):
     def _hold(self, value: Value, is_snapshot: bool) -> str:
         """A statement that keeps a value in a new variable."""
         is_snapshot &= not _is_declaration(value)
-        return f"{self.function.fresh('_value')} = {f'{self.X}.hold_({value.code})' if is_snapshot else value.code}"
+        code = f"{self.X}.hold_({value.code})" if is_snapshot else value.code
+        return f"{self.function.fresh('_value')} = {code}"
 
     def _may_store(self, target: cst.BaseExpression) -> bool:
         if isinstance(target, (cst.Tuple, cst.List)):
@@ -259,7 +260,7 @@ class Assignments(Expressions):
             return
         warning = Diagnostic(
             "lost-assignment",
-            f"this makes a new `{outer.name}` that ends with its block; the outer `{outer.name}` keeps its value",
+            f"this makes a new `{outer.name}` that ends with its block; the outer one keeps its value",
             self.narrowed(outer.name),
             self.function.scoping.lost_assignment_help.format(name=outer.name),
             (Note("the outer one is bound here", outer.span),),

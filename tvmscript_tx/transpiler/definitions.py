@@ -184,7 +184,7 @@ class _Definitions(Statements):
             self.body(body_of(node))
 
     def _is_constexpr(self, parameter: cst.Param) -> bool:
-        annotation = parameter.annotation and self.unquoted(parameter.annotation.annotation)
+        annotation = self.unquoted(parameter.annotation.annotation) if parameter.annotation else None
         return annotation is not None and self.known(annotation) is registry.constexpr
 
     def _find_size_dtypes(self, node: cst.FunctionDef) -> None:

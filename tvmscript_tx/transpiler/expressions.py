@@ -11,7 +11,14 @@ import libcst as cst
 from tvmscript_tx import registry
 from tvmscript_tx.transpiler.host import CallerScoped, Policed, policy_of
 from tvmscript_tx.transpiler.names import Names
-from tvmscript_tx.transpiler.nodes import CONSTANTS, literal, parameters_of, string_value, target_names
+from tvmscript_tx.transpiler.nodes import (
+    CONSTANTS,
+    dotted,
+    literal,
+    parameters_of,
+    string_value,
+    target_names,
+)
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Kind, Unit
 from tvmscript_tx.transpiler.syntax import MAX_BRANCHES
@@ -273,11 +280,18 @@ class Expressions(Names):
         code = self._callee(node.func)
         if callee_variable is not None:
             code = f"({callee_variable} := {code})"
+        if callee is UNKNOWN and self._may_hide_policy(node):
+            code = f"{self.I}.unrewritten_({code})"
         if isinstance(callee, CallerScoped):
             visible = [name for name in sorted(callee.names) if self.scope.lookup(name) is not None]
             names = ", ".join(f"{quoted(name)}: {self.variable_of(name)}" for name in visible)
             code = f"{self.I}.seeing_({code}, {{{names}}})"
         return f"{code}({self.arguments(node.args, policy_of(callee))})"
+
+    def _may_hide_policy(self, node: cst.Call) -> bool:
+        parts = dotted(node.func)
+        is_hosts = parts is not None and self.scope.lookup(parts[0]) is None and self.function.kind != "host"
+        return is_hosts and any(isinstance(argument.value, cst.SimpleString) for argument in node.args)
 
     def variable_of(self, name: str) -> str:
         """The variable of a visible name, which may hold `MISSING`."""
@@ -390,8 +404,8 @@ class Expressions(Names):
                 loop = loop.inner_for_in
             if isinstance(node, cst.DictComp):
                 return f"{{{self.expression(node.key)}: {self.expression(node.value)}{''.join(clauses)}}}"
-            opening, closing = {cst.ListComp: "[]", cst.SetComp: "{}"}.get(type(node), "()")[:]
-            return f"{opening}{self.expression(node.elt)}{''.join(clauses)}{closing}"
+            brackets = {cst.ListComp: "[]", cst.SetComp: "{}"}.get(type(node), "()")
+            return f"{brackets[0]}{self.expression(node.elt)}{''.join(clauses)}{brackets[1]}"
 
     _HANDLERS: ClassVar[dict[type, Callable[..., str]]] = {
         cst.Name: _name,

@@ -45,7 +45,7 @@ def translate(
 def translate_live(
     text: Text, decorator: object, values: Mapping[str, object], *, is_hygienic: bool = True
 ) -> Translation:
-    """Transpile one definition, whose own decorators are ignored. If it is indented, `if True:` precedes it."""
+    """Transpile one definition, given without its decorators; if it is indented, after `if True:`."""
 
     def work() -> Translation:
         syntax = Syntax(text)
@@ -70,8 +70,8 @@ def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
     except ScriptError as error:
         return Translation("", error.diagnostics)
     except RecursionError:
-        error = text.refusal("too-complex", "the file is nested too deeply", "flatten it", Place(0, 0))
-        return Translation("", error.diagnostics)
+        refusal = text.refusal("too-complex", "the file is nested too deeply", "flatten it", Place(0, 0))
+        return Translation("", refusal.diagnostics)
 
 
 def _checked(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
@@ -162,7 +162,7 @@ class _File:
         return _Edit(Place(end, end), [(line, text.line_of(end)) for line in (*before, *lines, "")])
 
     def _is_implied(self, name: str) -> bool:
-        """Whether the file uses a namespace that it does not import, here or in each function that uses it."""
+        """Whether the file uses a namespace without having imported it."""
         if any(name in scope.bindings for scope in self._prescan.scopes):
             return any(
                 isinstance(value := found.scope.lookup(name, None), Imported)

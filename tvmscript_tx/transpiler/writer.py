@@ -30,11 +30,11 @@ class Block:
         self.items: list[Line | Block | list[Line]] = []
 
     def render(self, indent: str, hooks: str | None) -> list[tuple[str, int]]:
-        """Each physical line with its line in the script. `hooks` is the name of `I`, or None for no spans."""
+        """Each physical line with its line in the script. `hooks` names `I`, or is None for no spans."""
         lines: list[tuple[str, int]] = []
         spans: list[Span | None] = [self.span]
         origin = self.span.line
-        for item in (each for item in self.items for each in (item if isinstance(item, list) else [item])):
+        for item in (each for part in self.items for each in (part if isinstance(part, list) else [part])):
             if isinstance(item, Block):
                 lines += (inner := item.render(indent, hooks))
                 spans += [None] * len(inner)
@@ -50,7 +50,7 @@ class Block:
         return [(indent + INDENT * self.depth + position, self.span.line), *lines]
 
     def _table(self, spans: list[Span | None]) -> str:
-        """See `builder.positions`. Lines are relative, so that moving a definition changes only its `line`."""
+        """See `builder.positions`. Lines are relative, so moving a definition changes only its `line`."""
         entries = []
         for span, run in groupby(spans):
             if span is None:
