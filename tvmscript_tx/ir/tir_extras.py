@@ -73,7 +73,7 @@ class ComposeLayout(Node):
 
 @node
 class ScopeIds(Stmt):
-    """`vars = T.<query>(extents)`: the running thread's place in the GPU's hierarchy, as `T.lane_id` gives it.
+    """`vars = T.<query>(extents)`: the running thread's place in a GPU's hierarchy, such as `lane_id`.
 
     Like a binding, it is in scope until the end of its sequence. With no extents there is one variable.
     """

@@ -148,7 +148,7 @@ class BufferValue(Definition):
         return indexing.load(self.node, indices, None if predicate is None else as_expr(predicate))
 
     def view(self, *shape: object, layout: object = None) -> BufferValue:
-        """The same elements in another shape, where one extent may be -1; or, given a dtype, the same bytes."""
+        """The same elements in another shape, with -1 for one extent; or, given a dtype, the same bytes."""
         from tvmscript_tx.dialects.tir import views
 
         if len(shape) == 1 and (isinstance(shape[0], str) or hasattr(shape[0], "named_dtype")):

@@ -36,7 +36,7 @@ class Layout:
         return Value(NO_FACTS.simplify(layouts.span(self.node, axis_name or MEMORY_AXIS)))
 
     def apply(self, *coord: object, shape: object = None) -> dict[str, Value]:
-        """The place along each hardware axis of an element, given by position or by its indices in `shape`."""
+        """An element's place along each hardware axis, from its position or its indices in `shape`."""
         indices, tiles = as_integers(coord, "an index"), layouts.tiles_of(self.node)
         extents = (
             tuple(digit.extent for digit in tiles.shard) if shape is None else as_integers(shape, "an extent")
@@ -107,7 +107,7 @@ def _is_row_major(layout: AnyLayout) -> bool:
 
 
 def grouped(layout: TileLayout, shape: Sequence[Expr]) -> list[Group] | None:
-    """The layout's digits, split where needed, by the axis of `shape` that they make up; None if they cannot be."""
+    """The digits that make up each axis of `shape`, split where needed; None if they cannot be."""
     if len(layout.shard) == len(shape) and all(
         map(NO_FACTS.equal, (each.extent for each in layout.shard), shape)
     ):
@@ -143,7 +143,7 @@ def _quotient(a: Expr, b: Expr) -> Expr | None:
 
 
 def with_layout(ty: BufferType, given: object, *, as_strides: bool) -> BufferType:
-    """`ty` with a layout, in its plainest form: none if it is row-major, and strides if `as_strides` allows."""
+    """`ty` with a layout in its plainest form: none if row-major, and strides if `as_strides` allows."""
     if isinstance(given, str):
         given = Layout(_partitioned(given, ty.shape))
     if not isinstance(given, Layout):

@@ -2,9 +2,11 @@
 
     tvm_warp_shuffle(mask:int, value:number, lane:int, width:int = 32, *rest:any) -> value
 
-A parameter's kind is a key of `KINDS`. The result is a dtype; a parameter, for that argument's type; `int32@x`
-for the lanes of `x`; `$name` or `$name*` for the dtype that an argument names, or a pointer to it; or `?` where
-the script states it, as a first argument or as `ty=`.
+A parameter's kind is a key of `KINDS`. The result is one of:
+
+    float32     that dtype                  $dtype      the dtype that this argument names
+    value       this argument's type        $dtype*     a pointer to that
+    int32@x     with the lanes of `x`       ?           stated by the script, first or as `ty=`
 """
 
 from __future__ import annotations
@@ -42,6 +44,10 @@ KINDS: dict[str, tuple[str, Callable[[Expr], bool]]] = {
         lambda arg: isinstance(arg, Buffer) or _of_kind("handle", "int", "uint")(arg),
     ),
     "element": ("an element of a buffer", lambda arg: isinstance(arg, BufferLoad)),
+    "fragment": (
+        "a pointer, a buffer or an element",
+        lambda arg: isinstance(arg, Buffer | BufferLoad) or _of_kind("handle")(arg),
+    ),
     "any": ("a value", lambda arg: True),
 }
 
@@ -95,7 +101,8 @@ class Signature:
         given = {param.name: arg for param, arg in zip(self.params, args, strict=False)}
         result, _, shaped_like = self.result.partition("@")
         if result in given:
-            return given[result].ty
+            argument = given[result]
+            return type_of_dtype(argument.dtype) if isinstance(argument, Buffer) else argument.ty
         if result[0] == "$":
             named_dtype = dtype_named_by(given[result.strip("$*")])
             return PointerType(PrimType(named_dtype)) if result[-1] == "*" else type_of_dtype(named_dtype)
@@ -111,7 +118,7 @@ def _parameter(text: str) -> Parameter:
     words: dict[str, object] = {"": None, "...": ..., "True": True, "False": False}
     if default in words:
         return Parameter(name, kind, words[default])
-    return Parameter(name, kind, default.strip("'") if default[0] == "'" else int(default))
+    return Parameter(name, kind, float(default) if "." in default else int(default))
 
 
 def dtype_named_by(arg: Expr) -> DType:
@@ -176,3 +183,9 @@ def offer(text: str, op: Op) -> Callable[..., Value]:
     """Make an operator that the compiler itself defines a name of `T`."""
     signature = Signature(text)
     return named(signature.name)(caller(signature, op))
+
+
+def device_table(prefix: str, entries: Mapping[str, str]) -> None:
+    """Define, under `prefix`, intrinsics that only a device can run: signatures with their docs."""
+    for text, doc in entries.items():
+        intrinsic(prefix + text, doc)

@@ -1,4 +1,4 @@
-"""Buffers that see another's memory in a new shape, order or dtype. Only the last step of a view is declared."""
+"""Buffers that see another's memory in a new shape, order or dtype."""
 
 from __future__ import annotations
 

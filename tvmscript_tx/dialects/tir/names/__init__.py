@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
+from types import SimpleNamespace
 from typing import TypeVar
 
 _V = TypeVar("_V")
 
 _TOPICS = (
     *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths"),
-    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices"),
+    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx"),
 )
 _NAMES: dict[str, object] = {}
 
 
 def named(*names: str) -> Callable[[_V], _V]:
-    """A decorator that offers something to scripts as `T.<name>`, under each of `names`."""
+    """A decorator that offers something as `T.<name>`, under each of `names`, which may have dots."""
 
     def offer(value: _V) -> _V:
         for name in names:
-            if _NAMES.setdefault(name, value) is not value:
+            *path, last = name.split(".")
+            members = _NAMES
+            for part in path:
+                members = vars(members.setdefault(part, SimpleNamespace()))
+            if members.setdefault(last, value) is not value:
                 raise ValueError(f"`T.{name}` is already defined")
         return value
 

@@ -179,7 +179,8 @@ intrinsic(
     lower=_lower_multiply_shift,
 )
 intrinsic(
-    "q_multiply_shift_per_axis(x:int, y:int, ls:int, rs:int, q:int, is_lshift_required:int, is_rshift_required:int) -> int32@x",
+    "q_multiply_shift_per_axis(x:int, y:int, ls:int, rs:int, q:int, "
+    "is_lshift_required:int, is_rshift_required:int) -> int32@x",
     "`T.q_multiply_shift`, with separate shifts to the left and to the right.",
     pure=True,
     lower=_lower_multiply_shift_per_axis,

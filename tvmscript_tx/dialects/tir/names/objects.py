@@ -28,7 +28,7 @@ named("meta_class")(meta_class)
 
 @named("target")
 def target(target_config: object, host: object = None) -> Target:
-    """A description of a device, from a dict or a string such as "llvm -mcpu=skylake". It is only recorded."""
+    """A device, from a dict or a string such as "llvm -mcpu=skylake". It is only recorded."""
     config = _target_config(target_config)
     if host is not None:
         if "host" in config:

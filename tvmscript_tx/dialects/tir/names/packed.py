@@ -30,7 +30,8 @@ intrinsic(
 )
 intrinsic("tvm_stack_make_shape(*extents:int) -> handle", "A shape on the stack.")
 intrinsic(
-    "tvm_stack_make_array(data:pointer, shape:address, strides:address, ndim:int, arr_dtype:any, elem_offset:int) -> handle",
+    "tvm_stack_make_array(data:pointer, shape:address, strides:address, ndim:int, "
+    "arr_dtype:any, elem_offset:int) -> handle",
     "A DLTensor on the stack.",
 )
 intrinsic(
@@ -48,7 +49,8 @@ intrinsic("tvm_context_id() -> int32", "The number of the current device.")
 intrinsic("tvm_kernel_replace_point() -> void", "Marks where a kernel's body is to be put.")
 intrinsic("lookup_param(param_name:str) -> handle", "A constant that was linked into the module.")
 intrinsic(
-    "TVMBackendAllocWorkspace(device_type:int, device_id:int, nbytes:int, dtype_code_hint:int, dtype_bits_hint:int) -> handle",
+    "TVMBackendAllocWorkspace(device_type:int, device_id:int, nbytes:int, "
+    "dtype_code_hint:int, dtype_bits_hint:int) -> handle",
     "Memory from TVM's runtime.",
 )
 intrinsic(

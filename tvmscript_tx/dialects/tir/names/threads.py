@@ -36,7 +36,8 @@ intrinsic(
 intrinsic("filter(var:int, pred:bool) -> bool", "A condition that narrows the set of running threads.")
 intrinsic("selector(var:int, pred:bool) -> var", "The number of the one thread where `pred` holds.")
 intrinsic(
-    "print_buffer(buffer_var:pointer, dtype:str, is_string:int, is_scalar:int, dim_num:int, *shape:any) -> void",
+    "print_buffer(buffer_var:pointer, dtype:str, is_string:int, is_scalar:int, "
+    "dim_num:int, *shape:any) -> void",
     "Prints a buffer from a device.",
 )
 

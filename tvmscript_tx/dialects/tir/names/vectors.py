@@ -92,7 +92,7 @@ def _masked(what: str, buffer: object, indices_and_mask: tuple[object, ...]) -> 
 
 @named("masked_load")
 def masked_load(*args: object, **keywords: object) -> Value:
-    """`T.masked_load(dtype, buffer, *indices, mask)`: a vector, with zero in the lanes that are masked off."""
+    """`T.masked_load(dtype, buffer, *indices, mask)`: a vector, with zero in the masked-off lanes."""
     ty, rest = stated_type("masked_load", args, keywords)
     load = _masked("`T.masked_load`", rest[0] if rest else None, tuple(rest[1:]))
     if load.dtype != ty.dtype:
