@@ -1,0 +1,56 @@
+"""Private. Respells scripts for another generation of TVMScript, without running them."""
+
+from __future__ import annotations
+
+import io
+import re
+from tokenize import detect_encoding
+from typing import NamedTuple
+
+from tvmscript_tx.api.config import config_for
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.migrate.notebook import migrate_notebook
+from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
+from tvmscript_tx.transpiler.format import is_generated
+
+_MAY_HOLD_SCRIPTS = re.compile(rb"\btvm(_tirx|script_tx)?\b|@[TIR]\.")
+
+
+class Migration(NamedTuple):
+    """A file's text before and after."""
+
+    old: str
+    new: Migrated
+    encoding: str
+
+    @property
+    def changes(self) -> bool:
+        return self.new.text != self.old
+
+    @property
+    def data(self) -> bytes:
+        return self.new.text.encode(self.encoding)
+
+
+def migrate(file: SourceFile, target: str) -> Migration:
+    """What a script or a notebook becomes in the generation `target`. Nothing is written.
+
+    Raises `InputError` if the file cannot be read, or if the settings would misread the result.
+    """
+    data = file.read()
+    if is_generated(data) or not _MAY_HOLD_SCRIPTS.search(data):
+        return Migration(data.decode("latin-1"), Migrated(data.decode("latin-1")), "latin-1")
+    settings = config_for(file.path)
+    if settings.generation not in (None, target):
+        raise InputError(
+            f"{settings.root / 'pyproject.toml'} reads every script as {settings.generation}; "
+            f'set `generation = "{target}"` there, then migrate once with `--generation {settings.generation}`'
+        )
+    try:
+        encoding = detect_encoding(io.BytesIO(data).readline)[0]
+        text = data.decode(encoding)
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise InputError(f"{file.path}: the text cannot be decoded; save it as UTF-8") from error
+    rewrite = migrate_notebook if file.path.suffix == ".ipynb" else migrate_text
+    return Migration(text, rewrite(text, str(file.path), target, file.config.generation), encoding)

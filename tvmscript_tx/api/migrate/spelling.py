@@ -1,0 +1,128 @@
+"""The names, keywords and attribute keys of TensorIR."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script
+from tvmscript_tx.api.migrate.source import keyword_of, string_of
+from tvmscript_tx.api.migrate.values import dtype_code
+from tvmscript_tx.api.migrate.vocabulary import KEEP_THEIR_DTYPE, PARTS_OF_A_BLOCK, STATE_THEIR_TYPE, name_in
+
+_KEY = re.compile(r"tirx?(?=\.\w+$)")
+_FUNCTION_DECORATORS = ("T.prim_func", "T.function")
+
+
+def respell(script: Script) -> None:
+    """Use the target's words, and refuse each name that is left without one."""
+    for node in script.nodes:
+        with script.attempt():
+            if isinstance(node, ast.Call):
+                _arguments(script, node)
+            elif isinstance(node, ast.Attribute | ast.Name):
+                _name(script, node)
+            elif isinstance(node, ast.Constant):
+                _key(script, node)
+            elif isinstance(node, ast.FunctionDef) and script.decorator(node) in _FUNCTION_DECORATORS:
+                _mark_scheduled(script, node)
+
+
+def _name(script: Script, node: ast.Attribute | ast.Name) -> None:
+    found = re.fullmatch(r"T\.(\w+)", script.name(node) or "")
+    if not found or not isinstance(node.ctx, ast.Load) or _is_replaced_variable(script, script.parents[node]):
+        return
+    name = name_in(script.target, found[1])
+    if name is None and found[1] not in PARTS_OF_A_BLOCK:  # Its block is refused, and once is enough.
+        raise Refusal(node, f"`{found[0]}`")
+    if name and name != found[1]:
+        if isinstance(node, ast.Name):
+            raise Refusal(node, f"`{found[0]}`, which it calls `T.{name}`", "use it through `T`")
+        script.respell(node, name)
+
+
+def _is_replaced_variable(script: Script, call: ast.AST) -> bool:
+    """`T.var("int32")` is the old way to write `T.int32()`."""
+    if not isinstance(call, ast.Call) or script.callee(call) != "T.var" or script.target == CLASSIC:
+        return False
+    return len(call.args) == 1 and not call.keywords and bool(string_of(call.args[0]))
+
+
+def _arguments(script: Script, call: ast.Call) -> None:
+    callee = script.callee(call) or ""
+    if _is_replaced_variable(script, call):
+        script.replace(call, f"{script.namespace(call)}.{string_of(call.args[0])}()")
+    elif callee in STATE_THEIR_TYPE:
+        _result_type(script, call)
+    elif callee.startswith(("T.", "I.")):
+        for keyword in call.keywords:
+            if _is_obsolete(script, callee, keyword.arg):
+                script.remove_keyword(call, keyword)
+            elif script.target == CLASSIC and keyword.arg in ("unroll", "persistent", "exec_scope"):
+                raise Refusal(keyword, f"`{keyword.arg}` in `{callee}`")
+        if callee in (*_FUNCTION_DECORATORS, "I.ir_module") and script.text(call).endswith("()"):
+            if call.keywords:
+                script.replace(call, script.text(call.func))
+
+
+def _is_obsolete(script: Script, callee: str, keyword: str | None) -> bool:
+    if keyword == "s_tir":
+        return script.target != CURRENT
+    if keyword == "dtype":
+        is_member = callee.startswith("T.") and callee.count(".") == 1
+        return script.source == CLASSIC != script.target and is_member and callee not in KEEP_THEIR_DTYPE
+    return keyword == "is_size_var" and script.target != CLASSIC
+
+
+def _result_type(script: Script, call: ast.Call) -> None:
+    keyword = keyword_of(call, "ty") or keyword_of(call, "dtype")
+    others = [script.text(each) for each in (*call.args, *call.keywords) if each is not keyword]
+    if script.target == TIRX:
+        if keyword:
+            script.rename_keyword(keyword, "ty")
+        elif call.args and not isinstance(call.args[0], ast.Starred):
+            script.replace_arguments(call, [*others[1:], f"ty={others[0]}"])
+    elif keyword and (keyword.arg == "ty" or script.source != script.target):
+        script.replace_arguments(call, [dtype_code(script, keyword.value), *others])
+
+
+def _key(script: Script, node: ast.Constant) -> None:
+    found = _KEY.match(string_of(node) or "")
+    parent = script.parents[node]
+    prefix = "tir" if script.target == CLASSIC else "tirx"
+    if not found or found[0] == prefix:
+        return
+    method = (
+        parent.func.attr if isinstance(parent, ast.Call) and isinstance(parent.func, ast.Attribute) else ""
+    )
+    is_key = isinstance(parent, ast.Dict) and node in parent.keys
+    if isinstance(parent, ast.Dict) and is_key and script.target != CLASSIC:
+        _plain_value(script, parent.values[parent.keys.index(node)])
+    if (
+        is_key
+        or method in ("with_attr", "without_attr")
+        or script.callee(parent) in ("T.attr", "T.call_intrin")
+    ):
+        script.replace(node, script.text(node).replace(found[0], prefix, 1))
+
+
+def _plain_value(script: Script, value: ast.expr) -> None:
+    """The compiler's own attributes were once constants of the IR, and must now be Python's."""
+    match value:
+        case ast.Call(_, [ast.Constant()]) if script.callee(value) in ("T.bool", "T.int32", "T.int64"):
+            script.replace(value, script.text(value.args[0]))
+
+
+def _mark_scheduled(script: Script, function: ast.FunctionDef) -> None:
+    """0.27 marks the functions that keep to classic's rules, as all those with blocks must."""
+    blocks = ("T.block", "T.sblock", "T.sblock_alloc_buffer")
+    if script.target != CURRENT or not (
+        script.source == CLASSIC or any(script.name(each) in blocks for each in ast.walk(function))
+    ):
+        return
+    for decorator in function.decorator_list:
+        if script.name(decorator) in _FUNCTION_DECORATORS:
+            script.edit(script.end(decorator), script.end(decorator), "(s_tir=True)")
+        elif isinstance(decorator, ast.Call) and script.callee(decorator) in _FUNCTION_DECORATORS:
+            if not keyword_of(decorator, "s_tir"):
+                script.add_argument(decorator, "s_tir=True")
