@@ -318,11 +318,3 @@ class ExternFunc(BaseFunc):
     global_symbol: str
     ty: Type = EXTERN_FUNC_TYPE
     attrs: Attrs = attribute(default=NO_ATTRS)
-
-
-@node
-class IndexMap(Node):
-    """A function from indices to indices, as an operator's attribute. It prints as a lambda."""
-
-    params: tuple[Var, ...] = binder()
-    results: tuple[Expr, ...] = ()

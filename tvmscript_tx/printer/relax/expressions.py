@@ -9,12 +9,12 @@ from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, IntImm, StringImm, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax import (
+    EXTERN_FUNC_TYPE,
     Constant,
     DataTypeImm,
     DeviceMesh,
     DTensorType,
     ExternFunc,
-    IndexMap,
     ShapeExpr,
     Tuple,
     TupleGetItem,
@@ -22,6 +22,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_constants import constant_elements
 from tvmscript_tx.ir.relax_operator import Arguments, is_computation, relax_operator
+from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.printer.code import Code, call, lambda_of, list_of, number, quoted, subscript, tuple_of
@@ -65,7 +66,7 @@ def _written(printer: Printer, node: Call) -> tuple[str, Arguments]:
     if operator := relax_operator(node.op):
         return f"R.{operator.spelling}", operator.arguments(node)
     stated = {"ty_args": node.ty_args} if node.ty_args else {}
-    if isinstance(node.op, ExternFunc):
+    if isinstance(node.op, ExternFunc) and node.op.ty is EXTERN_FUNC_TYPE:
         return "R.call_packed", Arguments([node.op.global_symbol, *node.args], {**node.attrs, **stated})
     if stated or node.attrs:
         return "R.call_packed", Arguments([node.op, *node.args], {**node.attrs, **stated})
@@ -120,14 +121,15 @@ def _dtype(printer: Printer, node: DataTypeImm) -> Code:
 
 @expression(ExternFunc)
 def _extern(printer: Printer, node: ExternFunc) -> Code:
-    return call("R.ExternFunc", quoted(node.global_symbol))
+    ty = [] if node.ty is EXTERN_FUNC_TYPE else [printer.code(node.ty)]
+    return call("R.ExternFunc", quoted(node.global_symbol), *ty)
 
 
 @expression(IndexMap)
 def _index_map(printer: Printer, node: IndexMap) -> Code:
     with printer.names.scope():
-        params = [printer.names.define(param) for param in node.params]
-        return lambda_of(params, [tuple_of(sizes(printer, node.results))])
+        params = [printer.names.define(param) for param in node.initial]
+        return lambda_of(params, [tuple_of(sizes(printer, node.final))])
 
 
 @expression(Constant)

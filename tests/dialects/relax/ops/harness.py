@@ -53,7 +53,9 @@ def run(name, *operands, symbolic=False, **attributes):
     made = call(name, *_map_arrays(declare, operands), **attributes)
     _check_printing(made)
     if how_it_runs(definition_of(made)) == "numpy":
-        return numpy_function(made)(*(arrays[arg] if arg in arrays else arg.value for arg in made.args))
+        return numpy_function(made)(
+            *(arrays[arg] if isinstance(arg, Var) else arg.value for arg in made.args)
+        )
     outputs = [np.empty([size.value for size in ty.shape.values], str(ty.dtype)) for ty in _fields(made.ty)]
     function = _lowered(made, arrays, symbolic)
     tx.compile(function, checked=True, schedule=False)["main"](*arrays.values(), *outputs)

@@ -38,10 +38,16 @@ class Entry:
         """Fill in operands whose default depends on the others, as the script gave them."""
 
     def conclude(self, result: Result) -> None:
-        if isinstance(result, TensorInfo):
-            result = [result]
-        if isinstance(result, Sequence):
-            self.results = [each.reshaped(extent.simplified() for extent in each.shape) for each in result]
+        """Check the sizes of what `infer` gave, and keep it for `lower`."""
+        for each in result if isinstance(result, Sequence) else [result]:
+            if not isinstance(each, TensorInfo) or each.ndim < 0:
+                continue
+            if self.lowering:
+                each = each.reshaped(extent.simplified() for extent in each.shape)
+                self.results.append(each)
+            for extent in each.shape:
+                if extent.value is None or extent.value < 0:
+                    self.require(extent >= 0, "the result would have a size of ", extent)
 
     @property
     def out_shape(self) -> Shape:

@@ -42,10 +42,8 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
         raise _cannot_run(definition)
     entry = definition.entry(call.attrs, lowering=True)
     args = [_stand_in(operand) for operand in operands]
-    entry.conclude(definition.apply_rule(entry, args))
+    definition.apply_rule(entry, args)
     facts = NO_FACTS.with_sizes([extent.expr for tensor in _tensors_in(operands) for extent in tensor.shape])
-    for extent in (extent for result in entry.results for extent in result.shape):
-        entry.require(extent >= 0, "the result would have a size of ", extent)
     for condition, message in entry.requirements:
         if not facts.proves(condition.expr):
             emit.require(condition, f"R.{definition.spelling}: ", *message)

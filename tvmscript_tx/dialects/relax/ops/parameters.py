@@ -11,8 +11,10 @@ from tvmscript_tx.dialects.relax.ops.term import Term
 from tvmscript_tx.graph.convert import to_dtype, to_expr, to_shape
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm, StringImm
-from tvmscript_tx.ir.relax import IndexMap, ShapeExpr, ShapeType, TensorType, Tuple, TupleGetItem
+from tvmscript_tx.ir.expr import Cast, Expr, FloatImm, IntImm, StringImm
+from tvmscript_tx.ir.relax import ShapeExpr, ShapeType, TensorType, Tuple, TupleGetItem
+from tvmscript_tx.ir.tir_extras import IndexMap
+from tvmscript_tx.ir.traversal import Rules, rewrite
 from tvmscript_tx.ir.types import PrimType, TupleType
 
 
@@ -140,9 +142,18 @@ def _to_known_dtype(value: object) -> object:
     return dtype
 
 
+def _widened(index: IntImm | Cast) -> Expr:
+    return build.cast(index.value, INT64) if index.dtype.is_integer else index
+
+
 def _to_index_map(value: object) -> IndexMap:
+    """A lambda, or what `T.index_map` made of one, as the bare function in int64."""
     if isinstance(value, IndexMap):
-        return value
+        wide = {var: build.variable(var.name) for var in value.initial if var.dtype != INT64}
+        if not wide and value.inverse is None and not value.separators:
+            return value
+        rules: Rules = {IntImm: _widened, Cast: _widened}
+        return rewrite(IndexMap(value.initial, value.final), rules, replacing=wide)
     if not callable(value):
         raise Unsuitable
     from inspect import signature

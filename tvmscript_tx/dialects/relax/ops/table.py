@@ -180,7 +180,9 @@ class Definition(Signature):
 
     def apply_rule(self, entry: Entry, args: Sequence[Expr]) -> Result:
         rule: Callable[..., Result] = getattr(entry, "infer")  # noqa: B009
-        return rule(*self.views(args))
+        result = rule(*self.views(args))
+        entry.conclude(result)
+        return result
 
     def infer_call(self, call: Call) -> Type:
         return result_type(self.apply_rule(self.entry(call.attrs), call.args))

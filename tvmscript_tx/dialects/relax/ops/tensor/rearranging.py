@@ -32,7 +32,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
 )
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Expr, FloorMod, Var
-from tvmscript_tx.ir.relax import IndexMap
+from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import rewrite, substitute
 
 
@@ -290,14 +290,11 @@ class LayoutTransform(Entry):
         self.input_axis_separators = self.input_axis_separators or None
 
     def _mapped(self, at: Sequence[Term]) -> Index:
-        values = {
-            param: build.cast(index.expr, param.dtype)
-            for param, index in zip(self.index_map.params, at, strict=True)
-        }
-        return tuple(size(Term(substitute(result, values))) for result in self.index_map.results)
+        values = {param: index.expr for param, index in zip(self.index_map.initial, at, strict=True)}
+        return tuple(size(Term(substitute(result, values))) for result in self.index_map.final)
 
     def infer(self, x: TensorInfo) -> Result:
-        shape = self.ranked(x, len(self.index_map.params), "x")
+        shape = self.ranked(x, len(self.index_map.initial), "x")
         at = [Term(build.variable("i")) for _ in shape]
         ranges = {index.expr: extent for index, extent in zip(at, shape, strict=True)}
         return x.reshaped(self._extent(index.expr, ranges) for index in self._mapped(at))

@@ -1,0 +1,97 @@
+"""Write docs/operators.md from the table of Relax operators. With --check, fail if it is out of date."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from tvmscript_tx.dialects.relax import ops
+from tvmscript_tx.dialects.relax.ops.lowering import how_it_runs
+from tvmscript_tx.dialects.relax.ops.parameters import attribute_kind
+from tvmscript_tx.dialects.relax.ops.table import Definition, Signature
+
+PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
+
+INTRODUCTION = """\
+<!-- Written by scripts/operator_reference.py. Change the table of operators or that script, then run it. -->
+
+# Relax tensor operators
+
+Every operator here infers its type and prints. A script calls it as `R.NAME`, and a pass as `relax.op.NAME`.
+
+| Runs | Meaning |
+| --- | --- |
+| native | It is lowered to TensorIR and compiled with the rest of its function. |
+| NumPy | Its data decides its shape or its steps, so NumPy computes it. Its function cannot be exported. |
+| no | It needs several workers. Compiling it is an error. |
+
+## Rules for all operators
+
+- **Types.** Sizes may be symbolic, and a shape, a rank or a dtype unknown. A mismatch that the types prove
+  is an error at its line. One that they cannot decide raises `ValueError` when the call runs.
+- **Axes** may be negative, to count from the last.
+- **Indices from data** may be negative too. One outside its axis raises `IndexError`.
+- **Narrow floats.** Sums, products of matrices, norms and activations of float16, bfloat16 and float8 are
+  computed in float32 and rounded once.
+- **Layouts** name a tensor's axes in any order (`"NHWC"`), and may split one into blocks (`"NCHW16c"`).
+- **Windows.** `strides`, `dilation` and `pool_size` are one number, or one for each spatial axis. `padding`
+  may also be all the amounts before the axes, then all those after.
+- **Unknown dtypes** are written `None` or `"void"`.
+
+## Where results differ from TVM's
+
+| Case | Here |
+| --- | --- |
+| `center=False` or `scale=False` in a layer, group or instance norm | `beta` or `gamma` is left out. |
+| `max`, `min`, `maximum`, `minimum` and `relu` of NaN | The result is NaN. |
+| `all_class_non_max_suppression` | The result has the shape that its type says; rows past the count are -1. |
+
+## Adding an operator
+
+Add one class to a module under `tvmscript_tx/dialects/relax/ops/`; `table.py` there shows the form. Then run
+`python scripts/operator_reference.py`.
+"""
+
+SECTIONS = {
+    "": "Tensors",
+    "nn": "Neural networks",
+    "image": "Images",
+    "vision": "Detection",
+    "grad": "Gradients",
+    "ccl": "Collectives",
+}
+
+
+def row(entry: Signature) -> str:
+    runs, notes = "native", [entry.doc]
+    if isinstance(entry, Definition):
+        runs = {"native": "native", "numpy": "NumPy", None: "no"}[how_it_runs(entry)]
+        choices = [each for each in entry.attributes if each.annotation.startswith("Literal")]
+        notes += [f"`{each.name}` is {attribute_kind(each.annotation).wanted}." for each in choices]
+    return f"| `{entry}` | {runs} | {' '.join(notes)} |\n"
+
+
+def page() -> str:
+    rows: dict[str, list[str]] = {namespace: [] for namespace in SECTIONS}
+    for spelling in ops.spellings():
+        entry = ops.lookup(spelling)
+        assert isinstance(entry, Signature)
+        rows[spelling.rpartition(".")[0]].append(row(entry))
+    header = "| Operator | Runs | Result |\n| --- | --- | --- |\n"
+    return INTRODUCTION + "".join(
+        f"\n## {SECTIONS[name]}\n\n{header}{''.join(each)}" for name, each in rows.items()
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    if not parser.parse_args().check:
+        PAGE.write_text(page(), encoding="utf-8")
+    elif PAGE.read_text(encoding="utf-8") != page():
+        sys.exit("docs/operators.md is out of date: run `python scripts/operator_reference.py`")
+
+
+if __name__ == "__main__":
+    main()
