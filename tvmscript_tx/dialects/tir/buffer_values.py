@@ -11,6 +11,7 @@ from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
 from tvmscript_tx.dialects.tir.frames import Definition, add
 from tvmscript_tx.dialects.tir.indexing import Slice
+from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.values import RegionValue, Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
@@ -139,7 +140,7 @@ class BufferValue(Definition):
         indices = [as_expr(index) for index in as_items(begin)]
         if dtype.element is not self.dtype.element or dtype.lanes % self.dtype.lanes:
             raise Mistake(
-                "type-mismatch", f"`{self.node.name}` holds {self.dtype}, which does not make up a {dtype}"
+                "type-mismatch", f"`{self.node.name}` holds {self.dtype}, which does not make up {an(dtype)}"
             )
         if dtype is not self.dtype and indices and not (last := indices[-1]).dtype.is_vector:
             indices[-1] = Ramp(

@@ -9,6 +9,7 @@ from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.tir import indexing, promotion
 from tvmscript_tx.dialects.tir.arguments import as_attribute, as_int, as_integers, as_items, as_text
 from tvmscript_tx.dialects.tir.frames import add
+from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.values import Cell, as_dtype, as_expr, describe, operand
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
@@ -131,7 +132,7 @@ def declare(ty: BufferType, data: Expr) -> Buffer:
 
 def mutable_scalar(dtype: DType, name: str = "", scope: str = "local", annotations: Attrs = NO_ATTRS) -> Cell:
     if dtype.kind in ("handle", "void"):
-        raise Mistake("type-mismatch", f"a mutable scalar cannot be a {dtype}", "bind it with `T.let`")
+        raise Mistake("type-mismatch", f"a mutable scalar cannot be {an(dtype)}", "bind it with `T.let`")
     return Cell(BufferLoad(allocate(BufferType((), dtype, scope=scope), annotations, name), ()))
 
 
@@ -148,7 +149,7 @@ def bound_value(value: object, ty: Type | None) -> Expr:
     wanted = expr.dtype if ty is None else Var("", ty).dtype
     if expr.dtype is not wanted:
         advice = f'convert it with `T.Cast("{wanted}", value)`, or change the annotation'
-        raise Mistake("type-mismatch", f"a {expr.dtype} value is bound to a {wanted} name", advice)
+        raise Mistake("type-mismatch", f"{an(expr.dtype)} value is bound to {an(wanted)} name", advice)
     return expr
 
 

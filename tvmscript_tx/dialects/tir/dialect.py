@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span
 from tvmscript_tx.builder.dialect import Dialect
@@ -33,6 +33,7 @@ from tvmscript_tx.dialects.tir.values import (
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
+from tvmscript_tx.ir.build import constant
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars
@@ -177,10 +178,10 @@ class TensorIR(Dialect):
         return cell
 
     def set_mutable_var_(self, target: object, value: object) -> None:
-        statements.assign(target, value)
+        statements.assign(target[0] if _is_one_element(target) else target, value)
 
     def is_mutable_(self, value: object) -> bool:
-        return isinstance(value, Cell)
+        return isinstance(value, Cell) or (self.scoping.mutable_annotations and _is_one_element(value))
 
     def hold_(self, value: object) -> object:
         if type(value) in (Value, Cell) and self._is_computed(value):
@@ -274,6 +275,11 @@ class TensorIR(Dialect):
 
     def if_then_else_(self, condition: object, then: object, otherwise: object) -> Value:
         return Value(operations.choice(e.Conditional, operand(condition), operand(then), operand(otherwise)))
+
+
+def _is_one_element(value: object) -> TypeGuard[BufferValue]:
+    """Whether `value` is a buffer of shape (1,), which is how TVM itself keeps a mutable scalar."""
+    return isinstance(value, BufferValue) and list(map(constant, value.node.shape)) == [1]
 
 
 def _parameter(function: PrimFuncFrame, name: str, annotation: object) -> Var:

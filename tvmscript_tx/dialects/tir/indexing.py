@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.promotion import check_lanes, convert, dtype_of, promoted, typed
+from tvmscript_tx.dialects.tir.promotion import an, check_lanes, convert, dtype_of, promoted, typed
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.build import Operand
@@ -73,7 +73,7 @@ def load(buffer: Buffer, subscript: Subscript, predicate: Expr | None = None) ->
     result = BufferLoad(buffer, tuple(indices), predicate, span=current_span())
     lanes = check_lanes(result.dtype.lanes)
     if predicate is not None and (not predicate.dtype.is_bool or predicate.dtype.lanes != lanes):
-        message = f"the mask of a {result.dtype} access has a bool for each lane, but is {predicate.dtype}"
+        message = f"the mask of {an(result.dtype)} access has a bool for each lane, but is {predicate.dtype}"
         raise Mistake("vector-lanes", message)
     return result
 
@@ -82,7 +82,7 @@ def store(target: BufferLoad, value: Operand) -> BufferStore:
     """Writes `value`, converted to the buffer's dtype, where `target` reads."""
     dtype, given = target.dtype, dtype_of(value)
     if (given.lanes, given.scalable) != (dtype.lanes, dtype.scalable):
-        message = f"this stores a {given} where `{target.buffer.name}` takes a {dtype}"
+        message = f"this stores {an(given)} where `{target.buffer.name}` takes {an(dtype)}"
         advice = None if given.is_vector else f"fill the lanes with `T.Broadcast(value, {dtype.lanes})`"
         raise Mistake("vector-lanes", message, advice)
     return BufferStore(

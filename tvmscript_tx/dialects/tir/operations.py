@@ -19,6 +19,7 @@ from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.promotion import (
     CONVERT,
     adapted,
+    an,
     cast,
     dtype_of,
     fits,
@@ -88,7 +89,7 @@ def bitwise(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
         raise Mistake("type-mismatch", f"`{kind.SYMBOL}` cannot shift a bool by a bool", CONVERT)
     if type(b) is IntImm:
         if not 0 <= b.value < a.dtype.bits:
-            message = f"a {a.dtype} can be shifted by 0 to {a.dtype.bits - 1} bits, not by {b.value}"
+            message = f"{an(a.dtype)} can be shifted by 0 to {a.dtype.bits - 1} bits, not by {b.value}"
             raise Mistake("literal-range", message, "widen it first with `T.Cast(dtype, value)`")
         if type(a) is IntImm:
             return build.const(a.value << b.value if kind is e.ShiftLeft else a.value >> b.value, a.dtype)
@@ -140,7 +141,7 @@ def negative(value: Expr) -> Expr:
     dtype = value.dtype
     if dtype.kind in ("uint", "bool"):
         advice = "subtract it from zero to wrap around, or convert it to a signed dtype"
-        raise Mistake("type-mismatch", f"a {dtype} has no negative", advice)
+        raise Mistake("type-mismatch", f"{an(dtype)} has no negative", advice)
     return arithmetic(e.Mul, value, build.const(-1, dtype) if dtype.is_float or dtype.is_integer else -1)
 
 

@@ -19,6 +19,11 @@ CONVERT = "convert one with `T.Cast(dtype, value)`"
 _NUMERIC = frozenset({"int", "uint", "bool", "float"})
 
 
+def an(dtype: DType | None) -> str:
+    """A dtype with its article, for a message."""
+    return f"an {dtype}" if str(dtype)[0] == "i" else f"a {dtype}"
+
+
 def check_lanes(lanes: int) -> int:
     if not 1 <= lanes <= MAX_LANES:
         message = f"a vector has from 1 to {MAX_LANES} lanes, not {lanes}"
@@ -50,7 +55,7 @@ def literal_dtype(number: float) -> DType:
 def constant(number: float, dtype: DType) -> Expr:
     """`number` in every lane of `dtype`, which must hold it."""
     if dtype.kind not in _NUMERIC:
-        raise Mistake("type-mismatch", f"a number cannot be a {dtype}")
+        raise Mistake("type-mismatch", f"a number cannot be {an(dtype)}")
     if not fits(number, dtype):
         shown = "this number" if isinstance(number, int) and number.bit_length() > 128 else repr(number)
         wider = "float64" if dtype.is_float or isinstance(number, float) else "int64"
@@ -104,10 +109,10 @@ def _folds_exactly(number: float, dtype: DType) -> bool:
 
 def check_cast(source: DType, target: DType) -> None:
     if (source.lanes, source.scalable) != (target.lanes, target.scalable):
-        raise Mistake("vector-lanes", f"a {source} cannot become a {target}: their lanes differ")
+        raise Mistake("vector-lanes", f"{an(source)} cannot become {an(target)}: their lanes differ")
     if source.element is not target.element and not (source.kind in _NUMERIC and target.kind in _NUMERIC):
         advice = "`T.reinterpret` turns a pointer into a uint64 and back"
-        raise Mistake("type-mismatch", f"a {source} cannot be converted to {target}", advice)
+        raise Mistake("type-mismatch", f"{an(source)} cannot be converted to {target}", advice)
 
 
 def convert(value: Operand, dtype: DType) -> Expr:
@@ -131,7 +136,7 @@ def common_dtype(a: DType, b: DType) -> DType:
     if a is b:
         return a
     if a.is_vector and b.is_vector and (a.lanes, a.scalable) != (b.lanes, b.scalable):
-        message = f"the operands are a {a} and a {b}, whose lanes differ"
+        message = f"the operands are {an(a)} and {an(b)}, whose lanes differ"
         raise Mistake("vector-lanes", message, "give both the same number of lanes")
     return max(a, b, key=_rank).shaped_like(a if a.is_vector else b)
 

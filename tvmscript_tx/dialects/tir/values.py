@@ -12,6 +12,7 @@ from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.tir import indexing, operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
+from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
 from tvmscript_tx.ir.build import Operand
@@ -166,7 +167,7 @@ class Value:
 
     def __getitem__(self, key: object) -> Value:
         advice = "take a lane with `T.Shuffle([vector], [lane])`" if self.dtype.is_vector else None
-        raise Mistake("wrong-indices", f"a {self.dtype} is not a buffer, and takes no index", advice)
+        raise Mistake("wrong-indices", f"{an(self.dtype)} is not a buffer, and takes no index", advice)
 
     def __repr__(self) -> str:
         return repr(self.node)
@@ -195,6 +196,8 @@ class RegionValue(Value):
     node: BufferRegion
 
     def __init__(self, buffer: Buffer, subscript: Subscript) -> None:
+        if len(subscript) < len(buffer.shape) and ACTIVE.get().slices_are_vectors:
+            raise indexing.wrong_count(buffer, len(subscript))
         super().__init__(indexing.region(buffer, subscript))
         self.subscript = subscript
 

@@ -140,7 +140,9 @@ def _allocator(scope: str) -> Callable[..., BufferValue]:
 
     allocate_in_scope.__doc__ = f"New memory in the {scope} scope, from this statement on."
     allocate_in_scope.__name__ = allocate_in_scope.__qualname__ = f"alloc_{scope}"
-    return _makes_buffer(allocate_in_scope)
+    return registry.register_result_members(
+        registry.register_mutable_var_decl(allocate_in_scope), BufferValue
+    )
 
 
 named("alloc_local")(_allocator("local"))

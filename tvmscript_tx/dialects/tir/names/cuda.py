@@ -25,7 +25,8 @@ for _direction in "", "_up", "_down", "_xor":
 
 _DESCRIPTOR = "encode_matrix_descriptor(desc:pointer, addr:address, ldo:int, sdo:int, swizzle:int) -> void"
 _OPERAND_TYPES = "desc:pointer, d_dtype:str, a_dtype:str, b_dtype:str"
-_PRODUCT = "M:int, N:int, K:int, trans_a:int, trans_b:int, n_cta_groups:int = 1, neg_a:int = False, neg_b:int = False"
+_PRODUCT = "M:int, N:int, K:int, trans_a:int, trans_b:int, n_cta_groups:int = 1, "
+    "neg_a:int = False, neg_b:int = False"
 _PROFILER = "profiler_buffer:pointer, profiler_tag:pointer, profiler_write_offset:pointer"
 _TIMER = f"{_PROFILER}, profiler_write_stride:int, leader_cond:int"
 device_table(
@@ -72,7 +73,7 @@ device_table(
         "float22bfloat162_rn(v0:number, v1:number) -> uint32": "Packs two floats as bfloat16s.",
         "float22bfloat162_rn_from_float2(packed:int) -> uint32": "Narrows two packed floats to bfloat16s.",
         "bfloat1622float2(packed:int) -> uint64": "Widens two packed bfloat16s.",
-        "fp8x4_e4m3_from_float4(x:float, y:float, z:float, w:float) -> uint32": "Packs four floats as float8s.",
+        "fp8x4_e4m3_from_float4(x:float, y:float, z:float, w:float) -> uint32": "Packs four float8s.",
         "get_tmem_addr(addr:int, row_offset:int, col_offset:int) -> uint32": "An address in tensor memory.",
         "cvta_generic_to_shared(ptr:pointer) -> uint32": "A pointer's address in shared memory.",
         "smem_addr_from_uint64(cluster_addr:int) -> uint32": "Narrows an address in shared memory.",

@@ -1,4 +1,4 @@
-"""The intrinsics of matrix units and of devices other than CUDA's. They build and print, and run on no CPU."""
+"""The intrinsics of matrix units and of devices other than CUDA's. They build, but run on no CPU."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ device_table(
         f"tvm_mma_sync({_PRODUCT}) -> void": "d = a @ b + c, on a tensor core.",
         f"tvm_bmma_sync({_PRODUCT}) -> void": "d = a @ b + c for single bits, on a tensor core.",
         "tvm_mfma(shape:str, *operands:any) -> ?": "A matrix product on an AMD matrix core.",
-        "dma_copy(queue:int, dst:pointer, src:pointer, size:int, bypass_cache:int) -> int32": "Starts a copy.",
+        "dma_copy(queue:int, dst:pointer, src:pointer, size:int, bypass_cache:int) -> int32": "Starts a DMA.",
         "dma_wait(queue:int, in_flight:int) -> int32": "Waits until few enough copies are under way.",
         "dma_start_group(queue:int) -> int32": "Starts a group of copies.",
         "dma_end_group(queue:int) -> int32": "Ends a group of copies.",
@@ -70,13 +70,13 @@ for _text, _doc in {
     "activation_reduce(reduce_res:element, act_res:element, data:number, opcode:str, "
     f"reduce_opcode:str, {_SCALED})": "An activation, and a reduction of its result.",
     "tensorreduce(result:element, data:number, opcode:str, negate:int, *axes:int)": "A reduction.",
-    "tensortensor(result:element, operand0:number, operand1:number, opcode:str)": "An operation on two tiles.",
+    "tensortensor(result:element, operand0:number, operand1:number, opcode:str)": "Combines two tiles.",
     "tensorscalar(result:element, operand0:number, operand1:number, opcode:str, "
     "reverse:int = False)": "An operation on a tile and a scalar.",
     "tensorscalar_reduce(reduce_res:element, tensorscalar_res:element, operand0:number, operand1:number, "
     "opcode:str, reduce_opcode:str, reverse:int = False)": "An operation with a scalar, and a reduction.",
     f"scalar_tensor_tensor({_CHAIN})": "An operation with a scalar, and then one with a tile.",
     f"scalar_tensor_scalar({_CHAIN})": "Two operations with scalars.",
-    "affine_select(result:element, pred:bool, true_value:number, false_value:number)": "A choice by position.",
+    "affine_select(result:element, pred:bool, true_value:number, false_value:number)": "Chooses by position.",
 }.items():
     intrinsic(f"nki.{_text} -> void", f"Trainium: {_doc}")

@@ -8,6 +8,7 @@ from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_text
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue, address_of
 from tvmscript_tx.dialects.tir.names import all_names, named
+from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_expr, as_region, unwrap
 from tvmscript_tx.ir import build
@@ -55,7 +56,7 @@ def reinterpret(*args: object, **keywords: object) -> Value:
     if source.bits * source.lanes != target.bits * target.lanes and "float4" not in source + target:
         raise Mistake(
             "type-mismatch",
-            f"a {source} cannot be read as a {target}: their sizes differ",
+            f"{an(source)} cannot be read as {an(target)}: their sizes differ",
             "convert with `T.Cast`",
         )
     return Value(call)

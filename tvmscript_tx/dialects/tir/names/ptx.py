@@ -1,7 +1,7 @@
 """NVIDIA's PTX instructions: `T.ptx.ld.global_.b32(x, address)`, or `T.ptx["ld.global.b32"](x, address)`.
 
 The opcode, the modifiers, and the number and kinds of the operands are checked. Whether those modifiers go
-together is left to the device's assembler. Older generations have one intrinsic for each of a few instructions.
+together is left to the device's assembler. Older generations have an intrinsic for each of a few of them.
 """
 
 from __future__ import annotations
@@ -120,7 +120,7 @@ def instruction(name: object, pred: object, *operands: object, ty: object = None
 
 
 class _Instruction:
-    """The start of an instruction's name. In an attribute, `__` stands for `::`, and a final `_` for nothing."""
+    """The start of an instruction's name. In an attribute, `__` is `::`, and a final `_` is dropped."""
 
     def __init__(self, name: str = "") -> None:
         self._name = name
@@ -149,7 +149,8 @@ vars(named("ptx")(_Instruction())).update(
 
 _MATRICES = (
     "shape:str, A_layout:str, B_layout:str, A_dtype:str, B_dtype:str, C_dtype:str, "
-    "multiplicand_a:pointer, a_index:int, multiplicand_b:pointer, b_index:int, accumulator:pointer, c_index:int"
+    "multiplicand_a:pointer, a_index:int, multiplicand_b:pointer, b_index:int, "
+    "accumulator:pointer, c_index:int"
 )
 _COPY = "shared_ptr:pointer, shared_offset:int, global_ptr:pointer, global_offset:int, bytes:int"
 intrinsic(

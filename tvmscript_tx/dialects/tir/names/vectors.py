@@ -5,6 +5,7 @@ from __future__ import annotations
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import intrinsic, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_buffer, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build
@@ -22,7 +23,7 @@ def _lower_part(call: Call, *, last: bool, parts: int) -> Expr:
     """Half of a vector, or two joined; the stated dtype must say which."""
     total, count = sum(arg.dtype.lanes for arg in call.args), call.dtype.lanes
     if total != count * parts or any(arg.dtype.element is not call.dtype.element for arg in call.args):
-        raise Mistake("vector-lanes", f"these vectors do not give a {call.dtype}", span=call.span)
+        raise Mistake("vector-lanes", f"these vectors do not give {an(call.dtype)}", span=call.span)
     return _lanes(call.args, total - count if last else 0, count)
 
 
@@ -96,7 +97,7 @@ def masked_load(*args: object, **keywords: object) -> Value:
     ty, rest = stated_type("masked_load", args, keywords)
     load = _masked("`T.masked_load`", rest[0] if rest else None, tuple(rest[1:]))
     if load.dtype != ty.dtype:
-        raise Mistake("type-mismatch", f"this loads a {load.dtype}, not a {ty.dtype}")
+        raise Mistake("type-mismatch", f"this loads {an(load.dtype)}, not {an(ty.dtype)}")
     return Value(load)
 
 
