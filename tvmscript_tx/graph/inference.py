@@ -162,12 +162,10 @@ def tuple_item(whole: Expr, index: int) -> TupleGetItem:
 
 
 def check_condition(condition: Expr) -> None:
-    """A condition is one bool or integer: a scalar, or a tensor that may have just one element."""
+    """A condition is a scalar, or a tensor that may have just one element. It holds unless it is zero."""
     ty = condition.ty
     is_single = not any(type(size) is IntImm and size.value != 1 for size in shape_values(ty) or ())
-    if isinstance(ty, AnyType) or (
-        isinstance(ty, PrimType | TensorType) and is_single and not (ty.dtype and ty.dtype.is_float)
-    ):
+    if isinstance(ty, AnyType | PrimType | TensorType) and is_single:
         return
     raise Mistake(
         "type-mismatch",
@@ -188,7 +186,9 @@ def check_annotation(annotation: Type, inferred: Type, subject: str, least: Fit 
 
 def result_type(params: Sequence[Var], body: Type, annotation: Type | None) -> Type:
     """What a function's callers know of its result: the annotation, or the body's type if that says more."""
-    if annotation is None or fit(annotation, body) is Fit.ALWAYS:
+    # A function's type may hold this function's own, which would grow each time that it is inferred.
+    holds_function = any(isinstance(leaf, FuncType) for leaf in leaves(body))
+    if annotation is None or (fit(annotation, body) is Fit.ALWAYS and not holds_function):
         annotation = body
     shapes = {param for param in params if not isinstance(param.ty, PrimType)}
     return erased(annotation, shapes.__contains__)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.graph.inference import infer, result_type, tuple_item
 from tvmscript_tx.graph.relations import Fit, fit, join
-from tvmscript_tx.graph.types import definable_sizes, erased, is_missing
+from tvmscript_tx.graph.types import definable_sizes, erased, is_missing, leaves, own_sizes
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, GlobalVar, IntImm, StringImm, Var
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import (
@@ -162,6 +162,14 @@ class Normaliser:
         """`expr` as a leaf."""
         return trampoline(self._leaf(expr))
 
+    def normalize_type(self, ty: Type) -> Type:
+        """`ty` with a variable for each computation within its sizes."""
+        compound = [
+            size for leaf in leaves(ty) for size in own_sizes(leaf) if type(size) not in (IntImm, Var)
+        ]
+        normal = ((size, self.normalize_argument(size)) for size in compound)
+        return substitute(ty, {old: new for old, new in normal if new is not old})
+
     def global_var(self, var: GlobalVar) -> GlobalVar:
         """The variable that has the present type of the function that `var` names."""
         return var
@@ -219,6 +227,9 @@ class Normaliser:
 
     def _call(self, call: Call) -> Steps[Expr]:
         operands = yield from self._leaves((call.op, *call.args))
+        types = tuple(map(self.normalize_type, (call.ty, *call.ty_args)))
+        if types != (call.ty, *call.ty_args):
+            call = call.replace(ty=types[0], ty_args=types[1:])
         if is_missing(call.ty):
             callee, *args = (self.global_var(each) if type(each) is GlobalVar else each for each in operands)
             call = call.replace(op=callee, args=args)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.graph.inference import call_type, callee_name, check_condition, is_pure
 from tvmscript_tx.graph.types import definable_sizes, is_missing, used_variables
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
-from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax import (
     Binding,
     DataflowBlock,
@@ -22,17 +24,15 @@ from tvmscript_tx.ir.relax import (
     as_sequence,
 )
 from tvmscript_tx.ir.relax_operator import LanguageOperator, is_computation, relax_operator
-from tvmscript_tx.ir.traversal import Steps, free_vars, trampoline
+from tvmscript_tx.ir.stmt import AllocBuffer, Block, BufferStore
+from tvmscript_tx.ir.traversal import Steps, find, free_vars, trampoline
 from tvmscript_tx.ir.types import PrimType, Type
 
 
 def check_well_formed(function: Function, module: IRModule | None = None) -> None:
     """Raise `Mistake`, with its position, at the first rule that `function` breaks."""
-    try:
+    with _located(function):
         trampoline(_Checker(module).function(function))
-    except Mistake as mistake:
-        mistake.span = mistake.span or function.span
-        raise
 
 
 def well_formed(ir: IRModule | Function) -> bool:
@@ -45,6 +45,15 @@ def well_formed(ir: IRModule | Function) -> bool:
     except Mistake:
         return False
     return True
+
+
+@contextmanager
+def _located(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except Mistake as mistake:
+        mistake.span = mistake.span or node.span
+        raise
 
 
 class _Checker:
@@ -65,7 +74,8 @@ class _Checker:
             self.define(param)
             self.visible.update(dict.fromkeys(definable_sizes(param.ty)))
         for param in function.params:
-            self.use_type(param.ty)
+            with _located(param):
+                self.use_type(param.ty)
         yield self.sequence(as_sequence(function.body))
         self.pure_function = outer
         self.leave(mark)
@@ -74,17 +84,11 @@ class _Checker:
         mark = len(self.visible)
         for block in sequence.blocks:
             for binding in block.bindings:
-                try:
+                with _located(binding):
                     yield from self.binding(binding, isinstance(block, DataflowBlock))
-                except Mistake as mistake:
-                    mistake.span = mistake.span or binding.span
-                    raise
             self.expired.update(each.var for each in block.bindings if isinstance(each.var, DataflowVar))
-        try:
+        with _located(sequence):
             self.use_leaves([sequence.body])
-        except Mistake as mistake:
-            mistake.span = sequence.span
-            raise
         self.leave(mark)
 
     def leave(self, mark: int) -> None:
@@ -105,7 +109,11 @@ class _Checker:
             self.use_leaves([value])
         elif isinstance(value, If):
             if in_dataflow:
-                raise Mistake("misplaced", "a dataflow block cannot hold an `if`", "end the block before it")
+                raise Mistake(
+                    "misplaced",
+                    "a dataflow block cannot hold an `if`",
+                    "end the block before it; `if R.constexpr(...)` is decided by Python",
+                )
             self.use_leaves([value.cond])
             check_condition(value.cond)
             yield self.sequence(as_sequence(value.true_branch))
@@ -123,7 +131,7 @@ class _Checker:
         self.use_leaves([call.op, *call.args])
         for ty in call.ty_args:
             self.use_type(ty)
-        if (in_dataflow or self.pure_function) and not is_pure(call):
+        if (in_dataflow or self.pure_function) and not self.is_pure(call):
             raise self.impurity(call, in_dataflow)
         operator = relax_operator(call.op)
         if isinstance(operator, LanguageOperator) and operator.kernel_arguments:
@@ -131,6 +139,11 @@ class _Checker:
             if isinstance(kernel, GlobalVar) and self.module is not None:
                 kernel = kernel.replace(ty=self.module[kernel].ty)
             call_type(kernel, operator.kernel_arguments(call))
+
+    def is_pure(self, call: Call) -> bool:
+        """A kernel's signature does not tell whether it writes its arguments, so its body is asked."""
+        callee = self.module[call.op] if self.module is not None and isinstance(call.op, GlobalVar) else None
+        return _writes_nothing(callee) if isinstance(callee, PrimFunc) else is_pure(call)
 
     def impurity(self, call: Call, in_dataflow: bool) -> Mistake:
         culprit = f"{callee_name(call.op)} may have side effects"
@@ -187,6 +200,13 @@ class _Checker:
                 "make it a whole dimension of a parameter, or of an earlier `R.match_cast`",
             )
         raise Mistake("out-of-scope", f"`{var.name}` is used outside the scope that binds it")
+
+
+def _writes_nothing(kernel: PrimFunc) -> bool:
+    own = {each.buffer for each in find(kernel, AllocBuffer)}
+    own.update(buffer for block in find(kernel, Block) for buffer in block.alloc_buffers)
+    stores_outside = any(store.buffer not in own for store in find(kernel, BufferStore))
+    return not stores_outside and all(map(is_pure, find(kernel, Call)))
 
 
 def _not_normal(problem: str) -> Mistake:

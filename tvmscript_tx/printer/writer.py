@@ -8,18 +8,19 @@ that can nest deeply is a generator, which recurses with `yield printer.code_ste
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, Literal, TypeVar
 
 from tvmscript_tx.diagnostics import Mistake, Span
-from tvmscript_tx.ir.expr import Call, Expr, Var
+from tvmscript_tx.ir.expr import Call, Expr, IntImm, StringImm, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps, trampoline, walk
-from tvmscript_tx.ir.types import Type
+from tvmscript_tx.ir.types import TupleType, Type
 from tvmscript_tx.printer.code import Code, call, dict_of, list_of, number, quoted, subscript
 from tvmscript_tx.printer.names import Names
 from tvmscript_tx.printer.spellings import Spelling
@@ -62,6 +63,8 @@ def dialect_of(node: Node) -> Dialect:
     op = node.op if isinstance(node, Call) else node
     if isinstance(op, Op) and not isinstance(op.definition, Intrinsic):
         return "R"
+    if isinstance(node, TupleType):
+        return "R"
     subject = node.ty if isinstance(node, Var | Call) else node
     parts = (node, *walk(subject)) if isinstance(subject, Type) else (node,)
     return "R" if any(type(each).__module__.startswith("tvmscript_tx.ir.relax") for each in parts) else "T"
@@ -83,11 +86,16 @@ class Printer:
         self.names = Names()
         self.undefined: list[Var] = []
         """The variables that the current function has used outside any definition of them."""
-        self.shortened: set[Var] = set()
-        """The buffers whose name alone stands for their one element, or in classic for their pointer."""
+        self.uses: Counter[Var] = Counter()
+        """How often each variable occurs in the current TensorIR function."""
+        self.scalars: set[Var] = set()
+        """The buffers whose name stands for their one element."""
+        self.pointers: set[Var] = set()
+        """The buffers whose name stands for their data."""
+        self.is_well_formed = True
+        self.loops: dict[Var, tuple[Expr, Expr]] = {}
         self.quoted_sizes: set[Var] = set()
         """The variables that a Relax signature, while it is being written, can name only in strings."""
-        self.loops: dict[Var, tuple[Expr, Expr]] = {}
         self.imports: dict[str, None] = {}
         """Import lines other than those of `T`, `I` and `R`."""
         self.globals: dict[str, str] = {}
@@ -120,8 +128,10 @@ class Printer:
         """The value of an attribute or an annotation."""
         if isinstance(value, Node):
             code = self.code(value)
-            # Written bare, the constant would read back as a Python value.
-            return call(f"T.{value.dtype}", code) if isinstance(value, Expr) and _is_bare(code) else code
+            # Written bare, these would read back as Python values.
+            if isinstance(value, StringImm) and code[0] in "'\"":
+                return call("T.StringImm", code)
+            return call(f"T.{value.dtype}", code) if isinstance(value, IntImm) and code[-1] != ")" else code
         if isinstance(value, str):
             return quoted(value)
         if value is None or isinstance(value, bool | bytes):
@@ -168,7 +178,7 @@ class Printer:
     def write_root(self, node: Node) -> None:
         """Write a node that shares no names with what came before: a function, or all there is."""
         self.names = Names([self.module_name] if self.module_name else [])
-        self.undefined, self.shortened, self.loops = [], set(), {}
+        self.undefined, self.loops = [], {}
         with self.using(dialect_of(node)):
             self.write(node)
 
@@ -252,7 +262,3 @@ class Printer:
         self.unprintable(f"a {type(node).__name__} here")
         fields = {field.name: self.value(getattr(node, field.name)) for field in node.COMPARED}
         return call(type(node).__name__, **fields)
-
-
-def _is_bare(code: str) -> bool:
-    return code.removeprefix("-").isdigit()

@@ -20,7 +20,9 @@ def _overloaded(method: str, on_tensors: Callable[..., Expr]) -> Callable[..., o
     def apply(own: Expr, *others: object) -> object:
         if not all(isinstance(each, Expr | int | float) for each in others):
             return NotImplemented
-        if all(isinstance(each.ty, PrimType) for each in (own, *others) if isinstance(each, Expr)):
+        if hasattr(Value, method) and all(
+            isinstance(each.ty, PrimType) for each in (own, *others) if isinstance(each, Expr)
+        ):
             return unwrap(getattr(Value, method)(Value(own), *others))
         return on_tensors(own, *others)
 
@@ -38,10 +40,10 @@ def install() -> None:
     for name, spelling in BINARY.items():
         if name not in ("eq", "ne"):
             methods[f"__{name}__"] = partial(apply_binary, spelling)
+        if hasattr(Value, f"__r{name}__"):
             methods[f"__r{name}__"] = partial(apply_binary, spelling, reflected=True)
     for method, on_tensors in methods.items():
-        if hasattr(Value, method):
-            setattr(Expr, method, _overloaded(method, on_tensors))
+        setattr(Expr, method, _overloaded(method, on_tensors))
     for kind in (Var, Call, TupleGetItem):
         setattr(kind, "__getitem__", _item)  # noqa: B010
     for callee in (Var, GlobalVar, ExternFunc):

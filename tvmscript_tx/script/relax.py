@@ -9,7 +9,7 @@ from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.namespace import Operators as _Operators
 from tvmscript_tx.dialects.relax.places import device, device_mesh
 from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function, macro, match_cast, output
-from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, Tensor, Tuple
+from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
 
@@ -20,6 +20,7 @@ __all__ = [
     "Object",
     "Prim",
     "Shape",
+    "String",
     "Tensor",
     "Tuple",
     "builder",

@@ -141,6 +141,7 @@ class DataflowFrame(Frame):
         return self
 
     def output(self, value: Expr) -> None:
+        """Let the variables that `value` uses outlive the block."""
         for var in find(value, DataflowVar):
             # Outputs are named after they are bound and used. Nobody else has the block yet, so the variable
             # itself changes its class, which saves rebuilding the block and rebinding the script's names.

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, current_span
+from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.frames import (
     Assignment,
     BranchFrame,
+    DataflowFrame,
     IfFrame,
     RelaxFunctionFrame,
     current_body,
@@ -20,7 +20,7 @@ from tvmscript_tx.dialects.relax.frames import (
 )
 from tvmscript_tx.dialects.relax.operators import apply_operator, call_value
 from tvmscript_tx.dialects.relax.types import to_type, to_valued_type
-from tvmscript_tx.dialects.relax.values import RelaxValue, plain, shown
+from tvmscript_tx.dialects.relax.values import PendingCast, RelaxValue, plain, shown
 from tvmscript_tx.dialects.tir import operations
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand
 from tvmscript_tx.graph.convert import const, to_expr
@@ -28,6 +28,7 @@ from tvmscript_tx.graph.inference import check_annotation, check_condition, tupl
 from tvmscript_tx.graph.relations import Fit, join
 from tvmscript_tx.graph.well_formed import check_well_formed
 from tvmscript_tx.ir import build
+from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import And, Call, Conditional, Expr, Not, Or, Var
 from tvmscript_tx.ir.function import IRModule
@@ -38,21 +39,17 @@ from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.registry import Scoping
 
 
-class PendingCast(NamedTuple):
-    """The result of `R.match_cast`, which means something only as a whole statement."""
-
-    value: Expr
-    ty: Type
-
-
 class RelaxDialect(Dialect):
     """One builder serves every generation: their spellings of Relax differ, but no two collide."""
 
     scoping = Scoping(
         mutable_annotations=False,
-        host_conditions=True,
-        host_branches_keep_names=True,
+        lost_assignment_help="end both branches by assigning `{name}`, or a tuple that holds it",
         if_has_value=True,
+        out_of_scope_help="pass it to `R.output` of its dataflow block, or end both branches by assigning it",
+        undefined_help=(
+            ("metadata", "this file was printed without its constants; use `R.const(...)`, or parameters"),
+        ),
         captured_strings=True,
     )
 
@@ -71,6 +68,10 @@ class RelaxDialect(Dialect):
     def arg_(self, name: str, annotation: object) -> Value:
         frame = relax_function()
         stated, ty = to_valued_type(annotation), to_type(annotation)
+        if isinstance(ty, BufferType):
+            raise Mistake(
+                "bad-annotation", f"`{name}` is a buffer, which belongs to TensorIR", "write `R.Tensor`"
+            )
         size = stated.value if isinstance(stated, ValuedPrimType) else plain(frame.symbols.get(name))
         is_own = any(size is plain(each) for each in frame.symbols.values()) and size not in frame.params
         if isinstance(ty, PrimType) and isinstance(size, Var) and is_own and size.dtype is ty.dtype:
@@ -94,14 +95,16 @@ class RelaxDialect(Dialect):
                 "a branch cannot return",
                 "end both branches by assigning one name, and return that",
             )
-        result = to_expr(() if value is MISSING or value is None else _as_node(value))
+        result = to_expr(() if value is MISSING or value is None else plain(value))
         if function.ret_ty is not None:
             # Sizes that only may differ are compared as the function returns.
             check_annotation(function.ret_ty, result.ty, f"the result of `{function.name}`", Fit.SOMETIMES)
+        if isinstance(block := IRBuilder.current().frames[-1], DataflowFrame):
+            block.output(result)
         function.returned = result, current_span()
 
     def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:
-        return shown(call_value(callee.var, *map(_as_node, args)))
+        return shown(call_value(callee.var, *map(plain, args)))
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
         if isinstance(function, Function):
@@ -119,14 +122,13 @@ class RelaxDialect(Dialect):
             var = _cast(value, name, annotation)
             body.last = Assignment(name, var, is_copy=False)
             return shown(var)
+        if annotation is None and (size := _redeclared_size(value, name)) is not None:
+            return size
         if isinstance(value, int | float):
             value = shown(_number(value, annotation))
         if annotation is None and not _holds_relax_value(value):
-            # A scalar or a function of the module stays the expression that it is, so that shapes can use it.
-            if isinstance(value, Value | GlobalFunction | tuple) and _is_expression(node := plain(value)):
-                body.last = Assignment(name, to_expr(node), is_copy=False)
-            return value
-        normal = body.normaliser.normalize(to_expr(_as_node(value)))
+            return _alias(value, name)
+        normal = body.normaliser.normalize(to_expr(plain(value)))
         var = _bind(normal, name, annotation)
         body.last = Assignment(name, var, is_copy=annotation is None and not is_computation(normal))
         return shown(var)
@@ -142,7 +144,10 @@ class RelaxDialect(Dialect):
                     f"this statement gives {ty!r}, which is lost",
                     "assign it to a name, or to `_`",
                 )
-            _bind(current_body().normaliser.normalize(value.node), "_", None)
+            body = current_body()
+            body.last = Assignment(
+                "_", _bind(body.normaliser.normalize(value.node), "_", None), is_copy=False
+            )
         elif not isinstance(value, str):
             super().emit_(value)
 
@@ -155,7 +160,7 @@ class RelaxDialect(Dialect):
     # Conditions
 
     def if_(self, condition: object) -> Frame:
-        return IfFrame(to_expr(_as_node(condition)))
+        return IfFrame(to_expr(plain(condition)))
 
     def then_(self) -> Frame:
         return BranchFrame()
@@ -183,7 +188,7 @@ class RelaxDialect(Dialect):
             return Value(
                 operations.choice(Conditional, operand(condition), operand(then), operand(otherwise))
             )
-        test, first, second = (to_expr(_as_node(each)) for each in (condition, then, otherwise))
+        test, first, second = (to_expr(plain(each)) for each in (condition, then, otherwise))
         check_condition(test)
         return shown(If(test, first, second, join(first.ty, second.ty), span=current_span()))
 
@@ -192,10 +197,25 @@ class RelaxDialect(Dialect):
         return Mistake("unsupported-syntax", f"{what} has no meaning in a Relax function", advice)
 
 
-def _as_node(value: object) -> object:
-    if isinstance(value, PendingCast):
-        raise Mistake("misplaced", "`R.match_cast` is not an operand", "assign it to a name first")
-    return plain(value)
+def _alias(value: object, name: str) -> object:
+    """Scalars and functions of the module stay the expressions that they are, so that shapes can use them."""
+    body, node = current_body(), plain(value)
+    if not isinstance(value, Value | GlobalFunction | tuple) or not _is_expression(node):
+        body.last = None
+        return value
+    written = to_expr(node)
+    leaf = body.normaliser.normalize_argument(written)  # Binds the calls within it here, and so only once.
+    body.last = Assignment(name, leaf, is_copy=False)
+    return value if leaf is written else shown(leaf)
+
+
+def _redeclared_size(value: object, name: str) -> object:
+    """The size of the signature that `n = T.Var("n", "int64")`, or another new variable, declares again."""
+    function = relax_function()
+    if type(value) is not Value or type(value.node) is not Var or function.normaliser.is_in_scope(value.node):
+        return None
+    is_new = not any(value.same_as(each) for each in function.symbols.values())
+    return function.symbols.get(name) if is_new else None
 
 
 def _holds_relax_value(value: object) -> bool:
@@ -223,6 +243,7 @@ def _bind(value: Expr, name: str, annotation: Type | None) -> Var:
     normaliser, span = current_body().normaliser, current_span()
     if annotation is None:
         return normaliser.bind(value, name, span)
+    annotation = normaliser.normalize_type(annotation)
     check_annotation(annotation, value.ty, f"`{name}`")
     if isinstance(value, Call) and type(value.op) is not Op:
         # What is known of a callee depends on whether it is defined earlier; the annotation does not.
@@ -233,7 +254,8 @@ def _bind(value: Expr, name: str, annotation: Type | None) -> Var:
 
 
 def _cast(cast: PendingCast, name: str, annotation: Type | None) -> Var:
-    normaliser, ty = current_body().normaliser, to_type(cast.ty)
+    normaliser = current_body().normaliser
+    ty = normaliser.normalize_type(to_type(cast.ty))
     if annotation is not None:
         check_annotation(annotation, ty, f"`{name}`")
     var = normaliser.cast(normaliser.normalize_argument(cast.value), ty, name, current_span())
@@ -244,6 +266,10 @@ def _cast(cast: PendingCast, name: str, annotation: Type | None) -> Var:
 def _stated_values(value: Expr, ty: Type) -> Iterator[tuple[Expr, Expr]]:
     """Each scalar within `value` that `ty` gives a value, with that value."""
     if isinstance(ty, ValuedPrimType):
+        if not (ty.dtype.is_integer and ty.value.dtype.is_integer):
+            raise Mistake(
+                "bad-annotation", f"only an integer can be given a value, not {ty!r}", "leave it out"
+            )
         yield value, ty.value
     elif isinstance(ty, TupleType):
         for position, field in enumerate(ty.fields):

@@ -9,10 +9,10 @@ from tvmscript_tx.dialects.relax import language, ops
 from tvmscript_tx.graph.convert import described, to_expr
 from tvmscript_tx.graph.inference import tuple_item, typed
 from tvmscript_tx.ir.expr import Call, Expr
-from tvmscript_tx.ir.relax import ShapeExpr, Tuple
+from tvmscript_tx.ir.relax import ShapeType, Tuple
 from tvmscript_tx.ir.types import TupleType
 
-NAMESPACES = (*ops.NAMESPACES, "builtin", "dist", "memory", "vm")
+NAMESPACES = (*ops.NAMESPACES, "builtin", "dist", "inspect", "memory", "vm")
 
 # The operator that each of Python's stands for, by the name of its method.
 UNARY = {"neg": "negative", "invert": "bitwise_not", "abs": "abs"}
@@ -24,6 +24,7 @@ BINARY = {
     "floordiv": "floor_divide",
     "mod": "floor_mod",
     "pow": "power",
+    "matmul": "matmul",
     "and": "bitwise_and",
     "or": "bitwise_or",
     "xor": "bitwise_xor",
@@ -69,10 +70,17 @@ def call_value(callee: Expr, *args: object) -> Call:
     return typed(Call(callee, tuple(map(to_expr, args))))
 
 
+def known_items(whole: Expr) -> Sequence[Expr] | None:
+    """The fields of a literal tuple, or the sizes of a shape whose type has them."""
+    if isinstance(whole, Tuple):
+        return whole.fields
+    return whole.ty.values if isinstance(whole.ty, ShapeType) else None
+
+
 def items_of(whole: Expr) -> Sequence[Expr]:
-    """What unpacking a tuple or a literal shape gives."""
-    if isinstance(whole, Tuple | ShapeExpr):
-        return tuple(whole)
+    """What unpacking a tuple or a shape gives."""
+    if (known := known_items(whole)) is not None:
+        return known
     if not isinstance(whole.ty, TupleType):
         raise Mistake("wrong-count", f"only a tuple can be unpacked, and this is {described(whole)}")
     return [tuple_item(whole, index) for index in range(len(whole.ty.fields))]

@@ -8,11 +8,12 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.decorators import Decorator, function_decorator, macro_decorator
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.frames import DataflowFrame, relax_function
-from tvmscript_tx.dialects.relax.hooks import BUILDER, PendingCast
+from tvmscript_tx.dialects.relax.frames import Assignment, DataflowFrame, relax_function
+from tvmscript_tx.dialects.relax.hooks import BUILDER
 from tvmscript_tx.dialects.relax.types import to_valued_type
-from tvmscript_tx.dialects.relax.values import plain
-from tvmscript_tx.graph.convert import described, to_expr
+from tvmscript_tx.dialects.relax.values import PendingCast, plain
+from tvmscript_tx.graph.convert import to_expr
+from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.relax_operator import is_computation
 
@@ -45,13 +46,15 @@ def output(*values: object) -> None:
         if is_computation(node):
             raise Mistake("misplaced", "`R.output` takes variables", "assign this value to a name first")
         frame.output(node)
+        if isinstance(node, Var):  # A branch that ends with this block gives its last output.
+            frame.body.last = Assignment(node.name, node, is_copy=False)
 
 
 def func_attr(attrs: Mapping[str, object]) -> None:
     """Adds attributes to the function."""
     frame, given = relax_function(), plain(attrs)
-    if not isinstance(given, dict):
-        raise Mistake("type-mismatch", f"`R.func_attr` takes a dict, but is given {described(given)}")
+    if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
+        raise Mistake("type-mismatch", f"`R.func_attr` takes a dict whose keys are strings, not {attrs!r}")
     for written, value in given.items():
         key = "tirx." + written[4:] if written.startswith("tir.") else written
         if key in frame.attrs:

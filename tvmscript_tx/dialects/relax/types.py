@@ -21,7 +21,7 @@ from tvmscript_tx.ir.relax import (
     TensorType,
     ValuedPrimType,
 )
-from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, TupleType, Type
+from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, StringType, TupleType, Type
 
 _CONSTRUCTORS: list[object] = []
 
@@ -51,10 +51,12 @@ def to_valued_type(annotation: object) -> Type:
     """The type that an annotation stands for, with the values that `R.Prim` gives its scalars."""
     if isinstance(annotation, Type):
         return annotation
-    if isinstance(annotation, TypeValue | Value) and (
-        type(annotation) is TypeValue or isinstance(annotation.node, Var)
-    ):
-        return annotation.ty if isinstance(annotation, TypeValue) else annotation.node.ty
+    if isinstance(annotation, TypeValue):
+        return annotation.ty
+    if isinstance(annotation, Value) and isinstance(annotation.node, Var):
+        return annotation.node.ty
+    if isinstance(bare := getattr(annotation, "bare_type", None), Type):  # Such as `T.handle`.
+        return bare
     if annotation is None:
         return UNIT_TYPE
     if is_constructor(annotation) and callable(annotation):
@@ -168,9 +170,14 @@ def Callable(
     return FuncType(tuple(map(to_valued_type, listed)), result, purity is None or bool(purity))
 
 
+def String() -> Type:
+    """A string, such as `R.str` makes."""
+    return StringType()
+
+
 def Any() -> Type:
     """A value of which nothing is known."""
     return ANY_TYPE
 
 
-_CONSTRUCTORS += [Tensor, DTensor, Shape, Prim, Tuple, Callable, Any]
+_CONSTRUCTORS += [Tensor, DTensor, Shape, Prim, Tuple, Callable, String, Any]

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial, wraps
 from types import FunctionType
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.frames import GlobalFunction
@@ -20,15 +20,22 @@ from tvmscript_tx.dialects.relax.operators import (
     apply_operator,
     call_value,
     items_of,
+    known_items,
 )
 from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
 from tvmscript_tx.dialects.tir.values import Value
 from tvmscript_tx.graph.inference import tuple_item
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.relax import ShapeExpr, Tuple
 from tvmscript_tx.ir.relax_operator import is_computation
-from tvmscript_tx.ir.types import PrimType
+from tvmscript_tx.ir.types import PrimType, Type
+
+
+class PendingCast(NamedTuple):
+    """The result of `R.match_cast`, which means something only as a whole statement."""
+
+    value: Expr
+    ty: Type
 
 
 class RelaxValue(Value):
@@ -37,21 +44,22 @@ class RelaxValue(Value):
     __slots__ = ()
 
     def field(self, name: str) -> object:
-        if name in ("struct_info", "shape", "ndim"):
-            return (
-                TypeValue(self.node.ty) if name == "struct_info" else getattr(TypeValue(self.node.ty), name)
-            )
+        ty = self.node.ty
+        if name in ("ty", "struct_info"):
+            return TypeValue(ty)
+        if name == "dtype":
+            return ty.dtype or _Inspected(self.node)
+        if name in ("shape", "ndim") and getattr(ty, name, None) not in (None, -1):
+            return getattr(TypeValue(ty), name)
+        if name in ("shape", "strides"):
+            return _Inspected(self.node, "shape_i" if name == "shape" else "stride_i")
+        if name in ("ndim", "byte_offset", "elem_offset"):
+            return _inspect(name, self.node)
         return super().field(name)
 
     if not TYPE_CHECKING:  # `Value` declares these for scalars.
-
-        @property
-        def ty(self):
-            return TypeValue(self.node.ty)
-
-        @property
-        def dtype(self):
-            return self.node.ty.dtype
+        ty = property(lambda self: self.field("ty"))
+        dtype = property(lambda self: self.field("dtype"))
 
     def astype(self, dtype: object) -> Value:
         if isinstance(self.node.ty, PrimType):
@@ -67,9 +75,13 @@ class RelaxValue(Value):
                 "only a tuple takes an index in Relax, and that must be a constant",
                 "take part of a tensor with `R.take` or `R.strided_slice`",
             )
-        if isinstance(self.node, ShapeExpr | Tuple) and -len(self.node) <= position < len(self.node):
-            return shown(self.node[position])
+        if (known := known_items(self.node)) is not None and -len(known) <= position < len(known):
+            return shown(known[position])
         return shown(tuple_item(self.node, position))
+
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        advice = "make a new one, with `R.scatter_elements`, `R.slice_scatter` or `R.where`"
+        raise Mistake("unsupported-syntax", "a Relax value cannot be changed", advice)
 
     def __iter__(self) -> Iterator[Value]:
         return map(shown, items_of(self.node))
@@ -95,13 +107,39 @@ class RelaxValue(Value):
         return hash(self.node)
 
 
+class _Inspected:
+    """The dtype, the sizes or the strides of a tensor, where only the running function knows them."""
+
+    def __init__(self, tensor: Expr, per_axis: str | None = None) -> None:
+        self._tensor, self._per_axis = tensor, per_axis
+
+    def __getitem__(self, axis: object) -> Value:
+        if self._per_axis is None:
+            raise Mistake("wrong-indices", "a dtype takes no index")
+        return _inspect(self._per_axis, self._tensor, plain(axis))
+
+    def __iter__(self) -> NoReturn:
+        raise Mistake(
+            "run-time-value", "these sizes are known only at run time", "name them with `R.match_cast`"
+        )
+
+    def __getattr__(self, name: str) -> Value:
+        if self._per_axis is not None or name not in ("type_code", "bits", "lanes"):
+            raise AttributeError(f"this is known only at run time, and has no `{name}`")
+        return _inspect(f"dtype_{name.removeprefix('type_')}", self._tensor)
+
+
+def _inspect(field: str, *operands: object) -> Value:
+    return shown(apply_operator(f"inspect.tensor_{field}", *operands))
+
+
 def _overload(method: str, apply: Callable[..., Expr]) -> None:
     """Scalars keep the meaning that `Value` gives the operator."""
-    on_scalars = getattr(Value, method)
+    on_scalars = getattr(Value, method, None)
 
     def overloaded(self: RelaxValue, *others: object) -> object:
         operands = [self.node, *map(plain, others)]
-        if all(isinstance(each.ty, PrimType) for each in operands if isinstance(each, Expr)):
+        if on_scalars and all(isinstance(each.ty, PrimType) for each in operands if isinstance(each, Expr)):
             return on_scalars(self, *others)
         if not all(isinstance(each, Expr | int | float) for each in operands):
             return NotImplemented
@@ -131,6 +169,8 @@ def plain(value: object) -> object:
         return value.node
     if value is None or isinstance(value, int | str | Node):
         return value
+    if isinstance(value, PendingCast):
+        raise Mistake("misplaced", "`R.match_cast` is not an operand", "assign it to a name first")
     if type(value) is tuple or type(value) is list:
         return type(value)(map(plain, value))
     if isinstance(value, GlobalFunction):

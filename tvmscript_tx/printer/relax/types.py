@@ -19,7 +19,7 @@ from tvmscript_tx.ir.relax import (
     VDevice,
 )
 from tvmscript_tx.ir.traversal import find
-from tvmscript_tx.ir.types import FuncType, PrimType, TupleType
+from tvmscript_tx.ir.types import FuncType, PrimType, StringType, TupleType
 from tvmscript_tx.printer.code import Code, call, list_of, number, quoted, tuple_of
 from tvmscript_tx.printer.spellings import CLASSIC
 from tvmscript_tx.printer.writer import Printer, expression
@@ -47,6 +47,11 @@ def _any(printer: Printer, node: AnyType) -> Code:
 @expression(PrimType, dialect="R")
 def _scalar(printer: Printer, node: PrimType) -> Code:
     return call("R.Prim", quoted(node.dtype))
+
+
+@expression(StringType, dialect="R")
+def _string(printer: Printer, node: StringType) -> Code:
+    return Code("R.String")
 
 
 @expression(ValuedPrimType)
@@ -99,7 +104,8 @@ def _function(printer: Printer, node: FuncType) -> Code:
         return call("R.Callable", params, printer.code(node.ret), str(node.purity))
     ret = None if isinstance(node.ret, AnyType) else printer.code(node.ret)
     derive_func = node.derive_func and quoted(node.derive_func)
-    return call("R.Callable", ret=ret, purity="True" if node.purity else None, derive_func=derive_func)
+    code = call("R.Callable", ret=ret, purity="True" if node.purity else None, derive_func=derive_func)
+    return Code("R.Callable") if code.endswith("Callable()") else code
 
 
 @expression(PackedFuncType)

@@ -2,5 +2,5 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.dialects.relax.language import calls, devices, literals, memory, run_time  # noqa: F401
+from tvmscript_tx.dialects.relax.language import calls, devices, inspection, literals, memory, run_time  # noqa: F401
 from tvmscript_tx.dialects.relax.language.table import CALLABLES as CALLABLES

@@ -9,6 +9,7 @@ from operator import index
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax import ops
 from tvmscript_tx.dialects.relax.language.table import CALLABLES, composite, stated_types
+from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.graph import convert
 from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
 from tvmscript_tx.graph.inference import check_annotation, tuple_item
@@ -16,7 +17,15 @@ from tvmscript_tx.graph.types import one_or_tuple
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import VOID
 from tvmscript_tx.ir.expr import Expr, StringImm
-from tvmscript_tx.ir.relax import Constant, DataTypeImm, ExternFunc, ShapeExpr, Tuple, TupleGetItem
+from tvmscript_tx.ir.relax import (
+    EXTERN_FUNC_TYPE,
+    Constant,
+    DataTypeImm,
+    ExternFunc,
+    ShapeExpr,
+    Tuple,
+    TupleGetItem,
+)
 from tvmscript_tx.ir.types import PrimType
 
 
@@ -82,9 +91,9 @@ def data_type(value: object) -> DataTypeImm:
 
 
 @composite("ExternFunc")
-def extern_func(global_symbol: str) -> ExternFunc:
+def extern_func(global_symbol: str, ty: object = EXTERN_FUNC_TYPE) -> ExternFunc:
     """The packed function of this name, which is looked up when it is called."""
-    return ExternFunc(_text(global_symbol))
+    return ExternFunc(_text(global_symbol), to_type(ty))
 
 
 @composite("emit_with_ty")

@@ -13,7 +13,7 @@ from tvmscript_tx.graph.inference import callee_name, tuple_item, typed
 from tvmscript_tx.ir.attrs import NO_ATTRS, FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.operators import Effect, define_operator
-from tvmscript_tx.ir.relax import AnyType, ExternFunc, Tuple
+from tvmscript_tx.ir.relax import EXTERN_FUNC_TYPE, AnyType, ExternFunc, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments, LanguageOperator
 from tvmscript_tx.ir.types import TupleType, Type
 
@@ -78,7 +78,9 @@ def packed(callee: object) -> Expr:
 
 def packed_name(callee: Expr) -> object:
     """The reverse of `packed`."""
-    return callee.global_symbol if isinstance(callee, ExternFunc) else callee
+    return (
+        callee.global_symbol if isinstance(callee, ExternFunc) and callee.ty is EXTERN_FUNC_TYPE else callee
+    )
 
 
 def argument_tuple(args: object) -> Tuple:
