@@ -28,6 +28,7 @@ from tvmscript_tx.dialects.tir.values import (
     describe,
     is_number,
     operand,
+    unwrap,
     wrap,
 )
 from tvmscript_tx.ir import expr as e
@@ -54,6 +55,12 @@ class TensorIR(Dialect):
 
         def __getattr__(self, name):
             return lookup(name)
+
+    def wrap(self, node: object) -> object:
+        return wrap(node)
+
+    def unwrap(self, value: object) -> object:
+        return as_expr(value) if is_number(value) else unwrap(value)
 
     # Functions
 

@@ -25,8 +25,10 @@ for _direction in "", "_up", "_down", "_xor":
 
 _DESCRIPTOR = "encode_matrix_descriptor(desc:pointer, addr:address, ldo:int, sdo:int, swizzle:int) -> void"
 _OPERAND_TYPES = "desc:pointer, d_dtype:str, a_dtype:str, b_dtype:str"
-_PRODUCT = "M:int, N:int, K:int, trans_a:int, trans_b:int, n_cta_groups:int = 1, "
+_PRODUCT = (
+    "M:int, N:int, K:int, trans_a:int, trans_b:int, n_cta_groups:int = 1, "
     "neg_a:int = False, neg_b:int = False"
+)
 _PROFILER = "profiler_buffer:pointer, profiler_tag:pointer, profiler_write_offset:pointer"
 _TIMER = f"{_PROFILER}, profiler_write_stride:int, leader_cond:int"
 device_table(
