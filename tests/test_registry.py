@@ -157,7 +157,7 @@ def test_a_global_info_string_selects_from_the_module():
     assert tx.parse(MODULE.replace("SELECTOR", '"mesh[1]"'))["main"].lines == (
         "emit tensor(None, float32, second)",
     )
-    assert refuse(MODULE.replace("SELECTOR", '"mesh[2]"'))[0][0] == "out-of-range"
+    assert refuse(MODULE.replace("SELECTOR", '"mesh[2]"'))[0][0] == "out-of-bounds"
     assert refuse(MODULE.replace("SELECTOR", '"mush[0]"'))[0][0] == "unknown-name"
 
 

@@ -90,6 +90,12 @@ class Scoping(NamedTuple):
     lost_assignment_help: str = "use another name, or keep a value that changes in a buffer"
     """What to do about assigning `{name}` in an inner block, where that makes a new one."""
 
+    out_of_scope_help: str = "bind it before that block, move this use into it, or keep the value in a buffer"
+    """What to do about using a name after the block that binds it."""
+
+    undefined_help: tuple[tuple[str, str], ...] = ()
+    """Names that scripts are known to leave undefined, each with what to do about it."""
+
     captured_strings: bool = False
     """A size given as a string works even where the string is computed or comes from outside the script."""
 

@@ -15,6 +15,9 @@ _R_co = TypeVar("_R_co", covariant=True)
 class Decorator(Generic[_R_co]):
     """Turns a definition into IR or a macro, as `@decorator` or as `@decorator(option=...)`."""
 
+    markers: tuple[str, ...] = ()
+    """Options that scripts give to describe themselves, and that change nothing."""
+
     def __init__(self, name: str, doc: str | None = None) -> None:
         self.__name__ = name
         self.__doc__ = doc

@@ -70,7 +70,7 @@ def all_options(
     """A decorator's options, with those that it was given earlier. Each must be in `known`."""
     options = {**(decorator.options if isinstance(decorator, Decorator) else {}), **options}
     for key in options:
-        if key not in known:
+        if key not in known and not (isinstance(decorator, Decorator) and key in decorator.markers):
             mistake = unknown_name(f"this decorator has no option `{key}`", key, known)
             mistake.help = mistake.help or f"its options are {', '.join(known)}"
             raise mistake
@@ -110,7 +110,7 @@ class _Function:
         self.checks &= bool(options.pop(CHECK_OPTION, True))
         keywords = {
             **(self._info.defaults or {}),
-            **{names[k]: value for k, value in options.items()},
+            **{names[k]: value for k, value in options.items() if k in names},
             **extra,
         }
         self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))

@@ -217,6 +217,16 @@ class Dialect(ControlFlow, Assignments):
         """`then if condition else otherwise`, where `condition` is a run-time value."""
         raise self.refusal("a conditional expression")
 
+    # For plugins
+
+    def wrap(self, node: object) -> object:
+        """The value that scripts see for a node of the IR."""
+        return node
+
+    def unwrap(self, value: object) -> object:
+        """The node of the IR that a script's value stands for."""
+        return value
+
     def refusal(self, what: str) -> Mistake:
         """The mistake for syntax that this dialect gives no meaning."""
         return Mistake("unsupported-syntax", f"{what} has no meaning in this kind of function")

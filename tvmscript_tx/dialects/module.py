@@ -29,6 +29,8 @@ _OPTIMIZED = 0x1
 class _ModuleDecorator(Decorator[IRModule]):
     """Also the frame of a module that is built by hand: `with I.ir_module():`."""
 
+    markers = ("s_tir",)  # Says that some functions have blocks, which any of ours may.
+
     def __enter__(self) -> ModuleFrame:
         frame = ModuleFrame()
         frame.__enter__()
@@ -125,7 +127,7 @@ def resolve_global_info_(selector: str) -> object:
     if key not in known:
         raise unknown_name(f"the module has no global infos `{key}`", key, known)
     if index >= len(known[key]):
-        raise Mistake("out-of-range", f"`{selector}` is past the end: there are {len(known[key])}")
+        raise Mistake("out-of-bounds", f"`{selector}` is past the end: there are {len(known[key])}")
     return known[key][index]
 
 
@@ -144,7 +146,7 @@ def lookup_vdevice(target_kind: str = "vdevice", device_index: int = -1) -> obje
     found = [each for each in devices if target_kind in ("vdevice", _kind(getattr(each, "target", None)))]
     if not 0 <= device_index < len(found):
         raise Mistake(
-            "out-of-range", f"the module has no device number {device_index} of kind `{target_kind}`"
+            "out-of-bounds", f"the module has no device number {device_index} of kind `{target_kind}`"
         )
     return found[device_index]
 

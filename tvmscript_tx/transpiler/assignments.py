@@ -56,9 +56,11 @@ class Assignments(Expressions):
 
     def size_declaration(self, node: cst.BaseExpression) -> registry.DeclarationArguments | None:
         """What `T.int32()` declares."""
-        if isinstance(node, cst.Call) and not node.args:
-            return registry.get_type_var_decl(self.known(node.func))
-        return None
+        if not isinstance(node, cst.Call) or not all(argument.keyword for argument in node.args):
+            return None
+        size = registry.get_type_var_decl(self.known(node.func))
+        given = [argument.keyword.value for argument in node.args if argument.keyword]
+        return None if size is None or size.value_parameter in given else size
 
     def assign(self, node: cst.Assign) -> None:
         targets = [each.target for each in node.targets]
@@ -176,6 +178,8 @@ class Assignments(Expressions):
     def _bind(self, name: str, value: Value) -> tuple[str | None, str]:
         """Assign a name. Returns the variable that the code's result goes to, if any, and the code."""
         if value.size is not None:
+            if isinstance(value.node, cst.Call) and value.node.args:
+                self.write(value.code)  # Only the constructor can tell whether its options are right.
             return self._declare_size(name, value.size)
         hook, kind = self._declaring_hook(value.producer)
         previous = self.scope.lookup(name)

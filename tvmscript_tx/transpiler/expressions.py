@@ -9,7 +9,7 @@ from typing import ClassVar
 import libcst as cst
 
 from tvmscript_tx import registry
-from tvmscript_tx.transpiler.host import CallerScoped, Policed, policy_of
+from tvmscript_tx.transpiler.host import CallerScoped, Policed, is_opaque, policy_of
 from tvmscript_tx.transpiler.names import Names
 from tvmscript_tx.transpiler.nodes import (
     CONSTANTS,
@@ -20,7 +20,7 @@ from tvmscript_tx.transpiler.nodes import (
     target_names,
 )
 from tvmscript_tx.transpiler.paths import UNKNOWN
-from tvmscript_tx.transpiler.scopes import Kind, Unit
+from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.syntax import MAX_BRANCHES
 from tvmscript_tx.transpiler.text import MAX_BRACKETS, Place, normalized, quoted
 
@@ -55,6 +55,7 @@ SYMBOLS: dict[type, str] = {
     cst.Or: "or",
 }
 _LONGEST_SIZE = 1000
+_Key = tuple[Function, str, str]
 
 
 class Expressions(Names):
@@ -67,6 +68,7 @@ class Expressions(Names):
         self._size_dtype: list[object] = []
         """Not empty inside an expression string."""
         self._terms = 0
+        self._callees: dict[_Key | None, tuple[str, Policed | None]] = {}
 
     def expression(self, node: cst.BaseExpression) -> str:
         handler = self._HANDLERS.get(type(node))
@@ -274,10 +276,16 @@ class Expressions(Names):
 
     def call(self, node: cst.Call, callee_variable: str | None = None) -> str:
         """The code for a call. `callee_variable` is assigned what is called."""
+        key = self._host_attribute(node.func)
+        if key in self._callees and callee_variable is None:
+            code, policed = self._callees[key]
+            return f"{code}({self.arguments(node.args, policed)})"
         callee = self.known(node.func)
         if callee is registry.constexpr:
             return f"({self.constant_condition(node)})"
         code = self._callee(node.func)
+        if key is not None and not is_opaque(callee) and not isinstance(callee, CallerScoped):
+            self._callees[key] = code, policy_of(callee)
         if callee_variable is not None:
             code = f"({callee_variable} := {code})"
         if callee is UNKNOWN and self._may_hide_policy(node):
@@ -287,6 +295,13 @@ class Expressions(Names):
             names = ", ".join(f"{quoted(name)}: {self.variable_of(name)}" for name in visible)
             code = f"{self.I}.seeing_({code}, {{{names}}})"
         return f"{code}({self.arguments(node.args, policy_of(callee))})"
+
+    def _host_attribute(self, node: cst.BaseExpression) -> _Key | None:
+        """What identifies a callee such as `T.int64`, which printed scripts repeat many times over."""
+        if not isinstance(node, cst.Attribute) or not isinstance(node.value, cst.Name):
+            return None
+        is_hosts = node.value.value.isascii() and self.scope.lookup(node.value.value) is None
+        return (self.function, node.value.value, node.attr.value) if is_hosts else None
 
     def _may_hide_policy(self, node: cst.Call) -> bool:
         parts = dotted(node.func)
@@ -299,6 +314,8 @@ class Expressions(Names):
         return name if binding is None else binding.need()
 
     def arguments(self, arguments: Sequence[cst.Arg], policed: Policed | None = None) -> str:
+        if len(arguments) == 1 and policed is None and not (arguments[0].keyword or arguments[0].star):
+            return self.expression(arguments[0].value)
         parts = []
         keywords = set()
         is_counted = True

@@ -39,7 +39,15 @@ def translate(
     given: Mapping[str, object] | None = None,
 ) -> Translation:
     """Transpile a file, which may use the names in `given` without binding them."""
-    return _guarded(text, lambda: _File(Syntax(text), generation, spans, given).translate())
+
+    def work() -> Translation:
+        syntax = Syntax(text)
+        try:
+            return _File(syntax, generation, spans, given).translate()
+        finally:
+            del syntax.tree  # Scopes are cyclic, so the collector would otherwise have to trace it first.
+
+    return _guarded(text, work)
 
 
 def translate_live(

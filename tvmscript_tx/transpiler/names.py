@@ -111,18 +111,15 @@ class Names:
         if name in function.ended:
             if not self.uncertainty:
                 message = f"`{name}` is used after the block that defines it"
-                help = (
-                    "bind it before that block, move this use into the block, or keep the value in a buffer"
-                )
+                help = function.scoping.out_of_scope_help
                 self.error("out-of-scope", message, help, name, Note("defined here", function.ended[name]))
             return f"{self.I}.require_defined({self.I}.MISSING, {quoted(name)})"
         if self._may_be_bound_later():
             return name
         if not self.uncertainty:
             close = nearest(name, self._visible_names())
-            self.error(
-                "undefined-name", f"`{name}` is not defined", close and f"did you mean `{close}`?", name
-            )
+            help = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
+            self.error("undefined-name", f"`{name}` is not defined", help, name)
         return self.read_host(name)
 
     def is_default(self, name: str) -> bool:

@@ -306,6 +306,16 @@ class Statements(Assignments, ABC):
                     | cst.FunctionDef(name=name)
                 ):
                     names.append(normalized(name.value))
+                case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple() | cst.List() as target)]):
+                    names.append([None, *target_names(target)][-1])
+                case cst.With():
+                    pending.append(list(statements_of(body_of(last)))[-1])
+                case cst.Expr(value=cst.Call(args=[*_, cst.Arg(value=cst.Name() as name)]) as call) if (
+                    registry.is_export(self.known(call.func))
+                ):
+                    names.append(normalized(name.value))
+                case cst.Expr():
+                    names.append("_")
                 case _:
                     names.append(None)
         found = list(dict.fromkeys(filter(None, names)))
