@@ -48,7 +48,8 @@ def make_arguments(function: PrimFunc | relax.Function, settings: Sequence[str],
     symbols = list(
         dict.fromkeys(var for ty in slots.values() for size in _sizes(ty) for var in find(size, Var))
     )
-    symbols += [param for param in function.params if param.dtype.is_integer and param not in symbols]
+    scalars = [param for param in function.params if isinstance(param.ty, PrimType)]
+    symbols += [param for param in scalars if param.dtype.is_integer and param not in symbols]
     given = _parse(settings, [*slots, *(symbol.name for symbol in symbols)])
     sizes, defaulted = _solve(symbols, slots, given)
     read, written = _usage(function)

@@ -82,7 +82,7 @@ def update(path: Path, code: str) -> Output:
 
 
 def regenerate(path: Path, text: str, config: Config, create: bool) -> None:
-    """Update the output of an editor's text, if that is a sound script; without `create`, only an existing one."""
+    """Update the output of an editor's text if that is a sound script; without `create`, if it exists."""
     output = output_path(SourceFile(path, config))
     if is_generated(text) or not (create or output.exists()):
         return

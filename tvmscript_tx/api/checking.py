@@ -32,7 +32,7 @@ class Report(NamedTuple):
 
 
 def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iterator[tuple[int, Report]]:
-    """Each file's index and report, as it is done. Whatever a script does, it does to a process of its own."""
+    """Each file's index and report, as it is done. Each script runs in a process of its own."""
     if len(files) > 1:
         _import_what_all_need()
     for index, report in isolated(_check_quietly, files, workers):

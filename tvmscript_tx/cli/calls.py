@@ -1,4 +1,4 @@
-"""What the commands that run a script share: opening it, their words, and calling native code from a terminal."""
+"""What the commands that run a script share: opening it, their words, and calling native code."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lsprotocol import types
 from pygls.uris import from_fs_path, to_fs_path
-from pygls.workspace import TextDocument
+from pygls.workspace import PositionCodec
 
 from tvmscript_tx.diagnostics import Diagnostic, Note, Span
 
@@ -17,14 +17,22 @@ _SEVERITIES = {"error": types.DiagnosticSeverity.Error, "warning": types.Diagnos
 class Buffer:
     """Spans count characters from 1; the protocol counts the client's code units from 0."""
 
-    def __init__(self, document: TextDocument) -> None:
-        self.uri, self.version = document.uri, document.version
-        file = to_fs_path(document.uri)
+    def __init__(self, uri: str, text: str, version: int | None, codec: PositionCodec) -> None:
+        self.uri, self.version = uri, version
+        file = to_fs_path(uri)
         self.path = Path(file) if file else None
-        self.name = file or document.uri
-        self.text = document.source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.name = file or uri
+        self.text = text.replace("\r\n", "\n").replace("\r", "\n")
         self.lines = self.text.split("\n")
-        self._codec = document.position_codec
+        self._codec = codec
+
+    def edited(self, change: types.TextDocumentContentChangeEvent, version: int) -> Buffer:
+        """The next version. We ask for whole texts, but some clients send parts regardless."""
+        text = change.text
+        if isinstance(change, types.TextDocumentContentChangePartial):
+            start, end = (len(self.before(at, at.line)) for at in (change.range.start, change.range.end))
+            text = self.text[:start] + text + self.text[end:]
+        return Buffer(self.uri, text, version, self._codec)
 
     def line(self, index: int) -> str:
         return self.lines[index] if index < len(self.lines) else ""

@@ -34,15 +34,15 @@ def _follow_files(session: Session) -> None:
     def configured(params: types.DidChangeConfigurationParams) -> None:
         session.configure(params.settings)
         for uri in session.files:
-            session.changed(uri)
+            session.check(uri)
 
     @session.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
-        session.changed(params.text_document.uri)
+        session.opened(params.text_document)
 
     @session.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def changed(params: types.DidChangeTextDocumentParams) -> None:
-        session.changed(params.text_document.uri)
+        session.changed(params.text_document.uri, params.content_changes, params.text_document.version)
 
     # Clients differ in which of the three they send. Only the first to arrive finds anything to write.
     @session.feature(types.TEXT_DOCUMENT_WILL_SAVE)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
 
 from lsprotocol import types
@@ -25,8 +25,9 @@ _PAUSE_SECONDS = 0.002  # Long enough to read the edits that are already waiting
 
 
 class OpenFile:
-    def __init__(self, name: str) -> None:
-        self.check = LiveCheck(name)
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+        self.check = LiveCheck(buffer.name)
         self.findings: Sequence[Diagnostic] = ()
         self.task: asyncio.Task[None] | None = None
 
@@ -35,7 +36,8 @@ class Session(LanguageServer):
     """`plugins` are those on the server's command line, which the editor's owner wrote."""
 
     def __init__(self, plugins: tuple[str, ...]) -> None:
-        super().__init__("tvmscript-tx", __version__)
+        # To apply a partial change, pygls would alter its range, and it takes a form feed for a line's end.
+        super().__init__("tvmscript-tx", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
         self.settings = Settings()
         self.files: dict[str, OpenFile] = {}
         self._plugins = plugins
@@ -48,10 +50,12 @@ class Session(LanguageServer):
             self._tell(str(error))
 
     def buffer(self, uri: str) -> Buffer:
-        return Buffer(self.workspace.get_text_document(uri))
+        """The text of an open file; any other is empty."""
+        file = self.files.get(uri)
+        return file.buffer if file else Buffer(uri, "", None, self.workspace.position_codec)
 
     def config(self, buffer: Buffer) -> tuple[Config, bool]:
-        """The settings that can be followed, with their plugins loaded; and whether they are the project's in full."""
+        """The settings that can be followed, their plugins loaded; and whether those are all of them."""
         config = Config(Path.cwd())
         try:
             config = config_for(buffer.path) if buffer.path else config
@@ -59,8 +63,8 @@ class Session(LanguageServer):
                 refused := [each for each in config.plugins if each not in self._plugins]
             ):
                 raise InputError(
-                    f"{config.root} names the plugin `{refused[0]}`, which only the editor's setting `trusted` "
-                    "lets the server load. Until then findings may be wrong, and no file is generated."
+                    f"{config.root} names the plugin `{refused[0]}`, which only the editor's setting "
+                    "`trusted` lets the server load. Until then findings may be wrong, and nothing is built."
                 )
             config = config.overridden(plugins=self._plugins)
             load_plugins(config.plugins, config.root)
@@ -69,9 +73,21 @@ class Session(LanguageServer):
             return config._replace(plugins=()), False
         return config, True
 
-    def changed(self, uri: str) -> None:
-        if uri not in self.files:
-            self.files[uri] = OpenFile(self.buffer(uri).name)
+    def opened(self, item: types.TextDocumentItem) -> None:
+        self.files[item.uri] = OpenFile(
+            Buffer(item.uri, item.text, item.version, self.workspace.position_codec)
+        )
+        self.check(item.uri)
+
+    def changed(
+        self, uri: str, changes: Iterable[types.TextDocumentContentChangeEvent], version: int
+    ) -> None:
+        if file := self.files.get(uri):
+            for change in changes:
+                file.buffer = file.buffer.edited(change, version)
+            self.check(uri)
+
+    def check(self, uri: str) -> None:
         self._start(uri, self._check(uri, runs=False))
 
     def saved(self, uri: str) -> None:

@@ -134,7 +134,7 @@ def _facts_at_corner(
 ) -> Facts | None:
     """The facts with each loop at its first iteration, or its last; None unless that is sure to be reached.
 
-    A condition on the arguments alone is taken to hold for some call, or the author would not have written it.
+    A condition on the arguments alone is taken to hold for some call, or nobody would have written it.
     """
     varying: set[e.Var] = set()
 

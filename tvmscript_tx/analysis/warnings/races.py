@@ -31,7 +31,7 @@ def races(function: PrimFunc, accesses: Accesses) -> Iterator[Diagnostic]:
     for (loop, buffer), span in found.items():
         yield Diagnostic(
             "parallel-race",
-            f"iterations of the parallel loop over `{loop.var.name}` write the same element of `{buffer.name}`",
+            f"iterations of the parallel loop `{loop.var.name}` write the same element of `{buffer.name}`",
             span,
             "make that loop serial, or give each iteration an element of its own and combine them afterwards",
             (Note("the loop is here", loop.span),) if loop.span else (),

@@ -1,0 +1,118 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+
+import tvmscript_tx as tx
+from tvmscript_tx.api import building
+from tvmscript_tx.cli.app import COMMANDS, app
+from tvmscript_tx.cli.output import show_diff
+
+PATHS = "--stdin-filename --force-exclude --generation --plugin"
+FILE = "--stdin-filename --generation --plugin --schedule --no-schedule --cpu"
+PROMISED_FLAGS = {
+    "build": f"{PATHS} -o --output --spans --no-spans --check --watch",
+    "check": f"{PATHS} --static --no-static --strict --no-strict --ignore --format -j --jobs",
+    "golden": f"{PATHS} --dir --stage --update",
+    "migrate": "--stdin-filename --to --check --diff",
+    "show": f"{FILE} --stage --checked --unchecked",
+    "run": f"{FILE} --save --checked --unchecked --seed --threads",
+    "bench": f"{FILE} --seconds --seed --threads",
+    "export": f"{FILE} -o --output --checked --unchecked --threads",
+    "plugins": "--plugin -v --verbose",
+    "lsp": "--plugin --stdio",
+}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_promised_flag_is_ever_taken_away(name):
+    command = app.get_command(click.Context(app), name)
+    flags = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
+    assert flags >= set(PROMISED_FLAGS[name].split())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["biuld"], ["build", "missing.py"], ["run", "."], ["build", "-", "--check"], ["check", "--format=x"]],
+)
+def test_a_wrong_call_exits_with_2(cli, words):
+    assert cli(*words).exit_code == 2
+
+
+def test_a_bug_of_ours_exits_with_3_and_says_so(cli, script, monkeypatch):
+    script()
+    monkeypatch.setattr(building, "translate_file", None)
+    for command in ("build", "check"):
+        result = cli(command)
+        assert (result.exit_code, "this is a bug in tvmscript-tx" in result.stderr) == (3, True)
+
+
+def test_a_closed_pipe_ends_the_command_quietly(cli, script):
+    script()
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "tvmscript_tx", "build", "-o", "-"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_the_shell_completes_commands_and_choices(cli):
+    def completed(line):
+        words = {
+            "_TVMSCRIPT_TX_COMPLETE": "bash_complete",
+            "COMP_WORDS": line,
+            "COMP_CWORD": str(line.count(" ")),
+        }
+        return cli(env=words, prog_name="tvmscript-tx").stdout.split()
+
+    assert completed("tvmscript-tx b") == ["plain,build", "plain,bench"]
+    assert completed("tvmscript-tx show --stage l") == ["plain,lowered", "plain,llvm"]
+
+
+def test_show_is_plain_in_a_pipe_and_coloured_on_request(cli, script):
+    script(new="print('noise')\n")
+    plain = cli("show", "scale.py").stdout
+    tx.assert_structural_equal(tx.parse(plain), tx.load("scale.py").scale)
+    coloured = cli("show", "scale.py", env={"FORCE_COLOR": "1"}).stdout
+    assert coloured != plain == click.unstyle(coloured)
+
+
+@pytest.mark.parametrize(
+    ("stage", "text"),
+    [
+        ("builder", "X.for_("),
+        ("scheduled", "def scale("),
+        ("lowered", "Mismatched"),
+        ("llvm", "fmul"),
+        ("asm", ".text"),
+    ],
+)
+def test_show_prints_each_stage(cli, script, stage, text):
+    assert text in cli("show", str(script()), "scale", "--stage", stage).stdout
+
+
+def test_export_writes_an_entry_and_never_over_the_script(cli, script):
+    source = script().read_bytes()
+    assert cli("export", "scale.py", "-o", "scale.o").exit_code == 0
+    assert b"__tvm_ffi_scale" in Path("scale.o").read_bytes()
+    assert cli("export", "scale.py", "-o", "scale.py").exit_code == 2
+    assert Path("scale.py").read_bytes() == source
+
+
+def test_plugins_says_who_registered_what_and_names_one_that_fails(cli):
+    Path("mine.py").write_text("from tvmscript_tx import registry\n@registry.direct_call\ndef keep(x): ...\n")
+    command = [sys.executable, "-m", "tvmscript_tx", "plugins", "--plugin", "mine"]
+    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "imported as tvm.script.tirx" in output
+    assert output.endswith("mine (named)\n  mine\n    keep: direct call\n")
+    result = cli("plugins", "--plugin", "absent")
+    assert (result.exit_code, "`absent` failed to load" in result.stderr) == (2, True)
+
+
+def test_a_diff_shows_a_missing_final_newline(capsys):
+    show_diff("a\nb\n", "a\nc", "old", "new")
+    assert click.unstyle(capsys.readouterr().out).endswith(" a\n-b\n+c\n\\ No newline at end of file\n")
