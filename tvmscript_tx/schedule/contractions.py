@@ -18,7 +18,7 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import Blocks, blocks, fused_axis, simplified, stride
-from tvmscript_tx.schedule.loops import local_array, serial, spread, unrolled, vectorized
+from tvmscript_tx.schedule.loops import assign, local_array, serial, spread, unrolled, vectorized
 from tvmscript_tx.schedule.maps import schedule_map
 from tvmscript_tx.schedule.stage import Axis, Stage, count, points, within
 from tvmscript_tx.schedule.tiling import Tiling
@@ -99,6 +99,7 @@ class _Task:
         )
         self.block, self.chunk = blocks(self.columns, sizes.columns), blocks(self.rows, sizes.chunk_rows)
         self.strip = blocks(self.chunk.inner, sizes.strip_rows)
+        self.row = substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value})
         self.outer = [*batches, self.block.outer, self.chunk.outer]
         self.context = context.inside(self.outer)
         first, *inner = self.reduction.axes
@@ -132,8 +133,7 @@ class _Task:
 
     def _placed(self, value: Expr, row: Expr | None = None) -> Expr:
         """`value` in terms of the position within the strip, the block and the block of terms."""
-        in_strip = substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value})
-        places = {self.columns.var: self.block.value, self.rows.var: row or in_strip}
+        places = {self.columns.var: self.block.value, self.rows.var: row or self.row}
         if self.steps:
             places[self.reduction.axes[0].var] = self.steps.value
         return substitute(substitute(value, self.fused), places)
@@ -173,44 +173,42 @@ class _Task:
         copy = self._map([*self.terms, column], target, self._placed(self.tiling.columns.value), context)
         lane = Axis.new("lane", width)
         edge = self._packed(build.sub(self.panels.extent, 1), lane.var)
-        zeros = serial(self.terms, vectorized(lane, build.store(edge.buffer, edge.indices, 0)))
+        zeros = serial(self.terms, vectorized(lane, assign(edge, 0)))
         is_ragged = build.ne(build.floormod(column.extent, width), 0)
         if self.columns.size is not None and self.columns.size % width == 0:
             return copy
         return sequence(build.when(is_ragged, with_fresh_definitions(zeros)), copy)
 
     def _tiles(self, is_constant: bool) -> Stmt:
-        """Every register tile of a strip."""
+        """Every register tile of a strip. Each total is one machine vector: LLVM spills odd-sized ones."""
         tiling, reduction = self.tiling, self.reduction
         tiles = Axis.new("tile", build.ceildiv(self.strip.inner.extent, tiling.height))
-        lane = Axis.new("lane", tiling.width)
-        rows: list[Stmt] = []
+        lane = Axis.new("lane", tiling.lanes)
+        declared: list[Stmt] = []
         starts, updates, ends = [], [], []
         for line in range(tiling.height):
             in_strip = build.add(build.mul(tiles.var, tiling.height), line)
-            position = substitute(
-                substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value}),
-                {self.strip.inner.var: in_strip},
-            )
+            row = substitute(self.row, {self.strip.inner.var: in_strip})
             if self.rows.size is None or self.rows.size % tiling.height:
-                row = build.variable("row")
-                rows.append(Bind(build.minimum(position, build.sub(self.rows.extent, 1)), row))
-                position = row
-            total = build.load(local_array(f"totals{line}", [tiling.width], reduction.total), lane.var)
-            result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), lane.var))
-            operands = {tiling.columns.value: self._packed(self.panels.var, lane.var)}
-            term = self._placed(substitute(reduction.term, operands), position)
-            rows.append(AllocBuffer(total.buffer))
-            starts.append(build.store(total.buffer, total.indices, reduction.init if is_constant else result))
-            updates.append(build.store(total.buffer, total.indices, reduction.combine(total, term)))
-            ends.append(build.store(result.buffer, result.indices, total))
+                last, var = build.sub(self.rows.extent, 1), build.variable("row")
+                declared.append(Bind(build.minimum(row, last), var))
+                row = var
+            for vector in range(tiling.vectors):
+                total = build.load(
+                    local_array(f"total{line}{vector}", [tiling.lanes], reduction.total), lane.var
+                )
+                in_panel = build.add(lane.var, vector * tiling.lanes)
+                result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), in_panel))
+                packed = {tiling.columns.value: self._packed(self.panels.var, in_panel)}
+                term = self._placed(substitute(reduction.term, packed), row)
+                declared.append(AllocBuffer(total.buffer))
+                starts.append(assign(total, reduction.init if is_constant else result))
+                updates.append(assign(total, reduction.combine(total, term)))
+                ends.append(assign(result, total))
         start, update, end = (
             with_fresh_definitions(vectorized(lane, *each)) for each in (starts, updates, ends)
         )
         *outer, inner = self.terms
-        steps = (
-            unrolled(inner, update)
-            if inner.size and inner.size <= _UNROLLED_STEPS
-            else serial([inner], update)
-        )
-        return with_fresh_definitions(serial([tiles, self.panels], *rows, start, serial(outer, steps), end))
+        is_short = inner.size is not None and inner.size <= _UNROLLED_STEPS
+        steps = unrolled(inner, update) if is_short else serial([inner], update)
+        return serial([tiles, self.panels], *declared, start, serial(outer, steps), end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import gcd
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
@@ -172,6 +173,13 @@ def blocks(axis: Axis, size: int | Expr, typical: int | None = None) -> Blocks:
     typical = min(fixed or typical or 1, axis.estimate)
     outer = Axis.new(f"{name}_block", build.ceildiv(axis.extent, size), -(-axis.estimate // typical))
     start = build.const(0, INT64) if outer.size == 1 else build.mul(outer.var, size)
-    exact = axis.size is not None and fixed is not None and axis.size % fixed == 0
-    inner = Axis.new(name, size if exact else build.minimum(size, build.sub(axis.extent, start)), typical)
+    length = build.minimum(size, build.sub(axis.extent, start))
+    if fixed and axis.size and outer.size != 1:
+        # With their common factor outside, every block is seen to be whole vectors or tiles.
+        unit = gcd(fixed, axis.size)
+        left = build.sub(axis.size // unit, build.mul(outer.var, fixed // unit))
+        length = (
+            build.as_expr(fixed) if unit == fixed else build.mul(build.minimum(fixed // unit, left), unit)
+        )
+    inner = Axis.new(name, length, typical)
     return Blocks(outer, inner, build.add(start, inner.var))

@@ -153,6 +153,10 @@ def vector_loop(axis: Axis, width: int, body: Stmt) -> Stmt:
     return in_vectors(axis, [width], lambda lanes, *_: lanes(body))
 
 
+def assign(element: BufferLoad, value: build.Operand) -> Stmt:
+    return build.store(element.buffer, element.indices, value)
+
+
 def local_array(name: str, shape: Iterable[Expr | int], like: Expr) -> Buffer:
     return build.new_buffer(name, shape, like.dtype, scope="local")
 

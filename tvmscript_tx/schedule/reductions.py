@@ -16,6 +16,7 @@ from tvmscript_tx.schedule.layout import blocks, merged, stride, without_divisio
 from tvmscript_tx.schedule.loops import (
     TASK_CYCLES,
     Lanes,
+    assign,
     cycles,
     in_vectors,
     lanes_for,
@@ -165,13 +166,13 @@ def _update(reduction: Reduction, cell: BufferLoad, *terms: Expr) -> Stmt:
     value: Expr = cell
     for term in terms or (reduction.term,):
         value = reduction.combine(value, term)
-    return build.store(cell.buffer, cell.indices, value)
+    return assign(cell, value)
 
 
 def _in_order(stage: Stage) -> Stmt:
     reduction = _reduction(stage)
     total = build.load(local_array("total", [], reduction.total))
-    start = build.store(total.buffer, [], reduction.init)
+    start = assign(total, reduction.init)
     return sequence(
         AllocBuffer(total.buffer),
         start,
@@ -191,7 +192,7 @@ def _along_terms(stage: Stage, axis: Axis, width: int) -> Stmt:
     steps: list[Stmt] = []
     for vector in whole.values():
         identity = _identity(reduction.combine, vector.dtype.element)
-        steps += [AllocBuffer(vector.buffer), build.store(vector.buffer, vector.indices, identity)]
+        steps += [AllocBuffer(vector.buffer), assign(vector, identity)]
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
         return lanes(_update(reduction, build.load(totals[each], lane)))
@@ -223,12 +224,12 @@ def _in_registers(stage: Stage, axis: Axis, width: int) -> Stmt:
         update = lanes(_update(reduction, total))
         for inner in reversed(flat):
             update = unrolled(inner, update)
-        start = lanes(build.store(total.buffer, total.indices, reduction.init))
+        start = lanes(assign(total, reduction.init))
         return sequence(AllocBuffer(total.buffer), start, serial(rolled, update), lanes(stage.store(total)))
 
     # The processor overlaps short chains of additions by itself.
     widths = [width * _ACCUMULATORS, width] if rolled else [width]
-    return in_vectors(axis, widths, step)
+    return in_vectors(axis, widths, step, exact_tail=not rolled)
 
 
 def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
@@ -243,7 +244,7 @@ def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
     left_over = build.loop(rows.var, rows.extent, one_row, start=build.mul(groups.extent, _ROWS_AT_ONCE))
     return sequence(
         AllocBuffer(total.buffer),
-        vector_loop(axis, width, build.store(total.buffer, total.indices, reduction.init)),
+        vector_loop(axis, width, assign(total, reduction.init)),
         serial(
             outer, serial([groups], vector_loop(axis, width, _update(reduction, total, *terms))), left_over
         ),
