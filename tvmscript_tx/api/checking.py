@@ -34,7 +34,7 @@ class Report(NamedTuple):
 def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iterator[tuple[int, Report]]:
     """Each file's index and report, as it is done. Each script runs in a process of its own."""
     if len(files) > 1:
-        _import_what_all_need()
+        import_what_all_need()
     for index, report in isolated(_check_quietly, files, workers):
         if isinstance(report, Died):
             message = f"the process that was running this file {report}"
@@ -96,7 +96,7 @@ def _check_quietly(file: SourceFile) -> Report:
                 return Report(failure=str(error))
 
 
-def _import_what_all_need() -> None:
+def import_what_all_need() -> None:
     from tvmscript_tx.dialects.paths import REGISTERED
 
     dialects = [entry.target for entry in REGISTERED if entry.letter]
