@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmscript_tx.diagnostics import Mistake, ScriptError
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.printer import blocks, buffers, calls, expressions, functions, statements  # noqa: F401
+from tvmscript_tx.printer import calls, devices, functions  # noqa: F401 (they register their rules)
 from tvmscript_tx.printer.spellings import SPELLINGS
 from tvmscript_tx.printer.writer import Printer
 
@@ -46,6 +46,6 @@ def highlight_html(node: Node) -> str:
 
 def _generation_of(node: Node) -> str:
     """A module's TensorIR decides, since only there does the generation change a meaning."""
-    functions = node.functions.values() if isinstance(node, IRModule) else ()
-    decides = next((each for each in functions if isinstance(each, PrimFunc)), node)
+    members = node.functions.values() if isinstance(node, IRModule) else ()
+    decides = next((each for each in members if isinstance(each, PrimFunc)), node)
     return getattr(decides, "generation", "0.27")

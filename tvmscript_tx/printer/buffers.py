@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import struct
 
-from tvmscript_tx.ir import types
+from tvmscript_tx.ir import build, types
 from tvmscript_tx.ir.attrs import Attrs
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
-from tvmscript_tx.ir.dtype import VOID
-from tvmscript_tx.ir.expr import Range
+from tvmscript_tx.ir.dtype import INT32, VOID
+from tvmscript_tx.ir.expr import Range, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, BufferStore, DeclBuffer, MatchBuffer
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.printer.code import Code, call, list_of, number, quoted, subscript, tuple_of
 from tvmscript_tx.printer.expressions import bare_literal
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
 from tvmscript_tx.printer.writer import Printer, expression, statement
+
+_LACKING = {
+    **dict.fromkeys(["strides", "elem_offset", "offset_factor"], (TIRX,)),
+    **dict.fromkeys(["layout", "allocated_addr"], (CLASSIC,)),
+    "axis_separators": (CURRENT, TIRX),
+}
 
 
 @expression(types.PrimType)
@@ -26,6 +32,8 @@ def _scalar_type(printer: Printer, node: types.PrimType) -> Code:
 def _pointer_type(printer: Printer, node: types.PointerType) -> Code:
     element = node.element_type
     scope = [] if node.storage_scope == "global" else [quoted(node.storage_scope)]
+    if isinstance(element, types.TensorMapType):
+        return call("T.handle", quoted("tensormap")) if printer.spelling is CLASSIC else call("T.TensorMap")
     if not isinstance(element, types.PrimType):
         return call("T.Ptr", printer.code(element), *scope)
     if element.dtype is VOID and not scope:
@@ -38,31 +46,63 @@ def _tuple_type(printer: Printer, node: types.TupleType) -> Code:
     return call("T.Tuple", *printer.codes(node.fields))
 
 
-@expression(types.TensorMapType)
-def _tensor_map_type(printer: Printer, node: types.TensorMapType) -> Code:
-    return call("T.TensorMap")
-
-
 @expression(BufferType)
 def _buffer_type(printer: Printer, node: BufferType) -> Code:
-    return declaration(printer, printer.spelling.buffer, node)
+    return declaration(printer, printer.spelling.buffer, node, matched=True)
 
 
 def declaration(
-    printer: Printer, callee: str, ty: BufferType, *leading: str, scope: str = "global", **more: str | None
+    printer: Printer,
+    callee: str,
+    ty: BufferType,
+    *leading: str,
+    matched: bool = False,
+    scope: str = "global",
+    data: str | None = None,
+    annotations: str | None = None,
 ) -> Code:
-    """A call that declares a buffer of type `ty`. `scope` is the one that `callee` implies."""
-    if ty.strides or ty.elem_offset is not None:
-        printer.lacks("a buffer's strides or offset", TIRX)
+    """A call that declares a buffer of type `ty`. `scope` is the one that `callee` implies.
+
+    A buffer that is `matched` to an argument or a region takes any offset once it has an `offset_factor`.
+    """
+    shape = tuple_of(printer.codes(ty.shape))
     keywords = {
-        "data": more.pop("data", None),
+        "data": data,
         "strides": tuple_of(printer.codes(ty.strides)) if ty.strides else None,
-        "elem_offset": ty.elem_offset and printer.code(ty.elem_offset),
+        "elem_offset": None,
         "scope": None if ty.scope == scope else quoted(ty.scope),
         "layout": ty.layout and printer.code(ty.layout),
         **{key: printer.value(hint) for key, hint in ty.hints.items()},
     }
-    return call(callee, *leading, tuple_of(printer.codes(ty.shape)), quoted(ty.dtype), **keywords, **more)
+    if matched and takes_any_offset(printer, ty):
+        keywords.setdefault("offset_factor", "1")
+    elif ty.elem_offset is not None:
+        keywords["elem_offset"] = printer.code(ty.elem_offset)
+    elif matched and "offset_factor" in keywords:
+        keywords["elem_offset"] = "0"
+    if printer.spelling is TIRX and ty.strides and not matched and not _is_compact(ty):
+        keywords["layout"] = f"T.TileLayout(T.S[{shape} : {keywords.pop('strides')}])"
+    for key, code in keywords.items():
+        if code is not None:
+            printer.lacks(f"this buffer's `{key}`", *_LACKING.get(key, ()))
+    return call(callee, *leading, shape, quoted(ty.dtype), **keywords, annotations=annotations)
+
+
+def takes_any_offset(printer: Printer, ty: BufferType) -> bool:
+    """Whether the offset is a variable that nothing else mentions, as `offset_factor` would make it."""
+    offset = ty.elem_offset
+    return (
+        type(offset) is Var
+        and printer.uses[offset] == 1
+        and offset.dtype is (ty.shape[0].dtype if ty.shape else INT32)
+    )
+
+
+def _is_compact(ty: BufferType) -> bool:
+    from tvmscript_tx.analysis.arithmetic import NO_FACTS
+
+    compact = build.strides_of(Buffer("", ty.replace(strides=())))
+    return all(map(NO_FACTS.equal, compact, build.strides_of(Buffer("", ty))))
 
 
 def annotations_of(printer: Printer, annotations: Attrs) -> Code | None:
@@ -76,7 +116,7 @@ def write_definition(printer: Printer, buffer: Buffer, code: str) -> None:
 @expression(BufferData)
 def _data(printer: Printer, node: BufferData) -> Code:
     name = printer.name(node.buffer)
-    if node.buffer in printer.shortened:
+    if node.buffer in printer.pointers:
         return Code(name)
     return call("T.tensor_data_ptr", name) if printer.spelling is TIRX else Code(f"{name}.data")
 
@@ -86,8 +126,9 @@ def _load(printer: Printer, node: BufferLoad) -> Steps[Code]:
     name = printer.name(node.buffer)
     indices = yield printer.codes_steps(node.indices)
     if node.predicate is not None:
+        printer.lacks("a predicate on a load or a store", TIRX)
         return call(f"{name}.vload", list_of(indices), predicate=printer.code(node.predicate))
-    return Code(name) if node.buffer in printer.shortened else subscript(name, indices)
+    return Code(name) if node.buffer in printer.scalars else subscript(name, indices)
 
 
 @expression(BufferRegion)
@@ -103,6 +144,7 @@ def _slice(printer: Printer, axis: Range) -> str:
 @statement(BufferStore)
 def _store(printer: Printer, node: BufferStore) -> None:
     if node.predicate is not None:
+        printer.lacks("a predicate on a load or a store", TIRX)
         indices, value = list_of(printer.codes(node.indices)), printer.code(node.value)
         method = f"{printer.name(node.buffer)}.vstore"
         printer.line(call(method, indices, value, predicate=printer.code(node.predicate)))
@@ -120,23 +162,28 @@ def stored_value(printer: Printer, node: BufferStore) -> Code:
 def _allocation(printer: Printer, node: AllocBuffer) -> None:
     buffer, ty = node.buffer, node.buffer.ty
     annotations = annotations_of(printer, node.annotations)
-    if printer.spelling is CLASSIC:
-        if buffer in printer.shortened:
-            shape = list_of(printer.codes(ty.shape))
-            code = call("T.allocate", shape, quoted(ty.dtype), quoted(ty.scope), annotations=annotations)
-        else:
-            if annotations:
-                printer.lacks("annotations on a buffer's allocation", CLASSIC)
-            code = declaration(printer, "T.decl_buffer", ty, annotations=annotations)
-    elif buffer in printer.shortened:
+    if buffer in printer.pointers:
+        shape = list_of(printer.codes(ty.shape))
+        code = call("T.allocate", shape, quoted(ty.dtype), quoted(ty.scope), annotations=annotations)
+    elif buffer in printer.scalars:
         code = call("T.local_scalar", quoted(ty.dtype))
+    elif printer.spelling is CLASSIC:
+        if annotations:
+            printer.lacks("annotations on a buffer's allocation", CLASSIC)
+        code = declaration(
+            printer, "T.alloc_buffer" if annotations else "T.decl_buffer", ty, annotations=annotations
+        )
     elif ty.scope in ("local", "shared"):
         code = declaration(printer, f"T.alloc_{ty.scope}", ty, scope=ty.scope, annotations=annotations)
     elif printer.spelling is TIRX:
-        code = call("T.alloc_tensor", ty_args=list_of([printer.code(ty)]), annotations=annotations)
+        code = call("T.alloc_tensor", ty_args=_tensor_argument(printer, ty), annotations=annotations)
     else:
         code = declaration(printer, "T.alloc_buffer", ty, annotations=annotations)
     write_definition(printer, buffer, code)
+
+
+def _tensor_argument(printer: Printer, ty: BufferType) -> Code:
+    return list_of([declaration(printer, "T.Tensor", ty)])
 
 
 @statement(AllocConst)
@@ -148,6 +195,8 @@ def _constants(printer: Printer, node: AllocConst) -> None:
     elements = [number(each) for (each,) in struct.iter_unpack(f"<{letter}", node.data)]
     shape, annotations = list_of(printer.codes(ty.shape)), annotations_of(printer, node.annotations)
     code = call("T.allocate_const", list_of(elements), quoted(ty.dtype), shape, annotations=annotations)
+    if node.buffer not in printer.pointers:
+        printer.unprintable("a table of constants that is read other than through its pointer")
     write_definition(printer, node.buffer, code)
 
 
@@ -155,7 +204,7 @@ def _constants(printer: Printer, node: AllocConst) -> None:
 def _view(printer: Printer, node: DeclBuffer) -> None:
     data, ty = printer.code(node.data), node.buffer.ty
     if printer.spelling is TIRX:
-        code = call("T.decl_tensor", data, ty_args=list_of([printer.code(ty)]))
+        code = call("T.decl_tensor", data, ty_args=_tensor_argument(printer, ty))
     else:
         code = declaration(printer, "T.decl_buffer", ty, data=data)
     write_definition(printer, node.buffer, code)
@@ -163,5 +212,12 @@ def _view(printer: Printer, node: DeclBuffer) -> None:
 
 @statement(MatchBuffer)
 def _match(printer: Printer, node: MatchBuffer) -> None:
-    code = declaration(printer, "T.match_buffer", node.buffer.ty, printer.code(node.source))
+    code = declaration(
+        printer,
+        "T.match_buffer",
+        node.buffer.ty,
+        printer.code(node.source),
+        matched=True,
+        scope=node.source.buffer.ty.scope,
+    )
     write_definition(printer, node.buffer, code)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Call, GlobalVar
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, PrimType
+from tvmscript_tx.ir.types import HANDLE_TYPE, PrimType
 from tvmscript_tx.printer.code import Code, call, quoted
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
+from tvmscript_tx.printer.vocabulary import name_in
 from tvmscript_tx.printer.writer import Printer, expression
 
 
@@ -28,26 +31,50 @@ def _call(printer: Printer, node: Call) -> Steps[Code]:
     op = node.op
     if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic):
         return call(printer.code(op), *args)
-    if node.attrs:
+    entry = op.definition
+    if node.attrs or not _is_inferred(entry, node):
         name = quoted(printer.spelling.key(op.name))
-        return _typed(printer, node, "T.call_intrin", [name, *args], attrs=printer.attributes(node.attrs))
+        attrs = printer.attributes(node.attrs) if node.attrs else None
+        return _typed(printer, node, "T.call_intrin", [name, *args], attrs=attrs)
     callee = f"T.{_spelling(printer, op)}"
-    return call(callee, *args) if op.definition.infer else _typed(printer, node, callee, args)
+    return (
+        call(callee, *args)
+        if entry.infer or op is intrinsics.ADDRESS_OF
+        else _typed(printer, node, callee, args)
+    )
+
+
+def _is_inferred(entry: Intrinsic, node: Call) -> bool:
+    """False for a call that was given another type than its operator's rule would give it."""
+    try:
+        return entry.infer is None or structural_equal(entry.infer(node.args), node.ty)
+    except Mistake:
+        return False
 
 
 def _spelling(printer: Printer, op: Op) -> str:
+    spelling = op.definition.spelling
     if op is intrinsics.ROUND_AWAY:
         printer.lacks("rounding with ties away from zero", CURRENT, TIRX)
-        return "round" if printer.spelling is CLASSIC else op.definition.spelling
+        return "round" if printer.spelling is CLASSIC else spelling
     if op is intrinsics.ROUND and printer.spelling is CLASSIC:
         printer.lacks("`T.round` with ties to even", CLASSIC, help="write `T.nearbyint`")
         return "nearbyint"
-    return op.definition.spelling
+    return member(printer, spelling)
+
+
+def member(printer: Printer, spelling: str) -> str:
+    """What this generation calls `T.<spelling>`."""
+    head, dot, rest = spelling.partition(".")
+    name = name_in(printer.spelling.generation, head)
+    if name is None:
+        printer.lacks(f"`T.{spelling}`", printer.spelling)
+    return (name or head) + dot + rest
 
 
 def _typed(printer: Printer, node: Call, callee: str, args: list[Code], attrs: str | None = None) -> Code:
     """A call that states the type of its result."""
-    has_name = isinstance(node.ty, PrimType) or node.ty in (HANDLE_TYPE, UNIT_TYPE)
+    has_name = isinstance(node.ty, PrimType) or structural_equal(node.ty, HANDLE_TYPE)
     ty = quoted(node.dtype) if has_name else printer.code(node.ty)
     if printer.spelling is TIRX:
         return call(callee, *args, ty=ty, attrs=attrs)

@@ -18,6 +18,7 @@ from tvmscript_tx.printer.code import (
     lambda_of,
     list_of,
     number,
+    operand,
     prefix,
     quoted,
 )
@@ -112,17 +113,23 @@ def _operator_folds(node: e.Binary) -> bool:
 def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     kind, dtype = type(node), node.a.dtype
     a, b = yield printer.codes_steps((node.a, node.b))
-    no_operator = (dtype.is_vector and kind in (e.And, e.Or)) or (
-        dtype.is_float and kind in (e.FloorDiv, e.FloorMod, e.Mod)
-    )
-    if no_operator or _operator_folds(node):
+    if (dtype.is_vector and kind in (e.And, e.Or)) or _operator_folds(node):
         return call(f"T.{_CONSTRUCTORS.get(kind, kind.__name__)}", a, b)
-    if dtype is node.b.dtype:
+    if isinstance(node, e.Comparison) and _constant(node.a) is not None:
+        a = printer.value(node.a)  # Python would turn `2 <= x` into `x >= 2`.
+    elif dtype is node.b.dtype:
         a, b = bare_literal(node.a) or a, bare_literal(node.b) or b
     symbol = "truncdiv" if kind is e.Div and not dtype.is_float else node.SYMBOL
-    if symbol in _PRECEDENCE:
-        return infix(a, symbol, b, _PRECEDENCE[symbol])
-    return call(f"T.{symbol}", a, b)
+    if symbol not in _PRECEDENCE:
+        return call(f"T.{symbol}", a, b)
+    precedence = _PRECEDENCE[symbol]
+    return infix(_clarified(a, precedence), symbol, _clarified(b, precedence), precedence)
+
+
+def _clarified(code: Code, around: Precedence) -> str:
+    """Few readers know how the bit operators rank, so one within another operator gets parentheses."""
+    is_bitwise = Precedence.BIT_OR <= code.precedence <= Precedence.SHIFT
+    return operand(code) if is_bitwise and code.precedence is not around else code
 
 
 @expression(e.Not)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
@@ -12,7 +13,7 @@ from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, Block, BufferStore
 from tvmscript_tx.ir.traversal import Steps, find, free_vars, walk
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType
 from tvmscript_tx.printer.blocks import has_block, is_implicit_root, write_allocations
-from tvmscript_tx.printer.buffers import declaration
+from tvmscript_tx.printer.buffers import declaration, takes_any_offset
 from tvmscript_tx.printer.code import call, quoted
 from tvmscript_tx.printer.names import RESERVED, identifier
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
@@ -83,12 +84,10 @@ def _declared(printer: Printer, var: Var) -> str:
 def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
     name = definition_name(printer, node.name)
     attrs = dict(node.attrs)
-    options = {} if "global_symbol" in attrs else {"private": True}
     if attrs.get("global_symbol") == name:
         del attrs["global_symbol"]
-    if printer.spelling is CURRENT and has_block(node.body):
-        options["s_tir"] = True
-    printer.shortened = set(_buffers_with_short_names(printer, node))
+    options = _options(printer, node, attrs)
+    _count_uses(printer, node)
     params, handles = _signature(printer, node)
     result = None if node.ret_type is UNIT_TYPE else printer.code(node.ret_type)
     write_header(printer, printer.spelling.function, options, name, params, result)
@@ -98,7 +97,7 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
         top = len(printer.lines)
         for buffer, handle in handles.items():
             printer.line(
-                f"{printer.name(buffer)} = {declaration(printer, 'T.match_buffer', buffer.ty, handle)}"
+                f"{printer.name(buffer)} = {declaration(printer, 'T.match_buffer', buffer.ty, handle, matched=True)}"
             )
         with printer.hoisting(True):
             body = node.body
@@ -110,9 +109,34 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
             declare_undefined(printer)
 
 
+def _options(printer: Printer, function: PrimFunc, attrs: dict[str, object]) -> dict[str, bool]:
+    """The decorator's keywords. The attributes that they stand for are taken out of `attrs`."""
+    options = {} if "global_symbol" in function.attrs else {"private": True}
+    # Only 0.27 marks the functions that keep to classic's rules, and it takes no block without that mark.
+    is_marked = attrs.get("s_tir") is True and attrs.pop("s_tir")
+    if printer.spelling is CURRENT and (is_marked or has_block(function.body)):
+        options["s_tir"] = True
+    if printer.exact and not _is_well_formed(printer, function):
+        options["check_well_formed"] = printer.is_well_formed = False
+    return options
+
+
+def _is_well_formed(printer: Printer, function: PrimFunc) -> bool:
+    from tvmscript_tx.analysis.verify import verify
+
+    try:
+        verify(function, isolated_blocks=printer.spelling is not CLASSIC)
+    except Mistake:
+        return False
+    return True
+
+
 def _signature(printer: Printer, function: PrimFunc) -> tuple[list[str], dict[Buffer, str]]:
     """The parameters, and the handle of each buffer whose type names a size that only the body can."""
     sizes = {param: list(find(param.ty, Var)) for param in function.params}
+    for param in function.params:
+        if isinstance(param, Buffer) and takes_any_offset(printer, param.ty):
+            sizes[param] = [size for size in sizes[param] if size is not param.ty.elem_offset]
     if printer.spelling is TIRX:
         for var in dict.fromkeys([*(var for each in sizes.values() for var in each), *free_vars(function)]):
             if isinstance(var.ty, PrimType):
@@ -129,32 +153,39 @@ def _signature(printer: Printer, function: PrimFunc) -> tuple[list[str], dict[Bu
     return params, handles
 
 
-def _buffers_with_short_names(printer: Printer, function: PrimFunc) -> list[Buffer]:
-    """The allocations that are named for their only use: as a scalar, or in classic as a pointer."""
-    classic = printer.spelling is CLASSIC
-    candidates: list[Buffer] = []
-    other_uses: Counter[Var] = Counter()
+def _count_uses(printer: Printer, function: PrimFunc) -> None:
+    """Find the allocations that can be named for their only use: as a scalar, or as a pointer."""
+    uses, as_element, as_pointer = Counter[Var](), Counter[Var](), Counter[Var]()
+    allocations: list[AllocBuffer | AllocConst] = []
     for each in walk(function):
-        if isinstance(each, Buffer):
-            other_uses[each] += 1
+        if isinstance(each, Var):
+            uses[each] += 1
         elif isinstance(each, BufferData):
-            other_uses[each.buffer] -= classic
+            as_pointer[each.buffer] += 1
         elif isinstance(each, BufferLoad | BufferStore):
-            other_uses[each.buffer] -= not classic and each.predicate is None
+            as_element[each.buffer] += each.predicate is None
         elif isinstance(each, AllocBuffer | AllocConst):
-            other_uses[each.buffer] -= 1
-            ty = each.buffer.ty
-            plain = not (ty.strides or ty.elem_offset or ty.layout or ty.hints)
-            if plain and (classic or (not ty.shape and ty.scope == "local" and not each.annotations)):
-                candidates.append(each.buffer)
-    return [buffer for buffer in candidates if not other_uses[buffer]]
+            allocations.append(each)
+    printer.uses, printer.scalars, printer.pointers = uses, set(), set()
+    for each in allocations:
+        buffer, ty = each.buffer, each.buffer.ty
+        if ty.strides or ty.elem_offset or ty.layout or ty.hints:
+            continue
+        if printer.spelling is CLASSIC or isinstance(each, AllocConst):
+            if uses[buffer] == 1 + as_pointer[buffer]:
+                printer.pointers.add(buffer)
+        elif (
+            uses[buffer] == 1 + as_element[buffer]
+            and not (ty.shape or each.annotations)
+            and ty.scope == "local"
+        ):
+            printer.scalars.add(buffer)
 
 
 @statement(IRModule)
 def _module(printer: Printer, node: IRModule) -> None:
     name = definition_name(printer, node.name)
     printer.module, printer.module_name = node, name
-    printer.line("@I.ir_module")
     printer.line(f"class {name}:")
     with printer.indented():
         top = len(printer.lines)
@@ -169,6 +200,8 @@ def _module(printer: Printer, node: IRModule) -> None:
             _write_member(printer, key, function)
         if len(printer.lines) == top:
             printer.line("pass")
+    with printer.inserting_at(top - 1):
+        printer.line("@I.ir_module" if printer.is_well_formed else "@I.ir_module(check_well_formed=False)")
 
 
 def _write_member(printer: Printer, name: str, function: BaseFunc) -> None:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from tvmscript_tx.ir.expr import Var
 
-RESERVED = frozenset({"T", "I", "R", "TypeVar", "cls", "range", "int", "float", "_", "__debug__"})
+RESERVED = frozenset({"T", "I", "R", "Axis", "TypeVar", "cls", "range", "int", "float", "__debug__"})
 
 
 def identifier(hint: str) -> str:
@@ -20,6 +20,8 @@ def identifier(hint: str) -> str:
     if not hint.isidentifier():
         hint = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in hint)
         hint = hint if hint.isidentifier() else f"v{hint}"
+    if not hint.strip("_"):
+        return "v"
     if hint.startswith("__") and not hint.endswith("__"):  # Inside a class, Python would rename it.
         hint = f"v{hint}"
     return f"{hint}_" if keyword.iskeyword(hint) else hint

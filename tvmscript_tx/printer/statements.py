@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.build import TRUE
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Call, StringImm, Var
 from tvmscript_tx.ir.stmt import For, ForKind, Stmt
 from tvmscript_tx.ir.traversal import Steps, find
 from tvmscript_tx.printer.buffers import annotations_of, stored_value
+from tvmscript_tx.printer.calls import member
 from tvmscript_tx.printer.code import call, list_of, quoted, tuple_of
 from tvmscript_tx.printer.expressions import is_zero
 from tvmscript_tx.printer.spellings import CLASSIC, TIRX
@@ -44,7 +47,7 @@ def _initial_value(printer: Printer, current: Stmt, following: Stmt) -> s.Buffer
         isinstance(current, s.AllocBuffer)
         and isinstance(following, s.BufferStore)
         and following.buffer is current.buffer
-        and current.buffer in printer.shortened
+        and current.buffer in printer.scalars
         and current.buffer not in find(following.value, Var)
     ):
         return following
@@ -65,6 +68,8 @@ def _evaluate(printer: Printer, node: s.Evaluate) -> None:
 @statement(s.Bind)
 def _bind(printer: Printer, node: s.Bind) -> None:
     value, ty = printer.code(node.value), printer.code(node.var.ty)
+    if isinstance(node.value, StringImm):
+        value = printer.value(node.value)
     annotation = ty if printer.spelling is CLASSIC else f"T.let[{ty}]"
     printer.line(f"{printer.names.define(node.var)}: {annotation} = {value}")
 
@@ -145,7 +150,8 @@ def _jump(printer: Printer, node: s.Break | s.Continue) -> None:
 @statement(s.Return)
 def _return(printer: Printer, node: s.Return) -> None:
     if node.value is None:
-        printer.line("return")
+        printer.lacks("a `return` without a value", CLASSIC, TIRX)
+        printer.line("T.Return()")
     else:
         value = printer.code(node.value)
         printer.line(call("T.ret", value) if printer.spelling is CLASSIC else f"return {value}")
@@ -162,6 +168,8 @@ def _assert(printer: Printer, node: s.Assert) -> None:
 
 
 def _attribute_call(printer: Printer, node: s.AttrStmt) -> str:
+    if node.key == "tirx.device_entry" and node.subject == 0 and structural_equal(node.value, TRUE):
+        return call(f"T.{member(printer, 'device_entry')}")
     printer.lacks("`T.attr`", TIRX)
     key = quoted(printer.spelling.key(node.key))
     return call("T.attr", printer.value(node.subject), key, printer.code(node.value))

@@ -15,7 +15,7 @@ from tvmscript_tx.api.migrate.script import (
     imported_by,
     script_name,
 )
-from tvmscript_tx.api.migrate.vocabulary import name_in
+from tvmscript_tx.printer.vocabulary import name_in
 
 _TIR_MODULE = re.compile(r"(tvm|tvm_tirx)\.script(?:\.parser|\.ir_builder)?\.(tirx?)\b")
 

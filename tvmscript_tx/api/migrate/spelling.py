@@ -8,10 +8,79 @@ import re
 from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script
 from tvmscript_tx.api.migrate.source import keyword_of, string_of
 from tvmscript_tx.api.migrate.values import dtype_code
-from tvmscript_tx.api.migrate.vocabulary import KEEP_THEIR_DTYPE, PARTS_OF_A_BLOCK, STATE_THEIR_TYPE, name_in
+from tvmscript_tx.printer.vocabulary import name_in
 
 _KEY = re.compile(r"tirx?(?=\.\w+$)")
 _FUNCTION_DECORATORS = ("T.prim_func", "T.function")
+PARTS_OF_A_BLOCK = frozenset({"axis", "init", "reads", "writes", "where", "block_attr", "sblock_attr"})
+
+STATE_THEIR_TYPE = frozenset(
+    f"T.{name}"
+    for name in [
+        "call_extern",
+        "call_pure_extern",
+        "call_intrin",
+        "call_llvm_intrin",
+        "call_llvm_pure_intrin",
+        "reinterpret",
+        "min_value",
+        "max_value",
+        "infinity",
+        "get_active_lane_mask",
+        "vectorlow",
+        "vectorhigh",
+        "vectorcombine",
+        "vector_low",
+        "vector_high",
+        "vector_combine",
+    ]
+)
+"""The intrinsics whose result's dtype is their first argument, or in tirx their `ty`."""
+
+KEEP_THEIR_DTYPE = frozenset(
+    f"T.{name}"
+    for name in [
+        "Buffer",
+        "Tensor",
+        "buffer",
+        "buffer_decl",
+        "match_buffer",
+        "alloc_buffer",
+        "sblock_alloc_buffer",
+        "decl_buffer",
+        "alloc_local",
+        "alloc_shared",
+        "allocate",
+        "allocate_const",
+        "local_scalar",
+        "shared_scalar",
+        "alloc_scalar",
+        "decl_scalar",
+        "cast",
+        "Cast",
+        "Var",
+        "SizeVar",
+        "var",
+        "dynamic",
+        "handle",
+        "ptr",
+        "Ptr",
+        "buffer_var",
+        "env_thread",
+        "IntImm",
+        "FloatImm",
+        "Call",
+        "grid",
+        "serial",
+        "parallel",
+        "vectorized",
+        "unroll",
+        "type_annotation",
+        "tvm_struct_get",
+        "tvm_access_ptr",
+    ]
+)
+"""The functions whose `dtype` keyword says something. An old intrinsic's only repeats its result's type."""
 
 
 def respell(script: Script) -> None:
