@@ -178,7 +178,7 @@ _NATIVE: dict[str, Callable[[Frame, ir.Call, Operands], str]] = {
     ),
     "prefetch": _prefetch,
     "fail": _fail,
-    "abi_field_get": _get_field,
-    "abi_field_set": _set_field,
-    "abi_long_call": _long_call,
+    "packed.get": _get_field,
+    "packed.set": _set_field,
+    "packed.long_call": _long_call,
 }

@@ -238,7 +238,8 @@ def locate(f: Frame, access: ir.BufferLoad) -> Needs[memory.Place]:
     (index,) = access.indices
     stride: int | None = 1
     if isinstance(index, ir.Ramp) and (stride := constant(index.stride)) is not None and 1 in (stride, width):
-        index, stride = index.base, stride if index.lanes > 1 else 1
+        stride = stride if index.lanes > 1 else 1
+        index = index.base
     offset = yield from _index(f, index)
     if index.dtype.is_vector:
         return memory.scattered(f, data, dtype, offset, index.dtype.lanes)
@@ -271,7 +272,7 @@ def _load(f: Frame, expr: ir.BufferLoad) -> Needs[str]:
 def _call(f: Frame, expr: ir.Call) -> Needs[str]:
     if expr.op is intrinsics.ADDRESS_OF:
         return (yield from _address(f, expr.args[0]))
-    arguments = []
+    arguments: list[str] = []
     for argument in expr.args:
         is_text = isinstance(argument, ir.StringImm) and calls.takes_text(expr, len(arguments))
         arguments.append("" if is_text else (yield argument))

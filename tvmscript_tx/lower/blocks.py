@@ -33,7 +33,8 @@ def _lowered(block: ir.Block, checked: bool) -> ir.Stmt:
             None, REDUCTION, build.total(build.cast(axis.var, INT64) for axis in reduced), body
         )
     allocations = (
-        ir.AllocBuffer(each, {MOVABLE: True}, span=each.span or block.span) for each in block.alloc_buffers
+        ir.AllocBuffer(each, ir.FrozenMap({MOVABLE: True}), span=each.span or block.span)
+        for each in block.alloc_buffers
     )
     values: dict[ir.Var, ir.Expr] = {}
     for axis in block.axes:
@@ -76,6 +77,11 @@ def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
     body = ir.rewrite(body, {ir.BufferLoad: redirected, ir.BufferStore: redirected})
     strides, offset = build.strides_of(source)[dropped:], flat_index(source, starts)
     if view in variables_in(body):
+        if source.ty.layout is not None:
+            message = (
+                f"`{source.name}` has a layout that strides cannot describe, so `{view.name}` has no pointer"
+            )
+            raise Mistake("cannot-compile", message, span=match.span or view.span)
         # Its pointer is used. Without an offset of its own, that points at its first element.
         data: ir.Expr = ir.BufferData(source)
         if view.ty.elem_offset is None:

@@ -7,6 +7,7 @@ from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.lower.intrinsics import unless_failing
 from tvmscript_tx.lower.scopes import address_of, is_pure, variables_in
 
@@ -15,7 +16,7 @@ Equation = tuple[ir.Expr, ir.Expr, str]
 
 
 def size_variables(function: ir.PrimFunc) -> list[ir.Var]:
-    """The variables in the types of its parameters that are not parameters. A lowered call passes them last."""
+    """The variables that only the types of its parameters hold. A lowered call passes them last."""
     used = (var for param in function.params for var in ir.find(param.ty, ir.Var))
     return [var for var in dict.fromkeys(used) if var not in function.params]
 
@@ -119,6 +120,11 @@ def _equations(param: ir.Buffer, argument: ir.Expr, call: ir.Call) -> list[Equat
         source, shape, strides = argument, list(argument.shape), list(build.strides_of(argument))
     else:
         return equations
+    layouts = param.ty.layout, source.ty.layout
+    if any(layouts) and (source is not argument or not structural_equal(*layouts)):
+        raise Mistake(
+            "type-mismatch", f"`{param.name}` and its argument have different layouts", span=call.span
+        )
     if source.dtype is not param.dtype or len(shape) != len(param.shape):
         message = (
             f"`{param.name}` is a {len(param.shape)}-d array of {param.dtype}, "

@@ -56,11 +56,12 @@ def _covers(store: Access, load: Access, loop: Scope) -> bool:
         entry = scope.entry
         header = _header(entry)
         # What the load is inside too holds for the store, as long as both mean the same iteration.
-        if scope in shared and not (isinstance(entry, ir.For) and entry.var in guess):
-            if not values or all(
-                is_pure(each) and values.keys().isdisjoint(variables_in(each)) for each in header
-            ):
-                continue
+        is_moved = isinstance(entry, ir.For) and entry.var in guess
+        is_same = not values or all(
+            is_pure(each) and values.keys().isdisjoint(variables_in(each)) for each in header
+        )
+        if scope in shared and is_same and not is_moved:
+            continue
         if isinstance(entry, ir.Bind):
             values[entry.var] = (
                 ir.substitute(entry.value, values) if is_pure(entry.value) else entry.var.replace()

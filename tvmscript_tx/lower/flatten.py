@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.layouts import element_offset, storage_size
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.lower.scopes import inner_statements, is_pure, is_statement
@@ -49,6 +50,8 @@ def widened(index: ir.Expr) -> ir.Expr:
 def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
     """How many elements past the buffer's data the element at `indices` is."""
     offset = widened(buffer.ty.elem_offset or ir.IntImm(INT64, 0))
+    if buffer.ty.layout is not None:
+        return build.add(offset, element_offset(buffer.ty, [widened(index) for index in indices]))
     for index, stride in zip(map(widened, indices), build.strides_of(buffer), strict=True):
         if isinstance(index, ir.Ramp):
             base = build.add(offset, build.mul(index.base, stride))
@@ -58,8 +61,15 @@ def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
     return offset
 
 
+def is_compact(buffer: ir.Buffer) -> bool:
+    """Whether its elements lie in row-major order, without gaps, from its data on."""
+    return not buffer.ty.strides and buffer.ty.elem_offset is None and buffer.ty.layout is None
+
+
 def span_of(buffer: ir.Buffer) -> ir.Expr:
     """The number of elements from the buffer's data to its end."""
+    if buffer.ty.layout is not None:
+        return build.add(widened(storage_size(buffer.ty)), buffer.ty.elem_offset or 0)
     if not buffer.ty.strides:
         return build.add(build.product(buffer.shape), buffer.ty.elem_offset or 0)
     return build.add(flat_index(buffer, [build.sub(size, 1) for size in buffer.shape]), 1)
@@ -70,7 +80,7 @@ def flatten_buffers(function: ir.PrimFunc) -> ir.PrimFunc:
 
     def flat_of(buffer: ir.Buffer) -> ir.Buffer:
         ty = buffer.ty
-        if len(ty.shape) <= 1 and not ty.strides and ty.elem_offset is None:
+        if len(ty.shape) <= 1 and is_compact(buffer):
             return buffer
         if buffer not in flat:
             flat[buffer] = build.new_buffer(buffer.name, [span_of(buffer)], ty.dtype, ty.scope)
@@ -108,7 +118,7 @@ def flatten_buffers(function: ir.PrimFunc) -> ir.PrimFunc:
 
 def _needs_checked_size(buffer: ir.Buffer) -> bool:
     """Whether the product of its extents may be negative or overflow, which the allocation must notice."""
-    if buffer.ty.strides or buffer.ty.elem_offset is not None:
+    if not is_compact(buffer):
         return False
     size = 1
     for extent in map(build.constant, buffer.shape):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.layouts import is_in_memory, layout_of
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.lower.scopes import is_statement
@@ -11,7 +12,7 @@ FAIL = ir.define_operator(
     "tirx.fail",
     ir.Intrinsic(
         "fail",
-        "Raises the exception that its first argument names, with the others and its position as the message.",
+        "Raises the exception that its first argument names. The others begin the message.",
         effect=ir.Effect.OPAQUE,
         native=True,
     ),
@@ -53,8 +54,8 @@ def _device_only(node: ir.Node) -> str | None:
         return None if runs else f"`{definition.spelling}`"
     if isinstance(node, ir.Stmt) and not isinstance(node, _RUNNABLE):
         return f"this {type(node).__name__} statement"
-    if isinstance(node, ir.BufferType) and node.layout is not None and not node.strides:
-        return "a buffer whose layout is not a stride for each axis"
+    if isinstance(node, ir.BufferType) and node.layout is not None and not is_in_memory(layout_of(node)):
+        return "a buffer that is laid out across threads"
     return None
 
 

@@ -17,6 +17,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.blocks import MOVABLE
 from tvmscript_tx.lower.coverage import Access, is_self_contained
+from tvmscript_tx.lower.flatten import is_compact
 from tvmscript_tx.lower.scopes import Scope, exposed_buffer, inner_statements, trip_count, walk_in_scope
 
 
@@ -166,7 +167,7 @@ def _shrunk(temporary: _Temporary, home: Scope) -> tuple[ir.Buffer, list[ir.Expr
 
 def _windows(temporary: _Temporary, home: Scope) -> list[_Window | None]:
     """For each axis, what one execution of `home` can touch, where that has a constant extent."""
-    if temporary.pointer_uses or not temporary.accesses or temporary.allocation.buffer.ty.strides:
+    if temporary.pointer_uses or not temporary.accesses or not is_compact(temporary.allocation.buffer):
         return []
     contexts = []
     for access in temporary.accesses:

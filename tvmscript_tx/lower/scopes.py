@@ -184,6 +184,7 @@ def variables_in(root: ir.Node) -> set[ir.Var]:
 def storage_owners(function: ir.PrimFunc) -> dict[ir.Var, ir.Var]:
     """For each view or pointer that is derived from a buffer or a pointer parameter, that variable."""
     owners: dict[ir.Var, ir.Var] = {}
+    derived: ir.Var
     for stmt in inner_statements(function):
         if isinstance(stmt, ir.DeclBuffer):
             derived, source = stmt.buffer, _pointed_into(stmt.data)

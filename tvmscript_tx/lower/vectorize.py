@@ -9,7 +9,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
-from tvmscript_tx.ir.traversal import with_fresh_definitions
+from tvmscript_tx.ir.traversal import Rules, with_fresh_definitions
 from tvmscript_tx.lower.loops import FINAL
 from tvmscript_tx.lower.scopes import (
     exposed_buffer,
@@ -85,7 +85,7 @@ class _Lanes:
         self._private: set[ir.Buffer] = set()
 
     def body(self) -> ir.Stmt:
-        rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
+        rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
         body = ir.rewrite(self._loop.body, rules, replacing=self._varying())
         self._check_dependences(body)
         return ir.sequence(*map(_with_fast_path, ir.statements(body)))

@@ -24,7 +24,7 @@ def lower_allreduce(
     values, targets = call.args[1 : count + 1], call.args[count + 2 : 2 * count + 2]
     places = [each for each in targets if isinstance(each, ir.BufferLoad)]
     if len(places) != count:
-        message = f"`tvm_thread_allreduce` takes a count, {count} value(s), a condition, {count} element(s) and threads"
+        message = f"`tvm_thread_allreduce` needs {count} element(s) for its results, after its condition"
         raise Mistake("wrong-arguments", message, span=call.span)
     across = {var for each in call.args[2 * count + 2 :] for var in variables_in(each)}
     group = [var for var, _ in threads if var not in across]

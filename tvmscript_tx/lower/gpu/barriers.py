@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.lower.gpu.threads import BARRIER, is_barrier, is_shared, outermost_thread_loops
+from tvmscript_tx.lower.gpu.threads import (
+    BARRIER,
+    is_barrier,
+    is_shared,
+    is_thread_loop,
+    outermost_thread_loops,
+)
 from tvmscript_tx.lower.scopes import exposed_buffer, is_statement, storage_owners
 
 
@@ -77,4 +83,5 @@ def _statement(stmt: ir.Stmt, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.St
     )
     body, inside = yield _body(stmt.body, header, owners)
     uses = header.joined(inside)
-    return stmt.replace(body=ir.sequence(body, BARRIER) if uses.reads & uses.writes else body), uses
+    between_iterations = uses.reads & uses.writes and not is_thread_loop(stmt)
+    return stmt.replace(body=ir.sequence(body, BARRIER) if between_iterations else body), uses

@@ -198,15 +198,18 @@ class _Kernel:
         return ir.sequence(BARRIER, stmt.replace(body=body), BARRIER)
 
     def _simple(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:
-        if isinstance(stmt, ir.Evaluate) and isinstance(call := stmt.value, ir.Call):
-            if call.op is intrinsics.THREAD_ALLREDUCE:
-                return lower_allreduce(call, context.reducer, self._threads)
+        call = stmt.value if isinstance(stmt, ir.Evaluate) else None
+        if isinstance(call, ir.Call) and call.op is intrinsics.THREAD_ALLREDUCE:
+            return lower_allreduce(call, context.reducer, self._threads)
         if isinstance(stmt, ir.Return) and stmt.value is not None:
             raise Mistake("cannot-compile", "a thread of a kernel cannot return a value", span=stmt.span)
-        if isinstance(stmt, ir.AllocBuffer) and not is_local(stmt.buffer):
-            if not any(tag.startswith(_THREAD_TAGS) for tag in context.tags):
-                self._per_block.add(stmt.buffer)
-        # What is written outside the loop over a tag is written once, not by each of its threads.
+        in_a_thread = any(tag.startswith(_THREAD_TAGS) for tag in context.tags)
+        if isinstance(stmt, ir.AllocBuffer) and not is_local(stmt.buffer) and not in_a_thread:
+            self._per_block.add(stmt.buffer)
+        return self._done_once(stmt, context)
+
+    def _done_once(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:
+        """What is written outside the loop over a tag is written once, not by each of its threads."""
         if isinstance(stmt, ir.BufferStore):
             owner = self._owners.get(stmt.buffer, stmt.buffer)
             if is_local(owner) and owner in self._inner:

@@ -63,7 +63,7 @@ def hoist_shared(
     ]
     for each in allocations:
         if not inner.isdisjoint(variables_in(each.buffer.ty)):
-            message = f"the shape of the shared buffer `{each.buffer.name}` depends on a value from within its kernel"
+            message = f"the shape of the shared `{each.buffer.name}` depends on a value from its kernel"
             raise Mistake("cannot-compile", message, "give it the largest shape that it needs", each.span)
     return allocations, ir.rewrite(program, replacing=dict.fromkeys(allocations, NOTHING), enter=is_statement)
 

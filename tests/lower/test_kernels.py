@@ -1,0 +1,135 @@
+import textwrap
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from tests.lower.support import allocations, compiled, loop_kinds, lowered, numbers, refused
+
+A = numbers(3, 8, dtype="int32")
+
+
+def kernel(body, after=""):
+    head = """
+        @T.prim_func(s_tir=True)
+        def main(A: T.Buffer((3, 8), "int32"), C: T.Buffer((3, 8), "int32")):
+            S = T.sblock_alloc_buffer((8,), "int32", scope="shared")
+            mine = T.sblock_alloc_buffer((1,), "int32", scope="local")
+            for b in T.thread_binding(3, thread="blockIdx.x"):
+                for t in T.thread_binding(8, thread="threadIdx.x"):
+    """
+    parts = (textwrap.indent(textwrap.dedent(text), " " * depth) for text, depth in ((body, 12), (after, 8)))
+    return textwrap.dedent(head) + "".join(parts)
+
+
+def result(script, **options):
+    compiled(script, **options)(A, c := np.zeros_like(A))
+    return c
+
+
+def test_barriers_around_shared_memory_are_implied():
+    script = kernel("""
+        S[t] = A[b, t]
+        for step in range(3):
+            mine[0] = S[(t + 1) % 8]
+            S[t] = mine[0]
+        C[b, t] = S[7 - t]
+    """)
+    assert_array_equal(result(script), np.roll(A, -3, axis=1)[:, ::-1])
+    assert loop_kinds(lowered(script))[0] == "parallel"
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_a_barrier_in_a_while_loop(checked):
+    script = kernel("""
+        S[t] = A[b, t]
+        distance = 1
+        while distance < 8:
+            before = T.if_then_else(t >= distance, S[t - distance], 0)
+            T.tvm_storage_sync("shared")
+            S[t] += before
+            T.tvm_storage_sync("shared")
+            distance *= 2
+        C[b, t] = S[t]
+    """)
+    assert_array_equal(result(script, checked=checked), A.cumsum(axis=1))
+
+
+def test_threads_may_leave_a_loop_or_the_kernel_at_different_times():
+    script = kernel("""
+        S[t] = 0
+        if t == 7:
+            return
+        for step in range(t + 1):
+            if step == 1:
+                continue
+            if step == 5:
+                break
+            S[t] += 1
+            T.tvm_storage_sync("shared")
+        C[b, t] = S[6 - t] + 10
+    """)
+    assert_array_equal(result(script), [[14, 14, 14, 13, 12, 11, 11, 0]] * 3)
+
+
+def test_loops_with_one_tag_mean_the_same_threads():
+    after = """
+        C[b, 0] += 1
+        for t in T.thread_binding(4, thread="threadIdx.x"):
+            C[b, t] += mine[0]
+    """
+    expected = np.where(np.arange(8) < 4, A, 0) + (np.arange(8) == 0)
+    assert_array_equal(result(kernel("mine[0] = A[b, t]", "\n" + after)), expected)
+
+
+def test_threads_reduce_into_a_local_buffer():
+    script = kernel("""
+        with T.sblock("sum"):
+            row, k = T.axis.remap("SR", [b, t])
+            with T.init():
+                mine[0] = 0
+            mine[0] += A[row, k]
+        C[b, t] = A[b, t] - mine[0]
+    """)
+    assert_array_equal(result(script), A - A.sum(axis=1, keepdims=True))
+
+
+def test_allreduce_combines_only_the_threads_that_it_names():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((3, 8), "int32"), C: T.Buffer((3, 8), "int32")):
+            best = T.alloc_local((1,), "int32")
+            x = T.launch_thread("threadIdx.x", 8)
+            y = T.launch_thread("threadIdx.y", 3)
+            with T.attr(T.comm_reducer(lambda p, q: T.max(p, q), [T.int32(-99)]), "reduce_scope", 0):
+                T.tvm_thread_allreduce(T.uint32(1), A[y, x], x < 6, best[0], x)
+            C[y, x] = best[0]
+    """
+    assert_array_equal(result(script), np.repeat(A[:, :6].max(axis=1, keepdims=True), 8, axis=1))
+
+
+def test_shared_and_local_buffers_shrink_to_one_block():
+    script = """
+        @T.prim_func(s_tir=True)
+        def main(A: T.Buffer((4096,), "int32"), C: T.Buffer((4096,), "int32")):
+            S = T.sblock_alloc_buffer((4096,), "int32", scope="shared")
+            L = T.sblock_alloc_buffer((4096,), "int32", scope="local")
+            for b in T.thread_binding(256, thread="blockIdx.x"):
+                for t in T.thread_binding(16, thread="threadIdx.x"):
+                    L[b * 16 + t] = A[b * 16 + t]
+                    S[b * 16 + t] = L[b * 16 + t]
+                    C[b * 16 + t] = S[b * 16 + 15 - t] - L[b * 16 + t]
+    """
+    assert allocations(lowered(script)) == {"S": 16, "L": 16}
+    compiled(script)(a := numbers(4096, dtype="int32"), c := np.zeros(4096, "int32"))
+    assert_array_equal(c, a.reshape(-1, 16)[:, ::-1].ravel() - a)
+
+
+def test_one_tag_with_two_extents_in_a_nest_is_refused():
+    error, line = refused(
+        kernel("""
+            for u in T.thread_binding(4, thread="threadIdx.x"):
+                C[b, u] = 1
+        """)
+    )
+    assert (error.code, line[:5]) == ("cannot-compile", "for u")
