@@ -8,13 +8,13 @@ from typing import NamedTuple
 from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import promotion
-from tvmscript_tx.dialects.tir.values import Value, describe, operand
+from tvmscript_tx.dialects.tir.values import DTypeName, Value, describe, operand
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.types import MissingType, Type, type_of_dtype
 
 
-class ScalarType:
+class ScalarType(DTypeName):
     """`T.int32`: an annotation. Called, it converts a value, or with none declares a variable."""
 
     def __init__(self, dtype: DType) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, operations
-from tvmscript_tx.dialects.tir.values import Value, as_expr, describe, operand, unwrap
+from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_expr, describe, is_number, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, Range, StringImm
@@ -45,8 +45,8 @@ def as_argument(value: object) -> Expr:
         return StringImm(str(value))
     if isinstance(value, GlobalFunction):
         return value.var
-    if isinstance(name := getattr(value, "named_dtype", None), str):
-        return StringImm(str(name))
+    if isinstance(value, DTypeName):
+        return StringImm(str(value.named_dtype))
     node = unwrap(value)
     return node if isinstance(node, Buffer) else as_expr(value)
 
@@ -109,7 +109,7 @@ def as_attribute(value: object) -> object:
         return value.var
     if isinstance(node := getattr(value, "node", None), Node):
         return node
-    if getattr(value, "shape", None) == ():
+    if is_number(value):
         return operand(value)
     advice = "use numbers, strings, expressions, and lists and dicts of those"
     raise Mistake("type-mismatch", f"an attribute cannot be {describe(value)}", advice)

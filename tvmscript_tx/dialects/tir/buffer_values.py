@@ -12,7 +12,15 @@ from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
 from tvmscript_tx.dialects.tir.frames import Definition, add
 from tvmscript_tx.dialects.tir.indexing import Slice
 from tvmscript_tx.dialects.tir.promotion import an
-from tvmscript_tx.dialects.tir.values import RegionValue, Value, as_dtype, as_expr, operand, subscript_of
+from tvmscript_tx.dialects.tir.values import (
+    DTypeName,
+    RegionValue,
+    Value,
+    as_dtype,
+    as_expr,
+    operand,
+    subscript_of,
+)
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT32, DType
@@ -152,7 +160,7 @@ class BufferValue(Definition):
         """The same elements in another shape, with -1 for one extent; or, given a dtype, the same bytes."""
         from tvmscript_tx.dialects.tir import views
 
-        if len(shape) == 1 and (isinstance(shape[0], str) or hasattr(shape[0], "named_dtype")):
+        if len(shape) == 1 and isinstance(shape[0], str | DTypeName):
             return BufferValue(views.retyped(self.node, as_dtype(shape[0])))
         extents = as_integers(shape[0] if len(shape) == 1 else shape, "an extent")
         return BufferValue(views.reshaped(self.node, extents, layout))
@@ -170,7 +178,7 @@ class BufferValue(Definition):
         order = [as_int(axis, "an axis") for axis in as_items(axes[0] if len(axes) == 1 else axes)]
         return BufferValue(views.permuted(self.node, order))
 
-    def rearrange(self, pattern: str, /, **sizes: object) -> BufferValue:
+    def rearrange(self, pattern: str, **sizes: object) -> BufferValue:
         """Splits, reorders and joins axes, as in `"(a b) c -> b (a c)"` with `a=2`."""
         from tvmscript_tx.dialects.tir import views
 

@@ -12,6 +12,7 @@ from tvmscript_tx.dialects.tir.values import describe, operand
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferType
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar
+from tvmscript_tx.ir.intrinsics import REINTERPRET
 from tvmscript_tx.ir.types import FuncType, PointerType, PrimType, Type
 
 
@@ -32,6 +33,8 @@ def call_function(callee: GlobalVar, args: Sequence[object]) -> Call:
 def _argument(value: object, param: Type, what: str) -> Expr:
     if isinstance(param, PrimType):
         return promotion.convert(operand(value), param.dtype)
+    if value is None and isinstance(param, PointerType):
+        return build.call(REINTERPRET, build.const(0, promotion.UINT64), ty=param)
     expr = as_argument(value)
     if isinstance(expr, Buffer):
         if isinstance(param, BufferType):

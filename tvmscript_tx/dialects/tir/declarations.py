@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 
-from tvmscript_tx.builder.base import current_span
+from tvmscript_tx.builder.base import IRBuilder, current_span
+from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.tir import indexing, promotion
 from tvmscript_tx.dialects.tir.arguments import as_attribute, as_int, as_integers, as_items, as_text
 from tvmscript_tx.dialects.tir.frames import add
+from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
 from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.values import Cell, as_dtype, as_expr, describe, operand
 from tvmscript_tx.ir import build
@@ -17,6 +20,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferType
 from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import PointerType, PrimType, Type
 
 IMPLIED_OFFSET = "elem_offset"
@@ -133,7 +137,9 @@ def declare(ty: BufferType, data: Expr) -> Buffer:
 def mutable_scalar(dtype: DType, name: str = "", scope: str = "local", annotations: Attrs = NO_ATTRS) -> Cell:
     if dtype.kind in ("handle", "void"):
         raise Mistake("type-mismatch", f"a mutable scalar cannot be {an(dtype)}", "bind it with `T.let`")
-    return Cell(BufferLoad(allocate(BufferType((), dtype, scope=scope), annotations, name), ()))
+    buffer = allocate(BufferType((), dtype, scope=scope), annotations, name)
+    _note_callers(buffer)
+    return Cell(BufferLoad(buffer, ()))
 
 
 def bound_value(value: object, ty: Type | None) -> Expr:
@@ -155,4 +161,22 @@ def bound_value(value: object, ty: Type | None) -> Expr:
 
 def bind(var: Var, value: Expr) -> Var:
     add(s.Bind(value, var, span=current_span()))
+    _note_callers(var)
     return var
+
+
+def _note_callers(var: Var) -> None:
+    callers = [span for _, span in running_statements(sys._getframe())][1:]
+    if callers and (function := IRBuilder.current().find(PrimFuncFrame)) is not None:
+        function.macro_locals[var] = callers
+
+
+def check_repeatable(condition: Expr) -> None:
+    """Refuse a loop's condition that calls a macro whose statements would run only once, before the loop."""
+    function = IRBuilder.current().find(PrimFuncFrame)
+    for var in free_vars(condition) if function else ():
+        if function and current_span() in function.macro_locals.get(var, ()):
+            message = f"this condition calls a macro that assigns `{var.name}`, which would happen only once"
+            raise Mistake(
+                "misplaced", message, "write `while True:`, and test with `if` and `break` inside it"
+            )

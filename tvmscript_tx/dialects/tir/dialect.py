@@ -20,6 +20,7 @@ from tvmscript_tx.dialects.tir.generations import Generation
 from tvmscript_tx.dialects.tir.names import lookup, loops, statements
 from tvmscript_tx.dialects.tir.values import (
     Cell,
+    NamedRegion,
     RegionValue,
     Value,
     as_dtype,
@@ -129,6 +130,8 @@ class TensorIR(Dialect):
         if isinstance(value, Frame):
             return self.scope_var_query_or_decl_(value.__enter__(), name=name)
         if not self._is_computed(value):
+            if isinstance(value, RegionValue):
+                return NamedRegion(value.node.buffer, value.subscript)
             christen(value, name)
             return value
         expr = as_expr(value)
@@ -249,7 +252,9 @@ class TensorIR(Dialect):
         return iterable
 
     def while_(self, condition: object) -> Frame:
-        return WhileFrame(as_test(condition, "`while`"))
+        test = as_test(condition, "`while`")
+        declarations.check_repeatable(test)
+        return WhileFrame(test)
 
     def break_(self) -> None:
         statements.evaluate(loop_exit(s.Break))

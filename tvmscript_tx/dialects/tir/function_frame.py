@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.frames import FunctionFrame
-from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.dialects.tir.frames import Collector
 from tvmscript_tx.dialects.tir.generations import ACTIVE, Generation
 from tvmscript_tx.ir import stmt as s
@@ -45,6 +45,8 @@ class PrimFuncFrame(FunctionFrame, Collector):
         self.threads: dict[Var, str] = {}
         """The variables of `T.env_thread`, with their tags."""
         self.launched: set[Var] = set()
+        self.macro_locals: dict[Var, list[Span]] = {}
+        """The scalars that macros have defined, each with the statements that called those macros."""
         self.last_block: s.Block | None = None
         """The block that ended last, with only the regions that it declared."""
         self._tokens: list[Token[Generation]] = []
@@ -75,6 +77,8 @@ class PrimFuncFrame(FunctionFrame, Collector):
         for key, is_set in self.flags.items():
             if is_set:
                 attrs.setdefault(key, True)
+        if self.last_block is not None or self.root_buffers:
+            attrs.setdefault("s_tir", True)  # In every generation, so that their functions compare equal.
         body = substitute(self._rooted_body(), {var: BufferData(each) for var, each in self.pointers.items()})
         return PrimFunc(
             tuple(self.matched.get(param, param) for param in self.params),

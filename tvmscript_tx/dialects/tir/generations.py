@@ -19,7 +19,7 @@ class Generation(NamedTuple):
     promotes_comparisons: bool = False
     """Values of different dtypes can be compared."""
     slices_are_vectors: bool = False
-    """`A[i : i + 4]` as an operand is a vector load, and not only a region."""
+    """`x = A[i : i + 4]` loads a vector, and does not name a region; and no axis may be left out."""
     isolated_blocks: bool = True
     """A block that has axes may not use the variables of the loops around it."""
     keeps_absent_parameters: bool = False
@@ -54,7 +54,11 @@ V0_27 = Generation(
     ),
 )
 TIRX = Generation(
-    "tirx", Scoping(), literals_adapt=False, promotes_comparisons=True, keeps_absent_parameters=True
+    "tirx",
+    Scoping(lost_assignment_help="declare it first as `{name}: T.int32 = ...`, with its own dtype"),
+    literals_adapt=False,
+    promotes_comparisons=True,
+    keeps_absent_parameters=True,
 )
 GENERATIONS = {generation.name: generation for generation in (CLASSIC, V0_27, TIRX)}
 

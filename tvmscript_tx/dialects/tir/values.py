@@ -202,11 +202,7 @@ class RegionValue(Value):
         self.subscript = subscript
 
     def as_operand(self) -> Expr:
-        buffer = self.node.buffer
-        if len(self.subscript) == len(buffer.shape) and not ACTIVE.get().slices_are_vectors:
-            advice = f"load a vector with `{buffer.name}[T.ramp(start, 1, lanes)]`"
-            raise Mistake("type-mismatch", "in this generation a slice is a region, and not a value", advice)
-        return indexing.load(buffer, self.subscript)
+        return indexing.load(self.node.buffer, self.subscript)
 
     def is_vector(self) -> bool:
         """Whether only the last axis is sliced."""
@@ -216,6 +212,25 @@ class RegionValue(Value):
     @property
     def dtype(self) -> DType:
         return self.node.buffer.dtype
+
+
+class NamedRegion(RegionValue):
+    """A region that was assigned to a name, which loaded nothing."""
+
+    __slots__ = ()
+
+    def as_operand(self) -> Expr:
+        super().as_operand()  # Too few indices are the likelier mistake.
+        advice = f"to load a vector, assign `{self.node.buffer.name}[T.ramp(start, 1, lanes)]`"
+        raise Mistake(
+            "type-mismatch", "in this generation, a slice that is given a name is not a value", advice
+        )
+
+
+class DTypeName:
+    """Something that stands for a dtype, as `T.float32` does."""
+
+    named_dtype: DType
 
 
 def subscript_of(key: object) -> Subscript:
@@ -233,8 +248,8 @@ def _plain_operand(value: object) -> Operand | None:
         return value
     if isinstance(value, float):
         return float(value)
-    if getattr(value, "shape", None) == () and callable(item := getattr(value, "item", None)):
-        number = item()  # Of a NumPy scalar.
+    if type(value).__module__ in ("numpy", "ml_dtypes") and getattr(value, "shape", None) == ():
+        number = getattr(value, "item", lambda: None)()
         return number if isinstance(number, int | float) else None
     return None
 
@@ -263,7 +278,7 @@ def as_dtype(value: object) -> DType:
     """A dtype from its name, from `T.float32`, or from a scalar type."""
     if isinstance(value, PrimType):
         return value.dtype
-    name = value if isinstance(value, str) else getattr(value, "named_dtype", None)
+    name = value.named_dtype if isinstance(value, DTypeName) else value
     if not isinstance(name, str) and type(value).__module__.startswith("numpy"):
         name = str(value)
     if not isinstance(name, str):

@@ -129,12 +129,13 @@ class _Instruction:
         return _Instruction(".".join(filter(None, (self._name, as_text(part, "an instruction")))))
 
     def __getattr__(self, part: str) -> _Instruction:
-        if part.startswith("_") or part in ("named_dtype", "bare_type", "node", "shape"):
+        if part.startswith("_"):
             raise AttributeError(part)
         spelt = part.removesuffix("_").replace("__", "::")
         return self[spelt if self._name else spelt.replace("_", ".")]
 
-    def __call__(self, *operands: object, pred: object = True) -> Value:
+    def __call__(self, *operands: object, pred: object = True, preserve_dst: bool = True) -> Value:
+        """Where `pred` is false, the destination keeps its value, whether or not `preserve_dst` asks for it."""
         return instruction(self._name, pred, *operands)
 
 

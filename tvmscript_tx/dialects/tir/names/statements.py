@@ -87,7 +87,7 @@ def arg(name: object, annotation: object) -> object:
 
 
 @named("ret")
-def ret(value: object = None) -> s.Stmt:
+def ret(value: object = None, *, dtype: object = None) -> s.Stmt:
     """The statement that returns `value`. The first one sets the type of a function that declares none."""
     function = enclosing_function("return")
     if value is None:
