@@ -129,7 +129,8 @@ def test_an_annotation_class_takes_unions_and_subscripts():
 
 def test_strings_become_sizes_by_position_and_by_keyword_with_the_dtype_of_the_policy():
     assert run('D.record(D.tensor(("n", ["n + 1"]), "n"), D.tensor(shape="bare"), D.Shape("k * 2", 3))') == [
-        "record tensor((n:None, [(n:None + 1)]), n, None), tensor(bare, float32, None), shape[(k:int16 * 2), 3]"
+        "record tensor((n:None, [(n:None + 1)]), n, None), "
+        "tensor(bare, float32, None), shape[(k:int16 * 2), 3]"
     ]
 
 

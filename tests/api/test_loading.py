@@ -54,12 +54,14 @@ def test_an_error_in_host_code_is_reported_at_the_scripts_line(tmp_path):
 
 
 def test_postponed_annotations_and_dataclasses_work_in_host_code(tmp_path):
-    text = "from __future__ import annotations\nimport dataclasses\n@dataclasses.dataclass\nclass A:\n    x: No\n"
+    text = "from __future__ import annotations\nimport dataclasses\n"
+    text += "@dataclasses.dataclass\nclass A:\n    x: No\n"
     assert tx.load(write(tmp_path / "a.py", text)).A(3).x == 3
 
 
 def test_a_fallback_import_is_never_taken(tmp_path):
-    text = "try:\n    from tvm.script import ir as M\nexcept ImportError:\n    M = None\n@M.ir_module\nclass A: pass"
+    text = "try:\n    from tvm.script import ir as M\nexcept ImportError:\n    M = None\n"
+    text += "@M.ir_module\nclass A: pass"
     assert "M.ir_module)" in tx.transpile(text)
     assert tx.load(write(tmp_path / "a.py", text)).A.name == "A"
 

@@ -119,6 +119,7 @@ def test_an_attribute_that_is_a_mutable_variable_is_stored_to():
         ("script", "x = 0\nfor i in range(3):\n    x += i", "x += i"),
         ("script", "x = 0\nwhile x < 3:\n    x = 4", "x = 4"),
         ("script", "x = 0\nif A:\n    x = 1\nD.record(x)", "x = 1"),
+        ("script", "x = 0\nfor i in range(3):\n    x = I.meta_var(x + i)", "x = I.meta_var(x + i)"),
         ("loose", "if A < 0:\n    A = 0 - A\nD.record(A)", "A = 0 - A"),
         ("loose", "if D.value():\n    A = 1\nD.record(A)", "if D.value():"),
         ("loose", "xs = [1]\nfor i in range(3):\n    xs = [2]\nD.record(xs)", "xs = [2]"),

@@ -195,7 +195,9 @@ def test_a_template_is_built_for_each_set_of_constants():
     with pytest.raises(ValueError, match="needs a value for `N`"):
         template.specialize()
     with pytest.raises(ValueError, match="no constexpr parameter `M`"):
-        template.specialize(N=1, M=None)
+        template.specialize(N=1, M=2)
+    with pytest.raises(tx.ScriptError, match="no parameter `B`"):
+        template.specialize(N=1, B=None)
 
 
 def test_a_factory_is_plain_python_and_may_be_called_while_another_script_is_built():

@@ -184,3 +184,8 @@ def test_a_check_can_be_limited_to_the_functions_on_some_lines():
     assert len(everything) == 5
     for each in everything:
         assert translate(text, "a.py", only=range(each.span.line, each.span.line + 1)).diagnostics == (each,)
+
+
+def test_a_namespace_that_only_a_string_mentions_is_imported_too():
+    code = tx.transpile(function("D.Shape('T.max(n, 2)')"))
+    assert "from tvmscript_tx.script import tirx as T\n" in code

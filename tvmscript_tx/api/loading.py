@@ -52,8 +52,8 @@ class Loaded:
 
     def unbuilt(self) -> list[Definition]:
         """The definitions that nothing has built or expanded so far."""
-        lines = sorted(self._source.built)
-        return [d for d in self.definitions if not any(d.span.line <= n <= d.span.end_line for n in lines)]
+        built = self._source.built
+        return [d for d in self.definitions if built.isdisjoint(range(d.span.line, d.span.end_line + 1))]
 
     def raise_errors(self) -> None:
         """Raise `ScriptError` if there are any."""
@@ -96,14 +96,19 @@ class Loaded:
                     exec(code, names)
                 except (Exception, SystemExit) as error:
                     failure = self._skip(error)
+                    if failure is None:
+                        break
                     # What an import or the start of a block has already bound anew is good.
                     names.update(
                         {n: failure for n, old in zip(bound, before, strict=True) if names.get(n) is old}
                     )
         self.diagnostics = sorted(dict.fromkeys([*self.diagnostics, *warnings]), key=lambda each: each.span)
 
-    def _skip(self, error: Exception | SystemExit) -> Unusable:
-        """Report a statement that failed; returns what stands for the names that it should have bound."""
+    def _skip(self, error: Exception | SystemExit) -> Unusable | None:
+        """Report a statement that failed; returns what stands for the names that it should have bound.
+
+        After a wrong definition the others are still built. Any other error ends the run, as in Python.
+        """
         if isinstance(error, SystemExit):
             error = RuntimeError("the file exits while it is being loaded").with_traceback(
                 error.__traceback__
@@ -112,7 +117,8 @@ class Loaded:
         if not found or any(each.code != NEEDS_TVM for each in found):
             self.diagnostics += found
             self._cause = self._cause or (error.__cause__ if isinstance(error, ScriptError) else error)
-            return Unusable(Abandoned, "a value whose statement failed")
+            is_definition = isinstance(error, (ScriptError, Abandoned))
+            return Unusable(Abandoned, "a value whose statement failed") if is_definition else None
         first = found[0]
         message = f"this statement was skipped: {first.message}"
         self.diagnostics.append(first._replace(message=message, severity="warning"))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from copy import copy
 from types import FunctionType
 from typing import cast
 
@@ -17,8 +17,12 @@ from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import FunctionFrame, ModuleFrame, ModuleReference, unknown_name
 from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
+from tvmscript_tx.transpiler.resources import collector_paused
 
 CHECK_OPTION = "check_well_formed"
+
+_Steps = Generator[list[str] | None, object, None]
+"""A generated function. Between its signature and its body, a template yields its run-time parameters."""
 
 _MEMBERS: ContextVar[list[_Function]] = ContextVar("members")
 
@@ -53,14 +57,8 @@ class Failures:
 def _building() -> Iterator[tuple[IRBuilder, Failures]]:
     """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
     failures = Failures()
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with IRBuilder() as builder:
-            yield builder, failures
-    finally:
-        if was_collecting:
-            gc.enable()
+    with collector_paused(), IRBuilder() as builder:
+        yield builder, failures
     failures.raise_any()
 
 
@@ -88,7 +86,7 @@ class _Function:
     """One generated function on its way to being built."""
 
     frame: FunctionFrame
-    _steps: Generator[None, object, None]
+    _steps: _Steps
 
     def __init__(
         self, decorator: object, code: Callable[..., object], name: str | None, options: Mapping[str, object]
@@ -101,6 +99,7 @@ class _Function:
         self.name = name or code.__name__
         self.span = current_span()
         self.checks = True
+        self._parameters: list[str] = []
 
     def declare(self, constants: Mapping[str, object], **extra: object) -> None:
         """Build the signature."""
@@ -114,10 +113,10 @@ class _Function:
             **extra,
         }
         self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))
-        self._steps = cast("Generator[None, object, None]", self._code(self._dialect, **constants))
+        self._steps = cast(_Steps, self._code(self._dialect, **constants))
         with self._entered():
             self._dialect.func_name_(self.name)
-            next(self._steps)
+            self._parameters = next(self._steps) or []
 
     def define(self) -> None:
         """Build the body."""
@@ -143,6 +142,8 @@ class _Function:
         with _building() as (builder, failures), failures.caught(self.span):
             builder.absent_parameters = absent
             self.declare(constants)
+            for name in sorted(absent.difference(self._parameters)):
+                raise unknown_name(f"`{self.name}` has no parameter `{name}`", name, self._parameters)
             self.define()
             self.check()
         return builder.get()
@@ -232,14 +233,13 @@ class Template:
         self.__name__ = function.name
         self._constants = code.__code__.co_varnames[1 : 1 + code.__code__.co_kwonlyargcount]
         self._defaults = code.__kwdefaults__ or {}
-        self._parameters = code.__code__.co_consts
         self._built: dict[str, object] = {}
 
     def specialize(self, **values: object) -> object:
         """The function for these constants. None for an optional parameter leaves it out."""
         absent = frozenset(name for name in values if name not in self._constants)
         for name in sorted(absent):
-            if values[name] is not None or name not in self._parameters:
+            if values[name] is not None:
                 raise unknown_name(
                     f"`{self.__name__}` has no constexpr parameter `{name}`", name, self._constants
                 )
@@ -248,10 +248,10 @@ class Template:
             message = f"`{self.__name__}` needs a value for {', '.join(f'`{name}`' for name in missing)}"
             raise Mistake("bad-call", message, "pass it to `specialize` by keyword")
         if not all(map(_is_literal, constants.values())):
-            return self._function.build(constants, absent)
+            return copy(self._function).build(constants, absent)
         key = repr((sorted(constants.items()), sorted(absent)))
         if key not in self._built:
-            self._built[key] = self._function.build(constants, absent)
+            self._built[key] = copy(self._function).build(constants, absent)
         return self._built[key]
 
     def __repr__(self) -> str:

@@ -10,3 +10,11 @@
 """
 
 __all__ = ["ir", "relax", "tir", "tirx", "tvm_tirx"]
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module(f"{__name__}.{name}")

@@ -196,6 +196,8 @@ class Assignments(Expressions):
                 hook, options = "assign_", f"{options}, callee={value.callee}{', bare=True' * is_bare}"
             kind = self._plain(name, may_declare=value.callee is not None)
             kind = Kind.UNDECIDED if hook == "assign_" else kind
+        elif not hook:
+            self._watch_for_loss(previous)
         known = self.symbolic(value.node) if value.node is not None and dotted(value.node) else UNKNOWN
         is_runtime = isinstance(value.node, _ARITHMETIC) and self.is_runtime(value.node)
         binding = self._bind_as(name, kind)
@@ -247,12 +249,13 @@ class Assignments(Expressions):
                     f"`{name}` is already bound in this scope, and this generation's bindings are constant"
                 )
                 self.error("cannot-assign", message, "use another name, or a buffer", name, first)
-        if previous is not None and previous.scope is not self.scope:
-            self._watch_for_loss(previous)
+        self._watch_for_loss(previous)
         return Kind.UNDECIDED if scoping.mutable_bindings else Kind.PLAIN
 
-    def _watch_for_loss(self, outer: Binding) -> None:
+    def _watch_for_loss(self, outer: Binding | None) -> None:
         """Warn if Python would have let a later read of `outer` see this assignment."""
+        if outer is None:
+            return
         crossed = []
         for scope in self.scope.outward():
             if scope is outer.scope or scope is self.function.scope:
@@ -313,10 +316,12 @@ class Assignments(Expressions):
             f"name={quoted(name)}",
             f"ty={self.expression(annotation)}",
         ]
+        if kind is Kind.CONSTANT:
+            self._watch_for_loss(self.scope.lookup(name))
         binding = self._bind_as(name, kind)
         binding.members = registry.get_result_members(constructor)
         binding.is_own = kind is Kind.MUTABLE
-        self.write(f"{binding.variable} = {self.X}.{hook}({', '.join(arguments)})")
+        self._write_steps([f"{binding.variable} = {self.X}.{hook}({', '.join(arguments)})"])
 
     def annotation_constructor(self, annotation: cst.BaseExpression) -> object:
         """`T.Buffer` of `T.Buffer(...)`, `T.Buffer[...]` and `T.Buffer`."""

@@ -180,7 +180,11 @@ class _Definitions(Statements):
             function.in_signature = True
             self._parameters(node, constants)
             function.in_signature = False
-            self.write(f"{variable} = yield" if hook == "local_function_" else "yield")
+            if hook == "template_":
+                names = [normalized(each.name.value) for each in parameters if each not in constants]
+                self.write(f"yield [{', '.join(map(quoted, names))}]")
+            else:
+                self.write(f"{variable} = yield" if hook == "local_function_" else "yield")
             self.body(body_of(node))
 
     def _is_constexpr(self, parameter: cst.Param) -> bool:

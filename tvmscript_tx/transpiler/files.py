@@ -17,8 +17,9 @@ from tvmscript_tx.transpiler.imports import import_as, rewrite_import
 from tvmscript_tx.transpiler.nodes import dotted, string_value
 from tvmscript_tx.transpiler.paths import split_path
 from tvmscript_tx.transpiler.prescan import Prescan, is_hygienic, kind_of
+from tvmscript_tx.transpiler.resources import on_deep_stack
 from tvmscript_tx.transpiler.scopes import Unit, unused
-from tvmscript_tx.transpiler.syntax import Syntax, body_of, on_deep_stack, statements_of
+from tvmscript_tx.transpiler.syntax import Syntax, body_of, statements_of
 from tvmscript_tx.transpiler.text import Place, Text, identifiers, normalized, quoted, without_comments
 
 LIVE_NAMES = _HOOKS, _DECORATOR = ("__tx_hooks__", "__tx_decorator__")
@@ -106,11 +107,8 @@ class _File:
     def translate(self) -> Translation:
         syntax, text, prescan = self._syntax, self._text, self._prescan
         diagnostics = list(prescan.diagnostics) if prescan.definitions else []
-        edits = [self._preamble()]
-        definitions = []
-        for statement in prescan.imports:
-            if (code := rewrite_import(statement, self._generation, self._hooks)) is not None:
-                edits.append(self._import_edit(syntax.place(statement), code, edits[0].lines))
+        edits, definitions = [], []
+        implied: set[str] = set()
         for node, decorator, value, scope, owner in prescan.definitions:
             place = Place(syntax.place(decorator).start, syntax.end(node))
             unit = Unit(syntax, self._resolve, scope, place.start, identifiers(text[place]), self._hooks)
@@ -119,10 +117,17 @@ class _File:
             lines = block.render(indent, self._hooks if self._spans else None)
             edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
             diagnostics += unit.diagnostics
+            implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(
                 Definition(normalized(node.name.value), str(kind_of(value)), text.span(place), owner)
             )
-        return _checked(self._assemble(edits)._replace(definitions=tuple(definitions)), diagnostics)
+        preamble = self._preamble(implied)
+        for statement in prescan.imports:
+            if (code := rewrite_import(statement, self._generation, self._hooks)) is not None:
+                edits.append(self._import_edit(syntax.place(statement), code, preamble.lines))
+        return _checked(
+            self._assemble([preamble, *edits])._replace(definitions=tuple(definitions)), diagnostics
+        )
 
     def _import_edit(self, place: Place, code: str, preamble: list[tuple[str, int]]) -> _Edit:
         text = self._text
@@ -143,15 +148,14 @@ class _File:
             return "I"
         return unused("I", {"I", *re.findall(r"\w*I\b", self._code)})
 
-    def _preamble(self) -> _Edit:
+    def _preamble(self, implied: set[str]) -> _Edit:
         """The imports that generated code needs, after the docstring and the `__future__` imports."""
         syntax, text = self._syntax, self._text
         source = f", source={quoted(os.path.basename(text.filename))}" if self._spans else ""
         package, _, module = HOOKS.rpartition(".")
         lines = [f"from {package} import {module} as {self._hooks}"]
         for name, path in self._prescan.implied.items():
-            is_bound = name == self._hooks or name in self._prescan.top.bindings
-            if not is_bound and self._is_implied(name):
+            if name != self._hooks and (name in implied or self._is_implied(name)):
                 lines.append(import_as(name, path, self._generation, self._hooks))
         lines.append(f"{self._hooks}.begin_(format={FORMAT}{source})")
         end = 0
@@ -170,14 +174,9 @@ class _File:
         return _Edit(Place(end, end), [(line, text.line_of(end)) for line in (*before, *lines, "")])
 
     def _is_implied(self, name: str) -> bool:
-        """Whether the file uses a namespace without having imported it."""
-        if any(name in scope.bindings for scope in self._prescan.scopes):
-            return any(
-                isinstance(value := found.scope.lookup(name, None), Imported)
-                and value.path == self._prescan.implied[name]
-                for found in self._prescan.definitions
-            )
-        return re.search(rf"(?<![\w.]){re.escape(name)}\s*\.", self._code) is not None
+        """Whether host code uses a namespace without having imported it."""
+        is_bound = any(name in scope.bindings for scope in self._prescan.scopes)
+        return not is_bound and re.search(rf"(?<![\w.]){re.escape(name)}\s*\.", self._code) is not None
 
     def _assemble(self, edits: list[_Edit]) -> Translation:
         text = self._text

@@ -104,7 +104,7 @@ class Names:
             is_free = value is UNBOUND or self.is_default(name)
             if function.in_signature and is_free and name in function.size_dtypes:
                 return self.size(name, name, None)
-        if not function.is_hygienic and not isinstance(value, Imported):
+        if self._may_be_callers(name):
             return f"{self.I}.from_caller_({quoted(name)}, lambda: {self.read_host(name)})"
         if value is not UNBOUND:
             return self.read_host(name)
@@ -121,6 +121,13 @@ class Names:
             help = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
             self.error("undefined-name", f"`{name}` is not defined", help, name)
         return self.read_host(name)
+
+    def _may_be_callers(self, name: str) -> bool:
+        """Whether a macro takes the free name `name` from its caller. Imports stay its own."""
+        if self.function.is_hygienic:
+            return False
+        value = self.host_value(name)
+        return self.is_default(name) or not (isinstance(value, Imported) or host.is_namespace(value))
 
     def is_default(self, name: str) -> bool:
         """Whether the host has `name` only as one of Python's built-ins."""
@@ -195,8 +202,7 @@ class Names:
             binding = self.scope.lookup(name)
             if binding is not None:
                 return binding.known
-            value = self.host_value(name)
-            return value if self.function.is_hygienic or isinstance(value, Imported) else UNKNOWN
+            return UNKNOWN if self._may_be_callers(name) and name != "range" else self.host_value(name)
         if not isinstance(node, cst.Attribute):
             return UNKNOWN
         owner = self.symbolic(node.value)

@@ -40,7 +40,8 @@ def by_letter(letter: str, generation: str | None) -> Namespace | None:
 
 def load_namespace(entry: Namespace) -> object:
     module, _, attribute = entry.target.partition(":")
-    return getattr(import_module(module), attribute) if attribute else import_module(module)
+    loaded = import_module(module)
+    return getattr(loaded, attribute) if attribute else loaded
 
 
 def resolve_path(path: str, generation: str | None) -> object:

@@ -122,6 +122,10 @@ class Prescan:
             self._implied.bind(name, Imported(path))
         return implied
 
+    def is_implied(self, name: str, scope: HostScope) -> bool:
+        """Whether `name` stands in `scope` for a namespace that the file does not import."""
+        return name in self.implied and scope.lookup(name, None) is self._implied.own(name, None)
+
     def _bind(self, scope: HostScope, name: str, value: object, offset: int, is_certain: bool) -> None:
         scope.bind(name, value, offset, is_certain)
         if scope is self.top:

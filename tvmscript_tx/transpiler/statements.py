@@ -299,6 +299,8 @@ class Statements(Assignments, ABC):
                     branches = list(clauses(last))
                     pending += [list(statements_of(body_of(each)))[-1] for each in reversed(branches)]
                     names += [None] * isinstance(branches[-1], cst.If)
+                case cst.Assign(value=value) if registry.is_direct_call(self.producer(value)):
+                    names.append(None)
                 case (
                     cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as name)])
                     | cst.AnnAssign(target=cst.Name() as name)

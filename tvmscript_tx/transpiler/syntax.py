@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import re
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
 import libcst as cst
 
@@ -18,44 +16,11 @@ MAX_OPERATORS = 20_000
 MAX_BRANCHES = 2_500
 """In one `if` statement, or operators in one chain: CPython's compiler gives up near 3,000."""
 
-_STACK_SIZE = 256 << 20
-_STACK_LOCK = threading.Lock()
-_R = TypeVar("_R")
 
 Clause: TypeAlias = (
     "cst.BaseCompoundStatement | cst.Else | cst.ExceptHandler | cst.ExceptStarHandler | cst.Finally"
     " | cst.MatchCase"
 )
-
-
-def on_deep_stack(work: Callable[[], _R]) -> _R:
-    """Run `work` on a thread whose stack holds any tree within the limits, with the collector paused."""
-    results: list[_R] = []
-    errors: list[BaseException] = []
-
-    def run() -> None:
-        try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=run, daemon=True)
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with _STACK_LOCK:
-            usual = threading.stack_size(_STACK_SIZE)
-            try:
-                thread.start()
-            finally:
-                threading.stack_size(usual)
-        thread.join()
-    finally:
-        if was_collecting:
-            gc.enable()
-    if errors:
-        raise errors.pop()
-    return results[0]
 
 
 class Syntax:
