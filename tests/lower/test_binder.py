@@ -249,6 +249,8 @@ def test_a_size_cannot_pass_by_overflowing():
     assert refusal(sized("n, 0"), int8s(2**32 + 1, 0))[1].startswith("to fit in int32")
     assert sized("n, 0", dtype="int64")(int8s(2**32 + 1, 0)) == 2**32 + 1
     assert refusal(sized("n", "n * n"), int8s(2**16), int8s(0))[1] == "A.shape[0] * A.shape[0]"
+    square = sized("n, 0", "n * n", dtype="int64")
+    assert refusal(square, int8s(2**32, 0), int8s(0))[1] == "A.shape[0] * A.shape[0]"
 
 
 def test_a_size_that_nothing_binds_is_an_error_at_its_line():

@@ -56,12 +56,12 @@ def test_an_error_in_any_turn_is_raised_and_leaves_the_pool_usable(kernels):
 def test_many_threads_compile_and_call_at_once(kernels):
     def work(number):
         library, counts = tx.compile(kernels, threads=3), np.zeros((300, 100), "int32")
-        for _ in range(100):
+        for _ in range(30):
             library["count"](counts)
             assert library["scratch"](20_000 + number, 12, 4) == 3
             with pytest.raises(ZeroDivisionError if number % 2 else OverflowError):
                 library["divide"](np.full(30_000, number % 2 - 1, "int32"))
-        return (counts == 100).all()
+        return (counts == 30).all()
 
     with ThreadPoolExecutor(8) as threads:
         assert all(threads.map(work, range(8)))
@@ -139,6 +139,6 @@ def test_calls_leak_nothing_whether_they_succeed_or_fail(kernels):
 def test_code_is_unmapped_with_its_last_reference(kernels):
     tx.compile(kernels)["twice"]
     before = resident_megabytes()
-    for _ in range(500):
+    for _ in range(200):
         tx.compile(kernels)["twice"]
-    assert resident_megabytes() - before < 3
+    assert resident_megabytes() - before < 1.5

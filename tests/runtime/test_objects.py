@@ -24,7 +24,7 @@ def test_a_second_process_loads_no_part_of_the_compiler(python):
     program = """
         import sys, tvmscript_tx as tx
         assert tx.compile(tx.load(KERNELS).Module)["twice"](4) == 8
-        print(sorted({"schedule", "lower", "codegen"} & {name.split(".")[1] for name in sys.modules if "_tx." in name}))
+        print([name for name in ("schedule", "lower", "codegen") if f"tvmscript_tx.{name}" in sys.modules])
     """
     python(program)
     assert python(program) == "[]"

@@ -57,7 +57,8 @@ def _emit_function(unit: Unit, name: str, function: ir.PrimFunc) -> None:
     if name in unit.recursive:
         _limit_recursion(f, function.name)
     linkage = "" if function.attrs.get("packed") else "internal "
-    unit.module.add(f"define {linkage}i32 {global_name(symbol_of(name))}{f.finish(parameters)}")
+    attributes = "noinline optnone " if function.attrs.get("unoptimized") else ""
+    unit.module.add(f"define {linkage}i32 {global_name(symbol_of(name))}{f.finish(parameters, attributes)}")
 
 
 def _limit_recursion(f: Frame, name: str) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build as b
+from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
@@ -24,6 +25,8 @@ from tvmscript_tx.lower.binder.sizes import Sizes
 from tvmscript_tx.lower.binder.tensors import Tensor, check_overlap
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.calls import size_variables
+
+_MOST_OPTIMIZED_TENSORS = 6
 
 
 def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
@@ -42,7 +45,7 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
             bind_scalar(checks, position, param)
             sizes.take_parameter(param)
     for tensor in tensors:
-        tensor.read_header()
+        tensor.check_header()
     for tensor in tensors:
         sizes.bind_bare(tensor.extents)
     for tensor in tensors:
@@ -59,12 +62,13 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
     if function.noalias:
         check_overlap(checks, tensors, written)
 
-    checks.add(
-        b.when(is_long(module, name, sizes.known), Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID))))
-    )
+    long = is_long(module, name, sizes.known)
+    checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
     store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
+    # Optimising the checks takes long, and pays only where they can be much of a call's time.
+    attrs = {"packed": True, "unoptimized": bool(b.constant(long)) or len(tensors) > _MOST_OPTIMIZED_TENSORS}
     body = sequence(*checks.statements)
-    return PrimFunc((args, count, result), UNIT_TYPE, body, {"packed": True}, span=function.span)
+    return PrimFunc((args, count, result), UNIT_TYPE, body, FrozenMap(attrs), span=function.span)
 
 
 def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir.dtype import INT32, INT64, DType
 from tvmscript_tx.ir.expr import BitAnd, Expr, IntImm, StringImm, Var
 from tvmscript_tx.ir.packed import FIELD_GET
-from tvmscript_tx.ir.stmt import Assert, Bind, Stmt
+from tvmscript_tx.ir.stmt import Assert, Bind, Stmt, sequence
 from tvmscript_tx.ir.types import type_of_dtype
 
 
@@ -40,6 +43,16 @@ class Checks:
     def has_flag(self, position: int, flag: int) -> Expr:
         return b.ne(b.binary(BitAnd, self.argument(position, "flags", INT32), flag), 0)
 
+    def lacks_flag(self, position: int, flag: int) -> Expr:
+        return b.eq(b.binary(BitAnd, self.argument(position, "flags", INT32), flag), 0)
+
+    @contextmanager
+    def only_if(self, condition: Expr) -> Iterator[None]:
+        """Guard the statements that are added within the `with`."""
+        start = len(self.statements)
+        yield
+        self.statements[start:] = [b.when(condition, sequence(*self.statements[start:]))]
+
     def require_count(self, count: Var, expected: int) -> None:
         self.add(
             Assert(
@@ -49,19 +62,10 @@ class Checks:
             )
         )
 
-    def assertion(
-        self, condition: Expr, head: str, position: int, tail: str, kind: str = "ValueError"
-    ) -> Assert:
-        parts = (
-            StringImm(f"{head} on argument #{position}"),
-            self._calling,
-            StringImm(f",\n  expected {tail}"),
-        )
-        return Assert(condition, kind, parts)
-
     def require(self, condition: Expr, head: str, position: int, tail: str, kind: str = "ValueError") -> None:
         if not b.constant(condition):
-            self.add(self.assertion(condition, head, position, tail, kind))
+            where, expected = StringImm(f"{head} on argument #{position}"), StringImm(f",\n  expected {tail}")
+            self.add(Assert(condition, kind, (where, self._calling, expected)))
 
     def require_type(self, condition: Expr, position: int, expected: str) -> None:
         self.require(condition, "Mismatched type", position, expected, "TypeError")

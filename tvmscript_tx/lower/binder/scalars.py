@@ -49,7 +49,7 @@ def _integer(checks: Checks, position: int, kind: Expr, param: Var) -> Expr:
             )
         else:
             within = [] if dtype == INT64 else [b.ge(value, low), b.le(value, high)]
-            fits = b.all_of([b.negation(checks.has_flag(position, Flag.HUGE | Flag.UNSIGNED)), *within])
+            fits = b.all_of([checks.lacks_flag(position, Flag.HUGE | Flag.UNSIGNED), *within])
         checks.require(fits, f"Invalid {param.name}", position, f"to fit in {dtype}, from {low} to {high}")
     return value
 

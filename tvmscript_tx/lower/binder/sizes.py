@@ -6,11 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.ir import build as b
-from tvmscript_tx.ir.dtype import INT64, DType
+from tvmscript_tx.ir.dtype import FLOAT64, INT64, DType
 from tvmscript_tx.ir.expr import Add, Binary, Cast, Comparison, Expr, IntImm, Mul, Sub, Var
+from tvmscript_tx.ir.intrinsics import FABS
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import Bind
-from tvmscript_tx.ir.traversal import children, fold
+from tvmscript_tx.ir.traversal import children, find, fold
 from tvmscript_tx.lower.binder.checks import Checks
 from tvmscript_tx.lower.binder.wording import describe
 
@@ -83,7 +84,8 @@ class Sizes:
             if (size.position, size.path) in self._settled:
                 continue
             self._settled.add((size.position, size.path))
-            equal = b.any_of([size.moot, b.eq(size.actual, _widened(size.declared))])
+            wide = _widened(size.declared)
+            equal = b.any_of([size.moot, b.all_of([b.eq(size.actual, wide), *map(_fits, find(wide, Mul))])])
             expected = describe(size.declared, self.known)
             if _bare(size.declared) is not None:
                 self._checks.require(equal, f"Mismatched {size.path}", size.position, f"to match {expected}")
@@ -135,6 +137,12 @@ def _linear(declared: Expr) -> Linear | None:
         return Linear(var if factor else None, factor, offset)
 
     return fold(declared, combine)
+
+
+def _fits(product: Mul) -> Expr:
+    """Whether a product is within int64."""
+    estimate = b.mul(b.cast(product.a, FLOAT64), b.cast(product.b, FLOAT64))
+    return b.lt(b.call(FABS, estimate), 2.0**63)
 
 
 def _widened(declared: Expr) -> Expr:
