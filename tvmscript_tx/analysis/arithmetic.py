@@ -72,8 +72,8 @@ def conjuncts(condition: Expr, holds: bool = True) -> Iterator[Expr]:
 class Facts(NamedTuple):
     """What is known about the variables at one place in a program. Adding to it gives new facts."""
 
-    known: Knowledge = Knowledge({})
-    values: dict[Var, Polynomial] = {}  # noqa: RUF012
+    known: Knowledge
+    values: dict[Var, Polynomial]
 
     def with_range(self, var: Var, start: Expr | int, stop: Expr | int) -> Facts:
         """`start <= var < stop`."""
@@ -99,6 +99,14 @@ class Facts(NamedTuple):
         if polynomial.is_transparent:
             return Facts(self.known, {**self.values, var: polynomial})
         return self._with_limits(var, polynomial, polynomial)
+
+    def with_binding(self, var: Var, value: Expr) -> Facts:
+        """As `with_value`, but a value that is more than shifts and sums keeps its name."""
+        polynomial = self.polynomial(value) if is_index(var) else Polynomial()
+        compounds = (atom for atom in polynomial.atoms() if isinstance(atom, Compound))
+        if any(atom.kind in (e.Min, e.Max) or atom.b.value is None for atom in compounds):
+            return self._with_limits(var, polynomial, polynomial)
+        return self.with_value(var, value)
 
     def with_sizes(self, sizes: Iterable[Expr]) -> Facts:
         """None of `sizes` is negative."""
@@ -132,7 +140,7 @@ class Facts(NamedTuple):
         )
         low, high = (end if end is not None and end.is_transparent else None for end in (low, high))
         rank = 1 + max((each.rank for each in known.limits.values()), default=0)
-        return Facts(known._replace(limits={**known.limits, var: Limits(low, high, interval, rank)}), values)
+        return Facts(known.with_limits(var, Limits(low, high, interval, rank)), values)
 
     def _assuming(self, fact: Polynomial) -> Facts:
         known = self.known
@@ -141,7 +149,7 @@ class Facts(NamedTuple):
         [(monomial, factor), *others] = fact.terms.items() or [((), 0)]
         if others or len(monomial) != 1 or not isinstance(var := monomial[0], Var):
             return Facts(
-                known._replace(non_negative=(fact, *known.non_negative[:_MOST_ASSUMPTIONS])), self.values
+                Knowledge(known.limits, (fact, *known.non_negative[:_MOST_ASSUMPTIONS])), self.values
             )
         old = known.limits.get(var, Limits(None, None, (-inf, inf), 0))
         low, high = old.interval
@@ -151,9 +159,7 @@ class Facts(NamedTuple):
             high = min(high, fact.constant // -factor)
         if low > high:  # The code is unreachable; anything is true of it, but nothing need be said.
             return self
-        return Facts(
-            known._replace(limits={**known.limits, var: old._replace(interval=(low, high))}), self.values
-        )
+        return Facts(known.with_limits(var, old._replace(interval=(low, high))), self.values)
 
     def polynomial(self, value: Expr | int) -> Polynomial:
         """The normal form of an integer expression."""
@@ -315,7 +321,7 @@ class Facts(NamedTuple):
         )
 
 
-NO_FACTS = Facts()
+NO_FACTS = Facts(Knowledge({}, remembers=False), {})
 
 
 def _parts(parent: Node) -> list[Node]:

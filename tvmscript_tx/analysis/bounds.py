@@ -26,19 +26,44 @@ class Limits(NamedTuple):
     rank: int
 
 
-class Knowledge(NamedTuple):
-    limits: dict[Var, Limits]
-    non_negative: tuple[Polynomial, ...] = ()
+class Knowledge:
+    """Ranges of variables, and polynomials that are not negative. It remembers what it works out."""
+
+    __slots__ = ("_intervals", "_proved", "_ranks", "_remembers", "limits", "non_negative")
+
+    def __init__(
+        self, limits: dict[Var, Limits], non_negative: tuple[Polynomial, ...] = (), remembers: bool = True
+    ) -> None:
+        self.limits, self.non_negative = limits, non_negative
+        self._remembers = remembers  # Not where it lives as long as the process, and would keep IR alive.
+        self._intervals: dict[Atom, Interval] = {}
+        self._ranks: dict[Compound, float] = {}
+        self._proved: dict[Polynomial, bool] = {}
+
+    def with_limits(self, var: Var, limits: Limits) -> Knowledge:
+        return Knowledge({**self.limits, var: limits}, self.non_negative)
+
+    def _own(self) -> Knowledge:
+        return self if self._remembers else Knowledge(self.limits, self.non_negative)
 
     def interval(self, polynomial: Polynomial) -> Interval:
+        own = self._own()
         low: float = polynomial.constant
         high: float = polynomial.constant
         for monomial, factor in polynomial.terms.items():
-            term: Interval = (factor, factor)
-            for atom in monomial:
-                term = _product(term, self._atom_interval(atom))
-            low, high = low + term[0], high + term[1]
+            least, most = own._remembered(monomial[0])
+            for atom in monomial[1:]:
+                least, most = _product((least, most), own._remembered(atom))
+            if factor < 0:
+                least, most = most, least
+            low, high = low + least * factor, high + most * factor
         return low, high
+
+    def _remembered(self, atom: Atom) -> Interval:
+        found = self._intervals.get(atom)
+        if found is None:
+            found = self._intervals[atom] = self._atom_interval(atom)
+        return found
 
     def _atom_interval(self, atom: Atom) -> Interval:
         if isinstance(atom, Var) and atom in self.limits:
@@ -60,18 +85,25 @@ class Knowledge(NamedTuple):
 
     def is_non_negative(self, polynomial: Polynomial) -> bool:
         """True only if it is proved."""
-        return _Proof(self).non_negative(polynomial, self.non_negative)
+        own = self._own()
+        proved = own._proved.get(polynomial)
+        if proved is None:
+            proved = own._proved[polynomial] = _Proof(own).non_negative(polynomial, own.non_negative)
+        return proved
 
     def innermost(self, atoms: Collection[Atom]) -> Atom | None:
         """The atom to replace by its bound first: no other's bound brings it back."""
-        ranked = [(self._rank(atom), index, atom) for index, atom in enumerate(atoms)]
+        own = self._own()
+        ranked = [(own._rank(atom), index, atom) for index, atom in enumerate(atoms)]
         best = max(ranked, default=None, key=lambda entry: entry[:2])
         return best[2] if best and best[0] >= 0 else None
 
     def _rank(self, atom: Atom) -> float:
         if isinstance(atom, Compound):
-            inner = (self._rank(each) for part in (atom.a, atom.b) for each in part.atoms())
-            return max(0, *inner, 0) + 0.001
+            if atom not in self._ranks:
+                inner = (self._rank(each) for part in (atom.a, atom.b) for each in part.atoms())
+                self._ranks[atom] = max([0, *inner]) + 0.001  # Just outside what it holds.
+            return self._ranks[atom]
         return self.limits[atom].rank if isinstance(atom, Var) and atom in self.limits else -1
 
     def sign(self, polynomial: Polynomial) -> int | None:

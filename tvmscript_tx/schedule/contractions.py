@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferLoad
-from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.expr import Expr, Mul, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
@@ -97,18 +97,39 @@ class _Task:
         self.blocking = sizes = _blocking(
             self.rows, self.columns, self.reduction.axes, points(batches), tiling, context
         )
-        self.block, self.chunk = blocks(self.columns, sizes.columns), blocks(self.rows, sizes.chunk_rows)
-        self.strip = blocks(self.chunk.inner, sizes.strip_rows)
+        self.names: dict[Var, Stmt] = {}
+        self.block, self.chunk = (
+            self._blocks(self.columns, sizes.columns),
+            self._blocks(self.rows, sizes.chunk_rows),
+        )
+        self.strip = self._blocks(self.chunk.inner, sizes.strip_rows, sizes.chunk_rows)
         self.row = substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value})
         self.outer = [*batches, self.block.outer, self.chunk.outer]
-        self.context = context.inside(self.outer)
         first, *inner = self.reduction.axes
-        self.steps: Blocks | None = None if sizes.steps is None else blocks(first, sizes.steps)
+        self.steps = None if sizes.steps is None else self._blocks(first, sizes.steps)
         self.terms = (self.steps.inner, *inner) if self.steps else self.reduction.axes
+        self.context = context.inside(
+            [*self.outer, self.strip.outer, *([self.steps.outer] if self.steps else [])]
+        )
         self.depth = build.product([sizes.steps or first.extent, count(inner)])
         self.packed = local_array("packed", [build.mul(self.depth, sizes.columns)], tiling.columns.value)
         self.results = local_array("results", [sizes.strip_rows * sizes.columns], self.reduction.total)
         self.panels = Axis.new("panel", build.ceildiv(self.block.inner.extent, tiling.width))
+
+    def _blocks(self, axis: Axis, size: int, most: int | None = None) -> Blocks:
+        """Blocks whose length has a name, which keeps the indices short. `axis` is at `most` so long."""
+        if most is not None and most <= size:
+            return Blocks(Axis.new("once", 1), axis, axis.var)
+        cut = blocks(axis, size)
+        if cut.inner.size is not None:
+            return cut
+        length, var = cut.inner.extent, build.variable(f"{axis.var.name}_count")
+        factor, unit = (length.a, length.b) if isinstance(length, Mul) else (length, build.as_expr(1))
+        self.names[cut.outer.var] = Bind(factor, var)
+        return cut._replace(inner=cut.inner._replace(extent=build.mul(var, unit)))
+
+    def _each(self, cut: Blocks, *body: Stmt) -> Stmt:
+        return serial([cut.outer], sequence(self.names.get(cut.outer.var), *body))
 
     def work(self) -> Expr:
         sizes = self.blocking
@@ -126,10 +147,11 @@ class _Task:
         value = substitute(self.stage.value, {self.reduction.total: result})
         pack, tiles, finish = self._pack(), self._tiles(is_constant), self._copy(self.stage.target, value)
         if self.steps:
-            loops = serial([self.strip.outer], *start, serial([self.steps.outer], pack, tiles), finish)
+            loops = self._each(self.strip, *start, self._each(self.steps, pack, tiles), finish)
         else:
-            loops = sequence(pack, serial([self.strip.outer], *start, tiles, finish))
-        return sequence(AllocBuffer(self.packed), AllocBuffer(self.results), loops)
+            loops = sequence(pack, self._each(self.strip, *start, tiles, finish))
+        lengths = (self.names.get(cut.outer.var) for cut in (self.block, self.chunk))
+        return sequence(*lengths, AllocBuffer(self.packed), AllocBuffer(self.results), loops)
 
     def _placed(self, value: Expr, row: Expr | None = None) -> Expr:
         """`value` in terms of the position within the strip, the block and the block of terms."""
@@ -150,27 +172,25 @@ class _Task:
             build.add(build.mul(build.add(build.mul(panel, self.depth), step), self.tiling.width), lane),
         )
 
-    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr, context: Context) -> Stmt:
+    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr) -> Stmt:
         assert isinstance(target, BufferLoad)
         stage = simplified(
-            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), context.facts
+            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), self.context.facts
         )
-        return with_fresh_definitions(schedule_map(stage, context)[0])
+        return with_fresh_definitions(schedule_map(stage, self.context)[0])
 
     def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
         """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
-        context = self.context.inside([self.strip.outer])
         axes = [self.strip.inner, self.block.inner]
-        placed, facts = self._placed(target), within(context.facts, axes)
+        placed, facts = self._placed(target), within(self.context.facts, axes)
         assert isinstance(placed, BufferLoad)
         axes.sort(key=lambda axis: stride(placed, axis, facts, self.tiling.lanes) == 1)
-        return self._map(axes, placed, self._placed(value), context)
+        return self._map(axes, placed, self._placed(value))
 
     def _pack(self) -> Stmt:
-        context = self.context.inside([self.steps.outer]) if self.steps else self.context
         column, width = self.block.inner, self.tiling.width
         target = self._packed(build.floordiv(column.var, width), build.floormod(column.var, width))
-        copy = self._map([*self.terms, column], target, self._placed(self.tiling.columns.value), context)
+        copy = self._map([*self.terms, column], target, self._placed(self.tiling.columns.value))
         lane = Axis.new("lane", width)
         edge = self._packed(build.sub(self.panels.extent, 1), lane.var)
         zeros = serial(self.terms, vectorized(lane, assign(edge, 0)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -105,9 +105,14 @@ def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context)
     body = sequence(*(Bind(value, var) for var, value in values.items()), serial(axes[depth:], body))
     if build.constant(share) == 1:
         return build.loop(whole.var, whole.extent, body, kind=ForKind.PARALLEL), True
-    start = build.mul(tasks.var, share)
-    chunk = build.loop(whole.var, build.minimum(build.add(start, share), whole.extent), body, start=start)
-    return build.loop(tasks.var, tasks.extent, chunk.replace(annotations=FINAL), kind=ForKind.PARALLEL), True
+    # The share is named, so that nothing tries to reason about how it was worked out.
+    each = share if build.constant(share) else build.variable("share")
+    start = build.mul(tasks.var, each)
+    chunk = build.loop(whole.var, build.minimum(build.add(start, each), whole.extent), body, start=start)
+    nest = build.loop(
+        tasks.var, build.ceildiv(whole.extent, each), chunk.replace(annotations=FINAL), kind=ForKind.PARALLEL
+    )
+    return sequence(Bind(build.maximum(share, 1), each) if isinstance(each, Var) else None, nest), True
 
 
 Lanes = Callable[[Stmt], Stmt]
@@ -175,13 +180,9 @@ def tidied(stmt: Stmt, facts: Facts) -> Stmt:
     if isinstance(stmt, Seq):
         parts = []
         for part in stmt.stmts:
-            if isinstance(part, Bind) and is_index(part.var):
-                low, high = facts.interval(part.value)
-                if low >= 0:
-                    facts = facts.with_sizes([part.var])
-                if abs(high) < 1 << 62:
-                    facts = facts.assuming(build.le(part.var, int(high)))
             parts.append(tidied(part, facts))
+            if isinstance(part, Bind):
+                facts = facts.with_binding(part.var, part.value)
         return sequence(*parts)
     if isinstance(stmt, BufferStore):
         target = simplify_indices(BufferLoad(stmt.buffer, stmt.indices), facts)
