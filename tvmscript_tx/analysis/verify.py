@@ -14,7 +14,7 @@ from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.intrinsics import ADDRESS_OF
 from tvmscript_tx.ir.node import Node, Role
-from tvmscript_tx.ir.tir_extras import ScopeIds
+from tvmscript_tx.ir.tir_extras import IndexMap, ScopeIds
 from tvmscript_tx.ir.traversal import children, free_vars, nodes_in
 from tvmscript_tx.ir.types import PrimType
 
@@ -53,7 +53,8 @@ class _Verifier:
         steps: list[Callable[[], None]] = []
         if isinstance(parent, s.BufferStore):
             self._check_indices(parent.buffer, parent.indices, parent.predicate)
-        for name, role in parent.TRAVERSED:
+        # Regions come last: where they were inferred, the statement that they came from is the one to show.
+        for name, role in sorted(parent.TRAVERSED, key=lambda field: field[0] in ("reads", "writes")):
             nodes = nodes_in(getattr(parent, name))
             if role is not Role.USE:
                 steps += [partial(self._define, var, parent, role) for var in nodes if isinstance(var, Var)]
@@ -88,7 +89,7 @@ class _Verifier:
 
     def _visit(self, root: Node, span: Span | None) -> None:
         self.span = span
-        if isinstance(root, s.Stmt | s.BlockAxis | s.MatchBuffer | s.CommReducer | e.Let):
+        if isinstance(root, s.Stmt | s.BlockAxis | s.MatchBuffer | s.CommReducer | e.Let | IndexMap):
             self._enter(root)
             return
         stack, seen = [root], set[Node]()
@@ -146,7 +147,8 @@ class _Verifier:
         if not self.reachable or mask is not None:
             return
         for axis, (index, extent) in enumerate(zip(indices, buffer.shape, strict=True)):
-            for position in _constant_ends(index):
+            # A vector that starts in one row and runs on into the next is an idiom.
+            for position in _constant_ends(index)[: 2 if len(indices) == 1 else 1]:
                 if position < 0 or (type(extent) is IntImm and position >= extent.value):
                     size = f", whose extent is {extent.value}" if type(extent) is IntImm else ""
                     message = f"the index {position} is outside axis {axis} of `{buffer.name}`{size}"

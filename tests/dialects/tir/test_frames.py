@@ -148,6 +148,16 @@ def f(A: T.Optional(T.Buffer((4,))), B: T.Buffer((4,))):
     assert counts == [1, 2]
 
 
+@pytest.mark.parametrize("generation", ["0.27", "tirx"])
+def test_a_loop_condition_may_not_hide_statements_that_would_run_once(generation):
+    macros = "@T.inline\ndef direct(K):\n    return K[0]\n"
+    macros += "@T.inline\ndef bound(K):\n    x = K[0]\n    return x"
+    loop = "while {}(Y) < 3:\n    Y[0] += 1"
+    assert run(loop.format("direct"), generation, macros, Y=np.int32([0])).tolist() == [3]
+    error, _ = refusal(loop.format("bound"), 'Y: T.Buffer((1,), "int32")', generation, before=macros)
+    assert "only once" in error.message
+
+
 META_CLASS = """
 @T.meta_class
 class Counter:

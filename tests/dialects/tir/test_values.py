@@ -84,9 +84,11 @@ def test_round_takes_ties_away_from_zero_only_in_classic():
     assert run(body, "0.27", X=ties).tolist() == [0, 2, -2]
 
 
-def test_a_slice_is_a_vector_only_in_classic():
-    assert value("A[2:6] * 2.0", "classic").dtype == "float32x4"
-    assert "T.ramp" in refusal("T.evaluate(A[2:6] * 2.0)")[0].help
+def test_a_slice_is_a_vector_but_naming_it_loads_it_only_in_classic():
+    assert value("A[2:6] * 2.0").dtype == "float32x4"
+    named = "v = A[2:6]\nA[0:4] = v"
+    assert build(named, generation="classic").body.stmts[0].var.dtype == "float32x4"
+    assert "T.ramp" in refusal(named)[0].help
 
 
 def test_numpy_scalars_and_tvm_helpers_make_expressions():

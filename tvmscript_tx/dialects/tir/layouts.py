@@ -156,10 +156,12 @@ def with_layout(ty: BufferType, given: object, *, as_strides: bool) -> BufferTyp
         raise Mistake("wrong-shape", f"the layout places {size} elements, but the buffer has {needed}")
     if _is_row_major(layout):
         return ty.replace(layout=None)
-    if as_strides and isinstance(layout, TileLayout) and layouts.is_in_memory(layout) and not layout.offsets:
+    if as_strides and isinstance(layout, TileLayout) and layouts.is_in_memory(layout):
         groups = grouped(layout, ty.shape)
         if groups is not None and all(len(group) == 1 for group in groups):
-            return ty.replace(layout=None, strides=[group[0].stride for group in groups])
+            moved = layout.offsets.get(MEMORY_AXIS)
+            offset = ty.elem_offset if moved is None else build.add(ty.elem_offset or 0, moved)
+            return ty.replace(layout=None, strides=[group[0].stride for group in groups], elem_offset=offset)
     return ty.replace(layout=layout, strides=())
 
 

@@ -11,7 +11,7 @@ from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.frames import Collector
 from tvmscript_tx.dialects.tir.values import Value, christen
-from tvmscript_tx.ir.stmt import AllocBuffer
+from tvmscript_tx.ir.stmt import AllocBuffer, Stmt
 
 _T = TypeVar("_T", bound=type)
 
@@ -27,7 +27,7 @@ def meta_class(cls: _T) -> _T:
     def construct_and_name(self: object, *args: object, **keywords: object) -> None:
         builder = IRBuilder.active()
         frame = builder.frames[-1] if builder and builder.frames else None
-        stmts = frame.stmts if isinstance(frame, Collector) else []
+        stmts: list[Stmt] = frame.stmts if isinstance(frame, Collector) else []
         before = len(stmts)
         construct(self, *args, **keywords)
         for name, value in _fields(self):

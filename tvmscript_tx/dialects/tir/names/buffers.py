@@ -51,7 +51,7 @@ def buffer(
 ) -> BufferValue:
     """An array: as an annotation, a parameter's type; in a body, with `data`, a view of that memory."""
     builder = IRBuilder.active()
-    function = builder and builder.find(PrimFuncFrame)
+    function = builder.find(PrimFuncFrame) if builder else None
     if data is not None and function is not None and function.declaring:
         raise Mistake(
             "bad-annotation", "a parameter has data of its own", "make the view with `T.decl_buffer`"
@@ -158,9 +158,9 @@ def _tensor_type(ty_args: object) -> BufferType:
         )
     if ty.layout is None:
         return ty
-    from tvmscript_tx.dialects.tir.layouts import Layout, with_layout
+    from tvmscript_tx.dialects.tir.layouts import layout_of, with_layout
 
-    return with_layout(ty, Layout(ty.layout), as_strides=True)
+    return with_layout(ty, layout_of(ty), as_strides=True)
 
 
 @named("alloc_tensor")

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.dialects.tir.signatures import intrinsic
+from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names.pointers import reinterpret
+from tvmscript_tx.dialects.tir.signatures import define, intrinsic
+from tvmscript_tx.dialects.tir.values import Value
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Call, Expr
+from tvmscript_tx.ir.types import PointerType
 
 
 def _first_argument(call: Call) -> Expr:
@@ -34,7 +38,7 @@ intrinsic(
     "arr_dtype:any, elem_offset:int) -> handle",
     "A DLTensor on the stack.",
 )
-intrinsic(
+_struct_get = define(
     "tvm_struct_get(arr:pointer, index:int, field:int, dtype:str) -> $dtype",
     "Reads a field of a runtime struct.",
 )
@@ -75,3 +79,14 @@ intrinsic(
     pure=True,
     lower=_first_argument,
 )
+
+
+@named("tvm_struct_get")
+def struct_get(
+    arr: object, index: object, field: object, dtype: object = None, *, ty: object = None
+) -> Value:
+    """Reads a field of a runtime struct, as a dtype or as a pointer of some type."""
+    stated = ty if dtype is None else dtype
+    if isinstance(stated, PointerType):
+        return reinterpret(stated, _struct_get(arr, index, field, "handle"))
+    return _struct_get(arr, index, field, stated)

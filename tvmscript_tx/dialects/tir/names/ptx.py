@@ -135,7 +135,7 @@ class _Instruction:
         return self[spelt if self._name else spelt.replace("_", ".")]
 
     def __call__(self, *operands: object, pred: object = True, preserve_dst: bool = True) -> Value:
-        """Where `pred` is false, the destination keeps its value, whether or not `preserve_dst` asks for it."""
+        """Where `pred` is false the destination keeps its value, whatever `preserve_dst` says."""
         return instruction(self._name, pred, *operands)
 
 

@@ -184,7 +184,7 @@ def as_variable(value: object, what: str) -> Var:
 def bind(value: object, type_annotation: object = None, *, var: object = None) -> Definition:
     """Evaluate `value` once, here, as a new variable or as `var`."""
     target = None if var is None else as_variable(var, "`var`")
-    ty = as_type(type_annotation) if type_annotation is not None else target and target.ty
+    ty = as_type(type_annotation) if type_annotation is not None else (target.ty if target else None)
     expr = declarations.bound_value(StringImm(value) if isinstance(value, str) else value, ty)
     return Definition(declarations.bind(target or Var("", ty or expr.ty), expr))
 
