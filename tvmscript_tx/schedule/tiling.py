@@ -19,7 +19,6 @@ from tvmscript_tx.schedule.stage import Axis, Stage, points, within
 # Cycles to move one vector's worth of elements, by how they lie.
 _COPY, _TRANSPOSE = 3, 8
 _GATHER_EACH = 2
-_LATENCY = 4  # Of a multiply-add; two start in each cycle.
 
 
 class Tiling(NamedTuple):
@@ -62,7 +61,8 @@ def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterat
                 for height, vectors in _register_tiles(context.machine):
                     tiles = -(-m // height) * -(-n // (vectors * lanes))
                     loads, updates = height + vectors, height * vectors
-                    step = max(updates / 2, loads / 2, _LATENCY) + 0.05 * loads
+                    # It takes half the registers as totals to hide the latency of a multiply-add.
+                    step = max(updates, loads, context.machine.registers / 2) / 2 + 0.05 * loads
                     cost = tiles * (k * step + updates + 10) / (m * n) + moving
                     yield cost, Tiling(rows, columns, height, vectors, lanes, relays)
 
