@@ -34,7 +34,8 @@ def traps(body):
         ("if k > 0:\n    for i in range(9):\n        A[i] = 0", "index 8"),
         ("for i in range(3):\n    A[T.ramp(i * 3, 1, 4)] = T.broadcast(0, 4)", "index 9"),
         (
-            'for i in range(8):\n    with T.sblock("b"):\n        v = T.axis.spatial(8, i)\n        A[v] = A[v + 2]',
+            'for i in range(8):\n    with T.sblock("b"):\n        v = T.axis.spatial(8, i)\n'
+            "        A[v] = A[v + 2]",
             "index 9",
         ),
     ],
@@ -88,7 +89,8 @@ def test_reading_memory_that_nothing_writes_is_reported_once():
         "for i in T.parallel(8):\n    if A[i] > 0:\n        B[0, 0] = 1",
         "for i in T.parallel(4):\n    for j in range(2 * i, 2 * i + 2):\n        A[j] = 0",
         "for i in T.parallel(1):\n    A[0] = 0",
-        't = T.alloc_buffer((8,), "int32")\nv = T.decl_buffer((8,), "int32", data=t.data)\nv[0] = 1\nA[0] = t[0]',
+        't = T.alloc_buffer((8,), "int32")\nv = T.decl_buffer((8,), "int32", data=t.data)\n'
+        "v[0] = 1\nA[0] = t[0]",
         't = T.alloc_buffer((8,), "int32")\nT.call_extern("int32", "fill", T.address_of(t[0]))\nA[0] = t[0]',
     ],
 )

@@ -122,7 +122,8 @@ def test_bench_relates_time_operations_and_bytes(cli, run):
 def test_ctrl_c_ends_a_call_that_never_returns(cli):
     Path("spin.py").write_text(
         '@T.prim_func\ndef spin(A: T.Buffer((1,), "int32")):\n    T.call_extern("int32", "putchar", 10)\n'
-        '    T.call_extern("int32", "fflush", T.int64(0))\n    while A[0] > 0:\n        T.call_extern("int32", "sleep", 1)\n'
+        '    T.call_extern("int32", "fflush", T.int64(0))\n'
+        '    while A[0] > 0:\n        T.call_extern("int32", "sleep", 1)\n'
     )
     command = [sys.executable, "-m", "tvmscript_tx", "run", "spin.py"]
     with subprocess.Popen(

@@ -81,7 +81,7 @@ async def until(condition):
         while not condition():
             await asyncio.sleep(0.005)
 
-    await asyncio.wait_for(poll(), 120)
+    await asyncio.wait_for(poll(), 60)
 
 
 def on_line(line, start, end):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.api.building import looks_like_a_script
@@ -32,13 +32,8 @@ class _Edit(NamedTuple):
     old: range
     new: range
 
-    def moved(self, diagnostic: Diagnostic) -> Diagnostic:
-        notes = tuple(note._replace(span=self._moved(note.span)) for note in diagnostic.notes)
-        return diagnostic._replace(span=self._moved(diagnostic.span), notes=notes)
-
-    def _moved(self, span: Span) -> Span:
-        shift = self.new.stop - self.old.stop if span.line >= self.old.stop else 0
-        return span._replace(line=span.line + shift, end_line=span.end_line + shift)
+    def moved(self, line: int) -> int:
+        return line + self.new.stop - self.old.stop if line >= self.old.stop else line
 
 
 class LiveCheck:
@@ -73,19 +68,38 @@ class LiveCheck:
     def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
         edit = _difference(last.lines, lines)
         # The line above too: deleting the end of a function changes no line that is left in it.
-        focus = focused(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1)))
-        translation = self._translate(focus, last.config)
+        left = focused(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1))).split("\n")
+        # Parsing the thousands of blank lines that this leaves would cost ten times the function.
+        numbers = [number for number, line in enumerate(left, 1) if line or left[number - 2]]
+        translation = self._translate("\n".join(left[number - 1] for number in numbers), last.config)
+        found = [
+            _renumbered(each, lambda line: numbers[min(line, len(numbers)) - 1])
+            for each in translation.diagnostics
+        ]
         if not translation.definitions:
-            return translation if translation.errors else self._translate(text, last.config)
-        left = focus.split("\n")
-        earlier = [edit.moved(each) for each in last.diagnostics if each.span.line not in edit.old]
+            return (
+                translation._replace(diagnostics=tuple(found))
+                if found
+                else self._translate(text, last.config)
+            )
+        earlier = [
+            _renumbered(each, edit.moved) for each in last.diagnostics if each.span.line not in edit.old
+        ]
         kept = [each for each in earlier if left[each.span.line - 1] != lines[each.span.line - 1]]
-        return translation._replace(diagnostics=(*translation.diagnostics, *kept))
+        return translation._replace(diagnostics=(*found, *kept))
 
     def _translate(self, text: str, config: Config) -> Translation:
         return translate(
             text, self._name, generation=config.generation, plugins=config.plugins, root=config.root
         )
+
+
+def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnostic:
+    def moved(span: Span) -> Span:
+        return span._replace(line=number(span.line), end_line=number(span.end_line))
+
+    notes = tuple(note._replace(span=moved(note.span)) for note in diagnostic.notes)
+    return diagnostic._replace(span=moved(diagnostic.span), notes=notes)
 
 
 def _outline(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import traceback
 from collections.abc import Coroutine, Iterable, Sequence
 from pathlib import Path
 
@@ -136,6 +137,9 @@ class Session(LanguageServer):
                 self._publish(buffer, await full_check(buffer.path, config.root, self._plugins, seconds))
         except InputError as error:
             self._tell(str(error), once=not runs)
+        except Exception as error:  # Nobody awaits this task, so the findings would just stop changing.
+            traceback.print_exc()
+            self._tell(f"a bug in the server kept it from checking {buffer.name}: {error!r}")
 
     def _publish(self, buffer: Buffer, findings: Sequence[Diagnostic]) -> None:
         self.files[buffer.uri].findings = findings
