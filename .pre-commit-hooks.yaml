@@ -3,18 +3,16 @@
   description: Build every TVMScript definition, and list errors and warnings. Runs the files.
   entry: tvmscript-tx check --force-exclude
   language: python
-  types_or: [python, jupyter]
+  files: \.(py|ipynb)$
   require_serial: true
-  minimum_pre_commit_version: "2.9.2"
 
 - id: tvmscript-tx-check-static
   name: tvmscript-tx check --static
   description: List the errors in TVMScript that can be found without running the files.
   entry: tvmscript-tx check --static --force-exclude
   language: python
-  types_or: [python, jupyter]
+  files: \.(py|ipynb)$
   require_serial: true
-  minimum_pre_commit_version: "2.9.2"
 
 - id: tvmscript-tx-build
   name: tvmscript-tx build

@@ -99,9 +99,7 @@ def main() -> int:
             )
         tvm = min(import_seconds(args.peers, Path(folder, "small.py")) for _ in range(2))
     sooner, growth = tvm / seconds["small"], seconds["large"] / seconds["alone"]
-    print(
-        f"TVM imports the 300-line script in {tvm:.2f} s: an edit is answered {sooner:.0f}x sooner (least 10x)"
-    )
+    print(f"TVM imports the 300-line script in {tvm:.2f} s: {sooner:.0f}x an edit (least 10x)")
     print(f"in the large file an edit costs {growth:.1f}x the function alone (most 3x)")
     return int(sooner < 10 or growth > 3)
 

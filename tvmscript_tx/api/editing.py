@@ -99,7 +99,8 @@ def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnos
         return span._replace(line=number(span.line), end_line=number(span.end_line))
 
     notes = tuple(note._replace(span=moved(note.span)) for note in diagnostic.notes)
-    return diagnostic._replace(span=moved(diagnostic.span), notes=notes)
+    message = re.sub(r"(?<=\bon line )\d+", lambda line: str(number(int(line[0]))), diagnostic.message)
+    return diagnostic._replace(message=message, span=moved(diagnostic.span), notes=notes)
 
 
 def _outline(text: str) -> list[str]:
