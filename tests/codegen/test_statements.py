@@ -97,7 +97,7 @@ def test_a_temporary_in_a_loop_grows_and_one_too_large_raises():
 def test_an_accumulator_tile_lives_in_registers():
     script = parse("""
         @T.prim_func(s_tir=True)
-        def main(A: T.Buffer((4, 99), "float32"), B: T.Buffer((99, 8), "float32"), C: T.Buffer((4, 8), "float32")):
+        def main(A: T.Buffer((4, 99)), B: T.Buffer((99, 8)), C: T.Buffer((4, 8))):
             sums = T.sblock_alloc_buffer((4, 8), scope="local")
             for i in T.unroll(4):
                 for j in T.vectorized(8):

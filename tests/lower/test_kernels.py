@@ -59,7 +59,7 @@ def test_threads_may_leave_a_loop_or_the_kernel_at_different_times():
     script = kernel("""
         S[t] = 0
         if t == 7:
-            return
+            T.Return()
         for step in range(t + 1):
             if step == 1:
                 continue
@@ -133,3 +133,17 @@ def test_one_tag_with_two_extents_in_a_nest_is_refused():
         """)
     )
     assert (error.code, line[:5]) == ("cannot-compile", "for u")
+
+
+def test_global_memory_within_one_thread_loop_is_common_to_the_threads_of_the_next():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((3, 8), "int32"), C: T.Buffer((3, 8), "int32")):
+            for y in T.thread_binding(3, thread="threadIdx.y"):
+                row = T.alloc_buffer((8,), "int32")
+                for x in T.thread_binding(8, thread="threadIdx.x"):
+                    row[x] = A[y, x]
+                for x in T.thread_binding(8, thread="threadIdx.x"):
+                    C[y, x] = row[7 - x]
+    """
+    assert_array_equal(result(script), A[:, ::-1])

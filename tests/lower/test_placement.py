@@ -67,22 +67,18 @@ def test_a_value_that_passes_between_iterations_keeps_its_buffer():
 def test_temporaries_that_are_never_live_together_share_memory():
     steps = "".join(
         f"""
-            for i in range(n):
-                {target}[i] = {source}[n - 1 - i] + 1.0"""
+            for i in range(50000):
+                {target}[i] = {source}[49999 - i] + 1.0"""
         for source, target in zip("ABCDE", "BCDEF", strict=True)
     )
-    script = (
-        f"""
+    script = f"""
         @T.prim_func(s_tir=True)
-        def main(A: T.Buffer((n,), "float32"), F: T.Buffer((n,), "float32")):
-            B = T.sblock_alloc_buffer((n,))
-            C = T.sblock_alloc_buffer((n,))
-            D = T.sblock_alloc_buffer((n,))
-            E = T.sblock_alloc_buffer((n,)){steps}
-    """.replace("(n,)", "(50000,)")
-        .replace("(n)", "(50000)")
-        .replace("[n ", "[50000 ")
-    )
+        def main(A: T.Buffer((50000,), "float32"), F: T.Buffer((50000,), "float32")):
+            B = T.sblock_alloc_buffer((50000,))
+            C = T.sblock_alloc_buffer((50000,))
+            D = T.sblock_alloc_buffer((50000,))
+            E = T.sblock_alloc_buffer((50000,)){steps}
+    """.replace("(n)", "(50000)").replace("[n ", "[50000 ")
     assert sum(allocations(lowered(script)).values()) == 2 * 50000 * 4
     a, f = numbers(50000), np.zeros(50000, "float32")
     compiled(script)(a, f)

@@ -19,7 +19,8 @@ def test_a_symbolic_extent_runs_as_vectors_and_a_tail():
             C = T.match_buffer(c, (n,), "float32")
             for i in T.vectorized(n):
                 twice = A[n - 1 - i] * 2.0
-                C[i] = twice + T.Cast("float32", i)
+                twice += T.Cast("float32", i)
+                C[i] = twice
     """
     assert widest_store(script) == 16
     run = compiled(script)
@@ -32,10 +33,12 @@ def test_a_symbolic_extent_runs_as_vectors_and_a_tail():
 def test_lanes_that_a_condition_turns_off_touch_nothing_and_raise_nothing(cpu):
     script = """
         @T.prim_func
-        def main(A: T.Buffer((24,), "int32"), at: T.Buffer((24,), "int32"), C: T.Buffer((24,), "int32"), n: T.int32):
+        def main(
+            A: T.Buffer((24,), "int32"), at: T.Buffer((24,), "int32"), C: T.Buffer((24,), "int32"), n: T.int32
+        ):
             for tile in range(3):
                 for lane in T.vectorized(T.min(8, n - tile * 8)):
-                    i: T.let = tile * 8 + lane
+                    i = tile * 8 + lane
                     if A[i] != 0:
                         C[i] = 100 // A[i]
                     else:
@@ -79,3 +82,16 @@ def test_strided_loads_and_stores(stride):
     """)
     run(a := np.arange(64, dtype="int16"), c := np.zeros(15, "int16"))
     assert_array_equal(c.reshape(5, 3).T, [a[20 + np.arange(5) * stride], [0] * 5, [0] * 5])
+
+
+@pytest.mark.parametrize(("lanes", "widest"), [(3, 3), (17, 16), (27, 16), (64, 64)])
+def test_a_constant_extent_runs_as_whole_registers(lanes, widest):
+    script = f"""
+        @T.prim_func
+        def main(C: T.Buffer((70,), "int32")):
+            for i in T.vectorized(2, {lanes + 2}):
+                C[i] += i
+    """
+    assert widest_store(script) == widest
+    compiled(script)(c := np.zeros(70, "int32"))
+    assert list(c) == [i if 2 <= i < lanes + 2 else 0 for i in range(70)]

@@ -26,10 +26,7 @@ class Outline:
         self.frame = Frame(outer.unit, outlined=True, in_task=is_task or outer.in_task)
         self.frame.span = outer.span
         self._captures: dict[str, _Capture] = {}
-        nodes = ir.walk(code)
-        used = list(
-            dict.fromkeys(each for each in nodes if isinstance(each, ir.Var) and each in outer.values)
-        )
+        used = [var for var in ir.free_vars(code) if var in outer.values]
         pointers = [outer.values[var] for var in used if variable_type(var) == "ptr"]
         # A pointer of unknown origin might point into any array.
         self._origins_are_known = all(pointer in outer.origins for pointer in pointers)

@@ -143,7 +143,6 @@ def _for(f: Frame, loop: ir.For) -> Steps[None]:
         yield _counted(f, loop, start, stop, dtype)
     else:
         yield _counted(f, loop, "0", _trip_count(f, start, stop, step, dtype), _UINT64, (start, step))
-    f.values.pop(loop.var, None)
 
 
 def _trip_count(f: Frame, start: str, stop: str, step: str, dtype: DType) -> str:
@@ -208,7 +207,7 @@ def _unrolled(f: Frame, loop: ir.For, values: range) -> Steps[None]:
 
 
 def _parallel(f: Frame, loop: ir.For, start: str, step: str, count: str) -> Steps[None]:
-    outline, type_ = Outline(f, loop.body, is_task=True), register_type(loop.var.dtype)
+    outline, type_ = Outline(f, loop, is_task=True), register_type(loop.var.dtype)
     task, scale = outline.frame, (outline.share(type_, start), outline.share(type_, step))
     task.intrinsic("void", "assume", f"i1 {task.op('icmp sge i64 %begin, 0')}")
     if known_integer(count) is not None:

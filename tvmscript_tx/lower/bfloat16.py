@@ -55,6 +55,10 @@ class _Widening:
         self._unrounded[rounded] = value
         return rounded
 
+    def _kept(self, value: ir.Expr) -> ir.Expr:
+        """`value` for a temporary. An assignment converts by a cast, which need not round."""
+        return build.cast(value.value, _float32(value)) if isinstance(value, ir.Cast) else self._up(value)
+
     def _narrow(self, value: ir.Expr) -> ir.Expr:
         """`value` for a use that needs its bits."""
         return self._down(self._wide[value], value.dtype) if value in self._wide else value
@@ -97,15 +101,9 @@ class _Widening:
             case ir.AllocBuffer() if stmt.buffer in self._wide:
                 return stmt.replace(buffer=self._wide[stmt.buffer])
             case ir.Bind() if stmt.var in self._wide:
-                return stmt.replace(value=self._up(stmt.value), var=self._wide[stmt.var])
+                return stmt.replace(value=self._kept(stmt.value), var=self._wide[stmt.var])
             case ir.BufferStore() if stmt.buffer in self._wide:
-                value = stmt.value  # A store converts by a cast, which need not round here.
-                kept = (
-                    build.cast(value.value, _float32(value))
-                    if isinstance(value, ir.Cast)
-                    else self._up(value)
-                )
-                return stmt.replace(buffer=self._wide[stmt.buffer], value=kept)
+                return stmt.replace(buffer=self._wide[stmt.buffer], value=self._kept(stmt.value))
             case ir.BufferStore() | ir.Return() | ir.Evaluate() if stmt.value is not None:
                 return stmt.replace(value=self._narrow(stmt.value))
         return stmt

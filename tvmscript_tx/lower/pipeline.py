@@ -15,6 +15,7 @@ from tvmscript_tx.lower.gpu.kernels import has_kernels, unify_threads
 from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
 from tvmscript_tx.lower.loops import plan_loops
 from tvmscript_tx.lower.placement import place_allocations
+from tvmscript_tx.lower.scalars import bind_unchanging_scalars
 from tvmscript_tx.lower.simplify import simplify
 from tvmscript_tx.lower.storage import share_storage
 from tvmscript_tx.lower.vectorize import vectorize
@@ -39,6 +40,7 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     function = lower_blocks(function, checked)
     function = fix_shapes(function)
     function = resolve_calls(function, module)
+    function = bind_unchanging_scalars(function)
     has_threads = has_kernels(function)
     if has_threads:
         function = unify_threads(function)

@@ -88,15 +88,17 @@ def _temporaries(function: ir.PrimFunc) -> list[_Temporary]:
     ):
         return []
     found: dict[ir.Buffer, _Temporary] = {}
+    repeated: set[ir.Buffer] = set()  # In copies of a statement, which one placement may not suit.
     for each, scope in walk_in_scope(function):
         if isinstance(each, ir.BufferLoad | ir.BufferStore):
             if each.buffer in found:
                 found[each.buffer].accesses.append(Access(each, scope))
         elif isinstance(each, ir.AllocBuffer) and MOVABLE in each.annotations:
+            repeated |= found.keys() & {each.buffer}
             found[each.buffer] = _Temporary(each, scope)
         elif (buffer := exposed_buffer(each)) is not None and buffer in found:
             found[buffer].pointer_uses.append(scope)
-    return list(found.values())
+    return [each for buffer, each in found.items() if buffer not in repeated]
 
 
 def _loop(scope: Scope) -> ir.For:

@@ -56,7 +56,7 @@ def _learned(facts: Facts, entry: Entry) -> Facts:
         return facts.with_value(entry.var, entry.start) if trip_count(entry) == 1 else facts.with_loop(entry)
     if isinstance(entry, ir.Bind):
         fits = is_index(entry.var) and not overflows(facts, entry.value)
-        return facts.with_value(entry.var, entry.value) if fits else facts
+        return facts.with_binding(entry.var, entry.value) if fits else facts
     return facts if isinstance(entry, ir.While) else facts.assuming(entry)
 
 

@@ -22,6 +22,7 @@ from tvmscript_tx.lower.scopes import (
 
 MOST_LANES_AT_ONCE = 64
 _LANES_OF_A_LONG_LOOP = 16
+_MOST_ODD_LANES = 8
 _MOST_COMPARED_ACCESSES = 64
 
 
@@ -42,12 +43,27 @@ def _loop(loop: ir.For) -> ir.Stmt:
         return serial
     try:
         if count is not None and count <= MOST_LANES_AT_ONCE:
-            return _Lanes(loop, loop.start, step, count).body()
+            return _at_once(loop, step, count)
         return _in_pieces(serial, step)
     except _NotVectorizable:
         return serial.replace(
             annotations={key: value for key, value in loop.annotations.items() if key != FINAL}
         )
+
+
+def _at_once(loop: ir.For, step: int, count: int) -> ir.Stmt:
+    """LLVM keeps a wide vector in registers only if its lanes are a power of two, so 27 is 16, 8 and 3."""
+    start = loop.start
+    pieces: list[ir.Stmt] = []
+    while count:
+        lanes = count if count <= _MOST_ODD_LANES else 1 << count.bit_length() - 1
+        piece = with_fresh_definitions(loop) if pieces else loop
+        if lanes == 1:
+            pieces.append(ir.substitute(piece.body, {piece.var: start}))
+        else:
+            pieces.append(_Lanes(piece, start, step, lanes).body())
+        start, count = build.add(start, lanes * step), count - lanes
+    return ir.sequence(*pieces)
 
 
 def _in_pieces(loop: ir.For, step: int) -> ir.Stmt:

@@ -15,11 +15,12 @@ from tvmscript_tx.ir.traversal import Steps, defined_by
 from tvmscript_tx.lower.blocks import REDUCTION
 from tvmscript_tx.lower.gpu.allreduce import lower_allreduce
 from tvmscript_tx.lower.gpu.jumps import skipping_to_the_end
-from tvmscript_tx.lower.gpu.memory import claim_memory, hoist_shared, share_totals
+from tvmscript_tx.lower.gpu.memory import claim_memory, hoist_shared, share_among
 from tvmscript_tx.lower.gpu.threads import (
     BARRIER,
     is_barrier,
     is_local,
+    is_shared,
     is_thread_loop,
     outermost_thread_loops,
 )
@@ -97,13 +98,13 @@ class _Kernel:
         self._axes: dict[str, _Axis] = {}
         self._inner = {var for each in inner_statements(root) for var in defined_by(each)}
         self._per_block: set[ir.Buffer] = set()
-        self._totals: dict[ir.Buffer, set[ir.Var]] = {}
-        """The local buffers that threads reduce into, with the variables of those threads."""
+        self._common: dict[ir.Buffer, set[ir.Var]] = {}
+        """The buffers that some threads have in common, with the variables of those threads."""
 
     def unified(self) -> ir.Stmt:
         self._find_axes()
         body: ir.Stmt = ir.trampoline(self._program(self._root, _Context({})))
-        body = share_totals(skipping_to_the_end(body, ir.Return), self._totals, self._threads)
+        body = share_among(skipping_to_the_end(body, ir.Return), self._common, self._threads)
         shared, body = hoist_shared(body, self._per_block, self._inner | {each.var for each in self._threads})
         for var, extent in reversed(self._threads or [_Axis(build.variable("thread"), build.as_expr(1))]):
             body = build.loop(var, extent, body, kind=ir.ForKind.THREAD_BINDING).replace(thread="threadIdx.x")
@@ -188,7 +189,7 @@ class _Kernel:
             for each in inner_statements(body)
             if isinstance(each, ir.BufferStore) and each.buffer not in inside
         ]
-        self._totals |= {each: across for each in totals if is_local(each)}
+        self._common |= {each: across for each in totals if is_local(each)}
         if not any(map(is_local, totals)):
             # Threads that differ only in what the step does not use would each add the same term.
             used = variables_in(body) | across
@@ -203,9 +204,14 @@ class _Kernel:
             return lower_allreduce(call, context.reducer, self._threads)
         if isinstance(stmt, ir.Return) and stmt.value is not None:
             raise Mistake("cannot-compile", "a thread of a kernel cannot return a value", span=stmt.span)
-        in_a_thread = any(tag.startswith(_THREAD_TAGS) for tag in context.tags)
-        if isinstance(stmt, ir.AllocBuffer) and not is_local(stmt.buffer) and not in_a_thread:
-            self._per_block.add(stmt.buffer)
+        if isinstance(stmt, ir.AllocBuffer) and not is_local(stmt.buffer) and not is_shared(stmt.buffer):
+            # Global memory is common to the threads whose loops lie within its scope.
+            threads = {each.var for each in self._threads}
+            within = threads - {self._axes[tag].var for tag in context.tags}
+            if within == threads:
+                self._per_block.add(stmt.buffer)
+            elif within:
+                self._common[stmt.buffer] = within
         return self._done_once(stmt, context)
 
     def _done_once(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:

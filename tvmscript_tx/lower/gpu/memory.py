@@ -68,28 +68,36 @@ def hoist_shared(
     return allocations, ir.rewrite(program, replacing=dict.fromkeys(allocations, NOTHING), enter=is_statement)
 
 
-def share_totals(
-    program: ir.Stmt, totals: dict[ir.Buffer, set[ir.Var]], threads: Sequence[tuple[ir.Var, ir.Expr]]
+def share_among(
+    program: ir.Stmt, common: dict[ir.Buffer, set[ir.Var]], threads: Sequence[tuple[ir.Var, ir.Expr]]
 ) -> ir.Stmt:
-    """Make each local buffer that threads reduce into one that those threads share."""
+    """Give each buffer in `common` one copy for all the threads that differ only in its variables."""
     allocated = {each.buffer for each in inner_statements(program) if isinstance(each, ir.AllocBuffer)}
-    for local, across in totals.items():
-        if local in allocated:
-            _refuse_updates(program, local)
+    for buffer, across in common.items():
+        if buffer in allocated:
+            _check_shareable(program, buffer)
             program = _shared_within_groups(
-                program, local, [each for each in threads if each[0] not in across]
+                program, buffer, [each for each in threads if each[0] not in across]
             )
     return program
 
 
-def _refuse_updates(program: ir.Stmt, total: ir.Buffer) -> None:
-    nodes = ir.walk(program, lambda each: not (isinstance(each, ir.AttrStmt) and each.key == REDUCTION))
-    for each in nodes:
-        updates = (
-            isinstance(each, ir.BufferStore) and each.buffer is total and total in variables_in(each.value)
-        )
-        if updates or exposed_buffer(each) is total:
-            message = f"`{total.name}` holds a reduction across threads, so each thread cannot also change it"
+def _check_shareable(program: ir.Stmt, buffer: ir.Buffer) -> None:
+    for each in ir.walk(program, lambda each: not (isinstance(each, ir.AttrStmt) and each.key == REDUCTION)):
+        if exposed_buffer(each) is buffer:
+            message = f"some threads have `{buffer.name}` in common, so it cannot be viewed or passed on"
+            raise Mistake(
+                "cannot-compile", message, 'declare it with `scope="shared"`', each.span or buffer.span
+            )
+        is_written = isinstance(each, ir.BufferStore) and each.buffer is buffer
+        if (
+            is_written
+            and is_local(buffer)
+            and any(load.buffer is buffer for load in ir.find(each, ir.BufferLoad))
+        ):
+            message = (
+                f"`{buffer.name}` holds a reduction across threads, so each thread cannot also change it"
+            )
             raise Mistake("cannot-compile", message, "copy the total to another buffer first", each.span)
 
 
