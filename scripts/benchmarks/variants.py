@@ -20,7 +20,7 @@ def block(
     lines = [
         f"for {loops}in T.grid{tuple(sizes.values())}:"
         if len(sizes) > 1
-        else f"for {loops[:-2]} in range({[*sizes.values()][0]}):",
+        else f"for {loops[:-2]} in range({max(sizes.values())}):",
         f'    with T.sblock("{target.partition("[")[0]}"):',
         f'        {", ".join(sizes)} = T.axis.remap("{kinds}", [{loops}])',
         *(["        with T.init():", f"            {target} = {init}"] if reduce else []),

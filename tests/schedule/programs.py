@@ -145,7 +145,8 @@ def convolution(rng):
 
     def padded(channel, u, v):
         inside = f"{pad} <= {u} and {u} < {size['y'] + pad} and {pad} <= {v} and {v} < {size['z'] + pad}"
-        return f"T.if_then_else({inside}, x[{layout.format('n', channel, f'{u} - {pad}', f'{v} - {pad}')}], T.float32(0))"
+        index = layout.format("n", channel, f"{u} - {pad}", f"{v} - {pad}")
+        return f"T.if_then_else({inside}, x[{index}], T.float32(0))"
 
     position = (f"f // {size['f'] // groups} * {size['c']} + c", f"h * {step} + r", f"w * {step} + s")
     pixel = padded(*position)

@@ -109,28 +109,61 @@ def test_an_empty_reduction_block_stores_nothing():
 
 
 DEPENDENT = {
-    "a recurrence along rows": "for i, j in T.grid(100, 99):\n    A[i, j + 1] = T.min(A[i, j] + B[i, j], 9)",
-    "a wavefront": "for i, j in T.grid(99, 99):\n    A[i + 1, j] = T.min(A[i, j + 1] + B[i, j], 9)",
-    "a transpose in place": "for i, j in T.grid(100, 100):\n    A[i, j] = A[j, i] + 1",
-    "colliding stores": "for i, j in T.grid(50, 50):\n    for k in range(9):\n        C[i + j, k] = A[i, k] + j",
-    "a scatter": 'for i, j in T.grid(100, 100):\n    C[T.Cast("int32", A[i, j]) + 3, 0] += B[i, j]',
-    "a scalar carried between rows": (
-        "last = T.float32(0)\nfor i in range(100):\n    for j in range(100):\n"
-        "        C[i, j] = last + A[i, j]\n    last = B[i, 0]"
-    ),
-    "an input overwritten before its copy is read": (
-        't = T.alloc_buffer((100, 100), "float32")\nfor i, j in T.grid(100, 100):\n    t[i, j] = A[i, j]\n'
-        "for i, j in T.grid(100, 100):\n    A[i, j] = t[j, i]\nfor i, j in T.grid(100, 100):\n    C[i, j] = t[i, j]"
-    ),
-    "a view of what is written": (
-        'V = T.decl_buffer((10000,), "float32", data=A.data)\nfor i, j in T.grid(100, 100):\n'
-        "    A[i, j] = V[9999 - i * 100 - j] + 1"
-    ),
-    "time steps": (
-        "for t in range(3):\n    for i, j in T.grid(98, 98):\n        B[i + 1, j + 1] = A[i, j + 1] - A[i + 2, j]\n"
-        "    for i, j in T.grid(100, 100):\n        A[i, j] = B[i, j]"
-    ),
-    "an early exit": "for i, j in T.grid(100, 100):\n    if A[i, j] == 3:\n        break\n    C[i, j] = T.floor(B[i, j])",
+    "a recurrence along rows": """
+        for i, j in T.grid(100, 99):
+            A[i, j + 1] = T.min(A[i, j] + B[i, j], 9)
+    """,
+    "a wavefront": """
+        for i, j in T.grid(99, 99):
+            A[i + 1, j] = T.min(A[i, j + 1] + B[i, j], 9)
+    """,
+    "a transpose in place": """
+        for i, j in T.grid(100, 100):
+            A[i, j] = A[j, i] + 1
+    """,
+    "colliding stores": """
+        for i, j in T.grid(50, 50):
+            for k in range(9):
+                C[i + j, k] = A[i, k] + j
+    """,
+    "a scatter": """
+        for i, j in T.grid(100, 100):
+            C[T.Cast("int32", A[i, j]) + 3, 0] += B[i, j]
+    """,
+    "a scalar carried between rows": """
+        last = T.float32(0)
+        for i in range(100):
+            for j in range(100):
+                C[i, j] = last + A[i, j]
+            last = B[i, 0]
+    """,
+    "an input overwritten before its copy is read": """
+        t = T.alloc_buffer((100, 100), "float32")
+        for i, j in T.grid(100, 100):
+            t[i, j] = A[i, j]
+        for i, j in T.grid(100, 100):
+            A[i, j] = t[j, i]
+        for i, j in T.grid(100, 100):
+            C[i, j] = t[i, j]
+    """,
+    "a view of what is written": """
+        V = T.decl_buffer((10000,), "float32", data=A.data)
+        for i, j in T.grid(100, 100):
+            A[i, j] = V[9999 - i * 100 - j] + 1
+    """,
+    "time steps": """
+        for t in range(3):
+            for i, j in T.grid(98, 98):
+                B[i + 1, j + 1] = A[i, j + 1] - A[i + 2, j]
+            for i, j in T.grid(100, 100):
+                A[i, j] = B[i, j]
+    """,
+    "an early exit": """
+        for i, j in T.grid(100, 100):
+            if A[i, j] == 3:
+                break
+            C[i, j] = T.floor(B[i, j])
+    """,
 }
 
 
