@@ -98,7 +98,8 @@ def _memory_layout(ty: BufferType) -> AnyLayout:
     layout = layout_of(ty)
     if not is_in_memory(layout):
         raise Mistake(
-            "device-only", "a buffer whose layout spreads it over a device's threads cannot be used on a CPU"
+            "cannot-compile",
+            "a buffer whose layout spreads it over a device's threads cannot be used on a CPU",
         )
     return layout
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tvmscript_tx.diagnostics import Mistake, Span
@@ -20,6 +20,11 @@ from tvmscript_tx.ir.types import PrimType
 
 _FLAT_DEFINITIONS = (s.Bind, s.AllocBuffer, s.AllocConst, s.DeclBuffer, ScopeIds, s.BlockAxis, s.MatchBuffer)
 """Nodes whose variables outlive them, until the end of their parent."""
+_SCOPING_EXPRESSIONS = (e.Let, s.CommReducer, IndexMap)
+_SCOPING_STATEMENTS = (s.Stmt, s.BlockAxis, s.MatchBuffer)
+_CONSTANTS = (IntImm, e.FloatImm)
+_BLOCK_FIELDS = sorted(s.Block.TRAVERSED, key=lambda field: field[0] in ("reads", "writes"))
+"""Regions come last: where they were inferred, the statement that they came from is the one to show."""
 _OPT_OUT = "if that is meant, pass `check_well_formed=False` to the decorator"
 
 
@@ -53,15 +58,14 @@ class _Verifier:
         steps: list[Callable[[], None]] = []
         if isinstance(parent, s.BufferStore):
             self._check_indices(parent.buffer, parent.indices, parent.predicate)
-        # Regions come last: where they were inferred, the statement that they came from is the one to show.
-        for name, role in sorted(parent.TRAVERSED, key=lambda field: field[0] in ("reads", "writes")):
+        for name, role in _BLOCK_FIELDS if type(parent) is s.Block else parent.TRAVERSED:
             nodes = nodes_in(getattr(parent, name))
             if role is not Role.USE:
                 steps += [partial(self._define, var, parent, role) for var in nodes if isinstance(var, Var)]
             elif nodes and isinstance(nodes[0], s.Stmt) and not isinstance(parent, s.Seq):
                 steps += [partial(self._body, each, _is_reached(parent, name)) for each in nodes]
-            else:
-                steps += [partial(self._visit, each, span) for each in nodes]
+            elif nodes:
+                steps.append(partial(self._visit, nodes, span))
             if name == "axes" and nodes:
                 steps.append(self._enter_block)
         if not isinstance(parent, _FLAT_DEFINITIONS):
@@ -87,24 +91,24 @@ class _Verifier:
         self.reachable &= reached
         self._enter(body)
 
-    def _visit(self, root: Node, span: Span | None) -> None:
+    def _visit(self, roots: Sequence[Node], span: Span | None) -> None:
         self.span = span
-        if isinstance(root, s.Stmt | s.BlockAxis | s.MatchBuffer | s.CommReducer | e.Let | IndexMap):
-            self._enter(root)
+        if isinstance(roots[0], _SCOPING_STATEMENTS):
+            self.steps += [partial(self._enter, root) for root in reversed(roots)]
             return
-        stack, seen = [root], set[Node]()
+        stack, seen = list(reversed(roots)), set[Node]()
         while stack:
             part = stack.pop()
+            if type(part) in _CONSTANTS or part in seen:
+                continue
+            seen.add(part)
             if isinstance(part, Var):
                 self._use(part)
             elif isinstance(part, e.Binary):
-                if part not in seen:
-                    seen.add(part)
-                    stack += part.b, part.a
-            elif isinstance(part, e.Let | s.CommReducer):
-                self.steps.append(partial(self._visit, part, span))
-            elif type(part) is not IntImm and part not in seen:
-                seen.add(part)
+                stack += part.b, part.a
+            elif isinstance(part, _SCOPING_EXPRESSIONS):
+                self.steps.append(partial(self._enter, part))
+            else:
                 stack += self._operands(part)[::-1]
 
     def _operands(self, part: Node) -> list[Node]:

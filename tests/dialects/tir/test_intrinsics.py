@@ -59,6 +59,18 @@ def test_vector_and_pointer_intrinsics_run():
     assert result.tolist() == [3, 4, 1, 2, 130, 250, 4, 1, 2, 0, 0]
 
 
+def test_the_newest_spelling_of_an_all_reduce_runs():
+    body = """
+        with T.launch_thread("threadIdx.x", 6) as t:
+            total = T.alloc_local((1,), "int32")
+            add = T.Lambda([T.int32, T.int32], lambda a, b: a + b)
+            T.gpu_thread_allreduce(add, 0, X[T.tensor_indices(X, t)], t != 1, total[0], t)
+            T.gpu_storage_sync("shared")
+            Y[t] = total[0]
+    """
+    assert run(body, "tirx", X=np.int32([[1, 2, 3], [4, 5, 6]]), Y=np.zeros(6, "int32")).tolist() == [19] * 6
+
+
 def test_both_spellings_of_a_ptx_instruction_are_one():
     dotted = build("T.ptx.ld.global_.L2__128B.f32(A[0], M.data)")
     tx.assert_structural_equal(dotted, build("T.ptx['ld.global.L2::128B.f32'](A[0], M.data)"))

@@ -11,7 +11,7 @@ _V = TypeVar("_V")
 
 _TOPICS = (
     *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths"),
-    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx"),
+    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx", "newest"),
 )
 _NAMES: dict[str, object] = {}
 

@@ -20,7 +20,9 @@ offer(
     "tvm_storage_sync(storage_scope:str, is_load:int = ..., num_blocks:int = ...) -> int32",
     native.STORAGE_SYNC,
 )
-offer("tvm_thread_allreduce(count:int, value:number, *rest:any) -> void", native.THREAD_ALLREDUCE)
+thread_allreduce = offer(
+    "tvm_thread_allreduce(count:int, value:number, *rest:any) -> void", native.THREAD_ALLREDUCE
+)
 
 for _direction in "", "_up", "_down", "_xor":
     intrinsic(

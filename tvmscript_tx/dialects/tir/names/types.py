@@ -63,13 +63,18 @@ class _Pointer(_Declarator):
     """A pointer: to anything, or to `dtype` in `storage_scope`."""
 
     def __call__(
-        self, dtype: object = None, storage_scope: object = "global", *, is_size_var: bool = False
+        self,
+        dtype: object = None,
+        storage_scope: object = "global",
+        *,
+        scope: object = None,
+        is_size_var: bool = False,
     ) -> Value:
         if isinstance(dtype, str) and dtype.lower() in ("tensormap", "cutensormap"):
             return _TENSOR_MAP()
         is_dtype = dtype is None or isinstance(dtype, str)
         element = type_of_dtype(as_dtype(dtype or "void")) if is_dtype else as_type(dtype)
-        return Value(Var("", PointerType(element, as_text(storage_scope, "a scope") or "global")))
+        return Value(Var("", PointerType(element, as_text(scope or storage_scope, "a scope") or "global")))
 
     def __getitem__(self, key: object) -> Value:
         return self(*key) if isinstance(key, tuple) else self(key)
