@@ -1,4 +1,4 @@
-"""An example plugin: an intrinsic, and a dialect whose functions apply a formula to each element of arrays."""
+"""An example plugin: an intrinsic, and a dialect that applies a formula to each element of arrays."""
 
 from __future__ import annotations
 

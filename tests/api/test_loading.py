@@ -96,8 +96,7 @@ def test_a_second_load_needs_no_libcst_and_sees_an_edit(tmp_path):
     script = (
         f"import sys, tvmscript_tx as tx; print(tx.load({str(path)!r}).M.attrs.n, 'libcst' in sys.modules)"
     )
-    assert tx.load(path).M.attrs.n == 1
-    assert python(script) == "1 False\n"
+    assert [python(script), python(script)] == ["1 True\n", "1 False\n"]
     write(path, text % 2)
     assert tx.load(path).M.attrs.n == 2
 

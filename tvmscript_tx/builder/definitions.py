@@ -116,7 +116,7 @@ class _Function:
         self._steps = cast(_Steps, self._code(self._dialect, **constants))
         with self._entered():
             self._dialect.func_name_(self.name)
-            self._parameters = next(self._steps) or []
+            self._parameters = self._steps.send(None) or []
 
     def define(self) -> None:
         """Build the body."""

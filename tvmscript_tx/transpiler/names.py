@@ -118,8 +118,8 @@ class Names:
             return name
         if not self.uncertainty:
             close = nearest(name, self._visible_names())
-            help = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
-            self.error("undefined-name", f"`{name}` is not defined", help, name)
+            advice = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
+            self.error("undefined-name", f"`{name}` is not defined", advice, name)
         return self.read_host(name)
 
     def _may_be_callers(self, name: str) -> bool:
