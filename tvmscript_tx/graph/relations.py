@@ -114,12 +114,9 @@ def _function_fit(wanted: FuncType, actual: FuncType) -> Fit:
         return Fit.NEVER
     if wanted.params is None or actual.params is None:
         return min(fit(wanted.ret, actual.ret), Fit.ALWAYS if wanted.params is None else Fit.UNKNOWN)
-    taken = TupleType(tuple(map(as_relax_type, actual.params)))
-    sizes = matched_sizes([(taken, TupleType(wanted.params))])
-    result = min(
-        fit(with_sizes(taken, sizes), TupleType(wanted.params)),
-        fit(wanted.ret, with_sizes(actual.ret, sizes)),
-    )
+    taken, given = (TupleType(tuple(map(as_relax_type, each))) for each in (actual.params, wanted.params))
+    sizes = matched_sizes([(taken, given)])
+    result = min(fit(with_sizes(taken, sizes), given), fit(wanted.ret, with_sizes(actual.ret, sizes)))
     return Fit.UNKNOWN if result is Fit.SOMETIMES else result
 
 

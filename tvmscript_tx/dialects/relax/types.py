@@ -8,7 +8,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.places import to_mesh, to_placement, to_vdevice
-from tvmscript_tx.dialects.tir.values import Value, as_dtype, unwrap, wrap
+from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_dtype, unwrap, wrap
 from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
 from tvmscript_tx.graph.types import map_leaves
 from tvmscript_tx.ir.dtype import DType
@@ -61,7 +61,7 @@ def to_valued_type(annotation: object) -> Type:
         return UNIT_TYPE
     if is_constructor(annotation) and callable(annotation):
         return to_valued_type(annotation())
-    if isinstance(getattr(annotation, "named_dtype", None), str):
+    if isinstance(annotation, DTypeName):
         return PrimType(as_dtype(annotation))
     raise Mistake(
         "bad-annotation",
@@ -103,7 +103,7 @@ def _shape(given: object, ndim: int) -> Expr | None:
 
 
 def _element(dtype: object) -> DType | None:
-    return to_dtype(getattr(dtype, "named_dtype", None) or unwrap(dtype))
+    return to_dtype(dtype.named_dtype if isinstance(dtype, DTypeName) else unwrap(dtype))
 
 
 @registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)

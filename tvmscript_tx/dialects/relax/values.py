@@ -23,7 +23,7 @@ from tvmscript_tx.dialects.relax.operators import (
     known_items,
 )
 from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
-from tvmscript_tx.dialects.tir.values import Value
+from tvmscript_tx.dialects.tir.values import DTypeName, Value
 from tvmscript_tx.graph.inference import tuple_item
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.node import Node
@@ -179,8 +179,8 @@ def plain(value: object) -> object:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, TypeValue) or is_constructor(value):
         return to_type(value)
-    if isinstance(dtype := getattr(value, "named_dtype", None), str):
-        return dtype
+    if isinstance(value, DTypeName):
+        return value.named_dtype
     return _on_nodes(value) if isinstance(value, FunctionType) else value
 
 

@@ -43,7 +43,8 @@ def operand(printer: Printer, node: Expr) -> Steps[Code]:
     if isinstance(node, IntImm | FloatImm) and node.dtype in (BOOL, INT64, FLOAT64) and isfinite(node.value):
         return call("R.prim_value", number(bool(node.value) if node.dtype is BOOL else node.value))
     with printer.using("T"):
-        return call("R.prim_value", (yield printer.code_steps(node)))
+        code = printer.value(node) if isinstance(node, IntImm) else (yield printer.code_steps(node))
+    return call("R.prim_value", code)
 
 
 def _argument(printer: Printer, value: object) -> Steps[Code]:
@@ -125,7 +126,7 @@ def _extern(printer: Printer, node: ExternFunc) -> Code:
     return call("R.ExternFunc", quoted(node.global_symbol), *ty)
 
 
-@expression(IndexMap)
+@expression(IndexMap, dialect="R")
 def _index_map(printer: Printer, node: IndexMap) -> Code:
     with printer.names.scope():
         params = [printer.names.define(param) for param in node.initial]
