@@ -77,9 +77,11 @@ class LiveCheck:
             for each in translation.diagnostics
         ]
         if not translation.definitions:
+            # A syntax error beyond the edit may be reported at one of the lines that were left out.
+            is_local = found and found[0].span.line in edit.new
             return (
                 translation._replace(diagnostics=tuple(found))
-                if found
+                if is_local
                 else self._translate(text, last.config)
             )
         earlier = [
