@@ -58,7 +58,7 @@ class Module:
 
     @D.script
     def helper(A: D.Scalar):
-        Module.adopted()
+        getattr(Module, "absent", Module.adopted)()
 
     @I.pyfunc
     def plain(self, x):

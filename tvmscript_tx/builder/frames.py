@@ -158,6 +158,10 @@ class ModuleFrame(Frame):
         IRBuilder.current().set_result(self.result)
 
 
+class _NoSuchFunction(Mistake, AttributeError):
+    """Also an `AttributeError`, so that `getattr` with a default works on a module."""
+
+
 class ModuleReference:
     """The module's name inside its own functions. Its attributes are `GlobalFunction`s."""
 
@@ -174,7 +178,8 @@ class ModuleReference:
             raise AttributeError(name)
         if name in frame.failed:
             raise Abandoned
-        raise unknown_name(f"the module `{frame.name}` has no function `{name}`", name, frame.functions)
+        mistake = unknown_name(f"the module `{frame.name}` has no function `{name}`", name, frame.functions)
+        raise _NoSuchFunction(mistake.code, mistake.message, mistake.help)
 
     def __getitem__(self, name: str) -> GlobalFunction:
         return self.__getattr__(name)
