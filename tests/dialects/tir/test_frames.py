@@ -96,6 +96,15 @@ def test_a_thread_that_is_launched_twice_has_a_variable_for_each_launch():
     assert first.var is not second.var and second.body.indices == (second.var,)
 
 
+def test_a_bind_scope_makes_a_buffer_a_view_of_a_region():
+    body = """
+        tile = T.Buffer((2, 2), "int32")
+        T.attr([tile, Y], "buffer_bind_scope", T.tvm_tuple(0, 2, 1, 2))
+        tile[1, 0] = 7
+    """
+    assert run(body, "classic", Y=np.zeros((2, 3), "int32")).tolist() == [[0, 0, 0], [0, 7, 0]]
+
+
 def test_a_hint_keeps_its_message_and_its_keywords():
     stmt = build('with T.hint("pipeline", depth=4):\n    A[0] = 0.0').body
     assert (stmt.key, dict(stmt.subject)) == ("tirx_hint", {"message": "pipeline", "depth": 4})

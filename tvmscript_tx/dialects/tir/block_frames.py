@@ -6,9 +6,11 @@ from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.frames import BodyFrame, add
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
+from tvmscript_tx.dialects.tir.indexing import extent_of
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.buffer import Buffer, BufferRegion
+from tvmscript_tx.ir.buffer import Buffer, BufferRegion, BufferType
 from tvmscript_tx.ir.expr import Expr
 
 
@@ -70,3 +72,26 @@ def enclosing_block(what: str) -> BlockFrame:
     if block is None:
         raise Mistake("misplaced", f"`{what}` is not inside a block", "move it into `with T.sblock(name):`")
     return block
+
+
+def check_match(source: BufferRegion, ty: BufferType) -> None:
+    """Refuse a view of type `ty` whose dtype or constant extents are not those of `source`."""
+    extents = [extent_of(axis) for axis in source.region]
+    name = source.buffer.name
+    if ty.dtype is not source.buffer.dtype:
+        raise Mistake(
+            "type-mismatch",
+            f"a buffer of {ty.dtype} cannot match `{name}`, which holds {source.buffer.dtype}",
+        )
+    dropped = len(extents) - len(ty.shape)
+    if dropped < 0:
+        raise Mistake(
+            "wrong-shape",
+            f"a buffer with {len(ty.shape)} axes cannot match `{name}`, which has {len(extents)}",
+        )
+    wanted = [*[1] * dropped, *map(build.constant, ty.shape)]
+    for axis, (given, extent) in enumerate(zip(map(build.constant, extents), wanted, strict=True)):
+        if given is not None and extent is not None and given != extent:
+            raise Mistake(
+                "wrong-shape", f"the region of `{name}` has the extent {given} on axis {axis}, not {extent}"
+            )

@@ -12,7 +12,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing, promotion
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_test, as_text
-from tvmscript_tx.dialects.tir.block_frames import BlockFrame
+from tvmscript_tx.dialects.tir.block_frames import BlockFrame, check_match
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue
 from tvmscript_tx.dialects.tir.declarations import as_pointer, buffer_type
 from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add
@@ -23,9 +23,9 @@ from tvmscript_tx.dialects.tir.values import Cell, Value, as_buffer, as_dtype, a
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import Attrs, FrozenMap
-from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.expr import Var
 
 _C = TypeVar("_C")
 
@@ -213,7 +213,7 @@ def match_buffer(
     ty = buffer_type(
         extents if shape is None else shape, dtype, strides, elem_offset, options, is_matched=True
     )
-    _check_match(source, extents, ty)
+    check_match(source, ty)
     block = IRBuilder.current().find(BlockFrame)
     if block is None:
         raise Mistake(
@@ -232,27 +232,6 @@ def _owner_of(handle: Var) -> PrimFuncFrame:
     if handle in function.matched:
         raise Mistake("duplicate", f"`{handle.name}` is already matched to `{function.matched[handle].name}`")
     return function
-
-
-def _check_match(source: BufferRegion, extents: list[Expr], ty: BufferType) -> None:
-    name = source.buffer.name
-    if ty.dtype is not source.buffer.dtype:
-        raise Mistake(
-            "type-mismatch",
-            f"a buffer of {ty.dtype} cannot match `{name}`, which holds {source.buffer.dtype}",
-        )
-    dropped = len(extents) - len(ty.shape)
-    if dropped < 0:
-        raise Mistake(
-            "wrong-shape",
-            f"a buffer with {len(ty.shape)} axes cannot match `{name}`, which has {len(extents)}",
-        )
-    wanted = [*[1] * dropped, *map(build.constant, ty.shape)]
-    for axis, (given, extent) in enumerate(zip(map(build.constant, extents), wanted, strict=True)):
-        if given is not None and extent is not None and given != extent:
-            raise Mistake(
-                "wrong-shape", f"the region of `{name}` has the extent {given} on axis {axis}, not {extent}"
-            )
 
 
 @named("allocate")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import Frame, current_span
@@ -13,11 +13,13 @@ from tvmscript_tx.dialects.tir.arguments import (
     as_argument,
     as_attribute,
     as_attributes,
+    as_integers,
     as_items,
     as_test,
     as_text,
     canonical_key,
 )
+from tvmscript_tx.dialects.tir.block_frames import BlockFrame, check_match
 from tvmscript_tx.dialects.tir.frames import (
     BodyFrame,
     BranchFrame,
@@ -43,7 +45,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import BufferLoad
-from tvmscript_tx.ir.expr import Expr, StringImm, Var
+from tvmscript_tx.ir.expr import Call, Expr, StringImm, Var
 from tvmscript_tx.ir.tir_extras import IterVar
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.ir.types import PrimType
@@ -254,6 +256,8 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
         subject, entries = as_attribute(node), {attr_key: value}
     if isinstance(subject, IterVar) and attr_key in ("thread_extent", "virtual_thread"):
         return _launch(subject.var, subject.thread, value)
+    if attr_key == "buffer_bind_scope":
+        return _bound_to_region(as_items(node), as_expr(value))
     subject = FrozenMap(subject) if isinstance(subject, dict) else subject
     pairs = [(canonical_key(key), as_argument(each)) for key, each in entries.items()]
 
@@ -263,6 +267,21 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
         return body
 
     return BodyFrame(build_attributes)
+
+
+def _bound_to_region(buffers: Sequence[object], box: Expr) -> Frame:
+    """The oldest `T.match_buffer`: a view and its source, and a `T.tvm_tuple` of starts and extents."""
+    if len(buffers) != 2 or not isinstance(box, Call):
+        raise Mistake("bad-call", "`buffer_bind_scope` takes `[view, source]` and a `T.tvm_tuple`")
+    view, source = (as_buffer(each, "`buffer_bind_scope`") for each in buffers)
+    if len(box.args) != 2 * len(source.shape):
+        raise Mistake("wrong-count", f"give a start and an extent for each axis of `{source.name}`")
+    pairs = zip(box.args[::2], as_integers(box.args[1::2], "an extent"), strict=True)
+    region = indexing.region(source, [indexing.Slice(at, build.add(at, count), None) for at, count in pairs])
+    check_match(region, view.ty)
+    frame = BlockFrame("bind")
+    frame.match_buffers.append(s.MatchBuffer(region, view, span=frame.span))
+    return frame
 
 
 @named("hint")
