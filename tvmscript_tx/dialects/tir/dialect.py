@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
-from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span
+from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span, report
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
@@ -101,9 +101,12 @@ class TensorIR(Dialect):
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
         from tvmscript_tx.analysis.verify import verify
+        from tvmscript_tx.analysis.warnings import silent_traps
 
         if isinstance(function, PrimFunc):
             verify(function, isolated_blocks=self.rules.isolated_blocks)
+            for warning in silent_traps(function):
+                report(warning)
 
     def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:
         return Value(call_function(callee.var, args))
