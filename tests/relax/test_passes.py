@@ -157,3 +157,22 @@ def test_a_functor_dispatches_by_class_and_defines_nothing():
         Depth().visit_expr(relax.const(1))
     with pytest.raises(TypeError, match="Invalid type"):
         Depth().visit_expr(1)
+
+
+def test_unused_bindings_are_removed_unless_they_do_something():
+    script = """
+@R.function(pure=False)
+def f(x: R.Tensor(ndim=1), c: R.Tensor((), "bool")):
+    n = T.int64()
+    checked = R.match_cast(x, R.Tensor((n,)))
+    if c:
+        {dead}
+        y = R.call_packed("log", x)
+    else:
+        y = x
+    {dead}
+    return x
+"""
+    before, after = (tx.parse(script.format(dead=each)) for each in ("z = R.exp(x) if c else -x", "pass"))
+    tx.assert_structural_equal(relax.analysis.remove_all_unused(before), after)
+    assert relax.analysis.remove_all_unused(after) is after

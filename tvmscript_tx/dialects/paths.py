@@ -35,6 +35,7 @@ for _package in ("tvm", "tvm_tirx"):
     register_namespace(f"{_package}.DataType", f"{_HELPERS}:DataType")
     register_namespace(f"{_package}.runtime.DataType", f"{_HELPERS}:DataType")
 register_namespace("tvm.tir", _HELPERS)
+register_namespace("tvm.relax.const", f"{_OURS}.relax:const")
 
 register_namespace("tvmscript_tx.registry")
 

@@ -100,7 +100,7 @@ class Normaliser:
     ) -> SeqExpr:
         """Close the innermost scope around normal blocks and a leaf. It is `like`, if nothing differs."""
         gone = self.end_scope()
-        merged = _merged(blocks)
+        merged = merged_blocks(blocks)
         if like is not None and like.body is body and like.blocks == merged and not is_missing(like.ty):
             sequence = like
         else:
@@ -303,7 +303,7 @@ class Normaliser:
             self.emit_normalized(binding if is_same else binding.replace(var=var, value=value))
 
 
-def _merged(blocks: Iterable[BindingBlock]) -> tuple[BindingBlock, ...]:
+def merged_blocks(blocks: Iterable[BindingBlock]) -> tuple[BindingBlock, ...]:
     """Without empty blocks, and with neighbours of one kind joined."""
     runs: list[list[BindingBlock]] = []
     for block in blocks:

@@ -212,3 +212,62 @@ def test_a_long_chain_of_conditions_prints_as_one(build):
     assert function.script().count("elif") == 320
     assert relax.PyExprMutator().visit_expr(function) is function
     relax.PyExprVisitor().visit_expr(function)
+
+
+def test_a_shape_that_an_output_has_outlives_the_block_with_it(build):
+    body = """with R.dataflow():
+    s = R.call_pure_packed("sizes", x, ty_args=R.Shape(ndim=2))
+    y = R.zeros(s, "float32")
+    R.output(y)
+return R.exp(y)"""
+    assert result_of(build, body) == 'R.Tensor(dtype="float32", ndim=2)'
+
+
+def test_a_branch_may_end_with_a_dataflow_block(build):
+    body = """if n > 1:
+    with R.dataflow():
+        y = R.exp(-x)
+        R.output(y)
+else:
+    y = x
+return y"""
+    assert result_of(build, body) == 'R.Tensor((n, 4), dtype="float32")'
+
+
+def test_a_call_within_a_size_is_bound_once(build):
+    function = build("""
+        @R.function(pure=False)
+        def f(x: R.Tensor):
+            k = R.call_packed("count", ty_args=R.Prim("int64")) + x.shape[0]
+            return R.zeros((k,), "int8"), R.ones((k, x.strides[1]), "int8")
+    """)
+    script = function.script()
+    assert [script.count(each) for each in ("count", "tensor_shape_i", "tensor_stride_i")] == [1, 1, 1]
+
+
+def test_python_decides_a_constexpr_condition(build):
+    assert (
+        result_of(build, "if R.constexpr(1 > 2):\n    x = x[0]\nreturn x")
+        == 'R.Tensor((n, 4), dtype="float32")'
+    )
+
+
+def test_a_module_can_be_named_and_its_kernels_be_values(build):
+    module = build("""
+        @I.ir_module
+        class Module:
+            @T.prim_func
+            def kernel(a: T.handle, B: T.Buffer((2,), "float32")):
+                B[0] = T.float32(0)
+
+            @R.function
+            def main():
+                cls = Module
+                return cls.kernel, R.prim_value(T.int32(1))
+    """)
+    assert module["main"].body.body[0] is module.get_global_var("kernel")
+
+
+def test_tvms_own_const_works_in_a_script():
+    text = 'from tvm import relax\n@R.function\ndef f():\n    return relax.const([1, 2], "int8")'
+    assert repr(tx.parse(text).ret_ty) == 'R.Tensor((2,), dtype="int8")'

@@ -12,7 +12,7 @@ from tvmscript_tx.graph.convert import to_size
 from tvmscript_tx.graph.inference import check_condition, result_type
 from tvmscript_tx.graph.normaliser import Normaliser
 from tvmscript_tx.graph.relations import join
-from tvmscript_tx.graph.types import erased
+from tvmscript_tx.graph.types import erased, used_variables
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
@@ -141,8 +141,11 @@ class DataflowFrame(Frame):
         return self
 
     def output(self, value: Expr) -> None:
-        """Let the variables that `value` uses outlive the block."""
-        for var in find(value, DataflowVar):
+        """Let the variables that `value` and its type use outlive the block."""
+        pending = list(find(value, DataflowVar))
+        while pending:
+            var = pending.pop()
+            pending += [each for each in used_variables(var.ty) if isinstance(each, DataflowVar)]
             # Outputs are named after they are bound and used. Nobody else has the block yet, so the variable
             # itself changes its class, which saves rebuilding the block and rebinding the script's names.
             object.__setattr__(var, "__class__", Var)
