@@ -99,11 +99,7 @@ def _check_quietly(file: SourceFile) -> Report:
 def import_what_all_need() -> None:
     from tvmscript_tx.dialects.paths import REGISTERED
 
-    dialects = [entry.target for entry in REGISTERED if entry.letter]
-    for module in (
-        "tvmscript_tx.transpiler.files",
-        "tvmscript_tx.api.scripts",
-        "tvmscript_tx.analysis.warnings",
-        *dialects,
-    ):
-        import_module(module)
+    for module in ("transpiler.files", "api.scripts", "analysis.verify", "analysis.warnings"):
+        import_module(f"tvmscript_tx.{module}")
+    for dialect in dict.fromkeys(entry.target for entry in REGISTERED if entry.letter):
+        dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.

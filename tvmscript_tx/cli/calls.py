@@ -68,6 +68,7 @@ def calling() -> Iterator[None]:
         yield
     except CallFailed as failure:
         complain(str(failure))
+        # The binder's messages all have this phrase; any other error is the script's own.
         refused = isinstance(failure.__cause__, TypeError | ValueError) and "when calling" in str(failure)
         raise click.exceptions.Exit(Status.WRONG_CALL if refused else Status.FINDINGS) from failure
     finally:
