@@ -36,12 +36,18 @@ def _call(printer: Printer, node: Call) -> Steps[Code]:
         name = quoted(printer.spelling.key(op.name))
         attrs = printer.attributes(node.attrs) if node.attrs else None
         return _typed(printer, node, "T.call_intrin", [name, *args], attrs=attrs)
-    callee = f"T.{_spelling(printer, op)}"
+    callee = f"T.{_spelling(printer, op)}" if op.name.startswith("tirx.") else _plugin_function(printer, op)
     return (
         call(callee, *args)
         if entry.infer or op is intrinsics.ADDRESS_OF
         else _typed(printer, node, callee, args)
     )
+
+
+def _plugin_function(printer: Printer, op: Op) -> str:
+    """A plugin names each operator `MODULE.function`, after the function that scripts call."""
+    printer.imports[f"import {op.name.rpartition('.')[0]}"] = None
+    return op.name
 
 
 def _is_inferred(entry: Intrinsic, node: Call) -> bool:

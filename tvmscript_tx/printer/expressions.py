@@ -104,7 +104,14 @@ def _constant(node: Expr) -> float | None:
 
 
 def _operator_folds(node: e.Binary) -> bool:
+    """Whether the operator would give something other than this node, or refuse its constant."""
     left, right = _constant(node.a), _constant(node.b)
+    if (
+        isinstance(node, e.ShiftLeft | e.ShiftRight)
+        and right is not None
+        and not 0 <= right < node.dtype.bits
+    ):
+        return True
     folding_left, folding_right = _FOLDED_WITH.get(type(node), ((), ()))
     return (left is not None and right is not None) or left in folding_left or right in folding_right
 

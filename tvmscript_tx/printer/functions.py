@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from keyword import iskeyword
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
@@ -25,8 +26,10 @@ _LINE_WIDTH = 100
 
 def definition_name(printer: Printer, hint: str) -> str:
     """The name after `def` or `class`."""
+    if printer.module_name is not None and hint.isidentifier() and not iskeyword(hint):
+        return hint  # In a module it is the function's key.
     name = identifier(hint)
-    return f"{name}_" if name in RESERVED and printer.module_name is None else name
+    return f"{name}_" if name in RESERVED else name
 
 
 def write_header(
@@ -96,9 +99,8 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
             printer.line(call("T.func_attr", printer.attributes(attrs)))
         top = len(printer.lines)
         for buffer, handle in handles.items():
-            printer.line(
-                f"{printer.name(buffer)} = {declaration(printer, 'T.match_buffer', buffer.ty, handle, matched=True)}"
-            )
+            match = declaration(printer, "T.match_buffer", buffer.ty, handle, matched=True)
+            printer.line(f"{printer.name(buffer)} = {match}")
         with printer.hoisting(True):
             body = node.body
             if isinstance(body, Block) and is_implicit_root(body):
@@ -112,9 +114,10 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
 def _options(printer: Printer, function: PrimFunc, attrs: dict[str, object]) -> dict[str, bool]:
     """The decorator's keywords. The attributes that they stand for are taken out of `attrs`."""
     options = {} if "global_symbol" in function.attrs else {"private": True}
-    # Only 0.27 marks the functions that keep to classic's rules, and it takes no block without that mark.
-    is_marked = attrs.get("s_tir") is True and attrs.pop("s_tir")
-    if printer.spelling is CURRENT and (is_marked or has_block(function.body)):
+    # Blocks imply the mark `s_tir`, which only 0.27 wants to see written.
+    if attrs.get("s_tir") is True and (printer.spelling is CURRENT or has_block(function.body)):
+        del attrs["s_tir"]
+    if printer.spelling is CURRENT and (function.attrs.get("s_tir") is True or has_block(function.body)):
         options["s_tir"] = True
     if printer.exact and not _is_well_formed(printer, function):
         options["check_well_formed"] = printer.is_well_formed = False
@@ -205,7 +208,7 @@ def _module(printer: Printer, node: IRModule) -> None:
 
 
 def _write_member(printer: Printer, name: str, function: BaseFunc) -> None:
-    if identifier(name) != name:
+    if definition_name(printer, name) != name:
         printer.unprintable(f"a function named {name!r}")
     if hasattr(function, "name"):
         printer.write_root(function.replace(name=name))

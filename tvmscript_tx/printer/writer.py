@@ -240,7 +240,7 @@ class Printer:
         namespaces = [
             f"from {self.spelling.package} import {modules[each]} as {each}" for each in sorted(used)
         ]
-        header = "\n\n".join(filter(None, [*sorted(self.imports), "\n".join(namespaces)]))
+        header = "\n\n".join(filter(None, ["\n".join(sorted(self.imports)), "\n".join(namespaces)]))
         return header + ("\n\n" if self.globals else "\n\n\n") + body + "\n"
 
     def _assignments(self) -> list[str]:

@@ -24,7 +24,7 @@ class Golden:
         self._stored: set[str] = set()
 
     def script(self, path: str | os.PathLike[str], stage: str | None = None) -> None:
-        """Compare a script with the file that the `golden` command keeps. `path` starts at the test's folder."""
+        """Compare a script as the `golden` command does. `path` starts at the test's folder."""
         __tracebackhide__ = True
         from tvmscript_tx.api import golden
         from tvmscript_tx.api.config import GOLDEN_STAGES, config_for

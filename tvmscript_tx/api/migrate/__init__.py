@@ -45,7 +45,8 @@ def migrate(file: SourceFile, target: str) -> Migration:
     if settings.generation not in (None, target):
         raise InputError(
             f"{settings.root / 'pyproject.toml'} reads every script as {settings.generation}; "
-            f'set `generation = "{target}"` there, then migrate once with `--generation {settings.generation}`'
+            f'set `generation = "{target}"` there, '
+            f"then migrate once with `--generation {settings.generation}`"
         )
     try:
         encoding = detect_encoding(io.BytesIO(data).readline)[0]

@@ -101,7 +101,8 @@ def _annotated(scopes: Scopes, node: ast.AnnAssign, binding: Binding) -> None:
 
 
 def _local_buffer(script: Script, binding: Binding, shape: str, scope: str = "local") -> str:
-    return f'{binding.name} = {script.namespace(binding.node)}.decl_buffer({shape}, {_dtype(binding)}, scope="{scope}")'
+    tir = script.namespace(binding.node)
+    return f'{binding.name} = {tir}.decl_buffer({shape}, {_dtype(binding)}, scope="{scope}")'
 
 
 def _dtype(binding: Binding) -> str:
@@ -170,13 +171,13 @@ def _declared_scalar(script: Script, binding: Binding) -> str:
 
 
 def _meta_variable(scopes: Scopes, binding: Binding, named: ast.expr) -> list[str]:
-    """In tirx, `T.meta_var` does nothing to a number or an expression: it is evaluated once."""
+    """tirx itself evaluates a `T.meta_var` of a number or an expression once, whatever its docs say."""
     script = scopes.script
     if scopes.values[named].kind not in _SCALARS:
         return []
-    if script.source == TIRX:
-        annotation = f": {script.namespace(named)}.let" if script.target == CURRENT else ""
-        return [f"{binding.name}{annotation} = {script.standalone(named)}"]
+    if script.source == TIRX and any(isinstance(each, ast.Subscript) for each in ast.walk(named)):
+        advice = "drop `T.meta_var` to load it once, as tirx does; put it in a list to load it at each use"
+        raise Refusal(named, "this `T.meta_var` for certain", advice)
     if script.target != TIRX:
         return []
     # A list holds its items unevaluated in every generation.

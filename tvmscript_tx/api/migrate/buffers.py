@@ -75,11 +75,18 @@ def respell_buffers(script: Script) -> None:
         with script.attempt():
             if isinstance(node, ast.Call):
                 (_as_tensor if script.target == TIRX else _as_buffer)(scopes, node)
-            elif isinstance(node, ast.Attribute) and script.target == TIRX and node.attr == "data":
-                if scopes.values[node.value].kind is Kind.BUFFER:
-                    script.replace(
-                        node, f"{script.namespace(node)}.tensor_data_ptr({script.text(node.value)})"
-                    )
+            elif script.target == TIRX and isinstance(node, ast.Attribute):
+                _tensor_member(scopes, node)
+
+
+def _tensor_member(scopes: Scopes, node: ast.Attribute) -> None:
+    script = scopes.script
+    if scopes.values[node.value].kind is not Kind.BUFFER:
+        return
+    if node.attr == "data":
+        script.replace(node, f"{script.namespace(node)}.tensor_data_ptr({script.text(node.value)})")
+    elif node.attr in ("vload", "vstore", "access_ptr", "elem_offset", "strides"):
+        raise Refusal(node, f"a buffer's `{node.attr}`")
 
 
 def tensor_type(script: Script, call: ast.Call, given: dict[str, ast.expr]) -> str:
@@ -88,9 +95,7 @@ def tensor_type(script: Script, call: ast.Call, given: dict[str, ast.expr]) -> s
     arguments = [script.text(shape), script.text(given["dtype"]) if "dtype" in given else '"float32"']
     for key, value in given.items():
         if key == "strides" and script.text(value) not in _SAY_NOTHING:
-            if any(string_of(each) for each in ast.walk(value)):
-                raise Refusal(value, "strides that the caller chooses")
-            arguments.append(f"layout={tir}.TileLayout({tir}.S[{script.text(shape)} : {script.text(value)}])")
+            arguments.append(_strided_layout(script, shape, value))
         elif key in ("scope", "align", "layout"):
             arguments.append(f"{key}={script.text(value)}")
         elif key == "elem_offset":
@@ -98,13 +103,20 @@ def tensor_type(script: Script, call: ast.Call, given: dict[str, ast.expr]) -> s
     return f"{tir}.Tensor({', '.join(arguments)})"
 
 
+def _strided_layout(script: Script, shape: ast.expr, strides: ast.expr) -> str:
+    if any(string_of(each) for each in ast.walk(strides)):
+        raise Refusal(strides, "strides that the caller chooses")
+    tir = script.namespace(shape)
+    return f"layout={tir}.TileLayout({tir}.S[{script.text(shape)} : {script.text(strides)}])"
+
+
 def _as_tensor(scopes: Scopes, call: ast.Call) -> None:
     script = scopes.script
     callee = script.callee(call)
+    if callee in ("T.alloc_local", "T.alloc_shared") and (strides := keyword_of(call, "strides")):
+        shape = script.required(call, script.arguments(call, BUFFER_PARAMETERS), "shape")
+        script.replace(strides, _strided_layout(script, shape, strides.value))
     if callee not in ("T.Buffer", "T.decl_buffer", "T.alloc_buffer", "T.sblock_alloc_buffer"):
-        if isinstance(call.func, ast.Attribute) and call.func.attr in ("vload", "vstore", "access_ptr"):
-            if scopes.values[call.func.value].kind is Kind.BUFFER:
-                raise Refusal(call, f"a buffer's `{call.func.attr}`")
         return
     given = script.arguments(call, BUFFER_PARAMETERS)
     if callee == "T.Buffer" and given.keys() == {"shape", "dtype"}:

@@ -17,7 +17,8 @@ from tvmscript_tx.api.migrate.script import (
 )
 from tvmscript_tx.printer.vocabulary import name_in
 
-_TIR_MODULE = re.compile(r"(tvm|tvm_tirx)\.script(?:\.parser|\.ir_builder)?\.(tirx?)\b")
+_TIR_MODULE = re.compile(r"(\w+)\.script(?:\.parser|\.ir_builder)?\.(tirx?|s_tir|tvm_tirx)\b")
+_OUR_MODULES = {CLASSIC: "tir", CURRENT: "tirx", TIRX: "tvm_tirx"}
 
 
 def generations_in(script: Script) -> dict[str, ast.stmt | ast.expr | None]:
@@ -29,7 +30,7 @@ def generations_in(script: Script) -> dict[str, ast.stmt | ast.expr | None]:
     for node in script.nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):
             mentions += [(path, node) for _, path in imported_by(node)]
-        elif isinstance(node, ast.Attribute) and node.attr in ("tir", "tirx"):
+        elif isinstance(node, ast.Attribute) and node.attr in _OUR_MODULES.values():
             mentions.append((script.path(node) or "", node))
     for path, where in mentions:
         if generation := _generation_of(path):
@@ -39,18 +40,22 @@ def generations_in(script: Script) -> dict[str, ast.stmt | ast.expr | None]:
 
 def _generation_of(path: str) -> str | None:
     found = _TIR_MODULE.match(path)
-    if found is None:
+    if found is None or found[1] not in ("tvm", "tvm_tirx", "tvmscript_tx"):
         return None
-    return TIRX if found[1] == "tvm_tirx" else CLASSIC if found[2] == "tir" else CURRENT
+    return TIRX if "tvm_tirx" in found.groups() else CLASSIC if found[2] == "tir" else CURRENT
 
 
 def _moved(path: str, target: str) -> str:
     """Where the target keeps the module, or the member of one, that `path` names."""
     root, *rest = path.split(".")
+    if root == "tvmscript_tx" and _generation_of(path):
+        return ".".join([root, "script", _OUR_MODULES[target], *rest[2:]])
     if root not in ("tvm", "tvm_tirx"):
         return path
     depth = 0 if rest[:1] != ["script"] else 2 if rest[1:2] in (["parser"], ["ir_builder"]) else 1
-    if rest[depth : depth + 1] in (["tir"], ["tirx"]):
+    if rest[depth : depth + 1] in (["tir"], ["tirx"]) or (
+        depth and target != CURRENT and rest[depth : depth + 1] == ["s_tir"]
+    ):
         rest[depth] = "tir" if target == CLASSIC else "tirx"
     if target == TIRX and rest[:2] == ["script", "parser"] and len(rest) > 2:
         del rest[1]
@@ -79,7 +84,7 @@ def respell_imports(script: Script) -> None:
         assert isinstance(statement, ast.ImportFrom)
         _from_import(line, statement, statement.module or "", used)
         script.edit(start, end, line.finished())
-    _import_missing(script, used)
+    _import_missing(script)
 
 
 def _from_import(script: Script, node: ast.ImportFrom, module: str, used: set[str]) -> None:
@@ -118,11 +123,10 @@ def _dotted_use(script: Script, node: ast.Attribute) -> None:
         script.replace(node, ".".join([root, *moved[kept:]]))
 
 
-def _import_missing(script: Script, used: set[str]) -> None:
+def _import_missing(script: Script) -> None:
     """Import `T` if it is used without that, unless the file imports nothing and so already means 0.27."""
-    implicit = (
-        "T" in used and "T" not in script.imported and any(script.name(node) == "T" for node in script.nodes)
-    )
+    uses = (node for node in script.nodes if isinstance(node, ast.Name) and node.id == "T")
+    implicit = "T" not in script.imported and any(map(script.name, uses))
     if not implicit or (script.target == CURRENT and not any(map(script_name, script.imported.values()))):
         return
     line = "from {} import {} as T".format(*_moved("tvm.script.tirx", script.target).rsplit(".", 1))

@@ -44,12 +44,11 @@ def _respell(scopes: Scopes, node: ast.AST) -> None:
     match node:
         case ast.Break() | ast.Continue() if classic:
             raise Refusal(node, f"`{type(node).__name__.lower()}`", "test a flag in a `while` loop")
-        case ast.For(_, ast.Call() as loop) if classic:
-            is_range = isinstance(loop.func, ast.Name) and loop.func.id == "range"
-            if (is_range and len(loop.args) == 3) or (
-                script.callee(loop) in _LOOPS and keyword_of(loop, "step")
-            ):
-                raise Refusal(loop, "a loop with a step", "count the iterations, and multiply")
+        case ast.For(_, ast.Call() as loop) if step := _step_of(script, loop):
+            if classic:
+                raise Refusal(step, "a loop with a step", "count the iterations, and multiply")
+            if script.source != script.target == TIRX and (number_of(scopes.constant(step)) or 0) < 0:
+                raise Refusal(step, "a negative step", "count upwards, and subtract from the start")
         case ast.Assert():
             _assertion(script, node)
         case ast.Call(_, [value]) if script.callee(node) == "T.constexpr" and script.target != TIRX:
@@ -61,7 +60,7 @@ def _respell(scopes: Scopes, node: ast.AST) -> None:
             script.replace(node, f"{script.namespace(node)}.if_then_else({arguments})")
         case ast.Subscript(buffer) if not classic and scopes.values[buffer].kind is Kind.BUFFER:
             if has_slice(node) and isinstance(node.ctx, ast.Load) and _is_operand(script, node):
-                _vector_load(script, node)
+                _vector_load(scopes, node)
 
 
 def _translate(scopes: Scopes, node: ast.AST) -> None:
@@ -82,6 +81,13 @@ def _translate(scopes: Scopes, node: ast.AST) -> None:
                 script.replace(node, "({} if {} else {})".format(*parts))
         case ast.expr() if TIRX in (script.source, script.target):
             _float_literal(scopes, node)
+
+
+def _step_of(script: Script, loop: ast.Call) -> ast.expr | None:
+    if isinstance(loop.func, ast.Name) and loop.func.id == "range" and len(loop.args) == 3:
+        return loop.args[2]
+    keyword = keyword_of(loop, "step") if script.callee(loop) in _LOOPS else None
+    return keyword and keyword.value
 
 
 def _assertion(script: Script, node: ast.Assert) -> None:
@@ -137,7 +143,7 @@ def _rounding(scopes: Scopes, node: ast.Call, value: ast.expr) -> None:
 
 
 def _float_literal(scopes: Scopes, node: ast.expr) -> None:
-    """tirx makes each bare float a float32; the others fit it to a float64, and to what it is compared with."""
+    """tirx makes a bare float a float32; the others fit it to a float64, or to what it is compared with."""
     script, value = scopes.script, scopes.values[node]
     parent = script.parents[node]
     if (
@@ -192,32 +198,36 @@ def _is_operand(script: Script, node: ast.expr) -> bool:
     return script.callee(parent) in _TAKE_VALUES
 
 
-def _vector_load(script: Script, node: ast.Subscript) -> None:
+def _vector_load(scopes: Scopes, node: ast.Subscript) -> None:
+    script = scopes.script
     for index in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
         if isinstance(index, ast.Slice):
             start = script.text(index.lower) if index.lower else "0"
             step = script.text(index.step) if index.step else "1"
-            script.replace(index, f"{script.namespace(node)}.ramp({start}, {step}, {_lanes(script, index)})")
+            script.replace(index, f"{script.namespace(node)}.ramp({start}, {step}, {_lanes(scopes, index)})")
 
 
-def _lanes(script: Script, index: ast.Slice) -> str:
+def _lanes(scopes: Scopes, index: ast.Slice) -> str:
+    script = scopes.script
     stride = number_of(index.step) if index.step else 1
     if index.upper and isinstance(stride, int) and stride > 0:
-        terms, texts = _terms(script, index.upper)
+        terms, nodes = _terms(script, index.upper)
         if index.lower:
             terms.subtract(_terms(script, index.lower)[0])
         left = {term: count for term, count in terms.items() if count}
         if left.keys() == {""}:
             return str(-(-left[""] // stride))
-        if stride == 1 and len(left) == 1 and (term := next(iter(left))) in texts and left[term] > 0:
-            return texts[term] if left[term] == 1 else f"{left[term]} * {texts[term]}"
+        if stride == 1 and len(left) == 1 and (term := next(iter(left))) in nodes and left[term] > 0:
+            text = script.operand(nodes[term])
+            if scopes.is_static(nodes[term]) or script.callee(nodes[term]) == "T.vscale":
+                return text if left[term] == 1 else f"{left[term]} * {text}"
     raise Refusal(index, "this slice as a vector", "write `T.ramp(start, step, lanes)`")
 
 
-def _terms(script: Script, root: ast.expr) -> tuple[Counter[str], dict[str, str]]:
-    """A sum as the coefficient and the text of each term; the constant's key is empty."""
+def _terms(script: Script, root: ast.expr) -> tuple[Counter[str], dict[str, ast.expr]]:
+    """A sum as the coefficient and the node of each term; the constant's key is empty."""
     terms: Counter[str] = Counter()
-    texts = {}
+    nodes = {}
     pending = [(root, 1)]
     while pending:
         node, factor = pending.pop()
@@ -233,8 +243,8 @@ def _terms(script: Script, root: ast.expr) -> tuple[Counter[str], dict[str, str]
             case _:
                 key = "".join(script.text(node).split())
                 terms[key] += factor
-                texts[key] = script.operand(node)
-    return terms, texts
+                nodes[key] = node
+    return terms, nodes
 
 
 def _integer(script: Script, node: ast.expr) -> int | None:

@@ -15,10 +15,13 @@ CLASSIC, CURRENT, TIRX = "classic", "0.27", "tirx"
 
 TIR_DECORATORS = frozenset({"T.prim_func", "T.function", "T.jit", "T.macro", "T.inline"})
 
-_NAMESPACE = re.compile(
-    r"(?:tvm|tvm_tirx|tvmscript_tx)\.script(?:\.parser|\.classic|\.tirx(?=\.(?:ir|tirx)\b))?\.(\w+)(.*)"
-)
-_LETTERS = {"tir": "T", "tirx": "T", "relax": "R", "ir": "I", "ir_module": "I.ir_module"}
+_NAMESPACE = re.compile(r"(?:tvm|tvm_tirx|tvmscript_tx)\.script(?:\.parser)?\.(\w+)(.*)")
+_LETTERS = {
+    **dict.fromkeys(["tir", "tirx", "s_tir", "tvm_tirx"], "T"),
+    "relax": "R",
+    "ir": "I",
+    "ir_module": "I.ir_module",
+}
 _IMPLICIT = {"T": "tvm.script.tirx", "R": "tvm.script.relax", "I": "tvm.script.ir", "tvm": "tvm"}
 _COMMENTED_IMPORT = re.compile(r"# *(from +tvm(?:_tirx)?\.script[\w.]* +import +\w+(?: +as +\w+)?) *")
 

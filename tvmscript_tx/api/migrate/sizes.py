@@ -117,6 +117,8 @@ def _signature(scopes: Scopes, outside: _Outside, function: ast.FunctionDef) -> 
     for parameter, (buffer, call) in matches.items():
         given = script.arguments(call, f"param {BUFFER_PARAMETERS}")
         del given["param"]
+        if "strides" in given:
+            raise Refusal(given["strides"], "a parameter's strides")
         needed += _unquoted(script, script.required(call, given, "shape"))
         reads = (node for value in given.values() for node in ast.walk(value) if node in scopes.binding_of)
         needed += [scopes.binding_of[node].name for node in reads]

@@ -81,7 +81,11 @@ class Source:
 
     def operand(self, node: ast.expr) -> str:
         """`text`, in parentheses unless it is safe beside any operator."""
-        return f"({self.text(node)})" if isinstance(node, _LOOSE) else self.text(node)
+        return (
+            f"({self.text(node)})"
+            if isinstance(node, _LOOSE) and number_of(node) is None
+            else self.text(node)
+        )
 
     def standalone(self, node: ast.expr) -> str:
         """`text`, in parentheses if it breaks a line outside its own brackets."""
@@ -159,7 +163,10 @@ class Source:
     def remove_keyword(self, call: ast.Call, keyword: ast.keyword) -> None:
         start, end = self.start(keyword), self.end(keyword)
         before = len(self._bare[:start].rstrip())
-        if self._bare[before - 1] == ",":
+        own_line = re.compile(r",[ \t]*(\r\n?|\n)").match(self.original, end)
+        if own_line and not self._before(keyword).strip():
+            self.edit(self._line_starts[keyword.lineno - 1], own_line.end(), "")
+        elif self._bare[before - 1] == ",":
             self.edit(before - 1, end, "")
         else:
             following = re.compile(r"\s*,?\s*").match(self._bare, end)

@@ -129,9 +129,9 @@ def _arguments(script: Script, call: ast.Call) -> None:
                 script.remove_keyword(call, keyword)
             elif script.target == CLASSIC and keyword.arg in ("unroll", "persistent", "exec_scope"):
                 raise Refusal(keyword, f"`{keyword.arg}` in `{callee}`")
-        if callee in (*_FUNCTION_DECORATORS, "I.ir_module") and script.text(call).endswith("()"):
-            if call.keywords:
-                script.replace(call, script.text(call.func))
+        is_decorator = callee in (*_FUNCTION_DECORATORS, "I.ir_module")
+        if is_decorator and call.keywords and script.text(call).endswith("()"):
+            script.replace(call, script.text(call.func))
 
 
 def _is_obsolete(script: Script, callee: str, keyword: str | None) -> bool:
@@ -190,8 +190,8 @@ def _mark_scheduled(script: Script, function: ast.FunctionDef) -> None:
     ):
         return
     for decorator in function.decorator_list:
-        if script.name(decorator) in _FUNCTION_DECORATORS:
+        is_ours = (script.callee(decorator) or script.name(decorator)) in _FUNCTION_DECORATORS
+        if is_ours and not isinstance(decorator, ast.Call):
             script.edit(script.end(decorator), script.end(decorator), "(s_tir=True)")
-        elif isinstance(decorator, ast.Call) and script.callee(decorator) in _FUNCTION_DECORATORS:
-            if not keyword_of(decorator, "s_tir"):
-                script.add_argument(decorator, "s_tir=True")
+        elif is_ours and isinstance(decorator, ast.Call) and not keyword_of(decorator, "s_tir"):
+            script.add_argument(decorator, "s_tir=True")

@@ -1,0 +1,138 @@
+import json
+import math
+import struct
+from functools import reduce
+from pathlib import Path
+from textwrap import dedent, indent
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tvmscript_tx as tx
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.dtype import FLOAT32, INT32, INT64, DType
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.stmt import Evaluate, IfThenElse, sequence
+from tvmscript_tx.ir.types import UNIT_TYPE
+
+CORPUS = Path(__file__).parents[1] / "corpus"
+FAMILIES = ("ops", "scheduled", "lowered", "gpu", "classic", "authored", "numerics", "binder")
+CASES = sorted(case for family in FAMILIES for case in (CORPUS / family).glob("*.json"))
+GENERATIONS = ("classic", "0.27", "tirx")
+
+
+def reads_back(ir, generation=None):
+    text = ir.script(generation)
+    again = tx.parse(text)
+    tx.assert_structural_equal(ir, again)
+    assert again.script() == text
+    return text
+
+
+def function(body, decorator="@T.prim_func"):
+    header = 'def f(A: T.Buffer((8,), "float32"), n: T.int32, p: T.handle):'
+    return tx.parse(f"{decorator}\n{header}\n{indent(dedent(body), '    ')}")
+
+
+def evaluating(params, values):
+    return PrimFunc(params, UNIT_TYPE, sequence(*map(Evaluate, values)))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("case", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_corpus_reads_back_and_prints_the_same_again(case):
+    reads_back(getattr(tx.load(case.with_suffix(".py")), json.loads(case.read_text())["object"]))
+
+
+@pytest.mark.parametrize("generation", GENERATIONS)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x: T.float32 = 0\nfor i in range(n):\n    x += A[i]\nA[0] = x",
+        'B = T.alloc_buffer((n, 2), "int8", scope="shared")\nB[0, 1] = 3',
+        'B = T.decl_buffer((2, 2), data=A.data, strides=(4, 1))\nB[1, 1] = T.float32("-inf")',
+        'q: T.let[T.handle("float32")] = A.data\nT.call_extern("int32", "f", q, "\\"\\n")',
+        'x = T.int32()\nA[0] = T.reinterpret("float32", T.Let(x * x, where={x: n + 1}))',
+        "A[T.Ramp(0, 1, 4)] = T.Shuffle([A[T.Ramp(4, 1, 4)]], [3, 2, 1, 0])",
+        'with T.launch_thread("threadIdx.x", T.int64(8)) as t:\n    A[t] = 1',
+        'assert T.int32(0) < n, "it\'s \\"empty\\""\nwhile A[0] < 1:\n    A[0] = A[0] * 2',
+        'T.func_attr({"tirx.noalias": True, "a": [1, T.int32(1), -0.0, None], "b": {"c": T.StringImm("d")}})',
+    ],
+)
+def test_what_all_generations_have_reads_back_from_each(body, generation):
+    reads_back(function(body), generation)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        'T.func_attr({"target": T.target("cuda", host="llvm"), "map": T.index_map(lambda i: (i // 4, i % 4))})',
+        "for i in T.serial(7, 0, step=-2, annotations={'pragma_unroll': 2}):\n    break",
+        'assert n > 0, ("ValueError", ["n is ", n])\nT.Return()',
+        'with T.attr(A.data, "a", 1):\n    A[0] = 0\nT.attr("x", "b", "y")\nA[1] = 0',
+        "T.device_entry()\nx, y = T.cta_id([2, 3])\nT.tile.cta.fill(A[0:4], 1.0)",
+        "B = T.alloc_local((8, 4), layout=T.TileLayout(T.S[(8, 4) : (1 @ T.Axis.laneid, 1)] + 2))",
+        'table = T.allocate_const([0.1, -2.0], "float32", [2])\nB = T.decl_buffer((2,), data=table)',
+        "B = T.match_buffer(p, (4,), offset_factor=8, align=16)",
+    ],
+)
+def test_what_only_some_have_reads_back_from_its_own(body):
+    reads_back(function(body))
+
+
+def test_an_ill_formed_function_says_so():
+    assert "check_well_formed=False" in reads_back(
+        function("A[8] = 0", "@T.prim_func(check_well_formed=False)")
+    )
+
+
+def test_names_are_made_unique_and_legal():
+    hints = ["x", "x", "x_1", "T", "range", "lambda", "", "_", "a.b", "3d", "ﬁ", "fi", "__private"]
+    params = [build.variable(hint, INT32) for hint in hints]
+    assert "x: T.int32,\n    x_1: T.int32,\n    x_1_1: T.int32," in reads_back(evaluating(params, params))
+
+
+@settings(max_examples=8)
+@given(st.lists(st.binary(min_size=8, max_size=8), min_size=20, max_size=20))
+def test_floats_are_exact_to_the_bit(patterns):
+    formats = {"float16": "e", "float32": "f", "float64": "d"}
+    values = [
+        (name, struct.unpack_from(code, bits)[0]) for bits in patterns for name, code in formats.items()
+    ]
+    values += [("float32", each) for each in (-0.0, math.inf, math.nan, 3.4028234663852886e38, 2.0**-149)]
+    reads_back(evaluating([], [e.FloatImm(DType(name), value) for name, value in values]))
+
+
+X, Y = build.variable("x", INT64), build.variable("y", INT64)
+ARITHMETIC = [kind for kind in e.Binary.__subclasses__() if kind not in (e.And, e.Or, e.Comparison)]
+INTEGERS = st.recursive(
+    st.sampled_from([X, Y, *(e.IntImm(INT64, value) for value in (0, 1, -1, 5, 2**40))]),
+    lambda inner: st.builds(lambda kind, a, b: kind(a, b), st.sampled_from(ARITHMETIC), inner, inner),
+    max_leaves=6,
+)
+CONDITIONS = st.recursive(
+    st.builds(
+        lambda kind, a, b: kind(a, b), st.sampled_from(e.Comparison.__subclasses__()), INTEGERS, INTEGERS
+    ),
+    lambda inner: st.one_of(
+        st.builds(e.Not, inner), *(st.builds(kind, inner, inner) for kind in (e.And, e.Or, e.EQ))
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(CONDITIONS, min_size=4, max_size=4))
+def test_no_expression_is_regrouped_or_folded(conditions):
+    reads_back(evaluating([X, Y], conditions))
+
+
+def test_deep_ir_reads_back():
+    x = build.variable("x", FLOAT32)
+    long_sum = reduce(e.Add, [x] * 1500)
+    nested = reduce(lambda inner, _: e.Max(x, inner), range(400), x)
+    tests = (e.LT(x, e.FloatImm(FLOAT32, float(limit))) for limit in range(320))
+    chain = reduce(lambda rest, test: IfThenElse(test, Evaluate(x), rest), tests, Evaluate(nested))
+    assert reads_back(PrimFunc([x], UNIT_TYPE, sequence(Evaluate(long_sum), chain))).count("elif") == 319
