@@ -1,9 +1,9 @@
+import warnings
 from textwrap import dedent, indent
 
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.analysis.warnings import silent_traps
 
 HEADER = """\
 @T.prim_func(s_tir=True)
@@ -12,11 +12,12 @@ def f(a: T.handle, A: T.Buffer((8,), "int32"), B: T.Buffer((4, 4), "int32"), k: 
     N = T.match_buffer(a, (n,), "int32")
 """
 
-pytestmark = pytest.mark.filterwarnings("ignore::tvmscript_tx.ScriptWarning")
-
 
 def traps(body):
-    return silent_traps(tx.parse(HEADER + indent(dedent(body).strip("\n"), "    ") + "\n"))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", tx.ScriptWarning)
+        tx.parse(HEADER + indent(dedent(body).strip("\n"), "    ") + "\n")
+    return [each.message.diagnostic for each in caught if each.category is tx.ScriptWarning]
 
 
 @pytest.mark.parametrize(

@@ -119,6 +119,20 @@ def test_bench_relates_time_operations_and_bytes(cli, run):
     assert float(gigabytes) * nanoseconds == pytest.approx(4 * 3001, rel=0.01)
 
 
+def test_a_relax_function_takes_tuples_and_shapes_and_is_counted(cli):
+    Path("g.py").write_text(
+        "@R.function\n"
+        'def g(x: R.Tuple(R.Tensor(("n", 8), "float32"), R.Tensor((8, 4), "float32")), s: R.Shape(["m"])):\n'
+        "    return (R.matmul(x[0], x[1]), s)\n"
+    )
+    assert cli("run", "g.py", "n=3", "s=5", "--save", "out.npz").exit_code == 0
+    arrays = np.load("out.npz")
+    np.testing.assert_allclose(arrays["result.0"], arrays["x.0"] @ arrays["x.1"], rtol=1e-5)
+    assert arrays["result.1"].tolist() == [5]
+    *_, gflops, gigabytes = cli("bench", "g.py", "n=3", "--seconds", "0").stdout.split()
+    assert float(gflops) / float(gigabytes) == pytest.approx(2 * 3 * 8 * 4 / (4 * (24 + 32 + 12)), rel=0.01)
+
+
 def test_ctrl_c_ends_a_call_that_never_returns(cli):
     Path("spin.py").write_text(
         '@T.prim_func\ndef spin(A: T.Buffer((1,), "int32")):\n    T.call_extern("int32", "putchar", 10)\n'

@@ -144,6 +144,7 @@ def _solve(
     equations = []
     for name, ty in slots.items():
         value = given.get(name)
+        value = (value,) if isinstance(ty, relax.ShapeType) and isinstance(value, int) else value
         actual = value.shape if isinstance(value, np.ndarray) else value if isinstance(value, tuple) else ()
         equations += [pair for pair in zip(_sizes(ty), actual, strict=False) if isinstance(pair[1], int)]
     defaulted = []

@@ -74,13 +74,11 @@ def _parsable(file: SourceFile, document: Document) -> tuple[Document, Translati
 
 
 def _run(file: SourceFile, document: Document) -> list[Diagnostic]:
-    from tvmscript_tx.analysis.warnings import silent_traps
     from tvmscript_tx.api.scripts import Script
 
     script = Script(file, document)
-    built = [*script.definitions().values(), *script.instances().values()]
-    traps = [warning for ir in built for warning in silent_traps(ir)]
-    return [*script.diagnostics, *traps, *([] if script.has_errors else script.unbuilt())]
+    script.instances()
+    return [*script.diagnostics, *([] if script.has_errors else script.unbuilt())]
 
 
 def _check_quietly(file: SourceFile) -> Report:

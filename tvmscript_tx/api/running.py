@@ -7,6 +7,7 @@ import statistics
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ import numpy as np
 from tvmscript_tx.analysis.work import float_operations
 from tvmscript_tx.api.arguments import Arguments, Array, Value
 from tvmscript_tx.api.scripts import Target
-from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.runtime.program import Options, Program
 from tvmscript_tx.storage import write_atomically
 
 RESULT = "result"
@@ -34,12 +37,20 @@ class Timing(NamedTuple):
     calls: int
 
 
-def call(function: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
-    """Call the function, and give every argument and result by name. A tuple's fields are `name.0`, ..."""
+@contextmanager
+def _failures_named() -> Iterator[None]:
     try:
-        result = function(*arguments.values.values())
+        yield
+    except ScriptError:  # A Relax function may compile a part of itself only once it is called.
+        raise
     except Exception as error:
         raise CallFailed(f"{type(error).__name__}: {error}") from error
+
+
+def call(function: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
+    """Call the function, and give every argument and result by name. A tuple's fields are `name.0`, ..."""
+    with _failures_named():
+        result = function(*arguments.values.values())
     named = dict(arguments.values)
     if result is not None:
         name = RESULT
@@ -82,7 +93,7 @@ def measure(function: Callable[..., Value | None], arguments: Arguments, seconds
             function(*values)
         return time.perf_counter() - start
 
-    try:
+    with _failures_named():
         batch(1)
         size = 1
         while batch(size) < _SHORTEST_BATCH:
@@ -91,17 +102,22 @@ def measure(function: Callable[..., Value | None], arguments: Arguments, seconds
         deadline = time.perf_counter() + seconds
         while len(times) < _FEWEST_BATCHES or time.perf_counter() < deadline:
             times.append(batch(size) / size)
-    except Exception as error:
-        raise CallFailed(f"{type(error).__name__}: {error}") from error
     return Timing(statistics.median(times), min(times), size * len(times))
 
 
 def operations(target: Target, arguments: Arguments) -> int | None:
     """The floating-point operations of one call, as the script writes them; None if that cannot be told."""
+    program = Program(target.ir)
+    module, key = program.module, program.public[program.resolve(target.symbol)]
     if not isinstance(target.function, PrimFunc):
-        return None
-    module = target.ir if isinstance(target.ir, IRModule) else None
-    return float_operations(target.function, arguments.sizes, module)
+        from tvmscript_tx.runtime.relax.compiling import as_tensorir
+
+        try:
+            module = as_tensorir(module, [key], Options())
+        except ScriptError:  # It has branches or shapes that only the data decides.
+            return None
+    function = module[key]
+    return float_operations(function, arguments.sizes, module) if isinstance(function, PrimFunc) else None
 
 
 def bytes_moved(values: Mapping[str, Value]) -> int:

@@ -7,15 +7,10 @@ from tvmscript_tx.analysis.warnings.overruns import overruns
 from tvmscript_tx.analysis.warnings.races import races
 from tvmscript_tx.analysis.warnings.unwritten import unwritten_reads
 from tvmscript_tx.diagnostics import Diagnostic
-from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.function import PrimFunc
 
 
-def silent_traps(ir: Node) -> list[Diagnostic]:
-    """The warnings for a function, or for each function of a module."""
-    found: list[Diagnostic] = []
-    for function in ir.functions.values() if isinstance(ir, IRModule) else [ir]:
-        if isinstance(function, PrimFunc):
-            accesses = accesses_in(function)
-            found += [*overruns(function, accesses), *races(function, accesses), *unwritten_reads(accesses)]
-    return found
+def silent_traps(function: PrimFunc) -> list[Diagnostic]:
+    """The warnings for one function."""
+    accesses = accesses_in(function)
+    return [*overruns(function, accesses), *races(function, accesses), *unwritten_reads(accesses)]
