@@ -57,11 +57,8 @@ def _tensor_operator_type(operator: RelaxOperator, call: Call) -> Type:
     operands = [leaf for arg in call.args for leaf in leaves(arg.ty)]
     spread = [each for each in operands if isinstance(each, DTensorType)]
     if spread:
-        args = [
-            Var("whole", whole) if (whole := undistributed(arg.ty)) is not arg.ty else arg
-            for arg in call.args
-        ]
-        return map_leaves(operator.infer_call(call.replace(args=args)), lambda ty: _distributed(ty, spread))
+        whole = operator.infer_call(call.replace(args=map(as_whole, call.args)))
+        return map_leaves(whole, lambda ty: _distributed(ty, spread))
     vdevice = common_vdevice(operands)
     result = operator.infer_call(call)
     if vdevice is None:
@@ -71,6 +68,12 @@ def _tensor_operator_type(operator: RelaxOperator, call: Call) -> Type:
 
 def undistributed(ty: Type) -> Type:
     return map_leaves(ty, lambda leaf: leaf.tensor_ty if isinstance(leaf, DTensorType) else leaf)
+
+
+def as_whole(operand: Expr) -> Expr:
+    """For a rule that reads only types: a stand-in for `operand` whose tensors are not distributed."""
+    ty = operand.ty
+    return operand if (whole := undistributed(ty)) is ty else Var("whole", whole)
 
 
 def _distributed(result: Type, operands: Sequence[DTensorType]) -> Type:

@@ -271,3 +271,23 @@ def test_a_module_can_be_named_and_its_kernels_be_values(build):
 def test_tvms_own_const_works_in_a_script():
     text = 'from tvm import relax\n@R.function\ndef f():\n    return relax.const([1, 2], "int8")'
     assert repr(tx.parse(text).ret_ty) == 'R.Tensor((2,), dtype="int8")'
+
+
+def test_a_variable_made_by_name_is_the_size_of_the_signature(build):
+    body = 'n = T.Var("n", "int64")\nreturn R.zeros((n,), "int8")'
+    assert result_of(build, body) == 'R.Tensor((n,), dtype="int8")'
+
+
+def test_operators_keep_a_tensor_on_its_mesh(build):
+    module = build("""
+        @I.ir_module
+        class Module:
+            I.module_global_infos({"mesh": [R.device_mesh((2,), I.Range(0, 2))]})
+
+            @R.function
+            def main(x: R.DTensor((4, 2), "float32", "mesh[0]", "R")):
+                y = R.reshape(x, (8,)) * R.dist.const(2, R.DTensor((), "float32", "mesh[0]", "R"))
+                return y, R.dist.redistribute(y, "mesh[0]", "S[0]")
+    """)
+    results = module["main"].ret_ty.fields
+    assert [(int(each.tensor_ty.shape[0]), each.placement) for each in results] == [(8, "R"), (8, "S[0]")]

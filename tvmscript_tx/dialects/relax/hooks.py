@@ -122,8 +122,6 @@ class RelaxDialect(Dialect):
             var = _cast(value, name, annotation)
             body.last = Assignment(name, var, is_copy=False)
             return shown(var)
-        if annotation is None and (size := _redeclared_size(value, name)) is not None:
-            return size
         if isinstance(value, int | float):
             value = shown(_number(value, annotation))
         if annotation is None and not _holds_relax_value(value):
@@ -132,6 +130,17 @@ class RelaxDialect(Dialect):
         var = _bind(normal, name, annotation)
         body.last = Assignment(name, var, is_copy=annotation is None and not is_computation(normal))
         return shown(var)
+
+    def scope_var_query_or_decl_(self, value: object, *, name: str) -> object:
+        """`n = T.Var("n", "int64")` declares a size as `n = T.int64()` does."""
+        if not (type(value) is Value and type(value.node) is Var and isinstance(value.node.ty, PrimType)):
+            return value
+        size = self.resolve_type_var_(name, value.dtype)
+        if isinstance(size, Value) and size.dtype is not value.dtype:
+            raise Mistake(
+                "type-mismatch", f"the size `{name}` is {size.dtype}, but is declared as {value.dtype}"
+            )
+        return size
 
     def emit_(self, value: object) -> None:
         if isinstance(value, PendingCast):
@@ -207,15 +216,6 @@ def _alias(value: object, name: str) -> object:
     leaf = body.normaliser.normalize_argument(written)  # Binds the calls within it here, and so only once.
     body.last = Assignment(name, leaf, is_copy=False)
     return value if leaf is written else shown(leaf)
-
-
-def _redeclared_size(value: object, name: str) -> object:
-    """The size of the signature that `n = T.Var("n", "int64")`, or another new variable, declares again."""
-    function = relax_function()
-    if type(value) is not Value or type(value.node) is not Var or function.normaliser.is_in_scope(value.node):
-        return None
-    is_new = not any(value.same_as(each) for each in function.symbols.values())
-    return function.symbols.get(name) if is_new else None
 
 
 def _holds_relax_value(value: object) -> bool:

@@ -17,7 +17,7 @@ from tvmscript_tx.dialects.relax.language.table import (
     wrong,
 )
 from tvmscript_tx.graph.convert import described, to_expr, to_shape
-from tvmscript_tx.graph.inference import typed, undistributed
+from tvmscript_tx.graph.inference import as_whole, typed, undistributed
 from tvmscript_tx.graph.relations import Fit, fit
 from tvmscript_tx.graph.types import leaves, one_or_tuple, shape_values
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -63,10 +63,7 @@ def _kernel_arguments(call: Call) -> list[Expr]:
     results = _results(call)
     reused = call.attrs.get("inplace_indices") or [-1] * len(results)
     outputs = [ty for ty, index in zip(results, reused, strict=True) if index < 0]
-    inputs = [
-        each if undistributed(each.ty) is each.ty else Var("input", undistributed(each.ty))
-        for each in argument_tuple(call.args[1])
-    ]
+    inputs = map(as_whole, argument_tuple(call.args[1]))
     # The sizes of `tir_vars` convert to whatever integers the kernel takes.
     sizes = [size for shape in call.args[2:] for size in shape_values(shape.ty) or ()]
     return [
