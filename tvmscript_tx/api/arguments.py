@@ -263,7 +263,8 @@ def _numpy_dtype(dtype: DType) -> np.dtype[np.generic]:
     try:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, dtype))
+        element: type[np.generic] = getattr(ml_dtypes, dtype)
+        return np.dtype(element)
     except ImportError as error:
         raise InputError(f"an array of {dtype} needs ml_dtypes: install tvmscript-tx[dtypes]") from error
     except AttributeError as error:
