@@ -56,21 +56,21 @@ def test_a_mutator_that_renames_every_variable_returns_an_equal_function(path):
 
 
 def test_a_visitor_meets_a_value_before_its_variable(main):
+    seen = []
+
     @relax.expr_functor.visitor
     class Log(relax.PyExprVisitor):
-        seen = []
-
         def visit_op_(self, op):
-            self.seen.append(op.name)
+            seen.append(op.name)
 
         def visit_var_def_(self, var):
-            self.seen.append(f"{var.name_hint} =")
+            seen.append(f"{var.name_hint} =")
 
         def visit_dataflow_var_(self, var):
-            self.seen.append(var.name_hint)
+            seen.append(var.name_hint)
 
     Log().visit_expr(main)
-    assert Log.seen == ["x =", "c =", "relax.exp", "a =", "relax.add", "a", "b =", "relax.add", "y =", "y ="]
+    assert seen == ["x =", "c =", "relax.exp", "a =", "relax.add", "a", "b =", "relax.add", "y =", "y ="]
 
 
 def test_an_override_without_super_stops_the_walk(main):

@@ -1,4 +1,4 @@
-"""Operators that read what a tensor says of itself at run time. Scripts reach them as `x.ndim`, `x.shape[0]`."""
+"""Operators that read what a tensor says of itself at run time: `x.ndim`, `x.shape[0]`, and so on."""
 
 from __future__ import annotations
 
