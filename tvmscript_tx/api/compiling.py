@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.runtime.library import Library
 from tvmscript_tx.runtime.program import Options, Program, thread_limit
 
@@ -52,7 +53,8 @@ def stage_text(
     from tvmscript_tx.runtime.compiler import Unit
     from tvmscript_tx.runtime.targets import target_for
 
-    unit = Unit(*_selected(ir, name), Options(checked, schedule, cpu), target_for(cpu))
+    options = Options(checked, schedule, cpu)
+    unit = Unit(*_selected(ir, name, options), options, target_for(cpu))
     if stage == "scheduled":
         script = unit.scheduled().script()
         remarks = (f"{key}: {line}" for key, report in unit.reports.items() for line in report)
@@ -78,10 +80,17 @@ def export(
 
     from tvmscript_tx.runtime.export import export
 
-    export(*_selected(ir, name), Path(path), Options(checked, schedule, cpu), thread_limit(threads))
+    options = Options(checked, schedule, cpu)
+    export(*_selected(ir, name, options), Path(path), options, thread_limit(threads))
 
 
-def _selected(ir: IRModule | BaseFunc, name: str | None) -> tuple[IRModule, dict[str, str]]:
+def _selected(ir: IRModule | BaseFunc, name: str | None, options: Options) -> tuple[IRModule, dict[str, str]]:
+    """The TensorIR to compile, and the key in it of each public name."""
     program = Program(ir)
     names = list(program.public) if name is None else [program.resolve(name)]
-    return program.needed_by(names), {each: program.public[each] for each in names}
+    module, public = program.needed_by(names), {each: program.public[each] for each in names}
+    if any(isinstance(module[key], Function) for key in public.values()):
+        from tvmscript_tx.runtime.relax.compiling import as_tensorir
+
+        module = as_tensorir(module, public.values(), options)
+    return module, public

@@ -43,6 +43,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
 from tvmscript_tx.relax import _overloads, analysis, expr_functor, op
+from tvmscript_tx.runtime.relax.packed import register_func
 
 __all__ = [
     "AnyType",
@@ -92,6 +93,7 @@ __all__ = [
     "mutator",
     "op",
     "prim_value",
+    "register_func",
     "visitor",
 ]
 

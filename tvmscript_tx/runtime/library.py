@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tvmscript_tx.ir.equality import fingerprint
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, cached
@@ -31,7 +32,7 @@ class Library:
         return name in self._program.public
 
     def __getitem__(self, name: str) -> NativeFunction:
-        """The function as a Python built-in, which stays valid after the library is gone."""
+        """The function as a Python callable, which stays valid after the library is gone."""
         name = self._program.resolve(name)
         if name not in self._functions:
             self._functions.setdefault(name, self._load(name))
@@ -46,6 +47,10 @@ class Library:
 
     def _load(self, name: str) -> NativeFunction:
         module, key = self._program.needed_by([name]), self._program.public[name]
+        if isinstance(module[key], Function):
+            from tvmscript_tx.runtime.relax.compiling import load_relax_function
+
+            return load_relax_function(module, key, name, self._options, self._threads)
         return load_function(module, key, name, self._options, self._threads)
 
 

@@ -29,6 +29,7 @@ from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Range, StringImm, Var
 from tvmscript_tx.ir.stmt import (
     AllocBuffer,
+    AllocConst,
     Assert,
     AxisKind,
     Bind,
@@ -106,7 +107,9 @@ class Emitter:
     def __init__(self, *, assume_nonempty: bool = False) -> None:
         self.assume_nonempty = assume_nonempty
         self.assumed_positive: list[Expr] = []
-        self._checks: list[Stmt] = []
+        self.checks: list[Assert] = []
+        """The conditions on sizes, which run before anything else."""
+        self._constants: list[Stmt] = []
         self._temporaries: dict[Buffer, None] = {}
         self._views: dict[Buffer, Buffer] = {}  # Each view's owner, which is not itself a view.
         self._delivered: dict[Buffer, Buffer] = {}
@@ -123,6 +126,25 @@ class Emitter:
         buffer = build.new_buffer(self._unique(name), sizes, dtype)
         self._temporaries[buffer] = None
         return Tensor(buffer)
+
+    def constant(self, shape: Sequence[Expr], dtype: DType, content: bytes) -> Tensor:
+        """A read-only tensor that is part of the code."""
+        buffer = build.new_buffer(self._unique("constant"), shape, dtype)
+        self._constants.append(AllocConst(buffer, content))
+        return Tensor(buffer)
+
+    def owner(self, tensor: Tensor) -> Expr:
+        """The buffer whose memory `tensor` is in, or the scalar that fills it."""
+        return (
+            self._views.get(tensor.source, tensor.source)
+            if isinstance(tensor.source, Buffer)
+            else tensor.source
+        )
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the body does nothing but check sizes."""
+        return not self._body
 
     def view(self, tensor: Tensor, shape: Sequence[Term]) -> Tensor:
         """The same elements in the same order, under another shape."""
@@ -207,7 +229,8 @@ class Emitter:
 
     def require(self, condition: Term, *message: str | Term) -> None:
         """Raise `ValueError`, before any stage runs, unless a condition on sizes holds."""
-        self._checks.append(_assertion(condition, "ValueError", message))
+        if condition.value != 1:
+            self.checks.append(_assertion(condition, "ValueError", message))
 
     def stored(self, tensor: Tensor) -> Buffer:
         """A buffer that holds the elements of `tensor`."""
@@ -237,9 +260,17 @@ class Emitter:
         """The function's body: the checks, and a root block that owns the temporaries."""
         views = [DeclBuffer(BufferData(owner), view) for view, owner in self._views.items()]
         root = Block(
-            "root", None, (), tuple(self._temporaries), (), (), (), None, sequence(*views, *self._body)
+            "root",
+            None,
+            (),
+            tuple(self._temporaries),
+            (),
+            (),
+            (),
+            None,
+            sequence(*self._constants, *views, *self._body),
         )
-        return sequence(*self._checks, substitute(root, self._delivered))
+        return sequence(*self.checks, substitute(root, self._delivered))
 
     # What follows is for the operators that are not stages: sorts, scans and scatters.
 
@@ -305,7 +336,7 @@ class Emitter:
             self._body.append(_assertion(condition, error, message))
 
 
-def _assertion(condition: Term, error: str, message: Sequence[str | Term]) -> Stmt:
+def _assertion(condition: Term, error: str, message: Sequence[str | Term]) -> Assert:
     return Assert(
         condition.expr,
         error,

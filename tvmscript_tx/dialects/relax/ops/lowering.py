@@ -43,14 +43,14 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
     entry = definition.entry(call.attrs, lowering=True)
     args = [_stand_in(operand) for operand in operands]
     definition.apply_rule(entry, args)
-    facts = NO_FACTS.with_sizes([extent.expr for tensor in _tensors_in(operands) for extent in tensor.shape])
+    facts = NO_FACTS.with_sizes([extent.expr for tensor in tensors_in(operands) for extent in tensor.shape])
     for condition, message in entry.requirements:
         if not facts.proves(condition.expr):
             emit.require(condition, f"R.{definition.spelling}: ", *message)
     lower: Callable[..., Tensor | tuple[Tensor, ...]] = getattr(entry, "lower")  # noqa: B009
     views = definition.views(args)
     return lower(
-        emit, *(value if _tensors_in(value) else view for value, view in zip(operands, views, strict=True))
+        emit, *(value if tensors_in(value) else view for value, view in zip(operands, views, strict=True))
     )
 
 
@@ -80,7 +80,7 @@ def _stand_in(value: Value) -> Expr:
     return value if isinstance(value, Expr) else Tuple(tuple(map(_stand_in, value)))
 
 
-def _tensors_in(value: Value) -> list[Tensor]:
+def tensors_in(value: Value) -> list[Tensor]:
     if isinstance(value, Tensor):
         return [value]
-    return [] if isinstance(value, Expr) else [tensor for field in value for tensor in _tensors_in(field)]
+    return [] if isinstance(value, Expr) else [tensor for field in value for tensor in tensors_in(field)]

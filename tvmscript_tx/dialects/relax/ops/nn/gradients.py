@@ -86,7 +86,8 @@ class LikelihoodBackward(Likelihood):
         targets: TensorInfo,
         weights: TensorInfo | None = None,
     ) -> Result:
-        self.stretches_to(output_grad, self.loss(predictions, targets, weights), "output_grad")
+        if self.lowering:
+            self.stretches_to(output_grad, self.loss(predictions, targets, weights), "output_grad")
         return predictions
 
     def lower(

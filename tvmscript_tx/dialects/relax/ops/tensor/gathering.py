@@ -239,9 +239,10 @@ class IndexPut(Indexed):
     accumulate: bool = False
 
     def infer(self, data: TensorInfo, indices: Sequence[TensorInfo], values: TensorInfo) -> Result:
-        selection = self.selection(data, indices)
-        if self.lowering:
-            self.stretches_to(values, selection, "values")
+        for each in indices:
+            self.integers(each)
+        if self.lowering:  # Frontends write calls whose shapes TVM does not compare.
+            self.stretches_to(values, self.selection(data, indices), "values")
         return data.of(self.common_dtype(data, values))
 
     def lower(self, emit: Emitter, data: Tensor, indices: Sequence[Tensor], values: Tensor) -> Tensor:

@@ -1,0 +1,172 @@
+"""What is done to a Relax function before it is lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.ops.lowering import definition_of, how_it_runs
+from tvmscript_tx.graph.mutator import PyExprMutator
+from tvmscript_tx.graph.relations import Fit, fit
+from tvmscript_tx.graph.types import leaves, shape_values, used_variables
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, IntImm, Var
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax import (
+    Binding,
+    BindingBlock,
+    Constant,
+    DTensorType,
+    Function,
+    If,
+    MatchCast,
+    SeqExpr,
+    TensorType,
+    Tuple,
+    TupleGetItem,
+    VarBinding,
+    as_sequence,
+)
+from tvmscript_tx.ir.traversal import find, walk
+
+_SMALL_TENSOR = 4096  # Bytes. A larger result is folded only if its operands are as large.
+_OVERWRITING = ("call_tir_inplace", "call_inplace_packed", "vm.call_tir_dyn")
+
+
+def operator_name(call: Call) -> str | None:
+    """The spelling of the operator that is called; None for a call of a function."""
+    return call.op.definition.spelling if isinstance(call.op, Op) else None
+
+
+def bindings_of(body: SeqExpr) -> list[Binding]:
+    return [binding for block in body.blocks for binding in block.bindings]
+
+
+def uses(node: Node) -> Iterator[Var]:
+    """The variables that `node` mentions, and those that their types do."""
+    for var in find(node, Var):
+        yield var
+        yield from used_variables(var.ty)
+
+
+def checked_body(function: Function) -> SeqExpr:
+    """The function's body, with a cast of its result if the annotation says more than the types prove."""
+    body = as_sequence(function.body)
+    if fit(function.ret_ty, body.body.ty) is Fit.ALWAYS:
+        return body
+    result = Var("result", function.ret_ty)
+    cast = MatchCast(body.body, function.ret_ty, result, span=function.span)
+    return SeqExpr((*body.blocks, BindingBlock((cast,))), result)
+
+
+def refuse_what_cannot_run(function: Function) -> None:
+    """Raise `Mistake` at the first thing that needs more than one process."""
+    advice = "it needs several workers, so it can only be checked, printed and rewritten"
+    for node in walk(function):
+        if isinstance(node, Call) and (name := operator_name(node)):
+            definition = definition_of(node)
+            is_spread = name.startswith("dist.") and name != "dist.annotate_sharding"
+            if is_spread or (definition and not how_it_runs(definition)):
+                raise Mistake("cannot-compile", f"`R.{name}` cannot run", advice, node.span or function.span)
+        elif isinstance(node, Var) and isinstance(node.ty, DTensorType):
+            raise Mistake(
+                "cannot-compile", f"`{node.name}` is distributed", advice, node.span or function.span
+            )
+
+
+def overwrites_tensors(module: IRModule) -> bool:
+    """Whether a tensor may change once it is made. No result may then be a view of an operand."""
+    for function in module.functions.values():
+        for call in find(function, Call) if isinstance(function, Function) else ():
+            callee = module.functions.get(call.op.name) if isinstance(call.op, GlobalVar) else None
+            is_packed = getattr(call.op.ty, "params", ()) is None
+            if is_packed or isinstance(callee, PrimFunc) or operator_name(call) in _OVERWRITING:
+                return True
+    return False
+
+
+class _Rebinder(PyExprMutator):
+    """Gives some variables other values, and drops the bindings of others."""
+
+    def __init__(self, values: Mapping[Var, Expr], dropped: Collection[Var] = ()) -> None:
+        super().__init__()
+        self._values, self._dropped = values, dropped
+
+    def rewritten(self, function: Function) -> Function:
+        result = self.visit_expr(function) if self._values or self._dropped else function
+        assert isinstance(result, Function)
+        return result
+
+    def visit_call_(self, op: Call) -> Expr:
+        return op  # Every variable that stays keeps its type, so no call changes.
+
+    def visit_var_binding_(self, binding: VarBinding) -> None:
+        if binding.var in self._values:
+            self.builder_.emit_normalized(binding.replace(value=self._values[binding.var]))
+        elif binding.var not in self._dropped:
+            super().visit_var_binding_(binding)
+
+
+def _only_gives_a_value(binding: Binding) -> bool:
+    value = binding.value
+    if isinstance(binding, MatchCast) or isinstance(value, If | SeqExpr | Function):
+        return False
+    return not isinstance(value, Call) or bool(definition_of(value)) or operator_name(value) == "call_tir"
+
+
+def drop_dead_bindings(function: Function) -> Function:
+    """Without the bindings that have no effect and that nothing needs."""
+    removable = {each.var: each for each in find(function, VarBinding) if _only_gives_a_value(each)}
+    roots = walk(function, lambda node: not (isinstance(node, VarBinding) and node.var in removable))
+    pending = [var for node in roots if isinstance(node, Var) for var in uses(node)]
+    while pending:
+        if (binding := removable.pop(pending.pop(), None)) is not None:
+            pending += uses(binding)
+    return _Rebinder({}, removable).rewritten(function)
+
+
+def fold_constants(function: Function, evaluate: Callable[[Function], Sequence[Constant]]) -> Function:
+    """With each operator on constants replaced by its result.
+
+    `evaluate` runs a function without parameters. It gives nothing if that fails, and the error is then left
+    for the call that reaches it.
+    """
+    known: dict[Var, VarBinding] = {}
+    for binding in find(function, VarBinding):
+        if _is_foldable(binding, known):
+            known[binding.var] = binding
+    if not any(isinstance(binding.value, Call) for binding in known.values()):
+        return function
+    outside = walk(function, lambda node: not (isinstance(node, VarBinding) and node.var in known))
+    used = [node for node in dict.fromkeys(outside) if isinstance(node, Var) and node in known]
+    needed = [
+        var for var in used if isinstance(var.ty, TensorType) and not isinstance(known[var].value, Constant)
+    ]
+    result = Tuple(tuple(needed))
+    body = SeqExpr((BindingBlock(tuple(known.values())),), result)
+    values = evaluate(Function((), body, result.ty, name=function.name, span=function.span))
+    return _Rebinder(dict(zip(needed, values, strict=False))).rewritten(function)
+
+
+def _is_foldable(binding: VarBinding, known: Collection[Var]) -> bool:
+    value = binding.value
+    if (size := _bytes(binding.var)) is None or not all(var in known for var in find(value, Var)):
+        return False
+    if not isinstance(value, Call):
+        return isinstance(value, Constant | Var | Tuple | TupleGetItem)
+    # An operator without tensor operands, such as `zeros`, is cheaper to compute where it is used.
+    operands = sum(_bytes(arg) or 0 for arg in value.args)
+    return bool(definition_of(value)) and operands > 0 and size <= max(operands, _SMALL_TENSOR)
+
+
+def _bytes(value: Expr) -> int | None:
+    """The size of a tensor or of a tuple of them, if it is a constant."""
+    total = 0
+    for ty in leaves(value.ty):
+        sizes = shape_values(ty) if isinstance(ty, TensorType) else None
+        if sizes is None or ty.dtype is None or not isinstance(count := build.product(sizes), IntImm):
+            return None
+        total += count.value * ty.dtype.bytes
+    return total

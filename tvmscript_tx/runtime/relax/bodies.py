@@ -1,0 +1,116 @@
+"""Compiles the segments of a module's Relax functions as a run reaches them, and keeps them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import cache
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.graph.types import definable_sizes
+from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.relax import Function, SeqExpr
+from tvmscript_tx.ir.types import TupleType
+from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, overwrites_tensors, uses
+from tvmscript_tx.lower.relax.segments import (
+    TYPED,
+    Kind,
+    Segment,
+    Source,
+    is_complete,
+    lower_segment,
+    with_native_function,
+)
+from tvmscript_tx.runtime.jit import NativeFunction
+from tvmscript_tx.runtime.library import load_function
+from tvmscript_tx.runtime.program import Options, Program
+from tvmscript_tx.runtime.relax.native import Runner, kind_of
+from tvmscript_tx.runtime.relax.values import Values
+
+_MOST_VERSIONS = 64  # Of the segment at one point. Beyond that, the oldest is dropped.
+
+
+class Body:
+    """A sequence of bindings, with the segments compiled so far that start at each."""
+
+    def __init__(self, sequence: SeqExpr) -> None:
+        self.bindings, self.result = bindings_of(sequence), sequence.body
+        self.runners: list[list[Runner]] = [[] for _ in self.bindings]
+        nodes = [*self.bindings, self.result]
+        self._last_use = {var: position for position, node in enumerate(nodes) for var in uses(node)}
+
+    def needed_from(self, position: int) -> Collection[Var]:
+        return {var for var, last in self._last_use.items() if last >= position}
+
+
+class Compiler:
+    """Native code for the function `key` of `module` and for what it calls."""
+
+    def __init__(self, module: IRModule, key: str, options: Options, threads: int) -> None:
+        self.module, self._key, self._options, self._threads = module, key, options, threads
+        self._copies_views = overwrites_tensors(module)
+        self._bodies: dict[Function | SeqExpr, Body] = {}
+        self._kernels: dict[str, NativeFunction] = {}
+
+    def body(self, code: Function | SeqExpr) -> Body:
+        if code not in self._bodies:
+            self._bodies[code] = Body(checked_body(code) if isinstance(code, Function) else code)
+        return self._bodies[code]
+
+    def prepare(self, function: Function) -> None:
+        """Compile the start of `function` now, if its parameters' types say enough for that."""
+        body, types = self.body(function), TupleType(tuple(param.ty for param in function.params))
+        if body.bindings and is_complete(types):
+            given = {*function.params, *definable_sizes(types)}
+            try:
+                self._add(body, 0, lambda var: TYPED if var in given else None, exact=False)
+            except Mistake as mistake:
+                if mistake.code != "unsupported":
+                    raise
+
+    def runner(self, body: Body, position: int, values: Values) -> Runner:
+        """The segment that starts at a binding, for values such as these. Its length may be zero."""
+        for runner in body.runners[position]:
+            if runner.suits(values):
+                return runner
+
+        def added(exact: bool) -> Runner:
+            kinds = {var: kind_of(var.ty, value, exact) for var, value in values.items()}
+            return self._add(body, position, kinds.get, exact)
+
+        try:
+            return added(exact=False)
+        except Mistake as mistake:
+            if mistake.code != "unsupported":
+                raise
+        return added(exact=True)  # Some operator needs its sizes to be constants.
+
+    def _add(self, body: Body, position: int, kinds: Callable[[Var], Kind | None], exact: bool) -> Runner:
+        source = Source(
+            self.module,
+            body.bindings[position:],
+            lambda length: body.needed_from(position + length),
+            kinds,
+            self._copies_views,
+        )
+        segment = lower_segment(source)
+        careful = cache(lambda: self._native(lower_segment(source, assume_nonempty=False)))
+        runner = Runner(segment, exact, self._native(segment), careful)
+        body.runners[position] = [runner, *body.runners[position][: _MOST_VERSIONS - 1]]
+        return runner
+
+    def _native(self, segment: Segment) -> NativeFunction | None:
+        if segment.function is None:
+            return None
+        return self._loaded(
+            with_native_function(self.module, self._key, segment.function, segment.kernels), self._key
+        )
+
+    def kernel(self, key: str) -> NativeFunction:
+        """A TensorIR function of the module, to be called on its own."""
+        if key not in self._kernels:
+            self._kernels[key] = self._loaded(self.module, key)
+        return self._kernels[key]
+
+    def _loaded(self, module: IRModule, key: str) -> NativeFunction:
+        return load_function(Program(module).reached_from([key]), key, key, self._options, self._threads)

@@ -1,0 +1,95 @@
+"""Computes sizes, conditions and other scalars as native code would."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.build import INTEGER_MEANINGS
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.traversal import Steps, trampoline
+
+Number = int | float
+
+_INTEGER_MEANINGS = INTEGER_MEANINGS | {e.ShiftLeft: lambda a, b: a << b % 64, e.ShiftRight: operator.rshift}
+_FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
+    e.Add: np.add,
+    e.Sub: np.subtract,
+    e.Mul: np.multiply,
+    e.Div: np.divide,
+    e.Min: np.minimum,
+    e.Max: np.maximum,
+    e.EQ: operator.eq,
+    e.NE: operator.ne,
+    e.LT: operator.lt,
+    e.LE: operator.le,
+    e.GT: operator.gt,
+    e.GE: operator.ge,
+}
+_RENAMED = {"round": "rint", "nearbyint": "rint", "likely": "absolute", "popcount": "bitwise_count"}
+
+
+def converted(value: Number, dtype: DType) -> Number:
+    if dtype.is_bool:
+        return bool(value)
+    return dtype.round(float(value)) if dtype.is_float else dtype.wrap(int(value))
+
+
+def scalar(expr: e.Expr, values: Mapping[e.Var, object]) -> Number:
+    """The value of `expr`, given those of its variables."""
+    if type(expr) is e.IntImm and not expr.dtype.is_bool:
+        return expr.value
+    return trampoline(_computed(expr, values))
+
+
+def _computed(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:
+    value: object
+    match expr:
+        case e.Var():
+            value = values.get(expr)
+        case e.IntImm() | e.FloatImm():
+            value = expr.value
+        case e.Cast():
+            value = yield _computed(expr.value, values)
+        case e.Not():
+            value = not (yield _computed(expr.a, values))
+        case e.Choice():
+            holds = yield _computed(expr.condition, values)
+            value = yield _computed(expr.true_value if holds else expr.false_value, values)
+        case e.And() | e.Or():
+            first = yield _computed(expr.a, values)
+            value = (yield _computed(expr.b, values)) if first == isinstance(expr, e.And) else first
+        case e.Binary():
+            value = _binary(expr, (yield _computed(expr.a, values)), (yield _computed(expr.b, values)))
+        case e.Call(op=Op(definition=definition)):
+            operands = []
+            for arg in expr.args:
+                operands.append((yield _computed(arg, values)))
+            value = _intrinsic(definition.spelling, operands)
+        case _:
+            value = None
+    if not isinstance(value, int | float):
+        advice = "compute it in a TensorIR function, or on tensors"
+        raise Mistake("cannot-compile", f"the scalar `{expr!r}` cannot be computed here", advice, expr.span)
+    return converted(value, expr.dtype)
+
+
+def _binary(expr: e.Binary, a: Number, b: Number) -> Number | None:
+    if not expr.a.dtype.is_float:
+        return _INTEGER_MEANINGS[type(expr)](int(a), int(b))
+    with np.errstate(all="ignore"):
+        return float(_FLOAT_MEANINGS[type(expr)](a, b)) if type(expr) in _FLOAT_MEANINGS else None
+
+
+def _intrinsic(name: str, operands: list[Number]) -> Number | None:
+    function = getattr(np, _RENAMED.get(name, name), None)
+    if not isinstance(function, np.ufunc):
+        return None
+    with np.errstate(all="ignore"):
+        result: Number = function(*operands).item()
+    return result

@@ -1,0 +1,113 @@
+"""Values as a running Relax function holds them: NumPy arrays, numbers, shapes, tuples and callables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.graph.types import shape_values
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.relax import Constant
+from tvmscript_tx.runtime.errors import UsageError
+
+Array: TypeAlias = NDArray[np.generic]
+Values = dict[Var, object]
+"""The variables and the symbolic sizes that are in scope."""
+
+_ALIGNMENT = 64
+
+
+class ShapeValue(tuple[int, ...]):
+    """A shape, as against a tuple of scalars."""
+
+    __slots__ = ()
+
+
+@cache
+def numpy_dtype(dtype: DType) -> np.dtype[np.generic]:
+    if dtype in np.sctypeDict:
+        return np.dtype(str(dtype))
+    try:
+        import ml_dtypes
+
+        found: np.dtype[np.generic] = np.dtype(getattr(ml_dtypes, dtype))
+    except ImportError:
+        raise UsageError(f"an array of {dtype} needs ml_dtypes: install tvmscript-tx[dtypes]") from None
+    except AttributeError:
+        raise UsageError(f"NumPy has no arrays of {dtype}") from None
+    return found
+
+
+@cache
+def our_dtype(dtype: np.dtype[np.generic]) -> DType | None:
+    """None for a dtype that no tensor has."""
+    try:
+        ours = DType(dtype.name)
+    except Mistake:
+        return None
+    return ours if dtype.isnative and ours.bits == 8 * dtype.itemsize else None
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    """An uninitialised array that starts on a cache line."""
+    if min(shape, default=0) < 0:
+        raise ValueError(f"a tensor cannot have the shape {shape}")
+    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+
+
+def copied(array: Array) -> Array:
+    result = allocate(array.shape, array.dtype)
+    result[...] = array
+    return result
+
+
+def constant_array(constant: Constant) -> Array:
+    """The constant's own bytes, read-only."""
+    ty = constant.tensor_ty
+    assert ty.dtype is not None
+    shape = [build.constant(size) or 0 for size in shape_values(ty) or ()]
+    return np.frombuffer(constant.content, numpy_dtype(ty.dtype)).reshape(shape)
+
+
+def as_array(value: object) -> Array | None:
+    """An array over the memory of a NumPy array or of a DLPack producer; None for any other value."""
+    if isinstance(value, np.ndarray):
+        return value
+    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else None
+
+
+def _owners(values: Iterable[object]) -> Iterator[int]:
+    for value in values:
+        if isinstance(value, np.ndarray):
+            while isinstance(value.base, np.ndarray):
+                value = value.base
+            yield id(value)
+        elif isinstance(value, tuple):
+            yield from _owners(value)
+
+
+def for_the_caller(result: object, arguments: Iterable[object]) -> object:
+    """`result` with plain tuples, and with arrays that share no memory with `arguments` or one another."""
+    taken = set(_owners(arguments))
+
+    def own(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(map(own, value))
+        if not isinstance(value, np.ndarray):
+            return value
+        (owner,) = _owners([value])
+        if owner in taken or not value.flags.writeable:
+            return copied(value)
+        taken.add(owner)
+        return value
+
+    return own(result)
