@@ -5,6 +5,8 @@ A condition that differs between lanes stays an `if`, on a vector: the code gene
 
 from __future__ import annotations
 
+from functools import cache
+
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
 from tvmscript_tx.ir import build, intrinsics
@@ -99,6 +101,7 @@ class _Lanes:
         self._loop, self._lanes = loop, lanes
         self._ramp = ir.Ramp(first, build.const(step, first.dtype), lanes)
         self._private: set[ir.Buffer] = set()
+        self._polynomial = cache(NO_FACTS.polynomial)
 
     def body(self) -> ir.Stmt:
         rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
@@ -215,16 +218,19 @@ class _Lanes:
                 ):
                     raise _NotVectorizable
 
+    def _distance(self, a: ir.Expr, b: ir.Expr) -> int | None:
+        return 0 if a is b else (self._polynomial(a) - self._polynomial(b)).value
+
     def _may_clash(self, store: ir.BufferStore, other: ir.BufferLoad | ir.BufferStore) -> bool:
         (mine,), (theirs,) = store.indices, other.indices
         if not isinstance(mine, ir.Ramp) or not (stride := build.constant(mine.stride)):
             return True
         if not isinstance(theirs, ir.Ramp):
-            distance = None if theirs.dtype.is_vector else NO_FACTS.difference(theirs, mine.base)
+            distance = None if theirs.dtype.is_vector else self._distance(theirs, mine.base)
             return theirs.dtype.is_vector or (distance is not None and 0 <= distance // stride < self._lanes)
         if build.constant(theirs.stride) != stride:
             return True
-        distance = NO_FACTS.difference(theirs.base, mine.base)
+        distance = self._distance(theirs.base, mine.base)
         return bool(distance and distance % stride == 0 and abs(distance // stride) < self._lanes)
 
 
