@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tvmscript_tx.graph.inference import is_pure
 from tvmscript_tx.graph.normaliser import merged_blocks
 from tvmscript_tx.ir.expr import Call, Expr, Var
@@ -10,19 +12,21 @@ from tvmscript_tx.ir.relax import Binding, Function, If, MatchCast, SeqExpr, as_
 from tvmscript_tx.ir.traversal import Steps, find, trampoline, walk
 
 
-def remove_all_unused(function: Function) -> Function:
+def remove_all_unused(function: Function, may_go: Callable[[Call], bool] = is_pure) -> Function:
     """`function` without the pure bindings whose variables are not used; itself if it has none.
 
-    A `match_cast` stays, since it checks its operand and may define sizes.
+    A `match_cast` stays, since it checks its operand and may define sizes. So does a call that `may_go`
+    refuses.
     """
-    body: Expr = trampoline(_Sweep().sequence(as_sequence(function.body)))
+    body: Expr = trampoline(_Sweep(may_go).sequence(as_sequence(function.body)))
     return function if body is function.body else function.replace(body=body)
 
 
 class _Sweep:
     """Goes backwards, so that every use of a variable is met before its binding."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_go: Callable[[Call], bool]) -> None:
+        self.may_go = may_go
         self.used: set[Var] = set()
 
     def use(self, *nodes: Node) -> None:
@@ -46,7 +50,7 @@ class _Sweep:
 
     def binding(self, binding: Binding) -> Steps[Binding | None]:
         value = binding.value
-        if binding.var not in self.used and not _has_effect(binding):
+        if binding.var not in self.used and not _has_effect(binding, self.may_go):
             return None
         self.use(binding.var.ty)
         if isinstance(value, Function):
@@ -64,9 +68,7 @@ class _Sweep:
         return binding if value is binding.value else binding.replace(value=value)
 
 
-def _has_effect(binding: Binding) -> bool:
+def _has_effect(binding: Binding, may_go: Callable[[Call], bool]) -> bool:
     """Defining a function has none, whatever calling it does."""
     parts = walk(binding, lambda part: not isinstance(part, Function))
-    return any(
-        isinstance(part, MatchCast) or (isinstance(part, Call) and not is_pure(part)) for part in parts
-    )
+    return any(isinstance(part, MatchCast) or (isinstance(part, Call) and not may_go(part)) for part in parts)

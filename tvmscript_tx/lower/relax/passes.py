@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.lowering import definition_of, how_it_runs
+from tvmscript_tx.graph.dead_code import remove_all_unused
 from tvmscript_tx.graph.mutator import PyExprMutator
 from tvmscript_tx.graph.relations import Fit, fit
 from tvmscript_tx.graph.types import leaves, shape_values, used_variables
@@ -20,7 +21,6 @@ from tvmscript_tx.ir.relax import (
     Constant,
     DTensorType,
     Function,
-    If,
     MatchCast,
     SeqExpr,
     TensorType,
@@ -41,7 +41,15 @@ def operator_name(call: Call) -> str | None:
 
 
 def bindings_of(body: SeqExpr) -> list[Binding]:
-    return [binding for block in body.blocks for binding in block.bindings]
+    """The bindings in order. One whose annotation says more than its value's type becomes a cast."""
+    return [_checked(binding) for block in body.blocks for binding in block.bindings]
+
+
+def _checked(binding: Binding) -> Binding:
+    value, var = binding.value, binding.var
+    if isinstance(binding, MatchCast) or isinstance(value, Function) or fit(var.ty, value.ty) is Fit.ALWAYS:
+        return binding
+    return MatchCast(value=value, ty=var.ty, var=var, span=binding.span)
 
 
 def uses(node: Node) -> Iterator[Var]:
@@ -57,7 +65,7 @@ def checked_body(function: Function) -> SeqExpr:
     if fit(function.ret_ty, body.body.ty) is Fit.ALWAYS:
         return body
     result = Var("result", function.ret_ty)
-    cast = MatchCast(body.body, function.ret_ty, result, span=function.span)
+    cast = MatchCast(value=body.body, ty=function.ret_ty, var=result, span=function.span)
     return SeqExpr((*body.blocks, BindingBlock((cast,))), result)
 
 
@@ -87,44 +95,25 @@ def overwrites_tensors(module: IRModule) -> bool:
     return False
 
 
+def drop_dead_bindings(function: Function) -> Function:
+    """Other calls stay even if they are pure, since an in-place call counts as that."""
+    return remove_all_unused(
+        function, lambda call: bool(definition_of(call)) or operator_name(call) == "call_tir"
+    )
+
+
 class _Rebinder(PyExprMutator):
-    """Gives some variables other values, and drops the bindings of others."""
+    """Gives some variables other values of the same types."""
 
-    def __init__(self, values: Mapping[Var, Expr], dropped: Collection[Var] = ()) -> None:
+    def __init__(self, values: Mapping[Var, Expr]) -> None:
         super().__init__()
-        self._values, self._dropped = values, dropped
-
-    def rewritten(self, function: Function) -> Function:
-        result = self.visit_expr(function) if self._values or self._dropped else function
-        assert isinstance(result, Function)
-        return result
-
-    def visit_call_(self, op: Call) -> Expr:
-        return op  # Every variable that stays keeps its type, so no call changes.
+        self._values = values
 
     def visit_var_binding_(self, binding: VarBinding) -> None:
         if binding.var in self._values:
             self.builder_.emit_normalized(binding.replace(value=self._values[binding.var]))
-        elif binding.var not in self._dropped:
+        else:
             super().visit_var_binding_(binding)
-
-
-def _only_gives_a_value(binding: Binding) -> bool:
-    value = binding.value
-    if isinstance(binding, MatchCast) or isinstance(value, If | SeqExpr | Function):
-        return False
-    return not isinstance(value, Call) or bool(definition_of(value)) or operator_name(value) == "call_tir"
-
-
-def drop_dead_bindings(function: Function) -> Function:
-    """Without the bindings that have no effect and that nothing needs."""
-    removable = {each.var: each for each in find(function, VarBinding) if _only_gives_a_value(each)}
-    roots = walk(function, lambda node: not (isinstance(node, VarBinding) and node.var in removable))
-    pending = [var for node in roots if isinstance(node, Var) for var in uses(node)]
-    while pending:
-        if (binding := removable.pop(pending.pop(), None)) is not None:
-            pending += uses(binding)
-    return _Rebinder({}, removable).rewritten(function)
 
 
 def fold_constants(function: Function, evaluate: Callable[[Function], Sequence[Constant]]) -> Function:
@@ -147,7 +136,9 @@ def fold_constants(function: Function, evaluate: Callable[[Function], Sequence[C
     result = Tuple(tuple(needed))
     body = SeqExpr((BindingBlock(tuple(known.values())),), result)
     values = evaluate(Function((), body, result.ty, name=function.name, span=function.span))
-    return _Rebinder(dict(zip(needed, values, strict=False))).rewritten(function)
+    folded = _Rebinder(dict(zip(needed, values, strict=False))).visit_expr(function)
+    assert isinstance(folded, Function)
+    return folded
 
 
 def _is_foldable(binding: VarBinding, known: Collection[Var]) -> bool:

@@ -67,7 +67,7 @@ class Closure(NamedTuple):
 
 
 Value = Tensor | Expr | Closure | list["Value"]
-"""An expression is a scalar or a `ShapeExpr`, in the variables of the TensorIR function. A list is a tuple."""
+"""An expression is a scalar or a `ShapeExpr`, in the TensorIR function's variables. A list is a tuple."""
 
 
 class Scope:

@@ -75,8 +75,10 @@ class Compiler:
                 return runner
 
         def added(exact: bool) -> Runner:
-            kinds = {var: kind_of(var.ty, value, exact) for var, value in values.items()}
-            return self._add(body, position, kinds.get, exact)
+            def kind(var: Var) -> Kind | None:
+                return kind_of(var.ty, values[var], exact) if var in values else None
+
+            return self._add(body, position, kind, exact)
 
         try:
             return added(exact=False)
@@ -94,7 +96,11 @@ class Compiler:
             self._copies_views,
         )
         segment = lower_segment(source)
-        careful = cache(lambda: self._native(lower_segment(source, assume_nonempty=False)))
+        again = source._replace(
+            bindings=source.bindings[: segment.length],
+            kind_of={var: kind for var, kind, _ in segment.inputs}.get,
+        )
+        careful = cache(lambda: self._native(lower_segment(again, assume_nonempty=False)))
         runner = Runner(segment, exact, self._native(segment), careful)
         body.runners[position] = [runner, *body.runners[position][: _MOST_VERSIONS - 1]]
         return runner

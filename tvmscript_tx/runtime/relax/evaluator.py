@@ -105,11 +105,13 @@ class _Evaluator:
         return self._atom(body.result, values)
 
     def _bound(self, binding: Binding, values: Values) -> Steps[object]:
-        value = binding.value
+        value = yield from self._value(binding, values)
         if isinstance(binding, MatchCast):
-            return cast(
-                self._atom(value, values), binding.ty, binding.var.name, _place("in a cast", binding), values
-            )
+            return cast(value, binding.ty, binding.var.name, _place("in a cast", binding), values)
+        return value
+
+    def _value(self, binding: Binding, values: Values) -> Steps[object]:
+        value = binding.value
         if isinstance(value, If):
             value = as_sequence(
                 value.true_branch if truth(self._atom(value.cond, values)) else value.false_branch
@@ -197,9 +199,7 @@ class _Evaluator:
         result = yield self._apply(callee, args)
         if isinstance(call.ty, TupleType) and not call.ty.fields:
             return ()
-        if isinstance(callee, Closure) and name is None:
-            return result
-        # Nothing has checked that this callee gives what the script says.
+        # Nothing has checked that the callee gives what this call says.
         return cast(
             _compact(held(result)),
             call.ty,

@@ -129,8 +129,9 @@ class Emitter:
 
     def constant(self, shape: Sequence[Expr], dtype: DType, content: bytes) -> Tensor:
         """A read-only tensor that is part of the code."""
-        buffer = build.new_buffer(self._unique("constant"), shape, dtype)
-        self._constants.append(AllocConst(buffer, content))
+        table, buffer = (build.new_buffer(self._unique(name), shape, dtype) for name in ("table", "constant"))
+        self._constants.append(AllocConst(table, content))
+        self._views[buffer] = table  # A script reaches such a table only through its pointer.
         return Tensor(buffer)
 
     def owner(self, tensor: Tensor) -> Expr:

@@ -1,0 +1,138 @@
+"""Functions that are one run of native code."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import tvmscript_tx as tx
+from tvmscript_tx.api.compiling import export, stage_text
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+LAYERS = """
+    @R.function(private=True)
+    def centred(x: R.Tensor(("a", "b"), "float32")):
+        total = R.sum(x, axis=1, keepdims=True)
+        return x - total, total
+
+    @R.function
+    def main(x: R.Tensor(("n", "m"), "float32"), scale: R.Prim("float32"), size: R.Shape(["k"])):
+        n, m, k = T.int64(), T.int64(), T.int64()
+        unused = R.tanh(x)
+        rest, total = Module.centred(x)
+        half = R.exp(R.const([0, 0], "float32")) / R.const(2, "float32")
+        return R.flatten(rest) * scale, (total * half, R.shape([n * m, k]))
+"""
+
+
+def test_tuples_scalars_and_shapes_pass_in_and_out(main):
+    function = main(LAYERS)
+    flat, (halves, shape) = function(X, 2, (7,))
+    assert flat.tolist() == ((X - X.sum(1, keepdims=True)).ravel() * 2).tolist()
+    assert halves.tolist() == [[1.5, 1.5], [6, 6]] and shape == (6, 7) and type(shape) is tuple
+    assert function(X[:, :0], 2, (7,))[1][0].tolist() == [[0, 0], [0, 0]]
+
+
+def test_callees_are_inlined_constants_folded_and_dead_bindings_dropped(module):
+    text = stage_text(module(LAYERS), "scheduled", schedule=False)
+    assert text.count("def ") == 1 and "tanh" not in text and "T.exp" not in text
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a linker")
+def test_exported_function_takes_its_results_last(module, tmp_path):
+    tvm_ffi = pytest.importorskip("tvm_ffi")
+    export(module(LAYERS), tmp_path / "layers.so")
+    flat, halves, shape = np.empty(6, "float32"), np.empty((2, 2), "float32"), np.empty(2, "int64")
+    function = tvm_ffi.load_module(str(tmp_path / "layers.so"))["main"]
+    function(X, 1.0, 7, flat, halves, shape)
+    assert (flat[0], halves[1, 0], shape.tolist()) == (-3, 6, [6, 7])
+    function(np.empty((2, 0), "float32"), 1.0, 7, flat[:0], halves, shape)
+    assert not halves.any()
+
+
+def test_results_are_new_aligned_arrays(main):
+    results = main("""
+        @R.function
+        def main(x: R.Tensor((2, 3), "float32")):
+            y = x + x
+            return x, R.flatten(x), y, y, R.const([1, 2])
+    """)(X)
+    for position, result in enumerate(results):
+        assert result.flags.writeable and result.ctypes.data % 64 == 0
+        assert not any(np.shares_memory(result, other) for other in (X, *results[:position]))
+    assert [each.sum() for each in results] == [15, 15, 30, 30, 3]
+
+
+def test_large_constant_is_used_as_it_is():
+    weights = np.arange(30_000, dtype="float32")
+    text = "@R.function\ndef main(x: R.Tensor((), 'float32')):\n    return x * R.const(weights)"
+    result = tx.compile(tx.parse(text, {"weights": weights}))["main"](np.array(2, "float32"))
+    np.testing.assert_array_equal(result, weights * 2)
+
+
+def test_in_place_call_changes_its_argument_and_nothing_that_was_made_from_it(main):
+    x = X.copy()
+    before = main("""
+        @T.prim_func(private=True)
+        def clear(A: T.Buffer((2, 3), "float32")):
+            for i, j in T.grid(2, 3):
+                A[i, j] = 0
+
+        @R.function
+        def main(x: R.Tensor((2, 3), "float32")):
+            flat = R.flatten(x)
+            unused = R.call_tir_inplace(Module.clear, (x,), 0, R.Tensor((2, 3), "float32"))
+            return flat
+    """)(x)
+    assert before.tolist() == X.ravel().tolist() and not x.any()
+
+
+@pytest.mark.parametrize(
+    ("args", "error", "message"),
+    [
+        ((X,), TypeError, "Expected 3 arguments"),
+        ((1, X, 1), TypeError, "Mismatched type on argument #0"),
+        ((X[0], X, 1), ValueError, "Mismatched x.ndim on argument #0"),
+        ((X, X.astype("int32"), 1), TypeError, "Mismatched y.dtype on argument #1"),
+        ((X, X[:1], 1), ValueError, r"Mismatched y.shape\[0\] on argument #1(?s:.*)to match x.shape\[0\]"),
+        ((X, X[:, :2].copy(), 1), ValueError, r"Invalid y.shape\[1\] on argument #1(?s:.*)expected 3"),
+        ((X[::-1], X, 1), ValueError, "Mismatched x.strides on argument #0"),
+        ((X, X, 300), ValueError, "Invalid k on argument #2"),
+        ((X, X, 0.5), TypeError, "Mismatched type on argument #2"),
+    ],
+)
+def test_wrong_argument_is_named_with_the_signature(main, args, error, message):
+    function = main("""
+        @R.function
+        def main(x: R.Tensor(("n", 3), "float32"), y: R.Tensor(("n", 3), "float32"), k: R.Prim("int8")):
+            return x
+    """)
+    with pytest.raises(error, match=message) as refusal:
+        function(*args)
+    assert "`main(x: Tensor([n, 3], float32), y: Tensor([n, 3], float32), k: int8)`" in str(refusal.value)
+
+
+def test_sizes_that_types_only_claim_are_checked(main):
+    function = main("""
+        @R.function
+        def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(("m",), "float32")) -> R.Tensor(("n",), "float32"):
+            return x + y
+    """)
+    assert function(X[1], X[1, :1]).tolist() == [6, 7, 8]
+    with pytest.raises(ValueError, match="the sizes 3 and 2 do not broadcast"):
+        function(X[0], X[0, :2])
+    with pytest.raises(ValueError, match=r"Mismatched result.shape\[0\]: expected 1, but got 3"):
+        function(X[0, :1], X[0])
+
+
+def test_collective_is_refused_at_its_line(module):
+    with pytest.raises(tx.ScriptError, match="needs several workers") as refusal:
+        tx.compile(
+            module("""
+            @R.function
+            def main(x: R.Tensor((2,), "float32")):
+                y = R.ccl.allreduce(x)
+                return y
+        """)
+        )
+    assert refusal.value.diagnostics[0].span.line == 5
