@@ -103,6 +103,7 @@ def test_allreduce_combines_only_the_threads_that_it_names():
             y = T.launch_thread("threadIdx.y", 3)
             with T.attr(T.comm_reducer(lambda p, q: T.max(p, q), [T.int32(-99)]), "reduce_scope", 0):
                 T.tvm_thread_allreduce(T.uint32(1), A[y, x], x < 6, best[0], x)
+            T.tvm_storage_sync("shared")
             C[y, x] = best[0]
     """
     assert_array_equal(result(script), np.repeat(A[:, :6].max(axis=1, keepdims=True), 8, axis=1))
@@ -147,3 +148,14 @@ def test_global_memory_within_one_thread_loop_is_common_to_the_threads_of_the_ne
                     C[y, x] = row[7 - x]
     """
     assert_array_equal(result(script), A[:, ::-1])
+
+
+def test_a_reduction_without_init_into_a_local_buffer_is_each_threads_own():
+    script = kernel("""
+        mine[0] = 1
+        with T.sblock("part"):
+            row, k = T.axis.remap("SR", [b, t])
+            mine[0] += A[row, k]
+        C[b, t] = mine[0]
+    """)
+    assert_array_equal(result(script), A + 1)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from tests.lower.support import allocations, compiled, loop_kinds, lowered, numbers
+from tvmscript_tx import ir
 
 
 def test_overlapping_tiles_get_a_small_buffer_each():
@@ -98,3 +99,15 @@ def test_a_shape_read_from_a_mutable_scalar_is_read_once():
     """)
     run(c := np.zeros(1, "int32"))
     assert c[0] == 7
+
+
+def test_a_buffer_moves_once_into_the_only_loop_of_its_block():
+    function = lowered("""
+        @T.prim_func(s_tir=True)
+        def main(A: T.Buffer((8,), "float32")):
+            B = T.sblock_alloc_buffer((8,))
+            for i in T.parallel(8):
+                B[i] = A[i]
+                A[i] = B[i] * B[i]
+    """)
+    assert [int(each.buffer.shape[0]) for each in ir.find(function, ir.AllocBuffer)] == [1]

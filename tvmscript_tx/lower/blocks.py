@@ -13,7 +13,10 @@ from tvmscript_tx.lower.scopes import is_pure, is_statement, variables_in
 MOVABLE = "tx.movable"
 """Annotates an allocation of a block, which may move into the loops that use it."""
 REDUCTION = "tx.reduction"
-"""The key of an attribute around one step of a reduction. Its value uses what the reduce axes use."""
+"""The key of an attribute around one step of a reduction.
+
+Its subject says whether the block has an `init`, and its value uses what the reduce axes use.
+"""
 
 
 def lower_blocks(function: ir.PrimFunc, checked: bool) -> ir.PrimFunc:
@@ -30,7 +33,10 @@ def _lowered(block: ir.Block, checked: bool) -> ir.Stmt:
         body = _with_match(match, body, checked)
     if reduced:
         body = ir.AttrStmt(
-            None, REDUCTION, build.total(build.cast(axis.var, INT64) for axis in reduced), body
+            block.init is not None,
+            REDUCTION,
+            build.total(build.cast(axis.var, INT64) for axis in reduced),
+            body,
         )
     allocations = (
         ir.AllocBuffer(each, ir.FrozenMap({MOVABLE: True}), span=each.span or block.span)

@@ -18,7 +18,14 @@ from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.blocks import MOVABLE
 from tvmscript_tx.lower.coverage import Access, is_self_contained
 from tvmscript_tx.lower.flatten import is_compact
-from tvmscript_tx.lower.scopes import Scope, exposed_buffer, inner_statements, trip_count, walk_in_scope
+from tvmscript_tx.lower.scopes import (
+    Scope,
+    exposed_buffer,
+    inner_statements,
+    is_statement,
+    trip_count,
+    walk_in_scope,
+)
 
 
 class _Temporary:
@@ -40,7 +47,8 @@ class _Window(NamedTuple):
 def place_allocations(function: ir.PrimFunc) -> ir.PrimFunc:
     moved: dict[ir.Var, list[ir.AllocBuffer]] = {}
     serial: set[ir.Var] = set()
-    replacing: dict[ir.Node, ir.Node] = {}
+    smaller: dict[ir.Buffer, ir.Buffer] = {}
+    removed: dict[ir.Stmt, ir.Stmt] = {}
     origins: dict[ir.Buffer, list[ir.Expr | None]] = {}
     for temporary in _temporaries(function):
         allocation, loops = temporary.allocation, _loops_around_uses(temporary)
@@ -55,10 +63,10 @@ def place_allocations(function: ir.PrimFunc) -> ir.PrimFunc:
         ):
             buffer, starts = shrunk
             origins[buffer] = starts
-            replacing[allocation.buffer] = buffer
+            smaller[allocation.buffer] = buffer
             allocation = allocation.replace(buffer=buffer)
         if depth:
-            replacing[temporary.allocation] = NOTHING
+            removed[temporary.allocation] = NOTHING
             moved.setdefault(_loop(home).var, []).append(allocation)
 
     def loop(loop: ir.For) -> ir.For:
@@ -74,10 +82,12 @@ def place_allocations(function: ir.PrimFunc) -> ir.PrimFunc:
             indices=[index if start is None else build.sub(index, start) for index, start in pairs]
         )
 
-    if not replacing and not serial:
+    if not (smaller or removed or serial):
         return function
+    # Apart, as a sequence that shrinks to one statement would pass that through the rules a second time.
+    function = ir.rewrite(function, replacing=removed, enter=is_statement)
     return ir.rewrite(
-        function, {ir.For: loop, ir.BufferLoad: access, ir.BufferStore: access}, replacing=replacing
+        function, {ir.For: loop, ir.BufferLoad: access, ir.BufferStore: access}, replacing=smaller
     )
 
 

@@ -189,6 +189,8 @@ class _Kernel:
             for each in inner_statements(body)
             if isinstance(each, ir.BufferStore) and each.buffer not in inside
         ]
+        if not stmt.subject and all(map(is_local, totals)):
+            return body  # With no `init` to begin a common total, each thread keeps a part of its own.
         self._common |= {each: across for each in totals if is_local(each)}
         if not any(map(is_local, totals)):
             # Threads that differ only in what the step does not use would each add the same term.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tvmscript_tx import ir
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.lower.blocks import REDUCTION
@@ -38,11 +38,7 @@ def claim_memory(function: ir.PrimFunc) -> ir.PrimFunc:
             outside.add(owners.get(each, each))
     uses = [{owners.get(var, var) for var in variables_in(kernel)} for kernel in kernels]
     for kernel, used in zip(kernels, uses, strict=True):
-        written = (
-            each.buffer if isinstance(each, ir.BufferStore) else exposed_buffer(each)
-            for each in ir.walk(kernel)
-        )
-        outside |= used - {owners.get(buffer, buffer) for buffer in written if buffer}
+        outside |= used - {owners.get(buffer, buffer) for buffer in _maybe_written(kernel)}
     claimed = {owner for stmt, owner in definitions.items() if isinstance(stmt, ir.AllocBuffer)} - outside
     moved = {stmt: owner for stmt, owner in definitions.items() if owner in claimed}
     replacing: dict[ir.Stmt, ir.Stmt] = dict.fromkeys(moved, NOTHING)
@@ -50,6 +46,19 @@ def claim_memory(function: ir.PrimFunc) -> ir.PrimFunc:
         own = (stmt for stmt, owner in moved.items() if owner in used)
         replacing[kernel] = with_fresh_definitions(kernel.replace(body=ir.sequence(*own, kernel.body)))
     return ir.rewrite(function, replacing=replacing, enter=is_statement)
+
+
+def _maybe_written(kernel: ir.For) -> Iterator[ir.Buffer]:
+    for each in ir.walk(kernel):
+        if isinstance(each, ir.BufferStore):
+            yield each.buffer
+        elif (buffer := exposed_buffer(each)) is not None:
+            yield buffer
+        elif isinstance(each, ir.Call) and each.op is intrinsics.THREAD_ALLREDUCE:
+            count = build.constant(each.args[0]) or 0
+            yield from (
+                target.buffer for target in each.args[count + 2 :] if isinstance(target, ir.BufferLoad)
+            )
 
 
 def hoist_shared(
