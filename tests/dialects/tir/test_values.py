@@ -5,6 +5,7 @@ import pytest
 
 from tests.dialects.tir.support import ARRAYS, GENERATIONS, SCALARS, build, refusal, run, value
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.verify import verify
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -134,7 +135,12 @@ def test_a_python_branch_on_loaded_data_is_refused():
     assert refusal("K[0] = sign(K[1])", before=before)[0].code == "run-time-value"
 
 
-def test_an_expression_that_shares_its_halves_is_not_expanded():
+def test_regions_and_the_verifier_do_not_expand_an_expression_that_shares_its_halves():
     before = "def squared(x, times):\n    for _ in range(times):\n        x = x * x\n    return x"
-    function = build("with T.sblock():\n    A[0] = squared(A[1], 80)\nA[2] = 0.0", before=before)
+    function = build(
+        "with T.sblock():\n    A[0] = squared(A[1], 80)\nA[2] = 0.0",
+        before=before,
+        options="check_well_formed=False",
+    )
+    verify(function)
     assert len(function.body.body.stmts[0].reads) == 1
