@@ -180,8 +180,7 @@ class _Kernel:
         if stmt.key != REDUCTION or not across or context.in_one_step:
             if isinstance(stmt.subject, ir.CommReducer):
                 context = context._replace(reducer=stmt.subject)
-            body: ir.Stmt = yield self._program(stmt.body, context)
-            return body
+            return ir.sequence((yield self._program(stmt.body, context)))
         body = yield self._program(stmt.body, context._replace(in_one_step=True))
         inside = {each.buffer for each in inner_statements(body) if isinstance(each, ir.AllocBuffer)}
         totals = [
@@ -190,7 +189,8 @@ class _Kernel:
             if isinstance(each, ir.BufferStore) and each.buffer not in inside
         ]
         if not stmt.subject and all(map(is_local, totals)):
-            return body  # With no `init` to begin a common total, each thread keeps a part of its own.
+            # With no `init` to begin a common total, each thread keeps a part of its own.
+            return ir.sequence(body)
         self._common |= {each: across for each in totals if is_local(each)}
         if not any(map(is_local, totals)):
             # Threads that differ only in what the step does not use would each add the same term.
