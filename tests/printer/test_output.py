@@ -86,3 +86,13 @@ def test_repr_survives_what_no_script_can_say():
 def test_a_notebook_gets_colour_and_no_markup_of_the_script():
     html = tx.parse(BLOCKS.replace('"sum"', '"<b>"'))._repr_html_()
     assert '">for</span>' in html and "&lt;b&gt;" in html and "<b>" not in html
+
+
+def test_a_pragma_keeps_the_name_that_ties_it_to_its_loop():
+    pragma = '    i = T.int32()\n    T.attr(i, "pragma_unroll_explicit", 1)\n    for i in'
+    text = SCALARS.replace("    for i in", pragma).replace("tvm_tirx", "tvm")
+    assert 'T.attr(i, "pragma_unroll_explicit", 1)\n    for i in' in tx.parse(text).script()
+
+
+def test_the_compilers_own_attributes_are_python_values_as_tvm_now_needs():
+    assert tx.parse(BLOCKS.replace("True})", "T.bool(True)})")).script() == BLOCKS

@@ -68,13 +68,15 @@ def test_what_all_generations_have_reads_back_from_each(body, generation):
 @pytest.mark.parametrize(
     "body",
     [
-        'T.func_attr({"target": T.target("cuda", host="llvm"), "map": T.index_map(lambda i: (i // 4, i % 4))})',
+        'T.func_attr({"target": T.target("cuda", host="llvm")})',
+        'T.func_attr({"map": T.index_map(lambda i: (i // 4, i % 4))})',
         "for i in T.serial(7, 0, step=-2, annotations={'pragma_unroll': 2}):\n    break",
         'assert n > 0, ("ValueError", ["n is ", n])\nT.Return()',
         'with T.attr(A.data, "a", 1):\n    A[0] = 0\nT.attr("x", "b", "y")\nA[1] = 0',
         "T.device_entry()\nx, y = T.cta_id([2, 3])\nT.tile.cta.fill(A[0:4], 1.0)",
         "B = T.alloc_local((8, 4), layout=T.TileLayout(T.S[(8, 4) : (1 @ T.Axis.laneid, 1)] + 2))",
         'table = T.allocate_const([0.1, -2.0], "float32", [2])\nB = T.decl_buffer((2,), data=table)',
+        "T.evaluate(T.uint64(0xFFFFFFFFFFFFFFFF))",
         "B = T.match_buffer(p, (4,), offset_factor=8, align=16)",
     ],
 )

@@ -71,7 +71,7 @@ def declaration(
         "strides": tuple_of(printer.codes(ty.strides)) if ty.strides else None,
         "elem_offset": None,
         "scope": None if ty.scope == scope else quoted(ty.scope),
-        "layout": ty.layout and printer.code(ty.layout),
+        "layout": printer.code(ty.layout) if ty.layout else None,
         **{key: printer.value(hint) for key, hint in ty.hints.items()},
     }
     if matched and takes_any_offset(printer, ty):

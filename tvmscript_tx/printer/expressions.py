@@ -79,6 +79,8 @@ def is_zero(node: Expr | None) -> bool:
 @expression(IntImm)
 def _integer(printer: Printer, node: IntImm) -> Code:
     literal = number(bool(node.value) if node.dtype.is_bool else node.value)
+    if node.value > INT64.limits[1]:  # TVM's `T.uint64` takes only what an int64 holds.
+        return call("T.IntImm", quoted(node.dtype), literal)
     return literal if node.dtype is INT32 else call(f"T.{node.dtype}", literal)
 
 

@@ -44,6 +44,10 @@ class Names:
         """Name `var` until the current scope ends."""
         return self._take(var.name, var)
 
+    def lend(self, name: str, var: Var) -> None:
+        """Let `var` go by a name that is taken, and so hide its owner."""
+        self._of[var] = name
+
     def fresh(self, hint: str) -> str:
         """A name that stands for no variable, taken until the current scope ends."""
         return self._take(hint, None)

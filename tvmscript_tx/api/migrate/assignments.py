@@ -25,8 +25,8 @@ def keep_assignments(script: Script) -> None:
                     scopes.rename(binding)
     if script.target == CLASSIC:
         for binding in filter(_stays_mutable, scopes.bindings):
-            for node in (*binding.reads, *binding.stores):
-                script.replace(node, f"{binding.name}[()]")
+            for use in (*binding.reads, *binding.stores):
+                script.replace(use, f"{binding.name}[()]")
     for node in script.tir_nodes:
         with script.attempt():
             if isinstance(node, ast.AnnAssign) and node.target in scopes.binding_of:

@@ -6,7 +6,7 @@ import ast
 
 from tvmscript_tx.api.migrate.scopes import Scopes
 from tvmscript_tx.api.migrate.script import CLASSIC, TIRX, Refusal, Script
-from tvmscript_tx.api.migrate.source import items_of, keyword_of, number_of, string_of
+from tvmscript_tx.api.migrate.source import arguments_of, items_of, keyword_of, number_of, string_of
 from tvmscript_tx.api.migrate.values import Kind, dtype_code
 
 BUFFER_PARAMETERS = "shape dtype data strides elem_offset"
@@ -160,7 +160,7 @@ def _from_tensor(script: Script, call: ast.Call) -> None:
             "data",
             "annotations",
         }:
-            arguments = [*map(script.text, [*ty.args, *ty.keywords])]
+            arguments = [*map(script.text, arguments_of(ty))]
             arguments += [f"{key}={script.text(value)}" for key, value in given.items()]
             callee = "decl_buffer" if "data" in given or script.target == CLASSIC else "alloc_buffer"
             script.replace(call, f"{script.namespace(call)}.{callee}({', '.join(arguments)})")

@@ -87,7 +87,7 @@ def _step_of(script: Script, loop: ast.Call) -> ast.expr | None:
     if isinstance(loop.func, ast.Name) and loop.func.id == "range" and len(loop.args) == 3:
         return loop.args[2]
     keyword = keyword_of(loop, "step") if script.callee(loop) in _LOOPS else None
-    return keyword and keyword.value
+    return keyword.value if keyword else None
 
 
 def _assertion(script: Script, node: ast.Assert) -> None:

@@ -127,7 +127,9 @@ def _move_arguments(
     if sizes or script.text(value) != "None":
         kernel = _kernel(script, call)
         inputs = call.args[1] if len(call.args) > 1 else None
-        tensors = items_of(inputs) if isinstance(inputs, ast.Tuple | ast.List) else inputs and [inputs]
+        tensors = (
+            items_of(inputs) if isinstance(inputs, ast.Tuple | ast.List) else [inputs] if inputs else None
+        )
         if sizes is None or kernel is None or inputs is None or tensors is None:
             advice = "write out the kernel as `cls.name`, its inputs as a tuple and its sizes as a list"
             raise Refusal(keyword, "these `tir_vars`", advice)

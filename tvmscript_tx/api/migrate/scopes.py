@@ -31,7 +31,7 @@ class Binding:
     ) -> None:
         self.node, self.value, self.scope, self.assigned = node, value, scope, assigned
         self.name = self.written = node.id if isinstance(node, ast.Name) else node.arg
-        self.hides = scope.names.get(self.name)
+        self.hides: Binding | None = scope.names.get(self.name)
         self.is_mutable = self.is_annotated = False
         self.reads: list[ast.Name] = []
         self.stores: list[ast.Name] = []
@@ -47,7 +47,7 @@ class Scope:
         self.own: dict[str, Binding] = {}
         # Only the scopes that define something are searched, so a long `elif` chain costs nothing.
         outer = [each for each in parent.names.maps if each] if parent else []
-        self.names = ChainMap(self.own, *outer)
+        self.names: ChainMap[str, Binding] = ChainMap(self.own, *outer)
 
 
 class Scopes:
@@ -151,9 +151,9 @@ class Scopes:
         return inner
 
     def _simple(self, statement: ast.stmt, scope: Scope) -> None:
-        for part in ast.iter_child_nodes(statement):
-            if isinstance(part, ast.expr):
-                self._read(part, scope)
+        for child in ast.iter_child_nodes(statement):
+            if isinstance(child, ast.expr):
+                self._read(child, scope)
         match statement:
             case ast.Assign(targets, value):
                 for target in targets:
@@ -173,7 +173,7 @@ class Scopes:
 
     def _updated(self, name: ast.Name, operand: ast.expr, scope: Scope) -> Value:
         earlier = scope.names.get(name.id)
-        return combined(Value(Kind.SCALAR, earlier and earlier.value.dtype), self.values[operand])
+        return combined(Value(Kind.SCALAR, earlier.value.dtype if earlier else None), self.values[operand])
 
     def _part_value(self, part: ast.expr | None, whole: ast.expr) -> Value:
         if part is not None:

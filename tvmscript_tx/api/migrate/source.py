@@ -155,10 +155,8 @@ class Source:
 
     def add_argument(self, call: ast.Call, text: str) -> None:
         """Add a last argument. After another, it must be a keyword."""
-        last = max(map(self.end, [*call.args, *call.keywords]), default=None)
-        closing = self.end(call) - 1
-        at = len(self._bare[:closing].rstrip().removesuffix(",")) if last else closing
-        self.edit(at, at, f", {text}" if last else text)
+        at = len(self._bare[: self.end(call) - 1].rstrip().removesuffix(","))
+        self.edit(at, at, f", {text}" if arguments_of(call) else text)
 
     def remove_keyword(self, call: ast.Call, keyword: ast.keyword) -> None:
         start, end = self.start(keyword), self.end(keyword)
@@ -230,6 +228,10 @@ class Source:
 def inside_out(root: ast.AST) -> list[ast.AST]:
     """Every node, each after all of those within it."""
     return list(ast.walk(root))[::-1]
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr | ast.keyword]:
+    return [*call.args, *call.keywords]
 
 
 def keyword_of(call: ast.Call, name: str) -> ast.keyword | None:

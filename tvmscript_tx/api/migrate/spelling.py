@@ -6,7 +6,7 @@ import ast
 import re
 
 from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script
-from tvmscript_tx.api.migrate.source import keyword_of, string_of
+from tvmscript_tx.api.migrate.source import arguments_of, keyword_of, string_of
 from tvmscript_tx.api.migrate.values import dtype_code
 from tvmscript_tx.printer.vocabulary import name_in
 
@@ -145,7 +145,7 @@ def _is_obsolete(script: Script, callee: str, keyword: str | None) -> bool:
 
 def _result_type(script: Script, call: ast.Call) -> None:
     keyword = keyword_of(call, "ty") or keyword_of(call, "dtype")
-    others = [script.text(each) for each in (*call.args, *call.keywords) if each is not keyword]
+    others = [script.text(each) for each in arguments_of(call) if each is not keyword]
     if script.target == TIRX:
         if keyword:
             script.rename_keyword(keyword, "ty")

@@ -10,7 +10,7 @@ from tvmscript_tx.dialects.tir import indexing, operations
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_expr, describe, is_number, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
-from tvmscript_tx.ir.expr import Expr, Range, StringImm
+from tvmscript_tx.ir.expr import Expr, IntImm, Range, StringImm
 from tvmscript_tx.ir.node import Node
 
 
@@ -90,7 +90,12 @@ def as_attributes(entries: object, what: str) -> dict[str, object]:
         raise Mistake(
             "type-mismatch", f"{what} takes a dict, not {describe(entries)}", 'write `{"key": value}`'
         )
-    return {canonical_key(key): as_attribute(value) for key, value in entries.items()}
+    attributes = {canonical_key(key): as_attribute(value) for key, value in entries.items()}
+    for key, value in attributes.items():
+        # Classic wrote the compiler's own attributes as constants; later generations take only plain values.
+        if key.startswith("tirx.") and isinstance(value, IntImm):
+            attributes[key] = bool(value.value) if value.dtype.is_bool else value.value
+    return attributes
 
 
 def as_attribute(value: object) -> object:
