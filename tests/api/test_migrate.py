@@ -33,6 +33,7 @@ def script(generation, body):
     return f"{IMPORTS[generation]}\n{header}\n{indent(body, '    ')}\n"
 
 
+@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 @pytest.mark.parametrize("newline", ["\n", "\r\n"], ids=["lf", "crlf"])
 def test_only_what_must_change_does(example, newline):

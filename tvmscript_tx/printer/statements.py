@@ -179,8 +179,8 @@ def _subject(printer: Printer, node: s.AttrStmt) -> str:
     """TVM takes a declared variable for that of the loop below only if the loop repeats its name."""
     subject, below = node.subject, node.body
     code = printer.value(subject)
-    while isinstance(below, s.AttrStmt):
-        below = below.body
+    while isinstance(below, s.AttrStmt | s.Seq):
+        below = below.stmts[0] if isinstance(below, s.Seq) else below.body
     is_only_declared = isinstance(subject, Var) and not printer.uses[subject]
     if is_only_declared and isinstance(below, For) and below.var.name == getattr(subject, "name", None):
         printer.names.lend(code, below.var)
