@@ -12,7 +12,7 @@ import traceback
 import warnings
 from collections import Counter
 
-_BATCH = 100
+_BATCH = 50
 _CPU_SECONDS, _WAITING_SECONDS, _MEMORY = 30, 300, 4 << 30
 
 
@@ -32,6 +32,7 @@ def crash(error, text):
 
 
 def _serve(case, seeds, pipe):
+    warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     for seed in seeds:
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS)
@@ -44,7 +45,7 @@ def _serve(case, seeds, pipe):
         except Exception:
             fault = f"the fuzzer itself failed\n{traceback.format_exc()}"
         print(json.dumps([counts, fault]), file=pipe, flush=True)
-        gc.collect()
+        gc.collect(0)
 
 
 def run(case, seeds):
@@ -58,10 +59,15 @@ def run(case, seeds):
                 os._exit(0)
         os.close(write)
         done = 0
-        with os.fdopen(read) as pipe:
-            for done, line in enumerate(pipe, 1):
-                yield seeds[done - 1], *json.loads(line)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        try:
+            with os.fdopen(read) as pipe:
+                for done, line in enumerate(pipe, 1):
+                    yield seeds[done - 1], *json.loads(line)
+        except BaseException:  # The caller has seen enough.
+            os.kill(child, signal.SIGKILL)
+            raise
+        finally:
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if done < len(seeds[:_BATCH]):
             cause = signal.Signals(-status).name if status < 0 else f"status {status}"
             yield (
@@ -79,11 +85,10 @@ def main(case, description):
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=100, help="how many to run")
     options = parser.parse_args()
-    warnings.simplefilter("ignore")
     total = Counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TVMSCRIPT_TX_CACHE"] = cache
-        _warm_up()
+        warm_up()
         for seed, counts, fault in run(case, range(options.first, options.first + options.seeds)):
             total.update(counts, seeds=1, faults=fault is not None)
             if fault is not None:
@@ -93,7 +98,7 @@ def main(case, description):
     sys.exit(1 if total["faults"] else 0)
 
 
-def _warm_up():
+def warm_up():
     """Import the compiler once, and keep the collector off it."""
     import tvmscript_tx as tx
 

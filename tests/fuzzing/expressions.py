@@ -230,7 +230,8 @@ class Expressions:
         if kind == "division":
             return self._division(scope, dtype, part, lanes)
         if kind == "bits":
-            return f"({part()} {self.pick('&|^')} {self.pick(('1', '7', '127')) if self.chance(0.3) else part()})"
+            a, symbol = part(), self.pick("&|^")
+            return f"({a} {symbol} {self.pick((1, 7, 127)) if self.chance(0.3) else part()})"
         if kind == "shift":
             count = self.load(scope, dtype, lanes) if self.chance(0.4) else self.random.randrange(BITS[dtype])
             return f"({part()} {self.pick(('<<', '>>'))} {count})"

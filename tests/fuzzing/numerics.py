@@ -153,7 +153,7 @@ def _of_floats(symbol, x, y, dtype, shaky):
 
 
 def _round_away(x):
-    return np.copysign(np.trunc(x) + (abs(x - np.trunc(x)) >= 0.5), x)
+    return np.copysign(np.floor(abs(x)) + (abs(x) % 1 >= 0.5), x)
 
 
 _FLOAT_TESTS = {"isnan": math.isnan, "isinf": math.isinf, "isfinite": math.isfinite}

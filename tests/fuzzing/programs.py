@@ -23,7 +23,7 @@ class Call(NamedTuple):
 
 
 class Script(NamedTuple):
-    """Programs with one signature. Several share a module, as compiling a signature costs more than they do."""
+    """Programs with one signature. Several share a module, as a signature is slow to compile."""
 
     generation: str
     preamble: list[str]
@@ -212,10 +212,12 @@ class _Writer(Expressions):
         return f"{target} = {self.stored(scope, dtype)}"
 
     def store(self, scope, depth):
-        array, given = self.pick(scope.writable), {}
+        array = self.pick(scope.writable)
         if scope.counters and array.name == "B" and not scope.pinned and self.chance(0.03):
-            given = {0: f"{self.pick(scope.counters)[0]} + 1"}  # For checked mode: it may be outside.
-        return [self.assignment(self.element(scope, array, given), scope, array.dtype)], scope
+            # For checked mode: it may be outside.
+            target = self.element(scope, array, {0: f"{self.pick(scope.counters)[0]} + 1"})
+            return [f"{target} = {self.stored(scope, array.dtype)}"], scope
+        return [self.assignment(self.element(scope, array), scope, array.dtype)], scope
 
     def vector_store(self, scope, depth):
         array, lanes = self.pick(scope.writable), self.pick((4, 2, 3, 8))
@@ -370,7 +372,7 @@ class _Writer(Expressions):
         return self.nest([(name, self.size(extent), "range") for _, name, extent in axes], lines)
 
     def block(self, axes, lines):
-        """The loops and the block around `lines`: as lowered, or split and marked as a schedule leaves them."""
+        """The loops and the block around `lines`: plain, or split and marked as by a schedule."""
         loops, head, guards, is_scheduled = [], [], [], self.chance(0.3)
         for kind, name, extent in axes:
             size, value = self.size(extent), f"{name}_0"

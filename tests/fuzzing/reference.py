@@ -1,4 +1,4 @@
-"""Runs a generated TensorIR script by walking Python's own syntax tree. It shares no code with the compiler."""
+"""Runs a generated TensorIR script by walking its syntax tree. It shares no code with the compiler."""
 
 import ast
 import itertools

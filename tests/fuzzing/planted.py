@@ -1,0 +1,101 @@
+"""Bugs to plant in the compiler. Run as a module, it says how soon `differential` finds each."""
+
+import os
+import tempfile
+from importlib import import_module
+from typing import NamedTuple
+from unittest import mock
+
+from tests.fuzzing import batches, differential
+from tvmscript_tx import ir
+from tvmscript_tx.codegen.values import literal, register_type
+from tvmscript_tx.ir import build
+
+
+class Bug(NamedTuple):
+    target: str
+    replacement: object
+    """Called with the right function, and then with that one's arguments."""
+    symptom: str
+    found_at: int
+    """The first seed that shows it, where its test begins to look."""
+    seeds: range = range(1000)
+
+
+def _truncates(right, f, a, divisor, dtype, wants_quotient):
+    return f.op(
+        f"{'sdiv' if wants_quotient else 'srem'} {register_type(dtype)} {a}, {literal(divisor, dtype)}"
+    )
+
+
+def _drops_nan(right, f, kind, a, b, dtype):
+    type_ = register_type(dtype)
+    return f.intrinsic(type_, f"{kind.SYMBOL}num", f"{type_} {a}", f"{type_} {b}")
+
+
+def _unsigned(dtype):
+    return ir.DType(f"u{dtype}") if dtype.kind == "int" else dtype
+
+
+BUGS = {
+    "floor division rounds toward zero": Bug(
+        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 2
+    ),
+    "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 14),
+    "a right shift loses the sign": Bug(
+        "codegen.arithmetic._shifted",
+        lambda right, f, kind, a, b, dtype: right(f, kind, a, b, _unsigned(dtype)),
+        "wrong result",
+        2,
+    ),
+    "widening loses the sign": Bug(
+        "codegen.conversions._resized",
+        lambda right, f, value, source, target: right(f, value, _unsigned(source), target),
+        "wrong result",
+        2,
+    ),
+    "the simplifier takes a bound for a proof": Bug(
+        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 3
+    ),
+    "a vector loop misses its last iteration": Bug(
+        "lower.vectorize._in_pieces",
+        lambda right, loop, step: right(loop.replace(stop=build.sub(loop.stop, 1)), step),
+        "wrong result",
+        0,
+    ),
+    "checked mode checks nothing": Bug(
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 23
+    ),
+    "the printer drops digits": Bug(
+        "printer.expressions.shortest_float",
+        lambda right, value, dtype: float(f"{right(value, dtype):.2}"),
+        "printed text",
+        0,
+    ),
+    "the scheduler starts each partial total at one": Bug(
+        "schedule.reductions._identity",
+        lambda right, combine, dtype: build.const(1, dtype),
+        "wrong graph result when scheduled",
+        9,
+        range(9, 10_000, 10),
+    ),
+}
+
+
+def first_finding(bug, seeds):
+    """The first of `seeds` that shows the symptom of `bug`, or None."""
+    module, _, name = f"tvmscript_tx.{bug.target}".rpartition(".")
+    right = getattr(import_module(module), name)
+    with (
+        tempfile.TemporaryDirectory() as cache,  # Wrong code must not outlive its bug.
+        mock.patch.dict(os.environ, TVMSCRIPT_TX_CACHE=cache),
+        mock.patch(f"{module}.{name}", lambda *args: bug.replacement(right, *args)),
+    ):
+        findings = batches.run(differential.case, seeds)
+        return next((seed for seed, _, fault in findings if fault and fault.startswith(bug.symptom)), None)
+
+
+if __name__ == "__main__":
+    batches.warm_up()
+    for description, bug in BUGS.items():
+        print(f"{description}: seed {first_finding(bug, bug.seeds)}", flush=True)
