@@ -88,10 +88,10 @@ def test_a_notebook_gets_colour_and_no_markup_of_the_script():
     assert '">for</span>' in html and "&lt;b&gt;" in html and "<b>" not in html
 
 
-def test_a_pragma_keeps_the_name_that_ties_it_to_its_loop():
+def test_an_attribute_of_an_undefined_variable_is_ill_formed_as_tvm_sees_it():
     pragma = '    i = T.int32()\n    T.attr(i, "pragma_unroll_explicit", 1)\n    for i in'
     text = SCALARS.replace("    for i in", pragma).replace("tvm_tirx", "tvm")
-    assert 'T.attr(i, "pragma_unroll_explicit", 1)\n    for i in' in tx.parse(text).script()
+    assert "check_well_formed=False" in tx.parse(text).script()
 
 
 def test_the_compilers_own_attributes_are_python_values_as_tvm_now_needs():

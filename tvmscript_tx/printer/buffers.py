@@ -212,12 +212,5 @@ def _view(printer: Printer, node: DeclBuffer) -> None:
 
 @statement(MatchBuffer)
 def _match(printer: Printer, node: MatchBuffer) -> None:
-    code = declaration(
-        printer,
-        "T.match_buffer",
-        node.buffer.ty,
-        printer.code(node.source),
-        matched=True,
-        scope=node.source.buffer.ty.scope,
-    )
+    code = declaration(printer, "T.match_buffer", node.buffer.ty, printer.code(node.source), matched=True)
     write_definition(printer, node.buffer, code)

@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
-from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, Block, BufferStore
+from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, AttrStmt, Block, BufferStore, Stmt
 from tvmscript_tx.ir.traversal import Steps, find, free_vars, walk
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType
 from tvmscript_tx.printer.blocks import has_block, is_implicit_root, write_allocations
@@ -68,7 +68,8 @@ def declare_undefined(printer: Printer) -> None:
     while printer.undefined:
         batch, printer.undefined = printer.undefined, []
         lines[:0] = [
-            f"{printer.name(var)} = {_declared(printer, var)}" for var in sorted(batch, key=_is_buffer)
+            f"{printer.names.throughout[var]} = {_declared(printer, var)}"
+            for var in sorted(batch, key=_is_buffer)
         ]
     for line in lines:
         printer.line(line)
@@ -89,8 +90,8 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
     attrs = dict(node.attrs)
     if attrs.get("global_symbol") == name:
         del attrs["global_symbol"]
-    options = _options(printer, node, attrs)
     _count_uses(printer, node)
+    options = _options(printer, node, attrs)
     params, handles = _signature(printer, node)
     result = None if node.ret_type is UNIT_TYPE else printer.code(node.ret_type)
     write_header(printer, printer.spelling.function, options, name, params, result)
@@ -131,7 +132,10 @@ def _is_well_formed(printer: Printer, function: PrimFunc) -> bool:
         verify(function, isolated_blocks=printer.spelling is not CLASSIC)
     except Mistake:
         return False
-    return True
+    # TVM also verifies what an attribute is about, which our traversal leaves out.
+    stmts = walk(function.body, lambda node: isinstance(node, Stmt))
+    subjects = (each.subject for each in stmts if isinstance(each, AttrStmt))
+    return all(printer.uses[each] for each in subjects if isinstance(each, Var))
 
 
 def _signature(printer: Printer, function: PrimFunc) -> tuple[list[str], dict[Buffer, str]]:

@@ -33,6 +33,8 @@ class Names:
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._of: dict[Var, str] = {}
         self._visible = {*RESERVED, *reserved}
+        self.throughout: dict[Var, str] = {}
+        """The names that hold for the whole function, even while a later definition hides one."""
         self._ever: set[str] = set()
         self._next_suffix: dict[str, int] = {}
         self._undo: list[tuple[str, str, int, Var | None, str | None]] = []
@@ -43,10 +45,6 @@ class Names:
     def define(self, var: Var) -> str:
         """Name `var` until the current scope ends."""
         return self._take(var.name, var)
-
-    def lend(self, name: str, var: Var) -> None:
-        """Let `var` go by a name that is taken, and so hide its owner."""
-        self._of[var] = name
 
     def fresh(self, hint: str) -> str:
         """A name that stands for no variable, taken until the current scope ends."""
@@ -60,7 +58,7 @@ class Names:
             suffix += 1
             name = f"{base}_{suffix}"
         self._visible.add(name)
-        self._of[var] = name
+        self._of[var] = self.throughout[var] = name
         return name
 
     @contextmanager

@@ -111,7 +111,7 @@ def _loop(printer: Printer, node: For) -> Steps[None]:
     iterator = _iterator(printer, loops)
     printer.loops.update({each.var: (each.start, each.stop) for each in loops if each.step is None})
     with printer.names.scope():
-        targets = ", ".join(printer.names.get(each.var) or printer.names.define(each.var) for each in loops)
+        targets = ", ".join(printer.names.define(each.var) for each in loops)
         yield indented_suite(printer, f"for {targets} in {iterator}", loops[-1].body)
 
 
@@ -172,19 +172,7 @@ def _attribute_call(printer: Printer, node: s.AttrStmt) -> str:
         return call(f"T.{member(printer, 'device_entry')}")
     printer.lacks("`T.attr`", TIRX)
     key = quoted(printer.spelling.key(node.key))
-    return call("T.attr", _subject(printer, node), key, printer.code(node.value))
-
-
-def _subject(printer: Printer, node: s.AttrStmt) -> str:
-    """TVM takes a declared variable for that of the loop below only if the loop repeats its name."""
-    subject, below = node.subject, node.body
-    code = printer.value(subject)
-    while isinstance(below, s.AttrStmt | s.Seq):
-        below = below.stmts[0] if isinstance(below, s.Seq) else below.body
-    is_only_declared = isinstance(subject, Var) and not printer.uses[subject]
-    if is_only_declared and isinstance(below, For) and below.var.name == getattr(subject, "name", None):
-        printer.names.lend(code, below.var)
-    return code
+    return call("T.attr", printer.value(node.subject), key, printer.code(node.value))
 
 
 @statement(s.AttrStmt)

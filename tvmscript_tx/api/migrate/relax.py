@@ -39,6 +39,13 @@ def respell_relax(script: Script) -> None:
                 isinstance(node, ast.Attribute) and script.name(node) == "R.Any" and script.target == CLASSIC
             ):
                 script.replace(node, f"{script.text(node.value)}.Object")
+            elif isinstance(node, ast.Attribute) and node.attr == "struct_info" and script.target != CLASSIC:
+                _type_of_value(script, node)
+
+
+def _type_of_value(script: Script, node: ast.Attribute) -> None:
+    if script.definition_of(node):
+        script.edit(script.end(node) - len(node.attr), script.end(node), "ty")
 
 
 def _function(script: Script, function: ast.FunctionDef) -> None:

@@ -119,6 +119,9 @@ def _is_replaced_variable(script: Script, call: ast.AST) -> bool:
 
 def _arguments(script: Script, call: ast.Call) -> None:
     callee = script.callee(call) or ""
+    if callee in ("T.target", "I.vdevice") and script.target != CLASSIC:
+        for argument in arguments_of(call):
+            _target(script, argument.value if isinstance(argument, ast.keyword) else argument)
     if _is_replaced_variable(script, call):
         script.replace(call, f"{script.namespace(call)}.{string_of(call.args[0])}()")
     elif callee in STATE_THEIR_TYPE:
@@ -132,6 +135,24 @@ def _arguments(script: Script, call: ast.Call) -> None:
         is_decorator = callee in (*_FUNCTION_DECORATORS, "I.ir_module")
         if is_decorator and call.keywords and script.text(call).endswith("()"):
             script.replace(call, script.text(call.func))
+
+
+def _target(script: Script, node: ast.expr) -> None:
+    """A target's options were once written as on a command line, and must now be a dict."""
+    kind, *options = (string_of(node) or "").split() or [""]
+    if not options:
+        return
+    entries = [f'"kind": "{kind}"']
+    for option in options:
+        parts = re.fullmatch(r"--?([\w-]+)(?:=([\w.,+-]+))?", option)
+        if parts is None:
+            raise Refusal(node, "this target as a string", 'write a dict: `{"kind": "llvm", "mcpu": ...}`')
+        key, value = parts.groups()
+        code = "True" if value is None else value if value.isdecimal() else f'"{value}"'
+        if value and key in ("keys", "libs", "mattr"):
+            code = "[" + ", ".join(f'"{each}"' for each in value.split(",")) + "]"
+        entries.append(f'"{key}": {code}')
+    script.replace(node, "{" + ", ".join(entries) + "}")
 
 
 def _is_obsolete(script: Script, callee: str, keyword: str | None) -> bool:
