@@ -2,6 +2,7 @@
 
 import ast
 import random
+import re
 from collections import Counter
 
 import numpy as np
@@ -61,7 +62,10 @@ def _outcomes(script, text):
     """Each call that the manual decides, with what it gives; None if it stores outside a buffer."""
     definition = ast.parse(text).body[-1]
     for number, function in enumerate([definition] if len(script.bodies) == 1 else definition.body[:-1]):
+        promises_independence = re.search("parallel|vectorized|Idx|reduce|remap", str(script.bodies[number]))
         for call in script.calls:
+            if promises_independence and call.arguments.get("A") is call.arguments.get("B"):
+                continue
             try:
                 yield number, call, reference.run(function, script.generation, *call)
             except reference.StoreOutside:
@@ -75,7 +79,8 @@ def _difference(function, call, which, outcome):
     arguments, storages = dict(call.arguments), {}
     for name, each in arguments.items():
         if isinstance(each, np.ndarray):
-            storages[name] = np.full(each.nbytes + 2 * _MARGIN, _UNTOUCHED, "uint8")
+            same = [storages[other] for other in storages if call.arguments[other] is each]
+            storages[name] = same[0] if same else np.full(each.nbytes + 2 * _MARGIN, _UNTOUCHED, "uint8")
             arguments[name] = storages[name][_MARGIN:-_MARGIN].view(each.dtype).reshape(each.shape)
             arguments[name][...] = each
         else:

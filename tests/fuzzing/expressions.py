@@ -18,6 +18,12 @@ class Array(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int | str, ...]
+    base: str | None = None
+    """The array that this one is a view of."""
+
+    @property
+    def storage(self):
+        return self.base or self.name
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Scope:
     mutable: tuple[tuple[str, str], ...] = ()
     counters: tuple[tuple[str, int | str], ...] = ()
     """Loop variables, each with the extent that it stays below."""
+    offsets: tuple[str, ...] = ()
+    """Scalars of the index dtype that stay small."""
     pinned: dict[tuple[str, int], str] = field(default_factory=dict)
     """The only index allowed on an axis of an array, which keeps parallel iterations apart."""
     jumps: tuple[str, ...] = ()
@@ -71,6 +79,9 @@ class Expressions:
     def chance(self, share):
         return self.random.randrange(100) >= 100 - 100 * share
 
+    def weighted(self, weights):
+        return self.pick([each for each, weight in weights.items() for _ in range(weight)])
+
     def size(self, extent):
         return f"T.int64({extent})" if self.index_dtype == "int64" and type(extent) is int else str(extent)
 
@@ -78,10 +89,11 @@ class Expressions:
 
     def offset(self, scope, depth=2):
         """A small integer of the index dtype, of either sign."""
-        if not scope.counters:
+        names = [*(name for name, _ in scope.counters), *scope.offsets]
+        if not names:
             return f"T.{self.index_dtype}({self.random.randrange(9)})"
         if depth == 0 or self.chance(0.25):
-            return self.pick(scope.counters)[0]
+            return self.pick(names)
         a, b = self.offset(scope, depth - 1), self.offset(scope, depth - 1)
         k = self.pick((2, 1, 3, 4, 8, 5, -1, -2, -3))
         forms = [
@@ -107,14 +119,23 @@ class Expressions:
             counter = self.pick(fitting)
             near = [f"{size} - 1 - {counter}", f"T.min({counter} + 1, {size} - 1)", f"{counter} // 2"]
             return self.pick(near) if self.chance(0.2) else counter
-        if not scope.counters or self.chance(0.2):
+        if not (scope.counters or scope.offsets) or self.chance(0.2):
             return (
                 str(self.random.randrange(extent)) if type(extent) is int else self.pick(("0", f"{size} - 1"))
             )
         offset = self.offset(scope)
         if (data := [each for each in scope.arrays if each.dtype in INTEGERS]) and self.chance(0.15):
             offset = f"T.{self.index_dtype}(T.int8({self.element(scope, self.pick(data))}))"
+        elif self.chance(0.15):
+            offset = self._wrapping(offset)
         return self.pick((f"{offset} % {size}", f"T.max(T.min({offset}, {size} - 1), 0)"))
+
+    def _wrapping(self, offset):
+        """An offset that passes through unsigned arithmetic, which wraps even in an index."""
+        dtype = self.pick(UNSIGNED)
+        a, b = (f"T.{dtype}({self.pick(CORNERS[dtype]) or 3})" for _ in range(2))
+        value = f"(T.{dtype}({offset}) {self.pick('+-*')} {a}) {self.pick(('//', '%'))} {b}"
+        return f"T.{self.index_dtype}({value} % T.{dtype}(101))"
 
     def element(self, scope, array, given=None):
         """An element of `array`, with the indices `given` by axis."""
@@ -292,8 +313,7 @@ class Expressions:
     def _selection(self, scope, dtype, part, lanes):
         kind = self.pick(("select", "select", "branch", "branch", "shuffle"))
         if kind == "select":
-            a, b = self._operands(dtype, part, lanes) if dtype != "bool" else (part(), part())
-            return f"T.Select({part('bool')}, {a}, {b})"
+            return f"T.Select({part('bool')}, {part()}, {part()})"
         if kind == "branch":
             return self.choice(part("bool", 1), part(), part())
         width = self.pick((2, 4))

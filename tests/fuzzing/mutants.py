@@ -279,7 +279,7 @@ def _attempt(path, text, step):
 
 
 def _is_our_slip(error):
-    """Whether the product tripped over a bad value, and reported that as though it were the script's doing."""
+    """Whether the product tripped over a bad value, and only passed on Python's message."""
     cause = error.__cause__
     if not isinstance(
         cause, AssertionError | AttributeError | LookupError | StopIteration | NotImplementedError

@@ -1,6 +1,7 @@
 """Runs a generated TensorIR script by walking its syntax tree. It shares no code with the compiler."""
 
 import ast
+import copy
 import itertools
 import math
 
@@ -42,7 +43,7 @@ class Memory:
     """A buffer, with a `Value` for each element."""
 
     def __init__(self, shape, dtype, numbers=None):
-        self.shape, self.dtype, self.is_parameter = shape, dtype, numbers is not None
+        self.shape, self.dtype, self.is_parameter, self.start = shape, dtype, numbers is not None, 0
         self.values = [Value(dtype, each) for each in numbers or [None] * math.prod(shape)]
 
     def offset(self, indices):
@@ -51,7 +52,12 @@ class Memory:
             if not 0 <= _known(index) < extent:
                 raise IndexError(indices)
             offset = offset * extent + index.number
-        return offset
+        return self.start + offset
+
+    def view(self, shape, start):
+        view = copy.copy(self)
+        view.shape, view.start = shape, start
+        return view
 
 
 def numbers_of(array):
@@ -60,11 +66,9 @@ def numbers_of(array):
 
 def run(function, generation, arguments, sizes):
     """Call a `def` on arrays and `Value`s by name. Gives its result, and each array as a list of `Value`s."""
-    memories = {
-        name: Memory(each.shape, each.dtype.name, numbers_of(each))
-        for name, each in arguments.items()
-        if isinstance(each, np.ndarray)
-    }
+    arrays = {name: each for name, each in arguments.items() if isinstance(each, np.ndarray)}
+    distinct = {id(each): Memory(each.shape, each.dtype.name, numbers_of(each)) for each in arrays.values()}
+    memories = {name: distinct[id(each)] for name, each in arrays.items()}
     machine, result = _Machine(generation, sizes | arguments | memories), None
     try:
         with np.errstate(all="ignore"):
@@ -330,6 +334,9 @@ class _Machine:
             return _literal(args[0], name) if is_literal else self.converted(args[0], name)
         if hasattr(self, f"_call_{name}"):
             return getattr(self, f"_call_{name}")(*args)
+        if name == "decl_buffer":
+            data, start = (each.value for each in node.keywords)
+            return self.names[data.value.id].view(tuple(map(_known, args[0])), _known(self.value(start)))
         if name.startswith(("alloc_", "sblock_alloc_")):
             return Memory(tuple(map(_known, args[0])), args[1])
         if len(args) == 2:
@@ -346,10 +353,9 @@ class _Machine:
 
     def _call_Select(self, test, a, b):
         def select(chosen, x, y):
-            x, y = numerics.promoted(x, y)
             return Value(x.dtype, None) if chosen.number is None else x if chosen.number else y
 
-        return _lanewise(select, test, *self._operands(a, b))
+        return _lanewise(select, test, _typed(a), _typed(b))
 
     def _call_ramp(self, base, stride, lanes):
         base = _typed(base)
