@@ -44,7 +44,9 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 | Case | Here |
 | --- | --- |
 | `center=False` or `scale=False` in a layer, group or instance norm | `beta` or `gamma` is left out. |
-| `max`, `min`, `maximum`, `minimum` and `relu` of NaN | The result is NaN. |
+| `max`, `min`, `maximum`, `minimum`, `relu` and `sign` of NaN | The result is NaN. |
+| `mean`, `variance` and average pools of integers | The result has the operand's dtype, as its type says. |
+| `scatter_elements` with `"mean"` | The old element and all its updates weigh the same. |
 | `all_class_non_max_suppression` | The result has the shape that its type says; rows past the count are -1. |
 
 ## Adding an operator

@@ -86,7 +86,10 @@ def test_sizes_can_come_from_data(main):
 def test_functions_pass_to_and_from_python(main):
     composed = main("""
         @R.function
-        def main(f: R.Callable((R.Tensor((4,), "float32"),), R.Tensor((4,), "float32")), x: R.Tensor((4,), "float32")):
+        def main(
+            f: R.Callable((R.Tensor((4,), "float32"),), R.Tensor((4,), "float32")),
+            x: R.Tensor((4,), "float32"),
+        ):
             @R.function
             def shifted(y: R.Tensor((4,), "float32")) -> R.Tensor((4,), "float32"):
                 return f(y) + x
@@ -124,7 +127,7 @@ def test_packed_calls_reach_registered_functions(main):
 
 def test_unknown_packed_function_is_an_error_at_its_line(main):
     relax.register_func("test.doubled", print)
-    with pytest.raises(tx.ScriptError, match='no packed function "test.double"') as refusal:
+    with pytest.raises(tx.ScriptError, match=r'no packed function "test\.double"') as refusal:
         main(PACKED)(X)
     [error] = refusal.value.diagnostics
     assert (error.span.line, error.help) == (5, 'did you mean "test.doubled"?')
@@ -162,3 +165,9 @@ def test_planned_memory_is_shared_and_checked(main):
     assert function(X, 16).tolist() == X[2:].view("int32").tolist()
     with pytest.raises(ValueError, match="does not fit at byte 20 of 32 bytes"):
         function(X, 20)
+
+
+def test_long_chain_of_undecided_broadcasts_compiles(main):
+    header = '\n@R.function\ndef main(x: R.Tensor(("n",), "float32"), z: R.Tensor(("m",), "float32")):\n'
+    function = main(header + "    y = x\n" + "    y = z + y - x\n" * 12 + "    return y")
+    assert function(X[:1], X).tolist() == (12 * X - 33).tolist()

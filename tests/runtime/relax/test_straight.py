@@ -115,7 +115,7 @@ def test_wrong_argument_is_named_with_the_signature(main, args, error, message):
 def test_sizes_that_types_only_claim_are_checked(main):
     function = main("""
         @R.function
-        def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(("m",), "float32")) -> R.Tensor(("n",), "float32"):
+        def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(("m",), "float32")) -> R.Tensor(("n",)):
             return x + y
     """)
     assert function(X[1], X[1, :1]).tolist() == [6, 7, 8]

@@ -80,7 +80,8 @@ class Source(NamedTuple):
 
 def lower_segment(source: Source, *, assume_nonempty: bool = True) -> Segment:
     """The segment that `source` starts with."""
-    length, seen = len(source.bindings), {}
+    length = len(source.bindings)
+    seen: dict[Var, Input] = {}
     while True:
         attempt = _Attempt(source, assume_nonempty)
         reached = attempt.trace(length)

@@ -287,7 +287,7 @@ def _as_typed(ty: Type, take: Callable[[], object]) -> object:
 
 def _compact(value: object) -> object:
     if isinstance(value, np.ndarray):
-        return np.require(value, requirements="CA")
+        return np.require(value, requirements=("C", "A"))
     return tuple(map(_compact, value)) if type(value) is tuple else value
 
 

@@ -119,7 +119,7 @@ def _unpack(declared: Value | None, value: object, kind: Kind, arguments: Values
     if isinstance(declared, Tensor):
         arguments[declared.buffer] = value
         if kind is not TYPED and isinstance(value, np.ndarray):
-            arguments[declared.buffer] = np.require(value, requirements="CA")
+            arguments[declared.buffer] = np.require(value, requirements=("C", "A"))
             _unpack_sizes(declared.buffer.shape, value.shape, arguments)
     elif isinstance(declared, Var):
         arguments[declared] = value

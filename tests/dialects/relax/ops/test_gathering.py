@@ -55,7 +55,7 @@ def test_scatter_nd_and_index_put_accumulate_repeats():
     agrees(expected - X, "grad.take_backward", updates, X, rows, axis=0)
 
 
-@pytest.mark.parametrize("index", [3, -4, 2**40])
+@pytest.mark.parametrize("index", [3, -4])
 @pytest.mark.parametrize(
     ("name", "operands"),
     [

@@ -9,6 +9,8 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.dialects.relax.ops.term import Like, Shape, Term, difference, select, size, spell_shape
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.ir.expr import Select
 
 Ints = tuple[int, ...]
 
@@ -18,6 +20,15 @@ class Requirement(NamedTuple):
 
     condition: Term
     message: tuple[str | Term, ...]
+
+
+def _stretched_from(extent: Term) -> list[Term]:
+    """The sizes that broadcast to `extent`, which is `a if a != 1 else b if b != 1 else ...` of them."""
+    found, rest = [], extent.expr
+    while isinstance(rest, Select) and structural_equal(rest.condition, Term(rest.false_value).eq(1).expr):
+        found.append(Term(rest.false_value))
+        rest = rest.true_value
+    return [*found, Term(rest)]
 
 
 class Entry:
@@ -171,10 +182,17 @@ class Entry:
             raise self.mismatch(f"the shapes {shapes} do not broadcast: {a} is not {b}", advice)
         if not self.lowering:
             return unknown_size()
+        # Each size enters once, so that the expression does not double along a chain of operators.
+        old = _stretched_from(a)
+        new = [each for each in _stretched_from(b) if not any(difference(each, other) == 0 for other in old)]
+        if not new:
+            return a
         self.require(a.eq(b) | a.eq(1) | b.eq(1), "the sizes ", a, " and ", b, " do not broadcast")
         if a.value is not None or b.value is not None:
             return a if a.value is not None else b
-        return select(a.eq(1), b, a)
+        for each in new:
+            a = select(each.eq(1), a, each)
+        return a
 
     def stretches_to(self, x: Shaped, target: Shaped, what: str) -> None:
         """Require that broadcasting `x` gives exactly `target`."""
