@@ -163,6 +163,10 @@ class Node:
 
         return print_script(self, generation)
 
+    def show(self, style: str | None = None, **options: object) -> None:
+        """Print `script()`. The arguments, with which TVM's notebooks choose colours, change nothing."""
+        print(self.script())
+
     def __repr__(self) -> str:
         from tvmscript_tx.printer import describe
 

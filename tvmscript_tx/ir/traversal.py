@@ -156,8 +156,8 @@ def rewrite(
                 if done[each] is not each:
                     result = with_children(current, done.__getitem__)
                     break
-        if rules:
-            kind = type(result)
+        # A sequence that shrinks to one statement has become a node that its rule has already seen.
+        if rules and (kind := type(result)) is type(current):
             if kind not in rule_for:
                 rule_for[kind] = next((rules[base] for base in kind.__mro__ if base in rules), None)
             if (rule := rule_for[kind]) is not None:
