@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
 from itertools import islice
+from types import ModuleType, SimpleNamespace
 from typing import TypeVar
 
 from tvmscript_tx import registry
@@ -119,8 +120,17 @@ class Assignments(ABC):
         previous = getattr(target, name, MISSING)
         if self.is_mutable_(previous):
             self.set_mutable_var_(previous, value)
+        elif _is_shared(target) or (isinstance(target, SimpleNamespace) and _is_shared(previous)):
+            message = f"`{name}` belongs to a module or to the language, so a script cannot assign it"
+            raise Mistake("host-mutation", message, "assign to a name of your own, or to a buffer's element")
         else:
             setattr(target, name, value)
+
+
+def _is_shared(value: object) -> bool:
+    """Whether changing `value` would change it for the scripts that this process builds later."""
+    is_ours = str(getattr(value, "__module__", "")).startswith("tvmscript_tx.")
+    return isinstance(value, ModuleType) or (is_ours and callable(value))
 
 
 _SHOWN_EXCESS = 100
