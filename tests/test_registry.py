@@ -136,7 +136,7 @@ def test_strings_become_sizes_by_position_and_by_keyword_with_the_dtype_of_the_p
 
 def test_a_captured_string_is_refused_unless_the_dialect_takes_it_and_a_type_variable_is_resolved():
     before = 'from typing import TypeVar\nshape, variables = ("n + 1",), [TypeVar("m")]'
-    assert refuse(function("D.tensor(shape)", before=before))[0][0] == "bad-call"
+    assert refuse(function("D.tensor(shape)", before=before))[0][0] == "wrong-arguments"
     assert run("D.tensor(shape)", "strict", before=before) == ["emit tensor(((n:None + 1),), float32, None)"]
     assert run("D.tensor(variables)", before=before) == ["emit tensor([m:int64], float32, None)"]
 

@@ -257,7 +257,7 @@ def test_a_size_that_nothing_binds_is_an_error_at_its_line():
     with pytest.raises(tx.ScriptError) as raised:
         sized("n * n")
     [error] = raised.value.diagnostics
-    assert (error.code, error.span.line) == ("unbound-size", 4)
+    assert (error.code, error.span.line) == ("unbound-variable", 4)
 
 
 def identity(dtype):

@@ -97,7 +97,7 @@ def fourth():
     D.block()
 """
     )
-    assert [code for code, _ in refuse(text)] == ["python-error", "unknown-name", "bad-call"]
+    assert [code for code, _ in refuse(text)] == ["python-error", "unknown-name", "wrong-arguments"]
 
 
 def test_an_error_is_marked_at_its_expression_where_python_tells_columns():

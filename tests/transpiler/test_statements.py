@@ -170,4 +170,4 @@ def test_a_long_sum_and_a_long_chain_of_branches_build():
     ids=["sum", "huge", "signs", "brackets", "branches", "blocks"],
 )
 def test_what_is_beyond_the_limits_is_refused(body):
-    assert [code for code, _ in refuse(function(body), tx.transpile)] == ["too-complex"]
+    assert [code for code, _ in refuse(function(body), tx.transpile)] == ["limit-exceeded"]

@@ -74,9 +74,9 @@ def _explain(error: Exception, step: _Step | None) -> Mistake:
         message = f"{'this namespace' if is_namespace else 'this value'} has no `{error.name}`"
         return Mistake("unknown-name", message, close and f"did you mean `{close}`?")
     if isinstance(error, RecursionError):
-        return Mistake("too-complex", "the calls are nested too deeply", "check that the recursion ends")
+        return Mistake("limit-exceeded", "the calls are nested too deeply", "check that the recursion ends")
     if isinstance(error, TypeError):
-        return Mistake("bad-call" if "argument" in str(error) else "type-mismatch", str(error))
+        return Mistake("wrong-arguments" if "argument" in str(error) else "type-mismatch", str(error))
     return Mistake("python-error", f"{type(error).__name__}: {error}".removesuffix(": "))
 
 

@@ -95,7 +95,7 @@ class GlobalFunction:
     def __call__(self, *args: object, **keywords: object) -> object:
         if keywords:
             raise Mistake(
-                "bad-call", f"`{self.var.name}` takes no keyword arguments", "pass them by position"
+                "wrong-arguments", f"`{self.var.name}` takes no keyword arguments", "pass them by position"
             )
         return current_function().dialect.call_global_(self, args)
 

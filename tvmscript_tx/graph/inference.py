@@ -151,7 +151,7 @@ def tuple_item(whole: Expr, index: int) -> TupleGetItem:
     if isinstance(ty, TupleType):
         count = len(ty.fields)
         if not -count <= index < count:
-            raise Mistake("index-out-of-range", f"there is no item {index} in a tuple of {count}: {ty!r}")
+            raise Mistake("out-of-bounds", f"there is no item {index} in a tuple of {count}: {ty!r}")
         index %= count
     elif index < 0 or not (isinstance(ty, AnyType) or is_missing(ty)):
         raise Mistake(

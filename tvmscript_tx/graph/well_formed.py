@@ -195,7 +195,7 @@ class _Checker:
             return
         if type(var.ty) is PrimType and var not in self.ever_bound:
             raise Mistake(
-                "unbound-size",
+                "unbound-variable",
                 f"nothing gives the symbolic size `{var.name}` a value here",
                 "make it a whole dimension of a parameter, or of an earlier `R.match_cast`",
             )

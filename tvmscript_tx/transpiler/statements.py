@@ -133,7 +133,9 @@ class Statements(Assignments, ABC):
         self.depth += 1
         if self.depth == MAX_DEPTH:
             message = "the statements are nested too deeply"
-            self.error("too-complex", message, "move some of them into a macro, or merge loops into a grid")
+            self.error(
+                "limit-exceeded", message, "move some of them into a macro, or merge loops into a grid"
+            )
         try:
             yield
         finally:
@@ -227,7 +229,9 @@ class Statements(Assignments, ABC):
                     code = f"{self.X}.as_({code}, {', '.join(map(quoted, names))}) as {variables}"
                 items.append(code)
             if len(items) + self.frames > _FRAMES_PER_DEF + 2:
-                self.error("too-complex", "this `with` has too many items", "nest several `with` statements")
+                self.error(
+                    "limit-exceeded", "this `with` has too many items", "nest several `with` statements"
+                )
             self.write(f"with {', '.join(items)}:")
             self._framed(node, len(items))
         exported = [

@@ -39,7 +39,7 @@ class Module:
         ("y = x + 1", "type-mismatch", ["R.const(1"]),
         ("y = x[0]", "type-mismatch", ["R.take"]),
         ("a, b = x", "wrong-count", ["(n, 4)"]),
-        ("y = R.tuple(x, v)[2]", "index-out-of-range", ["2"]),
+        ("y = R.tuple(x, v)[2]", "out-of-bounds", ["2"]),
         ("y = x(v)", "type-mismatch", ["not a function"]),
         ("y = Module.same(v)", "wrong-arguments", ["2 arguments", "1 argument"]),
         ("y = Module.same(v, v)", "type-mismatch", ["(m + 1,)", "(m,)"]),
@@ -50,7 +50,7 @@ class Module:
         ),
         ("y = R.call_tir(Module.copy, v, R.Tensor(ndim=1))", "type-mismatch", ["needs a shape"]),
         ("y = R.call_tir_inplace(Module.copy, (v, v), 2, v.ty)", "type-mismatch", ["[2]"]),
-        ("y = R.zeros((k,), 'int8')", "unbound-size", ["`k`"]),
+        ("y = R.zeros((k,), 'int8')", "unbound-variable", ["`k`"]),
         ("y = R.call_packed('f', x)", "impure-call", ["`f`", "pure=False"]),
         ("R.exp(x)", "unused-value", ["(n, 4)"]),
         ("R.output(x)", "misplaced", ["dataflow"]),
@@ -98,7 +98,7 @@ def test_a_size_that_a_branch_defines_ends_with_it(refuse):
             z = R.zeros((m,), "int8")
             return z
     """)
-    assert (error.code, line) == ("unbound-size", 'z = R.zeros((m,), "int8")')
+    assert (error.code, line) == ("unbound-variable", 'z = R.zeros((m,), "int8")')
 
 
 def test_a_result_that_contradicts_its_annotation_is_refused_at_the_return(refuse):

@@ -110,10 +110,10 @@ def test_numpy_scalars_and_tvm_helpers_make_expressions():
         ("T.int8(200)", "literal-range"),
         ("T.int32('nan')", "literal-range"),
         ("i32 and b", "type-mismatch"),
-        ("f32 ** 2", "run-time-value"),
-        ("max(f32, 0)", "run-time-value"),
-        ("float(i32)", "run-time-value"),
-        ("[1, 2][i32]", "run-time-value"),
+        ("f32 ** 2", "not-constant"),
+        ("max(f32, 0)", "not-constant"),
+        ("float(i32)", "not-constant"),
+        ("[1, 2][i32]", "not-constant"),
         ("A + 1", "type-mismatch"),
         ("i32[0]", "wrong-indices"),
         ("M[T.ramp(0, 1, 2), 0]", "vector-lanes"),
@@ -132,7 +132,7 @@ def test_a_wrong_expression_is_refused_at_its_line(text, code):
 
 def test_a_python_branch_on_loaded_data_is_refused():
     before = "def sign(x):\n    return 0 if x == 0 else 1"
-    assert refusal("K[0] = sign(K[1])", before=before)[0].code == "run-time-value"
+    assert refusal("K[0] = sign(K[1])", before=before)[0].code == "not-constant"
 
 
 def test_regions_and_the_verifier_do_not_expand_an_expression_that_shares_its_halves():

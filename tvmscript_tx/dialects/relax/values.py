@@ -98,7 +98,7 @@ class RelaxValue(Value):
 
     def __bool__(self) -> NoReturn:
         raise Mistake(
-            "run-time-value",
+            "not-constant",
             "Python cannot test a value that is known only at run time",
             "test it with an `if` statement of the Relax function, or of an `@R.macro`",
         )
@@ -120,7 +120,7 @@ class _Inspected:
 
     def __iter__(self) -> NoReturn:
         raise Mistake(
-            "run-time-value", "these sizes are known only at run time", "name them with `R.match_cast`"
+            "not-constant", "these sizes are known only at run time", "name them with `R.match_cast`"
         )
 
     def __getattr__(self, name: str) -> Value:

@@ -20,9 +20,11 @@ def call_function(callee: GlobalVar, args: Sequence[object]) -> Call:
     """A call whose scalars are converted to the parameters' dtypes, as a store would convert them."""
     ty = callee.ty
     if not isinstance(ty, FuncType) or ty.params is None:
-        raise Mistake("bad-call", f"`{callee.name}` is not a function that TensorIR can call")
+        raise Mistake("wrong-arguments", f"`{callee.name}` is not a function that TensorIR can call")
     if len(args) != len(ty.params):
-        raise Mistake("bad-call", f"`{callee.name}` takes {len(ty.params)} argument(s), not {len(args)}")
+        raise Mistake(
+            "wrong-arguments", f"`{callee.name}` takes {len(ty.params)} argument(s), not {len(args)}"
+        )
     converted = [
         _argument(arg, param, f"argument {index} of `{callee.name}`")
         for index, (arg, param) in enumerate(zip(args, ty.params, strict=True))
@@ -51,12 +53,13 @@ def _check_buffer(buffer: Buffer, param: BufferType, what: str) -> None:
         )
     if len(buffer.shape) != len(param.shape):
         raise Mistake(
-            "wrong-shape", f"{what} has {len(param.shape)} axes, but `{buffer.name}` has {len(buffer.shape)}"
+            "shape-mismatch",
+            f"{what} has {len(param.shape)} axes, but `{buffer.name}` has {len(buffer.shape)}",
         )
     for axis, extents in enumerate(zip(buffer.shape, param.shape, strict=True)):
         given, wanted = map(build.constant, extents)
         if given is not None and wanted is not None and given != wanted:
             raise Mistake(
-                "wrong-shape",
+                "shape-mismatch",
                 f"axis {axis} of {what} has the extent {wanted}, but `{buffer.name}` has {given}",
             )

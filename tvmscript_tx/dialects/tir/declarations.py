@@ -50,7 +50,7 @@ def buffer_type(
     extents = as_integers(shape, "an extent")
     for extent in extents:
         if (build.constant(extent) or 0) < 0:
-            raise Mistake("wrong-shape", f"a buffer cannot have the extent {build.constant(extent)}")
+            raise Mistake("shape-mismatch", f"a buffer cannot have the extent {build.constant(extent)}")
     element = as_dtype("float32" if dtype is None else dtype)
     index_dtype = extents[0].dtype if extents else INT32
     if options.get("buffer_type") in ("auto", "auto_broadcast") and is_matched and not strides:
@@ -63,7 +63,7 @@ def buffer_type(
         raise Mistake("wrong-count", message, "give one for each axis, or none")
     if "byte_offset" in options:
         if elem_offset is not None:
-            raise Mistake("bad-call", "a buffer takes `elem_offset` or `byte_offset`, but not both")
+            raise Mistake("wrong-arguments", "a buffer takes `elem_offset` or `byte_offset`, but not both")
         in_bits = build.mul(_size(options["byte_offset"], index_dtype, "an offset"), 8)
         elem_offset = build.floordiv(in_bits, element.bits * element.lanes)
     if elem_offset is None and is_matched and options.get("offset_factor"):
@@ -85,7 +85,9 @@ def _known_options(options: Mapping[str, object]) -> dict[str, object]:
     for key in known:
         if key not in _OPTIONS:
             guess = nearest(key, (*_OPTIONS, "shape", "dtype", "data", "strides", "elem_offset"))
-            raise Mistake("bad-call", f"a buffer has no option `{key}`", guess and f"did you mean `{guess}`?")
+            raise Mistake(
+                "wrong-arguments", f"a buffer has no option `{key}`", guess and f"did you mean `{guess}`?"
+            )
     return {key: value for key, value in known.items() if value is not None}
 
 

@@ -124,7 +124,7 @@ def ComposeLayout(
         )
     if not (low >= 0 and 0 <= length <= atom and low + length + atom < 31):
         raise Mistake(
-            "bad-call", "a swizzle needs 0 <= swizzle_len <= atom_len, and fewer than 31 bits in all"
+            "wrong-arguments", "a swizzle needs 0 <= swizzle_len <= atom_len, and fewer than 31 bits in all"
         )
     return Layout(ir.ComposeLayout(low, length, atom, tile_layout.node, bool(swizzle_inner)))
 

@@ -153,7 +153,7 @@ def with_layout(ty: BufferType, given: object, *, as_strides: bool) -> BufferTyp
     layout = given.node
     size, needed = build.constant(given.size().node), build.constant(layouts.count(ty.shape))
     if size is not None and needed is not None and size < needed:
-        raise Mistake("wrong-shape", f"the layout places {size} elements, but the buffer has {needed}")
+        raise Mistake("shape-mismatch", f"the layout places {size} elements, but the buffer has {needed}")
     if _is_row_major(layout):
         return ty.replace(layout=None)
     if as_strides and isinstance(layout, TileLayout) and layouts.is_in_memory(layout):

@@ -77,15 +77,19 @@ class Signature:
             values.append(value)
         if unused:
             self.check([], count_only=len(values))
-            raise Mistake("bad-call", f"`T.{self.name}` cannot take `{next(iter(unused))}=` here")
+            raise Mistake("wrong-arguments", f"`T.{self.name}` cannot take `{next(iter(unused))}=` here")
         return tuple(map(as_argument, values))
 
     def check(self, args: Sequence[Expr], count_only: int | None = None) -> None:
         count = len(args) if count_only is None else count_only
         if count < len(self.params) and self.params[count].default is None:
-            raise Mistake("bad-call", f"`T.{self.name}` needs the argument `{self.params[count].name}`")
+            raise Mistake(
+                "wrong-arguments", f"`T.{self.name}` needs the argument `{self.params[count].name}`"
+            )
         if count > len(self.params) and self.rest is None:
-            raise Mistake("bad-call", f"`T.{self.name}` takes {len(self.params)} argument(s), not {count}")
+            raise Mistake(
+                "wrong-arguments", f"`T.{self.name}` takes {len(self.params)} argument(s), not {count}"
+            )
         for index, arg in enumerate(args):
             param = self.params[index] if index < len(self.params) else self.rest
             assert param is not None
@@ -133,7 +137,9 @@ def stated_type(
     stated = next((keywords.pop(key) for key in ("ty", "dtype") if key in keywords), None)
     if stated is None:
         if not args:
-            raise Mistake("bad-call", f"`T.{name}` needs the type of its result", 'pass `ty="float32"`')
+            raise Mistake(
+                "wrong-arguments", f"`T.{name}` needs the type of its result", 'pass `ty="float32"`'
+            )
         stated, *args = args
     return type_of_dtype(as_dtype(stated)) if isinstance(stated, str) else as_type(stated), args
 

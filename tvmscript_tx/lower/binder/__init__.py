@@ -83,7 +83,7 @@ def _refuse_unbound(function: PrimFunc, sizes: Sizes) -> None:
         for var in free_vars(param.ty):
             if var not in sizes.known:
                 raise Mistake(
-                    "unbound-size",
+                    "unbound-variable",
                     f"no argument determines `{var.name}`, which the type of `{param.name}` uses",
                     f"make it a parameter, or a whole dimension such as `{var.name}` or `4 * {var.name} + 3`",
                     param.span or var.span or function.span,

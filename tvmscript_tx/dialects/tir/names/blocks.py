@@ -122,11 +122,13 @@ def remap(kinds: object, bindings: object, dtype: object = None) -> Value | list
     for letter, item in zip(letters, items, strict=True):
         if letter not in _KINDS:
             raise Mistake(
-                "bad-call", f"{letter!r} is not a kind of axis", 'write "S" for spatial or "R" for reduce'
+                "wrong-arguments",
+                f"{letter!r} is not a kind of axis",
+                'write "S" for spatial or "R" for reduce',
             )
         if not isinstance(var := unwrap(item), Var) or var not in loops:
             message = f"`T.axis.remap` takes the variables of loops, not {describe(item)}"
-            raise Mistake("bad-call", message, "write `T.axis.spatial(extent, value)`")
+            raise Mistake("wrong-arguments", message, "write `T.axis.spatial(extent, value)`")
         axes.append(_add_axis(_KINDS[letter], loops[var].start, loops[var].stop, var, dtype))
     return axes[0] if len(axes) == 1 else axes
 

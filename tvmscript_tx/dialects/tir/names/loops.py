@@ -33,7 +33,7 @@ def _loop(start: object, stop: object, step: object = None, dtype: object = None
         return Loop(build.const(0, common), bounds[0])
     stride = build.constant(bounds[2]) if len(bounds) == 3 else 1
     if stride == 0:
-        raise Mistake("bad-call", "the step of a loop cannot be zero")
+        raise Mistake("wrong-arguments", "the step of a loop cannot be zero")
     return Loop(bounds[0], bounds[1], None if stride == 1 else bounds[2])
 
 
@@ -41,7 +41,7 @@ def _unrolling(unroll: object) -> dict[str, object]:
     if unroll is None or isinstance(unroll, bool):
         return {} if unroll is None else {"pragma_unroll" if unroll else "disable_unroll": True}
     if (factor := as_int(unroll, "`unroll`")) < 1:
-        raise Mistake("bad-call", f"`unroll` is a bool or a positive factor, not {factor}")
+        raise Mistake("wrong-arguments", f"`unroll` is a bool or a positive factor, not {factor}")
     return {"pragma_unroll": factor}
 
 

@@ -69,7 +69,7 @@ def iter_var(v: object, dom: object, iter_type: object, thread_tag: object) -> I
         raise Mistake("type-mismatch", f"`T.iter_var` takes a variable or a name, not {describe(v)}")
     if iter_type not in _ITERATION_KINDS:
         raise Mistake(
-            "bad-call",
+            "wrong-arguments",
             f"{iter_type!r} is not a kind of iteration",
             f"use one of {', '.join(_ITERATION_KINDS)}",
         )
@@ -84,7 +84,7 @@ def _parameter_names(function: object, what: str) -> tuple[Callable[..., object]
         raise Mistake("type-mismatch", f"{what} takes a function, not {describe(function)}")
     parameters = signature(function).parameters.values()
     if any(each.kind is each.VAR_POSITIONAL for each in parameters):
-        raise Mistake("bad-call", f"{what} takes a function with a fixed number of parameters")
+        raise Mistake("wrong-arguments", f"{what} takes a function with a fixed number of parameters")
     return function, [each.name for each in parameters]
 
 

@@ -49,7 +49,7 @@ def reinterpret(*args: object, **keywords: object) -> Value:
     """`T.reinterpret(dtype, value)` or `T.reinterpret(value, ty=dtype)`: the same bits as another type."""
     ty, rest = stated_type("reinterpret", args, keywords)
     if len(rest) != 1 or keywords:
-        raise Mistake("bad-call", "`T.reinterpret` takes a dtype and one value")
+        raise Mistake("wrong-arguments", "`T.reinterpret` takes a dtype and one value")
     value = as_expr(rest[0])
     call = Call(native.REINTERPRET, (value,), ty=ty, span=current_span())
     source, target = value.dtype, call.dtype
@@ -103,7 +103,7 @@ def access_pointer(buffer: BufferValue, mask: object, lanes: int, offset: object
     """`buffer.access_ptr(...)`."""
     if isinstance(mask, str):
         if not set(mask) <= {"r", "w"}:
-            raise Mistake("bad-call", f"{mask!r} is not an access mask", 'write "r", "w" or "rw"')
+            raise Mistake("wrong-arguments", f"{mask!r} is not an access mask", 'write "r", "w" or "rw"')
         mask = ("r" in mask) + 2 * ("w" in mask)
     start = buffer.elem_offset + offset
     count = buffer.layout.span() - offset if extent is None else Value(as_expr(extent))
@@ -118,7 +118,9 @@ def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Valu
     """`T.call_intrin(dtype, name, *args)`: a call of an operator by its full name, such as "tirx.exp"."""
     ty, rest = stated_type("call_intrin", args, keywords)
     if not rest or keywords:
-        raise Mistake("bad-call", "`T.call_intrin` takes a dtype, an operator's name, and its arguments")
+        raise Mistake(
+            "wrong-arguments", "`T.call_intrin` takes a dtype, an operator's name, and its arguments"
+        )
     callee = rest[0] if isinstance(rest[0], Op) else as_argument(rest[0])
     if not isinstance(callee, Op | GlobalVar):
         all_names()  # Defines every operator.

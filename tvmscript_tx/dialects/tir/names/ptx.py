@@ -99,7 +99,7 @@ def _infer(args: Sequence[Expr]) -> Type:
     name, operands = as_text(args[0], "an instruction"), args[2:]
     opcode = _check_name(name)
     if not opcode.fewest <= len(operands) <= opcode.most:
-        raise Mistake("bad-call", f"`{name}` cannot take {len(operands)} operand(s)")
+        raise Mistake("wrong-arguments", f"`{name}` cannot take {len(operands)} operand(s)")
     if opcode.has_result and not isinstance(operands[0], BufferLoad | StringImm):
         raise Mistake(
             "type-mismatch", f"`{name}` writes its first operand", "give a mutable scalar or an element"

@@ -90,7 +90,7 @@ def _operands(
     """The arguments by position. Those given by name are taken out of `keywords`."""
     if len(args) > len(params):
         raise Mistake(
-            "bad-call", f"`{name}` takes at most {len(params)} arguments by position, not {len(args)}"
+            "wrong-arguments", f"`{name}` takes at most {len(params)} arguments by position, not {len(args)}"
         )
     operands: list[object] = []
     for index, param in enumerate(params):
@@ -98,7 +98,7 @@ def _operands(
         spelt = next((each for each in keywords if each.lower() == key), key)
         value = args[index] if index < len(args) else keywords.pop(spelt, None)
         if value is None and param[-1] != "?":
-            raise Mistake("bad-call", f"`{name}` needs the argument `{key}`")
+            raise Mistake("wrong-arguments", f"`{name}` needs the argument `{key}`")
         if param.isupper():
             operands.append(operands[0] if value is None else as_region(value, f"`{key}` of `{name}`"))
         else:
@@ -112,7 +112,7 @@ def _check_copy(regions: tuple[object, ...]) -> None:
     boxes = [region.region for region in regions if isinstance(region, BufferRegion)]
     sizes = [build.constant(build.product(map(indexing.extent_of, box))) for box in boxes]
     if None not in sizes and sizes[0] != sizes[1]:
-        raise Mistake("wrong-shape", f"this copies {sizes[1]} elements to a region of {sizes[0]}")
+        raise Mistake("shape-mismatch", f"this copies {sizes[1]} elements to a region of {sizes[0]}")
 
 
 def _call(

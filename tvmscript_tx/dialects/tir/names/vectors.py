@@ -85,7 +85,7 @@ def vscale_lanes(dtype: object, min_size: int = 128) -> Value:
 
 def _masked(what: str, buffer: object, indices_and_mask: tuple[object, ...]) -> BufferLoad:
     if not indices_and_mask:
-        raise Mistake("bad-call", f"{what} needs indices and a mask")
+        raise Mistake("wrong-arguments", f"{what} needs indices and a mask")
     return indexing.load(
         as_buffer(buffer, what), subscript_of(indices_and_mask[:-1]), as_expr(indices_and_mask[-1])
     )
