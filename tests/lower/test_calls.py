@@ -55,6 +55,6 @@ def test_what_only_a_device_can_do_is_refused_at_its_line():
         @T.prim_func
         def main(A: T.Buffer((32,), "float32")):
             for t in T.thread_binding(32, thread="threadIdx.x"):
-                A[t] = T.tvm_warp_shuffle(T.uint32(255), A[t], 0, 32, 32)
+                A[t] = T.cuda.warp_sum(A[t])
     """)
     assert (error.code, line[:4]) == ("cannot-compile", "A[t]")

@@ -159,3 +159,38 @@ def test_a_reduction_without_init_into_a_local_buffer_is_each_threads_own():
         C[b, t] = mine[0]
     """)
     assert_array_equal(result(script), A + 1)
+
+
+@pytest.mark.parametrize(
+    ("direction", "amount", "sources"),
+    [
+        ("", 5, [1, 1, 1, 1, 5, 5, 5, 5]),
+        ("_down", 1, [1, 2, 3, 3, 5, 6, 7, 7]),
+        ("_up", 2, [0, 1, 0, 1, 4, 5, 4, 5]),
+        ("_xor", 3, [3, 2, 1, 0, 7, 6, 5, 4]),
+    ],
+)
+def test_a_shuffle_reads_another_lane_of_its_group(direction, amount, sources):
+    script = kernel(
+        f"C[b, t] = T.tvm_warp_shuffle{direction}(T.tvm_warp_activemask(), A[b, t], {amount}, 4, 32)"
+    )
+    assert_array_equal(result(script, checked=True), A[:, sources])
+
+
+def test_shuffles_in_a_loop_sum_a_warp():
+    script = kernel("""
+        mine[0] = A[b, t]
+        for step in range(3):
+            mine[0] += T.tvm_warp_shuffle_xor(255, mine[0], 1 << step, 8, 32)
+        C[b, t] = mine[0]
+    """)
+    assert_array_equal(result(script), A.sum(axis=1, keepdims=True).repeat(8, axis=1))
+
+
+def test_a_block_with_axes_may_name_its_thread():
+    script = kernel("""
+        with T.sblock("row"):
+            row = T.axis.spatial(3, b)
+            C[row, t] = A[row, 7 - t]
+    """)
+    assert_array_equal(result(script), A[:, ::-1])

@@ -32,7 +32,7 @@ def verify(function: PrimFunc, *, isolated_blocks: bool = True) -> None:
     """Raise a `Mistake` at the first variable that is out of scope or defined twice, or index out of bounds.
 
     Only constant indices are judged, and none in code that a constant condition rules out. With
-    `isolated_blocks`, a block that has axes may see the loops around it only through them.
+    `isolated_blocks`, a block that has axes sees the loops around it, but for threads, only through them.
     """
     _Verifier(isolated_blocks).run(function)
 
@@ -130,7 +130,8 @@ class _Verifier:
                 self._use(size)
         if var in self.scope and (role is not Role.PATTERN or isinstance(var, Buffer)):
             raise Mistake("ill-formed", f"`{var.name}` is defined a second time", _OPT_OUT, self.span)
-        self.scope[var] = self.blocks if isinstance(parent, s.For) and self.isolated_blocks else None
+        is_loop = isinstance(parent, s.For) and parent.kind is not s.ForKind.THREAD_BINDING
+        self.scope[var] = self.blocks if is_loop and self.isolated_blocks else None
 
     def _use(self, var: Var) -> None:
         depth = self.scope.get(var, -1)

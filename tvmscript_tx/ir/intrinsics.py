@@ -102,6 +102,15 @@ PREFETCH = _native(
 STORAGE_SYNC = _native(
     "tvm_storage_sync", "Waits for every thread of the block.", _gives(type_of_dtype(INT32)), Effect.OPAQUE
 )
+WARP_SHUFFLES = WARP_SHUFFLE, WARP_SHUFFLE_UP, WARP_SHUFFLE_DOWN, WARP_SHUFFLE_XOR = [
+    _native(
+        f"tvm_warp_shuffle{direction}",
+        "The value that another thread of the warp holds.",
+        lambda args: args[1].ty,
+        Effect.OPAQUE,
+    )
+    for direction in ("", "_up", "_down", "_xor")
+]
 THREAD_ALLREDUCE = _native(
     "tvm_thread_allreduce", "Reduces values across threads.", _gives(type_of_dtype(VOID)), Effect.OPAQUE
 )

@@ -16,6 +16,7 @@ from tvmscript_tx.lower.blocks import REDUCTION
 from tvmscript_tx.lower.gpu.allreduce import lower_allreduce
 from tvmscript_tx.lower.gpu.jumps import skipping_to_the_end
 from tvmscript_tx.lower.gpu.memory import claim_memory, hoist_shared, share_among
+from tvmscript_tx.lower.gpu.shuffles import hoist_shuffles
 from tvmscript_tx.lower.gpu.threads import (
     BARRIER,
     is_barrier,
@@ -116,7 +117,11 @@ class _Kernel:
 
     @property
     def _threads(self) -> list[_Axis]:
-        return [axis for tag, axis in self._axes.items() if tag.startswith(_THREAD_TAGS)]
+        return list(self._threads_by_tag.values())
+
+    @property
+    def _threads_by_tag(self) -> dict[str, _Axis]:
+        return {tag: axis for tag, axis in self._axes.items() if tag.startswith(_THREAD_TAGS)}
 
     def _find_axes(self) -> None:
         """Give each tag one variable, and the greatest extent that it has."""
@@ -154,7 +159,8 @@ class _Kernel:
                 else_case = stmt.else_case and (yield self._program(stmt.else_case, context))
                 stmt = stmt.replace(then_case=then_case, else_case=else_case)
             else:
-                stmt = self._simple(stmt, context)
+                exchanges, stmt = hoist_shuffles(stmt, self._threads_by_tag)
+                stmt = ir.sequence(*exchanges, self._simple(stmt, context))
             done.append(stmt)
         return ir.sequence(*done)
 

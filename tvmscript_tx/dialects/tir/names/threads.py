@@ -24,12 +24,15 @@ thread_allreduce = offer(
     "tvm_thread_allreduce(count:int, value:number, *rest:any) -> void", native.THREAD_ALLREDUCE
 )
 
-for _direction in "", "_up", "_down", "_xor":
-    intrinsic(
-        f"tvm_warp_shuffle{_direction}(mask:int, value:number, lane:int, width:int, warp_size:int) -> value",
-        "The value that another thread of the warp holds.",
+for _op in native.WARP_SHUFFLES:
+    offer(
+        f"{_op.definition.spelling}(mask:int, value:number, lane:int, width:int, warp_size:int) -> value", _op
     )
-intrinsic("tvm_warp_activemask() -> uint32", "A bit for each running thread of the warp.")
+intrinsic(
+    "tvm_warp_activemask() -> uint32",
+    "A bit for each running thread of the warp. On a CPU, all of them are set.",
+    lower=lambda call: build.const(2**32 - 1, call.dtype),
+)
 intrinsic("tvm_global_barrier_kinit() -> void", "Prepares the barrier between blocks.")
 intrinsic("thread_return() -> void", "Ends the running thread.")
 intrinsic(
