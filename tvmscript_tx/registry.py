@@ -75,6 +75,9 @@ class Scoping(NamedTuple):
     rebinding: bool = True
     """A constant binding may be replaced by another in the same scope."""
 
+    loops_end_names: bool = False
+    """A name that a loop's body binds anew cannot be used after the loop, though it was bound before it."""
+
     host_conditions: bool = False
     """An `if` on a Python value reads only the chosen branch, even without `constexpr`."""
 
@@ -327,10 +330,15 @@ class MacroDecoratorInfo(NamedTuple):
     returns_value: bool = True
     """Whether `return e` gives the value of the call. If not, it returns from the calling function."""
 
+    late_closure: bool = False
+    """Whether it reads the variables of the Python functions around it as they are when it is called."""
 
-def register_macro(decorator: _C, builder: object, *, returns_value: bool = True) -> _C:
+
+def register_macro(
+    decorator: _C, builder: object, *, returns_value: bool = True, late_closure: bool = False
+) -> _C:
     """Make a function that `decorator` decorates a macro, whose statements go where it is called."""
-    return _mark(decorator, "__tvm_macro_info__", MacroDecoratorInfo(builder, returns_value))
+    return _mark(decorator, "__tvm_macro_info__", MacroDecoratorInfo(builder, returns_value, late_closure))
 
 
 def macro_info(decorator: object) -> MacroDecoratorInfo | None:

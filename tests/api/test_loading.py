@@ -121,3 +121,41 @@ def test_parse_takes_indented_text_and_extra_names_and_needs_a_definition():
     assert module.attrs.n == 4
     with pytest.raises(tx.ScriptError, match="defines no script"):
         tx.parse("x = 1")
+
+
+@pytest.mark.parametrize(
+    "driver",
+    [
+        "Module.update(Module)",
+        "Module['other'] = Module['main']",
+        "print(Module.script(show_meta=True))",
+        "numpy.testing.assert_allclose(tvm.nd.array, 1)",
+        "out = numpy.zeros(1)\ntvm.build(Module)(out)\nassert out[0] == 1",
+    ],
+)
+def test_what_fails_only_for_want_of_tvm_is_skipped(tmp_path, driver):
+    path = tmp_path / "lesson.py"
+    module = "@I.ir_module\nclass Module:\n    @T.prim_func\n    def main():\n        pass\n"
+    path.write_text(f"import numpy, tvm\n{module}{driver}\nlast = 1\n")
+    with pytest.warns(tx.ScriptWarning, match="was skipped"):
+        assert tx.load(path).last == 1
+
+
+def test_a_file_that_does_not_import_tvm_gets_no_such_allowance():
+    with pytest.raises(tx.ScriptError, match="has no `parms`"):
+        tx.parse("@T.prim_func\ndef main():\n    pass\nmain.parms")
+
+
+def test_the_registry_answers_to_its_name_in_tvm():
+    function = tx.parse("""
+        from tvm.script.parser.protocol_registry import args_policy
+
+        @args_policy({"shape": "expr_str"})
+        def array(shape):
+            return T.Buffer(shape)
+
+        @T.prim_func
+        def main(A: array(("n",))):
+            A[n - 1] = 0
+    """)
+    assert function.params[0].shape[0].name == "n"

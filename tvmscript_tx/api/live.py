@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 from bisect import bisect_left
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -12,8 +13,8 @@ from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from tvmscript_tx import registry
-from tvmscript_tx.api.loading import uncompilable
 from tvmscript_tx.builder.base import report
+from tvmscript_tx.builder.captures import Globals
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
@@ -33,7 +34,7 @@ class _Located(NamedTuple):
     """Which of `lines` is its header."""
 
 
-class _Visible(dict[str, object]):
+class _Visible(Globals):
     """The globals of a live definition: its own few, then whatever its source can see, as that is now."""
 
     def __init__(self, function: object, caller: FrameType) -> None:
@@ -41,6 +42,7 @@ class _Visible(dict[str, object]):
         code = function.__code__ if isinstance(function, FunctionType) else None
         closure = function.__closure__ if isinstance(function, FunctionType) else None
         self._cells = dict(zip(code.co_freevars, closure, strict=True)) if code and closure else {}
+        self.closure = self._cells
         self.globals = function.__globals__ if isinstance(function, FunctionType) else caller.f_globals
         self._scopes = [*_enclosing_locals(code, caller), self.globals]
 
@@ -80,7 +82,8 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
         raise ScriptError([Diagnostic("misplaced", message, here, help)])
     text, source = _cut(located, visible.globals.get(SOURCE))
     is_hygienic = decorator.options.get("hygienic", True) is True
-    translation = files.translate_live(text, decorator, visible, is_hygienic=is_hygienic)
+    members = dict(caller.f_locals) if is_class_body(caller) else {}
+    translation = files.translate_live(text, decorator, visible, members, is_hygienic=is_hygienic)
     if translation.errors:
         raise ScriptError(translation.errors)
     for warning in translation.diagnostics:
@@ -88,12 +91,12 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     try:
         generated = compile(translation.code, f"<generated from {text.filename}>", "exec", dont_inherit=True)
     except (SyntaxError, RecursionError, MemoryError) as error:
-        raise ScriptError([uncompilable(error, translation, text.filename)]) from error
+        raise ScriptError([translation.refusal(error, text.filename)]) from error
     visible.update(zip(files.LIVE_NAMES, (__import__(HOOKS, fromlist=["_"]), decorator), strict=True))
     visible[SOURCE] = Source(text.filename, source, translation.code, translation.origins)
     visible["__name__"] = visible.globals.get("__name__")
-    exec(generated, visible)
-    return visible[name]
+    exec(generated, visible, ChainMap(members, visible))
+    return members[name]
 
 
 @lru_cache(maxsize=4)

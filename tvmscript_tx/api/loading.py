@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import NamedTuple, cast
 
 from tvmscript_tx.api import siblings, transpiling
 from tvmscript_tx.api.config import Config, config_for
-from tvmscript_tx.api.placeholders import NEEDS_TVM, Unusable
+from tvmscript_tx.api.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import Abandoned
@@ -19,6 +20,7 @@ from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
 
+_IMPORTS_TVM = r"(?m)^[ \t]*(import|from)\b.*\btvm(_tirx)?\b"
 _ANNOTATIONS_FLAG = 0x1000000
 """`from __future__ import annotations`, which each statement must be told of when compiled alone."""
 
@@ -113,7 +115,7 @@ class Loaded:
             error = RuntimeError("the file exits while it is being loaded").with_traceback(
                 error.__traceback__
             )
-        found = diagnose(error, Span(self._source.file, 1, 1, 1, 1))
+        found = diagnose(self._as_missing_tvm(error) or error, Span(self._source.file, 1, 1, 1, 1))
         if not found or any(each.code != NEEDS_TVM for each in found):
             self.diagnostics += found
             self._cause = self._cause or (error.__cause__ if isinstance(error, ScriptError) else error)
@@ -124,6 +126,20 @@ class Loaded:
         self.diagnostics.append(first._replace(message=message, severity="warning"))
         reason = f"this has no value, because line {first.span.line} needs TVM and was skipped"
         return Unusable(lambda: Mistake(NEEDS_TVM, reason, first.help), f"skipped at line {first.span.line}")
+
+    def _as_missing_tvm(self, error: Exception) -> Exception | None:
+        """An error of the Python around the scripts, restated if running with TVM would have avoided it."""
+        if isinstance(error, ModuleNotFoundError) and error.name == "tvm_ffi":
+            message = "`tvm_ffi` is part of TVM, not of its script language"
+        elif isinstance(error, AssertionError) and any(each.code == NEEDS_TVM for each in self.diagnostics):
+            message = "its check fails, after statements that need TVM were skipped"
+        elif isinstance(error.__context__, Mistake) and error.__context__.code == NEEDS_TVM:
+            message = error.__context__.message  # A library has caught it, and raised its own.
+        elif (use := foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
+            message = f"{use} is part of TVM, not of its script language"
+        else:
+            return None
+        return Mistake(NEEDS_TVM, message, ADVICE).with_traceback(error.__traceback__)
 
 
 def load(
@@ -239,22 +255,10 @@ def _compile(translation: Translation, filename: str) -> _Program:
         try:
             code = compile("\n".join(lines[start - 1 : end - 1]), name, "exec", flags, dont_inherit=True)
         except (SyntaxError, RecursionError, MemoryError) as error:
-            return _Program(
-                translation._replace(diagnostics=(uncompilable(error, translation, filename, start),))
-            )
+            return _Program(translation._replace(diagnostics=(translation.refusal(error, filename, start),)))
         flags |= code.co_flags & _ANNOTATIONS_FLAG
         statements.append((_moved(code, start - 1), bound))
     return _Program(translation, tuple(statements))
-
-
-def uncompilable(error: Exception, translation: Translation, filename: str, start: int = 1) -> Diagnostic:
-    """The diagnostic for generated code, from line `start` on, that this Python refuses."""
-    line = start + (getattr(error, "lineno", None) or 1) - 1
-    line = translation.origins[min(line, len(translation.origins)) - 1] if translation.origins else line
-    span = Span(filename, line, 1, line, 1)
-    if isinstance(error, SyntaxError):
-        return Diagnostic("syntax-error", f"this is not valid Python: {error.msg}", span)
-    return Diagnostic("too-complex", "this is nested too deeply for Python", span, "split it into statements")
 
 
 def _moved(code: CodeType, lines: int) -> CodeType:

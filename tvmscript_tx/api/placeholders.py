@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -10,6 +11,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.transpiler.paths import UNKNOWN, resolve_path, split_path
 
 NEEDS_TVM = "needs-tvm"
+ADVICE = "run this part with TVM itself"
 
 _USES = (
     "call getitem setitem delitem iter len contains bool int float index enter exit mro_entries "
@@ -53,9 +55,7 @@ class _TVMName(Unusable):
 
     def __init__(self, path: str, generation: str | None) -> None:
         message = f"`{path}` is part of TVM, not of its script language"
-        super().__init__(
-            lambda: Mistake(NEEDS_TVM, message, "run this part with TVM itself"), f"TVM's {path}"
-        )
+        super().__init__(lambda: Mistake(NEEDS_TVM, message, ADVICE), f"TVM's {path}")
         vars(self)["_tx_attribute"] = lambda name: import_(f"{path}.{name}", generation=generation)
 
     def __getattr__(self, name: str) -> object:
@@ -75,3 +75,18 @@ def import_(path: str, *, generation: str | None = None) -> object:
     is_partly_ours = found is not None and not (found[1] or found[0].letter or ":" in found[0].target)
     value = UNKNOWN if is_partly_ours else resolve_path(path, generation)
     return _TVMName(path, generation) if value is UNKNOWN else value
+
+
+def foreign_use(error: Exception) -> str | None:
+    """What was asked of our IR that only TVM's objects offer, if that is why `error` was raised."""
+    from tvmscript_tx.ir.node import Node
+
+    if isinstance(error, AttributeError) and isinstance(error.obj, Node):
+        return f"`{type(error.obj).__name__}.{error.name}`"
+    if isinstance(error, TypeError) and re.match(
+        r"'IRModule' object does(n't| not) support item", str(error)
+    ):
+        return "changing a module in place"
+    if isinstance(error, TypeError) and re.match(r"Node\.script\(\) got an unexpected keyword", str(error)):
+        return "this option of `script`"
+    return None

@@ -61,6 +61,8 @@ class IRBuilder:
         """The frames of the finished functions, but for local ones."""
         self.locations: list[Span] = []
         """Positions given by `with_at_group_`, outermost first."""
+        self.expansions = 0
+        """How many times a macro has been called."""
         self.conditionals: list[Conditional] = []
         self.last_conditional: Conditional | None = None
         self._tokens: list[Token[IRBuilder | None]] = []

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TypeAlias, cast
+from collections.abc import Callable, Container
+from contextlib import suppress
+from functools import partial
+from typing import SupportsIndex, TypeAlias, cast
 
 from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder, warn
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import Scoping
 
 Thunk: TypeAlias = Callable[[], object]
+
+MAX_MEMBERS = 2_500
 
 _COMPARISONS: dict[str, Callable[..., object]] = {
     "<": operator.lt,
@@ -22,8 +26,6 @@ _COMPARISONS: dict[str, Callable[..., object]] = {
     "!=": operator.ne,
     "is": operator.is_,
     "is not": operator.is_not,
-    "in": lambda item, items: item in items,
-    "not in": lambda item, items: item not in items,
 }
 
 
@@ -148,12 +150,30 @@ class ControlFlow(ABC):
         def link(symbol: str | Thunk, thunk: str | Thunk) -> Thunk:
             def compare() -> object:
                 operands.append(cast(Thunk, thunk)())
-                return _COMPARISONS[str(symbol)](*operands[-2:])
+                if symbol in _COMPARISONS:
+                    return _COMPARISONS[str(symbol)](*operands[-2:])
+                is_member = self._contains(*operands[-2:])
+                return is_member if symbol == "in" else self.negate_(is_member)
 
             return compare
 
         first, *rest = map(link, chain[::2], chain[1::2])
         return self.all_(first(), *rest)
+
+    def _contains(self, item: object, items: object) -> object:
+        """`item in items`. Python would take a run-time `==` for a bool, so it becomes a chain of `or`."""
+        if self.is_runtime_(item):
+            with suppress(Mistake, TypeError):
+                item = operator.index(cast(SupportsIndex, item))  # A constant, such as an extent.
+        if not isinstance(items, (tuple, list, set, frozenset, range)) or not (
+            self.is_runtime_(item) or (not isinstance(items, range) and any(map(self.is_runtime_, items)))
+        ):
+            return item in cast(Container[object], items)
+        if len(items) > MAX_MEMBERS:
+            message = f"`in` compares a run-time value with more than {MAX_MEMBERS:,} others"
+            raise Mistake("limit-exceeded", message, "compare it with two bounds, or look it up in a buffer")
+        ordered = sorted(items, key=repr) if isinstance(items, (set, frozenset)) else items
+        return self.any_(False, *(partial(operator.eq, item, each) for each in ordered))
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
         """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""

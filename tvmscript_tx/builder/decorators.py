@@ -59,8 +59,13 @@ def function_decorator(
 
 
 def macro_decorator(
-    name: str, builder: object, *, returns_value: bool = True, doc: str | None = None
+    name: str,
+    builder: object,
+    *,
+    returns_value: bool = True,
+    late_closure: bool = False,
+    doc: str | None = None,
 ) -> Decorator[Callable[..., object]]:
     """A decorator for macros whose statements `builder` builds. It takes the keyword `hygienic`."""
     decorator = Decorator[Callable[..., object]](name, doc)
-    return registry.register_macro(decorator, builder, returns_value=returns_value)
+    return registry.register_macro(decorator, builder, returns_value=returns_value, late_closure=late_closure)

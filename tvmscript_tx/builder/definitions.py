@@ -11,6 +11,7 @@ from typing import cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
+from tvmscript_tx.builder.captures import frozen
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.failures import diagnose
@@ -231,7 +232,9 @@ class Template:
     def __init__(self, function: _Function, code: FunctionType) -> None:
         self._function = function
         self.__name__ = function.name
-        self._constants = code.__code__.co_varnames[1 : 1 + code.__code__.co_kwonlyargcount]
+        self._constants = code.__code__.co_varnames[code.__code__.co_argcount :][
+            : code.__code__.co_kwonlyargcount
+        ]
         self._defaults = code.__kwdefaults__ or {}
         self._built: dict[str, object] = {}
 
@@ -246,7 +249,7 @@ class Template:
         constants = {**self._defaults, **{name: values[name] for name in values if name not in absent}}
         if missing := [name for name in self._constants if name not in constants]:
             message = f"`{self.__name__}` needs a value for {', '.join(f'`{name}`' for name in missing)}"
-            raise Mistake("bad-call", message, "pass it to `specialize` by keyword")
+            raise Mistake("wrong-arguments", message, "pass it to `specialize` by keyword")
         if not all(map(_is_literal, constants.values())):
             return copy(self._function).build(constants, absent)
         key = repr((sorted(constants.items()), sorted(absent)))
@@ -271,4 +274,9 @@ def template_(
     decorator: object, name: str | None = None, /, **options: object
 ) -> Callable[[Callable[..., object]], Template]:
     """Makes a function that waits to be specialised."""
-    return lambda code: Template(_Function(decorator, code, name, options), cast(FunctionType, code))
+
+    def define(code: Callable[..., object]) -> Template:
+        function = frozen(code)
+        return Template(_Function(decorator, function, name, options), function)
+
+    return define

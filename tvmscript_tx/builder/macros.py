@@ -9,9 +9,12 @@ from contextvars import ContextVar
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import MISSING, IRBuilder, current_span, require_defined
+from tvmscript_tx.builder.captures import frozen
 from tvmscript_tx.builder.definitions import all_options, note_built
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
+
+MAX_EXPANSIONS = 25_000
 
 _CALLER: ContextVar[Mapping[str, object]] = ContextVar("caller")
 """The names of the caller of the innermost macro that is being expanded."""
@@ -22,6 +25,19 @@ def macro_(
     decorator: object, name: str | None = None, /, **options: object
 ) -> Callable[[Callable[..., object]], Callable[..., object]]:
     """Makes a macro: a plain function, so that it can be a method too."""
+    return _macro(decorator, name, options, local=False)
+
+
+def local_macro_(
+    decorator: object, name: str | None = None, /, **options: object
+) -> Callable[[Callable[..., object]], Callable[..., object]]:
+    """Makes a macro inside a script, whose names it follows as they are bound anew."""
+    return _macro(decorator, name, options, local=True)
+
+
+def _macro(
+    decorator: object, name: str | None, options: Mapping[str, object], *, local: bool
+) -> Callable[[Callable[..., object]], Callable[..., object]]:
     info = registry.macro_info(decorator)
     if info is None:
         raise TypeError(f"{decorator!r} is not registered as a macro decorator")
@@ -29,6 +45,8 @@ def macro_(
     def define(code: Callable[..., object]) -> Callable[..., object]:
         span = current_span()
         is_hygienic = all_options(decorator, options, {"hygienic": None}).get("hygienic", True)
+        if is_hygienic:
+            code = frozen(code, with_closure=not (local or info.late_closure))
         code.__name__ = code.__qualname__ = name or code.__name__
         # The generated function takes the builder as its last keyword-only parameter.
         last = code.__code__.co_varnames[code.__code__.co_argcount + code.__code__.co_kwonlyargcount - 1]
@@ -39,6 +57,10 @@ def macro_(
             if builder is None:
                 message = f"`{code.__name__}` is a macro, so only a script can call it"
                 raise Mistake("misplaced", message, "call it inside a script function")
+            builder.expansions += 1
+            if builder.expansions > MAX_EXPANSIONS:
+                message = f"this definition calls macros more than {MAX_EXPANSIONS:,} times"
+                raise Mistake("limit-exceeded", message, "write a loop, or check that the recursion ends")
             note_built(code, span)
             open_before = len(builder.conditionals)
             tokens = _CALLER.set({} if is_hygienic else _names_of_caller()), _VISIBLE.set(None)

@@ -38,5 +38,7 @@ register_namespace("tvm.tir", _HELPERS)
 register_namespace("tvm.relax.const", f"{_OURS}.relax:const")
 
 register_namespace("tvmscript_tx.registry")
+for _package in ("tvm", "tvm_tirx"):
+    register_namespace(f"{_package}.script.parser.protocol_registry", "tvmscript_tx.registry")
 
 REGISTERED = tuple(namespaces().values())[_EARLIER:]

@@ -5,7 +5,7 @@ from tvmscript_tx.api.placeholders import import_
 from tvmscript_tx.builder.adapter import unrewritten_
 from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, require_defined, with_at_group_
 from tvmscript_tx.builder.definitions import function_, local_function_, member_, module_, template_
-from tvmscript_tx.builder.macros import from_caller_, macro_, seeing_
+from tvmscript_tx.builder.macros import from_caller_, local_macro_, macro_, seeing_
 from tvmscript_tx.dialects.module import (
     Range,
     check_well_formed_,
@@ -46,6 +46,7 @@ __all__ = [
     "ir_module",
     "key_",
     "local_function_",
+    "local_macro_",
     "lookup_name",
     "lookup_vdevice",
     "macro_",

@@ -238,19 +238,27 @@ class Assignments(Expressions):
 
     def _plain(self, name: str, may_declare: bool = False) -> Kind:
         """Check a plain assignment against the name's earlier binding; returns the kind of the new one."""
-        previous, scoping = self.scope.lookup(name), self.function.scoping
+        previous = self.scope.lookup(name)
         if previous is not None and not may_declare:
-            first = Note("bound here", previous.span)
-            if previous.kind is Kind.DECLARED_SIZE and previous.scope.function is self.function:
-                message = f"`{name}` is a symbolic size, which cannot be assigned"
-                self.error("cannot-assign", message, "use another name", name, first)
-            elif previous.kind is Kind.PLAIN and previous.scope is self.scope and not scoping.rebinding:
-                message = (
-                    f"`{name}` is already bound in this scope, and this generation's bindings are constant"
-                )
-                self.error("cannot-assign", message, "use another name, or a buffer", name, first)
+            self._check_rebinding(previous)
         self._watch_for_loss(previous)
-        return Kind.UNDECIDED if scoping.mutable_bindings else Kind.PLAIN
+        return Kind.UNDECIDED if self.function.scoping.mutable_bindings else Kind.PLAIN
+
+    def _check_rebinding(self, previous: Binding) -> None:
+        name, first = previous.name, Note("bound here", previous.span)
+        is_constant = previous.kind is Kind.PLAIN or (previous.kind is Kind.CONSTANT and previous.is_runtime)
+        if previous.kind is Kind.DECLARED_SIZE and previous.scope.function is self.function:
+            message = f"`{name}` is a symbolic size, which cannot be assigned"
+            self.error("cannot-assign", message, "use another name", name, first)
+        elif is_constant and previous.scope is self.scope and not self.function.scoping.rebinding:
+            message = f"`{name}` is a constant, which this generation does not let its scope bind again"
+            self.error(
+                "cannot-assign",
+                message,
+                self.function.scoping.lost_assignment_help.format(name=name),
+                name,
+                first,
+            )
 
     def _watch_for_loss(self, outer: Binding | None) -> None:
         """Warn if Python would have let a later read of `outer` see this assignment."""
@@ -286,6 +294,14 @@ class Assignments(Expressions):
             warn()
         else:
             self.scope.lost.append((outer, warn))
+        is_straight = all(scope.is_loop or scope.exports is not None for scope in crossed)
+        if self.function.scoping.loops_end_names and is_straight and any(each.is_loop for each in crossed):
+            self.scope.lost.append((outer, lambda: self._refuse_after_loop(outer, warning)))
+
+    def _refuse_after_loop(self, outer: Binding, lost: Diagnostic) -> None:
+        if outer.kind is not Kind.UNDECIDED and not self.uncertainty:
+            message = f"`{outer.name}` is used after a loop that binds it anew"
+            self.error("out-of-scope", message, lost.help, outer.name, Note("bound anew here", lost.span))
 
     def annotated(self, node: cst.AnnAssign) -> None:
         if not isinstance(node.target, cst.Name):
@@ -316,9 +332,12 @@ class Assignments(Expressions):
             f"name={quoted(name)}",
             f"ty={self.expression(annotation)}",
         ]
-        if kind is Kind.CONSTANT:
-            self._watch_for_loss(self.scope.lookup(name))
-        binding = self._bind_as(name, kind)
+        if kind is Kind.CONSTANT and (previous := self.scope.lookup(name)) is not None:
+            if previous.kind is not Kind.DECLARED_SIZE:
+                self._check_rebinding(previous)
+            self._watch_for_loss(previous)
+        binding = self.bind(name, kind)
+        binding.is_runtime = kind is not Kind.UNDECIDED
         binding.members = registry.get_result_members(constructor)
         binding.is_own = kind is Kind.MUTABLE
         self._write_steps([f"{binding.variable} = {self.X}.{hook}({', '.join(arguments)})"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,7 +43,9 @@ def translate_definition(unit: Unit, node: cst.FunctionDef | cst.ClassDef, decor
         try:
             translator.outermost(node, decoration)
         except RecursionError:
-            translator.error("too-complex", "this is nested too deeply", "split it into several statements")
+            translator.error(
+                "limit-exceeded", "this is nested too deeply", "split it into several statements"
+            )
             return translator.block
         if not unit.is_stale:
             return next(
@@ -159,7 +162,7 @@ class _Definitions(Statements):
             arguments = [self.python(call.func if isinstance(call, cst.Call) else call)]
             for argument in call.args if isinstance(call, cst.Call) else ():
                 if argument.keyword is None and argument.star != "**":
-                    self.error("bad-call", "a script's decorator takes only keyword arguments")
+                    self.error("wrong-arguments", "a script's decorator takes only keyword arguments")
                 key = f"{argument.keyword.value}=" if argument.keyword else "**"
                 options.append(key + self.python(argument.value))
         arguments += [quoted(name)] * (variable != name)
@@ -171,8 +174,11 @@ class _Definitions(Statements):
         parameters = [parameter for _, parameter in parameters_of(node.params)]
         constants = [each for each in parameters if hook == "template_" and self._is_constexpr(each)]
         signature = self.signature(cst.Parameters(kwonly_params=constants)) if constants else ""
-        header = f"{variable}({', '.join(filter(None, [self.X, signature]))})"
+        carried = self._class_variables(node)
+        defaults = [f"{parameter}={name}" for name, parameter in carried.items()]
+        header = f"{variable}({', '.join(filter(None, [self.X, *defaults, signature]))})"
         with self._definition(node, decoration, hook, header) as function:
+            function.class_variables = carried
             for parameter in constants:
                 name = normalized(parameter.name.value)
                 self.scope.bind(name, Kind.CONSTANT, self.span, name)
@@ -186,6 +192,16 @@ class _Definitions(Statements):
             else:
                 self.write(f"{variable} = yield" if hook == "local_function_" else "yield")
             self.body(body_of(node))
+
+    def _class_variables(self, node: cst.FunctionDef) -> dict[str, str]:
+        """Python evaluates annotations in the class around a function, and generated code in the function."""
+        host, syntax = self.unit.host, self.unit.syntax
+        if self.function.kind != "host" or not host.is_class:
+            return {}
+        header = syntax.text[syntax.place(node)].partition("(")[2]
+        words = identifiers(re.sub(r"\.\s*\w+|\w+\s*[:=](?!=)", " ", header))
+        found = [word for word in sorted(words) if host.has(word, self.unit.offset)]
+        return {name: self.function.fresh(name) for name in found}
 
     def _is_constexpr(self, parameter: cst.Param) -> bool:
         annotation = self.unquoted(parameter.annotation.annotation) if parameter.annotation else None
@@ -263,7 +279,8 @@ class _Definitions(Statements):
 
     def _macro(self, node: cst.FunctionDef, decoration: Decoration, variable: str) -> None:
         header = f"{variable}({self.signature(node.params, self.X)})"
-        with self._definition(node, decoration, "macro_", header) as function:
+        hook = "macro_" if self.function.kind in ("host", "module") else "local_macro_"
+        with self._definition(node, decoration, hook, header) as function:
             info = registry.macro_info(decoration.value)
             function.returns_value = info is not None and info.returns_value
             function.is_hygienic = decoration.is_hygienic

@@ -55,6 +55,7 @@ SYMBOLS: dict[type, str] = {
     cst.Or: "or",
 }
 _LONGEST_SIZE = 1000
+"""In characters, of a number or of a string that holds an expression."""
 _Key = tuple[Function, str, str]
 
 
@@ -91,7 +92,7 @@ class Expressions(Names):
         if not isinstance(node, cst.Call) or self.known(node.func) is not registry.constexpr:
             return None
         if len(node.args) != 1 or node.args[0].star or node.args[0].keyword:
-            self.error("bad-call", "`constexpr` takes one value")
+            self.error("wrong-arguments", "`constexpr` takes one value")
             return "None"
         return self.python(node.args[0].value)
 
@@ -109,6 +110,8 @@ class Expressions(Names):
         return self.read(name)
 
     def _number(self, node: cst.Integer | cst.Float | cst.Imaginary) -> str:
+        if len(node.value) > _LONGEST_SIZE:
+            self.error("literal-range", f"this number has more than {_LONGEST_SIZE:,} digits", "shorten it")
         return f"({node.value})" if node.lpar else node.value
 
     def _string(self, node: cst.SimpleString) -> str:
@@ -175,7 +178,7 @@ class Expressions(Names):
         self._terms += len(spine)
         if self._terms > MAX_BRANCHES:
             message = f"this expression chains more than {MAX_BRANCHES:,} operators"
-            self.error("too-complex", message, "split it into several statements")
+            self.error("limit-exceeded", message, "split it into several statements")
         parts = ["(" * sum(bool(each.lpar) for each in spine), self.expression(spine[-1].left)]
         for each in reversed(spine):
             self._terms -= 1
@@ -207,7 +210,8 @@ class Expressions(Names):
     def _comparison(self, node: cst.Comparison) -> str:
         left = self.expression(node.left)
         links = [(SYMBOLS[type(e.operator)], self.expression(e.comparator)) for e in node.comparisons]
-        if len(links) == 1 or self._is_python:
+        is_overloaded = len(links) == 1 and links[0][0] not in ("in", "not in")
+        if is_overloaded or self._is_python:
             return _bracketed(node, " ".join([left, *(f"{symbol} {right}" for symbol, right in links)]))
         chain = ", ".join(f'"{symbol}", lambda: {right}' for symbol, right in links)
         return f"{self.X}.compare_({left}, {chain})"
@@ -402,8 +406,11 @@ class Expressions(Names):
     def _lambda(self, node: cst.Lambda) -> str:
         parameters = self.signature(node.params)
         with self._local_names() as bind, self.uncertain():
-            for _, parameter in parameters_of(node.params):
-                bind(normalized(parameter.name.value))
+            names = [normalized(parameter.name.value) for _, parameter in parameters_of(node.params)]
+            for name in names:
+                bind(name)
+            if len(set(names)) < len(names):
+                self.error("duplicate", "two parameters of this `lambda` have one name", "rename one of them")
             return _bracketed(
                 node, f"lambda{' ' * bool(parameters)}{parameters}: {self.expression(node.body)}"
             )
@@ -413,6 +420,8 @@ class Expressions(Names):
         with self._local_names() as bind:
             loop: cst.CompFor | None = node.for_in
             while loop is not None:
+                if loop.asynchronous:
+                    self.error("unsupported-syntax", "`async` has no meaning in a script")
                 iterable = self.expression(loop.iter)
                 for name in target_names(loop.target):
                     bind(name)

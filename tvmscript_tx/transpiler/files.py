@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
@@ -52,9 +53,17 @@ def translate(
 
 
 def translate_live(
-    text: Text, decorator: object, values: Mapping[str, object], *, is_hygienic: bool = True
+    text: Text,
+    decorator: object,
+    values: Mapping[str, object],
+    members: Mapping[str, object],
+    *,
+    is_hygienic: bool = True,
 ) -> Translation:
-    """Transpile one definition, given without its decorators; if it is indented, after `if True:`."""
+    """Transpile one definition, given without its decorators; if it is indented, after `if True:`.
+
+    `members` are the variables of the plain class that it is in.
+    """
 
     def work() -> Translation:
         syntax = Syntax(text)
@@ -64,7 +73,8 @@ def translate_live(
             raise text.refusal(
                 "misplaced", "only a `def` or a `class` can be a script", None, syntax.lines[0]
             )
-        unit = Unit(syntax, Resolver(None), LiveScope(values), 0, identifiers(text.content), _HOOKS)
+        host = LiveScope(members, LiveScope(values), is_class=True) if members else LiveScope(values)
+        unit = Unit(syntax, Resolver(None), host, 0, identifiers(text.content), _HOOKS)
         decoration = Decoration(decorator, None, _DECORATOR, is_hygienic)
         lines = translate_definition(unit, node, decoration).render("", _HOOKS)
         code = "".join(line + "\n" for line, _ in lines)
@@ -79,7 +89,7 @@ def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
     except ScriptError as error:
         return Translation("", error.diagnostics)
     except RecursionError:
-        refusal = text.refusal("too-complex", "the file is nested too deeply", "flatten it", Place(0, 0))
+        refusal = text.refusal("limit-exceeded", "the file is nested too deeply", "flatten it", Place(0, 0))
         return Translation("", refusal.diagnostics)
 
 
@@ -107,7 +117,7 @@ class _File:
     def translate(self) -> Translation:
         syntax, text, prescan = self._syntax, self._text, self._prescan
         diagnostics = list(prescan.diagnostics) if prescan.definitions else []
-        edits, definitions = [], []
+        edits, stubs, definitions = [], [], []
         implied: set[str] = set()
         for node, decorator, value, scope, owner in prescan.definitions:
             place = Place(syntax.place(decorator).start, syntax.end(node))
@@ -116,11 +126,14 @@ class _File:
             indent = text.indent_at(place.start).rpartition("\f")[2]
             lines = block.render(indent, self._hooks if self._spans else None)
             edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
+            stubs.append(_Edit(place, [("pass", text.line_of(place.start))]))
             diagnostics += unit.diagnostics
             implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(
                 Definition(normalized(node.name.value), str(kind_of(value)), text.span(place), owner)
             )
+        if definitions:
+            diagnostics += self._host_errors(stubs)
         preamble = self._preamble(implied)
         for statement in prescan.imports:
             if (code := rewrite_import(statement, self._generation, self._hooks)) is not None:
@@ -128,6 +141,17 @@ class _File:
         return _checked(
             self._assemble([preamble, *edits])._replace(definitions=tuple(definitions)), diagnostics
         )
+
+    def _host_errors(self, stubs: list[_Edit]) -> list[Diagnostic]:
+        """What Python refuses, and libcst does not, in the code around the definitions."""
+        host = self._assemble(stubs)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                compile(host.code, "<host>", "exec", dont_inherit=True)
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            return [host.refusal(error, self._text.filename)]
+        return []
 
     def _import_edit(self, place: Place, code: str, preamble: list[tuple[str, int]]) -> _Edit:
         text = self._text
@@ -174,9 +198,9 @@ class _File:
         return _Edit(Place(end, end), [(line, text.line_of(end)) for line in (*before, *lines, "")])
 
     def _is_implied(self, name: str) -> bool:
-        """Whether host code uses a namespace without having imported it."""
+        """Whether host code uses a namespace or a function without having imported it."""
         is_bound = any(name in scope.bindings for scope in self._prescan.scopes)
-        return not is_bound and re.search(rf"(?<![\w.]){re.escape(name)}\s*\.", self._code) is not None
+        return not is_bound and re.search(rf"(?<![\w.]){re.escape(name)}\s*[.(]", self._code) is not None
 
     def _assemble(self, edits: list[_Edit]) -> Translation:
         text = self._text

@@ -52,3 +52,14 @@ class Translation(NamedTuple):
     @property
     def errors(self) -> tuple[Diagnostic, ...]:
         return tuple(each for each in self.diagnostics if each.severity == "error")
+
+    def refusal(self, error: Exception, filename: str, start: int = 1) -> Diagnostic:
+        """The diagnostic for `code`, from line `start` on, that this Python does not compile."""
+        line = start + (getattr(error, "lineno", None) or 1) - 1
+        line = self.origins[min(line, len(self.origins)) - 1] if self.origins else line
+        span = Span(filename, line, 1, line, 1)
+        if isinstance(error, SyntaxError):
+            return Diagnostic("syntax-error", f"this is not valid Python: {error.msg}", span)
+        return Diagnostic(
+            "limit-exceeded", "this is nested too deeply for Python", span, "split it into statements"
+        )

@@ -70,6 +70,10 @@ class HostScope:
         """Record a binding; a certain one is always executed, and once."""
         self.bindings.setdefault(name, []).append(_Binding(offset, value, is_certain))
 
+    def has(self, name: str, offset: int) -> bool:
+        """Whether this scope has bound `name` before `offset`."""
+        return any(each.offset < offset for each in self.bindings.get(name, ()))
+
     def own(self, name: str, offset: int | None) -> object:
         """The value of `name` in this scope at `offset`, or at any time if that is None."""
         bindings = self.bindings.get(name)
@@ -81,12 +85,16 @@ class HostScope:
         earlier = [each for each in bindings if offset is not None and each.offset < offset]
         return earlier[-1].value if earlier and earlier[-1].is_certain else UNKNOWN
 
-    def lookup(self, name: str, offset: int | None) -> object:
-        """The value of `name` at `offset`: `UNKNOWN` if only running tells, `UNBOUND` if nothing binds it."""
+    def lookup(self, name: str, offset: int | None, *, in_body: bool = False) -> object:
+        """The value of `name` at `offset`: `UNKNOWN` if only running tells, `UNBOUND` if nothing binds it.
+
+        The body of a function does not see the variables of its class.
+        """
         scope: HostScope | None = self
         is_open = False
         while scope is not None:
-            if (scope is self or not scope.is_class) and (value := scope.own(name, offset)) is not UNBOUND:
+            is_visible = not scope.is_class or (scope is self and not in_body)
+            if is_visible and (value := scope.own(name, offset)) is not UNBOUND:
                 return value
             is_open |= scope.is_open
             offset = offset if scope.is_class else None
@@ -99,9 +107,14 @@ class HostScope:
 class LiveScope(HostScope):
     """Names whose values are at hand, because Python is running the file."""
 
-    def __init__(self, values: Mapping[str, object]) -> None:
-        super().__init__()
+    def __init__(
+        self, values: Mapping[str, object], parent: HostScope | None = None, *, is_class: bool = False
+    ) -> None:
+        super().__init__(parent, is_class=is_class)
         self._values = values
+
+    def has(self, name: str, offset: int) -> bool:
+        return name in self._values
 
     def own(self, name: str, offset: int | None) -> object:
         try:

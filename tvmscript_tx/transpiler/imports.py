@@ -36,6 +36,8 @@ def _is_redirected(path: str, generation: str | None) -> bool:
 def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
     """A statement that binds `name`, which may be `*`, to what `path` stands for."""
     found = split_path(path, generation)
+    if found is None and not is_tvm(path):
+        return _from_import(*path.rsplit(".", 1), name=name)
     # Any other namespace of TVM's is only partly ours, so it needs a stand-in for the rest of its names.
     if found is not None and (found[0].letter or name == "*" or not is_tvm(path) or ":" in found[0].target):
         module, _, attribute = found[0].target.partition(":")

@@ -35,7 +35,7 @@ class Names:
         self.clock = 0
         self.uncertainty = 0
         """How many of the branches and operands around this point Python may decide not to read."""
-        self._host_values: dict[str, object] = {}
+        self._host_values: dict[tuple[str, bool], object] = {}
         self._checked: set[tuple[str, ...]] = set()
 
     # Position and output
@@ -70,9 +70,11 @@ class Names:
     # Reading names
 
     def host_value(self, name: str) -> object:
-        if name not in self._host_values:
-            self._host_values[name] = self.unit.host.lookup(name, self.unit.offset)
-        return self._host_values[name]
+        function = self.function
+        in_body = function.kind != "host" and not (function.in_signature and name in function.class_variables)
+        if (name, in_body) not in self._host_values:
+            self._host_values[name, in_body] = self.unit.host.lookup(name, self.unit.offset, in_body=in_body)
+        return self._host_values[name, in_body]
 
     def read(self, name: str) -> str:
         """The code that reads `name` here."""
@@ -101,6 +103,8 @@ class Names:
                 return self.size(name, name, "int64")
             if isinstance(value, SizeVariable):
                 return self.size(name, value.name, "int64")
+            if function.in_signature and name in function.class_variables:
+                return function.class_variables[name]
             is_free = value is UNBOUND or self.is_default(name)
             if function.in_signature and is_free and name in function.size_dtypes:
                 return self.size(name, name, None)

@@ -98,7 +98,7 @@ class Prescan:
         self._uses_registry = False
         self._pending: list[tuple[cst.FunctionDef, HostScope, str]] = []
         self.implied = self._implied_imports(given)
-        """The namespaces that the file may use without importing them."""
+        """What the file may use without importing it: the namespaces, and what commented imports name."""
         for statement in syntax.tree.body:
             self._bound = []
             self.statements.append((syntax.start(statement), self._bound))
@@ -115,7 +115,8 @@ class Prescan:
                 implied[letter] = entry.path
         for comment in reversed(list(_COMMENTED_IMPORT.finditer(self._syntax.text.content))):
             for alias in filter(None, map(str.split, comment[2].split(","))):
-                if split_path(path := f"{comment[1]}.{alias[0]}", None) and alias[-1].isidentifier():
+                path = f"{comment[1]}.{alias[0]}"
+                if (path == _TYPE_VARS[0] or split_path(path, None)) and alias[-1].isidentifier():
                     implied[alias[-1]] = path
         implied = {name: path for name, path in implied.items() if not given or given.own(name, 0) is UNBOUND}
         for name, path in implied.items():
@@ -175,7 +176,7 @@ class Prescan:
         if isinstance(statement, (cst.Import, cst.ImportFrom)):
             self.imports.append(statement)
             for name, path in imported_names(statement):
-                self._uses_registry |= path.partition(".")[0] == "tvmscript_tx"
+                self._uses_registry |= path.partition(".")[0] == "tvmscript_tx" or "protocol_registry" in path
                 bound += self._star(path, scope) if name == "*" else [(name, Imported(path))]
         elif isinstance(statement, cst.Assign):
             for target in statement.targets:

@@ -136,6 +136,8 @@ class Function:
         self.size_dtypes: dict[str, object] = {}
         """The dtypes that parameters and declarations give to sizes, which its signature may use earlier."""
         self.type_parameters: set[str] = set()
+        self.class_variables: dict[str, str] = {}
+        """The parameters that carry, for its annotations, the variables of the plain class that it is in."""
         self.in_signature = False
         self.is_hygienic = True
         self.returns_value = False

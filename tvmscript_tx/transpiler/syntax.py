@@ -9,13 +9,17 @@ from typing import TypeAlias
 import libcst as cst
 
 from tvmscript_tx.diagnostics import ScriptError
-from tvmscript_tx.transpiler.text import Place, Text, without_comments
+from tvmscript_tx.transpiler.text import STRING, Place, Text
 
+MAX_TOKENS = 2_000_000
+"""In one file. Each costs about a kilobyte while the file is read."""
 MAX_OPERATORS = 20_000
 """In one statement. The parser recurses on each, and dies when its stack ends."""
 MAX_BRANCHES = 2_500
 """In one `if` statement, or operators in one chain: CPython's compiler gives up near 3,000."""
 
+_SIGN = r"[-+*/%@&|^~<>.,()\[\]{}]|[=!]=|\b(?:and|or|not|in|is|if|lambda|await|for)\b"
+_OPERATOR = re.compile(rf"(?P<formatted>\b(?:[fF][rR]?|[rR][fF]))?(?:{STRING})|#[^\n]*|{_SIGN}", re.DOTALL)
 
 Clause: TypeAlias = (
     "cst.BaseCompoundStatement | cst.Else | cst.ExceptHandler | cst.ExceptStarHandler | cst.Finally"
@@ -28,6 +32,7 @@ class Syntax:
 
     def __init__(self, text: Text) -> None:
         self.text = text
+        _check_size(text)
         self.lines = list(text.logical_lines())
         _check_limits(text, self.lines)
         self.tree = _parse(text)
@@ -115,6 +120,12 @@ def statements_of(body: Sequence[cst.CSTNode]) -> Iterator[cst.CSTNode]:
             yield statement
 
 
+def _check_size(text: Text) -> None:
+    if len(text.content) > MAX_TOKENS and text.has_more_tokens(MAX_TOKENS):
+        message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
+        raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+
+
 def _check_limits(text: Text, lines: Sequence[Place]) -> None:
     branches: dict[int, int] = {}
     for line in lines:
@@ -123,31 +134,38 @@ def _check_limits(text: Text, lines: Sequence[Place]) -> None:
             branches[column] = branches.get(column, 0) + 1 if text.content[line.start] == "e" else 1
             if branches[column] > MAX_BRANCHES:
                 message = f"this `if` has more than {MAX_BRANCHES:,} branches"
-                raise text.refusal("too-complex", message, "look the value up in a buffer", line)
+                raise text.refusal("limit-exceeded", message, "look the value up in a buffer", line)
         if line.end - line.start > MAX_OPERATORS and _longest_run(text[line]) > MAX_OPERATORS:
             message = f"this expression has more than {MAX_OPERATORS:,} operators"
-            raise text.refusal("too-complex", message, "split it into several statements", line)
+            raise text.refusal("limit-exceeded", message, "split it into several statements", line)
 
 
 def _longest_run(code: str) -> int:
     """A bound on the depth of an expression: its operators, not counting those of other items of a list."""
     counts = [0]
     longest = total = 0
-    for token in re.findall(
-        r"[-+*/%@&|^~<>.,()\[\]{}]|\b(?:and|or|not|if|lambda|await|for)\b", without_comments(code, False)
-    ):
+    for token in _operators(code):
         if token == ",":
             total -= counts[-1]
             counts[-1] = 0
-        elif token in ")]}":
+        elif token in (")", "]", "}"):
             total -= counts.pop() if len(counts) > 1 else 0
         else:
             counts[-1] += 1
             total += 1
             longest = max(longest, total)
-            if token in "([{":
+            if token in ("(", "[", "{"):
                 counts.append(0)
     return longest
+
+
+def _operators(code: str) -> Iterator[str]:
+    """The brackets, commas, operators and strings of `code`; of an f-string, its operators."""
+    for token in _OPERATOR.finditer(code):
+        if token["formatted"]:
+            yield from re.findall(_SIGN, token[0])
+        elif token[0][0] != "#":
+            yield token[0]
 
 
 def _parse(text: Text) -> cst.Module:

@@ -6,7 +6,7 @@ import codecs
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
@@ -35,7 +35,7 @@ def decode(content: bytes | str, filename: str) -> str:
     """The text that Python would read, with `\\n` for every line ending."""
     if len(content) > MAX_FILE_SIZE:
         message = f"the file is larger than {MAX_FILE_SIZE // 1_000_000} MB"
-        raise _refusal("too-complex", message, "split it into several files", filename)
+        raise _refusal("limit-exceeded", message, "split it into several files", filename)
     text = _decode(content, filename) if isinstance(content, bytes) else content.removeprefix("\ufeff")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if bad := re.search("[\0\ud800-\udfff]", text) if not text.isascii() or "\0" in text else None:
@@ -109,6 +109,9 @@ class Text:
     def refusal(self, code: str, message: str, help: str | None, place: Place) -> ScriptError:
         return ScriptError([Diagnostic(code, message, self.span(place), help)])
 
+    def has_more_tokens(self, count: int) -> bool:
+        return next(islice(_TOKEN.finditer(self.content), count, None), None) is not None
+
     def logical_lines(self) -> Iterator[Place]:
         """Each line as Python counts them, without its indentation and its comment."""
         content = self.content
@@ -120,7 +123,9 @@ class Text:
                 depth += 1
                 if depth > MAX_BRACKETS:
                     message = f"brackets are nested more than {MAX_BRACKETS} deep"
-                    raise self.refusal("too-complex", message, "name some of the parts", Place(*token.span()))
+                    raise self.refusal(
+                        "limit-exceeded", message, "name some of the parts", Place(*token.span())
+                    )
             elif first in ")]}":
                 depth = max(depth - 1, 0)
             elif depth:
@@ -186,11 +191,12 @@ class Text:
 
 
 _SEPARATORS = re.compile(rf"[()\[\]{{}};,]|:=?|{_OPAQUE}|\blambda\b", re.DOTALL)
+_TOKEN = re.compile(rf"{_OPAQUE}|\w+|[<>=!]=|[^\s\\]", re.DOTALL)
 _LONGEST_SEARCH = 500
 
 
 def _tokens(content: str, start: int, end: int) -> Iterator[tuple[str, int]]:
-    for token in re.compile(rf"{_OPAQUE}|\w+|[<>=!]=|[^\s\\]", re.DOTALL).finditer(content, start, end):
+    for token in _TOKEN.finditer(content, start, end):
         if token[0][0] != "#":
             yield token[0], token.start()
 

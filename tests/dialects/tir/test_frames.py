@@ -46,9 +46,9 @@ def test_blocks_get_one_root_that_holds_the_classic_allocations():
     assert (written_root.name, written_root.reads) == ("top", ())
 
 
-@pytest.mark.parametrize(("generation", "result"), [("classic", 1), ("0.27", 4), ("tirx", 1)])
+@pytest.mark.parametrize(("generation", "result"), [("classic", 1), ("0.27", 4)])
 @pytest.mark.filterwarnings("ignore::tvmscript_tx.diagnostics.ScriptWarning")
-def test_only_in_0_27_does_a_plain_assignment_reach_out_of_a_loop(generation, result):
+def test_a_plain_assignment_reaches_out_of_a_loop_only_where_it_stores(generation, result):
     body = "x = Y[0]\nfor i in range(3):\n    x = x + 1\nY[0] = x"
     assert run(body, generation, Y=np.int32([1])).tolist() == [result]
 
@@ -191,8 +191,8 @@ def test_a_meta_class_holds_mutable_scalars_and_may_not_lose_a_buffer():
         ("with T.sblock():\n    T.reads()\n    T.reads()  # !", "duplicate"),
         ("with T.sblock():\n    T.where(True)\n    T.where(True)  # !", "duplicate"),
         ('with T.sblock():\n    T.sblock_attr({"a": 1})\n    T.sblock_attr({"a": 2})  # !', "duplicate"),
-        ("with T.sblock():\n    v = T.axis.remap('S', [K[0]])  # !", "bad-call"),
-        ("with T.sblock():\n    B = T.match_buffer(M[0, 0:4], (5,))  # !", "wrong-shape"),
+        ("with T.sblock():\n    v = T.axis.remap('S', [K[0]])  # !", "wrong-arguments"),
+        ("with T.sblock():\n    B = T.match_buffer(M[0, 0:4], (5,))  # !", "shape-mismatch"),
         ("with T.sblock():\n    B = T.match_buffer(A[0:4], (4,), 'int8')  # !", "type-mismatch"),
         ("with T.init():  # !\n    pass", "misplaced"),
         ("with T.If(True):\n    A[0] = 0.0  # !", "misplaced"),
@@ -205,12 +205,12 @@ def test_a_meta_class_holds_mutable_scalars_and_may_not_lose_a_buffer():
         ("with T.compose_op():\n    A[0] = 0.0  # !", "misplaced"),
         ('T.func_attr({"a": 1})\nT.func_attr({"a": 1})  # !', "duplicate"),
         ("for i in [1, 2]:  # !\n    pass", "unsupported-syntax"),
-        ("for i in range(0, 4, 0):  # !\n    pass", "bad-call"),
+        ("for i in range(0, 4, 0):  # !\n    pass", "wrong-arguments"),
         ("for i in range(A[0]):  # !\n    pass", "type-mismatch"),
         ("if A[0]:  # !\n    pass", "type-mismatch"),
         ("A[0:4] = 0.0  # !", "vector-lanes"),
-        ("B = T.alloc_buffer((-1,))  # !", "wrong-shape"),
-        ("B = T.alloc_buffer((4,), scop='local')  # !", "bad-call"),
+        ("B = T.alloc_buffer((-1,))  # !", "shape-mismatch"),
+        ("B = T.alloc_buffer((4,), scop='local')  # !", "wrong-arguments"),
         ("B = T.decl_buffer((4, 2), data=A.data, strides=(1,))  # !", "wrong-count"),
         ("B = T.decl_buffer((4,), data=A)  # !", "type-mismatch"),
         ("t = T.allocate_const([1, 2, 3], 'int32', [4])  # !", "wrong-count"),
@@ -227,7 +227,12 @@ def test_a_wrong_statement_is_refused_at_its_line(body, code):
 
 @pytest.mark.parametrize(
     ("arguments", "code"),
-    [("A", "bad-call"), ("K, 1", "type-mismatch"), ("M, 1", "wrong-shape"), ("1, 1", "type-mismatch")],
+    [
+        ("A", "wrong-arguments"),
+        ("K, 1", "type-mismatch"),
+        ("M, 1", "shape-mismatch"),
+        ("1, 1", "type-mismatch"),
+    ],
 )
 def test_a_call_must_fit_the_signature_of_its_callee(arguments, code):
     with pytest.raises(tx.ScriptError) as caught:

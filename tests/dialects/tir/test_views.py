@@ -14,6 +14,7 @@ def seen_through(view, shape, dtype="int32"):
 @pytest.mark.parametrize(
     ("view", "expected"),
     [
+        ("X.view(2, 3)", DATA.reshape(-1)[:6].reshape(2, 3)),
         ("X.view(2, -1, 3)", DATA.reshape(2, -1, 3)),
         ("X.permute(1, 0)", DATA.T),
         ("X.permute(1, 0).view(3, 4, 4)", DATA.T.reshape(3, 4, 4)),
@@ -63,16 +64,16 @@ def test_a_chunk_is_a_region_for_a_tile_primitive():
 @pytest.mark.parametrize(
     ("text", "code"),
     [
-        ("M.view(5, 5)", "wrong-shape"),
-        ("M.view(-1, 5)", "wrong-shape"),
-        ("M.view('float32x4')", "wrong-shape"),
+        ("M.view(5, 5)", "shape-mismatch"),
+        ("M.view(-1, 5)", "shape-mismatch"),
+        ("M.view('float32x4')", "shape-mismatch"),
         ("M.permute(0, 0)", "wrong-indices"),
         ("M.sub[4]", "out-of-bounds"),
         ("M.sub[:, 2:7]", "out-of-bounds"),
         ("M.tile(1, (2, 3))[0]", "wrong-indices"),
-        ("M.rearrange('a b -> a c')", "bad-call"),
-        ("M.view(24, layout=T.TileLayout(T.S[8]))", "wrong-shape"),
-        ("T.tile.copy(M, A)", "wrong-shape"),
+        ("M.rearrange('a b -> a c')", "wrong-arguments"),
+        ("M.view(24, layout=T.TileLayout(T.S[8]))", "shape-mismatch"),
+        ("T.tile.copy(M, A)", "shape-mismatch"),
         ("T.tile.fill(1.0, 1.0)", "type-mismatch"),
     ],
 )

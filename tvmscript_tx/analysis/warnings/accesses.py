@@ -58,6 +58,17 @@ class Accesses(NamedTuple):
     """The buffers that something else may read or write: through a pointer, a view or a call."""
 
 
+def distinct_nodes(*roots: e.Expr | None) -> set[Node]:
+    """The nodes of some expressions. A part that they share is entered once, however often it occurs."""
+    found: set[Node] = set()
+    stack: list[Node] = [root for root in roots if root is not None]
+    while stack:
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += children(node)
+    return found
+
+
 def accesses_in(function: PrimFunc) -> Accesses:
     """A mutable scalar that is assigned only where it is declared counts as a binding."""
     found = _collect(function.body, function.span)
@@ -92,8 +103,14 @@ def _as_bindings(body: s.Stmt, scalars: set[Buffer]) -> s.Stmt:
 def _collect(body: s.Stmt, span: Span | None) -> Accesses:
     found = Accesses([], {}, set())
     stack: list[tuple[Node, Path | None, Span]] = [(body, None, span or NOWHERE)]
+    seen: set[Node] = set()  # In one statement: Python that builds an expression may share its parts.
     while stack:
         node, path, outer = stack.pop()
+        if isinstance(node, s.Stmt):
+            seen.clear()
+        elif node in seen:
+            continue
+        seen.add(node)
         here = node.span or outer
         match node:
             case Buffer():
@@ -135,10 +152,11 @@ def _parts(node: Node, path: Path | None) -> Iterator[tuple[Node, Path | None]]:
             yield from _branches(node.condition, node.then_case, node.else_case, path)
         case e.Choice():
             yield from _branches(node.condition, node.true_value, node.false_value, path)
-        case e.And():
-            yield from _branches(node.a, node.b, None, path)
-        case e.Or():
-            yield from _branches(node.a, None, node.b, path)
+        case e.And() | e.Or():
+            # Operand by operand, so that a long chain is not assumed again for each of its links.
+            for each in _chained(node):
+                yield each, path
+                path = Path(path, Guard(each if isinstance(node, e.And) else e.Not(each)))
         case e.Let():
             yield node.value, path
             yield node.body, Path(path, s.Bind(node.value, node.var))
@@ -152,12 +170,19 @@ def _parts(node: Node, path: Path | None) -> Iterator[tuple[Node, Path | None]]:
             yield from ((part, path) for part in children(node))
 
 
+def _chained(chain: e.Binary) -> list[e.Expr]:
+    operands = [chain.b]
+    while isinstance(chain.a, type(chain)):
+        chain = chain.a
+        operands.append(chain.b)
+    return [chain.a, *reversed(operands)]
+
+
 def _branches(
-    condition: e.Expr, if_true: Node | None, if_false: Node | None, path: Path | None
+    condition: e.Expr, if_true: Node, if_false: Node | None, path: Path | None
 ) -> Iterator[tuple[Node, Path | None]]:
     yield condition, path
-    if if_true is not None:
-        yield if_true, Path(path, Guard(condition))
+    yield if_true, Path(path, Guard(condition))
     if if_false is not None:
         yield if_false, Path(path, Guard(e.Not(condition)))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.frames import BodyFrame, add
+from tvmscript_tx.dialects.tir.frames import BodyFrame, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
 from tvmscript_tx.dialects.tir.indexing import extent_of
 from tvmscript_tx.ir import build
@@ -71,6 +71,7 @@ def enclosing_block(what: str) -> BlockFrame:
     block = IRBuilder.current().find(BlockFrame)
     if block is None:
         raise Mistake("misplaced", f"`{what}` is not inside a block", "move it into `with T.sblock(name):`")
+    check_directly_in(block, what, "its block")
     return block
 
 
@@ -86,12 +87,13 @@ def check_match(source: BufferRegion, ty: BufferType) -> None:
     dropped = len(extents) - len(ty.shape)
     if dropped < 0:
         raise Mistake(
-            "wrong-shape",
+            "shape-mismatch",
             f"a buffer with {len(ty.shape)} axes cannot match `{name}`, which has {len(extents)}",
         )
     wanted = [*[1] * dropped, *map(build.constant, ty.shape)]
     for axis, (given, extent) in enumerate(zip(map(build.constant, extents), wanted, strict=True)):
         if given is not None and extent is not None and given != extent:
             raise Mistake(
-                "wrong-shape", f"the region of `{name}` has the extent {given} on axis {axis}, not {extent}"
+                "shape-mismatch",
+                f"the region of `{name}` has the extent {given} on axis {axis}, not {extent}",
             )

@@ -241,7 +241,7 @@ class TensorIR(Dialect):
 
     def range_(self, *bounds: object, **options: object) -> ForFrame:
         if not 1 <= len(bounds) <= 3:
-            raise Mistake("bad-call", f"`range` takes one to three arguments, not {len(bounds)}")
+            raise Mistake("wrong-arguments", f"`range` takes one to three arguments, not {len(bounds)}")
         step = {"step": bounds[2]} if len(bounds) == 3 else {}
         return loops.serial(*bounds[:2], **step, **options)
 
@@ -303,7 +303,7 @@ def _parameter(function: PrimFuncFrame, name: str, annotation: object) -> Var:
         return annotation.node
     ty = as_type(annotation)
     if isinstance(ty, BufferType):
-        return Buffer(name, _with_own_offset(ty), span=current_span())
+        return Buffer(name, _with_own_offset(ty, function.params), span=current_span())
     symbol = function.symbols.get(name)
     if isinstance(symbol, Value) and isinstance(symbol.node, Var):
         if symbol.dtype != ty.dtype:
@@ -320,8 +320,10 @@ def _parameter(function: PrimFuncFrame, name: str, annotation: object) -> Var:
     return Var(name, ty, span=current_span())
 
 
-def _with_own_offset(ty: BufferType) -> BufferType:
+def _with_own_offset(ty: BufferType, earlier: Sequence[Var]) -> BufferType:
     """One annotation may serve several parameters, whose implied offsets are not the same variable."""
     offset = ty.elem_offset
-    is_implied = isinstance(offset, Var) and offset.name == declarations.IMPLIED_OFFSET
-    return ty.replace(elem_offset=offset.replace()) if offset and is_implied else ty
+    if not isinstance(offset, Var) or offset.name != declarations.IMPLIED_OFFSET:
+        return ty
+    is_shared = any(isinstance(each, Buffer) and each.ty.elem_offset is offset for each in earlier)
+    return ty.replace(elem_offset=offset.replace()) if is_shared else ty

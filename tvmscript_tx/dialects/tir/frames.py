@@ -187,3 +187,13 @@ def loop_exit(kind: type[s.Break | s.Continue]) -> s.Stmt:
         if isinstance(frame, WhileFrame) or (isinstance(frame, ForFrame) and frame.loops):
             return kind()
     raise Mistake("misplaced", f"`{word}` is not inside a loop")
+
+
+def check_directly_in(owner: Frame, what: str, whole: str) -> None:
+    """Refuse a declaration that holds for all of `owner`, where a loop or a branch suggests otherwise."""
+    for frame in reversed(IRBuilder.current().frames):
+        if frame is owner:
+            return
+        if isinstance(frame, ForFrame | WhileFrame | IfFrame):
+            message = f"`{what}` holds for the whole of {whole}, so it cannot be inside a loop or a branch"
+            raise Mistake("misplaced", message, f"move it to the top of {whole}")

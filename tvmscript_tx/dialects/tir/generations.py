@@ -26,6 +26,8 @@ class Generation(NamedTuple):
     """A `T.Optional` parameter that is specialised to None stays in the signature."""
     rounds_ties_away: bool = False
     """`T.round` takes a tie away from zero."""
+    inlines_bind_late: bool = False
+    """A `T.inline` reads the variables of the Python functions around it when it is called."""
 
 
 CLASSIC = Generation(
@@ -47,6 +49,7 @@ V0_27 = Generation(
     Scoping(
         mutable_bindings=True,
         mutable_macro_parameters=True,
+        rebinding=False,
         host_conditions=True,
         host_branches_keep_names=True,
         fresh_symbols=True,
@@ -55,10 +58,14 @@ V0_27 = Generation(
 )
 TIRX = Generation(
     "tirx",
-    Scoping(lost_assignment_help="declare it first as `{name}: T.int32 = ...`, with its own dtype"),
+    Scoping(
+        loops_end_names=True,
+        lost_assignment_help="declare it first as `{name}: T.int32 = ...`, with its own dtype",
+    ),
     literals_adapt=False,
     promotes_comparisons=True,
     keeps_absent_parameters=True,
+    inlines_bind_late=True,
 )
 GENERATIONS = {generation.name: generation for generation in (CLASSIC, V0_27, TIRX)}
 

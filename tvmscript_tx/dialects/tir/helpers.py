@@ -2,20 +2,40 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+from functools import update_wrapper
+
 from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values
 from tvmscript_tx.dialects.tir.names import objects as _objects
+from tvmscript_tx.ir import expr as _expr
 from tvmscript_tx.ir.dtype import DType as _DType
 from tvmscript_tx.ir.function import PrimFunc
 
 PrimExpr = Expr = _values.Value
 _HOMONYMS = frozenset({"Buffer", "decl_buffer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
+_SUBMODULES = ("expr", "generic", "op")
 
 
 class IndexMap:
     AXIS_SEPARATOR = _objects.AXIS_SEPARATOR
     from_func = staticmethod(_objects.index_map)
+
+
+class _NodeClass:
+    """A constructor that `isinstance` takes too, as in `isinstance(extent, tir.IntImm)`."""
+
+    def __init__(self, construct: Callable[..., object], kind: type) -> None:
+        self._construct, self._kind = construct, kind
+        update_wrapper(self, construct)
+
+    def __call__(self, *args: object, **keywords: object) -> object:
+        return self._construct(*args, **keywords)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return isinstance(_values.unwrap(value), self._kind)
 
 
 def DataType(name: object) -> _DType:
@@ -24,11 +44,16 @@ def DataType(name: object) -> _DType:
 
 
 def __dir__() -> list[str]:
-    own = ("DataType", "Expr", "IndexMap", "PrimExpr", PrimFunc.__name__)
+    own = ("DataType", "Expr", "IndexMap", "PrimExpr", PrimFunc.__name__, *_SUBMODULES)
     return sorted([*own, *(name for name in _names.all_names() if name not in _HOMONYMS)])
 
 
 def __getattr__(name: str) -> object:
     if name in _HOMONYMS:
         raise AttributeError(f"`{name}` is not among the expression helpers of TVM that work here", name=name)
-    return _names.lookup(name)
+    if name in _SUBMODULES:
+        return sys.modules[__name__]
+    found, kind = _names.lookup(name), getattr(_expr, name, None)
+    if callable(found) and isinstance(kind, type) and issubclass(kind, _expr.Expr):
+        found = globals()[name] = _NodeClass(found, kind)
+    return found

@@ -33,7 +33,10 @@ class Namespace:
             "macro", builder, returns_value=False, doc="Statements that are put wherever they are called."
         )
         self.inline: Decorator[Callable[..., object]] = macro_decorator(
-            "inline", builder, doc="A macro whose `return` gives the value of the call."
+            "inline",
+            builder,
+            late_closure=rules.inlines_bind_late,
+            doc="A macro whose `return` gives the value of the call.",
         )
 
     def find(self, name: str) -> object:

@@ -6,9 +6,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
-from tvmscript_tx.diagnostics import Mistake, nearest
+from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing, operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
@@ -24,6 +26,8 @@ from tvmscript_tx.ir.types import PrimType, Type
 
 if TYPE_CHECKING:
     from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+
+MAX_REPEATED_NODES = 50_000
 
 Operation = Callable[[type[e.Binary], Operand, Operand], Expr]
 
@@ -50,13 +54,17 @@ def _operators(
 class Value:
     """An expression. The fields of its node, such as `name` or `indices`, are its attributes too."""
 
-    __slots__ = ("node",)
+    __slots__ = ("_is_used", "node")
     __array_ufunc__ = None  # So that a NumPy scalar on the left leaves the operation to us.
 
     def __init__(self, node: Expr) -> None:
         self.node = node
+        self._is_used = False
 
     def as_operand(self) -> Expr:
+        if self._is_used and type(self.node) is not e.Var:
+            _check_size(self.node)
+        self._is_used = True
         return self.node
 
     @property
@@ -72,6 +80,11 @@ class Value:
 
     def equal(self, other: object) -> Value:
         return Value(operations.comparison(e.EQ, self.as_operand(), operand(other)))
+
+    def locate_(self, span: Span) -> None:
+        """Take a position from `I.at_`. A variable keeps that of its definition."""
+        if not isinstance(self.node, e.Var):
+            self.node = self.node.replace(span=span)
 
     def same_as(self, other: object) -> bool:
         return self.node is unwrap(other)
@@ -123,7 +136,7 @@ class Value:
 
     def __pow__(self, other: object) -> NoReturn:
         raise Mistake(
-            "run-time-value", "`**` does not work on a run-time value", "write `T.pow(x, y)`, or multiply"
+            "not-constant", "`**` does not work on a run-time value", "write `T.pow(x, y)`, or multiply"
         )
 
     __rpow__ = __pow__
@@ -138,7 +151,7 @@ class Value:
         if type(self.node) is IntImm:
             return self.node.value
         advice = "to convert it, write `T.Cast(dtype, x)`; to name a Python number, write `k = T.meta_var(3)`"
-        raise _needed_by_python("an index or `int`", advice)
+        raise _needed_by_python("`int`, `range` or list index", advice)
 
     def __int__(self) -> int:
         return int(self.node.value) if type(self.node) is FloatImm else self.__index__()
@@ -163,19 +176,35 @@ class Value:
         raise _needed_by_python("`if`, `and`, `or`, `max` or `min`", advice)
 
     def __iter__(self) -> Iterator[Value]:
-        raise Mistake("run-time-value", "a run-time value cannot be iterated over or unpacked")
+        raise Mistake("not-constant", "a run-time value cannot be iterated over or unpacked")
 
     def __getitem__(self, key: object) -> Value:
-        advice = "take a lane with `T.Shuffle([vector], [lane])`" if self.dtype.is_vector else None
+        advice = "give all of a buffer's indices in one pair of brackets, as in `A[i, j]`"
+        if self.dtype.is_vector:
+            advice = "take a lane with `T.Shuffle([vector], [lane])`"
+        elif self.dtype.kind == "handle":
+            advice = "give it a shape first, with `T.match_buffer` or `T.decl_buffer`"
         raise Mistake("wrong-indices", f"{an(self.dtype)} is not a buffer, and takes no index", advice)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self[key]  # Refuses it in the same words.
 
     def __repr__(self) -> str:
         return repr(self.node)
 
 
+def _check_size(node: Expr) -> None:
+    """Each use is a copy, so Python that keeps using a result twice makes it grow exponentially."""
+    builder = IRBuilder.active()
+    if (builder is None or builder.checks) and any(islice(walk(node), MAX_REPEATED_NODES, None)):
+        message = f"an expression of more than {MAX_REPEATED_NODES:,} operations is used more than once"
+        advice = "Python copies it at each use; assign its steps to names in the script or in a `T.inline`"
+        raise Mistake("limit-exceeded", message, advice)
+
+
 def _needed_by_python(what: str, advice: str) -> Mistake:
     return Mistake(
-        "run-time-value", f"Python's {what} cannot use a value that is known only at run time", advice
+        "not-constant", f"Python's {what} cannot use a value that is known only at run time", advice
     )
 
 
@@ -208,6 +237,10 @@ class RegionValue(Value):
         """Whether only the last axis is sliced."""
         whole = len(self.subscript) == len(self.node.region)
         return whole and not any(isinstance(each, Slice) for each in self.subscript[:-1])
+
+    def __getitem__(self, key: object) -> Value:
+        advice = f"write all of them in one pair of brackets, as in `{self.node.buffer.name}[i, j]`"
+        raise Mistake("wrong-indices", f"{describe(self)} takes no further index", advice)
 
     @property
     def dtype(self) -> DType:
@@ -321,7 +354,8 @@ def describe(value: object) -> str:
         return f"a value of dtype {node.dtype}"
     if value is None or (isinstance(value, str | int | float) and len(str(value)) < 40):
         return repr(value)
-    return f"a {type(value).__name__}"
+    name = type(value).__name__
+    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
 
 
 def christen(value: object, name: str) -> None:

@@ -36,7 +36,7 @@ def _laid_out(ty: BufferType, shape: Sequence[Expr], layout: object) -> BufferTy
 def _groups(ty: BufferType) -> list[Group]:
     groups = grouped(layouts.tiles_of(layouts.layout_of(ty)), ty.shape)
     if groups is None:
-        raise Mistake("wrong-shape", "the axes of this buffer cut across the tiles of its layout")
+        raise Mistake("shape-mismatch", "the axes of this buffer cut across the tiles of its layout")
     return groups
 
 
@@ -54,10 +54,13 @@ def _reshaped(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> B
         if build.constant(others) != 0:
             extents[known.index(-1)] = NO_FACTS.simplify(build.floordiv(size, others))
     if any((build.constant(extent) or 0) < 0 for extent in extents):
-        raise Mistake("wrong-shape", "the extents of a view are not negative, except that one may be -1")
-    if layout is None and NO_FACTS.difference(size, layouts.count(extents)):
-        raise Mistake("wrong-shape", "this shape does not hold as many elements as the buffer")
-    if layout is None and ty.layout is None and not ty.strides:
+        raise Mistake("shape-mismatch", "the extents of a view are not negative, except that one may be -1")
+    spare = 0 if layout is not None else NO_FACTS.difference(size, layouts.count(extents)) or 0
+    is_compact = layout is None and ty.layout is None and not ty.strides
+    # Where TVM has let temporaries share memory, it prints the smaller ones as views of its start.
+    if spare < 0 or (spare and (-1 in known or not is_compact)):
+        raise Mistake("shape-mismatch", "this shape does not hold as many elements as the buffer")
+    if is_compact:
         return ty.replace(shape=extents)
     return _laid_out(ty, extents, layout or layout_of(ty))
 
@@ -73,14 +76,14 @@ def retyped(buffer: Buffer, dtype: DType) -> Buffer:
     def scaled(count: Expr) -> Expr:
         bits = build.mul(count, old)
         if new == 0 or (build.constant(bits) or 0) % new:
-            raise Mistake("wrong-shape", f"the rows of `{buffer.name}` are not a whole number of {dtype}")
+            raise Mistake("shape-mismatch", f"the rows of `{buffer.name}` are not a whole number of {dtype}")
         return NO_FACTS.simplify(build.floordiv(bits, new))
 
     ty = buffer.ty
     if old != new:
         if not ty.shape or ty.layout is not None or (ty.strides and build.constant(ty.strides[-1]) != 1):
             raise Mistake(
-                "wrong-shape", f"to be seen as {dtype}, `{buffer.name}` needs a contiguous last axis"
+                "shape-mismatch", f"to be seen as {dtype}, `{buffer.name}` needs a contiguous last axis"
             )
         ty = ty.replace(
             shape=(*ty.shape[:-1], scaled(ty.shape[-1])),
@@ -127,7 +130,7 @@ def rearranged(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
         or not sorted(names[0]) == sorted(names[1]) == sorted({*names[0]})
     ):
         advice = 'write one term for each axis, and each name once on each side, as in "(a b) c -> b (a c)"'
-        raise Mistake("bad-call", f"the pattern {pattern!r} does not fit `{buffer.name}`", advice)
+        raise Mistake("wrong-arguments", f"the pattern {pattern!r} does not fit `{buffer.name}`", advice)
     extents = {name: build.as_expr(size) for name, size in sizes.items()}
     for group, extent in zip(sides[0], buffer.shape, strict=True):
         unknown = [name for name in group if name not in sizes]
@@ -138,7 +141,9 @@ def rearranged(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
             or given < 1
             or (whole is not None and (whole % given if unknown else whole != given))
         ):
-            raise Mistake("wrong-shape", f"the sizes given for `{' '.join(group)}` do not make up its axis")
+            raise Mistake(
+                "shape-mismatch", f"the sizes given for `{' '.join(group)}` do not make up its axis"
+            )
         extents |= {name: build.floordiv(extent, given) for name in unknown}
     split = _reshaped(buffer.ty, [extents[name] for name in names[0]])
     moved = _permuted(split, [names[0].index(name) for name in names[1]])
@@ -189,7 +194,7 @@ def _narrowed(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
         step != 1
         or any(build.constant(NO_FACTS.simplify(build.floormod(each, tile))) != 0 for each in (start, length))
     ):
-        raise Mistake("wrong-shape", "this slice cuts across the tiles of the buffer's layout")
+        raise Mistake("shape-mismatch", "this slice cuts across the tiles of the buffer's layout")
     count = NO_FACTS.simplify(build.ceildiv(length, build.mul(tile, step)))
     return start, [LayoutDigit(count, build.mul(outer.stride, step), outer.axis), *inner]
 
@@ -225,7 +230,8 @@ class TileIndexer:
         for spec in map(as_items, specs) if specs and isinstance(specs[0], tuple | list) else [specs]:
             if len(spec) != 2 or (axis := _axis(buffer.ty, as_int(spec[0], "an axis"))) in self.factors:
                 raise Mistake(
-                    "bad-call", "`tile` takes an axis and its factors, or such pairs for different axes"
+                    "wrong-arguments",
+                    "`tile` takes an axis and its factors, or such pairs for different axes",
                 )
             self.factors[axis] = as_integers(spec[1], "a factor")
 
@@ -252,7 +258,7 @@ class ChunkIndexer:
         self.buffer = buffer
         self.counts = [None if count is None else as_int(count, "a number of chunks") for count in counts]
         if len(counts) != len(buffer.shape) or any(count is not None and count < 1 for count in self.counts):
-            raise Mistake("bad-call", "`chunk` takes a positive count, or None, for each axis")
+            raise Mistake("wrong-arguments", "`chunk` takes a positive count, or None, for each axis")
 
     def __getitem__(self, key: object) -> Value:
         picks = list(as_items(key))

@@ -15,7 +15,7 @@ from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_test
 from tvmscript_tx.dialects.tir.block_frames import BlockFrame, check_match
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue
 from tvmscript_tx.dialects.tir.declarations import as_pointer, buffer_type
-from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add
+from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame, enclosing_function
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.names import named
@@ -101,7 +101,9 @@ def _with_data_named(made: Buffer, data: object) -> BufferValue:
     if data is not None:
         pointer = as_pointer(data, "`data`")
         if not isinstance(pointer, Var):
-            raise Mistake("bad-call", "this buffer has data of its own", "make a view with `T.decl_buffer`")
+            raise Mistake(
+                "wrong-arguments", "this buffer has data of its own", "make a view with `T.decl_buffer`"
+            )
         enclosing_function("data=").pointers[pointer] = made
     return BufferValue(made)
 
@@ -154,7 +156,7 @@ def _tensor_type(ty_args: object) -> BufferType:
     types = [as_type(each) for each in as_items(ty_args)]
     if len(types) != 1 or not isinstance(ty := types[0], BufferType):
         raise Mistake(
-            "bad-call", "`ty_args` is one tensor type", 'write `ty_args=[T.Tensor(shape, "float32")]`'
+            "wrong-arguments", "`ty_args` is one tensor type", 'write `ty_args=[T.Tensor(shape, "float32")]`'
         )
     if ty.layout is None:
         return ty
@@ -200,7 +202,7 @@ def match_buffer(
     if type(handle) is Var:
         function = _owner_of(handle)
         if shape is None:
-            raise Mistake("bad-call", f"`T.match_buffer` needs the shape of `{handle.name}`")
+            raise Mistake("wrong-arguments", f"`T.match_buffer` needs the shape of `{handle.name}`")
         made = Buffer(
             "", buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True), span=current_span()
         )
@@ -229,9 +231,18 @@ def _owner_of(handle: Var) -> PrimFuncFrame:
     if handle not in function.params or handle.dtype.kind != "handle":
         advice = "for another pointer, write `T.decl_buffer(shape, dtype, data=pointer)`"
         raise Mistake("type-mismatch", f"`{handle.name}` is not a `T.handle` parameter", advice)
+    check_directly_in(function, "T.match_buffer", "its function")
     if handle in function.matched:
         raise Mistake("duplicate", f"`{handle.name}` is already matched to `{function.matched[handle].name}`")
     return function
+
+
+@named("preflattened_buffer")
+def preflattened_buffer(buffer: object, shape: object, dtype: object = None, **options: object) -> None:
+    """States the shape that a flat parameter once had. Indices are unchanged by it, so it is only checked."""
+    as_buffer(buffer, "`T.preflattened_buffer`")
+    options.pop("data", None)
+    buffer_type(shape, dtype, options.pop("strides", None), options.pop("elem_offset", None), options)
 
 
 @named("allocate")

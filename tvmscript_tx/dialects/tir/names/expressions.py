@@ -55,6 +55,8 @@ _binary(operations.integer_division, e.Div, "The quotient, rounded toward zero."
 _binary(_any_division, e.Mod, "The remainder, with the sign of `a`.", "truncmod")
 _binary(_any_division, e.Div, "`/` for floats, and `T.truncdiv` for integers.", "div")
 _binary(_ceiling_division, e.FloorDiv, "`(a + b - 1) // b`.", "ceildiv")
+for _comparison in e.LT, e.LE, e.GT, e.GE, e.EQ, e.NE:
+    _binary(operations.comparison, _comparison, f"`a {_comparison.SYMBOL} b`.", _comparison.__name__.lower())
 _binary(operations.bitwise, e.BitAnd, "`a & b`.", "bitwise_and")
 _binary(operations.bitwise, e.BitOr, "`a | b`.", "bitwise_or")
 _binary(operations.bitwise, e.BitXor, "`a ^ b`.", "bitwise_xor")
@@ -123,7 +125,11 @@ def if_then_else(cond: object, t: object, f: object, *, dtype: object = None) ->
 @named("Select")
 def select(condition: object, true_value: object, false_value: object) -> Value:
     """One of two values, both of which may be evaluated."""
-    return Value(operations.choice(e.Select, operand(condition), operand(true_value), operand(false_value)))
+    first, second = operand(true_value), operand(false_value)
+    if isinstance(first, Expr) and isinstance(second, Expr) and first.dtype.element != second.dtype.element:
+        message = f"`T.Select` takes two values of one dtype, not {first.dtype} and {second.dtype}"
+        raise Mistake("type-mismatch", message, "convert one with `T.Cast(dtype, value)`")
+    return Value(operations.choice(e.Select, operand(condition), first, second))
 
 
 @named("cast")
@@ -175,7 +181,7 @@ def string(value: object) -> Value:
 def let_expression(expr: object, where: object) -> Value:
     """`expr`, with the one variable in `where` bound to its value there."""
     if not isinstance(where, Mapping) or len(where) != 1:
-        raise Mistake("bad-call", "`T.Let` binds one variable", "write `where={x: value}`")
+        raise Mistake("wrong-arguments", "`T.Let` binds one variable", "write `where={x: value}`")
     [(key, value)] = where.items()
     var = as_variable(key, "the key of `where`")
     return Value(e.Let(declarations.bound_value(value, var.ty), var, as_expr(expr)))

@@ -39,7 +39,7 @@ def _offer(op: Op, arity: int, build_call: Callable[..., Value], *aliases: str) 
 
     def apply(*args: object, dtype: object = None, ty: object = None) -> Value:
         if len(args) != arity:
-            raise Mistake("bad-call", f"`T.{name}` takes {arity} argument(s), not {len(args)}")
+            raise Mistake("wrong-arguments", f"`T.{name}` takes {arity} argument(s), not {len(args)}")
         return build_call(op, *args)
 
     apply.__name__, apply.__qualname__, apply.__doc__ = name, name, op.definition.doc
@@ -48,6 +48,13 @@ def _offer(op: Op, arity: int, build_call: Callable[..., Value], *aliases: str) 
 
 def _of_floats(op: Op, *args: object) -> Value:
     return _call(op, *_floats(*args))
+
+
+def _power(op: Op, *args: object) -> Value:
+    if not any(promotion.dtype_of(operand(each)).is_float for each in args):
+        advice = "convert one with `T.Cast(dtype, value)`; for an exact result, multiply or shift"
+        raise Mistake("type-mismatch", "`T.pow` takes floats, not two integers", advice)
+    return _of_floats(op, *args)
 
 
 def _of_integer(op: Op, x: object) -> Value:
@@ -83,7 +90,7 @@ for _op in native.FLOOR, native.CEIL, native.TRUNC, native.ROUND, native.NEARBYI
     _offer(_op, 1, _rounding)
 for _op in native.POPCOUNT, native.CLZ, native.LIKELY:
     _offer(_op, 1, _of_integer)
-_offer(native.POW, 2, _of_floats, "power")
+_offer(native.POW, 2, _power, "power")
 _offer(native.FMA, 3, _of_floats)
 _offer(native.FABS, 1, _magnitude, "abs")
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import Frame, current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import declarations, indexing, promotion
+from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import (
     as_argument,
@@ -75,7 +75,7 @@ def func_name(name: object) -> None:
     enclosing_function("T.func_name").dialect.func_name_(as_text(name, "a function's name"))
 
 
-@named("func_ret")
+@named("func_ret", "func_ret_type")
 def func_ret(annotation: object) -> None:
     """Give the function its return type."""
     enclosing_function("T.func_ret").dialect.func_ret_type_(annotation)
@@ -204,7 +204,8 @@ def static_assert(condition: object, message: str = "") -> None:
 def assertion(condition: object, message: object, error_kind: object) -> s.Assert:
     parts = tuple(map(_message_part, as_items(message)))
     kind = as_text(error_kind, "the class of an assertion's error")
-    return s.Assert(as_test(condition, "`assert`"), kind, parts, span=current_span())
+    test = as_test(operations.condition(operand(condition), "`assert`"), "`assert`")
+    return s.Assert(test, kind, parts, span=current_span())
 
 
 def _message_part(part: object) -> Expr:
@@ -251,7 +252,7 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     if attr_key is None and isinstance(node, Mapping):
         subject, entries = as_attribute(0), dict(node)
     elif attr_key is None or value is None:
-        raise Mistake("bad-call", "`T.attr` takes a subject, a key and a value, or one dict")
+        raise Mistake("wrong-arguments", "`T.attr` takes a subject, a key and a value, or one dict")
     else:
         subject, entries = as_attribute(node), {attr_key: value}
     if isinstance(subject, IterVar) and attr_key in ("thread_extent", "virtual_thread"):
@@ -272,7 +273,7 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
 def _bound_to_region(buffers: Sequence[object], box: Expr) -> Frame:
     """The oldest `T.match_buffer`: a view and its source, and a `T.tvm_tuple` of starts and extents."""
     if len(buffers) != 2 or not isinstance(box, Call):
-        raise Mistake("bad-call", "`buffer_bind_scope` takes `[view, source]` and a `T.tvm_tuple`")
+        raise Mistake("wrong-arguments", "`buffer_bind_scope` takes `[view, source]` and a `T.tvm_tuple`")
     view, source = (as_buffer(each, "`buffer_bind_scope`") for each in buffers)
     if len(box.args) != 2 * len(source.shape):
         raise Mistake("wrong-count", f"give a start and an extent for each axis of `{source.name}`")
