@@ -23,7 +23,7 @@ _FORMATS = {
 def _format(dtype: DType | None) -> str:
     if dtype not in _FORMATS:
         raise Mistake(
-            "unsupported", f"a constant cannot be {dtype}", "make it wider, and convert it with `R.astype`"
+            "type-mismatch", f"a constant cannot be {dtype}", "make it wider, and convert it with `R.astype`"
         )
     return _FORMATS[str(dtype)]
 

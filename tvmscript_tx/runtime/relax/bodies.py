@@ -65,7 +65,7 @@ class Compiler:
             try:
                 self._add(body, 0, lambda var: TYPED if var in given else None, exact=False)
             except Mistake as mistake:
-                if mistake.code != "unsupported":
+                if mistake.code != "not-constant":
                     raise
 
     def runner(self, body: Body, position: int, values: Values) -> Runner:
@@ -83,7 +83,7 @@ class Compiler:
         try:
             return added(exact=False)
         except Mistake as mistake:
-            if mistake.code != "unsupported":
+            if mistake.code != "not-constant":
                 raise
         return added(exact=True)  # Some operator needs its sizes to be constants.
 

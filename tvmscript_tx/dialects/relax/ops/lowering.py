@@ -67,7 +67,7 @@ def numpy_function(call: Call) -> Callable[..., object]:
 def _cannot_run(definition: Definition) -> Mistake:
     message = f"`R.{definition.spelling}` cannot run here"
     return Mistake(
-        "unsupported", message, "it needs several workers; it can be checked, printed and rewritten"
+        "cannot-compile", message, "it needs several workers; it can be checked, printed and rewritten"
     )
 
 

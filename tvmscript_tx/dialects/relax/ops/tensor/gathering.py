@@ -71,7 +71,7 @@ def _point_length(entry: Entry, indices: TensorInfo, data: TensorInfo, skipped: 
         raise entry.mismatch(f"`indices` needs a last axis to hold each point, and its shape is {indices}")
     length = indices.shape[-1].value
     if length is None and entry.lowering:
-        raise entry.wrong("the last size of `indices` must be a constant", code="unsupported")
+        raise entry.wrong("the last size of `indices` must be a constant", code="not-constant")
     if length is not None and skipped + length > data.ndim:
         raise entry.mismatch(f"`indices` has shape {indices}, which addresses more axes than {data} has")
     return length

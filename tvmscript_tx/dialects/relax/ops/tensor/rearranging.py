@@ -309,7 +309,7 @@ class LayoutTransform(Entry):
         if bounds is not None:
             return size(Term(bounds[1])) + 1
         if self.lowering:
-            raise self.wrong("the range of `index_map` cannot be worked out", code="unsupported")
+            raise self.wrong("the range of `index_map` cannot be worked out", code="not-constant")
         return unknown_size()
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:

@@ -113,7 +113,7 @@ class Squeeze(View):
         if self.axis is None and symbolic:
             if self.lowering:
                 problem = f"the rank of the result depends on whether {symbolic[0]} is 1"
-                raise self.wrong(problem, "say which axes to remove with `axis=`", "unsupported")
+                raise self.wrong(problem, "say which axes to remove with `axis=`", "not-constant")
             return x.reshaped(None)
         for extent in symbolic:
             self.require(extent.eq(1), "an axis of length ", extent, " cannot be removed")

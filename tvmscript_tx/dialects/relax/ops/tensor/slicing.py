@@ -74,7 +74,7 @@ class StridedSlice(Entry):
             return x.reshaped(None)
         if any(axis.value is None for axis in axes):
             if self.lowering:
-                raise self.wrong("`axes` must be constants", code="unsupported")
+                raise self.wrong("`axes` must be constants", code="not-constant")
             return x.reshaped(unknown_shape(x.ndim))
         slices = self._slices(x.shape, axes, begin, end, strides)
         return x.reshaped(overlaid(x.shape, slices, (each.length for each in slices.values())))
