@@ -106,3 +106,18 @@ def test_python_that_only_its_compiler_refuses_is_not_let_through(line):
     with pytest.raises(tx.ScriptError) as caught:
         tx.transpile(f"@T.prim_func\ndef main():\n    pass\n\n{line}\n")
     assert [(each.code, each.span.line) for each in caught.value.diagnostics] == [("syntax-error", 5)]
+
+
+def test_a_python_decorator_may_take_the_finished_function(main):
+    text = """
+        def make():
+            @(lambda function: function.with_attr("tag", 1))
+            @T.prim_func
+            def kernel():
+                pass
+            def replace():
+                nonlocal kernel
+            return kernel
+        main = make()
+    """
+    assert main(text).attrs["tag"] == 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterator
 from itertools import islice
@@ -75,6 +76,9 @@ def _explain(error: Exception, step: _Step | None) -> Mistake:
         return Mistake("unknown-name", message, close and f"did you mean `{close}`?")
     if isinstance(error, RecursionError):
         return Mistake("limit-exceeded", "the calls are nested too deeply", "check that the recursion ends")
+    if isinstance(error, TypeError) and re.match(r"'(PrimFunc|Function)' object is not callable", str(error)):
+        advice = "put both functions in one module, or make it a macro; from Python, compile it first"
+        return Mistake("misplaced", "a finished script function cannot be called", advice)
     if isinstance(error, TypeError):
         return Mistake("wrong-arguments" if "argument" in str(error) else "type-mismatch", str(error))
     return Mistake("python-error", f"{type(error).__name__}: {error}".removesuffix(": "))

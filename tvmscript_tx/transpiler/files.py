@@ -126,7 +126,7 @@ class _File:
             indent = text.indent_at(place.start).rpartition("\f")[2]
             lines = block.render(indent, self._hooks if self._spans else None)
             edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
-            stubs.append(_Edit(place, [("pass", text.line_of(place.start))]))
+            stubs.append(_Edit(place, [(f"def {node.name.value}(): pass", text.line_of(place.start))]))
             diagnostics += unit.diagnostics
             implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(

@@ -66,3 +66,9 @@ def test_the_constructors_of_tvm_tir_are_classes_to_isinstance():
             return tir.expr.IntImm("int32", 1) if isinstance(x, tir.IntImm) else tir.generic.cast(x, "int32")
     """
     assert run("Y[0] = fold(Y.shape[0]) + fold(Y[0])", "classic", before, Y=np.int32([5])).tolist() == [6]
+
+
+def test_calling_a_function_from_outside_its_module_says_what_to_do():
+    diagnostic, line = refusal("other()", before="@T.prim_func\ndef other():\n    pass")
+    assert line == "other()"
+    assert "one module" in diagnostic.help
