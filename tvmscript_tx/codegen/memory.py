@@ -101,6 +101,11 @@ def _load_span(f: Frame, place: Place, stride: int) -> str:
     lanes, element = place.dtype.lanes, memory_type(place.dtype.element)
     reach = (lanes - 1) * stride
     lowest = place.offset if stride >= 0 else binary(f, ir.Add, place.offset, str(reach), INT64)
+    if stride == 2 and lanes > 1:  # Two whole vectors that share a lane: LLVM takes an odd one to pieces.
+        halves = (place._replace(offset=binary(f, ir.Add, lowest, str(at), INT64)) for at in (0, lanes - 1))
+        low, high = (f"{vector_type(element, lanes)} {_load_span(f, half, 1)}" for half in halves)
+        picked = integers((lane * 2 + (lane * 2 >= lanes) for lane in range(lanes)), "i32")
+        return f.op(f"shufflevector {low}, {high}, {vector_type('i32', lanes)} {picked}")
     type_ = vector_type(element, abs(reach) + 1)
     span = f.op(f"load {type_}, ptr {_address(f, place, lowest)}, align {place.alignment}")
     if stride == 0:

@@ -13,11 +13,12 @@ from tvmscript_tx.schedule.contractions import schedule_contraction
 from tvmscript_tx.schedule.fusion import fuse
 from tvmscript_tx.schedule.layout import flattened, merged, stride, without_divisions
 from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
-from tvmscript_tx.schedule.maps import schedule_map
+from tvmscript_tx.schedule.maps import row_widths, schedule_map
 from tvmscript_tx.schedule.matching import sides_of
+from tvmscript_tx.schedule.prefetching import prefetching_runs
 from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
 from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
-from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, with_row_buffers
+from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
 from tvmscript_tx.schedule.stage import Stage, count, within
 from tvmscript_tx.schedule.tiling import choose_tiling
 
@@ -64,7 +65,14 @@ def _finished(nest: Stmt, context: Context) -> Stmt:
 def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> Stmt:
     buffers, stages = with_row_buffers(pipeline, private, context)
     inside = context.inside(pipeline.rows)._replace(report=[])
-    body = sequence(*map(AllocBuffer, buffers), *(_stage(stage, inside) for stage in stages))
+    nests = [_stage(stage, inside) for stage in stages]
+    # Otherwise the memory would idle while a row is computed, and the core while the next is fetched.
+    maps = (index for index, stage in enumerate(stages) if not stage.reduction and len(stage.axes) == 1)
+    busiest = max(maps, key=lambda index: cycles(stages[index].value), default=None)
+    if busiest is not None:
+        width = row_widths(stages[busiest], context)[0]
+        nests[busiest] = prefetching_runs(nests[busiest], next_rows(stages, pipeline.rows, context), width)
+    body = sequence(*map(AllocBuffer, buffers), *nests)
     work = build.total(
         build.floordiv(
             build.mul(count(stage.all_axes), 1 + sum(map(cycles, stage.operands))),

@@ -58,7 +58,8 @@ def simplify_indices(value: Expr, facts: Facts) -> Expr:
         return build.choose(type(choice), choice.condition, choice.true_value, choice.false_value)
 
     def connect(both: e.Binary) -> Node:
-        return build.binary(type(both), both.a, both.b)
+        decides = build.constant(both.b) == isinstance(both, e.Or)
+        return both.b if decides else build.binary(type(both), both.a, both.b)
 
     return rewrite(
         value, {BufferLoad: load, e.Comparison: compare, e.Choice: choose, e.And: connect, e.Or: connect}

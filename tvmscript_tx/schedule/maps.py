@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -9,9 +11,10 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, walk, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
-from tvmscript_tx.schedule.layout import blocks, merged, stride, without_divisions
+from tvmscript_tx.schedule.layout import blocks, merged, simplified, stride, without_divisions
 from tvmscript_tx.schedule.loops import (
     cycles,
+    in_vectors,
     lanes_for,
     local_array,
     serial,
@@ -23,7 +26,10 @@ from tvmscript_tx.schedule.loops import (
 from tvmscript_tx.schedule.stage import Axis, Stage, points, within
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
-_TILE_BYTES = 128  # Each side of a transposed block covers whole cache lines.
+_BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
+_MOST_EDGES = 4
+_LONG_FORMULA = 12  # Cycles.
+_INTERLEAVED = 4
 _WIDEST_TILE = 8  # Two tiles of this many vectors fit the registers.
 
 
@@ -40,18 +46,51 @@ def schedule_map(stage: Stage, context: Context) -> tuple[Stmt, str]:
         work = build.minimum(row.extent, _ROW_BLOCK) if is_cut else row.extent
         stage = _cut(stage, {row: _ROW_BLOCK} if is_cut else {})
         *outer, row = stage.axes
-        body, how = vector_loop(row, width, stage.store()), f"vectors of {width}"
+        body = sequence(*(_row(each, context) for each in _segments(stage, context)))
+        how = f"vectors of {width}"
     else:
-        block = max(side, _TILE_BYTES // stage.target.dtype.bytes)
+        block = _BLOCK_BYTES // stage.target.dtype.bytes
+        while block > 8 * side and points(stage.axes) < 4 * context.machine.cores * block * block:
+            block //= 2  # There would be too few blocks to share out.
         stage = stage._replace(axes=(*(axis for axis in stage.axes[:-1] if axis != across), across, row))
-        work = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block * 4), 2])
-        stage = _cut(stage, {across: block, row: block * 4} if context.may_fork else {})
+        work = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
+        stage = _cut(stage, {across: block, row: block} if context.may_fork else {})
         *outer, across, row = stage.axes
         body, how = _tiles(stage, side, context), f"transposed in tiles of {side}x{side}"
     nest, parallel = spread(
         outer, build.ceildiv(build.mul(work, cycles(stage.value) + 2), width), body, context
     )
     return nest, how + ", in parallel" * parallel
+
+
+def _row(stage: Stage, context: Context) -> Stmt:
+    return in_vectors(stage.axes[-1], row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
+
+
+def _segments(stage: Stage, context: Context) -> list[Stage]:
+    """The row cut where a condition on it changes, as at the edges of padding, so that no part needs a mask."""
+    row = stage.axes[-1]
+    edges = set()
+    for test in find(stage.value, e.Comparison):
+        for margin in context.facts.inequalities(test) or ():
+            slope = margin.terms.get((row.var,))
+            if len(margin.terms) == 1 and slope in (1, -1):
+                edges.add(-margin.constant if slope == 1 else margin.constant + 1)
+    inner = sorted(edge for edge in edges if 0 < edge < (row.size or 0))
+    if not 0 < len(inner) <= _MOST_EDGES or row.size is None:
+        return [stage]
+    parts = ((start, Axis.new(row.var.name, stop - start)) for start, stop in pairwise([0, *inner, row.size]))
+    return [
+        simplified(stage.replacing_axis(row, [part], build.add(part.var, start)), context.facts)
+        for start, part in parts
+    ]
+
+
+def row_widths(stage: Stage, context: Context) -> list[int]:
+    """The lanes to take at a step. A long formula is one chain, so several vectors of it are interleaved."""
+    width = lanes_for(context.machine, stage.target, stage.value)
+    is_long = cycles(stage.value) >= _LONG_FORMULA and stage.axes[-1].estimate >= 2 * _INTERLEAVED * width
+    return [min(_INTERLEAVED * width, 64), width] if is_long and width < 64 else [width]
 
 
 def _cut(stage: Stage, sizes: dict[Axis, int]) -> Stage:
@@ -116,7 +155,9 @@ def _tiles(stage: Stage, side: int, context: Context) -> Stmt:
         turned[load] = build.load(tile, line.var, lane.var)
     store = substitute(stage.store(), {**turned, **at(line.var, lane.var)})
     each_line = unrolled if cycles(stage.value) <= 8 else lambda axis, body: serial([axis], body)
-    whole = serial([down, along], *fills, each_line(line, vectorized(lane, store)))
+    whole = serial(
+        [along, down] if context.may_fork else [down, along], *fills, each_line(line, vectorized(lane, store))
+    )
 
     def edge(across_range: tuple[Expr, Expr], row_start: Expr) -> Stmt:
         rest = Axis.new(row.var.name, build.sub(row.extent, row_start))
@@ -140,15 +181,13 @@ def _transposed(lines: list[BufferLoad]) -> Stmt:
         return var
 
     vectors = [named(line) for line in lines]
-    block = 1
-    while block < side:
+    for block in (1 << power for power in range(side.bit_length() - 1)):
         upper = [side + lane - block if lane & block else lane for lane in range(side)]
         lower = [side + lane if lane & block else lane + block for lane in range(side)]
         for first in (index for index in range(side) if not index & block):
             pair = (vectors[first], vectors[first + block])
             for index, order in (first, upper), (first + block, lower):
                 vectors[index] = named(e.Shuffle(pair, tuple(map(build.as_expr, order))))
-        block *= 2
     return sequence(
         *steps,
         *(build.store(line.buffer, line.indices, new) for line, new in zip(lines, vectors, strict=True)),

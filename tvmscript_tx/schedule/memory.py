@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import combinations
 
 from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Call, Expr, Or, Var
 from tvmscript_tx.ir.function import PrimFunc
@@ -79,8 +79,8 @@ class Memory:
             self._flat.add(view)
         return self._flat_views[storage]
 
-    def is_flat(self, access: BufferLoad) -> bool:
-        return access.buffer in self._flat
+    def is_flat(self, buffer: Buffer) -> bool:
+        return buffer in self._flat
 
     def declaring_views(self, nest: Stmt) -> Stmt:
         """`nest` with flat views of its own, so that no storage seems to live longer than it does."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from math import inf
 
 from tvmscript_tx.ir import build
@@ -26,12 +28,15 @@ from tvmscript_tx.schedule.loops import (
     unrolled,
     vector_loop,
 )
-from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, count, points, used, within
+from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, count, estimate, points, used, within
 
 _ACCUMULATORS = 4  # Vectors in flight: enough to hide the latency of an addition.
 _PARTS = 32  # Of a long reduction. It is a constant so that the bits of a sum do not depend on the threads.
 _UNROLLED_TERMS = 16
-_WINDOW_TERMS = 128  # With more terms than this, a column of vectors no longer stays in the cache.
+_MOST_ROWS = 28
+_CHAINS = 8  # Scalar sums in flight.
+_STREAMS = 4  # Rows that are reduced together, to keep the memory busy and share what they have in common.
+_LONG_ROW = 256
 _COLUMN_BYTES = 8192
 _ROWS_AT_ONCE = 4
 
@@ -72,7 +77,9 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
         *(a for a in reversed(stage.axes) if a not in fixed),
         *(() if reduction.ordered else reduction.axes[-1:]),
     ]
-    return min(candidates, key=cost, default=None)
+    best = min(candidates, key=cost, default=None)
+    scalar = (cycles(reduction.term) - 1) / 2 if terms > _UNROLLED_TERMS else inf
+    return None if best is None or (best in stage.axes and scalar < cost(best) and cost(best) > 1) else best
 
 
 def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:
@@ -109,37 +116,53 @@ def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, St
 def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
     """The loops of a prepared stage, and what was done."""
     reduction, axis, width = _reduction(stage), vector_axis(stage, context), _width(stage, context)
-    outer = [each for each in stage.axes if each != axis]
     varying = used(stage.axes, *(each.extent for each in reduction.axes))
-    work = build.product(
-        [
-            cycles(reduction.term) + 1,
-            *(a.estimate if used(varying, a.extent) else a.extent for a in reduction.axes),
-        ]
-    )
-    if axis is None:
-        body, how = _in_order(stage), "summed in the order written"
-    elif axis in reduction.axes:
-        body, how = _along_terms(stage, axis, width), f"reduced in vectors of {width} along its terms"
-    else:
-        streams = (
-            points(reduction.axes) > _WINDOW_TERMS
-            and axis.estimate >= 16 * width
-            and _is_contiguous(stage, axis, context)
-        )
+    lengths = (each.estimate if used(varying, each.extent) else each.extent for each in reduction.axes)
+    work = build.product([cycles(reduction.term) + 1, *lengths])
+    if axis is not None and axis in stage.axes:
+        streams = _streams(stage, axis, context)
         size = _COLUMN_BYTES // reduction.total.dtype.bytes if streams else 64 * width
+        outer = [each for each in stage.axes if each != axis]
         if context.may_fork and points(outer) < context.machine.cores:
-            size = min(
-                size,
-                -(-axis.estimate // (context.machine.cores * _ACCUMULATORS * width)) * _ACCUMULATORS * width,
-            )
+            step = _ACCUMULATORS * width
+            size = min(size, -(-axis.estimate // (context.machine.cores * step)) * step)
         cut = blocks(axis, size)
-        work = build.mul(work, build.minimum(axis.extent, size))
+        work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
         stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
         body = _by_rows(stage, cut.inner, width, size) if streams else _in_registers(stage, cut.inner, width)
         how = f"vectors of {width} results, accumulated " + ("row by row" if streams else "in registers")
-    nest, parallel = spread(outer, build.add(build.floordiv(work, width), 10), body, context)
+    else:
+        together = _CHAINS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
+        if not stage.axes or stage.axes[-1] in varying or stage.axes[-1].estimate < 2 * together:
+            together = 1
+        code = _in_order if axis is None else partial(_along_terms, axis=axis, width=width)
+        outer, body = _several_at_once(stage, together, code)
+        work = build.floordiv(build.mul(work, together), 1 if axis is None else width)
+        how = (
+            "reduced in the order written"
+            if axis is None
+            else f"reduced in vectors of {width} along its terms"
+        )
+    nest, parallel = spread(outer, build.add(work, 10), body, context)
     return nest, how + ", in parallel" * parallel
+
+
+def _several_at_once(
+    stage: Stage, together: int, code: Callable[[list[Stage]], Stmt]
+) -> tuple[list[Axis], Stmt]:
+    """The outer axes and the body, with `code` given neighbouring results to interleave."""
+    if together == 1:
+        return list(stage.axes), code([stage])
+    *outer, last = stage.axes
+    cut = blocks(last, together)
+    first = build.mul(cut.outer.var, together)
+    whole = code([stage.substituted({last.var: build.add(first, each)}) for each in range(together)])
+    if cut.inner.size is None:
+        rest = serial([cut.inner], code([stage.substituted({last.var: cut.value})]))
+        whole = build.when(
+            build.le(build.add(first, together), last.extent), whole, with_fresh_definitions(rest)
+        )
+    return [*outer, cut.outer], whole
 
 
 def _reduction(stage: Stage) -> Reduction:
@@ -151,9 +174,15 @@ def _width(stage: Stage, context: Context) -> int:
     return lanes_for(context.machine, _reduction(stage).term)
 
 
-def _is_contiguous(stage: Stage, axis: Axis, context: Context) -> bool:
-    facts = within(context.facts, stage.all_axes)
-    return all(stride(load, axis, facts) in (0, 1) for load in find(_reduction(stage).term, BufferLoad))
+def _streams(stage: Stage, axis: Axis, context: Context) -> bool:
+    """Whether the terms are more long rows than the processor can fetch from at once."""
+    reduction, facts = _reduction(stage), within(context.facts, stage.all_axes)
+    steps = {load: stride(load, axis, facts) for load in find(reduction.term, BufferLoad)}
+    if axis.estimate < 16 * _width(stage, context) or not set(steps.values()) <= {0, 1}:
+        return False
+    along = [load for load, step in steps.items() if step]
+    apart = [each for each in reduction.axes if any(abs(stride(load, each, facts)) > 16 for load in along)]
+    return points(apart) > _MOST_ROWS
 
 
 def _identity(combine: type[e.Binary], dtype: DType) -> Expr:
@@ -169,46 +198,48 @@ def _update(reduction: Reduction, cell: BufferLoad, *terms: Expr) -> Stmt:
     return assign(cell, value)
 
 
-def _in_order(stage: Stage) -> Stmt:
-    reduction = _reduction(stage)
-    total = build.load(local_array("total", [], reduction.total))
-    start = assign(total, reduction.init)
+def _in_order(stages: list[Stage]) -> Stmt:
+    """One chain of scalar operations for each result."""
+    totals = [(stage, build.load(local_array("total", [], _reduction(stage).total))) for stage in stages]
     return sequence(
-        AllocBuffer(total.buffer),
-        start,
-        serial(reduction.axes, _update(reduction, total)),
-        stage.store(total),
+        *(AllocBuffer(total.buffer) for _, total in totals),
+        *(assign(total, _reduction(stage).init) for stage, total in totals),
+        serial(_reduction(stages[0]).axes, *(_update(_reduction(stage), total) for stage, total in totals)),
+        *(stage.store(total) for stage, total in totals),
     )
 
 
-def _along_terms(stage: Stage, axis: Axis, width: int) -> Stmt:
-    """One result: each lane totals its own share of the terms, and the lanes are then halved down to one."""
-    reduction = _reduction(stage)
-    widths = [width * _ACCUMULATORS, width] if axis.estimate >= 2 * width * _ACCUMULATORS else [width]
-    totals = {each: local_array("totals", [each], reduction.total) for each in widths}
-    whole = {
-        each: build.load(totals[each], e.Ramp(build.as_expr(0), build.as_expr(1), each)) for each in widths
-    }
+def _along_terms(stages: list[Stage], axis: Axis, width: int) -> Stmt:
+    """For each result, each lane totals its own share of the terms, and the lanes are then combined."""
+    reductions = [_reduction(stage) for stage in stages]
+    first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
+    widths = [wide, width] if axis.estimate >= 2 * wide else [width]
+    totals = [{each: local_array("totals", [each], first.total) for each in widths} for _ in stages]
+    identity = _identity(first.combine, first.total.dtype)
     steps: list[Stmt] = []
-    for vector in whole.values():
-        identity = _identity(reduction.combine, vector.dtype.element)
-        steps += [AllocBuffer(vector.buffer), assign(vector, identity)]
+    for buffer in (buffer for own in totals for buffer in own.values()):
+        steps += [AllocBuffer(buffer), assign(_all_of(buffer), identity)]
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
-        return lanes(_update(reduction, build.load(totals[each], lane)))
+        pairs = zip(reductions, totals, strict=True)
+        return lanes(sequence(*(_update(reduction, build.load(own[each], lane)) for reduction, own in pairs)))
 
-    steps.append(serial(reduction.axes[:-1], in_vectors(axis, widths, step, exact_tail=False)))
-    value: Expr = whole[widths[0]]
-    while (lanes := value.dtype.lanes) > 1:
-        var = build.variable("lanes", value.dtype)
-        steps.append(Bind(value, var))
-        halves = (range(lanes // 2), range(lanes // 2, lanes))
-        low, high = (e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves)
-        value = reduction.combine(low, high)
-        if lanes // 2 in whole:
-            value = reduction.combine(value, whole[lanes // 2])
-    steps += [Bind(reduction.combine(reduction.init, value), reduction.total), stage.store()]
+    steps.append(serial(first.axes[:-1], in_vectors(axis, widths, step, exact_tail=False)))
+    for stage, reduction, own in zip(stages, reductions, totals, strict=True):
+        value: Expr = _all_of(own[widths[0]])
+        while (lanes := value.dtype.lanes) > 1:
+            steps.append(Bind(value, var := build.variable("lanes", value.dtype)))
+            halves = (range(lanes // 2), range(lanes // 2, lanes))
+            value = first.combine(*(e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves))
+            if lanes // 2 in own:
+                value = first.combine(value, _all_of(own[lanes // 2]))
+        total = first.total.replace()
+        steps += [Bind(first.combine(reduction.init, value), total), stage.store(total)]
     return with_fresh_definitions(sequence(*steps))
+
+
+def _all_of(buffer: Buffer) -> BufferLoad:
+    return build.load(buffer, e.Ramp(build.as_expr(0), build.as_expr(1), estimate(buffer.shape[0])))
 
 
 def _in_registers(stage: Stage, axis: Axis, width: int) -> Stmt:

@@ -10,13 +10,14 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.traversal import rewrite
+from tvmscript_tx.ir.traversal import rewrite, substitute
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import address
 from tvmscript_tx.schedule.loops import local_array
 from tvmscript_tx.schedule.matching import is_contraction
+from tvmscript_tx.schedule.prefetching import is_large
 from tvmscript_tx.schedule.reductions import vector_axis
-from tvmscript_tx.schedule.stage import Axis, Stage, count, guarded_loads, points, within
+from tvmscript_tx.schedule.stage import Axis, Stage, count, guarded_loads, points, used, within
 
 _FEWEST_ROWS = 4
 _SHORTEST_ROW = 24
@@ -74,7 +75,8 @@ def _has_rows(stage: Stage, depth: int, context: Context) -> bool:
         return True
     if is_contraction(stage):
         return False
-    return vector_axis(stage, context) not in stage.axes[:depth]
+    axis = vector_axis(stage, context)
+    return axis not in stage.axes[:depth] and (axis is not None or len(stage.axes) > depth)
 
 
 def _row_start(rows: Sequence[Axis], size: Polynomial, context: Context) -> Polynomial:
@@ -93,7 +95,7 @@ def _keeps_to_its_row(
         if size is None:
             continue
         offset = facts.polynomial(address(access)) - _row_start(rows, size, context)
-        if not context.memory.is_flat(access) or not all(
+        if not context.memory.is_flat(access.buffer) or not all(
             map(facts.known.is_non_negative, (offset, size - offset - 1))
         ):
             return False
@@ -122,3 +124,17 @@ def with_row_buffers(
         stage.with_expressions(lambda each: rewrite(each, {BufferLoad: shrink})) for stage in pipeline.stages
     ]
     return list(buffers.values()), stages
+
+
+def next_rows(stages: Sequence[Stage], rows: Sequence[Axis], context: Context) -> list[tuple[Buffer, Expr]]:
+    """Where the next row starts in each large array that the stages go through row by row."""
+    found: dict[Buffer, Expr] = {}
+    for stage in stages:
+        first = {axis.var: build.const(0, INT64) for axis in stage.all_axes}
+        for access in (*stage.loads(), stage.target):
+            if is_large(access.buffer, context) and used(stage.all_axes, access):
+                start = context.facts.polynomial(substitute(access.indices[0], first))
+                step = start.coefficient(rows[-1].var)
+                if step is not None and step != 0:
+                    found.setdefault(access.buffer, (start + step).to_expr(INT64))
+    return list(found.items())
