@@ -5,7 +5,27 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-__all__ = ["Diagnostic", "Note", "ScriptError", "ScriptWarning", "Span"]
+__all__ = ["Diagnostic", "Mistake", "Note", "ScriptError", "ScriptWarning", "Span"]
+
+CODES = frozenset({
+    # The text
+    "bad-encoding", "syntax-error", "unsupported-syntax", "limit-exceeded",
+    # Names
+    "undefined-name", "unknown-name", "unknown-dtype", "out-of-scope", "cannot-assign", "unbound-variable",
+    # Values
+    "bad-annotation", "wrong-arguments", "wrong-count", "wrong-indices", "type-mismatch", "shape-mismatch",
+    "vector-lanes", "literal-range", "division-by-zero", "out-of-bounds", "not-constant",
+    # Structure
+    "misplaced", "duplicate", "ill-formed", "missing-return", "branch-mismatch", "impure-call", "unused-value",
+    # The Python around a script
+    "python-error", "static-assert", "host-mutation", "needs-tvm",
+    # Compiling, printing and migrating
+    "cannot-compile", "unknown-symbol", "not-in-generation", "unprintable",
+    # Warnings
+    "lost-assignment", "buffer-overrun", "parallel-race", "never-written", "unbuilt", "changed-signature",
+    "unknown-code",
+})  # fmt: skip
+"""Every code of ours. None is ever removed or given another meaning. A plugin's own codes have a dot."""
 
 
 class Span(NamedTuple):
@@ -92,3 +112,11 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
     return next(iter(get_close_matches(name, sorted(known), n=1)), None)
+
+
+def advice_on_code(code: str) -> str | None:
+    """What to tell somebody who names `code`, or None if it is one of ours or may be a plugin's."""
+    if code in CODES or "." in code:
+        return None
+    close = nearest(code, CODES)
+    return f"did you mean `{close}`?" if close else "a finding shows its code in brackets"

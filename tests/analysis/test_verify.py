@@ -10,11 +10,11 @@ LOOP_VARIABLE_IN_BLOCK = """
             M[v, i] = 0.0  # !
 """
 ILL_FORMED = [
-    ("n = T.int32()\nA[n] = 0.0  # !", "ill-formed"),
+    ("n = T.int32()\nA[n] = 0.0  # !", "unbound-variable"),
     ("B = T.Buffer((4,))\nB[0] = 0.0  # !", "ill-formed"),
     ("x = T.int32()\nT.bind(1, var=x)\nT.bind(2, var=x)  # !", "ill-formed"),
-    ("x = T.int32()\nif K[0] > 0:\n    T.bind(1, var=x)\nelse:\n    K[0] = x  # !", "ill-formed"),
-    ("x = T.int32()\nK[0] = T.Let(x, where={x: 1}) + x  # !", "ill-formed"),
+    ("x = T.int32()\nif K[0] > 0:\n    T.bind(1, var=x)\nelse:\n    K[0] = x  # !", "unbound-variable"),
+    ("x = T.int32()\nK[0] = T.Let(x, where={x: 1}) + x  # !", "unbound-variable"),
     (LOOP_VARIABLE_IN_BLOCK, "ill-formed"),
     ("A[0] = M[0, 6]  # !", "out-of-bounds"),
     ("A[-1] = 0.0  # !", "out-of-bounds"),

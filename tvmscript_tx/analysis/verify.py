@@ -146,6 +146,7 @@ class _Verifier:
         else:
             message = f"nothing gives `{var.name}` a value here"
             advice = f"make it a parameter or a size of one, or, {_OPT_OUT}"
+            raise Mistake("unbound-variable", message, advice, self.span)
         raise Mistake("ill-formed", message, advice, self.span)
 
     def _check_indices(self, buffer: Buffer, indices: tuple[Expr, ...], mask: Expr | None) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.diagnostics import advice_on_code, nearest
 
 FORMAT = 1
 """The newest `version` of the table that this release reads."""
@@ -70,6 +70,13 @@ def config_for(path: str | os.PathLike[str]) -> Config:
     return Config(project or Path.cwd())
 
 
+def require_codes(codes: Iterable[str], where: str) -> None:
+    """Raises `InputError` for the first of `codes` that no diagnostic can have."""
+    for code in codes:
+        if advice := advice_on_code(code):
+            raise InputError(f"{where}: there is no code `{code}`; {advice}")
+
+
 def _read_table(file: Path) -> object | None:
     text = _read_text(file)
     if "tvmscript-tx" not in text:
@@ -116,6 +123,7 @@ def _validated(table: object, file: Path) -> Config:
             raise InputError(f"{where}: unknown key `{key}`; {advice}")
         if not _KEYS[key].accepts(value):
             raise InputError(f"{where}: `{key}` must be {_KEYS[key].description}, not {value!r}")
+    require_codes(table.get("ignore", ()), f"{where}: `ignore`")
     settings = {key.replace("-", "_"): value for key, value in table.items()}
     settings |= {key: tuple(value) for key, value in settings.items() if isinstance(value, list)}
     settings["instances"] = tuple((name, tuple(calls)) for name, calls in table.get("instances", {}).items())

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 from tvmscript_tx.api.documents import Document
-from tvmscript_tx.diagnostics import Diagnostic
+from tvmscript_tx.diagnostics import Diagnostic, Span, advice_on_code
 
 _COMMENT = re.compile(r"#\s*tx:\s*ignore(?:\s*\[(?P<codes>[^\]]*)\]|(?!\s*\[|[\w-]))")
+_CODE = re.compile(r"[^,\s]+")
 _EVERY_CODE = "*"
 
 
@@ -21,8 +22,15 @@ def audible(
 
     A comment silences what starts on its line, and what has a note there, such as a macro's call.
     """
-    kept = [diagnostic for diagnostic in dict.fromkeys(diagnostics) if diagnostic.code not in ignore]
-    silenced = _silenced(document) if kept and b"tx:" in document.source else {}
+    found = list(dict.fromkeys(diagnostics))
+    silenced: dict[int, list[str]] = {}
+    for code, span in _comments(document) if _may_matter(document, found) else ():
+        silenced.setdefault(span.line, []).append(code)
+        if code != _EVERY_CODE and (advice := advice_on_code(code)):
+            found.append(
+                Diagnostic("unknown-code", f"there is no code `{code}`", span, advice, (), "warning")
+            )
+    kept = [diagnostic for diagnostic in found if diagnostic.code not in ignore]
     path = os.path.abspath(document.name)
 
     def is_silenced(diagnostic: Diagnostic) -> bool:
@@ -40,15 +48,25 @@ def audible(
     )
 
 
-def _silenced(document: Document) -> dict[int, list[str]]:
-    """The codes that each line's comment names."""
+def _may_matter(document: Document, found: Collection[Diagnostic]) -> bool:
+    """A look that saves most files, and most edits, from being split into tokens."""
+    if b"tx:" not in document.source:
+        return False
+    listed = " ".join(_COMMENT.findall("\n".join(document.lines())))
+    return bool(found) or any(map(advice_on_code, _CODE.findall(listed)))
+
+
+def _comments(document: Document) -> Iterator[tuple[str, Span]]:
+    """Each code that a comment names, and where."""
     import tokenize
 
     lines = iter([f"{line}\n" for line in document.lines()])
-    silenced = {}
     with suppress(tokenize.TokenError, SyntaxError):  # The comments above a syntax error still count.
         for token in tokenize.generate_tokens(lambda: next(lines, "")):
             if token.type == tokenize.COMMENT and (found := _COMMENT.search(token.string)):
-                codes = found["codes"]
-                silenced[token.start[0]] = [_EVERY_CODE] if codes is None else re.split(r"[,\s]+", codes)
-    return silenced
+                line, column = token.start[0], token.start[1] + 1
+                if found["codes"] is None:
+                    yield _EVERY_CODE, Span(document.name, line, column, line, column)
+                    continue
+                for code in _CODE.finditer(token.string, *found.span("codes")):
+                    yield code[0], Span(document.name, line, column + code.start(), line, column + code.end())

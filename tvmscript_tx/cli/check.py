@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tvmscript_tx.api.config import Config
+from tvmscript_tx.api.config import Config, require_codes
 from tvmscript_tx.api.files import SCRIPTS_AND_NOTEBOOKS
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, format_option, takes_paths
@@ -35,8 +35,10 @@ def check(
     """
     from tvmscript_tx.api.checking import check_files
 
+    codes = [code for listed in ignore for code in listed.replace(",", " ").split()]
+    require_codes(codes, "--ignore")
+
     def overridden(config: Config) -> Config:
-        codes = (code.strip() for listed in ignore for code in listed.split(","))
         return config._replace(
             static=config.static if static is None else static, ignore=(*config.ignore, *codes)
         )
