@@ -6,6 +6,7 @@ import pytest
 from tests.dialects.tir.support import ARRAYS, GENERATIONS, SCALARS, build, refusal, run, value
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.verify import verify
+from tvmscript_tx.analysis.warnings import silent_traps
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -135,12 +136,13 @@ def test_a_python_branch_on_loaded_data_is_refused():
     assert refusal("K[0] = sign(K[1])", before=before)[0].code == "not-constant"
 
 
-def test_regions_and_the_verifier_do_not_expand_an_expression_that_shares_its_halves():
+def test_regions_the_verifier_and_the_warnings_do_not_expand_an_expression_that_shares_its_halves():
     before = "def squared(x, times):\n    for _ in range(times):\n        x = x * x\n    return x"
     function = build(
         "with T.sblock():\n    A[0] = squared(A[1], 80)\nA[2] = 0.0",
         before=before,
-        options="check_well_formed=False",
+        options="check_well_formed=False",  # Otherwise its size is refused.
     )
     verify(function)
+    assert silent_traps(function) == []
     assert len(function.body.body.stmts[0].reads) == 1

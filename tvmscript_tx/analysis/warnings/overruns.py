@@ -11,14 +11,14 @@ from functools import cache
 from itertools import islice, product
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
-from tvmscript_tx.analysis.warnings.accesses import Access, Accesses, Guard, Path, steps_of
+from tvmscript_tx.analysis.warnings.accesses import Access, Accesses, Guard, Path, distinct_nodes, steps_of
 from tvmscript_tx.diagnostics import Diagnostic, Note
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
-from tvmscript_tx.ir.traversal import find, walk
+from tvmscript_tx.ir.traversal import walk
 
 _MOST_WITNESSES = 32
 
@@ -107,7 +107,7 @@ def _relevant(
     steps: Sequence[s.For | s.Bind | Guard], index: e.Expr
 ) -> tuple[list[s.For | s.Bind | Guard], list[s.For]]:
     """The steps without the bindings that nothing needs, and the loops that `index` depends on."""
-    moving = set(find(index, e.Var))
+    moving = distinct_nodes(index)
     needed = set(moving)
     kept: list[s.For | s.Bind | Guard] = []
     loops = []
@@ -115,7 +115,7 @@ def _relevant(
         if isinstance(step, s.Bind) and step.var not in needed:
             continue
         kept.append(step)
-        used = {var for value in _values(step) for var in find(value, e.Var)}
+        used = distinct_nodes(*_values(step))
         needed |= used
         if not isinstance(step, Guard) and step.var in moving:
             moving |= used
@@ -139,7 +139,7 @@ def _facts_at_corner(
     varying: set[e.Var] = set()
 
     def varies(value: e.Expr) -> bool:
-        return any(node in varying or isinstance(node, BufferLoad | e.Call) for node in walk(value))
+        return any(node in varying or isinstance(node, BufferLoad | e.Call) for node in distinct_nodes(value))
 
     for step in steps:
         if isinstance(step, s.Bind):

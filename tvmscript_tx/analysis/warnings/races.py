@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tvmscript_tx.analysis.warnings.accesses import Accesses, Guard, steps_of
+from tvmscript_tx.analysis.warnings.accesses import Accesses, Guard, distinct_nodes, steps_of
 from tvmscript_tx.diagnostics import Diagnostic, Note
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -13,7 +13,6 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.intrinsics import LIKELY
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import find, walk
 
 
 def races(function: PrimFunc, accesses: Accesses) -> Iterator[Diagnostic]:
@@ -50,7 +49,7 @@ def _is_shared(store: s.BufferStore, steps: Sequence[s.For | s.Bind | Guard], va
     """Whether several iterations write one element, where `varying` may differ between them."""
 
     def varies(*values: e.Expr | None) -> bool:
-        nodes = (node for value in values if value is not None for node in walk(value))
+        nodes = distinct_nodes(*values)
         return any(node in varying or (isinstance(node, e.Call) and node.op is not LIKELY) for node in nodes)
 
     for step in steps:
@@ -61,7 +60,7 @@ def _is_shared(store: s.BufferStore, steps: Sequence[s.For | s.Bind | Guard], va
                 varying.add(step.var)
             case Guard(condition) if condition is None or varies(condition):
                 # `if i == 0:` picks one writer, and `if A[i] > 0: found[0] = 1` does no harm. Counting does.
-                tests_data = condition is not None and any(find(condition, BufferLoad))
-                if not (tests_data and store.buffer in walk(store.value)):
+                tests_data = any(isinstance(node, BufferLoad) for node in distinct_nodes(condition))
+                if not (tests_data and store.buffer in distinct_nodes(store.value)):
                     return False
     return not varies(*store.indices)
