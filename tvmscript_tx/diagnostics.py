@@ -16,7 +16,8 @@ CODES = frozenset({
     "bad-annotation", "wrong-arguments", "wrong-count", "wrong-indices", "type-mismatch", "shape-mismatch",
     "vector-lanes", "literal-range", "division-by-zero", "out-of-bounds", "not-constant",
     # Structure
-    "misplaced", "duplicate", "ill-formed", "missing-return", "branch-mismatch", "impure-call", "unused-value",
+    "misplaced", "duplicate", "ill-formed", "missing-return", "branch-mismatch", "impure-call",
+    "unused-value",
     # The Python around a script
     "python-error", "static-assert", "host-mutation", "needs-tvm",
     # Compiling, printing and migrating

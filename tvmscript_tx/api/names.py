@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable
 from inspect import Signature, cleandoc, signature
 from types import ModuleType
@@ -66,7 +67,7 @@ def _is_import(value: object, namespace: object) -> bool:
     """Whether a module merely imported `value` from another package for its own use."""
     home = value.__name__ if isinstance(value, ModuleType) else type(value).__module__
     package = str(getattr(namespace, "__name__", "")).partition(".")[0]
-    return home == "__future__" or (isinstance(value, ModuleType) and home.partition(".")[0] != package)
+    return home == "__future__" or (sys.modules.get(home) is value and home.partition(".")[0] != package)
 
 
 def dialect_names(entry: registry.Namespace) -> dict[str, list[str]]:

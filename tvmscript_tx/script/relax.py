@@ -5,6 +5,8 @@ Besides those in `__all__`, each operator is here by its name: `R.add`, `R.nn.re
 
 from __future__ import annotations
 
+import typing as _typing
+
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.namespace import Operators as _Operators
 from tvmscript_tx.dialects.relax.places import device, device_mesh
@@ -12,6 +14,9 @@ from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function
 from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
+
+if _typing.TYPE_CHECKING:
+    from tvmscript_tx.script._relax_names import *  # noqa: F403
 
 __all__ = [
     "Any",
