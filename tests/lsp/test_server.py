@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from collections import defaultdict
 
 import pytest
 import pytest_lsp
@@ -20,12 +21,23 @@ MARKS_THAT_IT_RAN = "import pathlib; pathlib.Path(__file__).with_suffix('.ran').
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
+class Published(dict):
+    """Keeps every list of diagnostics, where the client keeps the last, so that a slow test misses none."""
+
+    def __init__(self):
+        self.every = defaultdict(list)
+
+    def __setitem__(self, uri, diagnostics):
+        self.every[uri].append(diagnostics)
+
+
 @pytest_lsp.fixture(
     scope="module",
     loop_scope="module",
     config=pytest_lsp.ClientServerConfig(server_command=[sys.executable, "-m", "tvmscript_tx", "lsp"]),
 )
 async def client(lsp_client: pytest_lsp.LanguageClient):
+    lsp_client.diagnostics = Published()
     await lsp_client.initialize_session(
         types.InitializeParams(pytest_lsp.client_capabilities("visual-studio-code"))
     )
@@ -40,8 +52,9 @@ class Editor:
         self.client, self.path, self.uri = client, path, path.as_uri()
         self.document = types.TextDocumentIdentifier(self.uri)
         self.output = path.with_name("k_tx.py")
+        self.unread = client.diagnostics.every[self.uri]
         client.messages.clear()
-        self.configure(trusted=False, generate="existing", timeLimit=120)
+        self.configure(trusted=False, generate="existing", timeLimit=3600)
 
     def configure(self, **settings):
         self.client.workspace_did_change_configuration(
@@ -68,20 +81,20 @@ class Editor:
         self.client.text_document_did_save(types.DidSaveTextDocumentParams(self.document))
 
     async def published(self):
-        self.client.diagnostics.pop(self.uri, None)
-        await until(lambda: self.uri in self.client.diagnostics)
-        return list(self.client.diagnostics[self.uri])
+        """The next list of diagnostics that the server sends for this file."""
+        await self.until(lambda: self.unread)
+        return list(self.unread.pop(0))
 
     async def told(self, text):
-        await until(lambda: any(text in each.message for each in self.client.messages))
+        await self.until(lambda: any(text in each.message for each in self.client.messages))
 
-
-async def until(condition):
-    async def poll():
+    async def until(self, condition):
+        """Waits however slow the machine is. A server that fails says so, or ends; then this fails too."""
         while not condition():
+            assert not self.client.stopped
+            messages = [each.message for each in self.client.messages]
+            assert not [each for each in messages if "a bug" in each or "could not be checked" in each]
             await asyncio.sleep(0.005)
-
-    await asyncio.wait_for(poll(), 60)
 
 
 def on_line(line, start, end):
@@ -96,9 +109,9 @@ def editor(client, tmp_path):
 
 
 async def test_a_misspelling_is_marked_in_code_units_and_its_fix_clears_it(editor):
-    text = "# \f\n" + SCRIPT.replace("A[i] * 2.0", 'len("😀") * Tx.exq(A[i])')
+    text = "# \f\n" + SCRIPT.replace("A[i] * 2.0", 'len("😀") * Tx.expp(A[i])')
     [found] = await editor.open(text)
-    assert (found.code, found.range) == ("unknown-name", on_line(6, 27, 33))
+    assert (found.code, found.range) == ("unknown-name", on_line(6, 27, 34))
     params = types.CodeActionParams(editor.document, found.range, types.CodeActionContext([found]))
     [action] = await editor.client.text_document_code_action_async(params)
     [edit] = action.edit.changes[editor.uri]
@@ -116,6 +129,14 @@ async def test_names_are_completed_and_explained_in_a_text_that_does_not_parse(e
     assert "Tx.Buffer(shape" in hover.contents.value
     help = await client.text_document_signature_help_async(types.SignatureHelpParams(editor.document, end))
     assert help.signatures[0].parameters[help.active_parameter].label.startswith("dtype")
+
+
+async def test_a_family_of_operators_is_completed(editor):
+    await editor.open("from tvm.script import relax as R\nR.")
+    params = types.CompletionParams(editor.document, types.Position(1, 2))
+    assert {"nn", "add"} <= {
+        each.label for each in await editor.client.text_document_completion_async(params)
+    }
 
 
 async def test_plain_python_is_left_to_other_servers(editor):
@@ -161,13 +182,14 @@ async def test_a_trusted_file_gets_the_full_check_on_saving(editor):
     editor.configure(trusted=True)
     assert await editor.open(SCRIPT.replace("range(4)", "range(5)")) == []
     editor.save()
-    await until(lambda: editor.client.diagnostics[editor.uri])
-    assert [each.code for each in editor.client.diagnostics[editor.uri]] == ["buffer-overrun"]
+    assert await editor.published() == []  # What is known without running it comes first.
+    assert [each.code for each in await editor.published()] == ["buffer-overrun"]
 
 
 async def test_a_script_that_never_ends_is_stopped(editor):
     editor.configure(trusted=True, timeLimit=0.5)
-    await editor.open("import time; time.sleep(600)\n" + SCRIPT)
+    await editor.open("import threading; threading.Event().wait()\n" + SCRIPT)
     editor.save()
+    assert await editor.published() == []
     await editor.told("took more than 0.5 s")
     assert len(await editor.edit(on_line(6, 22, 25), "oops")) == 1

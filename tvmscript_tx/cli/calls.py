@@ -59,6 +59,7 @@ def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, 
 def calling() -> Iterator[None]:
     """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
     from tvmscript_tx.api.running import CallFailed
+    from tvmscript_tx.runtime.errors import is_refusal
 
     can_choose = threading.current_thread() is threading.main_thread()
     interruptible = can_choose and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -68,9 +69,8 @@ def calling() -> Iterator[None]:
         yield
     except CallFailed as failure:
         complain(str(failure))
-        # The binder's messages all have this phrase; any other error is the script's own.
-        refused = isinstance(failure.__cause__, TypeError | ValueError) and "when calling" in str(failure)
-        raise click.exceptions.Exit(Status.WRONG_CALL if refused else Status.FINDINGS) from failure
+        status = Status.WRONG_CALL if is_refusal(failure.__cause__) else Status.FINDINGS
+        raise click.exceptions.Exit(status) from failure
     finally:
         if interruptible:
             signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -18,7 +18,7 @@ from tvmscript_tx.cli.options import plugin_option
 def lsp(plugins: tuple[str, ...]) -> None:
     """Serve an editor on standard input and output."""
     if find_spec("pygls") is None:
-        raise InputError("the language server needs pygls: install tvmscript-tx[lsp]")
+        raise InputError("the language server needs pygls: install the `lsp` extra, or `pygls>=2`")
     from tvmscript_tx.lsp.server import serve
 
     serve(plugins)
