@@ -1,9 +1,12 @@
 """bfloat16 is a storage format: results and private temporaries keep the precision of float32.
 
-A value is rounded by a cast, and where it is stored in memory that others can see.
+A value is rounded by a cast, and where it is stored in memory that others can see. This pass runs before the
+scheduler and makes each rounding a cast of its own, so that no schedule can add one or leave one out.
 """
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, intrinsics
@@ -15,14 +18,37 @@ def keep_bfloat16_wide(function: ir.PrimFunc) -> ir.PrimFunc:
     nodes = list(ir.walk(function))
     if not any(isinstance(each, ir.Var | ir.Cast | ir.FloatImm) and _is_bfloat(each) for each in nodes):
         return function
-    exposed = set(map(exposed_buffer, nodes))
+    exposed = {buffer for each in nodes for buffer in _exposed_by(each)}
     wide: dict[ir.Node, ir.Var] = {}
     for each in nodes:
-        if isinstance(each, ir.AllocBuffer) and _is_bfloat(each.buffer) and each.buffer not in exposed:
-            wide[each.buffer] = each.buffer.replace(ty=each.buffer.ty.replace(dtype=_float32(each.buffer)))
-        elif isinstance(each, ir.Bind | ir.Let) and _is_bfloat(each.var):
+        for buffer in _allocated_by(each):
+            if _is_bfloat(buffer) and buffer not in exposed:
+                wide[buffer] = buffer.replace(ty=buffer.ty.replace(dtype=_float32(buffer)))
+        if isinstance(each, ir.Bind | ir.Let) and type(each.var) is ir.Var and _is_bfloat(each.var):
             wide[each.var] = build.variable(each.var.name, _float32(each.var))
     return _Widening(wide).apply(function)
+
+
+def _allocated_by(node: ir.Node) -> tuple[ir.Buffer, ...]:
+    if isinstance(node, ir.Block):
+        return node.alloc_buffers
+    return (node.buffer,) if isinstance(node, ir.AllocBuffer) else ()
+
+
+def _exposed_by(node: ir.Node) -> Iterator[ir.Buffer]:
+    """The buffers that `node` uses other than by loads and stores, so that they must keep their dtype."""
+    if (buffer := exposed_buffer(node)) is not None:
+        yield buffer
+    elif isinstance(node, ir.MatchBuffer):
+        yield node.source.buffer
+    elif isinstance(node, ir.Call):
+        # A collective such as `tvm_thread_allreduce` stores to an element that it is given.
+        stores = isinstance(node.op, ir.Op) and node.op.definition.effect is ir.Effect.OPAQUE
+        for argument in node.args:
+            if isinstance(argument, ir.Buffer):
+                yield argument
+            elif stores and isinstance(argument, ir.BufferLoad):
+                yield argument.buffer
 
 
 def _is_bfloat(value: ir.Expr) -> bool:
@@ -56,7 +82,7 @@ class _Widening:
         return rounded
 
     def _kept(self, value: ir.Expr) -> ir.Expr:
-        """`value` for a temporary. An assignment converts by a cast, which need not round."""
+        """`value` for a scalar. An assignment converts by a cast, which need not round."""
         return build.cast(value.value, _float32(value)) if isinstance(value, ir.Cast) else self._up(value)
 
     def _narrow(self, value: ir.Expr) -> ir.Expr:
@@ -68,6 +94,8 @@ class _Widening:
         match expr:
             case ir.BufferLoad() if expr.buffer in self._wide:
                 return self._down(expr.replace(buffer=self._wide[expr.buffer]), expr.dtype)
+            case ir.BufferRegion() if expr.buffer in self._wide:
+                return expr.replace(buffer=self._wide[expr.buffer])
             case ir.Binary() if _is_bfloat(expr.a):
                 return self._down(expr.replace(a=up(expr.a), b=up(expr.b)), expr.dtype)
             case ir.Choice() if _is_bfloat(expr):
@@ -100,10 +128,14 @@ class _Widening:
         match stmt:
             case ir.AllocBuffer() if stmt.buffer in self._wide:
                 return stmt.replace(buffer=self._wide[stmt.buffer])
+            case ir.Block() if any(each in self._wide for each in stmt.alloc_buffers):
+                return stmt.replace(alloc_buffers=[self._wide.get(each, each) for each in stmt.alloc_buffers])
             case ir.Bind() if stmt.var in self._wide:
                 return stmt.replace(value=self._kept(stmt.value), var=self._wide[stmt.var])
             case ir.BufferStore() if stmt.buffer in self._wide:
-                return stmt.replace(buffer=self._wide[stmt.buffer], value=self._kept(stmt.value))
+                is_scalar = not stmt.indices and stmt.buffer.ty.scope == "local"
+                value = self._kept(stmt.value) if is_scalar else self._up(stmt.value)
+                return stmt.replace(buffer=self._wide[stmt.buffer], value=value)
             case ir.BufferStore() | ir.Return() | ir.Evaluate() if stmt.value is not None:
                 return stmt.replace(value=self._narrow(stmt.value))
         return stmt

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import IRModule, PrimFunc
-from tvmscript_tx.lower.bfloat16 import keep_bfloat16_wide
 from tvmscript_tx.lower.blocks import lower_blocks
 from tvmscript_tx.lower.calls import resolve_calls
 from tvmscript_tx.lower.checks import check_indices
@@ -52,7 +51,6 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     if has_threads:
         function = split_at_barriers(insert_barriers(function))
     function = drop_attributes(function)
-    function = keep_bfloat16_wide(function)
     function = flatten_buffers(function)
     # On flat indices, where a fused loop's quotient and remainder meet again. It also drops proven checks.
     function = simplify(function)

@@ -10,6 +10,7 @@ from tvmscript_tx.codegen.module import ModuleText
 from tvmscript_tx.codegen.target import Target
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
 from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.lower.bfloat16 import keep_bfloat16_wide
 from tvmscript_tx.lower.binder import bind_arguments
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.pipeline import lower
@@ -42,6 +43,7 @@ class Unit:
             if not isinstance(function, PrimFunc):
                 problem = Mistake("cannot-compile", f"`{key}` is not a TensorIR function")
                 raise ScriptError([problem.at(function.span)])
+            functions[key] = function = keep_bfloat16_wide(function)
             if self._options.schedule:
                 from tvmscript_tx.schedule.functions import schedule_function
 
