@@ -65,3 +65,48 @@ def test_vectors_and_views_are_checked(body, message):
     run(numbers(8), 2)
     with pytest.raises(IndexError, match=message):
         run(numbers(8), 6)
+
+
+@pytest.mark.parametrize(
+    "pointer",
+    ["T.address_of(A[at[0]])", 'A.access_ptr("w", offset=4)', "T.handle_add_byte_offset(A.data, 16)"],
+)
+def test_a_view_at_any_pointer_into_a_buffer_stays_within_that_buffer(pointer):
+    script = f"""
+        @T.prim_func
+        def main(A: T.Buffer((8,), "float32"), at: T.Buffer((1,), "int32"), k: T.int32):
+            start: T.let = {pointer}
+            V = T.decl_buffer((8,), "float32", data=start)
+            W = T.decl_buffer((8,), "float32", data=V.data)
+            W[k] = 1.0
+    """
+    run, a, at = compiled(script, checked=True), np.zeros(9, "float32"), np.array([4], "int32")
+    run(a[:8], at, 3)
+    with pytest.raises(IndexError, match=r"`W\[4\]` is outside the memory of `A`"):
+        run(a[:8], at, 4)
+    assert a.tolist() == [0] * 7 + [1, 0]
+
+
+def test_a_view_of_a_reversed_array_lies_below_its_data():
+    script = """
+        @T.prim_func
+        def main(a: T.handle, k: T.int32) -> T.float32:
+            step = T.int32()
+            A = T.match_buffer(a, (4,), "float32", strides=(step,))
+            V = T.decl_buffer((5,), "float32", data=A.data, strides=(step,))
+            return V[k]
+    """
+    run, a = compiled(script, checked=True), numbers(4)
+    assert [run(a[::-1], 3), run(a, 3)] == [a[0], a[3]]
+    for view in a, a[::-1]:
+        with pytest.raises(IndexError, match="outside the memory of `A`"):
+            run(view, 4)
+
+
+def test_the_last_terms_of_a_long_condition_still_prove_a_check():
+    script = f"""
+        @T.prim_func
+        def main(A: T.Buffer((8,), "int32"), k: T.int32) -> T.bool:
+            return {" and ".join(f"A[0] != {n}" for n in range(40))} and k >= 0 and k < 8 and A[k] > 0
+    """
+    assert not any(call.op is FAIL for call in ir.find(lowered(script, checked=True), ir.Call))

@@ -50,7 +50,8 @@ def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
             if isinstance(symbol, ir.StringImm) and symbol.value in exported:
                 call = call.replace(op=module.global_vars[exported[symbol.value]], args=call.args[1:])
         if not isinstance(call.op, ir.GlobalVar):
-            return call.replace(args=map(_pointer, call.args)) if any(map(_is_array, call.args)) else call
+            has_array = any(isinstance(each, ir.Buffer) for each in call.args)
+            return call.replace(args=map(_pointer, call.args)) if has_array else call
         callee = module.functions.get(call.op.name)
         if not isinstance(callee, ir.PrimFunc):
             message = f"`{call.op.name}` is not a TensorIR function of what is being compiled"
@@ -62,13 +63,7 @@ def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
     return ir.rewrite(function, {ir.Call: resolved})
 
 
-def _is_array(value: ir.Expr) -> bool:
-    return isinstance(value, ir.Buffer | ir.BufferRegion)
-
-
 def _pointer(value: ir.Expr) -> ir.Expr:
-    if isinstance(value, ir.BufferRegion):
-        return address_of(value.buffer, *(each.start for each in value.region))
     return address_of(value) if isinstance(value, ir.Buffer) else value
 
 
@@ -112,28 +107,23 @@ def _equations(param: ir.Buffer, argument: ir.Expr, call: ir.Call) -> list[Equat
     """The argument is passed as the address of its first element, so the parameter's offset is zero."""
     offset = param.ty.elem_offset
     equations: list[Equation] = [(offset, build.as_expr(0), f"{param.name}.elem_offset")] if offset else []
-    if isinstance(argument, ir.BufferRegion):
-        kept = [(axis, each.start, each.stop) for axis, each in enumerate(argument.region) if each.stop]
-        source, shape = argument.buffer, [build.sub(stop, start) for _, start, stop in kept]
-        strides = [build.strides_of(source)[axis] for axis, _, _ in kept]
-    elif isinstance(argument, ir.Buffer):
-        source, shape, strides = argument, list(argument.shape), list(build.strides_of(argument))
-    else:
+    if not isinstance(argument, ir.Buffer):
         return equations
-    layouts = param.ty.layout, source.ty.layout
-    if any(layouts) and (source is not argument or not structural_equal(*layouts)):
+    shape, strides = argument.shape, build.strides_of(argument)
+    layouts = param.ty.layout, argument.ty.layout
+    if any(layouts) and not structural_equal(*layouts):
         raise Mistake(
             "type-mismatch", f"`{param.name}` and its argument have different layouts", span=call.span
         )
-    if source.dtype is not param.dtype or len(shape) != len(param.shape):
+    if argument.dtype is not param.dtype or len(shape) != len(param.shape):
         message = (
             f"`{param.name}` is a {len(param.shape)}-d array of {param.dtype}, "
-            f"but its argument is a {len(shape)}-d array of {source.dtype}"
+            f"but its argument is a {len(shape)}-d array of {argument.dtype}"
         )
         raise Mistake("type-mismatch", message, span=call.span)
     for axis, (declared, found) in enumerate(zip(param.shape, shape, strict=True)):
         equations.append((declared, found, f"{param.name}.shape[{axis}]"))
-    if param.ty.strides or source.ty.strides or source is not argument:
+    if param.ty.strides or argument.ty.strides:
         for axis, (declared, found) in enumerate(
             zip(param.ty.strides or build.strides_of(param), strides, strict=True)
         ):

@@ -6,7 +6,7 @@ The checks are written plainly. Those that can be proved are removed by the simp
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, intrinsics
@@ -14,7 +14,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.flatten import flat_index, span_of, widened
 from tvmscript_tx.lower.intrinsics import unless_failing
-from tvmscript_tx.lower.scopes import inner_statements, is_pure
+from tvmscript_tx.lower.scopes import inner_statements, is_pure, storage_owners
 
 N = TypeVar("N", bound=ir.Node)
 Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
@@ -22,10 +22,7 @@ Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
 
 def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     """`root` with a check before each load and store, or each one of the buffer `only`."""
-    owners: dict[ir.Buffer, ir.Buffer] = {}
-    for stmt in inner_statements(root):
-        if isinstance(stmt, ir.DeclBuffer) and isinstance(stmt.data, ir.BufferData):
-            owners[stmt.buffer] = owners.get(stmt.data.buffer, stmt.data.buffer)
+    owners = _owners(root)
     unchecked: dict[ir.Expr, ir.Expr] = {}
 
     def load(access: ir.BufferLoad) -> ir.Expr:
@@ -53,6 +50,43 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     return ir.rewrite(root, {ir.BufferLoad: load, ir.BufferStore: store, ir.Call: call})
 
 
+class _Owner(NamedTuple):
+    """The buffer whose memory a view is of."""
+
+    buffer: ir.Buffer
+    distance: ir.Expr  # In bytes, from its data to the view's.
+
+
+def _owners(root: ir.Node) -> dict[ir.Var, _Owner]:
+    buffers = storage_owners(root)
+    owners: dict[ir.Var, _Owner] = {}
+    for stmt in inner_statements(root):
+        if isinstance(stmt, ir.DeclBuffer) and isinstance(buffer := buffers.get(stmt.buffer), ir.Buffer):
+            if not isinstance(stmt.data, ir.BufferData):
+                distance = build.sub(_address(stmt.buffer), _address(buffer))
+            elif stmt.data.buffer in owners:
+                distance = owners[stmt.data.buffer].distance
+            else:
+                distance = build.const(0, INT64)
+            owners[stmt.buffer] = _Owner(buffer, distance)
+    return owners
+
+
+def _address(buffer: ir.Buffer) -> ir.Expr:
+    bits = build.call(intrinsics.REINTERPRET, ir.BufferData(buffer), ty=ir.PrimType(ir.DType("uint64")))
+    return build.cast(bits, INT64)
+
+
+def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:
+    """From its data to its lowest byte, and to the byte after its highest. A stride may be negative."""
+    low, high = build.const(0, INT64), span_of(buffer)
+    if buffer.ty.layout is None and buffer.ty.strides:
+        for size, stride in zip(buffer.shape, build.strides_of(buffer), strict=True):
+            back = build.minimum(build.mul(widened(build.sub(size, 1)), stride), 0)
+            low, high = build.add(low, back), build.sub(high, back)
+    return build.mul(low, buffer.dtype.bytes), build.mul(high, buffer.dtype.bytes)
+
+
 def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
     """Bind the indices that read memory, so that the check and the access see one value."""
     bindings = []
@@ -69,17 +103,22 @@ def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
     return bindings, access.replace(indices=indices, predicate=access.predicate and named(access.predicate))
 
 
-def _checked(access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: ir.Buffer | None) -> ir.Expr:
+def _checked(access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Owner | None) -> ir.Expr:
     buffer = access.buffer
     for indices, is_on in reversed(list(_elements(access))):
         subject = (f"`{buffer.name}[", *_listed(indices), "]` is outside ")
         if owner is not None:
-            end = build.mul(build.add(flat_index(buffer, indices), 1), buffer.dtype.bytes)
-            size = build.mul(span_of(owner), owner.dtype.bytes)
-            inside = build.any_of(
-                [build.negation(is_on), build.all_of([build.gt(end, 0), build.le(end, size)])]
+            begin = build.add(owner.distance, build.mul(flat_index(buffer, indices), buffer.dtype.bytes))
+            low, high = _reach(owner.buffer)
+            within = build.all_of(
+                [build.ge(begin, low), build.le(build.add(begin, buffer.dtype.bytes), high)]
             )
-            message = (*subject, f"the memory of `{owner.name}`, whose shape is ", *_shape(owner))
+            inside = build.any_of([build.negation(is_on), within])
+            message = (
+                *subject,
+                f"the memory of `{owner.buffer.name}`, whose shape is ",
+                *_shape(owner.buffer),
+            )
             value = unless_failing(inside, value, "IndexError", *message)
         within = build.all_of(
             test

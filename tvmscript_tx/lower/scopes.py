@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from math import inf
 
 from tvmscript_tx import ir
@@ -14,6 +15,7 @@ Entry = ir.For | ir.While | ir.Bind | ir.Expr
 """A loop that was entered, a binding that was passed, or a condition that holds."""
 
 _LEAVES = (ir.Var, ir.IntImm, ir.FloatImm, ir.StringImm, ir.Op, ir.Type, ir.GlobalVar)
+_MOST_TERMS_ASSUMED = 8
 
 
 class Scope:
@@ -84,15 +86,11 @@ def _parts(parent: ir.Node, scope: Scope) -> list[tuple[ir.Node, Scope]]:
 
 
 def _inner_entries(parent: ir.Node) -> dict[str, Entry]:
-    if isinstance(parent, ir.Binary):
-        return (
-            {"b": parent.a}
-            if type(parent) is ir.And
-            else {"b": ir.Not(parent.a)}
-            if type(parent) is ir.Or
-            else {}
-        )
     match parent:
+        case ir.And():
+            return {"b": _last_terms(parent)}
+        case ir.Or():
+            return {"b": ir.Not(_last_terms(parent))}
         case ir.For() | ir.While():
             return {"body": parent}
         case ir.IfThenElse():
@@ -102,6 +100,17 @@ def _inner_entries(parent: ir.Node) -> dict[str, Entry]:
         case ir.Let():
             return {"body": ir.Bind(parent.value, parent.var)}
     return {}
+
+
+def _last_terms(chain: ir.And | ir.Or) -> ir.Expr:
+    """The left operand or, of a long chain, its end: each term would otherwise learn all before it anew."""
+    terms, rest = [], chain.a
+    while isinstance(rest, ir.Binary) and type(rest) is type(chain):
+        terms.append(rest.b)
+        if len(terms) == _MOST_TERMS_ASSUMED:
+            return reduce(type(chain), reversed(terms))
+        rest = rest.a
+    return chain.a
 
 
 def walk_in_scope(function: ir.PrimFunc) -> Iterator[tuple[ir.Node, Scope]]:
@@ -181,11 +190,11 @@ def variables_in(root: ir.Node) -> set[ir.Var]:
     return set(ir.find(root, ir.Var))
 
 
-def storage_owners(function: ir.PrimFunc) -> dict[ir.Var, ir.Var]:
+def storage_owners(root: ir.Node) -> dict[ir.Var, ir.Var]:
     """For each view or pointer that is derived from a buffer or a pointer parameter, that variable."""
     owners: dict[ir.Var, ir.Var] = {}
     derived: ir.Var
-    for stmt in inner_statements(function):
+    for stmt in inner_statements(root):
         if isinstance(stmt, ir.DeclBuffer):
             derived, source = stmt.buffer, _pointed_into(stmt.data)
         elif isinstance(stmt, ir.Bind) and stmt.var.dtype.kind == "handle":

@@ -50,7 +50,7 @@ def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
 def _index(index: ir.Expr, scope: Scope) -> ir.Expr:
     if isinstance(index, ir.Ramp):
         return index.replace(base=scope.facts.simplify(index.base), stride=scope.facts.simplify(index.stride))
-    return scope.facts.simplify(index) if is_index(index) else index
+    return scope.facts.simplify(index) if is_index(index) and not isinstance(index, ir.IntImm) else index
 
 
 def _loop(loop: ir.For, scope: Scope) -> ir.Stmt:

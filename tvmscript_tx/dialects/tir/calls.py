@@ -8,9 +8,9 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import promotion
 from tvmscript_tx.dialects.tir.arguments import as_argument
-from tvmscript_tx.dialects.tir.values import describe, operand
+from tvmscript_tx.dialects.tir.values import describe, operand, unwrap
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.buffer import Buffer, BufferType
+from tvmscript_tx.ir.buffer import Buffer, BufferRegion, BufferType
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar
 from tvmscript_tx.ir.intrinsics import REINTERPRET
 from tvmscript_tx.ir.types import FuncType, PointerType, PrimType, Type
@@ -37,6 +37,9 @@ def _argument(value: object, param: Type, what: str) -> Expr:
         return promotion.convert(operand(value), param.dtype)
     if value is None and isinstance(param, PointerType):
         return build.call(REINTERPRET, build.const(0, promotion.UINT64), ty=param)
+    if isinstance(param, BufferType | PointerType) and isinstance(unwrap(value), BufferRegion):
+        message = f"{what} must be a buffer or a pointer, not {describe(value)}"
+        raise Mistake("type-mismatch", message, "`A.sub[i, 2:6]` is a buffer that names a part of `A`")
     expr = as_argument(value)
     if isinstance(expr, Buffer):
         if isinstance(param, BufferType):
