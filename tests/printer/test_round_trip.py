@@ -14,8 +14,10 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.dtype import FLOAT32, INT32, INT64, DType
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.operators import Intrinsic, define_operator
 from tvmscript_tx.ir.stmt import Evaluate, IfThenElse, sequence
 from tvmscript_tx.ir.types import UNIT_TYPE
+from tvmscript_tx.script import tirx as T
 
 CORPUS = Path(__file__).parents[1] / "corpus"
 FAMILIES = ("ops", "scheduled", "lowered", "gpu", "classic", "authored", "numerics", "binder")
@@ -138,3 +140,55 @@ def test_deep_ir_reads_back():
     tests = (e.LT(x, e.FloatImm(FLOAT32, float(limit))) for limit in range(320))
     chain = reduce(lambda rest, test: IfThenElse(test, Evaluate(x), rest), tests, Evaluate(nested))
     assert reads_back(PrimFunc([x], UNIT_TYPE, sequence(Evaluate(long_sum), chain))).count("elif") == 319
+
+
+@pytest.mark.parametrize("name", ["twice", "graph", "outer"])
+def test_a_function_that_calls_its_siblings_reads_back_without_them(name):
+    module = tx.parse("""
+@I.ir_module
+class Module:
+    @T.prim_func
+    def double(x: T.float32) -> T.float32:
+        return x * 2
+
+    @T.prim_func
+    def store(A: T.Buffer((1,), "float32"), x: T.float32):
+        A[0] = x
+
+    @T.prim_func
+    def twice(A: T.Buffer((1,), "float32"), B: T.Buffer((1,), "float32")):
+        Module.store(B, Module.double(A[0]))
+
+    @R.function
+    def graph(x: R.Tensor(("n",), "float32")) -> R.Tensor((1,), "float32"):
+        return R.call_tir(Module.twice, (x,), out_ty=R.Tensor((1,), "float32"))
+
+    @R.function
+    def outer(x: R.Tensor(("n",), "float32")):
+        return Module.graph(x)
+""")
+    assert "I.GlobalVar" in reads_back(module[name])
+    assert "I.GlobalVar" not in reads_back(module)
+
+
+def first(a, b):
+    return T.builder.wrap(e.Call(OPERATORS["first"], tuple(map(T.builder.unwrap, (a, b))), ty=X.ty))
+
+
+OPERATORS = {
+    key: define_operator(name, Intrinsic(key, "An operator of a plugin.", infer))
+    for key, name, infer in [
+        ("first", f"{__name__}.first", lambda args: args[0].ty),
+        ("unbound", f"{__name__}.unbound", lambda args: args[0].ty),
+        ("typed", f"{__name__}.typed", None),
+        ("homeless", "homeless", lambda args: args[0].ty),
+    ]
+}
+
+
+@pytest.mark.parametrize("key", OPERATORS)
+@pytest.mark.parametrize("variable", ["x", __name__.partition(".")[0]])
+def test_a_plugins_intrinsic_reads_back_whatever_it_is_named(key, variable):
+    x = build.variable(variable, INT64)
+    text = reads_back(evaluating([x], [e.Call(OPERATORS[key], (x, x), ty=x.ty)]))
+    assert ("call_intrin" not in text) == (key == "first" and variable == "x")

@@ -168,6 +168,19 @@ def Range(begin: object, end: object = None) -> Node:
     return Range(as_expr(0), as_expr(begin)) if end is None else Range(as_expr(begin), as_expr(end))
 
 
+def GlobalVar(name: str, ty: object = None) -> GlobalFunction:
+    """A function of a module that the script does not hold. Relax needs its `ty`, an `R.Callable`."""
+    from tvmscript_tx.ir import GlobalVar
+
+    if not isinstance(name, str):
+        raise Mistake("type-mismatch", "`I.GlobalVar` takes the name of a function, as a string")
+    if ty is None:
+        return GlobalFunction(GlobalVar(name), None)
+    from tvmscript_tx.dialects.relax.types import to_type
+
+    return GlobalFunction(GlobalVar(name, to_type(ty)), None)
+
+
 def lookup_name(name: str) -> bool:
     """Whether the module has a function `name`."""
     return name in _module().functions

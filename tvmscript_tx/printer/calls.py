@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import sys
+
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.ir.expr import Call, GlobalVar
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.ir.types import HANDLE_TYPE, PrimType
+from tvmscript_tx.ir.types import HANDLE_TYPE, FuncType, PointerType, PrimType
 from tvmscript_tx.printer.code import Code, call, quoted
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
 from tvmscript_tx.printer.vocabulary import name_in
@@ -17,7 +20,19 @@ from tvmscript_tx.printer.writer import Printer, expression
 
 @expression(GlobalVar)
 def _global(printer: Printer, node: GlobalVar) -> Code:
-    return Code(f"{printer.module_name or 'Module'}.{node.name}")
+    if not _is_foreign(printer, node):
+        return Code(f"{printer.module_name or 'Module'}.{node.name}")
+    ty = node.ty
+    if printer.dialect == "T" or not isinstance(ty, FuncType):
+        return call("I.GlobalVar", quoted(node.name))
+    if any(isinstance(param, BufferType | PointerType) for param in ty.params or ()):
+        ty = ty.replace(params=None)  # Relax has no words for a kernel's parameters.
+    return call("I.GlobalVar", quoted(node.name), printer.code(ty))
+
+
+def _is_foreign(printer: Printer, callee: Expr) -> bool:
+    """Whether it is a function that the script which must read back does not define."""
+    return isinstance(callee, GlobalVar) and printer.exact and callee not in (printer.module or ())
 
 
 @expression(Op)
@@ -29,25 +44,30 @@ def _operator(printer: Printer, node: Op) -> Code:
 def _call(printer: Printer, node: Call) -> Steps[Code]:
     args = yield printer.codes_steps(node.args)
     op = node.op
+    if _is_foreign(printer, op):
+        return _typed(printer, node, "T.call_intrin", [printer.code(op), *args])
     if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic):
         return call(printer.code(op), *args)
-    entry = op.definition
-    if node.attrs or not _is_inferred(entry, node):
+    entry, is_ours = op.definition, op.name.startswith("tirx.")
+    has_function = is_ours or _import_plugin(printer, op)
+    if node.attrs or not has_function or not _is_inferred(entry, node):
         name = quoted(printer.spelling.key(op.name))
         attrs = printer.attributes(node.attrs) if node.attrs else None
         return _typed(printer, node, "T.call_intrin", [name, *args], attrs=attrs)
-    callee = f"T.{_spelling(printer, op)}" if op.name.startswith("tirx.") else _plugin_function(printer, op)
-    return (
-        call(callee, *args)
-        if entry.infer or op is intrinsics.ADDRESS_OF
-        else _typed(printer, node, callee, args)
-    )
+    callee = f"T.{_spelling(printer, op)}" if is_ours else op.name
+    if entry.infer or op is intrinsics.ADDRESS_OF:
+        return call(callee, *args)
+    return _typed(printer, node, callee, args)
 
 
-def _plugin_function(printer: Printer, op: Op) -> str:
-    """A plugin names each operator `MODULE.function`, after the function that scripts call."""
-    printer.imports[f"import {op.name.rpartition('.')[0]}"] = None
-    return op.name
+def _import_plugin(printer: Printer, op: Op) -> bool:
+    """Import the module of an operator named `module.function`. True if a script can call that function."""
+    path, _, name = op.name.rpartition(".")
+    if path == "__main__" or path not in sys.modules or not printer.names.reserve(path.partition(".")[0]):
+        return False
+    printer.imports[f"import {path}"] = None
+    states_its_type = isinstance(op.definition, Intrinsic) and op.definition.infer is None
+    return callable(getattr(sys.modules[path], name, None)) and not states_its_type
 
 
 def _is_inferred(entry: Intrinsic, node: Call) -> bool:

@@ -61,6 +61,13 @@ class Names:
         self._of[var] = self.throughout[var] = name
         return name
 
+    def reserve(self, name: str) -> bool:
+        """Keep `name` from every variable from now on. False if one has had it."""
+        if name in self._ever or name in RESERVED or name in self.throughout.values():
+            return False
+        self._visible.add(name)
+        return True
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         mark = len(self._undo)

@@ -7,6 +7,7 @@ from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, req
 from tvmscript_tx.builder.definitions import function_, local_function_, member_, module_, template_
 from tvmscript_tx.builder.macros import from_caller_, local_macro_, macro_, seeing_
 from tvmscript_tx.dialects.module import (
+    GlobalVar,
     Range,
     check_well_formed_,
     decl_function,
@@ -30,6 +31,7 @@ from tvmscript_tx.registry import constexpr
 
 __all__ = [
     "MISSING",
+    "GlobalVar",
     "IRBuilder",
     "Range",
     "annotation_value_",

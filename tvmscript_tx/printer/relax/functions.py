@@ -19,8 +19,10 @@ from tvmscript_tx.ir.relax import (
     SeqExpr,
     Tuple,
     TupleGetItem,
+    ValuedPrimType,
     VarBinding,
     as_sequence,
+    signature,
 )
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, children, find, substitute
@@ -62,10 +64,19 @@ class _Writer:
 
     def signature(self, node: Function, is_local: bool) -> tuple[list[str], str | None]:
         printer = self.printer
-        names = [printer.names.define(param) for param in node.params]
-        types = TupleType((*(param.ty for param in node.params), node.ret_ty))
+        # Types outside a local function can name its scalar parameters, which are then sizes out there.
+        shared = {
+            ty.value: ty
+            for ty in (is_local and signature(node.params, node.ret_ty, True).params) or ()
+            if isinstance(ty, ValuedPrimType)
+        }
+        names = [
+            printer.names.fresh(f"{param.name}_value") if param in shared else printer.names.define(param)
+            for param in node.params
+        ]
+        types = TupleType((*(shared.get(param, param.ty) for param in node.params), node.ret_ty))
         # A local function sees the declarations of the function around it.
-        printer.quoted_sizes = set(node.params if is_local else find(types, Var))
+        printer.quoted_sizes = set(node.params).difference(shared) if is_local else set(find(types, Var))
         *annotations, result = [None if ty is MISSING_TYPE else printer.code(ty) for ty in types.fields]
         printer.quoted_sizes = set()
         return [f"{name}: {ty}" if ty else name for name, ty in zip(names, annotations, strict=True)], result

@@ -17,7 +17,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
-from tvmscript_tx.ir.operators import Intrinsic, Op
+from tvmscript_tx.ir.operators import Intrinsic, Op, defined_operators
 from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType
 
 offer("call_extern(func_name:str, *args:any) -> ?", native.CALL_EXTERN)
@@ -124,9 +124,9 @@ def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Valu
     callee = rest[0] if isinstance(rest[0], Op) else as_argument(rest[0])
     if not isinstance(callee, Op | GlobalVar):
         all_names()  # Defines every operator.
-        callee = Op.get(
-            "tirx." + as_text(callee, "an operator's name").removeprefix("tirx.").removeprefix("tir.")
-        )
+        name = as_text(callee, "an operator's name")
+        is_full = any(op.name == name and isinstance(op.definition, Intrinsic) for op in defined_operators())
+        callee = Op.get(name if is_full else "tirx." + name.removeprefix("tirx.").removeprefix("tir."))
     call = Call(
         callee,
         tuple(map(as_argument, rest[1:])),
