@@ -194,6 +194,7 @@ def test_a_meta_class_holds_mutable_scalars_and_may_not_lose_a_buffer():
         ("with T.sblock():\n    v = T.axis.remap('S', [K[0]])  # !", "wrong-arguments"),
         ("with T.sblock():\n    B = T.match_buffer(M[0, 0:4], (5,))  # !", "shape-mismatch"),
         ("with T.sblock():\n    B = T.match_buffer(A[0:4], (4,), 'int8')  # !", "type-mismatch"),
+        ("with T.sblock():\n    B = T.match_buffer(A[0:4], (4,), scope='shared')  # !", "type-mismatch"),
         ("with T.init():  # !\n    pass", "misplaced"),
         ("with T.If(True):\n    A[0] = 0.0  # !", "misplaced"),
         ("with T.If(True):  # !\n    pass", "misplaced"),

@@ -210,7 +210,11 @@ def match_buffer(
         return _with_data_named(made, data)
     source = as_region(param, "`T.match_buffer`")
     extents = [indexing.extent_of(axis) for axis in source.region]
-    options["scope"] = source.buffer.ty.scope
+    scope = source.buffer.ty.scope
+    if options.get("scope") not in (None, "", scope):
+        message = f"`{source.buffer.name}` is in the scope {scope!r}, and so is any view of it"
+        raise Mistake("type-mismatch", message, "leave `scope` out")
+    options["scope"] = scope
     dtype = source.buffer.dtype if dtype is None else dtype
     ty = buffer_type(
         extents if shape is None else shape, dtype, strides, elem_offset, options, is_matched=True
