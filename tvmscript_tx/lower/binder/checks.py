@@ -11,6 +11,7 @@ from tvmscript_tx.ir.expr import BitAnd, Expr, IntImm, StringImm, Var
 from tvmscript_tx.ir.packed import FIELD_GET
 from tvmscript_tx.ir.stmt import Assert, Bind, Stmt, sequence
 from tvmscript_tx.ir.types import type_of_dtype
+from tvmscript_tx.lower.binder.wording import CALLING
 
 
 def field(pointer: Expr, name: str, dtype: DType, index: int = 0) -> Expr:
@@ -24,7 +25,7 @@ class Checks:
     def __init__(self, args: Var, signature: str) -> None:
         self.statements: list[Stmt] = []
         self._args = args
-        self._calling = StringImm(f" when calling:\n  `{signature}`")
+        self._calling = StringImm(f"{CALLING}`{signature}`")
 
     def add(self, *statements: Stmt) -> None:
         self.statements += statements
