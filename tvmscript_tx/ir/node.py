@@ -88,6 +88,7 @@ def node(cls: C) -> C:
         __init__=_first_construction,
         FIELDS=tuple(fields.values()),
         COMPARED=compared,
+        BINDERS=tuple(field.name for field in compared if field.role in (Role.BINDER, Role.PATTERN)),
         TRAVERSED=tuple(
             (field.name, field.role)
             for field in compared
@@ -141,6 +142,7 @@ class Node:
 
     FIELDS: ClassVar[tuple[Field, ...]]
     COMPARED: ClassVar[tuple[Field, ...]]
+    BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
 
     span: Span | None = note(default=None, kw_only=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.expr import Binary, Expr, Var
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.types import PrimType
 
@@ -48,9 +48,11 @@ def map_field(value: object, change: Callable[[Node], object]) -> object:
 
 def children(parent: Node) -> list[Node]:
     """The nodes directly under `parent`, in order. A variable that it defines follows its own type."""
+    return _READERS[type(parent)](parent)
+
+
+def _any_children(parent: Node) -> list[Node]:
     found: list[Node] = []
-    if isinstance(parent, Var):
-        return found
     for name, role in parent.TRAVERSED:
         value = getattr(parent, name)
         if role is not _USE:
@@ -65,14 +67,31 @@ def children(parent: Node) -> list[Node]:
     return found
 
 
+class _Readers(dict[type[Node], Callable[[Any], list[Node]]]):
+    """How to list the children of each class. Leaves and arithmetic, most of any IR, take a short way."""
+
+    def __missing__(self, kind: type[Node]) -> Callable[[Any], list[Node]]:
+        if issubclass(kind, Var) or not kind.TRAVERSED:
+            self[kind] = lambda leaf: []
+        elif issubclass(kind, Binary):
+            self[kind] = lambda both: [both.a, both.b]
+        else:
+            self[kind] = _any_children
+        return self[kind]
+
+
+_READERS = _Readers()
+
+
 def walk(root: Node, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Every node under `root`, parents first. Where `enter` says no, the children are left out."""
     stack = [root]
     while stack:
         current = stack.pop()
         yield current
-        if enter is None or enter(current):
-            stack += children(current)[::-1]
+        if (enter is None or enter(current)) and (below := _READERS[type(current)](current)):
+            below.reverse()
+            stack += below
 
 
 def find(root: Node, kind: type[N]) -> Iterator[N]:
@@ -82,7 +101,7 @@ def find(root: Node, kind: type[N]) -> Iterator[N]:
 
 def defined_by(parent: Node) -> list[Var]:
     """The variables in the binder fields of `parent`."""
-    fields = (getattr(parent, name) for name, role in parent.TRAVERSED if role is not _USE)
+    fields = (getattr(parent, name) for name in parent.BINDERS)
     return [each for value in fields for each in nodes_in(value) if isinstance(each, Var)]
 
 
@@ -93,7 +112,7 @@ def free_vars(root: Node) -> list[Var]:
     for each in walk(root):
         if isinstance(each, Var):
             used[each] = None
-        else:
+        elif each.BINDERS:
             defined.update(defined_by(each))
     return [var for var in used if var not in defined]
 
@@ -109,9 +128,11 @@ def fold(
         if below is not None:
             done[current] = combine(current, [done[each] for each in below])
         elif current not in done:
-            below = parts(current)
-            stack.append((current, below))
-            stack += [(each, None) for each in reversed(below)]
+            if below := parts(current):
+                stack.append((current, below))
+                stack += [(each, None) for each in reversed(below)]
+            else:
+                done[current] = combine(current, [])
     return done[root]
 
 
@@ -142,7 +163,7 @@ def rewrite(
             if enter is not None and not enter(current):
                 done[current] = current
                 continue
-            below = children(current)
+            below = _READERS[type(current)](current)
             if below:
                 stack.append((current, below))
                 stack += [(each, None) for each in reversed(below)]
@@ -168,6 +189,9 @@ def rewrite(
 
 def with_children(parent: Node, change: Callable[[Node], object]) -> Node:
     """`parent` with `change` applied to each node in its traversed fields."""
+    if isinstance(parent, Binary):
+        a, b = cast("tuple[Expr, Expr]", (change(parent.a), change(parent.b)))
+        return parent if a is parent.a and b is parent.b else type(parent)(a, b, span=parent.span)
     changes = {}
     for name, _ in parent.TRAVERSED:
         old = getattr(parent, name)
@@ -183,7 +207,7 @@ def substitute(root: N, values: Mapping[Any, Expr]) -> N:
 
 def with_fresh_definitions(root: N, values: Mapping[Any, Expr] | None = None) -> N:
     """A copy of `root` that defines new variables, for use beside it; `values` are substituted too."""
-    defined = {var for each in walk(root) for var in defined_by(each)}
+    defined = {var for each in walk(root) if each.BINDERS for var in defined_by(each)}
     return rewrite(root, {Var: lambda var: var.replace() if var in defined else var}, replacing=values)
 
 

@@ -54,7 +54,11 @@ def iterations_are_independent(
             found.setdefault(storage, []).append((access, known))
     for uses in found.values():
         buffer = uses[0][0].buffer
-        if not is_compact(buffer) or any(access.buffer is not buffer for access, _ in uses):
+        if (
+            buffer in inner
+            or not is_compact(buffer)
+            or any(access.buffer is not buffer for access, _ in uses)
+        ):
             return False
         columns = [
             [(known.polynomial(use.indices[axis]), known) for use, known in uses]

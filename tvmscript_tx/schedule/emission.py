@@ -59,7 +59,7 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
 
 
 def _finished(nest: Stmt, context: Context) -> Stmt:
-    return context.memory.declaring_views(with_fresh_definitions(tidied(nest, context.facts)))
+    return context.memory.declaring_views(tidied(nest, context.facts))
 
 
 def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> Stmt:

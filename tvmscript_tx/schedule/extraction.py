@@ -6,6 +6,8 @@ Fusion later undoes whatever of that does not pay.
 
 from __future__ import annotations
 
+from collections import Counter
+from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
@@ -20,16 +22,22 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
 from tvmscript_tx.schedule.dependence import is_one_to_one, iterations_are_independent
+from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.memory import Memory, is_compact
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
     Reduction,
     Stage,
+    always_evaluated,
     estimate,
+    guarded_loads,
+    is_in_bounds,
+    may_fail,
     points,
     tree_size,
     used,
+    within,
 )
 
 _COMBINERS = (e.Add, e.Mul, e.Min, e.Max, e.BitAnd, e.BitOr, e.BitXor)
@@ -67,7 +75,9 @@ class _Reader:
         self.memory, self.outside = memory, outside
         self.stages: list[Stage] = []
         self.buffers: list[Buffer] = []
-        self.rank = max((len(each.shape) for each in find(nest, Buffer)), default=0)
+        self.shapes = [
+            Counter(map(outside.polynomial, each.shape)) for each in dict.fromkeys(find(nest, Buffer))
+        ]
 
     def read(self, stmt: s.Stmt, scope: _Scope) -> None:
         scope = scope._replace(depth=scope.depth + 1)
@@ -81,8 +91,33 @@ class _Reader:
             self.stages.append(self._stage(stmt, scope))
         elif isinstance(stmt, s.Seq):
             self._read_sequence(stmt, scope)
+        elif isinstance(stmt, s.IfThenElse):
+            self.stages.append(self._stage(self._as_one_store(stmt, scope), scope))
         else:
             raise NotStages("it has control flow or calls")
+
+    def _as_one_store(self, branch: s.IfThenElse, scope: _Scope) -> s.BufferStore:
+        """A branch between stores to one element, or around one addition to an element that exists anyway."""
+        arms = []
+        for arm in branch.then_case, branch.else_case:
+            if isinstance(arm, s.IfThenElse) and scope.depth < _DEEPEST_NEST:
+                arm = self._as_one_store(arm, scope._replace(depth=scope.depth + 1))
+            arms.append(arm)
+        first, second = arms
+        if isinstance(first, s.BufferStore) and first.predicate is None:
+            target, value = BufferLoad(first.buffer, first.indices), first.value
+            if isinstance(second, s.BufferStore) and second.predicate is None:
+                if _is_same_element(target, BufferLoad(second.buffer, second.indices), scope.facts):
+                    return first.replace(value=e.Conditional(branch.condition, value, second.value))
+            elif (
+                second is None
+                and isinstance(value, e.Add)
+                and structural_equal(value.a, target)
+                and is_in_bounds(target, scope.facts)
+            ):
+                term = e.Conditional(branch.condition, value.b, build.const(-0.0, value.dtype))
+                return first.replace(value=value.replace(b=term))
+        raise NotStages("it has control flow")
 
     def _entering_loop(self, loop: s.For, scope: _Scope) -> _Scope:
         facts = scope.facts
@@ -95,6 +130,8 @@ class _Reader:
             a.var in length.variables for a in scope.axes
         ):
             raise NotStages("a loop's length depends on data or on an outer loop")
+        if scope.axes and (may_fail(loop.start) or may_fail(loop.stop)):
+            raise NotStages("a loop's length may divide by zero")
         axis = Axis.new(loop.var.name, build.ceildiv(length.to_expr(INT64), step))
         if axis.size == 1:
             return scope._replace(facts=facts.with_value(loop.var, start.to_expr(INT64)))
@@ -133,7 +170,8 @@ class _Reader:
         if len(declared) != sum(loop != 0 for loop in loops):
             raise NotStages("a reduce axis is not one whole loop")
         firsts = [self._stage(each, scope._replace(axes=()), False) for each in _stores(init)]
-        if firsts and len(firsts) != len(stages):
+        written = {self.memory.storage(each.target.buffer) for each in stages}
+        if firsts and not len(firsts) == len(stages) == len(written):
             raise NotStages("its `init` does not match its updates")
         result = []
         for stage in stages:
@@ -143,11 +181,10 @@ class _Reader:
             reduction = reduction._replace(ordered=False)
             if firsts:
                 first = next((each for each in firsts if structural_equal(each.target, stage.target)), None)
-                written = {self.memory.storage(each.target.buffer) for each in stages}
                 if (
                     first is None
                     or used(declared, first.value)
-                    or written & self.memory.mentioned(first.value)
+                    or any(written & self.memory.mentioned(each) for each in (first.value, reduction.term))
                 ):
                     raise NotStages("its `init` does not match its updates")
                 reduction = reduction._replace(init=first.value, skips_empty=True)
@@ -165,9 +202,7 @@ class _Reader:
                 rest = self._without_allocation(stmt.buffer, rest, scope)
             elif not isinstance(stmt, s.Bind):
                 kept.append(stmt)
-            elif is_index(stmt.var) and scope.facts.polynomial(stmt.value).is_transparent:
-                scope = scope._replace(facts=scope.facts.with_value(stmt.var, stmt.value))
-            elif self._keeps_its_value(stmt.value, rest):
+            elif self._keeps_its_value(stmt, rest, scope):
                 rest = [substitute(each, {stmt.var: stmt.value}) for each in rest]
             else:
                 scalar = build.new_buffer(stmt.var.name, (), stmt.var.dtype)
@@ -183,34 +218,39 @@ class _Reader:
         for stmt in kept:
             self.read(stmt, scope)
 
-    def _keeps_its_value(self, value: Expr, later: list[s.Stmt]) -> bool:
-        """Whether `value` may as well be computed wherever `later` uses it."""
-        if later and isinstance(later[-1], s.BufferStore):
-            later = later[:-1]  # It stores only once it has read.
+    def _keeps_its_value(self, binding: s.Bind, later: list[s.Stmt], scope: _Scope) -> bool:
+        """Whether a named value may as well be computed wherever `later` uses it."""
+        value = binding.value
         if has_effect(value) or tree_size(value) > LARGEST_EXPRESSION:
             return False
-        reads = self.memory.mentioned(value)
-        return not any(isinstance(each, s.For) or reads & self.memory.written(each) for each in later)
+        loads = guarded_loads(value, scope.facts)
+        if may_fail(value) or not all(is_in_bounds(load, known) for load, known in loads):
+            # Its error must still be raised, so the next store must be sure to compute it.
+            stores = (each for each in later if isinstance(each, s.BufferStore))
+            if not any(binding.var in always_evaluated(each.value) for each in stores):
+                return False
+        if later and isinstance(later[-1], s.BufferStore):
+            later = later[:-1]  # It stores only once it has read.
+        reads, is_costly = self.memory.mentioned(value), cycles(value) > 2 and not is_index(value)
+        return not any(
+            reads & self.memory.written(each) or (is_costly and isinstance(each, s.For)) for each in later
+        )
 
     def _without_allocation(self, buffer: Buffer, later: list[s.Stmt], scope: _Scope) -> list[s.Stmt]:
-        """`later` with a name for a scalar that is set once, or else with a buffer for all iterations."""
+        """`later` with one buffer for all iterations in place of one for each."""
         if not is_compact(buffer) or any(
             isinstance(each, BufferData) for stmt in later for each in walk(stmt)
         ):
             raise NotStages("it takes views of a buffer")
-        stores = [each for stmt in later for each in find(stmt, s.BufferStore) if each.buffer is buffer]
-        if not buffer.shape and stores and stores[0] is later[0] and buffer not in free_vars(stores[0].value):
-            first, var = stores[0], build.variable(buffer.name, buffer.dtype)
-            if len(stores) == 1 and self._keeps_its_value(first.value, later[1:]):
-                named = {BufferLoad: lambda load: var if load.buffer is buffer else load}
-                return [s.Bind(first.value, var), *(rewrite(each, named) for each in later[1:])]
         shape = [self._widened(size, scope.facts) for size in buffer.shape]
         wide = build.new_buffer(buffer.name, [*(axis.extent for axis in scope.axes), *shape], buffer.dtype)
         size = points(scope.axes) * estimate(build.product(shape))
-        is_static = all(build.constant(each) is not None for each in wide.shape)
-        if used(scope.axes, *shape) or (
-            size > _LARGEST_EXPANSION if is_static else len(wide.shape) > self.rank
-        ):
+        if all(build.constant(each) is not None for each in wide.shape):
+            is_small = size <= _LARGEST_EXPANSION
+        else:  # It must be no larger than an array that the nest already has.
+            sizes = Counter(size for size in map(scope.facts.polynomial, wide.shape) if size != 1)
+            is_small = any(sizes <= shape for shape in self.shapes)
+        if used(scope.axes, *shape) or not is_small:
             raise NotStages("splitting it would need a large temporary")
         if not any(isinstance(each, s.For) for stmt in later for each in walk(stmt)):
             raise NotStages("its statements share scalars")
@@ -232,6 +272,8 @@ class _Reader:
         target = BufferLoad(store.buffer, store.indices, store.predicate, span=store.span)
         for value in target, store.value:
             _check_scalar(value)
+        if len(list(find(target, BufferLoad))) > 1:
+            raise NotStages("it stores where data says")
         target = target.replace(indices=[self._widened(index, scope.facts) for index in store.indices])
         axes = used(scope.axes, target)
         if not is_compact(store.buffer) or not is_one_to_one(target, axes, scope.facts):
@@ -240,18 +282,19 @@ class _Reader:
         stage = Stage(scope.name or store.buffer.name, axes, target, value, span=store.span)
         storage = self.memory.storage(store.buffer)
         own = [load for load in stage.loads() if self.memory.storage(load.buffer) is storage]
-        if any(not _is_same_element(load, target, scope.facts) for load in own) or any(
-            storage in self.memory.mentioned(index) for index in target.indices
-        ):
+        if any(not _is_same_element(load, target, scope.facts) for load in own):
             raise NotStages("one iteration reads what another writes")
         stage = stage._replace(value=rewrite(value, replacing=dict.fromkeys(own, target)))
         if reduces and len(axes) < len(scope.axes):
             reduction = self._reduction(stage, tuple(axis for axis in scope.axes if axis not in axes))
+            reduction = reduction._replace(skips_empty=not is_in_bounds(target, within(self.outside, axes)))
             return stage._replace(value=reduction.total, reduction=reduction)
         return stage
 
     def _reduction(self, stage: Stage, axes: tuple[Axis, ...]) -> Reduction:
         update, target = stage.value, stage.target
+        if isinstance(update, e.Sub) and update.a is target and target.dtype.is_float:
+            update = e.Add(target, _negated(update.b))
         if type(update) in _COMBINERS and isinstance(update, e.Binary) and target in (update.a, update.b):
             term = update.b if update.a is target else update.a
             if target not in walk(term):
@@ -273,7 +316,15 @@ class _Reader:
     def _normalised(self, value: Expr, facts: Facts) -> Expr:
         def widen(part: Expr) -> Expr:
             polynomial = facts.polynomial(part) if is_index(part) else None
-            return polynomial.to_expr(INT64) if polynomial and polynomial.is_transparent else part
+            if polynomial is None or not polynomial.is_transparent:
+                return part
+            # A hash is meant to wrap; only what fits, or is a size, may be computed more widely.
+            ends = (end for each in walk(part) if isinstance(each, e.Mul) for end in facts.interval(each))
+            return (
+                part
+                if any(part.dtype.limits[1] < abs(end) < inf for end in ends)
+                else polynomial.to_expr(INT64)
+            )
 
         def compare(test: e.Comparison) -> Expr:
             a, b = widen(test.a), widen(test.b)
@@ -286,9 +337,16 @@ class _Reader:
         known: dict[Var, Expr] = {
             var: build.cast(facts.values[var].to_expr(INT64), var.dtype)
             for var in free_vars(value)
-            if var in facts.values
+            if var in facts.values and var not in self.outside.values
         }
         return substitute(value, known)
+
+
+def _negated(term: Expr) -> Expr:
+    """Exactly `-term`. A product stays one, so that it still fuses with the sum."""
+    if isinstance(term, e.Mul):
+        return term.replace(a=build.mul(term.a, -1))
+    return build.mul(term, -1)
 
 
 def _stores(init: s.Stmt | None) -> list[s.BufferStore]:
@@ -312,6 +370,8 @@ def _check_scalar(value: Expr) -> None:
             raise NotStages(
                 "its author has vectorised it" if part.dtype.is_vector else "it uses packed elements"
             )
+        if isinstance(part, Expr) and part.dtype.is_float and part.dtype.bits < 16:
+            raise NotStages(f"it computes in {part.dtype}")
         if isinstance(part, e.Let | BufferData) or (
             isinstance(part, BufferLoad) and part.predicate is not None
         ):

@@ -17,7 +17,8 @@ from tvmscript_tx.schedule.extraction import NotStages, extract
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.memory import Memory, are_disjoint, is_compact
 from tvmscript_tx.schedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
-from tvmscript_tx.schedule.stage import Stage
+from tvmscript_tx.schedule.scalars import with_plain_scalars
+from tvmscript_tx.schedule.stage import Stage, may_fail
 
 LEAST_WORK = 4000
 """Operations. Less than this is left to the code generator: it takes about as long as a call does."""
@@ -35,7 +36,8 @@ def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
     memory = Memory(function)
     arrays = [param for param in function.params if isinstance(param, Buffer)]
     may_overlap = not function.noalias and len(arrays) > 1
-    work = build.constant(work_of(function.body))
+    plain = with_plain_scalars(function.body)
+    work = build.constant(work_of(plain))
     if not memory.is_traceable:
         return _left_alone(function, "it reaches memory through pointers")
     if may_overlap and not all(map(is_compact, arrays)):
@@ -44,14 +46,14 @@ def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
         return _left_alone(function, "it is too little work")
     facts = NO_FACTS.with_sizes(size for array in arrays for size in array.shape)
     context = Context(machine, memory, facts, [])
-    body = _schedule_body(function.body, context, 0)
-    if body is not function.body and may_overlap:
+    body = _schedule_body(plain, context, 0)
+    if body is plain:
+        return Scheduled(function, tuple(context.report))
+    if may_overlap:
         apart = are_disjoint(arrays, memory.written(function.body))
         body = build.when(apart, body, with_fresh_definitions(function.body))
         context.report.append("without `noalias`, a call whose arguments overlap runs the loops as written")
-    return Scheduled(
-        function if body is function.body else function.replace(body=body), tuple(context.report)
-    )
+    return Scheduled(function.replace(body=body), tuple(context.report))
 
 
 def _left_alone(function: PrimFunc, reason: str) -> Scheduled:
@@ -181,6 +183,8 @@ class _Body:
 def _is_declaration(stmt: s.Stmt) -> bool:
     """Whether it only names something, and so may happen earlier."""
     if not isinstance(stmt, s.AllocBuffer | s.AllocConst | s.DeclBuffer | s.Bind):
+        return False
+    if isinstance(stmt, s.Bind) and may_fail(stmt.value):
         return False
     return not has_effect(stmt) and not any(isinstance(each, BufferLoad) for each in walk(stmt))
 

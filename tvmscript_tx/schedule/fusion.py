@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,8 +18,9 @@ from tvmscript_tx.schedule.layout import address, digits, is_affine, simplified
 from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.matching import is_contraction
 from tvmscript_tx.schedule.stage import (
-    LARGEST_EXPRESSION,
     Stage,
+    always_evaluated,
+    may_fail,
     points,
     tree_size,
     unproved_loads,
@@ -39,6 +41,8 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
     return list(run.stages.values())
 
 
+# Nodes. Past this a stage costs far more to compute than to store, and each fusion revisits all of it.
+_LARGEST_FUSED = 200
 _Readers = list[tuple[Stage, list[BufferLoad]]]
 
 
@@ -84,6 +88,7 @@ class _Run:
         self.stages: dict[int, Stage] = {}
         self.reads: dict[int, set[Buffer]] = {}
         self.writes: dict[int, Buffer] = {}
+        self.touched_by: dict[Buffer, set[int]] = defaultdict(set)  # At any time so far.
         for index, stage in enumerate(stages):
             self._put(index, stage)
 
@@ -91,6 +96,8 @@ class _Run:
         self.stages[index] = stage = _with_shared_loads(stage, self.context.facts)
         self.reads[index] = {self.storage(load.buffer) for load in stage.loads()}
         self.writes[index] = self.storage(stage.target.buffer)
+        for storage in (*self.reads[index], self.writes[index]):
+            self.touched_by[storage].add(index)
 
     def _drop(self, index: int, outcome: str) -> None:
         self.context.say(self.stages.pop(index), outcome)
@@ -104,8 +111,10 @@ class _Run:
         storage = self.writes[index]
         return [
             other
-            for other in self.stages
-            if other != index and (storage in self.reads[other] or self.writes[other] is storage)
+            for other in sorted(self.touched_by[storage])
+            if other != index
+            and other in self.stages
+            and (storage in self.reads[other] or self.writes[other] is storage)
         ]
 
     def _next_touching(self, index: int) -> int | None:
@@ -154,10 +163,9 @@ class _Run:
         readers = [(self.stages[user], self._loads_of(user, storage)) for user in users]
         if not pays(producer, readers) or not self._can_wait(index, users[-1]):
             return
-        if unproved_loads(producer, facts) and any(
-            points(each.all_axes) < points(producer.axes) for each, _ in readers
-        ):
-            return  # Checked mode must still see every access that may be wrong.
+        may_raise = may_fail(producer.value) or unproved_loads(producer, facts)
+        if may_raise and not any(self._reads_all(reader, loads, producer) for reader, loads in readers):
+            return
         fused = []
         for reader, loads in readers:
             found = {load: self._coordinates(producer, producer.target, load) for load in loads}
@@ -167,12 +175,20 @@ class _Run:
             if len(values) < len(loads) or not unproved_loads(reader, facts).isdisjoint(loads):
                 return
             reader = simplified(reader.with_operands(partial(substitute, values=values)), facts)
-            if max(map(tree_size, reader.operands)) > LARGEST_EXPRESSION:
+            if max(map(tree_size, reader.operands)) > _LARGEST_FUSED:
                 return
             fused.append(reader)
         for user, reader in zip(users, fused, strict=True):
             self._put(user, reader)
         self._drop(index, "computed inside " + ", ".join(f"`{reader.name}`" for reader in fused))
+
+    def _reads_all(self, reader: Stage, loads: list[BufferLoad], producer: Stage) -> bool:
+        """Whether `reader` is sure to ask for every element, and so to meet any error in computing one."""
+        whole = reader._replace(axes=reader.all_axes)
+        certain = always_evaluated(reader.reduction.term if reader.reduction else reader.value)
+        return any(
+            load in certain and self._coordinates(whole, load, producer.target) is not None for load in loads
+        )
 
     def start_reduction(self, index: int) -> None:
         """Make a stage that fills a buffer the first value of the reduction into it that follows."""
@@ -185,7 +201,9 @@ class _Run:
             return
         point = self._coordinates(first, first.target, stage.target)
         if point is not None and self._coordinates(stage, stage.target, first.target) is not None:
-            started = stage._replace(reduction=reduction._replace(init=substitute(first.value, point)))
+            started = stage._replace(
+                reduction=reduction._replace(init=substitute(first.value, point), skips_empty=False)
+            )
             self._put(user, simplified(started, self.context.facts))
             self._drop(index, f"gives the first values of `{stage.name}`")
 
@@ -197,7 +215,7 @@ class _Run:
         last, loads = self.stages[user], self._loads_of(user, storage)
         in_place = self.writes[user] is storage
         may_be_empty = stage.reduction.skips_empty and any(not axis.size for axis in stage.reduction.axes)
-        if last.reduction or len(loads) != 1 or (may_be_empty and storage not in self.private):
+        if last.reduction or len(loads) != 1 or (may_be_empty and (in_place or storage not in self.private)):
             return
         if not in_place and (storage not in self.private or self._others_touching(index) != [user]):
             return
@@ -209,7 +227,7 @@ class _Run:
         fused = stage._replace(target=substitute(last.target, point), value=value, reduction=reduction)
         fused = simplified(fused, self.context.facts)
         inside = within(self.context.facts, stage.axes)
-        if tree_size(value) <= LARGEST_EXPRESSION and is_affine(inside.polynomial(address(fused.target))):
+        if tree_size(value) <= _LARGEST_FUSED and is_affine(inside.polynomial(address(fused.target))):
             self.context.say(last, f"applied to the results of `{stage.name}` before they are stored")
             del self.stages[index], self.reads[index], self.writes[index]
             self._put(user, fused)

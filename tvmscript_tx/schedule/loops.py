@@ -11,10 +11,10 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.stmt import Bind, BufferStore, For, ForKind, IfThenElse, Seq, Stmt, sequence
+from tvmscript_tx.ir.stmt import Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
 from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
-from tvmscript_tx.schedule.layout import fused_axis, simplify_indices
+from tvmscript_tx.schedule.layout import fused_axis
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.stage import Axis, points
 
@@ -137,7 +137,7 @@ def in_vectors(
             guarded = IfThenElse(build.lt(position, axis.extent), body) if masked else body
             return with_fresh_definitions(vectorized(lane, substitute(guarded, {axis.var: position})))
 
-        return with_fresh_definitions(step(lanes, lane.var, width))
+        return step(lanes, lane.var, width)
 
     for width in widths:
         vectors = Axis.new(axis.var.name, build.floordiv(build.sub(axis.extent, done), width))
@@ -167,7 +167,7 @@ def local_array(name: str, shape: Iterable[Expr | int], like: Expr) -> Buffer:
 
 
 def tidied(stmt: Stmt, facts: Facts) -> Stmt:
-    """A nest made here with its indices in normal form, and without what can never run."""
+    """A nest made here with simple bounds, and without what can never run."""
     if isinstance(stmt, For):
         loop = stmt.replace(start=facts.simplify(stmt.start), stop=facts.simplify(stmt.stop))
         if facts.proves(build.le(loop.stop, loop.start)):
@@ -184,8 +184,4 @@ def tidied(stmt: Stmt, facts: Facts) -> Stmt:
             if isinstance(part, Bind):
                 facts = facts.with_binding(part.var, part.value)
         return sequence(*parts)
-    if isinstance(stmt, BufferStore):
-        target = simplify_indices(BufferLoad(stmt.buffer, stmt.indices), facts)
-        assert isinstance(target, BufferLoad)
-        return stmt.replace(indices=target.indices, value=simplify_indices(stmt.value, facts))
-    return stmt.replace(value=simplify_indices(stmt.value, facts)) if isinstance(stmt, Bind) else stmt
+    return stmt

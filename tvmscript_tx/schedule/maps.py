@@ -9,7 +9,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, substitute, walk, with_fresh_definitions
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import blocks, merged, simplified, stride, without_divisions
 from tvmscript_tx.schedule.loops import (
@@ -23,7 +23,7 @@ from tvmscript_tx.schedule.loops import (
     vector_loop,
     vectorized,
 )
-from tvmscript_tx.schedule.stage import Axis, Stage, points, within
+from tvmscript_tx.schedule.stage import Axis, Stage, always_evaluated, points, within
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
 _BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
@@ -68,7 +68,7 @@ def _row(stage: Stage, context: Context) -> Stmt:
 
 
 def _segments(stage: Stage, context: Context) -> list[Stage]:
-    """The row cut where a condition on it changes, as at the edges of padding, so that no part needs a mask."""
+    """The row cut where a condition on it changes, as at the edges of padding, to need no masks."""
     row = stage.axes[-1]
     edges = set()
     for test in find(stage.value, e.Comparison):
@@ -106,12 +106,11 @@ def _cut(stage: Stage, sizes: dict[Axis, int]) -> Stage:
 def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:
     """The loads that are contiguous along `across` and not along the row, and that always run."""
     facts = within(context.facts, stage.axes)
-    lazy = (each for each in walk(stage.value) if isinstance(each, e.Conditional | e.And | e.Or))
-    guarded = {load for each in lazy for load in find(each, BufferLoad)}
+    certain = always_evaluated(stage.value)
     return [
         load
         for load in stage.loads()
-        if load not in guarded
+        if load in certain
         and stride(load, stage.axes[-1], facts, side) not in (0, 1)
         and stride(load, across, facts, side) == 1
     ]

@@ -13,7 +13,7 @@ from tvmscript_tx.ir.traversal import children, defined_by, find, fold, free_var
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.dependence import iterations_are_independent
 from tvmscript_tx.schedule.loops import spread
-from tvmscript_tx.schedule.stage import Axis, points
+from tvmscript_tx.schedule.stage import Axis, may_fail, points
 
 _ENOUGH_ITERATIONS = 64
 _UNKNOWN_TRIPS = 16  # Of a loop whose length depends on data.
@@ -49,7 +49,9 @@ def work_of(nest: s.Stmt) -> Expr:
         if any(var in inner or isinstance(var, Buffer) for bound in bounds for var in free_vars(bound)):
             return _UNKNOWN_TRIPS
         length = build.sub(build.cast(loop.stop, INT64), build.cast(loop.start, INT64))
-        if any(map(has_effect, bounds)) or not (step := build.constant(loop.step or 1)):
+        if any(has_effect(each) or may_fail(each) for each in bounds) or not (
+            step := build.constant(loop.step or 1)
+        ):
             return _UNKNOWN_TRIPS
         return build.maximum(build.floordiv(length, step), 0)
 
@@ -80,6 +82,8 @@ def in_parallel(loop: s.For, context: Context) -> s.Stmt | None:
         if not (start.is_transparent and length.is_transparent) or any(
             a.var in length.variables for a in axes
         ):
+            break
+        if axes and (may_fail(body.start) or may_fail(body.stop)):
             break
         axis = Axis.new(body.var.name, facts.simplify(build.maximum(length.to_expr(INT64), 0)))
         position = build.add(start.to_expr(INT64), axis.var)

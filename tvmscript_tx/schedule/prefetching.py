@@ -32,7 +32,7 @@ def prefetch(buffer: Buffer, position: Expr) -> Stmt:
 
 
 def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]], width: int) -> Stmt:
-    """Has the first loop of `nest`, which takes `width` elements a step, fetch runs that start at these places."""
+    """Has the first loop of `nest`, which takes `width` elements a step, fetch from these places on."""
     loop = next(find(nest, For), None)
     if loop is None or loop.kind is not ForKind.SERIAL:
         return nest

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import simplify_indices
-from tvmscript_tx.schedule.stage import Axis, Stage, unproved_loads, used, within
+from tvmscript_tx.schedule.stage import Axis, Stage, may_fail, unproved_loads, used, within
 
 
 def with_window_computed_ahead(
@@ -53,21 +52,13 @@ def with_window_computed_ahead(
         buffer.name, tuple(axes), build.load(buffer, *(axis.var for axis in axes)), value, span=stage.span
     )
     # A stride leaves gaps between the windows, and what is computed there must not fail.
-    if unproved_loads(producer, context.facts) or any(not each.dtype.is_float for each in _divisions(value)):
+    if unproved_loads(producer, context.facts) or may_fail(value):
         return None
     return (
         buffer,
         producer,
         stage.with_operands(lambda each: substitute(each, {operand: build.load(buffer, *positions)})),
     )
-
-
-def _divisions(value: Expr) -> list[e.Binary]:
-    return [
-        each
-        for each in find(value, e.Binary)
-        if isinstance(each, build.DIVISIONS) and build.constant(each.b) is None
-    ]
 
 
 def relaid(stage: Stage, operand: Expr) -> tuple[Buffer, Stage, Expr]:

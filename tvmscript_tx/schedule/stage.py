@@ -20,7 +20,7 @@ from tvmscript_tx.ir.traversal import children, find, fold, free_vars, substitut
 TYPICAL_SIZE = 512
 """What a symbolic size is taken to be when strategies are compared."""
 LARGEST_EXPRESSION = 600
-"""In nodes, counting a shared one at each use. Fusion stops here, so that code cannot grow exponentially."""
+"""In nodes, counting a shared one at each use. Past this, substitution could grow code exponentially."""
 
 
 def estimate(size: Expr) -> int:
@@ -185,3 +185,19 @@ def unproved_loads(stage: Stage, facts: Facts) -> set[BufferLoad]:
     inside = within(facts, stage.all_axes)
     accesses = (found for value in (stage.target, *stage.operands) for found in guarded_loads(value, inside))
     return {access for access, known in accesses if not is_in_bounds(access, known)}
+
+
+def may_fail(value: Expr) -> bool:
+    """Whether it divides an integer by something that may be zero."""
+    divisions = (each for each in find(value, e.Binary) if isinstance(each, build.DIVISIONS))
+    return any(not each.dtype.is_float and not build.constant(each.b) for each in divisions)
+
+
+def always_evaluated(value: Expr) -> set[Node]:
+    """The parts of `value` that no condition can skip."""
+    found: set[Node] = set()
+    stack: list[Node] = [value]
+    while stack:
+        found.add(part := stack.pop())
+        stack += children(part)[: 1 if isinstance(part, e.Conditional | e.And | e.Or) else None]
+    return found
