@@ -127,7 +127,8 @@ def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
     tiling, ahead = choose_tiling(stage, sides, context), sequence()
     if tiling.relays_rows:
         buffer, producer, element = relaid(stage, tiling.rows.value)
-        ahead = sequence(AllocBuffer(buffer), with_fresh_definitions(schedule_map(producer, context)[0]))
+        fill = with_fresh_definitions(schedule_map(producer, context)[0])
+        ahead = sequence(AllocBuffer(buffer), build.when(build.gt(count(stage.axes), 0), fill))
         replaced = {tiling.rows.value: element}
         stage = stage.with_operands(lambda each: substitute(each, replaced))
         tiling = tiling._replace(rows=tiling.rows._replace(value=element))

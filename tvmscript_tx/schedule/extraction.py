@@ -21,7 +21,7 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
-from tvmscript_tx.schedule.dependence import is_one_to_one, iterations_are_independent
+from tvmscript_tx.schedule.dependence import accesses, is_one_to_one, iterations_are_independent
 from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.memory import Memory, is_compact
 from tvmscript_tx.schedule.stage import (
@@ -256,6 +256,11 @@ class _Reader:
             raise NotStages("its statements share scalars")
         if not all(self.outside.proves(build.ge(each, 0)) for each in wide.shape):
             raise NotStages("a loop's length may be negative")
+        uses = (
+            (use, facts) for use, facts in accesses(s.sequence(*later), scope.facts) if use.buffer is buffer
+        )
+        if not all(is_in_bounds(BufferLoad(buffer, use.indices), facts) for use, facts in uses):
+            raise NotStages(f"an index of `{buffer.name}` may be out of bounds")
         self.buffers.append(wide)
         prefix = tuple(axis.var for axis in scope.axes)
 
@@ -270,6 +275,8 @@ class _Reader:
 
     def _stage(self, store: s.BufferStore, scope: _Scope, reduces: bool = True) -> Stage:
         target = BufferLoad(store.buffer, store.indices, store.predicate, span=store.span)
+        if target.dtype.kind == "handle":
+            raise NotStages("it stores pointers")
         for value in target, store.value:
             _check_scalar(value)
         if len(list(find(target, BufferLoad))) > 1:

@@ -42,6 +42,8 @@ def sides_of(stage: Stage) -> tuple[Side, Side] | None:
             found[depends[1]][part] = None
         elif not all(depends):
             continue
+        elif isinstance(part, e.And | e.Or):
+            return None  # Its left side may guard its right.
         elif isinstance(part, e.Binary) and (part.dtype.is_float or not isinstance(part, build.DIVISIONS)):
             stack += [part.b, part.a]  # The lanes past an edge hold zeros, so no integer may be divided.
         elif isinstance(part, e.Cast | e.Call):
