@@ -48,7 +48,9 @@ def test_a_sum_is_rounded_at_each_step_in_a_parameter_and_once_through_a_tempora
     run = compiled(
         """
         @T.prim_func(s_tir=True)
-        def main(A: T.Buffer((512,), "bfloat16"), each: T.Buffer((), "bfloat16"), once: T.Buffer((), "bfloat16")):
+        def main(
+            A: T.Buffer((512,), "bfloat16"), each: T.Buffer((), "bfloat16"), once: T.Buffer((), "bfloat16")
+        ):
             T.func_attr({"tirx.noalias": True})
             total = T.sblock_alloc_buffer((), "bfloat16")
             for k in range(512):

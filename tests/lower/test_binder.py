@@ -286,3 +286,19 @@ def test_the_lanes_of_a_vector_buffer_are_the_last_axis_of_its_array():
     main(a)
     assert a[0].tolist() == [4, 6, 8, 10]
     assert refusal(main, floats(2, 3)) == ("Invalid A.shape[1] on argument #0", "4")
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2])
+def test_a_shared_stride_is_taken_from_an_array_in_which_it_matters(rows):
+    run = compiled("""
+@T.prim_func
+def main(a: T.handle, b: T.handle) -> T.int32:
+    n, pitch = T.int32(), T.int32()
+    A = T.match_buffer(a, (n, 4), "float32", strides=(pitch, 1))
+    B = T.match_buffer(b, (2, 4), "float32", strides=(pitch, 1))
+    return pitch
+""")
+    wide = np.zeros((2, 8), "float32")
+    assert run(wide[:rows, :4], wide[:, 4:]) == 8
+    with pytest.raises(ValueError, match=r"Mismatched B.strides\[0\]"):
+        run(wide[:, :4], np.zeros((2, 4), "float32"))

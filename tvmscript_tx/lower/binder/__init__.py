@@ -46,10 +46,8 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
             sizes.take_parameter(param)
     for tensor in tensors:
         tensor.check_header()
-    for tensor in tensors:
-        sizes.bind_bare(tensor.extents)
-    for tensor in tensors:
-        sizes.bind_bare(tensor.placement)
+    sizes.bind_bare([size for tensor in tensors for size in tensor.extents])
+    sizes.bind_bare([size for tensor in tensors for size in tensor.placement])
     sizes.solve([size for tensor in tensors for size in (*tensor.extents, *tensor.placement)])
     _refuse_unbound(function, sizes)
 

@@ -47,11 +47,18 @@ class Sizes:
         self.known[param] = param.name
 
     def bind_bare(self, sizes: Iterable[Size]) -> None:
-        """Define each variable that is a size all by itself, at its first appearance."""
+        """Define each variable that is a size all by itself, at its first appearance that is not moot."""
+        appearances: dict[Var, list[Size]] = {}
         for size in sizes:
             if (var := _bare(size.declared)) is not None and var not in self.known:
-                self._require_fit(size, size.actual, var.dtype)
-                self._define(var, size, size.actual, size.path)
+                appearances.setdefault(var, []).append(size)
+        for var, (first, *later) in appearances.items():
+            value, is_open = first.actual, first.moot
+            for size in later:
+                value = b.select(b.all_of([is_open, b.negation(size.moot)]), size.actual, value)
+                is_open = b.all_of([is_open, size.moot])
+            self._require_fit(first, value, var.dtype)
+            self._define(var, first, value, first.path)
 
     def solve(self, sizes: Iterable[Size]) -> None:
         """Define each remaining variable from the first `factor * var + offset` that has it."""
