@@ -9,6 +9,7 @@ takes its terms in order, so even a plain loop's sum keeps its bits.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import lcm
 from typing import NamedTuple
 
 from tvmscript_tx.ir import build
@@ -19,6 +20,7 @@ from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definiti
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import Blocks, blocks, fused_axis, simplified, stride
 from tvmscript_tx.schedule.loops import assign, local_array, serial, spread, unrolled, vectorized
+from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.maps import schedule_map
 from tvmscript_tx.schedule.stage import Axis, Stage, count, points, within
 from tvmscript_tx.schedule.tiling import Tiling
@@ -54,34 +56,33 @@ def _even_share(total: int, most: int, unit: int) -> int:
 
 
 def _blocking(
-    rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, context: Context
+    rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, machine: Machine
 ) -> _Blocking:
-    machine, element = context.machine, tiling.columns.value.dtype.bytes
-    room = machine.l2 // 2 // element
+    room = machine.l2 // 2 // tiling.columns.value.dtype.bytes  # Elements of the packed block.
+    wanted = machine.cores * _TASKS_FOR_A_CORE if machine.cores > 1 else 1
+    widest = min(_MOST_COLUMNS, max(4 * tiling.width, columns.estimate * batches // wanted))
     depth, steps = points(terms), None
-    if any(axis.size is None for axis in terms) or depth * tiling.width * 2 > room:
-        steps = max(1, room // (tiling.width * 4) // points(terms[1:]))
+    if any(axis.size is None for axis in terms) or depth * 2 * tiling.width > room:
+        steps = max(1, room // (4 * tiling.width) // points(terms[1:]))
         steps = steps if terms[0].size is None else _even_share(terms[0].size, steps, 1)
         depth = steps * points(terms[1:])
-    wanted = machine.cores * _TASKS_FOR_A_CORE if machine.cores > 1 else 1
-    most_chunks = max(1, rows.estimate // _FEWEST_ROWS)
-    most_columns = min(
-        _MOST_COLUMNS, room // depth, max(4 * tiling.width, columns.estimate * batches // wanted)
-    )
-    if batches * most_chunks * -(-columns.estimate // most_columns) < 2 * machine.cores:
-        most_columns = columns.estimate * batches * most_chunks // (2 * machine.cores)
-    block = _even_share(columns.estimate, most_columns, tiling.width)
+
+    widest, most_chunks = max(1, min(widest, room // depth)), max(1, rows.estimate // _FEWEST_ROWS)
+    if batches * most_chunks * -(-columns.estimate // widest) < 2 * machine.cores:
+        widest = columns.estimate * batches * most_chunks // (2 * machine.cores)
+    block = _even_share(columns.estimate, widest, tiling.width)
+
     tasks = batches * -(-columns.estimate // block)
     chunks = min(most_chunks, -(-wanted // tasks))
-    chunks += (tasks * chunks) % 2 * (tasks * chunks < wanted * 2 and rows.estimate >= 4 * tiling.height)
-    strip = (
-        tiling.height * 8 // (2 if tiling.height % 2 == 0 else 1)
-    )  # Whole tiles, and whole vectors if transposed.
+    if tasks * chunks % 2 and tasks * chunks < 2 * wanted and rows.estimate >= 4 * tiling.height:
+        chunks += 1  # A few tasks of an odd number would leave a core idle at the end.
+    strip = lcm(tiling.height, 8) * (2 if tiling.height in (4, 8) else 1)  # Whole tiles of both kinds.
     most_rows = -(-rows.estimate // chunks) + strip - 1 if rows.size else 4 * _FEWEST_ROWS
-    if steps is not None:
-        strip = _even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
-        return _Blocking(block, strip, strip, steps)
-    return _Blocking(block, _even_share(rows.estimate, most_rows, strip), strip, None)
+    if steps is None:
+        return _Blocking(block, _even_share(rows.estimate, most_rows, strip), strip, None)
+    # The totals of all the task's rows wait in the cache for the next block of terms.
+    strip = _even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
+    return _Blocking(block, strip, strip, steps)
 
 
 class _Task:
@@ -95,7 +96,7 @@ class _Task:
         self.fused = row_values | column_values
         batches = [axis for axis in stage.axes if axis not in tiling.rows.axes + tiling.columns.axes]
         self.blocking = sizes = _blocking(
-            self.rows, self.columns, self.reduction.axes, points(batches), tiling, context
+            self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.machine
         )
         self.names: dict[Var, Stmt] = {}
         self.block, self.chunk = (
