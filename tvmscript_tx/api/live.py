@@ -74,12 +74,9 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     name = getattr(definition, "__name__", "")
     code = definition.__code__ if isinstance(definition, FunctionType) else caller.f_code
     line = caller.f_lineno if code is caller.f_code else code.co_firstlineno
-    here = Span(code.co_filename, line, 1, line, 1)
     located = None if hasattr(definition, "__wrapped__") else _locate(code, visible.globals, line, name)
     if located is None:
-        message = f"the source of `{name or definition}` cannot be read, so it cannot be a script"
-        help = "decorate a `def` or a `class` in a file or a notebook directly, or pass its text to `parse`"
-        raise ScriptError([Diagnostic("misplaced", message, here, help)])
+        raise ScriptError([_unreadable(definition, code.co_filename, line, visible.globals.get(SOURCE))])
     text, source = _cut(located, visible.globals.get(SOURCE))
     is_hygienic = decorator.options.get("hygienic", True) is True
     members = dict(caller.f_locals) if is_class_body(caller) else {}
@@ -97,6 +94,21 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     visible["__name__"] = visible.globals.get("__name__")
     exec(generated, visible, ChainMap(members, visible))
     return members[name]
+
+
+def _unreadable(definition: object, file: str, line: int, source: object) -> Diagnostic:
+    """Why `definition`, at a line of a script or of the code generated from `source`, is no script."""
+    if isinstance(source, Source) and 0 < line <= len(source.origins):
+        file, line = source.file, source.origins[line - 1]
+    if name := getattr(definition, "__name__", ""):
+        message = f"the source of `{name}` cannot be read, so it cannot be a script"
+        help = "decorate a `def` or a `class` in a file or a notebook directly, or pass its text to `parse`"
+    else:
+        message = (
+            f"this decorator takes a `def` or a `class`, not a value of type {type(definition).__name__}"
+        )
+        help = "give a definition one script decorator, and give its options by keyword"
+    return Diagnostic("misplaced", message, Span(file, line, 1, line, 1), help)
 
 
 @lru_cache(maxsize=4)
