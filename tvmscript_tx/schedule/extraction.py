@@ -7,27 +7,23 @@ Fusion later undoes whatever of that does not pay.
 from __future__ import annotations
 
 from collections import Counter
-from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
-from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.operators import Intrinsic, Op
-from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
-from tvmscript_tx.schedule.dependence import accesses, is_one_to_one, iterations_are_independent
+from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
+from tvmscript_tx.schedule.dependence import accesses, iterations_are_independent
 from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.memory import Memory, is_compact
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
-    Reduction,
     Stage,
     always_evaluated,
     estimate,
@@ -37,17 +33,12 @@ from tvmscript_tx.schedule.stage import (
     points,
     tree_size,
     used,
-    within,
 )
+from tvmscript_tx.schedule.stores import NotStages, StoreReader, is_same_element
 
-_COMBINERS = (e.Add, e.Mul, e.Min, e.Max, e.BitAnd, e.BitOr, e.BitXor)
 _DEEPEST_NEST = 40
 _LONGEST_BODY = 64
 _LARGEST_EXPANSION = 1 << 24  # Elements.
-
-
-class NotStages(Exception):
-    """The nest is not a set of stages; the message says why."""
 
 
 class Extracted(NamedTuple):
@@ -73,6 +64,7 @@ def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
 class _Reader:
     def __init__(self, memory: Memory, outside: Facts, nest: s.Stmt) -> None:
         self.memory, self.outside = memory, outside
+        self.stores = StoreReader(memory, outside)
         self.stages: list[Stage] = []
         self.buffers: list[Buffer] = []
         self.shapes = [
@@ -87,12 +79,11 @@ class _Reader:
             self.read(stmt.body, self._entering_loop(stmt, scope))
         elif isinstance(stmt, s.Block):
             self._read_block(stmt, scope)
-        elif isinstance(stmt, s.BufferStore):
-            self.stages.append(self._stage(stmt, scope))
         elif isinstance(stmt, s.Seq):
             self._read_sequence(stmt, scope)
-        elif isinstance(stmt, s.IfThenElse):
-            self.stages.append(self._stage(self._as_one_store(stmt, scope), scope))
+        elif isinstance(stmt, s.BufferStore | s.IfThenElse):
+            store = self._as_one_store(stmt, scope) if isinstance(stmt, s.IfThenElse) else stmt
+            self.stages.append(self.stores.stage(store, scope.axes, scope.facts, scope.name))
         else:
             raise NotStages("it has control flow or calls")
 
@@ -107,7 +98,7 @@ class _Reader:
         if isinstance(first, s.BufferStore) and first.predicate is None:
             target, value = BufferLoad(first.buffer, first.indices), first.value
             if isinstance(second, s.BufferStore) and second.predicate is None:
-                if _is_same_element(target, BufferLoad(second.buffer, second.indices), scope.facts):
+                if is_same_element(target, BufferLoad(second.buffer, second.indices), scope.facts):
                     return first.replace(value=e.Conditional(branch.condition, value, second.value))
             elif (
                 second is None
@@ -169,13 +160,13 @@ class _Reader:
         declared = [axis for axis in scope.axes if facts.polynomial(axis.var) in loops]
         if len(declared) != sum(loop != 0 for loop in loops):
             raise NotStages("a reduce axis is not one whole loop")
-        firsts = [self._stage(each, scope._replace(axes=()), False) for each in _stores(init)]
+        firsts = [self.stores.stage(each, (), facts, scope.name) for each in _stores(init)]
         written = {self.memory.storage(each.target.buffer) for each in stages}
         if firsts and not len(firsts) == len(stages) == len(written):
             raise NotStages("its `init` does not match its updates")
         result = []
         for stage in stages:
-            reduction = stage.reduction or self._reduction(stage, ())
+            reduction = stage.reduction or self.stores.reduction(stage, ())
             if set(reduction.axes) != set(declared):
                 raise NotStages("it reduces over other loops than its reduce axes")
             reduction = reduction._replace(ordered=False)
@@ -242,7 +233,7 @@ class _Reader:
             isinstance(each, BufferData) for stmt in later for each in walk(stmt)
         ):
             raise NotStages("it takes views of a buffer")
-        shape = [self._widened(size, scope.facts) for size in buffer.shape]
+        shape = [self.stores.widened(size, scope.facts) for size in buffer.shape]
         wide = build.new_buffer(buffer.name, [*(axis.extent for axis in scope.axes), *shape], buffer.dtype)
         size = points(scope.axes) * estimate(build.product(shape))
         if all(build.constant(each) is not None for each in wide.shape):
@@ -273,123 +264,9 @@ class _Reader:
 
         return [rewrite(each, {BufferLoad: widen, s.BufferStore: widen}) for each in later]
 
-    def _stage(self, store: s.BufferStore, scope: _Scope, reduces: bool = True) -> Stage:
-        target = BufferLoad(store.buffer, store.indices, store.predicate, span=store.span)
-        if target.dtype.kind == "handle":
-            raise NotStages("it stores pointers")
-        for value in target, store.value:
-            _check_scalar(value)
-        if len(list(find(target, BufferLoad))) > 1:
-            raise NotStages("it stores where data says")
-        target = target.replace(indices=[self._widened(index, scope.facts) for index in store.indices])
-        axes = used(scope.axes, target)
-        if not is_compact(store.buffer) or not is_one_to_one(target, axes, scope.facts):
-            raise NotStages("several iterations may store to one element")
-        value = self._normalised(store.value, scope.facts)
-        stage = Stage(scope.name or store.buffer.name, axes, target, value, span=store.span)
-        storage = self.memory.storage(store.buffer)
-        own = [load for load in stage.loads() if self.memory.storage(load.buffer) is storage]
-        if any(not _is_same_element(load, target, scope.facts) for load in own):
-            raise NotStages("one iteration reads what another writes")
-        stage = stage._replace(value=rewrite(value, replacing=dict.fromkeys(own, target)))
-        if reduces and len(axes) < len(scope.axes):
-            reduction = self._reduction(stage, tuple(axis for axis in scope.axes if axis not in axes))
-            reduction = reduction._replace(skips_empty=not is_in_bounds(target, within(self.outside, axes)))
-            return stage._replace(value=reduction.total, reduction=reduction)
-        return stage
-
-    def _reduction(self, stage: Stage, axes: tuple[Axis, ...]) -> Reduction:
-        update, target = stage.value, stage.target
-        if isinstance(update, e.Sub) and update.a is target and target.dtype.is_float:
-            update = e.Add(target, _negated(update.b))
-        if type(update) in _COMBINERS and isinstance(update, e.Binary) and target in (update.a, update.b):
-            term = update.b if update.a is target else update.a
-            if target not in walk(term):
-                ordered = target.dtype.is_float and isinstance(update, e.Add | e.Mul)
-                return Reduction(
-                    axes, type(update), target, term, build.variable("total", target.dtype), ordered
-                )
-        raise NotStages("it stores to one element repeatedly, and not as a sum, product, minimum or maximum")
-
-    def _widened(self, index: Expr, facts: Facts) -> Expr:
-        """An index in int64, and in terms of the axes."""
-        if not is_index(index):
-            return build.cast(self._normalised(index, facts), INT64)
-        polynomial = facts.polynomial(index)
-        if polynomial.is_transparent:
-            return polynomial.to_expr(INT64)
-        return build.cast(self._normalised(index, facts), INT64)
-
-    def _normalised(self, value: Expr, facts: Facts) -> Expr:
-        def widen(part: Expr) -> Expr:
-            polynomial = facts.polynomial(part) if is_index(part) else None
-            if polynomial is None or not polynomial.is_transparent:
-                return part
-            # A hash is meant to wrap; only what fits, or is a size, may be computed more widely.
-            ends = (end for each in walk(part) if isinstance(each, e.Mul) for end in facts.interval(each))
-            return (
-                part
-                if any(part.dtype.limits[1] < abs(end) < inf for end in ends)
-                else polynomial.to_expr(INT64)
-            )
-
-        def compare(test: e.Comparison) -> Expr:
-            a, b = widen(test.a), widen(test.b)
-            return test.replace(a=a, b=b) if a.dtype == b.dtype else test
-
-        def load(access: BufferLoad) -> Expr:
-            return access.replace(indices=[build.cast(widen(index), INT64) for index in access.indices])
-
-        value = rewrite(value, {BufferLoad: load, e.Comparison: compare})
-        known: dict[Var, Expr] = {
-            var: build.cast(facts.values[var].to_expr(INT64), var.dtype)
-            for var in free_vars(value)
-            if var in facts.values and var not in self.outside.values
-        }
-        return substitute(value, known)
-
-
-def _negated(term: Expr) -> Expr:
-    """Exactly `-term`. A product stays one, so that it still fuses with the sum."""
-    if isinstance(term, e.Mul):
-        return term.replace(a=build.mul(term.a, -1))
-    return build.mul(term, -1)
-
 
 def _stores(init: s.Stmt | None) -> list[s.BufferStore]:
     stores = [each for each in s.statements(init) if isinstance(each, s.BufferStore)]
     if len(stores) < len(s.statements(init)):
         raise NotStages("its `init` is more than stores")
     return stores
-
-
-def _check_scalar(value: Expr) -> None:
-    if tree_size(value) > LARGEST_EXPRESSION:
-        raise NotStages("an expression is very long")
-    for part in walk(value):
-        if isinstance(part, e.Call) and not _is_arithmetic(part.op):
-            raise NotStages("it calls a function")
-        if (
-            isinstance(part, Expr)
-            and not isinstance(part, Op)
-            and (part.dtype.is_vector or part.dtype.bits < 8)
-        ):
-            raise NotStages(
-                "its author has vectorised it" if part.dtype.is_vector else "it uses packed elements"
-            )
-        if isinstance(part, Expr) and part.dtype.is_float and part.dtype.bits < 16:
-            raise NotStages(f"it computes in {part.dtype}")
-        if isinstance(part, e.Let | BufferData) or (
-            isinstance(part, BufferLoad) and part.predicate is not None
-        ):
-            raise NotStages("it uses `T.Let`, a pointer or a mask")
-
-
-def _is_arithmetic(op: Expr) -> bool:
-    if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic) or op is intrinsics.ADDRESS_OF:
-        return False
-    return op.definition.elementwise and not op.definition.effect
-
-
-def _is_same_element(a: BufferLoad, b: BufferLoad, facts: Facts) -> bool:
-    return a.buffer is b.buffer and all(map(facts.equal, a.indices, b.indices))

@@ -13,12 +13,13 @@ from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.emission import schedule_run
-from tvmscript_tx.schedule.extraction import NotStages, extract
+from tvmscript_tx.schedule.extraction import extract
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.memory import Memory, are_disjoint, is_compact
 from tvmscript_tx.schedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
 from tvmscript_tx.schedule.scalars import with_plain_scalars
 from tvmscript_tx.schedule.stage import Stage, may_fail
+from tvmscript_tx.schedule.stores import NotStages
 
 LEAST_WORK = 4000
 """Operations. Less than this is left to the code generator: it takes about as long as a call does."""
@@ -33,10 +34,10 @@ class Scheduled(NamedTuple):
 
 def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
     """A function that computes the same, but for the order in which a block's reduce axes are summed."""
-    memory = Memory(function)
+    plain = with_plain_scalars(function.body)
+    memory = Memory(plain)
     arrays = [param for param in function.params if isinstance(param, Buffer)]
     may_overlap = not function.noalias and len(arrays) > 1
-    plain = with_plain_scalars(function.body)
     work = build.constant(work_of(plain))
     if not memory.is_traceable:
         return _left_alone(function, "it reaches memory through pointers")
@@ -50,7 +51,7 @@ def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
     if body is plain:
         return Scheduled(function, tuple(context.report))
     if may_overlap:
-        apart = are_disjoint(arrays, memory.written(function.body))
+        apart = are_disjoint(arrays, memory.written(plain))
         body = build.when(apart, body, with_fresh_definitions(function.body))
         context.report.append("without `noalias`, a call whose arguments overlap runs the loops as written")
     return Scheduled(function.replace(body=body), tuple(context.report))

@@ -9,7 +9,6 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Call, Expr, Or, Var
-from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import BufferStore, DeclBuffer, MatchBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, walk
@@ -30,13 +29,13 @@ def is_compact(buffer: Buffer) -> bool:
 class Memory:
     """Maps each buffer to its storage: the parameter or the allocation that it is a view of."""
 
-    def __init__(self, function: PrimFunc) -> None:
+    def __init__(self, body: Stmt) -> None:
         self._sources: dict[Buffer, Buffer] = {}
         self._flat_views: dict[Buffer, Buffer] = {}
         self._flat: set[Buffer] = set()
         self.is_traceable = True
         """False if memory is reached through a pointer whose buffer is not known."""
-        for each in walk(function.body):
+        for each in walk(body):
             if isinstance(each, DeclBuffer) and isinstance(each.data, BufferData):
                 self._sources[each.buffer] = self.storage(each.data.buffer)
             elif isinstance(each, MatchBuffer):

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.intrinsics import ADDRESS_OF, THREAD_ALLREDUCE
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import children, find, rewrite, walk
+from tvmscript_tx.ir.traversal import children, defined_by, find, rewrite, walk
 
 _LONGEST_BODY = 200  # Statements. The work grows with their square.
 
@@ -57,21 +57,23 @@ def _overwrites(stmt: s.Stmt, scalar: Buffer) -> bool:
 def _as_names(scalar: Buffer, stmts: Sequence[s.Stmt]) -> list[s.Stmt] | None:
     """A binding for each assignment, if none is inside a loop or a branch."""
     current: Expr | None = None
+    changes: dict[Node, Node] = {}
     result = []
     for stmt in stmts:
         if _mentions(stmt, scalar):
             stores = [each for each in find(stmt, s.BufferStore) if each.buffer is scalar]
             if stores not in ([], [stmt]) or (current is None and not _overwrites(stmt, scalar)):
                 return None
-            if current is not None:
-                stmt = rewrite(
-                    stmt,
-                    replacing={each: current for each in find(stmt, BufferLoad) if each.buffer is scalar},
-                )
-            if stores and isinstance(stmt, s.BufferStore):
-                current = var = build.variable(scalar.name, scalar.dtype)
-                stmt = s.Bind(stmt.value, var, span=stmt.span)
-        result.append(stmt)
+            changes |= {each: current for each in find(stmt, BufferLoad) if current and each.buffer is scalar}
+        # A buffer whose shape reads the scalar becomes a new one, in the later statements too.
+        changed = rewrite(stmt, replacing=changes) if changes else stmt
+        if changed is not stmt:
+            pairs = zip(defined_by(stmt), defined_by(changed), strict=True)
+            changes |= {old: new for old, new in pairs if old is not new}
+        if isinstance(changed, s.BufferStore) and changed.buffer is scalar:
+            current = var = build.variable(scalar.name, scalar.dtype)
+            changed = s.Bind(changed.value, var, span=stmt.span)
+        result.append(changed)
     return result
 
 
