@@ -96,7 +96,7 @@ class _Comparison:
                     return place, sorted(a, key=str), sorted(b, key=str)
                 for key in sorted(a, key=str, reverse=True):
                     stack.append((a[key], b[key], sight, owner, _Place(place, f"[{key!r}]")))
-            elif _leaf(a) != _leaf(b):
+            elif isinstance(b, Node) or _leaf(a) != _leaf(b):
                 return place, a, b
         return None
 

@@ -72,6 +72,12 @@ class IntImm(Expr):
     def __index__(self) -> int:
         return self.value
 
+    def __eq__(self, other: object) -> bool:
+        """Among nodes this is identity, as ever. A pass also writes `shape[0] == 1`."""
+        return self is other or (type(other) is int and other == self.value)
+
+    __hash__ = object.__hash__
+
 
 @node
 class FloatImm(Expr):

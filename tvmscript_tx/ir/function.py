@@ -24,8 +24,11 @@ class BaseFunc(Expr):
     def attrs(self) -> Attrs:
         return NO_ATTRS
 
-    def with_attr(self, key: str, value: object) -> Self:
-        return self.replace(attrs={**self.attrs, key: value})
+    def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
+        """A copy with one more attribute, or with all those of a dict."""
+        return self.replace(attrs={**self.attrs, **({key: value} if isinstance(key, str) else key)})
+
+    with_attrs = with_attr
 
     def without_attr(self, key: str) -> Self:
         return self.replace(attrs={name: value for name, value in self.attrs.items() if name != key})
@@ -76,6 +79,11 @@ class IRModule(Node):
         global_vars = {name: known.get(name) or GlobalVar(name, each.ty) for name, each in functions.items()}
         object.__setattr__(self, "functions", FrozenMap(functions))
         object.__setattr__(self, "global_vars", FrozenMap(global_vars))
+
+    @staticmethod
+    def from_expr(function: BaseFunc) -> IRModule:
+        """A module of one function, named by its `global_symbol`, or else `main`."""
+        return IRModule().with_functions({function.attrs.get("global_symbol", "main"): function})
 
     @property
     def __pyfuncs__(self) -> Attrs:

@@ -106,7 +106,7 @@ def _first_construction(self: Node, /, *args: object, **kwargs: object) -> None:
 
 
 def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
-    scope: dict[str, Any] = {"DType": DType, "FrozenMap": FrozenMap}
+    scope: dict[str, Any] = {"DType": DType, "FrozenMap": FrozenMap, "Span": Span}
     positional: list[str] = []
     keywords: list[str] = []
     lines = []
@@ -114,11 +114,19 @@ def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
         name = field.name
         scope[f"set_{name}"], scope[f"default_{name}"] = getattr(cls, name).__set__, field.default
         parameter = name if field.default is _REQUIRED else f"{name}=default_{name}"
-        (keywords if field.kw_only else positional).append(parameter)
+        if name != "span":
+            (keywords if field.kw_only else positional).append(parameter)
         lines.append(f"set_{name}(self, {_coercion(field)})")
+    # Passes written for TVM give the position last, and know nothing of a type that is inferred.
+    if positional[-1:] == ["ty=default_ty"]:
+        lines.insert(0, "ty, span = (None, ty) if type(ty) is Span else (ty, span)")
+    positional.append("span=None")
     if hasattr(cls, "__post_init__"):
         lines.append("self.__post_init__()")
-    exec(f"def __init__({', '.join(['self', *positional, '*', *keywords])}): {'; '.join(lines)}", scope)
+    exec(
+        f"def __init__({', '.join(['self', *positional, *(keywords and ['*', *keywords])])}): {'; '.join(lines)}",
+        scope,
+    )
     constructor: Callable[..., None] = scope["__init__"]
     constructor.__qualname__ = cls.__name__
     return constructor
