@@ -26,7 +26,8 @@ from tvmscript_tx.lower.binder.tensors import Tensor, check_overlap
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.calls import size_variables
 
-_MOST_OPTIMIZED_TENSORS = 6
+_MOST_OPTIMIZED_TENSORS = 3
+"""Optimising one tensor's checks takes as long as it saves in a million calls."""
 
 
 def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
@@ -63,7 +64,7 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
     long = is_long(module, name, sizes.known)
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
     store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
-    # Optimising the checks takes long, and pays only where they can be much of a call's time.
+    # Optimising the checks pays only where they can be much of a call's time.
     attrs = {"packed": True, "unoptimized": bool(b.constant(long)) or len(tensors) > _MOST_OPTIMIZED_TENSORS}
     body = sequence(*checks.statements)
     return PrimFunc((args, count, result), UNIT_TYPE, body, FrozenMap(attrs), span=function.span)
