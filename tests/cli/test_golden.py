@@ -27,7 +27,8 @@ def test_a_missing_file_fails_and_only_update_writes_it(cli, script, stage):
     result = cli("golden", "--stage", stage)
     assert result.exit_code == 1 and "is missing" in result.stdout
     assert not Path("golden").exists()
-    assert cli("golden", "--stage", stage, "--update").exit_code == 0
+    result = cli("golden", "--stage", stage, "--update")
+    assert (result.exit_code, result.stderr.strip()) == (0, "1 golden file: 1 written")
     assert Path(f"golden/kernels/scale.py.{stage}").is_file()
     assert cli("golden", "--stage", stage).exit_code == 0
 

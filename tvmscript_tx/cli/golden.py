@@ -98,7 +98,7 @@ class _Run:
     def __init__(self, folder: str | None, stage: str, update: bool, format: str) -> None:
         self.folder, self.stage, self.update, self.format = folder, stage, update, format
         self.status = Status.FINE
-        self.verdicts: Counter[Verdict] = Counter()
+        self.outcomes: Counter[str] = Counter()
         self.broken = 0
 
     def check(self, file: SourceFile, rendering: Rendering | str | None) -> None:
@@ -123,11 +123,13 @@ class _Run:
         name, verdict = os.path.relpath(comparison.path), comparison.verdict
         if self.update:
             stored.accept(comparison)
-        self.verdicts[verdict] += 1
-        if verdict is Verdict.SAME:
+        if self.update and verdict is not Verdict.SAME:
+            is_gone = verdict is Verdict.ORPHANED
+            self.outcomes["removed" if is_gone else "written"] += 1
+            say(f"{'removed' if is_gone else 'wrote'} {name}")
             return
-        if self.update:
-            say(f"{'removed' if verdict is Verdict.ORPHANED else 'wrote'} {name}")
+        self.outcomes[verdict.value] += 1
+        if verdict is Verdict.SAME:
             return
         self.status = max(self.status, Status.FINDINGS)
         changed = verdict is Verdict.CHANGED
@@ -136,14 +138,14 @@ class _Run:
             show_diff(comparison.stored, comparison.current, name, name)
 
     def finish(self) -> Status:
-        totals = [f"{self.verdicts[each]} {each.value}" for each in Verdict if self.verdicts[each]]
+        totals = [f"{count} {outcome}" for outcome, count in self.outcomes.most_common()]
         if not totals and self.status is Status.FINE:
             raise InputError("there is no script among these files, so nothing was compared")
-        summary = counted(self.verdicts.total(), "golden file") + (f": {', '.join(totals)}" if totals else "")
+        summary = counted(self.outcomes.total(), "golden file") + (f": {', '.join(totals)}" if totals else "")
         if self.broken:
             summary += f"; {counted(self.broken, 'script')} not compared"
-        if self.verdicts.keys() - {Verdict.SAME}:
-            summary += "; updated" if self.update else "; if that is intended, run again with --update"
+        if not self.update and self.outcomes.keys() - {Verdict.SAME.value}:
+            summary += "; if that is intended, run again with --update"
         say(summary, err=True)
         return self.status
 
