@@ -123,10 +123,8 @@ def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
     positional.append("span=None")
     if hasattr(cls, "__post_init__"):
         lines.append("self.__post_init__()")
-    exec(
-        f"def __init__({', '.join(['self', *positional, *(keywords and ['*', *keywords])])}): {'; '.join(lines)}",
-        scope,
-    )
+    parameters = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
+    exec(f"def __init__({parameters}): {'; '.join(lines)}", scope)
     constructor: Callable[..., None] = scope["__init__"]
     constructor.__qualname__ = cls.__name__
     return constructor

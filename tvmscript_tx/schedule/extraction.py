@@ -88,7 +88,7 @@ class _Reader:
             raise NotStages("it has control flow or calls")
 
     def _as_one_store(self, branch: s.IfThenElse, scope: _Scope) -> s.BufferStore:
-        """A branch between stores to one element, or around one addition to an element that exists anyway."""
+        """A branch between stores to one element, or around one term of a sum."""
         arms = []
         for arm in branch.then_case, branch.else_case:
             if isinstance(arm, s.IfThenElse) and scope.depth < _DEEPEST_NEST:
@@ -105,6 +105,7 @@ class _Reader:
                 and isinstance(value, e.Add)
                 and structural_equal(value.a, target)
                 and is_in_bounds(target, scope.facts)
+                and len(used(scope.axes, *map(scope.facts.simplify, target.indices))) < len(scope.axes)
             ):
                 term = e.Conditional(branch.condition, value.b, build.const(-0.0, value.dtype))
                 return first.replace(value=value.replace(b=term))
