@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import cast
 
 from tvmscript_tx import registry
@@ -119,6 +119,14 @@ class _Function:
             self._dialect.func_name_(self.name)
             self._parameters = self._steps.send(None) or []
 
+    def mentioned_names(self) -> Iterator[str]:
+        """The attributes and globals that its code names, and so every function that it plainly calls."""
+        pending = [cast(FunctionType, self._code).__code__]
+        while pending:
+            code = pending.pop()
+            yield from code.co_names
+            pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+
     def define(self) -> None:
         """Build the body."""
         with self._entered(), suppress(StopIteration):
@@ -217,13 +225,32 @@ def module_(
 
 
 def _build_members(module: ModuleFrame, members: list[_Function], failures: Failures) -> None:
-    for step in (lambda member: member.declare({}), _Function.define):
-        for member in members:
-            if member.name not in module.failed:
-                module.failed.add(member.name)
-                with failures.caught(member.span):
-                    step(member)
-                    module.failed.remove(member.name)
+    def attempt(member: _Function, step: Callable[[_Function], None]) -> None:
+        if member.name not in module.failed:
+            module.failed.add(member.name)
+            with failures.caught(member.span):
+                step(member)
+                module.failed.remove(member.name)
+
+    for member in members:
+        attempt(member, lambda each: each.declare({}))
+    for member in _callees_first([each for each in members if each.name not in module.failed]):
+        attempt(member, _Function.define)
+
+
+def _callees_first(members: list[_Function]) -> Iterator[_Function]:
+    """As they are written, except that one whose result is inferred comes before those that name it."""
+    inferred = {each.name: each for each in members if each.frame.infers_result()}
+    seen: set[_Function] = set()
+    pending = [(each, False) for each in reversed(members)]
+    while pending:
+        member, is_ready = pending.pop()
+        if is_ready:
+            yield member
+        elif member not in seen:
+            seen.add(member)
+            pending.append((member, True))
+            pending += [(inferred[name], False) for name in member.mentioned_names() if name in inferred]
 
 
 class Template:

@@ -44,6 +44,10 @@ class FunctionFrame(Frame):
     def signature(self) -> Type:
         """The function's type, as far as its parameters and its return annotation tell it."""
 
+    def infers_result(self) -> bool:
+        """Whether only its body tells the type of a call of it, so that it is built before its callers."""
+        return False
+
     @abstractmethod
     def finish(self) -> object:
         """The finished function. The parent frame, if any, is on top of the stack."""
