@@ -81,3 +81,29 @@ def test_a_constant_keeps_the_elements_of_an_array(dtype):
     constant = relax.const(array, dtype)
     np.testing.assert_array_equal(constant.data.numpy(), array, strict=True)
     assert tx.structural_equal(constant, relax.const(array.tolist(), dtype))
+
+
+def test_a_constant_size_compares_as_a_number():
+    size = vector().ty.shape[0]
+    assert [size == 3, size != 3, size > 3, size <= 3, size in (1, 2)] == [True, False, False, True, False]
+    assert not tx.structural_equal([3], [size])
+
+
+def test_a_position_may_be_given_last_as_in_tvm():
+    x, span = vector(), tx.parse("@R.function\ndef f(x: R.Tensor):\n    return x").span
+    call = relax.Call(relax.Op.get("relax.exp"), [x], None, None, span)
+    function = relax.Function([x], relax.SeqExpr([], call, span), None, True, None, span)
+    assert call.span == function.span == function.body.span == relax.Var("y", x.ty, span).span == span
+    assert relax.BlockBuilder().normalize(function).ret_ty.shape[0] == 3
+
+
+def test_a_constant_says_its_shape_and_dtype():
+    data = relax.const([[1, 2]], "int8").data
+    assert (data.shape, data.dtype) == ((1, 2), "int8")
+
+
+def test_only_a_tuple_can_be_unpacked():
+    first, second = relax.op.split(vector(size=4), 2)
+    assert (first.index, second.index) == (0, 1)
+    with pytest.raises(TypeError, match="only a tuple"):
+        list(relax.Var("anything", relax.AnyType()))

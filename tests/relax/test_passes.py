@@ -176,3 +176,21 @@ def f(x: R.Tensor(ndim=1), c: R.Tensor((), "bool")):
     before, after = (tx.parse(script.format(dead=each)) for each in ("z = R.exp(x) if c else -x", "pass"))
     tx.assert_structural_equal(relax.analysis.remove_all_unused(before), after)
     assert relax.analysis.remove_all_unused(after) is after
+
+
+def test_a_pass_that_rebuilds_a_body_itself_lets_no_size_escape_it():
+    class Widen(relax.PyExprMutator):
+        def visit_seq_expr_(self, op):
+            blocks = [self.visit_binding_block(block) for block in op.blocks]
+            self.builder_._begin_binding_block()
+            result = self.builder_.emit(self.visit_expr(op.body).astype("int64"))
+            return relax.SeqExpr([*blocks, self.builder_._end_block()], result)
+
+    function = tx.parse("""
+@R.function
+def main(x: R.Tensor(dtype="int8", ndim=1)):
+    m = T.int64()
+    y = R.match_cast(x, R.Tensor((m,), "int8"))
+    return y
+""")
+    assert repr(Widen().visit_expr(function).body.ty) == 'R.Tensor(dtype="int64", ndim=1)'

@@ -148,7 +148,7 @@ class BlockBuilder(Normaliser):
         body = self.end_sequence([*function.blocks, self.end_block()], result)
         function.is_finished = True
         ret_ty = result_type(given[0], body.ty, None)
-        built = Function(given[0], body, ret_ty, function.pure, FrozenMap(function.attrs), function.name)
+        built = Function(given[0], body, ret_ty, function.pure, FrozenMap(function.attrs), name=function.name)
         return self.add_func(built, function.name)
 
     def _unfinished(self, what: str) -> _OpenFunction:

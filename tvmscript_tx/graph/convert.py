@@ -9,7 +9,6 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
 from tvmscript_tx.ir.relax import Constant, ShapeExpr, TensorType, Tuple
-from tvmscript_tx.ir.relax_constants import constant_elements as constant_elements
 from tvmscript_tx.ir.relax_constants import pack
 from tvmscript_tx.ir.types import PrimType, Type
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.graph.inference import infer, result_type, tuple_item
-from tvmscript_tx.graph.relations import Fit, fit, join
-from tvmscript_tx.graph.types import definable_sizes, erased, is_missing, leaves, own_sizes
+from tvmscript_tx.graph.relations import Fit, fit, join, paired_sizes, solved_sizes
+from tvmscript_tx.graph.types import definable_sizes, erased, is_missing, leaves, own_sizes, used_variables
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, GlobalVar, IntImm, StringImm, Var
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import (
@@ -53,6 +53,7 @@ class Normaliser:
         self._scopes: list[list[Var]] = [[]]
         self._in_scope: set[Var] = set()
         self._values: dict[Var, Expr] = {}
+        self._casts: dict[Var, MatchCast] = {}
         self._typed_vars: dict[Var, Var] = {}  # For those that were defined without a type.
         self._normal: set[Expr] = set()
 
@@ -101,7 +102,8 @@ class Normaliser:
         """Close the innermost scope around normal blocks and a leaf. It is `like`, if nothing differs."""
         gone = self.end_scope()
         merged = merged_blocks(blocks)
-        if like is not None and like.body is body and like.blocks == merged and not is_missing(like.ty):
+        is_same = like is not None and like.body is body and like.blocks == merged and not is_missing(like.ty)
+        if like is not None and is_same and gone.isdisjoint(used_variables(like.ty)):
             sequence = like
         else:
             sequence = SeqExpr(merged, body, erased(body.ty, gone.__contains__), span=like and like.span)
@@ -118,6 +120,7 @@ class Normaliser:
         """Add a binding whose value is in normal form."""
         self._open_block().bindings.append(binding)
         if isinstance(binding, MatchCast):
+            self._casts[binding.var] = binding
             self._define(definable_sizes(binding.ty))
         else:
             self._values[binding.var] = binding.value
@@ -136,6 +139,11 @@ class Normaliser:
 
     def is_in_scope(self, var: Var) -> bool:
         return var in self._in_scope
+
+    def known_sizes(self) -> dict[Var, Expr]:
+        """What the casts in scope have shown some sizes to equal."""
+        casts = (self._casts[var] for scope in self._scopes for var in scope if var in self._casts)
+        return solved_sizes(paired_sizes((cast.ty, cast.value.ty) for cast in casts))
 
     def bind(self, value: Expr, name: str = "", span: Span | None = None) -> Var:
         """Bind a value in normal form to a new variable."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
@@ -120,9 +120,8 @@ def _function_fit(wanted: FuncType, actual: FuncType) -> Fit:
     return Fit.UNKNOWN if result is Fit.SOMETIMES else result
 
 
-def matched_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Var, Expr]:
-    """The value of each variable that is a whole size of a pattern, from the type that is matched with it."""
-    sizes: dict[Var, Expr] = {}
+def paired_sizes(pairs: Iterable[tuple[Type, Type]]) -> Iterator[tuple[Expr, Expr]]:
+    """Each size that a pattern states, with the one in its place in the type that is matched with it."""
     pending = list(pairs)[::-1]
     while pending:
         pattern, actual = pending.pop()
@@ -131,10 +130,29 @@ def matched_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Var, Expr]:
         elif type(pattern) is type(actual):
             values = own_sizes(actual) if isinstance(actual, ValuedPrimType) else shape_values(actual)
             if values is not None and len(values) == len(own_sizes(pattern)):
-                for size, value in zip(own_sizes(pattern), values, strict=True):
-                    if (var := bare_variable(size)) and var not in sizes:
-                        sizes[var] = build.cast(value, var.dtype)
+                yield from zip(own_sizes(pattern), values, strict=True)
+
+
+def matched_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Var, Expr]:
+    """The value of each variable that is a whole size of a pattern, from the type that is matched with it."""
+    sizes: dict[Var, Expr] = {}
+    for size, value in paired_sizes(pairs):
+        if (var := bare_variable(size)) and var not in sizes:
+            sizes[var] = build.cast(value, var.dtype)
     return sizes
+
+
+def solved_sizes(equations: Iterable[tuple[Expr, Expr]]) -> dict[Var, Expr]:
+    """Values for the variables that are a whole side of an equation, in terms of those that remain."""
+    solved: dict[Var, Expr] = {}
+    for equation in equations:
+        left, right = (substitute(side, solved) for side in equation)
+        for one, other in (left, right), (right, left):
+            if (var := bare_variable(one)) and not any(each is var for each in find(other, Var)):
+                new = {var: build.cast(other, var.dtype)}
+                solved = {old: substitute(value, new) for old, value in solved.items()} | new
+                break
+    return solved
 
 
 def join(a: Type, b: Type) -> Type:

@@ -102,6 +102,8 @@ class _Checker:
                 "misplaced", f"the dataflow variable `{var.name}` is bound outside a dataflow block"
             )
         if isinstance(value, Function):
+            if in_dataflow:
+                self.check_captures(var, value)
             self.define(var)
             yield self.function(value)
             return
@@ -126,6 +128,16 @@ class _Checker:
             self.visible.update(dict.fromkeys(definable_sizes(binding.ty)))
         self.use_type(var.ty)
         self.define(var)
+
+    def check_captures(self, own: Var, function: Function) -> None:
+        """A closure may outlive its dataflow block, and so cannot hold that block's own variables."""
+        for var in find(function, DataflowVar):
+            if var in self.visible:
+                raise Mistake(
+                    "out-of-scope",
+                    f"`{own.name}` captures `{var.name}`, which only its dataflow block can use",
+                    "pass it as an argument, or to `R.output`",
+                )
 
     def call(self, call: Call, in_dataflow: bool) -> None:
         self.use_leaves([call.op, *call.args])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import index
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT64, VOID, DType
@@ -119,6 +119,18 @@ class DataflowVar(Var):
     """A variable that only its own dataflow block can use."""
 
 
+class ConstantData(NamedTuple):
+    content: bytes
+    shape: tuple[int, ...]
+    dtype: DType
+
+    def numpy(self) -> NDArray[generic]:
+        """The elements as a new array."""
+        import numpy
+
+        return numpy.frombuffer(self.content, str(self.dtype)).reshape(self.shape).copy()
+
+
 @node
 class Constant(Expr):
     """A tensor whose elements are known: row-major and little-endian."""
@@ -133,18 +145,13 @@ class Constant(Expr):
         return ty
 
     @property
-    def data(self) -> Constant:
-        """Itself, so that a pass can write `constant.data.numpy()`."""
-        return self
-
-    def numpy(self) -> NDArray[generic]:
-        """The elements as a new array."""
-        import numpy
-
+    def data(self) -> ConstantData:
+        """Its `shape`, its `dtype` and its `numpy()`, where a pass looks for them."""
         ty = self.tensor_ty
-        assert isinstance(ty.shape, ShapeExpr)
-        shape = [size.value for size in ty.shape if isinstance(size, IntImm)]
-        return numpy.frombuffer(self.content, str(ty.dtype)).reshape(shape).copy()
+        assert isinstance(ty.shape, ShapeExpr) and ty.dtype is not None
+        return ConstantData(
+            self.content, tuple(size.value for size in ty.shape if isinstance(size, IntImm)), ty.dtype
+        )
 
 
 @node
@@ -287,9 +294,11 @@ class Function(BaseFunc):
     ret_ty: Type = MISSING_TYPE
     is_pure: bool = True
     attrs: Attrs = attribute(default=NO_ATTRS)
-    name: str = note(default="main")
-    generation: str = note(default="0.27")
-    is_checked: bool = note(default=True)  # False where the script said `check_well_formed=False`.
+    name: str = note(default="main", kw_only=True)
+    generation: str = note(default="0.27", kw_only=True)
+    is_checked: bool = note(
+        default=True, kw_only=True
+    )  # False where the script said `check_well_formed=False`.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "body", as_sequence(self.body))

@@ -52,3 +52,9 @@ def is_computation(expr: object) -> bool:
     if type(expr) is Call:
         return type(expr.op) is not Op or expr.op.name.startswith("relax.")
     return type(expr) in (TupleGetItem, If, Function, SeqExpr)
+
+
+def reused_arguments(call: Call, count: int) -> Sequence[int]:
+    """For each of the `count` results of a call, the argument that it overwrites, or -1 if it is new."""
+    indices: Sequence[int] = call.attrs.get("inplace_indices") or [-1] * count
+    return indices

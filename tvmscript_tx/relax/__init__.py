@@ -3,6 +3,8 @@
 The names are TVM's, so that a pass written for `tvm.relax` runs after a change of imports.
 """
 
+from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.dialects.relax import overloads
 from tvmscript_tx.dialects.relax.language.calls import (
     call_dps_packed,
     call_pure_packed,
@@ -42,7 +44,7 @@ from tvmscript_tx.ir.relax import (
     VDevice,
 )
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-from tvmscript_tx.relax import _overloads, analysis, expr_functor, op
+from tvmscript_tx.relax import analysis, expr_functor, op
 from tvmscript_tx.runtime.relax.packed import register_func
 
 __all__ = [
@@ -74,6 +76,7 @@ __all__ = [
     "SeqExpr",
     "ShapeExpr",
     "ShapeType",
+    "Span",
     "StringImm",
     "TensorType",
     "Tuple",
@@ -97,4 +100,4 @@ __all__ = [
     "visitor",
 ]
 
-_overloads.install()
+overloads.install()

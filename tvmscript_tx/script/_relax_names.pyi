@@ -8,27 +8,27 @@ from typing import Any as _Any
 def ExternFunc(global_symbol: _Any, ty: _Any = ...) -> _Any: 'The packed function of this name, which is looked up when it is called.'
 def ShapeExpr(value: _Any) -> _Any: 'A shape from a list of sizes.'
 def TupleGetItem(tuple_value: _Any, position: _Any) -> _Any: '`tuple_value[position]`.'
-def abs(*args: _Any, **keywords: _Any) -> _Any: 'The magnitude.'
-def acos(*args: _Any, **keywords: _Any) -> _Any: 'The inverse cosine.'
-def acosh(*args: _Any, **keywords: _Any) -> _Any: 'The inverse hyperbolic cosine.'
-def add(*args: _Any, **keywords: _Any) -> _Any: 'x1 + x2.'
-def arange(*args: _Any, **keywords: _Any) -> _Any: '`start`, `start + step`, ... up to but not including `end`; given one number, from 0 to that.'
-def argmax(*args: _Any, **keywords: _Any) -> _Any: 'The index of the first greatest element along an axis, or in the flattened tensor.'
-def argmin(*args: _Any, **keywords: _Any) -> _Any: 'The index of the first least element along an axis, or in the flattened tensor.'
-def argsort(*args: _Any, **keywords: _Any) -> _Any: 'The indices that sort along an axis.'
-def asin(*args: _Any, **keywords: _Any) -> _Any: 'The inverse sine.'
-def asinh(*args: _Any, **keywords: _Any) -> _Any: 'The inverse hyperbolic sine.'
+def abs(x: _Any) -> _Any: 'The magnitude.'
+def acos(x: _Any) -> _Any: 'The inverse cosine.'
+def acosh(x: _Any) -> _Any: 'The inverse hyperbolic cosine.'
+def add(x1: _Any, x2: _Any) -> _Any: 'x1 + x2.'
+def arange(start: _Any, end: _Any = None, step: _Any = 1, dtype: _Any = None) -> _Any: '`start`, `start + step`, ... up to but not including `end`; given one number, from 0 to that.'
+def argmax(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The index of the first greatest element along an axis, or in the flattened tensor.'
+def argmin(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The index of the first least element along an axis, or in the flattened tensor.'
+def argsort(data: _Any, axis: _Any = -1, descending: _Any = False, dtype: _Any = ...) -> _Any: 'The indices that sort along an axis.'
+def asin(x: _Any) -> _Any: 'The inverse sine.'
+def asinh(x: _Any) -> _Any: 'The inverse hyperbolic sine.'
 def assert_op(condition: _Any, format_args: _Any = None, format: _Any = '') -> _Any: 'Raises `AssertionError`, with `format` filled in from `format_args`, unless the condition holds.'
-def astype(*args: _Any, **keywords: _Any) -> _Any: 'Converts each element; a float becomes an integer toward zero.'
-def atan(*args: _Any, **keywords: _Any) -> _Any: 'The inverse tangent.'
-def atan2(*args: _Any, **keywords: _Any) -> _Any: 'The angle of the point (x2, x1).'
-def atanh(*args: _Any, **keywords: _Any) -> _Any: 'The inverse hyperbolic tangent.'
-def bitwise_and(*args: _Any, **keywords: _Any) -> _Any: 'x1 & x2.'
-def bitwise_not(*args: _Any, **keywords: _Any) -> _Any: 'Flips every bit.'
-def bitwise_or(*args: _Any, **keywords: _Any) -> _Any: 'The bits that are set in either.'
-def bitwise_xor(*args: _Any, **keywords: _Any) -> _Any: 'x1 ^ x2.'
-def broadcast_to(*args: _Any, **keywords: _Any) -> _Any: 'Repeats a tensor along new leading axes and along those of length one.'
-def bucketize(*args: _Any, **keywords: _Any) -> _Any: 'How many of the sorted `boundaries` are less than each element, or with `right`, not greater.'
+def astype(x: _Any, dtype: _Any) -> _Any: 'Converts each element; a float becomes an integer toward zero.'
+def atan(x: _Any) -> _Any: 'The inverse tangent.'
+def atan2(x1: _Any, x2: _Any) -> _Any: 'The angle of the point (x2, x1).'
+def atanh(x: _Any) -> _Any: 'The inverse hyperbolic tangent.'
+def bitwise_and(x1: _Any, x2: _Any) -> _Any: 'x1 & x2.'
+def bitwise_not(x: _Any) -> _Any: 'Flips every bit.'
+def bitwise_or(x1: _Any, x2: _Any) -> _Any: 'The bits that are set in either.'
+def bitwise_xor(x1: _Any, x2: _Any) -> _Any: 'x1 ^ x2.'
+def broadcast_to(x: _Any, shape: _Any) -> _Any: 'Repeats a tensor along new leading axes and along those of length one.'
+def bucketize(input_tensor: _Any, boundaries: _Any, out_int32: _Any = False, right: _Any = False) -> _Any: 'How many of the sorted `boundaries` are less than each element, or with `right`, not greater.'
 class builtin(_Any):
     @staticmethod
     def alloc_tensor(shape: _Any, dtype: _Any, runtime_device_index: _Any, storage_scope: _Any = 'global') -> _Any: 'A new tensor whose elements are not yet set.'
@@ -45,77 +45,77 @@ def call_tir_inplace(gvar: _Any, args: _Any, inplace_indices: _Any, out_ty: _Any
 def call_tir_with_grad(gvar: _Any, args: _Any, out_ty: _Any, te_grad_name: _Any, te_grad_kwargs: _Any = None, tir_vars: _Any = None) -> _Any: '`call_tir`, with the name of a gradient for a differentiating pass to use.'
 class ccl(_Any):
     @staticmethod
-    def allgather(*args: _Any, **keywords: _Any) -> _Any: 'Joins the tensors of all workers along the first axis.'
+    def allgather(x: _Any, num_workers: _Any, in_group: _Any = True) -> _Any: 'Joins the tensors of all workers along the first axis.'
     @staticmethod
-    def allreduce(*args: _Any, **keywords: _Any) -> _Any: 'Combines the tensors of all workers, element by element.'
+    def allreduce(x: _Any, op_type: _Any = 'sum', in_group: _Any = True) -> _Any: 'Combines the tensors of all workers, element by element.'
     @staticmethod
-    def broadcast_from_worker0(*args: _Any, **keywords: _Any) -> _Any: "Gives every worker the first one's tensor."
+    def broadcast_from_worker0(x: _Any) -> _Any: "Gives every worker the first one's tensor."
     @staticmethod
-    def scatter_from_worker0(*args: _Any, **keywords: _Any) -> _Any: "Gives every worker an equal part of the first one's tensor."
-def ceil(*args: _Any, **keywords: _Any) -> _Any: 'Rounds up.'
-def clip(*args: _Any, **keywords: _Any) -> _Any: 'Limits each element to the range from `min` to `max`.'
-def collapse_sum_like(*args: _Any, **keywords: _Any) -> _Any: '`collapse_sum_to` the shape of another tensor.'
-def collapse_sum_to(*args: _Any, **keywords: _Any) -> _Any: 'Sums along the axes that broadcasting from `shape` would have made.'
-def concat(*args: _Any, **keywords: _Any) -> _Any: 'Joins tensors along an axis; with `axis=None`, vectors along their only one.'
+    def scatter_from_worker0(x: _Any, num_workers: _Any, axis: _Any = 0) -> _Any: "Gives every worker an equal part of the first one's tensor."
+def ceil(x: _Any) -> _Any: 'Rounds up.'
+def clip(x: _Any, min: _Any, max: _Any) -> _Any: 'Limits each element to the range from `min` to `max`.'
+def collapse_sum_like(data: _Any, collapse_target: _Any) -> _Any: '`collapse_sum_to` the shape of another tensor.'
+def collapse_sum_to(data: _Any, shape: _Any) -> _Any: 'Sums along the axes that broadcasting from `shape` would have made.'
+def concat(tensors: _Any, axis: _Any = 0) -> _Any: 'Joins tensors along an axis; with `axis=None`, vectors along their only one.'
 def const(value: _Any, dtype: _Any = None, *, shape: _Any = None) -> _Any: 'A tensor from a number, nested lists or an array. `shape` rearranges its elements.'
-def cos(*args: _Any, **keywords: _Any) -> _Any: 'The cosine.'
-def cosh(*args: _Any, **keywords: _Any) -> _Any: 'The hyperbolic cosine.'
-def cumprod(*args: _Any, **keywords: _Any) -> _Any: 'The running product along an axis, or along the flattened tensor.'
-def cumsum(*args: _Any, **keywords: _Any) -> _Any: 'The running sum along an axis, or along the flattened tensor.'
-def dequantize(*args: _Any, **keywords: _Any) -> _Any: '`(data - zero_point) * scale`.'
-def divide(*args: _Any, **keywords: _Any) -> _Any: 'x1 / x2; integers divide toward zero.'
+def cos(x: _Any) -> _Any: 'The cosine.'
+def cosh(x: _Any) -> _Any: 'The hyperbolic cosine.'
+def cumprod(data: _Any, axis: _Any = None, dtype: _Any = None, exclusive: _Any = False) -> _Any: 'The running product along an axis, or along the flattened tensor.'
+def cumsum(data: _Any, axis: _Any = None, dtype: _Any = None, exclusive: _Any = False) -> _Any: 'The running sum along an axis, or along the flattened tensor.'
+def dequantize(data: _Any, scale: _Any, zero_point: _Any, axis: _Any = -1, out_dtype: _Any = ...) -> _Any: '`(data - zero_point) * scale`.'
+def divide(x1: _Any, x2: _Any) -> _Any: 'x1 / x2; integers divide toward zero.'
 def dtype(value: _Any) -> _Any: 'A dtype as a value.'
-def dynamic_strided_slice(*args: _Any, **keywords: _Any) -> _Any: "Python's `[begin:end:stride]` along every axis, with the bounds in tensors."
-def einsum(*args: _Any, **keywords: _Any) -> _Any: "A sum of products in Einstein's notation, as NumPy reads it."
+def dynamic_strided_slice(x: _Any, begin: _Any, end: _Any, strides: _Any) -> _Any: "Python's `[begin:end:stride]` along every axis, with the bounds in tensors."
+def einsum(operands: _Any, subscripts: _Any) -> _Any: "A sum of products in Einstein's notation, as NumPy reads it."
 def emit_with_sinfo(op: _Any, args: _Any, ty_args: _Any = None) -> _Any: 'A call of the operator with this full name. `ty_args` is checked against the type that it infers.'
 def emit_with_ty(op: _Any, args: _Any, ty_args: _Any = None) -> _Any: 'A call of the operator with this full name. `ty_args` is checked against the type that it infers.'
 def emit_with_type(op: _Any, args: _Any, ty_args: _Any = None) -> _Any: 'A call of the operator with this full name. `ty_args` is checked against the type that it infers.'
-def equal(*args: _Any, **keywords: _Any) -> _Any: 'x1 == x2.'
-def erf(*args: _Any, **keywords: _Any) -> _Any: 'The error function.'
-def ewise_fma(*args: _Any, **keywords: _Any) -> _Any: 'x1 * x2 + x3, for tensors of one shape.'
-def exp(*args: _Any, **keywords: _Any) -> _Any: 'e to the power of x.'
-def expand_dims(*args: _Any, **keywords: _Any) -> _Any: 'Inserts axes of length one, at these positions of the result.'
-def eye(*args: _Any, **keywords: _Any) -> _Any: 'A matrix of `n` rows and `m` columns, with ones on the diagonal `k` places above the main one.'
-def eye_like(*args: _Any, **keywords: _Any) -> _Any: '`eye` in the shape of the matrix x.'
-def flatten(*args: _Any, **keywords: _Any) -> _Any: 'All the elements as a vector.'
-def flip(*args: _Any, **keywords: _Any) -> _Any: 'Reverses a tensor along one axis.'
-def floor(*args: _Any, **keywords: _Any) -> _Any: 'Rounds down.'
-def floor_divide(*args: _Any, **keywords: _Any) -> _Any: 'x1 / x2, rounded down.'
-def floor_mod(*args: _Any, **keywords: _Any) -> _Any: 'The remainder of `floor_divide`, with the sign of x2.'
-def full(*args: _Any, **keywords: _Any) -> _Any: 'A tensor whose elements all equal a tensor without axes.'
-def full_like(*args: _Any, **keywords: _Any) -> _Any: '`full` in the shape of x, and by default in its dtype.'
-def gather_elements(*args: _Any, **keywords: _Any) -> _Any: 'For each index, the element that it names along `axis` and that shares its other coordinates.'
-def gather_nd(*args: _Any, **keywords: _Any) -> _Any: 'The slices at the points along the last axis of `indices`, after `batch_dims` shared axes.'
+def equal(x1: _Any, x2: _Any) -> _Any: 'x1 == x2.'
+def erf(x: _Any) -> _Any: 'The error function.'
+def ewise_fma(x1: _Any, x2: _Any, x3: _Any) -> _Any: 'x1 * x2 + x3, for tensors of one shape.'
+def exp(x: _Any) -> _Any: 'e to the power of x.'
+def expand_dims(x: _Any, axis: _Any) -> _Any: 'Inserts axes of length one, at these positions of the result.'
+def eye(n: _Any, m: _Any = None, k: _Any = 0, dtype: _Any = ...) -> _Any: 'A matrix of `n` rows and `m` columns, with ones on the diagonal `k` places above the main one.'
+def eye_like(x: _Any, k: _Any = 0, dtype: _Any = None) -> _Any: '`eye` in the shape of the matrix x.'
+def flatten(x: _Any) -> _Any: 'All the elements as a vector.'
+def flip(data: _Any, axis: _Any) -> _Any: 'Reverses a tensor along one axis.'
+def floor(x: _Any) -> _Any: 'Rounds down.'
+def floor_divide(x1: _Any, x2: _Any) -> _Any: 'x1 / x2, rounded down.'
+def floor_mod(x1: _Any, x2: _Any) -> _Any: 'The remainder of `floor_divide`, with the sign of x2.'
+def full(shape: _Any, fill_value: _Any, dtype: _Any = None) -> _Any: 'A tensor whose elements all equal a tensor without axes.'
+def full_like(x: _Any, fill_value: _Any, dtype: _Any = None) -> _Any: '`full` in the shape of x, and by default in its dtype.'
+def gather_elements(data: _Any, indices: _Any, axis: _Any = 0) -> _Any: 'For each index, the element that it names along `axis` and that shares its other coordinates.'
+def gather_nd(data: _Any, indices: _Any, batch_dims: _Any = 0) -> _Any: 'The slices at the points along the last axis of `indices`, after `batch_dims` shared axes.'
 class grad(_Any):
     @staticmethod
-    def avg_pool2d_backward(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `nn.avg_pool2d`.'
+    def avg_pool2d_backward(output_grad: _Any, data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any: 'The gradient of `nn.avg_pool2d`.'
     @staticmethod
-    def end_checkpoint(*args: _Any, **keywords: _Any) -> _Any: 'Its operand, marked as where recomputation ends.'
+    def end_checkpoint(input: _Any) -> _Any: 'Its operand, marked as where recomputation ends.'
     @staticmethod
-    def max_pool2d_backward(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `nn.max_pool2d`.'
+    def max_pool2d_backward(output_grad: _Any, data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any: 'The gradient of `nn.max_pool2d`.'
     @staticmethod
-    def nll_loss_backward(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `nn.nll_loss` with respect to the predictions.'
+    def nll_loss_backward(output_grad: _Any, predictions: _Any, targets: _Any, weights: _Any = None, reduction: _Any = 'mean', ignore_index: _Any = -100) -> _Any: 'The gradient of `nn.nll_loss` with respect to the predictions.'
     @staticmethod
-    def no_grad(*args: _Any, **keywords: _Any) -> _Any: 'Its operand, marked as having no gradient.'
+    def no_grad(input: _Any) -> _Any: 'Its operand, marked as having no gradient.'
     @staticmethod
-    def start_checkpoint(*args: _Any, **keywords: _Any) -> _Any: 'Its operand, marked as where recomputation starts.'
+    def start_checkpoint(input: _Any) -> _Any: 'Its operand, marked as where recomputation starts.'
     @staticmethod
-    def take_backward(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `take` with respect to x.'
-def greater(*args: _Any, **keywords: _Any) -> _Any: 'x1 > x2.'
-def greater_equal(*args: _Any, **keywords: _Any) -> _Any: 'x1 >= x2.'
-def hamming_window(*args: _Any, **keywords: _Any) -> _Any: '`alpha - beta * cos(2 pi i / period)`, whose period is the size, less one unless `periodic`.'
+    def take_backward(output_grad: _Any, x: _Any, indices: _Any, axis: _Any = None) -> _Any: 'The gradient of `take` with respect to x.'
+def greater(x1: _Any, x2: _Any) -> _Any: 'x1 > x2.'
+def greater_equal(x1: _Any, x2: _Any) -> _Any: 'x1 >= x2.'
+def hamming_window(window_size: _Any, periodic: _Any, alpha: _Any, beta: _Any, dtype: _Any) -> _Any: '`alpha - beta * cos(2 pi i / period)`, whose period is the size, less one unless `periodic`.'
 def hint_on_device(data: _Any, dst_vdevice: _Any, memory_scope: _Any = 'global') -> _Any: 'The tensor, marked for a pass to place on a device such as `R.device(1, 0)`.'
 class image(_Any):
     @staticmethod
-    def affine_grid(*args: _Any, **keywords: _Any) -> _Any: 'The grid that each affine matrix of a batch makes of the points from -1 to 1.'
+    def affine_grid(data: _Any, size: _Any, align_corners: _Any = True) -> _Any: 'The grid that each affine matrix of a batch makes of the points from -1 to 1.'
     @staticmethod
-    def grid_sample(*args: _Any, **keywords: _Any) -> _Any: "Interpolates an image or a volume at each point of a grid, on which -1 and 1 are the image's edges."
+    def grid_sample(data: _Any, grid: _Any, method: _Any = 'bilinear', layout: _Any = 'NCHW', padding_mode: _Any = 'zeros', align_corners: _Any = False) -> _Any: "Interpolates an image or a volume at each point of a grid, on which -1 and 1 are the image's edges."
     @staticmethod
-    def resize2d(*args: _Any, **keywords: _Any) -> _Any: 'Resamples an image to the height and width in `size`.'
+    def resize2d(data: _Any, size: _Any, roi: _Any = None, layout: _Any = 'NCHW', method: _Any = 'linear', coordinate_transformation_mode: _Any = 'half_pixel', rounding_method: _Any = 'round', cubic_alpha: _Any = ..., cubic_exclude: _Any = 0, extrapolation_value: _Any = ..., out_dtype: _Any = None) -> _Any: 'Resamples an image to the height and width in `size`.'
     @staticmethod
-    def resize3d(*args: _Any, **keywords: _Any) -> _Any: 'Resamples a volume to the depth, height and width in `size`.'
-def index_put(*args: _Any, **keywords: _Any) -> _Any: "A copy after NumPy's `data[indices] = values`, or after adding every value if `accumulate`."
-def index_tensor(*args: _Any, **keywords: _Any) -> _Any: "NumPy's `data[indices]`, for a tuple of integer tensors."
+    def resize3d(data: _Any, size: _Any, roi: _Any = None, layout: _Any = 'NCDHW', method: _Any = 'linear', coordinate_transformation_mode: _Any = 'half_pixel', rounding_method: _Any = '', cubic_alpha: _Any = ..., cubic_exclude: _Any = 0, extrapolation_value: _Any = ..., out_dtype: _Any = None) -> _Any: 'Resamples a volume to the depth, height and width in `size`.'
+def index_put(data: _Any, indices: _Any, values: _Any, accumulate: _Any = False) -> _Any: "A copy after NumPy's `data[indices] = values`, or after adding every value if `accumulate`."
+def index_tensor(data: _Any, indices: _Any) -> _Any: "NumPy's `data[indices]`, for a tuple of integer tensors."
 class inspect(_Any):
     @staticmethod
     def tensor_byte_offset(tensor: _Any) -> _Any: "That field of the tensor's DLPack descriptor."
@@ -135,27 +135,27 @@ class inspect(_Any):
     def tensor_stride_i(tensor: _Any, axis: _Any) -> _Any: "That field of the tensor's DLPack descriptor, for one axis."
 def invoke_closure(closure: _Any, args: _Any, ty_args: _Any) -> _Any: 'Calls a closure with its first arguments.'
 def invoke_pure_closure(closure: _Any, args: _Any, ty_args: _Any) -> _Any: 'Calls a closure that the script promises has no side effects.'
-def isfinite(*args: _Any, **keywords: _Any) -> _Any: 'Whether x is neither infinite nor NaN.'
-def isinf(*args: _Any, **keywords: _Any) -> _Any: 'Whether x is infinite.'
-def isnan(*args: _Any, **keywords: _Any) -> _Any: 'Whether x is NaN.'
-def layout_transform(*args: _Any, **keywords: _Any) -> _Any: 'Moves each element to `index_map(*index)`; places that get none hold `pad_value`, or zero.'
-def left_shift(*args: _Any, **keywords: _Any) -> _Any: 'x1 << x2.'
-def less(*args: _Any, **keywords: _Any) -> _Any: 'x1 < x2.'
-def less_equal(*args: _Any, **keywords: _Any) -> _Any: 'x1 <= x2.'
-def linear(*args: _Any, **keywords: _Any) -> _Any: 'The product of `data` and the transposed `weight`, plus `bias`.'
-def log(*args: _Any, **keywords: _Any) -> _Any: 'The natural logarithm.'
-def log_add_exp(*args: _Any, **keywords: _Any) -> _Any: 'log(exp(x1) + exp(x2)), without overflow.'
-def logical_and(*args: _Any, **keywords: _Any) -> _Any: 'Whether both are true.'
-def logical_not(*args: _Any, **keywords: _Any) -> _Any: 'Whether x is zero, in the dtype of x.'
-def logical_or(*args: _Any, **keywords: _Any) -> _Any: 'Whether either is true.'
-def logical_xor(*args: _Any, **keywords: _Any) -> _Any: 'Whether exactly one is true.'
+def isfinite(x: _Any) -> _Any: 'Whether x is neither infinite nor NaN.'
+def isinf(x: _Any) -> _Any: 'Whether x is infinite.'
+def isnan(x: _Any) -> _Any: 'Whether x is NaN.'
+def layout_transform(x: _Any, index_map: _Any, pad_value: _Any = None, axis_separators: _Any = None, input_axis_separators: _Any = None) -> _Any: 'Moves each element to `index_map(*index)`; places that get none hold `pad_value`, or zero.'
+def left_shift(x1: _Any, x2: _Any) -> _Any: 'x1 << x2.'
+def less(x1: _Any, x2: _Any) -> _Any: 'x1 < x2.'
+def less_equal(x1: _Any, x2: _Any) -> _Any: 'x1 <= x2.'
+def linear(data: _Any, weight: _Any, bias: _Any = None, out_dtype: _Any = None) -> _Any: 'The product of `data` and the transposed `weight`, plus `bias`.'
+def log(x: _Any) -> _Any: 'The natural logarithm.'
+def log_add_exp(x1: _Any, x2: _Any) -> _Any: 'log(exp(x1) + exp(x2)), without overflow.'
+def logical_and(x1: _Any, x2: _Any) -> _Any: 'Whether both are true.'
+def logical_not(x: _Any) -> _Any: 'Whether x is zero, in the dtype of x.'
+def logical_or(x1: _Any, x2: _Any) -> _Any: 'Whether either is true.'
+def logical_xor(x1: _Any, x2: _Any) -> _Any: 'Whether exactly one is true.'
 def make_closure(func: _Any, args: _Any) -> _Any: 'A function of the module together with its last arguments.'
-def masked_fill(*args: _Any, **keywords: _Any) -> _Any: '`value` where the mask holds, and x elsewhere.'
-def matmul(*args: _Any, **keywords: _Any) -> _Any: "The matrix product, with NumPy's rules for vectors and for broadcasting the leading axes."
-def max(*args: _Any, **keywords: _Any) -> _Any: 'The greatest element along the given axes, or along all; NaN if there is one.'
-def maximum(*args: _Any, **keywords: _Any) -> _Any: 'The greater of the two, or NaN if either is.'
-def mean(*args: _Any, **keywords: _Any) -> _Any: 'The mean along the given axes, or along all.'
-def median(*args: _Any, **keywords: _Any) -> _Any: 'The lower median: of the whole tensor, or along one axis together with its index.'
+def masked_fill(x: _Any, mask: _Any, value: _Any) -> _Any: '`value` where the mask holds, and x elsewhere.'
+def matmul(x1: _Any, x2: _Any, out_dtype: _Any = None) -> _Any: "The matrix product, with NumPy's rules for vectors and for broadcasting the leading axes."
+def max(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The greatest element along the given axes, or along all; NaN if there is one.'
+def maximum(x1: _Any, x2: _Any) -> _Any: 'The greater of the two, or NaN if either is.'
+def mean(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The mean along the given axes, or along all.'
+def median(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The lower median: of the whole tensor, or along one axis together with its index.'
 class memory(_Any):
     @staticmethod
     def alloc_storage(size: _Any, virtual_device_index: _Any, storage_scope: _Any, dtype: _Any) -> _Any: 'New memory of `size` bytes, for `alloc_tensor` to place tensors in.'
@@ -169,161 +169,161 @@ class memory(_Any):
     def kill_tensor(value: _Any) -> _Any: 'Says that a value is not used again.'
     @staticmethod
     def view(data: _Any, shape: _Any = None, dtype: _Any = None, relative_byte_offset: _Any = None) -> _Any: 'The memory of a tensor, with another shape or dtype, or from a later byte.'
-def meshgrid(*args: _Any, **keywords: _Any) -> _Any: 'For each vector, its values along its own axis of the grid that they all span.'
-def min(*args: _Any, **keywords: _Any) -> _Any: 'The least element along the given axes, or along all; NaN if there is one.'
-def minimum(*args: _Any, **keywords: _Any) -> _Any: 'The lesser of the two, or NaN if either is.'
-def mod(*args: _Any, **keywords: _Any) -> _Any: 'The remainder of `divide`, with the sign of x1.'
-def multinomial_from_uniform(*args: _Any, **keywords: _Any) -> _Any: 'The category that each sample falls in, by the row of `prob` that `sample_indices` names.'
-def multiply(*args: _Any, **keywords: _Any) -> _Any: 'x1 * x2.'
-def negative(*args: _Any, **keywords: _Any) -> _Any: '-x.'
+def meshgrid(tensors: _Any, indexing: _Any = 'ij') -> _Any: 'For each vector, its values along its own axis of the grid that they all span.'
+def min(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The least element along the given axes, or along all; NaN if there is one.'
+def minimum(x1: _Any, x2: _Any) -> _Any: 'The lesser of the two, or NaN if either is.'
+def mod(x1: _Any, x2: _Any) -> _Any: 'The remainder of `divide`, with the sign of x1.'
+def multinomial_from_uniform(prob: _Any, uniform_sample: _Any, sample_indices: _Any, dtype: _Any = ...) -> _Any: 'The category that each sample falls in, by the row of `prob` that `sample_indices` names.'
+def multiply(x1: _Any, x2: _Any) -> _Any: 'x1 * x2.'
+def negative(x: _Any) -> _Any: '-x.'
 class nn(_Any):
     @staticmethod
-    def adaptive_avg_pool1d(*args: _Any, **keywords: _Any) -> _Any: 'The means of as many windows as `output_size` says.'
+    def adaptive_avg_pool1d(data: _Any, output_size: _Any = None, layout: _Any = 'NCW', out_layout: _Any = None) -> _Any: 'The means of as many windows as `output_size` says.'
     @staticmethod
-    def adaptive_avg_pool2d(*args: _Any, **keywords: _Any) -> _Any: 'The means of as many windows as `output_size` says.'
+    def adaptive_avg_pool2d(data: _Any, output_size: _Any = None, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any: 'The means of as many windows as `output_size` says.'
     @staticmethod
-    def adaptive_avg_pool3d(*args: _Any, **keywords: _Any) -> _Any: 'The means of as many windows as `output_size` says.'
+    def adaptive_avg_pool3d(data: _Any, output_size: _Any = None, layout: _Any = 'NCDHW', out_layout: _Any = None) -> _Any: 'The means of as many windows as `output_size` says.'
     @staticmethod
-    def attention(*args: _Any, **keywords: _Any) -> _Any: '`softmax(query . key * scale + bias) . value`; the axes are batch, position, head and feature.'
+    def attention(query: _Any, key: _Any, value: _Any, bias: _Any = None, scale: _Any = None, causal_mask: _Any = None, window_size: _Any = None) -> _Any: '`softmax(query . key * scale + bias) . value`; the axes are batch, position, head and feature.'
     @staticmethod
-    def attention_bias(*args: _Any, **keywords: _Any) -> _Any: 'Another name for `attention`.'
+    def attention_bias(query: _Any, key: _Any, value: _Any, bias: _Any = None, scale: _Any = None, causal_mask: _Any = None, window_size: _Any = None) -> _Any: 'Another name for `attention`.'
     @staticmethod
-    def attention_var_len(*args: _Any, **keywords: _Any) -> _Any: '`attention` within sequences that lie end to end; `seqstart_q` lists their starts and the end.'
+    def attention_var_len(queries: _Any, keys: _Any, values: _Any, seqstart_q: _Any, max_seqlen_q: _Any, seqstart_k: _Any = None, max_seqlen_k: _Any = None, scale: _Any = None, causal_mask: _Any = None, window_size: _Any = None) -> _Any: '`attention` within sequences that lie end to end; `seqstart_q` lists their starts and the end.'
     @staticmethod
-    def avg_pool1d(*args: _Any, **keywords: _Any) -> _Any: 'The mean of each window.'
+    def avg_pool1d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = True, layout: _Any = 'NCW', out_layout: _Any = None) -> _Any: 'The mean of each window.'
     @staticmethod
-    def avg_pool2d(*args: _Any, **keywords: _Any) -> _Any: 'The mean of each window.'
+    def avg_pool2d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any: 'The mean of each window.'
     @staticmethod
-    def avg_pool3d(*args: _Any, **keywords: _Any) -> _Any: 'The mean of each window.'
+    def avg_pool3d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = True, layout: _Any = 'NCDHW', out_layout: _Any = None) -> _Any: 'The mean of each window.'
     @staticmethod
-    def batch_flatten(*args: _Any, **keywords: _Any) -> _Any: 'Joins every axis but the first.'
+    def batch_flatten(data: _Any) -> _Any: 'Joins every axis but the first.'
     @staticmethod
-    def batch_norm(*args: _Any, **keywords: _Any) -> _Any: "Normalises each channel, by the batch's statistics if `training`; also gives the moving ones."
+    def batch_norm(data: _Any, gamma: _Any, beta: _Any, moving_mean: _Any, moving_var: _Any, axis: _Any, epsilon: _Any = ..., center: _Any = True, scale: _Any = True, momentum: _Any = ..., training: _Any = True) -> _Any: "Normalises each channel, by the batch's statistics if `training`; also gives the moving ones."
     @staticmethod
-    def conv1d(*args: _Any, **keywords: _Any) -> _Any: 'Cross-correlation along W, of the channels of each of `groups` groups.'
+    def conv1d(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCW', kernel_layout: _Any = 'OIW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'Cross-correlation along W, of the channels of each of `groups` groups.'
     @staticmethod
-    def conv1d_transpose(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `conv1d` with respect to its data.'
+    def conv1d_transpose(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., output_padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCW', kernel_layout: _Any = 'IOW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'The gradient of `conv1d` with respect to its data.'
     @staticmethod
-    def conv2d(*args: _Any, **keywords: _Any) -> _Any: 'Cross-correlation along HW, of the channels of each of `groups` groups.'
+    def conv2d(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCHW', kernel_layout: _Any = 'OIHW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'Cross-correlation along HW, of the channels of each of `groups` groups.'
     @staticmethod
-    def conv2d_transpose(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `conv2d` with respect to its data.'
+    def conv2d_transpose(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., output_padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCHW', kernel_layout: _Any = 'IOHW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'The gradient of `conv2d` with respect to its data.'
     @staticmethod
-    def conv3d(*args: _Any, **keywords: _Any) -> _Any: 'Cross-correlation along DHW, of the channels of each of `groups` groups.'
+    def conv3d(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCDHW', kernel_layout: _Any = 'OIDHW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'Cross-correlation along DHW, of the channels of each of `groups` groups.'
     @staticmethod
-    def conv3d_transpose(*args: _Any, **keywords: _Any) -> _Any: 'The gradient of `conv3d` with respect to its data.'
+    def conv3d_transpose(data: _Any, weight: _Any, strides: _Any = ..., padding: _Any = ..., output_padding: _Any = ..., dilation: _Any = ..., groups: _Any = 1, data_layout: _Any = 'NCDHW', kernel_layout: _Any = 'IODHW', out_layout: _Any = None, out_dtype: _Any = None) -> _Any: 'The gradient of `conv3d` with respect to its data.'
     @staticmethod
-    def cross_entropy_with_logits(*args: _Any, **keywords: _Any) -> _Any: '`-sum(predictions * labels)` over the size of the batch; the predictions are logarithms.'
+    def cross_entropy_with_logits(predictions: _Any, labels: _Any) -> _Any: '`-sum(predictions * labels)` over the size of the batch; the predictions are logarithms.'
     @staticmethod
-    def dropout(*args: _Any, **keywords: _Any) -> _Any: 'As in inference: the data unchanged, and a mask of ones.'
+    def dropout(data: _Any, rate: _Any = ...) -> _Any: 'As in inference: the data unchanged, and a mask of ones.'
     @staticmethod
-    def gelu(*args: _Any, **keywords: _Any) -> _Any: 'x times the probability that a standard normal value is below x.'
+    def gelu(data: _Any) -> _Any: 'x times the probability that a standard normal value is below x.'
     @staticmethod
-    def gelu_tanh(*args: _Any, **keywords: _Any) -> _Any: '`gelu`, approximated with tanh.'
+    def gelu_tanh(data: _Any) -> _Any: '`gelu`, approximated with tanh.'
     @staticmethod
-    def group_norm(*args: _Any, **keywords: _Any) -> _Any: '`instance_norm` whose statistics also span the channels of each of `num_groups` groups.'
+    def group_norm(data: _Any, gamma: _Any, beta: _Any, num_groups: _Any, channel_axis: _Any, axes: _Any, epsilon: _Any = ..., center: _Any = True, scale: _Any = True) -> _Any: '`instance_norm` whose statistics also span the channels of each of `num_groups` groups.'
     @staticmethod
-    def instance_norm(*args: _Any, **keywords: _Any) -> _Any: '`layer_norm` with one `gamma` and one `beta` for each channel.'
+    def instance_norm(data: _Any, gamma: _Any, beta: _Any, channel_axis: _Any, axes: _Any, epsilon: _Any = ..., center: _Any = True, scale: _Any = True) -> _Any: '`layer_norm` with one `gamma` and one `beta` for each channel.'
     @staticmethod
-    def layer_norm(*args: _Any, **keywords: _Any) -> _Any: 'Gives mean 0 and variance 1 along `axes`, then scales by `gamma` and adds `beta`.'
+    def layer_norm(data: _Any, gamma: _Any, beta: _Any, axes: _Any, epsilon: _Any = ..., center: _Any = True, scale: _Any = True) -> _Any: 'Gives mean 0 and variance 1 along `axes`, then scales by `gamma` and adds `beta`.'
     @staticmethod
-    def leakyrelu(*args: _Any, **keywords: _Any) -> _Any: 'x where it is positive, and `alpha * x` elsewhere.'
+    def leakyrelu(data: _Any, alpha: _Any = ...) -> _Any: 'x where it is positive, and `alpha * x` elsewhere.'
     @staticmethod
-    def log_softmax(*args: _Any, **keywords: _Any) -> _Any: 'The logarithm of `softmax`.'
+    def log_softmax(data: _Any, axis: _Any = -1) -> _Any: 'The logarithm of `softmax`.'
     @staticmethod
-    def max_pool1d(*args: _Any, **keywords: _Any) -> _Any: 'The greatest element of each window.'
+    def max_pool1d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCW', out_layout: _Any = None) -> _Any: 'The greatest element of each window.'
     @staticmethod
-    def max_pool2d(*args: _Any, **keywords: _Any) -> _Any: 'The greatest element of each window.'
+    def max_pool2d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCHW', out_layout: _Any = None) -> _Any: 'The greatest element of each window.'
     @staticmethod
-    def max_pool3d(*args: _Any, **keywords: _Any) -> _Any: 'The greatest element of each window.'
+    def max_pool3d(data: _Any, pool_size: _Any = ..., strides: _Any = ..., padding: _Any = ..., dilation: _Any = ..., ceil_mode: _Any = False, count_include_pad: _Any = False, layout: _Any = 'NCDHW', out_layout: _Any = None) -> _Any: 'The greatest element of each window.'
     @staticmethod
-    def nll_loss(*args: _Any, **keywords: _Any) -> _Any: 'Minus the log-probability of each target class, weighted; the classes are along the second axis.'
+    def nll_loss(predictions: _Any, targets: _Any, weights: _Any = None, reduction: _Any = 'mean', ignore_index: _Any = -100) -> _Any: 'Minus the log-probability of each target class, weighted; the classes are along the second axis.'
     @staticmethod
-    def pad(*args: _Any, **keywords: _Any) -> _Any: 'Extends each axis; `pad_width` has the amounts before and after each in turn.'
+    def pad(data: _Any, pad_width: _Any, pad_mode: _Any = 'constant', pad_value: _Any = ...) -> _Any: 'Extends each axis; `pad_width` has the amounts before and after each in turn.'
     @staticmethod
-    def pixel_shuffle(*args: _Any, **keywords: _Any) -> _Any: 'Spreads each `upscale_factor ** 2` channels over a square of pixels; the axes end in C, H, W.'
+    def pixel_shuffle(data: _Any, upscale_factor: _Any) -> _Any: 'Spreads each `upscale_factor ** 2` channels over a square of pixels; the axes end in C, H, W.'
     @staticmethod
-    def prelu(*args: _Any, **keywords: _Any) -> _Any: '`leakyrelu` with one slope for each slice along `axis`, or one for all.'
+    def prelu(data: _Any, alpha: _Any, axis: _Any = 1) -> _Any: '`leakyrelu` with one slope for each slice along `axis`, or one for all.'
     @staticmethod
-    def relu(*args: _Any, **keywords: _Any) -> _Any: 'max(x, 0).'
+    def relu(data: _Any) -> _Any: 'max(x, 0).'
     @staticmethod
-    def relu6(*args: _Any, **keywords: _Any) -> _Any: 'Limits each element to the range from 0 to 6.'
+    def relu6(data: _Any) -> _Any: 'Limits each element to the range from 0 to 6.'
     @staticmethod
-    def rms_norm(*args: _Any, **keywords: _Any) -> _Any: 'Divides by the root of the mean square along `axes`, then scales by `weight`.'
+    def rms_norm(data: _Any, weight: _Any, axes: _Any = ..., epsilon: _Any = ...) -> _Any: 'Divides by the root of the mean square along `axes`, then scales by `weight`.'
     @staticmethod
-    def selu(*args: _Any, **keywords: _Any) -> _Any: 'The scaled exponential linear unit.'
+    def selu(data: _Any) -> _Any: 'The scaled exponential linear unit.'
     @staticmethod
-    def silu(*args: _Any, **keywords: _Any) -> _Any: 'x * sigmoid(x).'
+    def silu(data: _Any) -> _Any: 'x * sigmoid(x).'
     @staticmethod
-    def softmax(*args: _Any, **keywords: _Any) -> _Any: 'exp(x), scaled to sum to one along an axis.'
+    def softmax(data: _Any, axis: _Any = -1) -> _Any: 'exp(x), scaled to sum to one along an axis.'
     @staticmethod
-    def softplus(*args: _Any, **keywords: _Any) -> _Any: '`log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` exceeds `threshold`.'
-def nonzero(*args: _Any, **keywords: _Any) -> _Any: 'The indices of the elements that are not zero, with a row for each axis.'
-def not_equal(*args: _Any, **keywords: _Any) -> _Any: 'x1 != x2.'
+    def softplus(data: _Any, beta: _Any = ..., threshold: _Any = ...) -> _Any: '`log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` exceeds `threshold`.'
+def nonzero(x: _Any) -> _Any: 'The indices of the elements that are not zero, with a row for each axis.'
+def not_equal(x1: _Any, x2: _Any) -> _Any: 'x1 != x2.'
 def null_value() -> _Any: 'The value that stands for none.'
-def one_hot(*args: _Any, **keywords: _Any) -> _Any: 'A new axis of length `depth`, with `on_value` at each index and `off_value` elsewhere.'
-def ones(*args: _Any, **keywords: _Any) -> _Any: 'A tensor of ones.'
-def ones_like(*args: _Any, **keywords: _Any) -> _Any: 'Ones in the shape of x.'
-def outer(*args: _Any, **keywords: _Any) -> _Any: 'The product of each element of one vector with each of another.'
-def permute_dims(*args: _Any, **keywords: _Any) -> _Any: 'Puts the axes in the given order, or reverses them.'
-def power(*args: _Any, **keywords: _Any) -> _Any: 'x1 to the power of x2.'
+def one_hot(indices: _Any, on_value: _Any, off_value: _Any, depth: _Any, axis: _Any = -1) -> _Any: 'A new axis of length `depth`, with `on_value` at each index and `off_value` elsewhere.'
+def ones(shape: _Any, dtype: _Any) -> _Any: 'A tensor of ones.'
+def ones_like(x: _Any, dtype: _Any = None) -> _Any: 'Ones in the shape of x.'
+def outer(x1: _Any, x2: _Any) -> _Any: 'The product of each element of one vector with each of another.'
+def permute_dims(x: _Any, axes: _Any = None) -> _Any: 'Puts the axes in the given order, or reverses them.'
+def power(x1: _Any, x2: _Any) -> _Any: 'x1 to the power of x2.'
 def prim_value(value: _Any, dtype: _Any = None) -> _Any: 'A scalar. A Python number is int64 or float64, unless `dtype` says otherwise.'
 def print(*values: _Any, format: _Any = '') -> _Any: 'Prints the values, in the place of each `{}` of `format` if that is given.'
-def prod(*args: _Any, **keywords: _Any) -> _Any: 'The product along the given axes, or along all.'
-def quantize(*args: _Any, **keywords: _Any) -> _Any: '`round(data / scale) + zero_point`, limited to the range of `out_dtype`.'
-def repeat(*args: _Any, **keywords: _Any) -> _Any: 'Repeats each element along an axis, or along the flattened tensor.'
-def reshape(*args: _Any, **keywords: _Any) -> _Any: "The same elements in another shape. A size of -1 is what remains, and one of 0 is the operand's."
-def reverse_sequence(*args: _Any, **keywords: _Any) -> _Any: 'Reverses the first `seq_lengths[b]` elements of each sequence `b` of a batch.'
-def right_shift(*args: _Any, **keywords: _Any) -> _Any: 'x1 >> x2, keeping the sign of a signed x1.'
-def round(*args: _Any, **keywords: _Any) -> _Any: 'Rounds to the nearest whole number, ties to even.'
-def rsqrt(*args: _Any, **keywords: _Any) -> _Any: '1 / sqrt(x).'
-def scatter_elements(*args: _Any, **keywords: _Any) -> _Any: 'A copy with each update put where `gather_elements` would read, in row-major order.'
-def scatter_nd(*args: _Any, **keywords: _Any) -> _Any: 'A copy with each slice of `updates` put where `gather_nd` would read.'
+def prod(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The product along the given axes, or along all.'
+def quantize(data: _Any, scale: _Any, zero_point: _Any, axis: _Any = -1, out_dtype: _Any = ...) -> _Any: '`round(data / scale) + zero_point`, limited to the range of `out_dtype`.'
+def repeat(data: _Any, repeats: _Any, axis: _Any = None) -> _Any: 'Repeats each element along an axis, or along the flattened tensor.'
+def reshape(x: _Any, shape: _Any) -> _Any: "The same elements in another shape. A size of -1 is what remains, and one of 0 is the operand's."
+def reverse_sequence(data: _Any, seq_lengths: _Any, seq_axis: _Any = 1, batch_axis: _Any = 0) -> _Any: 'Reverses the first `seq_lengths[b]` elements of each sequence `b` of a batch.'
+def right_shift(x1: _Any, x2: _Any) -> _Any: 'x1 >> x2, keeping the sign of a signed x1.'
+def round(x: _Any) -> _Any: 'Rounds to the nearest whole number, ties to even.'
+def rsqrt(x: _Any) -> _Any: '1 / sqrt(x).'
+def scatter_elements(data: _Any, indices: _Any, updates: _Any, axis: _Any = 0, reduction: _Any = 'update') -> _Any: 'A copy with each update put where `gather_elements` would read, in row-major order.'
+def scatter_nd(data: _Any, indices: _Any, updates: _Any, reduction: _Any = 'update') -> _Any: 'A copy with each slice of `updates` put where `gather_nd` would read.'
 def shape(value: _Any) -> _Any: 'A shape from a list of sizes.'
 def shape_of(expr: _Any) -> _Any: 'The shape of a tensor.'
 def shape_to_tensor(expr: _Any) -> _Any: 'The sizes of a shape, as a vector of int64.'
-def sigmoid(*args: _Any, **keywords: _Any) -> _Any: '1 / (1 + exp(-x)).'
-def sign(*args: _Any, **keywords: _Any) -> _Any: '-1, 0 or 1.'
-def sin(*args: _Any, **keywords: _Any) -> _Any: 'The sine.'
-def sinh(*args: _Any, **keywords: _Any) -> _Any: 'The hyperbolic sine.'
-def size(*args: _Any, **keywords: _Any) -> _Any: 'The number of elements, as an int64 tensor without axes.'
-def slice_scatter(*args: _Any, **keywords: _Any) -> _Any: 'A copy with `[start:end:step]` along one axis replaced by `src`.'
-def sort(*args: _Any, **keywords: _Any) -> _Any: 'Sorts along an axis.'
-def split(*args: _Any, **keywords: _Any) -> _Any: 'Cuts an axis at the given indices, or into that many parts, the last of which may be shorter.'
-def sqrt(*args: _Any, **keywords: _Any) -> _Any: 'The square root.'
-def square(*args: _Any, **keywords: _Any) -> _Any: 'x * x.'
-def squeeze(*args: _Any, **keywords: _Any) -> _Any: 'Removes those of the given axes, or of all the axes, that have length one.'
-def stack(*args: _Any, **keywords: _Any) -> _Any: 'Joins tensors of one shape along a new axis.'
-def std(*args: _Any, **keywords: _Any) -> _Any: 'The square root of `variance`.'
+def sigmoid(x: _Any) -> _Any: '1 / (1 + exp(-x)).'
+def sign(x: _Any) -> _Any: '-1, 0 or 1.'
+def sin(x: _Any) -> _Any: 'The sine.'
+def sinh(x: _Any) -> _Any: 'The hyperbolic sine.'
+def size(x: _Any) -> _Any: 'The number of elements, as an int64 tensor without axes.'
+def slice_scatter(input_tensor: _Any, src: _Any, start: _Any, end: _Any, step: _Any, axis: _Any = 0) -> _Any: 'A copy with `[start:end:step]` along one axis replaced by `src`.'
+def sort(x: _Any, axis: _Any = -1, descending: _Any = False) -> _Any: 'Sorts along an axis.'
+def split(x: _Any, indices_or_sections: _Any, axis: _Any = 0) -> _Any: 'Cuts an axis at the given indices, or into that many parts, the last of which may be shorter.'
+def sqrt(x: _Any) -> _Any: 'The square root.'
+def square(x: _Any) -> _Any: 'x * x.'
+def squeeze(x: _Any, axis: _Any = None) -> _Any: 'Removes those of the given axes, or of all the axes, that have length one.'
+def stack(tensors: _Any, axis: _Any = 0) -> _Any: 'Joins tensors of one shape along a new axis.'
+def std(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The square root of `variance`.'
 def str(value: _Any) -> _Any: 'A string, for a packed function.'
-def strided_slice(*args: _Any, **keywords: _Any) -> _Any: '`[begin:end:stride]` along each of `axes`. With `assume_inbound`, no bound needs limiting.'
-def subtract(*args: _Any, **keywords: _Any) -> _Any: 'x1 - x2.'
-def sum(*args: _Any, **keywords: _Any) -> _Any: 'The sum along the given axes, or along all.'
-def take(*args: _Any, **keywords: _Any) -> _Any: 'The slices at `indices` along an axis. An index outside is an error if `mode` is "fast".'
-def tan(*args: _Any, **keywords: _Any) -> _Any: 'The tangent.'
-def tanh(*args: _Any, **keywords: _Any) -> _Any: 'The hyperbolic tangent.'
+def strided_slice(x: _Any, axes: _Any, begin: _Any, end: _Any, strides: _Any = None, assume_inbound: _Any = False) -> _Any: '`[begin:end:stride]` along each of `axes`. With `assume_inbound`, no bound needs limiting.'
+def subtract(x1: _Any, x2: _Any) -> _Any: 'x1 - x2.'
+def sum(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The sum along the given axes, or along all.'
+def take(x: _Any, indices: _Any, axis: _Any = None, mode: _Any = 'fast') -> _Any: 'The slices at `indices` along an axis. An index outside is an error if `mode` is "fast".'
+def tan(x: _Any) -> _Any: 'The tangent.'
+def tanh(x: _Any) -> _Any: 'The hyperbolic tangent.'
 def tensor_to_shape(expr: _Any) -> _Any: 'The shape whose sizes a vector of integers holds.'
-def tile(*args: _Any, **keywords: _Any) -> _Any: 'Repeats the whole tensor along each axis; `repeats` and the shape are aligned at their ends.'
+def tile(data: _Any, repeats: _Any) -> _Any: 'Repeats the whole tensor along each axis; `repeats` and the shape are aligned at their ends.'
 def to_vdevice(data: _Any, dst_vdevice: _Any) -> _Any: "The tensor, on another of the module's virtual devices."
-def topk(*args: _Any, **keywords: _Any) -> _Any: 'The `k` greatest or least elements along an axis, in order, and their indices; all if `k` < 1.'
-def tril(*args: _Any, **keywords: _Any) -> _Any: 'Zeroes what is above the diagonal `k` of the last two axes.'
-def triu(*args: _Any, **keywords: _Any) -> _Any: 'Zeroes what is below the diagonal `k` of the last two axes.'
-def trunc(*args: _Any, **keywords: _Any) -> _Any: 'Rounds toward zero.'
+def topk(data: _Any, k: _Any = 1, axis: _Any = -1, ret_type: _Any = 'both', largest: _Any = True, dtype: _Any = ...) -> _Any: 'The `k` greatest or least elements along an axis, in order, and their indices; all if `k` < 1.'
+def tril(x: _Any, k: _Any = 0) -> _Any: 'Zeroes what is above the diagonal `k` of the last two axes.'
+def triu(x: _Any, k: _Any = 0) -> _Any: 'Zeroes what is below the diagonal `k` of the last two axes.'
+def trunc(x: _Any) -> _Any: 'Rounds toward zero.'
 def tuple(*fields: _Any) -> _Any: 'A tuple of these values.'
-def unique(*args: _Any, **keywords: _Any) -> _Any: 'The distinct elements, or slices along `axis`; if asked, also first indices, inverse and counts.'
-def variance(*args: _Any, **keywords: _Any) -> _Any: 'The mean squared distance from the mean.'
+def unique(x: _Any, sorted: _Any = True, return_index: _Any = False, return_inverse: _Any = False, return_counts: _Any = False, axis: _Any = None) -> _Any: 'The distinct elements, or slices along `axis`; if asked, also first indices, inverse and counts.'
+def variance(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The mean squared distance from the mean.'
 class vision(_Any):
     @staticmethod
-    def all_class_non_max_suppression(*args: _Any, **keywords: _Any) -> _Any: "Suppression within each class; in ONNX's form, rows of (batch, class, box) and their count."
+    def all_class_non_max_suppression(boxes: _Any, scores: _Any, max_output_boxes_per_class: _Any, iou_threshold: _Any, score_threshold: _Any, output_format: _Any = 'onnx') -> _Any: "Suppression within each class; in ONNX's form, rows of (batch, class, box) and their count."
     @staticmethod
-    def get_valid_counts(*args: _Any, **keywords: _Any) -> _Any: 'Moves the boxes that score high enough to the front; gives their count, them and their indices.'
+    def get_valid_counts(data: _Any, score_threshold: _Any = ..., id_index: _Any = 0, score_index: _Any = 1) -> _Any: 'Moves the boxes that score high enough to the front; gives their count, them and their indices.'
     @staticmethod
-    def multibox_transform_loc(*args: _Any, **keywords: _Any) -> _Any: 'Moves anchors by predicted offsets; gives boxes as (y1, x1, y2, x2), and thresholded scores.'
+    def multibox_transform_loc(cls_pred: _Any, loc_pred: _Any, anchor: _Any, clip: _Any = False, threshold: _Any = ..., variances: _Any = ..., keep_background: _Any = True, apply_softmax: _Any = True) -> _Any: 'Moves anchors by predicted offsets; gives boxes as (y1, x1, y2, x2), and thresholded scores.'
     @staticmethod
-    def non_max_suppression(*args: _Any, **keywords: _Any) -> _Any: 'Keeps the best of overlapping boxes of a class; gives their indices and count, or the boxes.'
+    def non_max_suppression(data: _Any, valid_count: _Any, indices: _Any, max_output_size: _Any = -1, iou_threshold: _Any = ..., force_suppress: _Any = False, top_k: _Any = -1, coord_start: _Any = 2, score_index: _Any = 1, id_index: _Any = 0, return_indices: _Any = True, invalid_to_bottom: _Any = False, soft_nms_sigma: _Any = ..., score_threshold: _Any = ...) -> _Any: 'Keeps the best of overlapping boxes of a class; gives their indices and count, or the boxes.'
     @staticmethod
-    def roi_align(*args: _Any, **keywords: _Any) -> _Any: 'The mean or the greatest of the interpolated samples in each bin of each region.'
+    def roi_align(data: _Any, rois: _Any, pooled_size: _Any, spatial_scale: _Any, sample_ratio: _Any = -1, aligned: _Any = False, layout: _Any = 'NCHW', mode: _Any = 'avg') -> _Any: 'The mean or the greatest of the interpolated samples in each bin of each region.'
     @staticmethod
-    def roi_pool(*args: _Any, **keywords: _Any) -> _Any: 'The greatest pixel in each bin of each region, or zero in an empty bin.'
+    def roi_pool(data: _Any, rois: _Any, pooled_size: _Any, spatial_scale: _Any, layout: _Any = 'NCHW') -> _Any: 'The greatest pixel in each bin of each region, or zero in an empty bin.'
 class vm(_Any):
     @staticmethod
     def alloc_storage(shape: _Any, runtime_device_index: _Any, dtype: _Any, storage_scope: _Any = 'global') -> _Any: 'New memory for `shape` elements of `dtype`, for `alloc_tensor` to place tensors in.'
@@ -333,7 +333,7 @@ class vm(_Any):
     def call_tir_dyn(func: _Any, args: _Any) -> _Any: 'Calls a TensorIR function with `args`, the last of which is a shape of further arguments.'
     @staticmethod
     def kill_object(value: _Any) -> _Any: 'Says that a value is not used again.'
-def where(*args: _Any, **keywords: _Any) -> _Any: 'x1 where the condition holds, and x2 elsewhere.'
-def wrap_param(*args: _Any, **keywords: _Any) -> _Any: 'Converts a parameter to the dtype that the model computes in.'
-def zeros(*args: _Any, **keywords: _Any) -> _Any: 'A tensor of zeros.'
-def zeros_like(*args: _Any, **keywords: _Any) -> _Any: 'Zeros in the shape of x.'
+def where(condition: _Any, x1: _Any, x2: _Any) -> _Any: 'x1 where the condition holds, and x2 elsewhere.'
+def wrap_param(data: _Any, dtype: _Any = ...) -> _Any: 'Converts a parameter to the dtype that the model computes in.'
+def zeros(shape: _Any, dtype: _Any) -> _Any: 'A tensor of zeros.'
+def zeros_like(x: _Any, dtype: _Any = None) -> _Any: 'Zeros in the shape of x.'

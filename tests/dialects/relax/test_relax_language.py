@@ -1,5 +1,8 @@
 """What Relax scripts mean. Each one that is built here also prints and parses back equal."""
 
+import subprocess
+import sys
+
 import pytest
 
 import tvmscript_tx as tx
@@ -102,7 +105,7 @@ def test_a_scalar_parameter_gives_its_value_to_the_result_of_a_call(build):
     assert repr(module["main"].ret_ty) == 'R.Tensor((n + 1, 2), dtype="int8")'
 
 
-def test_a_call_of_a_later_function_has_its_declared_type(build):
+def test_a_call_of_a_later_function_has_its_declared_or_inferred_type(build):
     module = build("""
         @I.ir_module
         class Module:
@@ -118,7 +121,7 @@ def test_a_call_of_a_later_function_has_its_declared_type(build):
             def unannotated(x: R.Tensor):
                 return x
     """)
-    assert repr(module["main"].ret_ty) == 'R.Tuple(R.Tensor((10,), dtype="int8"), R.Any)'
+    assert repr(module["main"].ret_ty) == 'R.Tuple(R.Tensor((10,), dtype="int8"), R.Tensor)'
 
 
 def test_a_stated_value_of_a_scalar_is_checked_or_defines_a_size(build):
@@ -291,3 +294,71 @@ def test_operators_keep_a_tensor_on_its_mesh(build):
     """)
     results = module["main"].ret_ty.fields
     assert [(int(each.tensor_ty.shape[0]), each.placement) for each in results] == [(8, "R"), (8, "S[0]")]
+
+
+def test_unannotated_functions_may_be_defined_in_any_order(build):
+    link = "    @R.function\n    def f{0}(x: R.Tensor((2, 3), 'int8')):\n        return {1}\n"
+    chain = "".join(link.format(n, f"Module.f{n + 1}(x)") for n in range(3))
+    module = build("@I.ir_module\nclass Module:\n" + chain + link.format(3, "R.flatten(x)"))
+    assert list(module) == ["f0", "f1", "f2", "f3"]
+    assert repr(module["f0"].ret_ty) == 'R.Tensor((6,), dtype="int8")'
+
+
+CASTS = """
+    @R.function
+    def main(x: R.Tensor(("n", "k"), "int8"), c: R.Prim("bool")):
+        m, k = T.int64(), T.int64()
+        y = R.match_cast(x, R.Tensor((m, k), "int8"))
+        if c:
+            z = R.match_cast(y, R.Tensor((m, 4), "int8"))
+            w: R.Tensor((m * 4,), "int8") = R.flatten(x)
+        else:
+            w: R.Tensor((m * {},), "int8") = R.flatten(x)
+        return w
+"""
+
+
+def test_an_annotation_may_rely_on_the_casts_in_its_scope(build, refuse):
+    conditional = bindings(build(CASTS.format("k")))[-1].value
+    assert repr(conditional.true_branch.ty) == 'R.Tensor((m * 4,), dtype="int8")'
+    error, _ = refuse(CASTS.format("4"))
+    assert (error.code, error.span.line) == ("type-mismatch", 10)
+
+
+def test_a_local_function_whose_scalar_is_a_size_is_a_value_like_any_other(build):
+    main = build("""
+        @R.function
+        def main():
+            @R.function
+            def padded(x: R.Tensor(("k",), "int8"), k: T.int64):
+                return R.zeros((k + 1,), "int8")
+
+            alias = padded
+            return alias, alias(R.zeros((2,), "int8"), R.prim_value(2))
+    """)
+    assert repr(main.ret_ty.fields[1]) == 'R.Tensor((3,), dtype="int8")'
+
+
+@pytest.mark.parametrize(
+    ("ending", "code", "line"),
+    [
+        ("R.output(y)|R.output(t)", "misplaced", "R.output(t)"),
+        ("R.output(y)|z = y + t", "misplaced", "z = y + t"),
+        ("@R.function|def f():|    return t|R.output(y, f)", "out-of-scope", "@R.function"),
+    ],
+)
+def test_a_dataflow_block_keeps_to_itself(refuse, ending, code, line):
+    start = "@R.function\ndef main(x: R.Tensor):\n    with R.dataflow():\n"
+    block = "".join(f"        {each}\n" for each in f"t = -x|y = -t|{ending}".split("|"))
+    error, text = refuse(f"{start}{block}    return y\n")
+    assert (error.code, text) == (code, line)
+
+
+def test_operators_on_captured_nodes_do_not_depend_on_what_was_imported():
+    script = "C = R.const(2.0)\n@R.function\ndef main():\n    return -C * C\n"
+    program = f"import tvmscript_tx as tx; print(tx.parse({script!r}).script())"
+    printed = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.strip() == tx.parse(script).script().strip()
+    assert "R.multiply" in printed

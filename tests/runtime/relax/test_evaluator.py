@@ -171,3 +171,30 @@ def test_long_chain_of_undecided_broadcasts_compiles(main):
     header = '\n@R.function\ndef main(x: R.Tensor(("n",), "float32"), z: R.Tensor(("m",), "float32")):\n'
     function = main(header + "    y = x\n" + "    y = z + y - x\n" * 12 + "    return y")
     assert function(X[:1], X).tolist() == (12 * X - 33).tolist()
+
+
+def test_call_py_func_reaches_the_python_functions_of_its_module(main):
+    function = main("""
+        @I.pyfunc
+        def doubled(x):
+            return 2 * x
+
+        @I.pyfunc
+        def quadrupled(self, x):
+            return self.doubled(self.doubled(x))
+
+        @R.function
+        def main(x: R.Tensor((4,), "float32")):
+            return R.call_py_func("doubled", (x,), x.ty) + R.call_py_func("quadrupled", (x,), x.ty)
+    """)
+    assert function(X).tolist() == [18, 6, 18, 12]
+
+
+def test_the_packed_functions_that_tvm_lowers_operators_to_are_built_in(main):
+    function = main("""
+        @R.function
+        def main(x: R.Tensor((4,), "float32")):
+            found = R.call_pure_packed("relax.run.unique", x, 0, 0, 0, 1, ty_args=R.Tuple(R.Tensor, R.Tensor))
+            return found, R.call_pure_packed("relax.run.nonzero", x - R.const(3.0), ty_args=R.Tensor)
+    """)
+    np.testing.assert_equal(function(X), (([3, 1, 2], [2, 1, 1]), [[1, 3]]))

@@ -136,3 +136,46 @@ def test_collective_is_refused_at_its_line(module):
         """)
         )
     assert refusal.value.diagnostics[0].span.line == 5
+
+
+def test_a_repeated_call_is_checked_and_gives_new_results_as_the_first(main):
+    function = main("""
+        @R.function
+        def main(x: R.Tensor(("n", 3), "float32"), unused: R.Tensor(("n", 3), "float32"), y: R.Tensor):
+            return R.sum(y), x - y
+    """)
+    results = [function(X, X, X), function(X + 2, X, X), function(X[:1], X[:1], X), function(X, X, X + 1)]
+    assert [(total, rest[1, 0]) for total, rest in results] == [(15, 0), (15, 2), (15, -3), (21, -1)]
+    with pytest.raises(ValueError, match=r"unused\.strides"):
+        function(X, np.asfortranarray(X), X)
+    with pytest.raises(TypeError, match=r"x\.dtype"):
+        function(X.view("int32"), X, X)
+    with pytest.raises(ValueError, match="Misaligned Tensor data on argument #2"):
+        function(X, X, np.ndarray((2, 3), "float32", np.zeros(32, "uint8"), 1))
+
+
+@pytest.mark.parametrize("result", ["y, y", "y, x", "y, R.shape_of(y)", "(y,), -y", "R.reshape(x, (6,)), y"])
+def test_a_repeated_call_gives_the_same_whatever_is_returned(main, result):
+    function = main(f"""
+        @R.function
+        def main(x: R.Tensor((2, 3), "float32")):
+            y = x * x
+            return {result}
+    """)
+    first, second = function(X), function(X)
+    np.testing.assert_equal(second, first)
+    assert not any(np.shares_memory(*pair) for pair in [second, (second[0], X), (second[1], X)])
+
+
+def test_a_python_number_takes_the_dtype_of_the_other_operand(module):
+    ir = module("""
+        @R.function
+        def main(x: R.Tensor((2,), "float32"), i: R.Tensor((2,), "int8")):
+            return R.subtract(1.5, x), R.add(i, 1), R.equal(x, 0.1), R.less(i, 1000), R.less(i, T.int64(2))
+    """)
+    tx.assert_structural_equal(ir, tx.parse(ir.script()))
+    results = tx.compile(ir)["main"](np.float32([0.1, 1]), np.int8([127, 0]))
+    assert [each.dtype for each in results[:2]] == ["float32", "int8"]
+    np.testing.assert_equal(
+        results, (np.float32([1.4, 0.5]), [-128, 1], [True, False], [True, True], [False, True])
+    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.builder.frames import FunctionFrame, current_function
 from tvmscript_tx.diagnostics import Mistake, Span
-from tvmscript_tx.dialects.relax.values import shown
+from tvmscript_tx.dialects.relax.values import plain, shown
 from tvmscript_tx.graph.convert import to_size
 from tvmscript_tx.graph.inference import check_condition, result_type
 from tvmscript_tx.graph.normaliser import Normaliser
@@ -87,6 +87,14 @@ class RelaxFunctionFrame(FunctionFrame):
     def signature(self) -> Type:
         return signature(self.params, self.ret_ty or ANY_TYPE, self.is_pure)
 
+    def may_define(self, size: Var) -> bool:
+        """Whether a scalar parameter can be `size` itself, which nothing has given a value yet."""
+        is_own = any(size is plain(each) for each in self.symbols.values())
+        return size not in self.params and (is_own or (self.local and not self.normaliser.is_in_scope(size)))
+
+    def infers_result(self) -> bool:
+        return self.ret_ty is None
+
     def declare_local(self) -> object:
         self._own_var = self.normaliser.new_var(self.signature(), self.name or "", self.span)
         return shown(self._own_var)
@@ -112,7 +120,7 @@ class RelaxFunctionFrame(FunctionFrame):
             ret_ty,
             self.is_pure,
             FrozenMap(attrs),
-            name,
+            name=name,
             is_checked=checks,
             span=self.span,
         )
@@ -133,12 +141,22 @@ def match_scalars(normaliser: Normaliser, pairs: list[tuple[Expr, Expr]], span: 
 
 
 class DataflowFrame(Frame):
+    has_output = False
+
     def enter(self) -> object:
         self.body = current_body()
         if self.body.normaliser.current_block_is_dataflow():
             raise Mistake("misplaced", "a dataflow block cannot hold another", "remove the inner `with`")
         self.body.next_block(is_dataflow=True)
         return self
+
+    def check_open(self) -> None:
+        if self.has_output:
+            raise Mistake(
+                "misplaced",
+                "nothing can follow `R.output` in its dataflow block",
+                "end the block with one `R.output` that names every output",
+            )
 
     def output(self, value: Expr) -> None:
         """Let the variables that `value` and its type use outlive the block."""
@@ -210,7 +228,7 @@ def relax_function() -> RelaxFunctionFrame:
     return function
 
 
-def current_body() -> Body:
+def current_body(*, is_return: bool = False) -> Body:
     """Where the next statement goes."""
     function = relax_function()
     if function.returned is not None:
@@ -218,6 +236,8 @@ def current_body() -> Body:
     for frame in reversed(IRBuilder.current().frames):
         if frame is function:
             break
+        if isinstance(frame, DataflowFrame) and not is_return:
+            frame.check_open()
         if isinstance(frame, BranchFrame):
             return frame.body
     return function.body

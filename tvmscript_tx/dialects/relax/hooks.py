@@ -8,6 +8,7 @@ from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder,
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax import overloads
 from tvmscript_tx.dialects.relax.frames import (
     Assignment,
     BranchFrame,
@@ -25,7 +26,8 @@ from tvmscript_tx.dialects.tir import operations
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand
 from tvmscript_tx.graph.convert import const, to_expr
 from tvmscript_tx.graph.inference import check_annotation, check_condition, tuple_item
-from tvmscript_tx.graph.relations import Fit, join
+from tvmscript_tx.graph.relations import Fit, fit, join
+from tvmscript_tx.graph.types import with_sizes
 from tvmscript_tx.graph.well_formed import check_well_formed
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferType
@@ -73,8 +75,12 @@ class RelaxDialect(Dialect):
                 "bad-annotation", f"`{name}` is a buffer, which belongs to TensorIR", "write `R.Tensor`"
             )
         size = stated.value if isinstance(stated, ValuedPrimType) else plain(frame.symbols.get(name))
-        is_own = any(size is plain(each) for each in frame.symbols.values()) and size not in frame.params
-        if isinstance(ty, PrimType) and isinstance(size, Var) and is_own and size.dtype is ty.dtype:
+        if (
+            isinstance(ty, PrimType)
+            and isinstance(size, Var)
+            and size.dtype is ty.dtype
+            and frame.may_define(size)
+        ):
             param = size
         else:
             param = Var(name, ty, span=current_span())
@@ -89,7 +95,7 @@ class RelaxDialect(Dialect):
 
     def return_(self, value: object = MISSING) -> None:
         function = relax_function()
-        if current_body() is not function.body:
+        if current_body(is_return=True) is not function.body:
             raise Mistake(
                 "misplaced",
                 "a branch cannot return",
@@ -239,12 +245,21 @@ def _number(value: float, annotation: Type | None) -> Expr:
     return const(value, annotation and annotation.dtype)
 
 
+def _check_annotation(annotation: Type, inferred: Type, name: str) -> None:
+    """Sizes that are written differently agree if an earlier cast has shown them to be equal."""
+    if (agreement := fit(annotation, inferred)) is Fit.SOMETIMES:
+        sizes = current_body().normaliser.known_sizes()
+        agreement = fit(with_sizes(annotation, sizes), with_sizes(inferred, sizes))
+    if agreement < Fit.UNKNOWN:
+        check_annotation(annotation, inferred, f"`{name}`")
+
+
 def _bind(value: Expr, name: str, annotation: Type | None) -> Var:
     normaliser, span = current_body().normaliser, current_span()
     if annotation is None:
         return normaliser.bind(value, name, span)
     annotation = normaliser.normalize_type(annotation)
-    check_annotation(annotation, value.ty, f"`{name}`")
+    _check_annotation(annotation, value.ty, name)
     if isinstance(value, Call) and type(value.op) is not Op:
         # What is known of a callee depends on whether it is defined earlier; the annotation does not.
         value = value.replace(ty=annotation)
@@ -257,7 +272,7 @@ def _cast(cast: PendingCast, name: str, annotation: Type | None) -> Var:
     normaliser = current_body().normaliser
     ty = normaliser.normalize_type(to_type(cast.ty))
     if annotation is not None:
-        check_annotation(annotation, ty, f"`{name}`")
+        _check_annotation(annotation, ty, name)
     var = normaliser.cast(normaliser.normalize_argument(cast.value), ty, name, current_span())
     match_scalars(normaliser, list(_stated_values(var, cast.ty)), current_span())
     return var
@@ -277,3 +292,4 @@ def _stated_values(value: Expr, ty: Type) -> Iterator[tuple[Expr, Expr]]:
 
 
 BUILDER = RelaxDialect()
+overloads.install()

@@ -41,6 +41,8 @@ def output(*values: object) -> None:
         raise Mistake(
             "misplaced", "`R.output` is outside a dataflow block", "put it at the end of one, or remove it"
         )
+    frame.check_open()
+    frame.has_output = True
     for value in values:
         node = to_expr(plain(value))
         if is_computation(node):

@@ -34,7 +34,7 @@ from tvmscript_tx.ir.relax import (
     TupleGetItem,
 )
 from tvmscript_tx.ir.relax_constants import constant_elements
-from tvmscript_tx.ir.relax_operator import relax_operator
+from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.stmt import Evaluate
 from tvmscript_tx.ir.traversal import Rules, rewrite
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
@@ -294,7 +294,7 @@ class Tracer:
         if not isinstance(callee, GlobalVar) or not isinstance(kernel, PrimFunc):
             raise NotStraight("its kernel is not a TensorIR function of the module")
         types = list(leaves(call.ty_args[0]))
-        reused = call.attrs.get("inplace_indices") or [-1] * len(types)
+        reused = reused_arguments(call, len(types))
         arguments = enumerate(flattened(self.value(given, scope)))
         inputs = [self._kernel_argument(each, index in reused) for index, each in arguments]
         results = [

@@ -9,7 +9,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.graph.types import definable_sizes
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.relax import Function, SeqExpr
+from tvmscript_tx.ir.relax import Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
 from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, overwrites_tensors, uses
 from tvmscript_tx.lower.relax.segments import (
@@ -24,7 +24,7 @@ from tvmscript_tx.lower.relax.segments import (
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.library import load_function
 from tvmscript_tx.runtime.program import Options, Program
-from tvmscript_tx.runtime.relax.native import Runner, kind_of
+from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of
 from tvmscript_tx.runtime.relax.values import Values
 
 _MOST_VERSIONS = 64  # Of the segment at one point. Beyond that, the oldest is dropped.
@@ -86,6 +86,16 @@ class Compiler:
             if mistake.code != "not-constant":
                 raise
         return added(exact=True)  # Some operator needs its sizes to be constants.
+
+    def replay(self, function: Function, values: Values) -> Replay | None:
+        """The short way to repeat a call that had these values, if it is one native run on tensors."""
+        body = self.body(function)
+        if not body.bindings or not all(isinstance(param.ty, TensorType) for param in function.params):
+            return None
+        for runner in body.runners[0]:
+            if runner.length == len(body.bindings) and runner.suits(values):
+                return runner.replay(function.params, body.result, values)
+        return None
 
     def _add(self, body: Body, position: int, kinds: Callable[[Var], Kind | None], exact: bool) -> Runner:
         source = Source(

@@ -28,14 +28,15 @@ from tvmscript_tx.ir.relax import (
     TupleGetItem,
     as_sequence,
 )
-from tvmscript_tx.ir.relax_operator import relax_operator
+from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.traversal import Steps, trampoline
 from tvmscript_tx.ir.types import TupleType, Type
 from tvmscript_tx.lower.relax.passes import operator_name
 from tvmscript_tx.lower.relax.tracing import UNCHANGED
 from tvmscript_tx.runtime.relax.bodies import Body, Compiler
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
-from tvmscript_tx.runtime.relax.packed import REGISTERED
+from tvmscript_tx.runtime.relax.native import Replay
+from tvmscript_tx.runtime.relax.packed import REGISTERED, python_members
 from tvmscript_tx.runtime.relax.primitives import BUILTINS, PRIMITIVES, truth
 from tvmscript_tx.runtime.relax.scalars import scalar
 from tvmscript_tx.runtime.relax.values import (
@@ -49,6 +50,7 @@ from tvmscript_tx.runtime.relax.values import (
 
 DEEPEST_RECURSION = 100_000
 
+_MOST_REPLAYS = 256  # Of one function. Beyond that, they are worked out anew.
 _DESTINATION_PASSING = ("call_tir", "call_tir_with_grad", "call_tir_inplace", "call_dps_packed")
 
 
@@ -65,11 +67,23 @@ class Closure:
     ) -> None:
         self.compiler, self.function, self.__name__ = compiler, function, name
         self.captured, self.last_arguments = captured, last_arguments
+        self._replays: dict[object, Replay | None] = {}
 
     def __call__(self, *args: object) -> object:
+        layout = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else None for x in args])
+        if (replay := self._replays.get(layout)) is not None:
+            try:
+                return replay.run(args)
+            except ValueError:
+                self.entered(args)  # If an argument is at fault, this says so in the function's own terms.
+                raise
         values = self.entered(args)
         given = [*values.values()]
         result = trampoline(_Evaluator(self.compiler).run(self.compiler.body(self.function), values))
+        if layout not in self._replays and None not in layout and not (self.captured or self.last_arguments):
+            if len(self._replays) >= _MOST_REPLAYS:
+                self._replays.clear()
+            self._replays[layout] = self.compiler.replay(self.function, values)
         return for_the_caller(result, given)
 
     def entered(self, args: Sequence[object]) -> Values:
@@ -220,7 +234,9 @@ class _Evaluator:
             case "call_builtin_with_ctx":
                 return args[0], [None, *_fields(args[1])]
             case "call_py_func":
-                return self._packed(str(args[0])), [*_fields(args[1])]
+                name = str(args[0])
+                own = python_members(self._compiler.module.pyfuncs).get(name)
+                return own or self._packed(name), [*_fields(args[1])]
             case "vm.call_tir_dyn":
                 given = _fields(args[1])
                 return args[0], [*given[:-1], *given[-1]] if given and isinstance(
@@ -231,7 +247,7 @@ class _Evaluator:
     def _fill(self, call: Call, args: list[object], values: Values) -> Steps[object]:
         """A call whose results are allocated here, and passed after its inputs."""
         inputs, types = _fields(args[1]), list(leaves(call.ty_args[0]))
-        reused = call.attrs.get("inplace_indices") or [-1] * len(types)
+        reused = reused_arguments(call, len(types))
         results = [
             inputs[index] if index >= 0 else self._new(ty, values)
             for ty, index in zip(types, reused, strict=True)

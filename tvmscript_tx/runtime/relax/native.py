@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from tvmscript_tx.dialects.relax.ops.emitter import Tensor
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
 from tvmscript_tx.ir.expr import Expr, StringImm, Var
-from tvmscript_tx.ir.relax import AnyType, ShapeExpr
+from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.lower.relax.segments import TYPED, Kind, Segment, is_complete
 from tvmscript_tx.lower.relax.tracing import Value
@@ -21,6 +21,7 @@ from tvmscript_tx.runtime.relax.values import (
     ShapeValue,
     Values,
     allocate,
+    allocator,
     constant_array,
     numpy_dtype,
     our_dtype,
@@ -58,6 +59,30 @@ class _Plan(NamedTuple):
     has_empty_axis: bool
 
 
+class Replay(NamedTuple):
+    """A call that is all native, worked out once for the arrays of some shapes and dtypes."""
+
+    native: NativeFunction
+    fixed: list[object]
+    """What it is passed, with the sizes and constants filled in."""
+    given: list[tuple[int, int]]
+    """The slot there of each argument that is used, and its position among the caller's."""
+    made: list[tuple[int, Callable[[], object]]]
+    """The slot of each result, and what allocates it."""
+    gives_tuple: bool
+
+    def run(self, args: Sequence[object]) -> object:
+        native, fixed, given, made, gives_tuple = self
+        passed, results = fixed.copy(), []
+        for slot, position in given:
+            passed[slot] = args[position]
+        for slot, new_array in made:
+            passed[slot] = result = new_array()
+            results.append(result)
+        native(*passed)
+        return tuple(results) if gives_tuple else results[0]
+
+
 class Runner:
     """One segment, compiled. `careful` compiles the version that is right where a reduction is empty."""
 
@@ -82,19 +107,52 @@ class Runner:
 
     def run(self, values: Values) -> None:
         """Add to `values` the variables that the segment defines for later use."""
-        segment, arguments = self._segment, dict(self._constants)
-        for var, kind, declared in segment.inputs:
+        segment = self._segment
+        native, arguments, shapes = self._prepared(values)
+        arguments.update(zip(segment.results, map(allocate, shapes, self._dtypes), strict=True))
+        if native is not None and segment.function is not None:
+            native(*map(arguments.__getitem__, segment.function.params))
+        for var, output in segment.outputs.items():
+            values[var] = _packed(output, arguments)
+
+    def replay(self, params: Sequence[Var], result: Expr, values: Values) -> Replay | None:
+        """For a segment that is a whole function of tensors, if each result is an array of its own."""
+        segment = self._segment
+        native, arguments, shapes = self._prepared(values)
+        returned = _traced(result, segment.outputs)
+        tensors = returned if isinstance(returned, list) else [returned]
+        buffers = [each.source for each in tensors if isinstance(each, Tensor)]
+        is_own = len(tensors) == len(segment.results) and set(buffers) == set(segment.results)
+        if native is None or segment.function is None or not is_own:
+            return None
+        slots: dict[Expr, int] = {param: slot for slot, param in enumerate(segment.function.params)}
+        positions = {param: position for position, param in enumerate(params)}
+        given = {
+            slots[declared.buffer]: positions[var]
+            for var, _, declared in segment.inputs
+            if isinstance(declared, Tensor)
+        }
+        made: dict[Expr, Callable[[], object]] = dict(
+            zip(segment.results, map(allocator, shapes, self._dtypes), strict=True)
+        )
+        return Replay(
+            native,
+            [None if slots[param] in given else arguments.get(param) for param in segment.function.params],
+            [*given.items()],
+            [(slots[buffer], made[buffer]) for buffer in buffers],
+            isinstance(returned, list),
+        )
+
+    def _prepared(self, values: Values) -> tuple[NativeFunction | None, Values, list[tuple[int, ...]]]:
+        """The code to run, its arguments other than the results, and the shapes of those."""
+        arguments = dict(self._constants)
+        for var, kind, declared in self._segment.inputs:
             _unpack(declared, values[var], kind, arguments)
         scalars = [value for param, value in arguments.items() if type(param) is not Buffer]
         plan = self._plan
         if plan is None or plan.scalars != scalars:
             plan = self._plan = self._planned(scalars, arguments)
-        arguments.update(zip(segment.results, map(allocate, plan.shapes, self._dtypes), strict=True))
-        native = self._careful() if plan.has_empty_axis else self._native
-        if native is not None and segment.function is not None:
-            native(*map(arguments.__getitem__, segment.function.params))
-        for var, output in segment.outputs.items():
-            values[var] = _packed(output, arguments)
+        return self._careful() if plan.has_empty_axis else self._native, arguments, plan.shapes
 
     def _planned(self, scalars: list[object], arguments: Values) -> _Plan:
         segment = self._segment
@@ -108,6 +166,12 @@ class Runner:
                 raise ValueError("".join(map(str, parts)))
         shapes = [tuple(_sizes(buffer.shape, arguments)) for buffer in segment.results]
         return _Plan(scalars, shapes, any(size <= 0 for size in _sizes(segment.assumed_positive, arguments)))
+
+
+def _traced(result: Expr, outputs: Mapping[Var, Value]) -> Value:
+    if isinstance(result, Tuple):
+        return [_traced(field, outputs) for field in result.fields]
+    return outputs.get(result, result) if isinstance(result, Var) else result
 
 
 def _sizes(sizes: Sequence[Expr], values: Values) -> ShapeValue:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import TypeVar, overload
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -34,3 +35,13 @@ def register_func(name: str, function: F | None = None, *, override: bool = Fals
         return function
 
     return register if function is None else register(function)
+
+
+def python_members(pyfuncs: Mapping[str, Callable[..., object]]) -> dict[str, Callable[..., object]]:
+    """A module's Python functions, ready to call. One that takes `self` finds the others there."""
+    owner = SimpleNamespace()
+    for name, function in pyfuncs.items():
+        code = function.__code__ if isinstance(function, FunctionType) else None
+        is_method = code is not None and code.co_varnames[: code.co_argcount][:1] == ("self",)
+        setattr(owner, name, MethodType(function, owner) if is_method else function)
+    return vars(owner)

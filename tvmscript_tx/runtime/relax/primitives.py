@@ -7,7 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tvmscript_tx.dialects.relax.operators import apply_operator
+from tvmscript_tx.dialects.relax.ops.lowering import numpy_function
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Call, Var
+from tvmscript_tx.ir.relax import TensorType
 from tvmscript_tx.runtime.relax.values import Array, ShapeValue, allocate, copied, numpy_dtype
 
 _BYTE = np.dtype(np.uint8)
@@ -104,10 +108,26 @@ PRIMITIVES: dict[str, Callable[..., object]] = {
     **dict.fromkeys(("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"), lambda value: ()),
 }
 
+
+def _numpy_operator(spelling: str) -> Callable[..., object]:
+    """The packed function that TVM lowers an operator to: it takes the tensor, and then the attributes."""
+
+    def run(x: Array, *attributes: object) -> object:
+        call = apply_operator(spelling, Var("x", TensorType()), *attributes)
+        assert isinstance(call, Call)
+        return numpy_function(call)(x)
+
+    return run
+
+
 BUILTINS: dict[str, Callable[..., object]] = {
     "vm.builtin.copy": lambda value: copied(value) if isinstance(value, np.ndarray) else value,
     "vm.builtin.reshape": lambda x, shape: x.reshape(shape),
     "vm.builtin.shape_of": PRIMITIVES["shape_of"],
     "vm.builtin.tensor_to_shape": _tensor_to_shape,
+    "relax.run.unique": _numpy_operator("unique"),
+    "relax.run.nonzero": _numpy_operator("nonzero"),
+    "relax.run.print": _print,
+    "relax.run.assert_op": _assert,
     "relax.run.shape_to_tensor": PRIMITIVES["shape_to_tensor"],
 }

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from ctypes import addressof, c_char
 from functools import cache
 from typing import TypeAlias
 
@@ -11,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.graph.types import shape_values
-from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Constant
@@ -56,12 +55,22 @@ def our_dtype(dtype: np.dtype[np.generic]) -> DType | None:
     return ours if dtype.isnative and ours.bits == 8 * dtype.itemsize else None
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    """An uninitialised array that starts on a cache line."""
+def allocator(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Callable[[], Array]:
+    """Makes uninitialised arrays that start on a cache line."""
     if min(shape, default=0) < 0:
         raise ValueError(f"a tensor cannot have the shape {shape}")
-    memory = np.empty(math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _ALIGNMENT)
+    size, byte = math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.dtype(np.uint8)
+
+    def aligned() -> Array:
+        memory = np.empty(size, byte)
+        address = addressof(c_char.from_buffer(memory))  # `memory.ctypes` is several times slower.
+        return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
+
+    return aligned
+
+
+def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    return allocator(shape, dtype)()
 
 
 def copied(array: Array) -> Array:
@@ -72,10 +81,8 @@ def copied(array: Array) -> Array:
 
 def constant_array(constant: Constant) -> Array:
     """The constant's own bytes, read-only."""
-    ty = constant.tensor_ty
-    assert ty.dtype is not None
-    shape = [build.constant(size) or 0 for size in shape_values(ty) or ()]
-    return np.frombuffer(constant.content, numpy_dtype(ty.dtype)).reshape(shape)
+    content, shape, dtype = constant.data
+    return np.frombuffer(content, numpy_dtype(dtype)).reshape(shape)
 
 
 def as_array(value: object) -> Array | None:

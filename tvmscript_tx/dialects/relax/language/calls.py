@@ -24,7 +24,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
-from tvmscript_tx.ir.relax_operator import Arguments
+from tvmscript_tx.ir.relax_operator import Arguments, reused_arguments
 from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, TupleType, Type
 
 # Calls whose results the caller allocates, and passes after the inputs.
@@ -61,7 +61,7 @@ def _results(call: Call) -> tuple[Type, ...]:
 
 def _kernel_arguments(call: Call) -> list[Expr]:
     results = _results(call)
-    reused = call.attrs.get("inplace_indices") or [-1] * len(results)
+    reused = reused_arguments(call, len(results))
     outputs = [ty for ty, index in zip(results, reused, strict=True) if index < 0]
     inputs = map(as_whole, argument_tuple(call.args[1]))
     # The sizes of `tir_vars` convert to whatever integers the kernel takes.

@@ -35,7 +35,7 @@ def const(value: object, dtype: object = None, *, shape: Sequence[int] | None = 
     constant = convert.const(value, dtype)
     if shape is None:
         return constant
-    if prod(shape) != len(convert.constant_elements(constant)) or min(shape, default=0) < 0:
+    if prod(shape) != prod(constant.data.shape) or min(shape, default=0) < 0:
         raise Mistake(
             "shape-mismatch", f"the elements of {constant.ty!r} do not fill the shape {tuple(shape)}"
         )

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.relax.ops import CALLABLES, lookup
@@ -34,6 +34,9 @@ from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments
 from tvmscript_tx.ir.types import Type
+
+if TYPE_CHECKING:
+    import inspect
 
 E = TypeVar("E", bound=type[Entry])
 F = TypeVar("F", bound=Callable[..., Expr])
@@ -74,6 +77,20 @@ class Signature:
     def __init__(self, spelling: str, doc: str, parameters: Sequence[Parameter]) -> None:
         self.spelling, self.doc, self.parameters = spelling, doc, parameters
         self.__name__, self.__doc__ = spelling.rpartition(".")[2], doc
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """For editors and `help`."""
+        import inspect
+
+        kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+        listed = [
+            inspect.Parameter(name, kind, default=empty if default is REQUIRED else default)
+            for name, _, default in self.parameters
+        ]
+        return inspect.Signature(
+            listed, __validate_parameters__=False
+        )  # A required one may follow a default.
 
     def __repr__(self) -> str:
         shown = [

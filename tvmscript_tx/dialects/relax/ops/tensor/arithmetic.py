@@ -127,6 +127,16 @@ class Binary(Entry):
     takes: Literal["floats", "bits", "any"] = "any"
     compares: bool = False
 
+    def complete(self, operands: dict[str, object]) -> None:
+        """A Python number takes the other operand's dtype, if both are floats or both integers."""
+        for name, other in ("x1", operands["x2"]), ("x2", operands["x1"]):
+            number, dtype = operands[name], other.ty.dtype if isinstance(other, Expr) else None
+            if type(number) is float and dtype and dtype.is_float:
+                operands[name] = build.const(number, dtype)
+            elif type(number) is int and dtype and dtype.is_integer and dtype.wrap(number) == number:
+                # A comparison takes integers of any dtypes, so there a bare number stays an int64.
+                operands[name] = number if self.compares else build.const(number, dtype)
+
     def infer(self, x1: TensorInfo | Term, x2: TensorInfo | Term) -> Result:
         a, b = (TensorInfo((1,), x.dtype) if isinstance(x, Term) else x for x in (x1, x2))
         _check_kind(self, a, self.takes, "x1")

@@ -1,17 +1,25 @@
 """Python's operators on the nodes themselves, as passes write them: `x + y`, `n * 2`, `pair[0]`, `f(x)`.
 
-The IR knows no operator table, so they are added from here. `==` goes on comparing identity.
+The IR knows no operator table, so they are added from here, whenever the dialect is loaded: a script that
+captures a node means the same whatever else was imported. `==` goes on comparing identity.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
-from tvmscript_tx.dialects.relax.operators import BINARY, UNARY, apply_binary, apply_operator, call_value
+from tvmscript_tx.dialects.relax.operators import (
+    BINARY,
+    UNARY,
+    apply_binary,
+    apply_operator,
+    call_value,
+    items_of,
+)
 from tvmscript_tx.dialects.tir.values import Value, unwrap
 from tvmscript_tx.graph.inference import tuple_item
-from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.relax import ExternFunc, TupleGetItem
 from tvmscript_tx.ir.types import PrimType, TupleType
 
@@ -23,19 +31,30 @@ def _overloaded(method: str, on_tensors: Callable[..., Expr]) -> Callable[..., o
         if hasattr(Value, method) and all(
             isinstance(each.ty, PrimType) for each in (own, *others) if isinstance(each, Expr)
         ):
-            return unwrap(getattr(Value, method)(Value(own), *others))
+            result = unwrap(getattr(Value, method)(Value(own), *others))
+            # Every node is true to Python, so a comparison that is decided gives a bool.
+            return bool(result.value) if isinstance(result, IntImm) and result.dtype.is_bool else result
         return on_tensors(own, *others)
 
     return apply
 
 
-def _item(whole: Expr, index: int) -> Expr:
-    if isinstance(whole.ty, TupleType) and index >= len(whole.ty.fields):
-        raise IndexError(f"there is no item {index} in {whole.ty!r}")  # Unpacking stops at this.
-    return tuple_item(whole, index)
+def _astype(own: Expr, dtype: object) -> object:
+    return (
+        unwrap(Value(own).astype(dtype))
+        if isinstance(own.ty, PrimType)
+        else apply_operator("astype", own, dtype)
+    )
+
+
+def _items(whole: Expr) -> Iterator[Expr]:
+    if not isinstance(whole.ty, TupleType):
+        raise TypeError(f"only a tuple can be unpacked, and this is {whole.ty!r}")
+    return iter(items_of(whole))
 
 
 def install() -> None:
+    """Doing so again changes nothing."""
     methods = {f"__{name}__": partial(apply_operator, spelling) for name, spelling in UNARY.items()}
     for name, spelling in BINARY.items():
         if name not in ("eq", "ne"):
@@ -45,6 +64,8 @@ def install() -> None:
     for method, on_tensors in methods.items():
         setattr(Expr, method, _overloaded(method, on_tensors))
     for kind in (Var, Call, TupleGetItem):
-        setattr(kind, "__getitem__", _item)  # noqa: B010
+        setattr(kind, "__getitem__", tuple_item)  # noqa: B010
+        setattr(kind, "__iter__", _items)  # noqa: B010
+    setattr(Expr, "astype", _astype)  # noqa: B010
     for callee in (Var, GlobalVar, ExternFunc):
         setattr(callee, "__call__", call_value)  # noqa: B010
