@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache, update_wrapper
+from functools import update_wrapper
 from types import MethodType
 from typing import Generic, TypeVar
 
@@ -59,13 +59,12 @@ _METHODS: dict[str, dict[type, str]] = {
 }
 
 
-@cache
-def method_name(role: str, kind: type) -> str:
-    """The method that takes a node of class `kind` as an expression, a binding, a block or a variable."""
-    for base in kind.__mro__:
+def method_name(role: str, node: object) -> str:
+    """The method that takes `node` as an expression, a binding, a block or a variable."""
+    for base in type(node).__mro__:
         if base in _METHODS[role]:
             return _METHODS[role][base]
-    raise TypeError(f"Invalid type: expected a Relax {role}, not {kind.__name__}")
+    raise TypeError(f"Invalid type: expected a Relax {role}, not {type(node).__name__}")
 
 
 _STEPS: dict[object, Callable[..., Steps[object]]] = {}
@@ -124,7 +123,7 @@ class ExprFunctor(Generic[_Result]):
         return self._dispatch("variable", var)
 
     def _dispatch(self, role: str, node: Node) -> _Result:
-        method: Callable[[Node], _Result] = getattr(self, method_name(role, type(node)))
+        method: Callable[[Node], _Result] = getattr(self, method_name(role, node))
         return method(node)
 
     def _undefined(self, op: Node) -> _Result:

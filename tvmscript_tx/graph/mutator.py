@@ -62,7 +62,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_expr(self, expr: Expr) -> Steps[Expr]:
-        name = method_name("expression", type(expr))
+        name = method_name("expression", expr)
         result = yield calling(getattr(self, name), expr)
         if not isinstance(result, Expr):
             raise TypeError(f"`{name}` must return an expression, not {type(result).__name__}")
@@ -72,22 +72,22 @@ class PyExprMutator:
 
     def visit_expr_post_order(self, expr: Expr) -> Expr:
         """`expr` with its parts rewritten, whatever this class does with `expr` itself."""
-        default = getattr(PyExprMutator, method_name("expression", type(expr)))
+        default = getattr(PyExprMutator, method_name("expression", expr))
         return self.builder_.normalize(default(self, expr))
 
     @stepwise
     def visit_binding(self, binding: Binding) -> Steps[None]:
         """Emit what takes the binding's place."""
-        yield calling(getattr(self, method_name("binding", type(binding))), binding)
+        yield calling(getattr(self, method_name("binding", binding)), binding)
 
     @stepwise
     def visit_binding_block(self, block: BindingBlock) -> Steps[BindingBlock]:
-        result: BindingBlock = yield calling(getattr(self, method_name("block", type(block))), block)
+        result: BindingBlock = yield calling(getattr(self, method_name("block", block)), block)
         return result
 
     def visit_var_def(self, var: Var) -> Var:
         """Called where a variable is defined; its uses then stand for the result."""
-        result: Var = getattr(self, method_name("variable", type(var)))(var)
+        result: Var = getattr(self, method_name("variable", var))(var)
         return result
 
     def visit_span(self, span: Span) -> Span:

@@ -106,7 +106,9 @@ class Normaliser:
         if like is not None and is_same and gone.isdisjoint(used_variables(like.ty)):
             sequence = like
         else:
-            sequence = SeqExpr(merged, body, erased(body.ty, gone.__contains__), span=like and like.span)
+            sequence = SeqExpr(
+                merged, body, erased(body.ty, gone.__contains__), span=like.span if like else None
+            )
         self._normal.add(sequence)
         return sequence
 
@@ -136,6 +138,10 @@ class Normaliser:
         """Take back the binding of `var` if it is the latest; returns what then stands for `var`."""
         bindings = self._open_block().bindings
         return bindings.pop().value if bindings and bindings[-1].var is var else var
+
+    def open_variables(self) -> set[Var]:
+        """Those that the open block has bound so far."""
+        return {binding.var for binding in self._open_block().bindings}
 
     def is_in_scope(self, var: Var) -> bool:
         return var in self._in_scope

@@ -35,19 +35,19 @@ class PyExprVisitor:
 
     @stepwise
     def visit_expr(self, expr: Expr) -> Steps[None]:
-        yield calling(getattr(self, method_name("expression", type(expr))), expr)
+        yield calling(getattr(self, method_name("expression", expr)), expr)
 
     @stepwise
     def visit_binding(self, binding: Binding) -> Steps[None]:
-        yield calling(getattr(self, method_name("binding", type(binding))), binding)
+        yield calling(getattr(self, method_name("binding", binding)), binding)
 
     @stepwise
     def visit_binding_block(self, block: BindingBlock) -> Steps[None]:
-        yield calling(getattr(self, method_name("block", type(block))), block)
+        yield calling(getattr(self, method_name("block", block)), block)
 
     def visit_var_def(self, var: Var) -> None:
         """Called where a variable is defined; `visit_var_` is called where it is used."""
-        getattr(self, method_name("variable", type(var)))(var)
+        getattr(self, method_name("variable", var))(var)
 
     def visit_span(self, span: Span) -> None:
         """Called with the position of each expression and definition that has one."""

@@ -343,6 +343,7 @@ def test_a_local_function_whose_scalar_is_a_size_is_a_value_like_any_other(build
     ("ending", "code", "line"),
     [
         ("R.output(y)|R.output(t)", "misplaced", "R.output(t)"),
+        ("R.output(y, x)", "misplaced", "R.output(y, x)"),
         ("R.output(y)|z = y + t", "misplaced", "z = y + t"),
         ("@R.function|def f():|    return t|R.output(y, f)", "out-of-scope", "@R.function"),
     ],
@@ -362,3 +363,16 @@ def test_operators_on_captured_nodes_do_not_depend_on_what_was_imported():
     ).stdout
     assert printed.strip() == tx.parse(script).script().strip()
     assert "R.multiply" in printed
+
+
+@pytest.mark.parametrize(
+    ("statement", "said"),
+    [
+        ("y: R.Tensor(ndim=-2) = x", "a rank cannot be -2"),
+        ("y = R.memory.view(x, R.shape([3, 3]))", "cannot find"),
+    ],
+)
+def test_what_no_dtype_could_make_right_is_refused(refuse, statement, said):
+    error, line = refuse(f"@R.function\ndef main(x: R.Tensor([8])):\n    {statement}\n    return y\n")
+    assert line == statement
+    assert said in error.message

@@ -16,6 +16,7 @@ from tvmscript_tx.graph.convert import to_expr
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.relax_operator import is_computation
+from tvmscript_tx.ir.types import PrimType
 
 function: Decorator[Function] = function_decorator(
     "function",
@@ -42,11 +43,17 @@ def output(*values: object) -> None:
             "misplaced", "`R.output` is outside a dataflow block", "put it at the end of one, or remove it"
         )
     frame.check_open()
-    frame.has_output = True
+    frame.has_output, own = True, frame.body.normaliser.open_variables()
     for value in values:
         node = to_expr(plain(value))
         if is_computation(node):
             raise Mistake("misplaced", "`R.output` takes variables", "assign this value to a name first")
+        if isinstance(node, Var) and node not in own and not isinstance(node.ty, PrimType):
+            raise Mistake(
+                "misplaced",
+                f"`{node.name}` is not bound in this dataflow block",
+                "leave it out of `R.output`",
+            )
         frame.output(node)
         if isinstance(node, Var):  # A branch that ends with this block gives its last output.
             frame.body.last = Assignment(node.name, node, is_copy=False)

@@ -82,6 +82,8 @@ def is_constructor(value: object) -> bool:
 
 
 def _shape(given: object, ndim: int) -> Expr | None:
+    if ndim < -1:
+        raise Mistake("bad-annotation", f"a rank cannot be {ndim}", "leave `ndim` out if it is not known")
     if given is None:
         return None
     node = unwrap(given)
@@ -114,7 +116,7 @@ def Tensor(shape: object = None, dtype: object = None, vdevice: object = None, n
     if isinstance(vdevice, str) and IRBuilder.active() is None:
         return MISSING_TYPE  # Python is reading an annotation, and the module is not there yet.
     device = None if vdevice is None else to_vdevice(vdevice)
-    return TensorType(_shape(shape, index(ndim)), _element(dtype), device, max(index(ndim), -1))
+    return TensorType(_shape(shape, index(ndim)), _element(dtype), device, index(ndim))
 
 
 @registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)
@@ -139,7 +141,7 @@ def DTensor(
 def Shape(values: object = None, ndim: int = -1) -> Type:
     """A shape as a value, with its sizes or their number."""
     shape = _shape(values, ndim)
-    return ShapeType(None, max(index(ndim), -1)) if shape is None else shape.ty
+    return ShapeType(None, index(ndim)) if shape is None else shape.ty
 
 
 @registry.args_policy({"value": "expr_str"}, dtype="int64", as_type=True)

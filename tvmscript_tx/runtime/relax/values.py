@@ -63,7 +63,7 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Callable[[
 
     def aligned() -> Array:
         memory = np.empty(size, byte)
-        address = addressof(c_char.from_buffer(memory))  # `memory.ctypes` is several times slower.
+        address = addressof(c_char.from_buffer(memory.data))  # `memory.ctypes` is several times slower.
         return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
 
     return aligned

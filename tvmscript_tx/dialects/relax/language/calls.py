@@ -21,7 +21,7 @@ from tvmscript_tx.graph.inference import as_whole, typed, undistributed
 from tvmscript_tx.graph.relations import Fit, fit
 from tvmscript_tx.graph.types import leaves, one_or_tuple, shape_values
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.expr import Call, Expr, Var
+from tvmscript_tx.ir.expr import Call, Expr, IntImm, Var
 from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
 from tvmscript_tx.ir.relax_operator import Arguments, reused_arguments
@@ -95,10 +95,11 @@ def call_tir_with_grad(
 
 def _indices(given: object) -> tuple[int, ...]:
     listed = given if isinstance(given, tuple | list) else [given]
-    indices = tuple(getattr(each, "value", each) for each in listed)
-    if not all(isinstance(index, int) for index in indices):
+    numbers = [each.value if isinstance(each, IntImm) else each for each in listed]
+    indices = tuple(int(each) for each in numbers if isinstance(each, int))
+    if len(indices) != len(numbers):
         raise Mistake("type-mismatch", f"`inplace_indices` holds integers, but is {described(given)}")
-    return tuple(map(int, indices))
+    return indices
 
 
 def _check_in_place(call: Call, inputs: Sequence[Expr]) -> None:

@@ -105,6 +105,14 @@ def _check_view(call: Call, source: TensorType, view: TensorType, offset: Expr) 
             call, f"cannot keep the shape when {source.dtype} becomes {view.dtype}", "give the new shape"
         )
     available, needed = _bytes(source), _bytes(view)
+    if source.dtype is None and not _is_given(call.args[2]):  # Whatever it is, it stays.
+        had, wanted = shape_values(source), shape_values(view)
+        if (
+            had is not None
+            and wanted is not None
+            and NO_FACTS.proves(build.gt(build.product(wanted), build.product(had)))
+        ):
+            raise wrong(call, f"cannot find {view!r} in {source!r}")
     if NO_FACTS.proves(build.lt(offset, 0)) or (
         available and needed and NO_FACTS.proves(build.gt(build.add(needed, offset), available))
     ):
