@@ -186,15 +186,6 @@ def flat_index(at: Sequence[Term], shape: Sequence[Term]) -> Term:
     return position
 
 
-def unflattened(position: Term, shape: Sequence[Term]) -> Index:
-    """The index of the element at a row-major position."""
-    at = []
-    for extent in reversed(shape[1:]):
-        at.append(position % extent)
-        position = position // extent
-    return (position, *reversed(at)) if shape else ()
-
-
 def replaced(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
     """`items` with any number of others in place of the one at `axis`."""
     return (*items[:axis], *new, *items[axis + 1 :])
