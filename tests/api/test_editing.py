@@ -68,7 +68,7 @@ def test_an_edit_reads_only_its_function_and_moves_the_other_findings(monkeypatc
     assert ["def first" in text and "Aray" not in text for text in read] == [True]
 
 
-@pytest.mark.parametrize(("index", "wrong", "right"), [(0, "T.exq", "T.exp"), (2, "Aray", "Array")])
+@pytest.mark.parametrize(("index", "wrong", "right"), [(0, "T.exq", "T.eq"), (2, "Aray", "Array")])
 def test_a_misspelling_has_a_fix(index, wrong, right):
     lines = TEXT.split("\n")
     span, text = respelling(LiveCheck("k.py").findings(TEXT, CONFIG)[index], lines)

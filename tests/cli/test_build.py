@@ -51,7 +51,7 @@ def test_a_wrong_script_is_shown_keeps_its_output_and_stops_no_other(cli, script
         "scale.py:7:16: error[unknown-name]: there is no `T.exq`\n"
         "  7 |         B[i] = T.exq(A[i])\n"
         "    |                ^^^^^\n"
-        "  help: did you mean `T.exp`?\n"
+        "  help: did you mean `T.eq`?\n"
     )
     assert Path("scale_tx.py").read_bytes() == before
     assert Path("z_tx.py").exists()

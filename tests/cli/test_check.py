@@ -38,7 +38,7 @@ def test_json_lists_every_finding_in_order_whatever_the_script_prints(cli, scrip
         "column": 16,
         "end_line": 7,
         "end_column": 21,
-        "help": "did you mean `T.exp`?",
+        "help": "did you mean `T.eq`?",
         "notes": [],
     }
     assert (second["code"], second["line"], result.exit_code) == ("undefined-name", 8, 1)

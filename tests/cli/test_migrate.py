@@ -77,3 +77,9 @@ def test_a_refusal_in_a_notebook_names_its_cell(cli):
     Path("a.ipynb").write_text(notebook(OLD + "    T.attr(0, 'a', 1)\n"), "utf-8")
     result = cli("migrate", "--to", "tirx")
     assert result.exit_code == 1 and "a.ipynb:cell 5:4:5" in result.stderr
+
+
+def test_a_utf16_script_is_refused_and_not_taken_for_migrated(cli, old):
+    old.write_text(OLD, "utf-16")
+    result = cli("migrate", "--to", "0.27", "--check")
+    assert result.exit_code == 1 and "the file is UTF-16" in result.stderr

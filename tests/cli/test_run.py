@@ -149,3 +149,8 @@ def test_ctrl_c_ends_a_call_that_never_returns(cli):
             assert process.wait(60) == -signal.SIGINT
         finally:
             process.kill()
+
+
+def test_the_builder_stage_says_that_it_takes_no_name(cli, script):
+    result = cli("show", str(script()), "other", "--stage", "builder")
+    assert "def scale(" in result.stdout and "`other` was not looked for" in result.stderr

@@ -11,7 +11,7 @@ from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.files import SourceFile
 from tvmscript_tx.cli.calls import opened
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
-from tvmscript_tx.cli.output import show_code
+from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ def show(
     """
     if stage == "builder":
         show_code(_builder_code(file))
+        if name:
+            say(f"note: this stage is of the whole file, so `{name}` was not looked for", err=True)
         return
     from tvmscript_tx.api.compiling import stage_text
 

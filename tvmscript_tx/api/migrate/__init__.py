@@ -12,7 +12,9 @@ from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.files import SourceFile
 from tvmscript_tx.api.migrate.notebook import migrate_notebook
 from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
+from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.format import is_generated
+from tvmscript_tx.transpiler.text import decode
 
 _MAY_HOLD_SCRIPTS = re.compile(rb"\btvm(_tirx|script_tx)?\b|@[TIR]\.")
 
@@ -33,14 +35,24 @@ class Migration(NamedTuple):
         return self.new.text.encode(self.encoding)
 
 
+def _left_alone(data: bytes, diagnostics: tuple[Diagnostic, ...] = ()) -> Migration:
+    text = data.decode("latin-1")  # Gives any bytes back as they were.
+    return Migration(text, Migrated(text, diagnostics), "latin-1")
+
+
 def migrate(file: SourceFile, target: str) -> Migration:
     """What a script or a notebook becomes in the generation `target`. Nothing is written.
 
     Raises `InputError` if the file cannot be read, or if the settings would misread the result.
     """
     data = file.read()
-    if is_generated(data) or not _MAY_HOLD_SCRIPTS.search(data):
-        return Migration(data.decode("latin-1"), Migrated(data.decode("latin-1")), "latin-1")
+    if is_generated(data) or not _MAY_HOLD_SCRIPTS.search(data.replace(b"\0", b"")):  # It may be UTF-16.
+        return _left_alone(data)
+    try:
+        if file.path.suffix != ".ipynb":  # A notebook's outputs may take it past a script's limit.
+            decode(data, str(file.path))
+    except ScriptError as error:
+        return _left_alone(data, error.diagnostics)
     settings = config_for(file.path)
     if settings.generation not in (None, target):
         raise InputError(
