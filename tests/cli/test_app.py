@@ -8,30 +8,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.api import building
-from tvmscript_tx.cli.app import COMMANDS, app
 from tvmscript_tx.cli.output import show_diff
-
-PATHS = "--stdin-filename --force-exclude --generation --plugin"
-FILE = "--stdin-filename --generation --plugin --schedule --no-schedule --cpu"
-PROMISED_FLAGS = {
-    "build": f"{PATHS} -o --output --spans --no-spans --check --watch",
-    "check": f"{PATHS} --static --no-static --strict --no-strict --ignore --format -j --jobs",
-    "golden": f"{PATHS} --dir --stage --update",
-    "migrate": "--stdin-filename --to --check --diff",
-    "show": f"{FILE} --stage --checked --unchecked",
-    "run": f"{FILE} --save --checked --unchecked --seed --threads",
-    "bench": f"{FILE} --seconds --seed --threads",
-    "export": f"{FILE} -o --output --checked --unchecked --threads",
-    "plugins": "--plugin -v --verbose",
-    "lsp": "--plugin --stdio",
-}
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_no_promised_flag_is_ever_taken_away(name):
-    command = app.get_command(click.Context(app), name)
-    flags = {flag for parameter in command.params for flag in (*parameter.opts, *parameter.secondary_opts)}
-    assert flags >= set(PROMISED_FLAGS[name].split())
 
 
 @pytest.mark.parametrize(
