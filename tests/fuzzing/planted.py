@@ -39,7 +39,7 @@ def _unsigned(dtype):
 
 BUGS = {
     "floor division rounds toward zero": Bug(
-        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 2
+        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 11
     ),
     "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 14),
     "a right shift loses the sign": Bug(
@@ -52,25 +52,25 @@ BUGS = {
         "codegen.conversions._resized",
         lambda right, f, value, source, target: right(f, value, _unsigned(source), target),
         "wrong result",
-        2,
+        0,
     ),
     "the simplifier takes a bound for a proof": Bug(
-        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 3
+        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 2
     ),
     "a vector loop misses its last iteration": Bug(
         "lower.vectorize._in_pieces",
         lambda right, loop, step: right(loop.replace(stop=build.sub(loop.stop, 1)), step),
         "wrong result",
-        0,
+        11,
     ),
     "checked mode checks nothing": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 23
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 26
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
         lambda right, value, dtype: float(f"{right(value, dtype):.2}"),
         "printed text",
-        0,
+        6,
     ),
     "the scheduler starts each partial total at one": Bug(
         "schedule.reductions._identity",
