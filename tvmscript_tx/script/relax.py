@@ -5,6 +5,7 @@ Besides those in `__all__`, each operator is here by its name: `R.add`, `R.nn.re
 
 from __future__ import annotations
 
+import builtins as _builtins  # `R.str` hides the type.
 import typing as _typing
 
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
@@ -46,9 +47,9 @@ dist = _Operators("R.dist", "dist", _for_scripts, {"DTensor": DTensor, "device_m
 _OPERATORS = _Operators("R", "", _for_scripts)
 
 
-def __getattr__(name: str) -> object:
+def __getattr__(name: _builtins.str) -> object:
     return getattr(_OPERATORS, name)
 
 
-def __dir__() -> list[str]:
+def __dir__() -> list[_builtins.str]:
     return sorted({*__all__, *dir(_OPERATORS)})
