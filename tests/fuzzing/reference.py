@@ -61,7 +61,8 @@ class Memory:
 
 
 def numbers_of(array):
-    return (array.astype("float64") if array.dtype.name in FLOATS else array).ravel().tolist()
+    with np.errstate(invalid="ignore"):  # Random bits may be a signalling NaN.
+        return (array.astype("float64") if array.dtype.name in FLOATS else array).ravel().tolist()
 
 
 def run(function, generation, arguments, sizes):
