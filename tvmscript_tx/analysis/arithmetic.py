@@ -21,7 +21,7 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Effect, Op
 from tvmscript_tx.ir.stmt import For
-from tvmscript_tx.ir.traversal import children, fold, walk, with_children
+from tvmscript_tx.ir.traversal import children, find, fold, with_children
 
 # Past these, a part of an expression is treated as opaque, so that the work stays linear.
 _MOST_TERMS = 48
@@ -46,7 +46,7 @@ def is_index(value: Node) -> bool:
 
 def has_effect(root: Node) -> bool:
     """Whether evaluating `root` may do more than read memory."""
-    calls = (each for each in walk(root) if isinstance(each, e.Call))
+    calls = find(root, e.Call)
     return any(not isinstance(call.op, Op) or call.op.definition.effect is Effect.OPAQUE for call in calls)
 
 
@@ -172,7 +172,7 @@ class Facts(NamedTuple):
 
     def simplify(self, value: Expr) -> Expr:
         """The same value, with its index arithmetic in normal form and provable conditions decided."""
-        if type(value) is e.IntImm or has_effect(value):
+        if type(value) is e.IntImm or (type(value) is Var and value not in self.values) or has_effect(value):
             return value
         result = self._materialized(value, fold(value, self._combine, _parts))
         assert isinstance(result, Expr)

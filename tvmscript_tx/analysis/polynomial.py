@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64, DType
-from tvmscript_tx.ir.expr import Binary, Expr, Var
+from tvmscript_tx.ir.expr import Add, Binary, Expr, Mul, Sub, Var
 from tvmscript_tx.ir.traversal import free_vars
 
 
@@ -59,6 +60,8 @@ class Polynomial:
     def __add__(self, other: Polynomial | int) -> Polynomial:
         if isinstance(other, int):
             return Polynomial(self.constant + other, self.terms)
+        if not other.terms:
+            return self + other.constant
         terms = dict(self.terms)
         for monomial, factor in other.terms.items():
             if total := terms.get(monomial, 0) + factor:
@@ -77,6 +80,8 @@ class Polynomial:
         if isinstance(other, int):
             terms = {monomial: factor * other for monomial, factor in self.terms.items()} if other else {}
             return Polynomial(self.constant * other, terms)
+        if not other.terms or not self.terms:
+            return other * self.constant if other.terms else self * other.constant
         result = self * other.constant + Polynomial(0, other.terms) * self.constant
         for left, left_factor in self.terms.items():
             for right, right_factor in other.terms.items():
@@ -150,16 +155,16 @@ class Polynomial:
         """As it would be written by hand: the largest strides first, and subtractions last."""
         ordered = sorted(self.terms.items(), key=lambda term: (term[1] < 0, -len(term[0]), -abs(term[1])))
         leads = not ordered or ordered[0][1] < 0
-        result = build.const(self.constant if leads else 0, dtype)
+        result = build.const(self.constant, dtype) if leads else None
         for monomial, factor in ordered:
-            term = build.const(1, dtype)
-            for atom in sorted(monomial, key=_name):
-                term = build.mul(term, _atom_expr(atom, dtype))
-            term = build.mul(term, build.const(abs(factor), dtype))
-            result = build.add(result, term) if factor > 0 else build.sub(result, term)
-        if leads:
+            term = reduce(build.mul, (_atom_expr(atom, dtype) for atom in sorted(monomial, key=_name)))
+            if abs(factor) != 1:
+                term = Mul(term, build.const(abs(factor), dtype))
+            result = term if result is None else (Add if factor > 0 else Sub)(result, term)
+        assert result is not None
+        if leads or not self.constant:
             return result
-        return (build.add if self.constant > 0 else build.sub)(result, build.const(abs(self.constant), dtype))
+        return (Add if self.constant > 0 else Sub)(result, build.const(abs(self.constant), dtype))
 
 
 def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:

@@ -70,9 +70,11 @@ class DType(str):
     lanes: int
     scalable: bool  # The lanes are a multiple of the machine's `vscale`.
     element: DType
+    is_vector: bool
     is_float: bool
     is_integer: bool  # Signed or unsigned, but not bool.
     is_bool: bool
+    limits: tuple[int, int]  # The least and the greatest value of an integer type or of bool.
 
     def __new__(cls, name: str) -> DType:
         if not isinstance(name, str):
@@ -95,15 +97,14 @@ class DType(str):
         self.lanes, self.scalable = lanes, scalable
         self.element = self if spelling == scalar else DType(scalar)
         self.is_float, self.is_bool = self.kind == "float", self.kind == "bool"
+        self.is_vector = spelling != scalar
         self.is_integer = self.kind in ("int", "uint")
+        low = -(1 << self.bits - 1) if self.kind == "int" else 0
+        self.limits = low, 1 if self.is_bool else low + (1 << self.bits) - 1
         return cls._known.setdefault(name, cls._known.setdefault(spelling, self))
 
     def __reduce__(self) -> tuple[type[DType], tuple[str]]:
         return DType, (str(self),)
-
-    @property
-    def is_vector(self) -> bool:
-        return self.element is not self
 
     @property
     def bytes(self) -> int:
@@ -117,17 +118,10 @@ class DType(str):
         """This element type with the lanes of `other`."""
         return self.with_lanes(other.lanes, other.scalable) if other.is_vector else self.element
 
-    @property
-    def limits(self) -> tuple[int, int]:
-        """The least and the greatest value of an integer type or of bool."""
-        if self.kind == "int":
-            return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
-        return 0, 1 if self.is_bool else (1 << self.bits) - 1
-
     def wrap(self, value: int) -> int:
         """`value` cut to the bits of this integer type."""
         low, high = self.limits
-        return (value - low) % (high - low + 1) + low
+        return value if low <= value <= high else (value - low) % (high - low + 1) + low
 
     def round(self, value: float) -> float:
         """The nearest value of this float type, ties to even; beyond its range, infinity or NaN."""

@@ -9,7 +9,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.expr import Binary, Expr, Var
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.expr import Binary, Cast, Expr, Var
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.types import PrimType
 
@@ -75,6 +76,10 @@ class _Readers(dict[type[Node], Callable[[Any], list[Node]]]):
             self[kind] = lambda leaf: []
         elif issubclass(kind, Binary):
             self[kind] = lambda both: [both.a, both.b]
+        elif kind is BufferLoad:
+            self[kind] = lambda load: _any_children(load) if load.predicate else [load.buffer, *load.indices]
+        elif kind is Cast:
+            self[kind] = lambda cast: [cast.value]
         else:
             self[kind] = _any_children
         return self[kind]
@@ -96,7 +101,11 @@ def walk(root: Node, enter: Callable[[Node], bool] | None = None) -> Iterator[No
 
 def find(root: Node, kind: type[N]) -> Iterator[N]:
     """Every node of one class under `root`, parents first."""
-    return (each for each in walk(root) if isinstance(each, kind))
+    stack = [root]
+    while stack:
+        if isinstance(current := stack.pop(), kind):
+            yield current
+        stack += _READERS[type(current)](current)[::-1]
 
 
 def defined_by(parent: Node) -> list[Var]:
