@@ -28,7 +28,8 @@ def typed(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("module", ["ir", "relax", "tir", "tirx", "tvm_tirx"])
 def test_every_name_is_completed(typed, module):
-    names = {name for name in dir(import_module(f"tvmscript_tx.script.{module}")) if name[0] != "_"}
+    # pytest adds names such as `@pytest_ar` to the modules of a distribution that has a pytest plugin.
+    names = {name for name in dir(import_module(f"tvmscript_tx.script.{module}")) if name[0].isalpha()}
     assert names - {each.name for each in typed(module, "N.").complete()} == set()
 
 
