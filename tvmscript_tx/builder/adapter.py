@@ -45,8 +45,21 @@ def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bo
         "__doc__": constructor.__doc__,
         "__module__": constructor.__module__,
         "__wrapped__": staticmethod(constructor),
+        "__signature__": _SignatureOf(constructor),
     }
     return type(getattr(constructor, "__name__", "annotation"), (), members)
+
+
+class _SignatureOf:
+    """A class's `__signature__`, worked out when asked for. From Python 3.13, `inspect` unwraps no class."""
+
+    def __init__(self, constructor: Callable[..., object]) -> None:
+        self._constructor = constructor
+
+    def __get__(self, instance: object, owner: type) -> object:
+        from inspect import signature
+
+        return signature(self._constructor)
 
 
 def _is_unresolved(value: object, strings: bool) -> bool:
