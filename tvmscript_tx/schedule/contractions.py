@@ -22,7 +22,7 @@ from tvmscript_tx.schedule.layout import Blocks, blocks, fused_axis, simplified,
 from tvmscript_tx.schedule.loops import assign, local_array, serial, spread, unrolled, vectorized
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.maps import schedule_map
-from tvmscript_tx.schedule.stage import Axis, Stage, count, points, within
+from tvmscript_tx.schedule.stage import Axis, Stage, count, points, row_major, within
 from tvmscript_tx.schedule.tiling import Tiling
 
 _MOST_COLUMNS = 256
@@ -165,9 +165,7 @@ class _Task:
         return build.load(self.results, build.add(build.mul(row, self.blocking.columns), column))
 
     def _packed(self, panel: Expr, lane: Expr) -> BufferLoad:
-        step = build.total(
-            build.mul(axis.var, count(self.terms[at + 1 :])) for at, axis in enumerate(self.terms)
-        )
+        step = row_major(self.terms)
         return build.load(
             self.packed,
             build.add(build.mul(build.add(build.mul(panel, self.depth), step), self.tiling.width), lane),

@@ -5,13 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.contractions import schedule_contraction
 from tvmscript_tx.schedule.fusion import fuse
-from tvmscript_tx.schedule.layout import flattened, merged, stride, without_divisions
+from tvmscript_tx.schedule.layout import (
+    flattened,
+    merged,
+    with_terms_in_memory_order,
+    without_divisions,
+)
 from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
 from tvmscript_tx.schedule.maps import row_widths, schedule_map
 from tvmscript_tx.schedule.matching import sides_of
@@ -19,7 +24,7 @@ from tvmscript_tx.schedule.prefetching import prefetching_runs
 from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
 from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
 from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
-from tvmscript_tx.schedule.stage import Stage, count, within
+from tvmscript_tx.schedule.stage import Stage, count
 from tvmscript_tx.schedule.tiling import choose_tiling
 
 
@@ -115,12 +120,8 @@ def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
         return None
     if not reduction.ordered:
         # The row operand is read in place, so the terms follow its layout.
-        rows, facts = choose_tiling(stage, sides, context).rows.value, within(context.facts, stage.all_axes)
-        loads = list(find(rows, BufferLoad))
-        order = sorted(
-            reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, facts)) for load in loads)
-        )
-        stage = stage._replace(reduction=reduction._replace(axes=tuple(order)))
+        rows = choose_tiling(stage, sides, context).rows.value
+        stage = with_terms_in_memory_order(stage, rows, context.facts)
     stage = merged(stage, context.facts)
     if (sides := sides_of(stage)) is None:
         return None

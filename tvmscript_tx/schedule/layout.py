@@ -15,7 +15,7 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import rewrite, substitute, walk
+from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.stage import Axis, Stage, count, estimate, points, unproved_loads, used, within
 
@@ -105,6 +105,16 @@ def stride(access: BufferLoad, axis: Axis, facts: Facts, run: int | None = None)
         return SCATTERED
     # A symbolic stride is never taken for 0 or 1, whatever its estimate.
     return step.value if step.value is not None else max(2, abs(estimate(step.to_expr(INT64))))
+
+
+def with_terms_in_memory_order(stage: Stage, operand: Expr, facts: Facts) -> Stage:
+    """The stage with the reduce axes along which `operand` moves furthest outermost."""
+    assert stage.reduction is not None
+    loads, inside = list(find(operand, BufferLoad)), within(facts, stage.all_axes)
+    order = sorted(
+        stage.reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, inside)) for load in loads)
+    )
+    return stage._replace(reduction=stage.reduction._replace(axes=tuple(order)))
 
 
 def fused_axis(axes: Sequence[Axis]) -> tuple[Axis, dict[Var, Expr]]:

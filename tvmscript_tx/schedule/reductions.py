@@ -14,7 +14,7 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
-from tvmscript_tx.schedule.layout import blocks, merged, stride, without_divisions
+from tvmscript_tx.schedule.layout import blocks, merged, stride, with_terms_in_memory_order, without_divisions
 from tvmscript_tx.schedule.loops import (
     TASK_CYCLES,
     Lanes,
@@ -28,7 +28,17 @@ from tvmscript_tx.schedule.loops import (
     unrolled,
     vector_loop,
 )
-from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, count, estimate, points, used, within
+from tvmscript_tx.schedule.stage import (
+    Axis,
+    Reduction,
+    Stage,
+    count,
+    estimate,
+    points,
+    row_major,
+    used,
+    within,
+)
 
 _ACCUMULATORS = 4  # Vectors in flight: enough to hide the latency of an addition.
 _PARTS = 32  # Of a long reduction. It is a constant so that the bits of a sum do not depend on the threads.
@@ -46,12 +56,7 @@ def prepared(stage: Stage, context: Context) -> Stage:
     reduction = _reduction(stage)
     stage = without_divisions(stage, context.facts, next(reversed(stage.axes), None), _width(stage, context))
     if not reduction.ordered and not used(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
-        reduction, facts = _reduction(stage), within(context.facts, stage.all_axes)
-        loads = list(find(reduction.term, BufferLoad))
-        order = sorted(
-            reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, facts)) for load in loads)
-        )
-        stage = stage._replace(reduction=reduction._replace(axes=tuple(order)))
+        stage = with_terms_in_memory_order(stage, _reduction(stage).term, context.facts)
     return merged(stage, context.facts)
 
 
@@ -100,14 +105,13 @@ def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, St
     cut = blocks(first, length, max(least, first.estimate // _PARTS))
     axes = (cut.outer, *stage.axes)
     totals = build.new_buffer(f"{stage.name}_parts", [count(axes)], reduction.total.dtype)
-    position = build.total(build.mul(each.var, count(axes[at + 1 :])) for at, each in enumerate(axes))
     part = reduction._replace(
         axes=(cut.inner, *reduction.axes[1:]),
         init=_identity(reduction.combine, reduction.total.dtype),
         term=substitute(reduction.term, {first.var: cut.value}),
     )
     parts = stage._replace(
-        axes=axes, target=build.load(totals, position), value=reduction.total, reduction=part
+        axes=axes, target=build.load(totals, row_major(axes)), value=reduction.total, reduction=part
     )
     joined = reduction._replace(axes=(cut.outer,), term=parts.target, ordered=True)
     return totals, parts, stage._replace(reduction=joined)

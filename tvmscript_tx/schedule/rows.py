@@ -17,7 +17,7 @@ from tvmscript_tx.schedule.loops import local_array
 from tvmscript_tx.schedule.matching import is_contraction
 from tvmscript_tx.schedule.prefetching import is_large
 from tvmscript_tx.schedule.reductions import vector_axis
-from tvmscript_tx.schedule.stage import Axis, Stage, count, guarded_loads, points, used, within
+from tvmscript_tx.schedule.stage import Axis, Stage, guarded_loads, points, row_major, used, within
 
 _FEWEST_ROWS = 4
 _SHORTEST_ROW = 24
@@ -80,8 +80,7 @@ def _has_rows(stage: Stage, depth: int, context: Context) -> bool:
 
 
 def _row_start(rows: Sequence[Axis], size: Polynomial, context: Context) -> Polynomial:
-    number = build.total(build.mul(axis.var, count(rows[at + 1 :])) for at, axis in enumerate(rows))
-    return context.facts.polynomial(number) * size
+    return context.facts.polynomial(row_major(rows)) * size
 
 
 def _keeps_to_its_row(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
@@ -67,6 +67,11 @@ def points(axes: Iterable[Axis]) -> int:
 
 def count(axes: Iterable[Axis]) -> Expr:
     return build.product(axis.extent for axis in axes)
+
+
+def row_major(axes: Sequence[Axis]) -> Expr:
+    """The number of the current point, counting with the last axis fastest."""
+    return build.total(build.mul(axis.var, count(axes[at + 1 :])) for at, axis in enumerate(axes))
 
 
 def within(facts: Facts, axes: Iterable[Axis]) -> Facts:
