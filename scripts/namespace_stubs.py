@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-from tvmscript_tx.api.names import documentation_of, members_of
+from tvmscript_tx.api.editing.names import documentation_of, members_of
 from tvmscript_tx.script import relax, tirx
 
 HEADER = """\

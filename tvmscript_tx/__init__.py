@@ -6,8 +6,8 @@ Each name loads on first use, so importing this package loads no libcst, NumPy o
 TYPE_CHECKING = False  # Importing `typing` would add a fifth to the time of a cached build.
 if TYPE_CHECKING:
     from tvmscript_tx.api.compiling import compile
-    from tvmscript_tx.api.loading import load, parse
-    from tvmscript_tx.api.transpiling import transpile
+    from tvmscript_tx.api.loading.loader import load, parse
+    from tvmscript_tx.api.transpiling.translating import transpile
     from tvmscript_tx.diagnostics import Diagnostic, ScriptError, ScriptWarning, Span
     from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
     from tvmscript_tx.ir.structural import DefRegion, WalkResult, structural_map, structural_walk
@@ -34,8 +34,8 @@ __all__ = [
 
 _HOMES = {
     "api.compiling": ("compile",),
-    "api.loading": ("load", "parse"),
-    "api.transpiling": ("transpile",),
+    "api.loading.loader": ("load", "parse"),
+    "api.transpiling.translating": ("transpile",),
     "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
     "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),
     "ir.structural": ("DefRegion", "WalkResult", "structural_map", "structural_walk"),

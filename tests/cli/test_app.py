@@ -7,7 +7,7 @@ import click
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api import building
+from tvmscript_tx.api.transpiling import building
 from tvmscript_tx.cli.output import show_diff
 
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.fuzzing import batches, mutants
-from tvmscript_tx.api import loading
+from tvmscript_tx.api.loading import loader
 from tvmscript_tx.diagnostics import NOWHERE
 from tvmscript_tx.dialects.tir import promotion
 
@@ -24,13 +24,13 @@ def test_each_mutant_builds_or_is_refused_at_a_position():
 
 
 def test_the_fuzzer_finds_a_planted_traceback(monkeypatch):
-    monkeypatch.setattr(loading, "diagnose", lambda error, span: [][0])
+    monkeypatch.setattr(loader, "diagnose", lambda error, span: [][0])
     assert next(faults(mutants.case, range(50))).startswith("IndexError in")
 
 
 def test_the_fuzzer_finds_a_planted_diagnostic_without_a_position(monkeypatch):
-    right = loading.diagnose
-    monkeypatch.setattr(loading, "diagnose", lambda *args: [d._replace(span=NOWHERE) for d in right(*args)])
+    right = loader.diagnose
+    monkeypatch.setattr(loader, "diagnose", lambda *args: [d._replace(span=NOWHERE) for d in right(*args)])
     assert next(faults(mutants.case, range(50))).startswith("a diagnostic has no position")
 
 

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.config import config_for
+from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.cli.app import app
 
 SAMPLES = Path(__file__).parent / "data" / "format-1"

@@ -8,7 +8,7 @@ import pytest
 import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function, refuse
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.transpiling import is_generated, translate
+from tvmscript_tx.api.transpiling.translating import is_generated, translate
 
 SCRIPT = '''"""Scales."""
 from tvm.script import ir as I

@@ -9,13 +9,13 @@ from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from typing import NamedTuple
 
-from tvmscript_tx.api.building import translate_script
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
 from tvmscript_tx.api.processes import Died, isolated
-from tvmscript_tx.api.silencing import audible
-from tvmscript_tx.api.transpiling import Translation
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.transpiling.building import translate_script
+from tvmscript_tx.api.transpiling.translating import Translation
 from tvmscript_tx.diagnostics import Diagnostic, Span
 
 
@@ -74,7 +74,7 @@ def _parsable(file: SourceFile, document: Document) -> tuple[Document, Translati
 
 
 def _run(file: SourceFile, document: Document) -> list[Diagnostic]:
-    from tvmscript_tx.api.scripts import Script
+    from tvmscript_tx.api.loading.scripts import Script
 
     script = Script(file, document)
     script.instances()
@@ -97,7 +97,7 @@ def _check_quietly(file: SourceFile) -> Report:
 def import_what_all_need() -> None:
     from tvmscript_tx.dialects.paths import REGISTERED
 
-    for module in ("transpiler.files", "api.scripts", "analysis.verify", "analysis.warnings"):
+    for module in ("transpiler.files", "api.loading.scripts", "analysis.verify", "analysis.warnings"):
         import_module(f"tvmscript_tx.{module}")
     for dialect in dict.fromkeys(entry.target for entry in REGISTERED if entry.letter):
         dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.

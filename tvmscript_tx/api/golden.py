@@ -10,11 +10,11 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tvmscript_tx.api.building import translate_script
-from tvmscript_tx.api.config import Config
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.config import Config
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.transpiling.building import translate_script
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.transpiler import format as generated
@@ -63,7 +63,7 @@ def render(file: SourceFile, stage: str) -> Rendering | None:
         return None if code is None else Rendering(_header(stage) + _unix(code))
     if translation is None and not file.config.instances_of(file.path):
         return None
-    from tvmscript_tx.api.scripts import Script
+    from tvmscript_tx.api.loading.scripts import Script
 
     script = Script(file, document)
     built = script.definitions() | script.instances()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
@@ -38,8 +38,8 @@ def bench(
     NAME and PARAM=VALUE are as for `run`. One checked call comes first, so that made-up inputs cannot lead
     the timed calls outside an array.
     """
-    from tvmscript_tx.api import running
     from tvmscript_tx.api.compiling import compile
+    from tvmscript_tx.api.running import calls
 
     target, arguments = prepare(file, words, seed)
     checked, fast = (
@@ -47,9 +47,9 @@ def bench(
         for checked in (True, False)
     )
     with calling():
-        moved = running.bytes_moved(running.call(checked, arguments))
-        timing = running.measure(fast, arguments, seconds)
-    operations = running.operations(target, arguments)
+        moved = calls.bytes_moved(calls.call(checked, arguments))
+        timing = calls.measure(fast, arguments, seconds)
+    operations = calls.operations(target, arguments)
     rates = [
         "-" if amount is None else f"{amount / timing.median / 1e9:.4g}" for amount in (operations, moved)
     ]

@@ -10,11 +10,11 @@ from typing import NoReturn
 
 import click
 
-from tvmscript_tx.api import building
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
-from tvmscript_tx.api.silencing import audible
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.transpiling import building
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
@@ -102,7 +102,7 @@ class _Builder:
 
 
 def _watch(inputs: Inputs, builder: _Builder) -> NoReturn:
-    from tvmscript_tx.api.watching import Watcher
+    from tvmscript_tx.api.project.watching import Watcher
 
     watcher = Watcher()
     builder.build(watcher.changed(inputs.files()))

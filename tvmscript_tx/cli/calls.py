@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.output import Status, complain, say, script_output_aside
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.arguments import Arguments
-    from tvmscript_tx.api.scripts import Script, Target
+    from tvmscript_tx.api.loading.scripts import Script, Target
+    from tvmscript_tx.api.running.arguments import Arguments
 
 words_argument = click.argument(
     "words", nargs=-1, metavar="[NAME] [PARAM=VALUE]...", type=click.Path(readable=False)
@@ -31,8 +31,8 @@ threads_option = click.option(
 @contextmanager
 def opened(file: SourceFile) -> Iterator[Script]:
     """Run a script, and afterwards show the warnings of whatever was built."""
-    from tvmscript_tx.api.scripts import Script
-    from tvmscript_tx.api.silencing import audible
+    from tvmscript_tx.api.loading.scripts import Script
+    from tvmscript_tx.api.project.silencing import audible
 
     with script_output_aside():
         script = Script(file)
@@ -44,7 +44,7 @@ def opened(file: SourceFile) -> Iterator[Script]:
 
 def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, Arguments]:
     """The function and the arguments that `[NAME] [PARAM=VALUE]...` stand for."""
-    from tvmscript_tx.api.arguments import DEFAULT_SIZE, make_arguments
+    from tvmscript_tx.api.running.arguments import DEFAULT_SIZE, make_arguments
 
     has_name = bool(words) and not re.match(r"[\w.]+=", words[0])
     with opened(file) as script:
@@ -58,7 +58,7 @@ def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, 
 @contextmanager
 def calling() -> Iterator[None]:
     """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
-    from tvmscript_tx.api.running import CallFailed
+    from tvmscript_tx.api.running.calls import CallFailed
     from tvmscript_tx.runtime.errors import is_refusal
 
     can_choose = threading.current_thread() is threading.main_thread()

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from tvmscript_tx.api.config import Config, require_codes
-from tvmscript_tx.api.files import SCRIPTS_AND_NOTEBOOKS
+from tvmscript_tx.api.project.config import Config, require_codes
+from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, format_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, with_progress

@@ -6,7 +6,7 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from tvmscript_tx.api.documents import Document, Place, Sources
+from tvmscript_tx.api.project.documents import Document, Place, Sources
 from tvmscript_tx.cli.output import paint, printable, write
 from tvmscript_tx.diagnostics import Diagnostic, Span
 

@@ -7,7 +7,7 @@ import os
 import click
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import opened, threads_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say

@@ -13,11 +13,11 @@ from pathlib import Path
 import click
 
 from tvmscript_tx.api import golden as stored
-from tvmscript_tx.api.config import GOLDEN_STAGES, config_for
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.api.golden import Comparison, Mirror, Rendering, Verdict
+from tvmscript_tx.api.project.config import GOLDEN_STAGES, config_for
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.diagnostics import annotation, show_diagnostics
 from tvmscript_tx.cli.options import Inputs, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff, write

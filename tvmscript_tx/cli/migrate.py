@@ -6,10 +6,10 @@ from collections import Counter
 
 import click
 
-from tvmscript_tx.api.config import GENERATIONS
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
+from tvmscript_tx.api.project.config import GENERATIONS
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import click
 
-from tvmscript_tx.api.config import GENERATIONS, OUTPUT_FORMATS, Config, config_for
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SCRIPTS, SourceFile, discover
+from tvmscript_tx.api.project.config import GENERATIONS, OUTPUT_FORMATS, Config, config_for
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SCRIPTS, SourceFile, discover
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.output import Status
 from tvmscript_tx.diagnostics import ScriptError

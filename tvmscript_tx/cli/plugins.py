@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tvmscript_tx.api.config import config_for
+from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.cli.options import plugin_option
 from tvmscript_tx.cli.output import paint, printable, write
 
@@ -18,8 +18,8 @@ from tvmscript_tx.cli.output import paint, printable, write
 )
 def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
     """List the plugins and what each has registered."""
-    from tvmscript_tx.api.names import dialect_names
-    from tvmscript_tx.api.plugins import load_plugins
+    from tvmscript_tx.api.editing.names import dialect_names
+    from tvmscript_tx.api.transpiling.plugins import load_plugins
 
     config = config_for(Path.cwd()).overridden(plugins=plugins)
     for plugin in load_plugins(config.plugins, config.root):

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.arguments import Value
+    from tvmscript_tx.api.running.arguments import Value
 
 _VALUES_SHOWN = 4
 
@@ -41,15 +41,15 @@ def run(
     NAME is a definition, Module.function, or a factory's call such as 'make(128)'. A PARAM is a parameter or
     a symbolic size, and a VALUE is a number or a .npy file. An input that is not given is seeded random.
     """
-    from tvmscript_tx.api import running
     from tvmscript_tx.api.compiling import compile
+    from tvmscript_tx.api.running import calls
 
     target, arguments = prepare(file, words, seed)
     function = compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
     with calling():
-        values = running.call(function, arguments)
+        values = calls.call(function, arguments)
     if save:
-        running.save(save, values)
+        calls.save(save, values)
     rows = [["name", "role", "dtype", "shape", "min", "mean", "max", "values"]]
     for name, value in values.items():
         is_input = name.partition(".")[0] in arguments.values and name not in arguments.written

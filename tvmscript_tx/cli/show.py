@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import opened
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.scripts import Built
+    from tvmscript_tx.api.loading.scripts import Built
 
 # Each stage, with the language that it is highlighted as.
 _STAGES = {
@@ -66,7 +66,7 @@ def show(
 
 
 def _builder_code(file: SourceFile) -> str:
-    from tvmscript_tx.api.building import translate_script
+    from tvmscript_tx.api.transpiling.building import translate_script
 
     translation = translate_script(file, Document.of(file), file.config.spans)
     if translation is None:

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from lsprotocol import types
 
-from tvmscript_tx.api import cursor
-from tvmscript_tx.api.editing import respelling
-from tvmscript_tx.api.names import Imports, documentation_of, members_of, parameters_of
+from tvmscript_tx.api.editing import cursor
+from tvmscript_tx.api.editing.findings import respelling
+from tvmscript_tx.api.editing.names import Imports, documentation_of, members_of, parameters_of
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.lsp.buffers import Buffer
 

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 
 from lsprotocol import types
 
-from tvmscript_tx.api.names import Imports
+from tvmscript_tx.api.editing.names import Imports
 from tvmscript_tx.lsp import assistance
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.session import Session

@@ -11,12 +11,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from tvmscript_tx import __version__
-from tvmscript_tx.api import building
-from tvmscript_tx.api.config import Config, config_for
-from tvmscript_tx.api.editing import LiveCheck
+from tvmscript_tx.api.editing.findings import LiveCheck
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import is_excluded
-from tvmscript_tx.api.plugins import load_plugins
+from tvmscript_tx.api.project.config import Config, config_for
+from tvmscript_tx.api.project.files import is_excluded
+from tvmscript_tx.api.transpiling import building
+from tvmscript_tx.api.transpiling.plugins import load_plugins
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.full_check import full_check

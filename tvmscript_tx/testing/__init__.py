@@ -27,8 +27,8 @@ class Golden:
         """Compare a script as the `golden` command does. `path` starts at the test's folder."""
         __tracebackhide__ = True
         from tvmscript_tx.api import golden
-        from tvmscript_tx.api.config import GOLDEN_STAGES, config_for
-        from tvmscript_tx.api.files import SourceFile
+        from tvmscript_tx.api.project.config import GOLDEN_STAGES, config_for
+        from tvmscript_tx.api.project.files import SourceFile
 
         source = Path(os.path.abspath(self._test_file.parent / path))
         config = config_for(source)
@@ -45,7 +45,7 @@ class Golden:
         """Compare IR with a file that is named after the test. Several in one test each need a `name`."""
         __tracebackhide__ = True
         from tvmscript_tx.api import golden
-        from tvmscript_tx.api.config import config_for
+        from tvmscript_tx.api.project.config import config_for
 
         title = self._test_name if name is None else f"{self._test_name}.{name}"
         if title in self._stored:

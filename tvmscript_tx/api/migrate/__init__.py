@@ -7,11 +7,11 @@ import re
 from tokenize import detect_encoding
 from typing import NamedTuple
 
-from tvmscript_tx.api.config import config_for
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
 from tvmscript_tx.api.migrate.notebook import migrate_notebook
 from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
+from tvmscript_tx.api.project.config import config_for
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.format import is_generated
 from tvmscript_tx.transpiler.text import decode

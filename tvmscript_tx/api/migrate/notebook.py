@@ -6,7 +6,7 @@ import json
 import re
 
 from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
-from tvmscript_tx.api.notebooks import code_cells, without_magics
+from tvmscript_tx.api.project.notebooks import code_cells, without_magics
 from tvmscript_tx.diagnostics import Diagnostic
 
 _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')

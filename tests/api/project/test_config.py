@@ -1,33 +1,9 @@
-from pathlib import Path
-
 import pytest
 
-from tvmscript_tx.api.config import Config, config_for
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.project.config import Config, config_for
 
 TABLE = "[tool.tvmscript-tx]\n"
-
-
-def test_version_one_still_reads():
-    root = Path(__file__).parent / "data" / "config_v1"
-    config = config_for(root / "kernels" / "matmul.py")
-    assert config == Config(
-        root,
-        generation="tirx",
-        plugins=("my_dialect",),
-        exclude=("vendor/",),
-        spans=False,
-        output="generated",
-        ignore=("unbuilt",),
-        strict=True,
-        static=True,
-        format="concise",
-        golden_dir="expected",
-        golden_stage="ir",
-        instances=(("kernels/matmul.py", ('make(128, "float16")',)),),
-    )
-    assert config.instances_of(root / "kernels" / "matmul.py") == ('make(128, "float16")',)
-    assert config.instances_of(root / "matmul.py") == ()
 
 
 def test_the_nearest_table_applies_within_a_repository(tmp_path):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tvmscript_tx.analysis.work import float_operations
-from tvmscript_tx.api.arguments import Arguments, Array, Value
-from tvmscript_tx.api.scripts import Target
+from tvmscript_tx.api.loading.scripts import Target
+from tvmscript_tx.api.running.arguments import Arguments, Array, Value
 from tvmscript_tx.diagnostics import ScriptError
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.runtime.program import Options, Program

@@ -5,8 +5,8 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function
-from tvmscript_tx.api.config import config_for
-from tvmscript_tx.api.loading import load_source
+from tvmscript_tx.api.loading.loader import load_source
+from tvmscript_tx.api.project.config import config_for
 
 
 def write(path, text):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
-from tvmscript_tx.api.loading import load_source
+from tvmscript_tx.api.loading.loader import load_source
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, nearest
 from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.plugins import PluginError, load_plugins
+from tvmscript_tx.api.transpiling.plugins import PluginError, load_plugins
 
-EXAMPLE = Path(__file__).parents[2] / "scripts" / "plugin_example"
+EXAMPLE = Path(__file__).parents[3] / "scripts" / "plugin_example"
 
 
 def test_the_example_plugins_intrinsic_and_dialect_run_natively():

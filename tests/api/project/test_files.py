@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import discover
+from tvmscript_tx.api.project.files import discover
 
 
 @pytest.fixture

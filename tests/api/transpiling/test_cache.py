@@ -1,6 +1,6 @@
 import pytest
 
-from tvmscript_tx.api.cache import Entry
+from tvmscript_tx.api.transpiling.cache import Entry
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from tvmscript_tx.api.documents import Document
+from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.diagnostics import Diagnostic, Span, advice_on_code
 
 _COMMENT = re.compile(r"#\s*tx:\s*ignore(?:\s*\[(?P<codes>[^\]]*)\]|(?!\s*\[|[\w-]))")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar, overload
 
-from tvmscript_tx.api import siblings
+from tvmscript_tx.api.loading import siblings
 from tvmscript_tx.builder import base
 from tvmscript_tx.builder.positions import SOURCE, Source, source_of
 from tvmscript_tx.transpiler.format import FORMAT

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from tvmscript_tx.api.config import Config
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.config import Config
+from tvmscript_tx.api.project.files import SourceFile
 
 _Stamp = tuple[int, int, int] | None
 

@@ -7,11 +7,11 @@ import re
 from enum import Enum
 from pathlib import Path
 
-from tvmscript_tx.api.config import Config
-from tvmscript_tx.api.documents import Document
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.files import SourceFile
-from tvmscript_tx.api.transpiling import Translation, is_generated, translate, translate_file
+from tvmscript_tx.api.project.config import Config
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.transpiling.translating import Translation, is_generated, translate, translate_file
 from tvmscript_tx.storage import write_atomically
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from tvmscript_tx.api.config import Config, config_for
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.project.config import Config, config_for
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

@@ -7,13 +7,13 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeAlias, cast
 
-from tvmscript_tx.api.cache import Entry, Stored
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.transpiling.cache import Entry, Stored
 from tvmscript_tx.diagnostics import Diagnostic, Note, ScriptError, ScriptWarning, Span
 from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.config import Config
+    from tvmscript_tx.api.project.config import Config
 
 __all__ = ["Definition", "Translation", "is_generated", "translate", "translate_file", "transpile"]
 
@@ -69,7 +69,7 @@ def translate(
     the findings are those of the rest, and the code is of no use.
     """
     from tvmscript_tx import registry
-    from tvmscript_tx.api.plugins import load_plugins
+    from tvmscript_tx.api.transpiling.plugins import load_plugins
     from tvmscript_tx.transpiler import files, text
 
     load_plugins(plugins, root)
@@ -103,7 +103,7 @@ def translate_file(source: bytes, filename: str, config: Config, *, spans: bool 
 def cache_entry(kind: str, source: bytes, filename: str, config: Config, *options: str) -> Entry | None:
     """Where a result is cached; None if the file may use a namespace that its settings do not name."""
     if "tvmscript_tx.registry" in sys.modules:
-        from tvmscript_tx.api.plugins import strangers
+        from tvmscript_tx.api.transpiling.plugins import strangers
 
         for entry in strangers(config.plugins):
             if entry.letter or all(
@@ -115,7 +115,7 @@ def cache_entry(kind: str, source: bytes, filename: str, config: Config, *option
 
 
 def plugin_files(config: Config) -> list[str]:
-    from tvmscript_tx.api.plugins import load_plugins
+    from tvmscript_tx.api.transpiling.plugins import load_plugins
 
     return [file for plugin in load_plugins(config.plugins, config.root) for file in plugin.files]
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from tvmscript_tx.api.building import looks_like_a_script
-from tvmscript_tx.api.config import Config
-from tvmscript_tx.api.documents import Document
-from tvmscript_tx.api.silencing import audible
-from tvmscript_tx.api.transpiling import Translation, is_generated, translate
+from tvmscript_tx.api.project.config import Config
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.transpiling.building import looks_like_a_script
+from tvmscript_tx.api.transpiling.translating import Translation, is_generated, translate
 from tvmscript_tx.diagnostics import Diagnostic, Span, nearest
 from tvmscript_tx.transpiler.focus import focused
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tvmscript_tx.api import editing
-from tvmscript_tx.api.config import Config
-from tvmscript_tx.api.editing import LiveCheck, respelling
+from tvmscript_tx.api.editing import findings
+from tvmscript_tx.api.editing.findings import LiveCheck, respelling
+from tvmscript_tx.api.project.config import Config
 
 CONFIG = Config(Path.cwd())
 TEXT = """\
@@ -59,9 +59,9 @@ def test_any_edits_give_what_a_fresh_check_gives(edits):
 def test_an_edit_reads_only_its_function_and_moves_the_other_findings(monkeypatch):
     check = LiveCheck("k.py")
     assert [each.span.line for each in check.findings(TEXT, CONFIG)] == [8, 14, 18]
-    read, translate = [], editing.translate
+    read, translate = [], findings.translate
     monkeypatch.setattr(
-        editing, "translate", lambda text, *a, **k: read.append(text) or translate(text, *a, **k)
+        findings, "translate", lambda text, *a, **k: read.append(text) or translate(text, *a, **k)
     )
     edited = TEXT.replace("T.exq(A[0])", "1.0\n        A[1] = 2.0")
     assert [each.span.line for each in check.findings(edited, CONFIG)] == [15, 19]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tvmscript_tx.api.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.diagnostics import Span
 
 
@@ -34,7 +34,7 @@ class Document(NamedTuple):
         """Read a script or a notebook. Raises `InputError` if that cannot be done."""
         if file.path.suffix != ".ipynb":
             return Document(str(file.path), file.read())
-        from tvmscript_tx.api.notebooks import code_cells, without_magics
+        from tvmscript_tx.api.project.notebooks import code_cells, without_magics
 
         lines: list[str] = []
         cells = []

@@ -1,7 +1,7 @@
 import pytest
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.notebooks import code_cells, without_magics
+from tvmscript_tx.api.project.notebooks import code_cells, without_magics
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple, cast
 
-from tvmscript_tx.api import siblings, transpiling
-from tvmscript_tx.api.config import Config, config_for
-from tvmscript_tx.api.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use
+from tvmscript_tx.api.loading import siblings
+from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use
+from tvmscript_tx.api.project.config import Config, config_for
+from tvmscript_tx.api.transpiling import translating
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import Abandoned
@@ -166,7 +167,7 @@ def parse(
         text = dedent(text)
     filename = "<script>"
     program = _compile(
-        transpiling.translate(text, filename, generation=generation, given=extra_vars), filename
+        translating.translate(text, filename, generation=generation, given=extra_vars), filename
     )
     module = _ScriptModule("_script_")
     vars(module).update(extra_vars or {})
@@ -230,17 +231,17 @@ def _run(module: ModuleType, program: _Program, filename: str, content: str | by
 
 def _program(content: bytes, filename: str, config: Config) -> _Program:
     if config.plugins:
-        transpiling.plugin_files(config)
+        translating.plugin_files(config)
     if is_generated(content):
         return _compile(Translation(content.decode(errors="replace"), statements=((1, ()),)), filename)
-    entry = transpiling.cache_entry("program", content, filename, config, str(sys.flags.optimize))
+    entry = translating.cache_entry("program", content, filename, config, str(sys.flags.optimize))
     if entry is not None and (stored := entry.read()) is not None:
         packed, statements = cast("tuple[object, Sequence[tuple[CodeType, tuple[str, ...]]]]", stored)
-        return _Program(transpiling.unpack(packed), statements)
-    translation = transpiling.translate_file(content, filename, config)
+        return _Program(translating.unpack(packed), statements)
+    translation = translating.translate_file(content, filename, config)
     program = _compile(translation, filename)
     if entry is not None and not program.translation.errors:
-        entry.write(transpiling.pack(program), transpiling.plugin_files(config))
+        entry.write(translating.pack(program), translating.plugin_files(config))
     return program
 
 

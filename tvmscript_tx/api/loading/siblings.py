@@ -16,7 +16,7 @@ from tvmscript_tx.builder.positions import SOURCE
 if TYPE_CHECKING:
     from importlib.abc import Loader
 
-    from tvmscript_tx.api.config import Config
+    from tvmscript_tx.api.project.config import Config
 
 CONFIG = "__tx_config__"
 """The global in which a loaded script has its settings, for its siblings to share."""
@@ -78,7 +78,7 @@ class _Loader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        from tvmscript_tx.api.loading import import_into
+        from tvmscript_tx.api.loading.loader import import_into
 
         if (imported := _IMPORTED.get()) is not None:
             imported.append(module.__name__)
