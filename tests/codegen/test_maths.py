@@ -40,8 +40,9 @@ def apply(make_symbol, arrays, result_dtype, lanes=4, cpu=None):
         %more = icmp ult i64 %next, {len(result)}
         br i1 %more, label %loop, label %done
         done: ret void }}""")
-    with llvm.optimized([module.text()], module.target, ["map"], level=1) as optimized:
-        linked = llvm.Linked(optimized.object_code(), {}, ["map"])
+    linked = llvm.link(
+        llvm.translate(llvm.Job([module.text()], module.target, ["map"], level=1)), {}, ["map"]
+    )
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(elements))(linked.addresses["map"])
     function(*(array.ctypes.data for array in (*arrays, result)))
     return result[:size]

@@ -24,7 +24,8 @@ def test_a_second_process_loads_no_part_of_the_compiler(python):
     program = """
         import sys, tvmscript_tx as tx
         assert tx.compile(tx.load(KERNELS).Module)["twice"](4) == 8
-        print([name for name in ("schedule", "lower", "codegen") if f"tvmscript_tx.{name}" in sys.modules])
+        parts = "schedule", "lower", "codegen", "runtime.llvm.worker"
+        print([name for name in parts if f"tvmscript_tx.{name}" in sys.modules])
     """
     python(program)
     assert python(program) == "[]"

@@ -61,8 +61,7 @@ def stage_text(
         return "".join(f"# {' '.join(remark.split())}\n" for remark in remarks) + script
     if stage == "lowered":
         return unit.lowered().script()
-    with unit.optimized() as optimized:
-        return {"llvm": optimized.text, "asm": optimized.assembly}[stage]()
+    return unit.translated("asm" if stage == "asm" else "llvm").decode()
 
 
 def export(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 from tvmscript_tx.codegen.functions import emit_functions, symbol_of
 from tvmscript_tx.codegen.module import ModuleText
@@ -66,10 +66,9 @@ class Unit:
             self.externals = emit_functions(text, self.lowered())
         return text
 
-    def optimized(self) -> AbstractContextManager[llvm.Optimized]:
-        return llvm.optimized(
-            [self.emitted().text()], self._target, [self.symbol(name) for name in self._public]
-        )
+    def translated(self, form: llvm.Form) -> bytes:
+        symbols = [self.symbol(name) for name in self._public]
+        return llvm.translate(llvm.Job([self.emitted().text()], self._target, symbols, form=form))
 
     @contextmanager
     def _positioned(self) -> Iterator[None]:
@@ -84,8 +83,7 @@ class Unit:
 def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
     """Code for this machine whose entry is the packed form of `module[key]`."""
     unit = Unit(module, {name: key}, options, runnable_target(options.cpu))
-    with unit.optimized() as optimized:
-        code = optimized.object_code()
+    code = unit.translated("object")
     if missing := missing_symbols(unit.externals):
         raise _unresolved(missing, unit.externals)
     function = module[key]

@@ -39,7 +39,7 @@ class CompiledCode(bytes):
 
 def native_function(name: str, code: ObjectCode, arity: int, threads: int) -> NativeFunction:
     """Link `code` into this process. It stays there as long as the function that is returned."""
-    linked = llvm.Linked(code.code, _services().addresses, code.symbols)
+    linked = llvm.link(code.code, _services().addresses, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
@@ -89,7 +89,7 @@ def _entry() -> llvm.Linked:
 
 def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -> llvm.Linked:
     """It is not freed even as the interpreter exits, for other threads may still be running it."""
-    linked = llvm.Linked(code.code, imports, code.symbols)
+    linked = llvm.link(code.code, imports, code.symbols)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, needed)))
     return linked
 
@@ -100,8 +100,7 @@ def _compile_services() -> ObjectCode:
 
     # Their time goes to atomics and system calls, so optimising would only slow a first run.
     module = services(target_for(None))
-    with llvm.optimized([module.text()], module.target, SERVICES, level=0) as optimized:
-        return ObjectCode(optimized.object_code(), SERVICES)
+    return ObjectCode(llvm.translate(llvm.Job([module.text()], module.target, SERVICES, level=0)), SERVICES)
 
 
 def _compile_entry() -> ObjectCode:
@@ -110,5 +109,4 @@ def _compile_entry() -> ObjectCode:
 
     layout = PythonLayout(object.__basicsize__, _BYTES_DATA, _METHOD.size, arguments.TYPE_NUMBERS)
     module = python_entry(target_for(None), _ENTRY, layout)
-    with llvm.optimized([module.text()], module.target, [_ENTRY], level=1) as optimized:
-        return ObjectCode(optimized.object_code(), (_ENTRY,))
+    return ObjectCode(llvm.translate(llvm.Job([module.text()], module.target, [_ENTRY], level=1)), (_ENTRY,))

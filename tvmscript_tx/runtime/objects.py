@@ -29,9 +29,10 @@ def usable_cores() -> int:
 
 def cached(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
-    key = digest(*inputs, llvm.VERSION, repr(llvm.host()), str(usable_cores()))
+    key = digest(*inputs, llvm.identity(), str(usable_cores()))
     if (stored := _STORE.get(key)) is not None:
         return ObjectCode(*marshal.loads(stored))
+    llvm.prepare()
     made = make()
     _STORE.put(key, marshal.dumps(tuple(made)))
     return made

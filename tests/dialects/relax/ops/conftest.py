@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 
 from tvmscript_tx.runtime import llvm
@@ -8,4 +6,5 @@ from tvmscript_tx.runtime import llvm
 @pytest.fixture(autouse=True)
 def unoptimized(monkeypatch):
     """These tests compile hundreds of tiny kernels, and optimising them would take most of their time."""
-    monkeypatch.setattr(llvm, "optimized", partial(llvm.optimized, level=0))
+    translate = llvm.translate
+    monkeypatch.setattr(llvm, "translate", lambda job: translate(job._replace(level=0)))

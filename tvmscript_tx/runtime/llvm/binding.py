@@ -5,18 +5,17 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-import llvmlite
 from llvmlite import binding
+
+from tvmscript_tx.runtime.llvm.jobs import Host, Job
 
 if TYPE_CHECKING:
     from tvmscript_tx.codegen.target import Target
-
-VERSION = f"llvmlite {llvmlite.__version__}"
 
 # LLVM is used by one thread at a time, and by none while the process forks.
 _LOCK = threading.RLock()
@@ -24,15 +23,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
-class Host(NamedTuple):
-    triple: str
-    cpu: str
-    features: tuple[str, ...]
+def answer(job: Job | None) -> Host | bytes:
+    """The job's result; for no job, a description of this machine."""
+    return _host() if job is None else _translate(job)
 
 
 @cache
-def host() -> Host:
-    """This machine, as LLVM sees it."""
+def _host() -> Host:
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -43,27 +40,8 @@ def host() -> Host:
         return Host(binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, features)))
 
 
-class Optimized:
-    """An optimised module, which lasts as long as the `with` statement that made it."""
-
-    def __init__(self, module: binding.ModuleRef, machine: binding.TargetMachine) -> None:
-        self._module, self._machine = module, machine
-
-    def object_code(self) -> bytes:
-        return bytes(self._machine.emit_object(self._module))
-
-    def assembly(self) -> str:
-        return str(self._machine.emit_assembly(self._module))
-
-    def text(self) -> str:
-        return str(self._module)
-
-
-@contextmanager
-def optimized(
-    texts: Sequence[str], target: Target, exports: Collection[str], *, level: int = 2
-) -> Iterator[Optimized]:
-    """Verify, link and optimise modules. Only the functions named in `exports` stay visible."""
+def _translate(job: Job) -> bytes:
+    texts, target, exports, level, form = job
     with _LOCK, ExitStack() as stack:
         machine = stack.enter_context(_machine(target, level))
         # Constants and metadata live as long as their context, so each module has its own.
@@ -79,11 +57,13 @@ def optimized(
                 if not function.is_declaration and function.name not in exports:
                     function.linkage = "internal"
         _run_pipeline(module, machine, level)
-        yield Optimized(module, machine)
+        if form == "object":
+            return bytes(machine.emit_object(module))
+        return str(machine.emit_assembly(module) if form == "asm" else module).encode()
 
 
 def _machine(target: Target, level: int) -> binding.TargetMachine:
-    if target.triple != host().triple:
+    if target.triple != _host().triple:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
     return binding.Target.from_triple(target.triple).create_target_machine(
@@ -107,7 +87,7 @@ class Linked:
     """Object code in this process's memory. It is unmapped when this object is collected."""
 
     def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
-        host()
+        _host()
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():
             builder.import_symbol(name, address)

@@ -1,0 +1,167 @@
+"""A child process that holds LLVM and answers jobs. It ends with its parent, or when long idle."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import select
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import llvmlite
+
+import tvmscript_tx
+from tvmscript_tx.runtime.llvm.jobs import Host, Job
+
+IDLE_SECONDS = 10.0
+
+# It sees only the standard library and the two packages. If it cannot start it says nothing, for
+# the parent then does the work.
+_PROGRAM = """
+import sys
+sys.stderr = None
+sys.path = [folder for folder in sys.path if folder] + sys.argv[2:]
+from tvmscript_tx.runtime.llvm.worker import serve
+serve(float(sys.argv[1]))
+"""
+
+
+class Unavailable(Exception):
+    """No worker can be started from this process."""
+
+
+class _Gone(Exception):
+    """The worker ended without answering."""
+
+
+class _Worker:
+    def __init__(self) -> None:
+        # In a frozen or embedding application, `sys.executable` is that application.
+        if getattr(sys, "frozen", False) or not Path(sys.executable or "").name.startswith("python"):
+            raise Unavailable
+        folders = [str(Path(package.__path__[0]).parent) for package in (tvmscript_tx, llvmlite)]
+        command = [sys.executable, "-S", "-c", _PROGRAM, str(IDLE_SECONDS), *folders]
+        try:
+            # A session of its own keeps Ctrl-C for the parent.
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        except OSError:
+            raise Unavailable from None
+
+    def exchange(self, job: Job | None) -> Host | bytes | Exception:
+        requests, answers = self.process.stdin, self.process.stdout
+        assert requests and answers
+        try:
+            pickle.dump(job, requests)
+            requests.flush()
+            answer: Host | bytes | Exception = pickle.load(answers)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise _Gone from None
+        return answer
+
+    def stop(self) -> None:
+        """Safe in the child of a fork too: `kill` first finds that the process is not ours."""
+        self.process.kill()
+        with suppress(OSError), self.process:
+            pass
+
+
+_LOCK = threading.RLock()
+_current: _Worker | None = None
+_unavailable = False
+
+
+def start() -> None:
+    """Start a worker unless there is one, without waiting for it."""
+    with _LOCK, suppress(Unavailable):
+        _running()
+
+
+def ask(job: Job | None) -> Host | bytes:
+    """What `binding.answer` gives or raises in the worker."""
+    with _LOCK:
+        try:
+            answer = _exchange(job)
+        except _Gone:  # It may have left, idle, just as the job was sent.
+            _check_a_new_worker()
+            try:
+                answer = _exchange(job)
+            except _Gone:
+                raise RuntimeError("LLVM's process died: it ran out of memory, or met a bug") from None
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
+
+
+def _check_a_new_worker() -> None:
+    global _unavailable
+    try:
+        _exchange(None)
+    except _Gone:
+        _unavailable = True
+        raise Unavailable from None
+
+
+def _exchange(job: Job | None) -> Host | bytes | Exception:
+    try:
+        return _running().exchange(job)
+    except BaseException:  # Also on Ctrl-C, or the next job would get this one's answer.
+        _stop()
+        raise
+
+
+def _running() -> _Worker:
+    global _current
+    if _unavailable:
+        raise Unavailable
+    if _current is not None and _current.process.poll() is not None:
+        _stop()
+    if _current is None:
+        _current = _Worker()
+    return _current
+
+
+def _stop() -> None:
+    global _current
+    stopping, _current = _current, None
+    if stopping is not None:
+        stopping.stop()
+
+
+def _stop_unless_busy() -> None:
+    """A daemon thread may be waiting for an answer. The worker then ends when its pipe closes."""
+    if _LOCK.acquire(blocking=False):
+        _stop()
+        _LOCK.release()
+
+
+def _forget_in_child() -> None:
+    _stop()
+    _LOCK.release()
+
+
+atexit.register(_stop_unless_busy)
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_forget_in_child)
+
+
+def serve(idle_seconds: float) -> None:
+    """The worker's side: answer each job on standard input."""
+    from tvmscript_tx.runtime.llvm import binding
+
+    # Whatever a library prints must not pass for an answer.
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    while select.select([requests], [], [], idle_seconds)[0] and requests.peek(1):
+        job = pickle.load(requests)
+        answer: Host | bytes | Exception
+        try:
+            answer = binding.answer(job)
+        except Exception as error:
+            answer = error
+        pickle.dump(answer, answers)
+        answers.flush()
