@@ -1,4 +1,4 @@
-"""Where the elements of a buffer with a layout lie."""
+"""Where the elements of a buffer lie."""
 
 from __future__ import annotations
 
@@ -8,11 +8,17 @@ from functools import reduce
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.buffer import BufferType
+from tvmscript_tx.ir.buffer import Buffer, BufferType
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit, TileLayout
 
 AnyLayout = TileLayout | ComposeLayout
+
+
+def is_compact(buffer: Buffer) -> bool:
+    """Whether it is declared to hold its elements in row-major order, without gaps, from its data on."""
+    ty = buffer.ty
+    return not ty.strides and ty.layout is None and build.constant(ty.elem_offset or 0) == 0
 
 
 def count(extents: Iterable[Expr]) -> Expr:

@@ -15,8 +15,9 @@ from tvmscript_tx.codegen.values import active, any_lane, invert, known_integer,
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import DType
 from tvmscript_tx.ir.dtype import BOOL, INT64
+from tvmscript_tx.ir.stmt import FINAL
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.lower.loops import FINAL, OWN_FUNCTION
+from tvmscript_tx.lower.loops import OWN_FUNCTION
 
 RESULT = "%result"
 _UINT64 = DType("uint64")

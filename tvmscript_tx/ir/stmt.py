@@ -121,6 +121,10 @@ class For(Stmt):
     annotations: Attrs = attribute(default=NO_ATTRS)
 
 
+FINAL = "tx.final"
+"""Annotates a loop that the code generator should neither vectorise nor unroll."""
+
+
 @node
 class LaunchThread(Stmt):
     """Runs `body` on `extent` GPU-style threads; `var` is each one's number along `thread`."""

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import exposed_buffer
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import FLOAT32
-from tvmscript_tx.lower.scopes import exposed_buffer
 
 
 def keep_bfloat16_wide(function: ir.PrimFunc) -> ir.PrimFunc:

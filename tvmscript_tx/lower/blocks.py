@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.queries import is_pure, is_statement, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.lower.checks import check_indices
 from tvmscript_tx.lower.flatten import flat_index
-from tvmscript_tx.lower.scopes import is_pure, is_statement, variables_in
 
 MOVABLE = "tx.movable"
 """Annotates an allocation of a block, which may move into the loops that use it."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.pointers import address_of
+from tvmscript_tx.analysis.queries import is_pure, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.lower.intrinsics import unless_failing
-from tvmscript_tx.lower.scopes import address_of, is_pure, variables_in
 
 Equation = tuple[ir.Expr, ir.Expr, str]
 """What a parameter declares, what its argument has, and the name of that size."""

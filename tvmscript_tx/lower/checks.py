@@ -9,12 +9,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import storage_owners
+from tvmscript_tx.analysis.queries import inner_statements, is_pure
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.flatten import flat_index, span_of, widened
 from tvmscript_tx.lower.intrinsics import unless_failing
-from tvmscript_tx.lower.scopes import inner_statements, is_pure, storage_owners
 
 N = TypeVar("N", bound=ir.Node)
 Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)

@@ -13,8 +13,9 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.division import floor_divide, floor_modulo
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
+from tvmscript_tx.analysis.queries import inner_statements, is_pure, variables_in
 from tvmscript_tx.ir import build
-from tvmscript_tx.lower.scopes import Scope, inner_statements, is_pure, variables_in
+from tvmscript_tx.lower.scopes import Scope
 
 # Each load is tried against only the nearest stores before it, so that the work stays linear.
 _MOST_CANDIDATES = 8

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.layouts import element_offset, storage_size
+from tvmscript_tx.analysis.layouts import element_offset, is_compact, storage_size
+from tvmscript_tx.analysis.queries import inner_statements, is_pure, is_statement
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT32, INT64
-from tvmscript_tx.lower.scopes import inner_statements, is_pure, is_statement
 
 Definition = ir.AllocBuffer | ir.AllocConst | ir.DeclBuffer
 
@@ -59,11 +59,6 @@ def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
         else:
             offset = build.add(offset, build.mul(index, stride))
     return offset
-
-
-def is_compact(buffer: ir.Buffer) -> bool:
-    """Whether its elements lie in row-major order, without gaps, from its data on."""
-    return not buffer.ty.strides and buffer.ty.elem_offset is None and buffer.ty.layout is None
 
 
 def span_of(buffer: ir.Buffer) -> ir.Expr:

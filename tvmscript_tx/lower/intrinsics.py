@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.layouts import is_in_memory, layout_of
+from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.lower.scopes import is_statement
 
 FAIL = ir.define_operator(
     "tirx.fail",

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.traversal import children
-from tvmscript_tx.lower.scopes import (
+from tvmscript_tx.analysis.queries import (
+    child_statements,
     inner_statements,
     is_pure,
     is_statement,
+    may_return,
     own_jumps,
     trip_count,
     variables_in,
 )
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64
 
-FINAL = "tx.final"
-"""Annotates a loop that LLVM should neither vectorise nor unroll."""
 OWN_FUNCTION = "tx.own_function"
 """Annotates a loop that is compiled as a function. Loops that are the same but for their arrays share it."""
 MOST_UNROLLED_STATEMENTS = 1024
@@ -40,19 +39,15 @@ def plan_loops(function: ir.PrimFunc) -> ir.PrimFunc:
     return function.replace(body=ir.sequence(*body))
 
 
-def _returns(loop: ir.For) -> bool:
-    return any(isinstance(each, ir.Return) for each in inner_statements(loop))
-
-
 def _can_stand_alone(loop: ir.For) -> bool:
-    return loop.kind is ir.ForKind.SERIAL and not _returns(loop)
+    return loop.kind is ir.ForKind.SERIAL and not may_return(loop)
 
 
 def _planned(loop: ir.For) -> ir.Stmt:
     if loop.kind is ir.ForKind.UNROLLED:
         runs_as_asked = trip_count(loop) is not None and _unrolled_size(loop) <= MOST_UNROLLED_STATEMENTS
     elif loop.kind is ir.ForKind.PARALLEL:
-        runs_as_asked = ir.Break not in own_jumps(loop.body) and not _returns(loop) and not _races(loop)
+        runs_as_asked = ir.Break not in own_jumps(loop.body) and not may_return(loop) and not _races(loop)
     else:
         return loop
     if not runs_as_asked:
@@ -65,7 +60,7 @@ def _unrolled_size(loop: ir.For) -> int:
         copies = trip_count(stmt) if isinstance(stmt, ir.For) and stmt.kind is ir.ForKind.UNROLLED else None
         return (copies or 1) * (sum(below) or int(not isinstance(stmt, ir.Bind)))
 
-    return ir.fold(loop, size, lambda stmt: [each for each in children(stmt) if isinstance(each, ir.Stmt)])
+    return ir.fold(loop, size, child_statements)
 
 
 def _races(loop: ir.For) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tvmscript_tx.analysis.scalars import scalars_as_bindings
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import IRModule, PrimFunc
 from tvmscript_tx.lower.blocks import lower_blocks
@@ -14,7 +15,6 @@ from tvmscript_tx.lower.gpu.kernels import has_kernels, unify_threads
 from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
 from tvmscript_tx.lower.loops import plan_loops
 from tvmscript_tx.lower.placement import place_allocations
-from tvmscript_tx.lower.scalars import bind_unchanging_scalars
 from tvmscript_tx.lower.simplify import simplify
 from tvmscript_tx.lower.storage import share_storage
 from tvmscript_tx.lower.vectorize import vectorize
@@ -39,7 +39,7 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     function = lower_blocks(function, checked)
     function = fix_shapes(function)
     function = resolve_calls(function, module)
-    function = bind_unchanging_scalars(function)
+    function = function.replace(body=scalars_as_bindings(function.body))
     has_threads = has_kernels(function)
     if has_threads:
         function = unify_threads(function)

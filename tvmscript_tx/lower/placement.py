@@ -11,21 +11,16 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import is_index
+from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.pointers import exposed_buffer
 from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.queries import inner_statements, is_statement, trip_count
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.blocks import MOVABLE
 from tvmscript_tx.lower.coverage import Access, is_self_contained
-from tvmscript_tx.lower.flatten import is_compact
-from tvmscript_tx.lower.scopes import (
-    Scope,
-    exposed_buffer,
-    inner_statements,
-    is_statement,
-    trip_count,
-    walk_in_scope,
-)
+from tvmscript_tx.lower.scopes import Scope, walk_in_scope
 
 
 class _Temporary:

@@ -1,4 +1,4 @@
-"""Walking and rewriting with knowledge of what surrounds each node, and small questions that passes share."""
+"""Walking and rewriting with knowledge of what surrounds each node."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from math import inf
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
-from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.analysis.queries import trip_count
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir.traversal import nodes_in, with_children
 
 Entry = ir.For | ir.While | ir.Bind | ir.Expr
@@ -140,95 +141,3 @@ def rewrite_in_scope(function: ir.PrimFunc, rule: Callable[[ir.Node, Scope], ir.
             stack.append((current, scope, len(results)))
             stack += [(each, inner, -1) for each, inner in reversed(_parts(current, scope))]
     return function.replace(body=results[0])
-
-
-def is_statement(node: ir.Node) -> bool:
-    """As the `enter` of a walk or a rewrite, it leaves expressions out."""
-    return isinstance(node, ir.Stmt | ir.PrimFunc)
-
-
-def inner_statements(root: ir.Node) -> Iterator[ir.Stmt]:
-    return (each for each in ir.walk(root, is_statement) if isinstance(each, ir.Stmt))
-
-
-def trip_count(loop: ir.For) -> int | None:
-    start, stop = build.constant(loop.start), build.constant(loop.stop)
-    step = 1 if loop.step is None else build.constant(loop.step)
-    if start is None or stop is None or not step:
-        return None
-    return max(0, -((start - stop) // step))
-
-
-def own_jumps(body: ir.Stmt) -> set[type]:
-    """Which of `Break` and `Continue` in `body` belong to the loop around it."""
-    nodes = ir.walk(body, lambda each: is_statement(each) and not isinstance(each, ir.For | ir.While))
-    return {type(each) for each in nodes if isinstance(each, ir.Break | ir.Continue)}
-
-
-def is_pure(root: ir.Node) -> bool:
-    """Whether its value depends on variables alone, so that it may be computed again elsewhere."""
-    nodes = list(ir.walk(root))
-    addressed = {
-        each.args[0] for each in nodes if is_call(each, intrinsics.ADDRESS_OF) and isinstance(each, ir.Call)
-    }
-    for each in nodes:
-        if isinstance(each, ir.BufferLoad) and each not in addressed:
-            return False
-        if isinstance(each, ir.Call) and not (
-            isinstance(each.op, ir.Op) and each.op.definition.effect is ir.Effect.PURE
-        ):
-            return False
-    return True
-
-
-def is_call(node: ir.Node, op: ir.Op) -> bool:
-    return isinstance(node, ir.Call) and node.op is op
-
-
-def variables_in(root: ir.Node) -> set[ir.Var]:
-    """The variables and buffers that occur in `root`, for tests of membership only."""
-    return set(ir.find(root, ir.Var))
-
-
-def storage_owners(root: ir.Node) -> dict[ir.Var, ir.Var]:
-    """For each view or pointer that is derived from a buffer or a pointer parameter, that variable."""
-    owners: dict[ir.Var, ir.Var] = {}
-    derived: ir.Var
-    for stmt in inner_statements(root):
-        if isinstance(stmt, ir.DeclBuffer):
-            derived, source = stmt.buffer, _pointed_into(stmt.data)
-        elif isinstance(stmt, ir.Bind) and stmt.var.dtype.kind == "handle":
-            derived, source = stmt.var, _pointed_into(stmt.value)
-        else:
-            continue
-        if source is not None:
-            owners[derived] = owners.get(source, source)
-    return owners
-
-
-def _pointed_into(pointer: ir.Expr) -> ir.Var | None:
-    while isinstance(pointer, ir.Call) and pointer.op in (intrinsics.ADDRESS_OF, intrinsics.ADD_BYTE_OFFSET):
-        pointer = pointer.args[0]
-        if isinstance(pointer, ir.BufferLoad):
-            return pointer.buffer
-    if isinstance(pointer, ir.BufferData):
-        return pointer.buffer
-    return pointer if isinstance(pointer, ir.Var) else None
-
-
-def address_of(buffer: ir.Buffer, *leading: ir.Expr) -> ir.Expr:
-    """The address of the first element whose indices begin with `leading`."""
-    zeros = (build.as_expr(0),) * (len(buffer.shape) - len(leading))
-    element = ir.BufferLoad(buffer, (*leading, *zeros))
-    return ir.Call(intrinsics.ADDRESS_OF, (element,), ty=ir.BufferData(buffer).ty)
-
-
-def exposed_buffer(node: ir.Node) -> ir.Buffer | None:
-    """The buffer that `node` gives a pointer into."""
-    if (
-        isinstance(node, ir.Call)
-        and node.op is intrinsics.ADDRESS_OF
-        and isinstance(node.args[0], ir.BufferLoad)
-    ):
-        return node.args[0].buffer
-    return node.buffer if isinstance(node, ir.BufferData) else None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
+from tvmscript_tx.analysis.queries import own_jumps, trip_count
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.stmt import NOTHING
-from tvmscript_tx.lower.scopes import Scope, overflows, own_jumps, rewrite_in_scope, trip_count
+from tvmscript_tx.lower.scopes import Scope, overflows, rewrite_in_scope
 from tvmscript_tx.lower.vectorize import MOST_LANES_AT_ONCE
 
 

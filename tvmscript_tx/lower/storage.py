@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.stmt import NOTHING
-from tvmscript_tx.lower.scopes import is_statement, storage_owners
 
 LARGEST_ON_STACK = 32 << 10
 """In bytes."""

@@ -9,18 +9,12 @@ from functools import cache
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
+from tvmscript_tx.analysis.pointers import exposed_buffer
+from tvmscript_tx.analysis.queries import is_pure, is_statement, own_jumps, trip_count, variables_in
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
+from tvmscript_tx.ir.stmt import FINAL
 from tvmscript_tx.ir.traversal import Rules, with_fresh_definitions
-from tvmscript_tx.lower.loops import FINAL
-from tvmscript_tx.lower.scopes import (
-    exposed_buffer,
-    is_pure,
-    is_statement,
-    own_jumps,
-    trip_count,
-    variables_in,
-)
 
 MOST_LANES_AT_ONCE = 64
 _LANES_OF_A_LONG_LOOP = 16

@@ -80,7 +80,7 @@ def declaration(
         keywords["elem_offset"] = printer.code(ty.elem_offset)
     elif matched and "offset_factor" in keywords:
         keywords["elem_offset"] = "0"
-    if printer.spelling is TIRX and ty.strides and not matched and not _is_compact(ty):
+    if printer.spelling is TIRX and ty.strides and not matched and not _has_row_major_strides(ty):
         keywords["layout"] = f"T.TileLayout(T.S[{shape} : {keywords.pop('strides')}])"
     for key, code in keywords.items():
         if code is not None:
@@ -98,7 +98,7 @@ def takes_any_offset(printer: Printer, ty: BufferType) -> bool:
     )
 
 
-def _is_compact(ty: BufferType) -> bool:
+def _has_row_major_strides(ty: BufferType) -> bool:
     from tvmscript_tx.analysis.arithmetic import NO_FACTS
 
     compact = build.strides_of(Buffer("", ty.replace(strides=())))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
@@ -13,7 +14,7 @@ from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import Bind, Block, BufferStore, For, Seq, Stmt
 from tvmscript_tx.ir.traversal import children, defined_by, walk
-from tvmscript_tx.schedule.memory import Memory, is_compact
+from tvmscript_tx.schedule.memory import Memory
 from tvmscript_tx.schedule.stage import Axis, estimate
 
 Access = BufferLoad | BufferStore

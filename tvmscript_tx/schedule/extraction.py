@@ -10,6 +10,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -20,7 +21,7 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
 from tvmscript_tx.schedule.dependence import accesses, iterations_are_independent
 from tvmscript_tx.schedule.loops import cycles
-from tvmscript_tx.schedule.memory import Memory, is_compact
+from tvmscript_tx.schedule.memory import Memory
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -15,7 +16,7 @@ from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.emission import schedule_run
 from tvmscript_tx.schedule.extraction import extract
 from tvmscript_tx.schedule.machine import Machine
-from tvmscript_tx.schedule.memory import Memory, are_disjoint, is_compact
+from tvmscript_tx.schedule.memory import Memory, are_disjoint
 from tvmscript_tx.schedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
 from tvmscript_tx.schedule.scalars import with_plain_scalars
 from tvmscript_tx.schedule.stage import Stage, may_fail

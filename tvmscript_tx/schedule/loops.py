@@ -11,7 +11,7 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.stmt import Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
+from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
 from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import fused_axis
@@ -20,8 +20,6 @@ from tvmscript_tx.schedule.stage import Axis, points
 
 TASK_CYCLES = 20_000
 """The least work that is worth handing to another thread."""
-FINAL = {"tx.final": True}
-"""Tells the code generator to leave a loop as it is."""
 
 _CHEAP_CALLS = (
     intrinsics.FABS,
@@ -69,7 +67,7 @@ def serial(axes: Iterable[Axis], *body: Stmt, kind: ForKind = ForKind.SERIAL) ->
         if axis.size == 1:
             nest = substitute(nest, {axis.var: build.const(0, INT64)})
         else:
-            nest = build.loop(axis.var, axis.extent, nest, kind=kind).replace(annotations=FINAL)
+            nest = build.loop(axis.var, axis.extent, nest, kind=kind).replace(annotations={FINAL: True})
     return nest
 
 
@@ -110,7 +108,10 @@ def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context)
     start = build.mul(tasks.var, each)
     chunk = build.loop(whole.var, build.minimum(build.add(start, each), whole.extent), body, start=start)
     nest = build.loop(
-        tasks.var, build.ceildiv(whole.extent, each), chunk.replace(annotations=FINAL), kind=ForKind.PARALLEL
+        tasks.var,
+        build.ceildiv(whole.extent, each),
+        chunk.replace(annotations={FINAL: True}),
+        kind=ForKind.PARALLEL,
     )
     return sequence(Bind(build.maximum(share, 1), each) if isinstance(each, Var) else None, nest), True
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import combinations
 
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.dtype import DType
@@ -15,15 +16,6 @@ from tvmscript_tx.ir.traversal import free_vars, substitute, walk
 from tvmscript_tx.ir.types import PointerType, type_of_dtype
 
 _ADDRESS = DType("uint64")
-
-
-def is_compact(buffer: Buffer) -> bool:
-    ty = buffer.ty
-    return (
-        not ty.strides
-        and ty.layout is None
-        and (ty.elem_offset is None or build.constant(ty.elem_offset) == 0)
-    )
 
 
 class Memory:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
+from tvmscript_tx.analysis.queries import child_statements, inner_statements, may_return, own_jumps
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import children, defined_by, find, fold, free_vars, rewrite, walk
+from tvmscript_tx.ir.traversal import defined_by, find, fold, free_vars, rewrite, walk
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.dependence import iterations_are_independent
 from tvmscript_tx.schedule.loops import spread
@@ -23,12 +24,8 @@ def is_scheduled_by_author(nest: s.Stmt) -> bool:
     return any(
         isinstance(each, s.LaunchThread)
         or (isinstance(each, s.For) and (each.kind is not s.ForKind.SERIAL or each.annotations))
-        for each in walk(nest, _is_statement)
+        for each in inner_statements(nest)
     )
-
-
-def _is_statement(part: Node) -> bool:
-    return isinstance(part, s.Stmt)
 
 
 def name_of(nest: s.Stmt) -> str:
@@ -63,20 +60,20 @@ def work_of(nest: s.Stmt) -> Expr:
             return build.mul(total, trips(part))
         return build.mul(total, _UNKNOWN_TRIPS) if isinstance(part, s.While) else total
 
-    return fold(nest, work, lambda part: [each for each in children(part) if _is_statement(each)])
+    return fold(nest, work, child_statements)
 
 
 def in_parallel(loop: s.For, context: Context) -> s.Stmt | None:
     """The nest with its outer loops shared among threads, if that is safe and pays."""
     facts, memory = context.facts, context.memory
-    if has_effect(loop) or any(isinstance(each, s.Return) for each in walk(loop, _is_statement)):
+    if has_effect(loop) or may_return(loop):
         return None
     own = {var for each in walk(loop) for var in defined_by(each)}
     shared = {storage for storage in memory.written(loop) if storage not in own}
     axes: list[Axis] = []
     bindings: list[s.Stmt] = []
     body: s.Stmt = loop
-    while isinstance(body, s.For) and body.step is None and is_index(body.var) and not _breaks(body):
+    while isinstance(body, s.For) and body.step is None and is_index(body.var) and not own_jumps(body.body):
         start = facts.polynomial(body.start)
         length = facts.polynomial(body.stop) - start
         if not (start.is_transparent and length.is_transparent) or any(
@@ -102,9 +99,3 @@ def in_parallel(loop: s.For, context: Context) -> s.Stmt | None:
     nest, parallel = spread(axes, work_of(body), body, context)
     # The code generator may still vectorise these loops.
     return rewrite(nest, {s.For: lambda each: each.replace(annotations={})}) if parallel else None
-
-
-def _breaks(loop: s.For) -> bool:
-    """Whether a `break` or `continue` belongs to this loop."""
-    parts = walk(loop.body, lambda part: _is_statement(part) and not isinstance(part, s.For | s.While))
-    return any(isinstance(each, s.Break | s.Continue) for each in parts)

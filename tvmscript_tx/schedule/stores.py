@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -12,7 +13,7 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
 from tvmscript_tx.schedule.dependence import is_one_to_one
-from tvmscript_tx.schedule.memory import Memory, is_compact
+from tvmscript_tx.schedule.memory import Memory
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,

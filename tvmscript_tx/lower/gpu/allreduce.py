@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.queries import variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.lower.blocks import REDUCTION
 from tvmscript_tx.lower.gpu.threads import BARRIER
 from tvmscript_tx.lower.intrinsics import expanded
-from tvmscript_tx.lower.scopes import variables_in
 
 
 def lower_allreduce(

@@ -8,6 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import exposed_buffer, storage_owners
+from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.lower.gpu.threads import (
     BARRIER,
@@ -16,7 +18,6 @@ from tvmscript_tx.lower.gpu.threads import (
     is_thread_loop,
     outermost_thread_loops,
 )
-from tvmscript_tx.lower.scopes import exposed_buffer, is_statement, storage_owners
 
 
 class _Uses(NamedTuple):

@@ -7,6 +7,8 @@ barrier goes outside those loops, and what a thread keeps across a barrier is st
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import address_of
+from tvmscript_tx.analysis.queries import is_pure, is_statement, own_jumps, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, HANDLE
@@ -14,7 +16,6 @@ from tvmscript_tx.ir.traversal import Steps, defined_by, with_fresh_definitions
 from tvmscript_tx.lower.flatten import span_of
 from tvmscript_tx.lower.gpu.jumps import without_jumps
 from tvmscript_tx.lower.gpu.threads import has_barrier, is_barrier, is_thread_loop, outermost_thread_loops
-from tvmscript_tx.lower.scopes import address_of, is_pure, is_statement, own_jumps, variables_in
 
 Resumption = tuple[ir.Bind | ir.DeclBuffer | ir.Expr, ...]
 """How a thread takes up its work after a barrier: definitions to repeat, and conditions to test again."""

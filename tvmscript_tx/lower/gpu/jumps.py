@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.queries import own_jumps
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.lower.scopes import own_jumps
 
 
 def skipping_to_the_end(body: ir.Stmt, jump: type[ir.Return | ir.Continue]) -> ir.Stmt:

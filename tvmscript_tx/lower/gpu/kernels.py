@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.pointers import storage_owners
+from tvmscript_tx.analysis.queries import inner_statements, is_call, is_statement, own_jumps, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.traversal import Steps, defined_by
@@ -24,14 +26,6 @@ from tvmscript_tx.lower.gpu.threads import (
     is_shared,
     is_thread_loop,
     outermost_thread_loops,
-)
-from tvmscript_tx.lower.scopes import (
-    inner_statements,
-    is_call,
-    is_statement,
-    own_jumps,
-    storage_owners,
-    variables_in,
 )
 
 _BLOCK_TAGS = ("blockIdx",)

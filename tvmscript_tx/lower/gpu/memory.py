@@ -5,19 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import exposed_buffer, storage_owners
+from tvmscript_tx.analysis.queries import inner_statements, is_statement, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.lower.blocks import REDUCTION
 from tvmscript_tx.lower.gpu.threads import is_local, is_shared, is_thread_loop, outermost_thread_loops
-from tvmscript_tx.lower.scopes import (
-    exposed_buffer,
-    inner_statements,
-    is_statement,
-    storage_owners,
-    variables_in,
-)
 
 
 def claim_memory(function: ir.PrimFunc) -> ir.PrimFunc:

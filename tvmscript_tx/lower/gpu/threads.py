@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.queries import inner_statements, is_call, is_statement
 from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.lower.scopes import inner_statements, is_call, is_statement
 
 BARRIER = ir.Evaluate(build.call(intrinsics.STORAGE_SYNC, ir.StringImm("shared")))
 

@@ -1,0 +1,68 @@
+"""Small questions about statements and expressions, which many passes ask."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvmscript_tx import ir
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.traversal import children
+
+
+def is_statement(node: ir.Node) -> bool:
+    """As the `enter` of a walk or a rewrite, it leaves expressions out."""
+    return isinstance(node, ir.Stmt | ir.PrimFunc)
+
+
+def child_statements(parent: ir.Node) -> list[ir.Stmt]:
+    """The statements directly under `parent`."""
+    return [each for each in children(parent) if isinstance(each, ir.Stmt)]
+
+
+def inner_statements(root: ir.Node) -> Iterator[ir.Stmt]:
+    """Every statement under `root`, and itself if it is one, parents first."""
+    return (each for each in ir.walk(root, is_statement) if isinstance(each, ir.Stmt))
+
+
+def may_return(root: ir.Stmt) -> bool:
+    return any(isinstance(each, ir.Return) for each in inner_statements(root))
+
+
+def trip_count(loop: ir.For) -> int | None:
+    """How many times the loop runs, if its bounds are constants."""
+    start, stop = build.constant(loop.start), build.constant(loop.stop)
+    step = 1 if loop.step is None else build.constant(loop.step)
+    if start is None or stop is None or not step:
+        return None
+    return max(0, -((start - stop) // step))
+
+
+def own_jumps(body: ir.Stmt) -> set[type]:
+    """Which of `Break` and `Continue` in `body` belong to the loop around it."""
+    nodes = ir.walk(body, lambda each: is_statement(each) and not isinstance(each, ir.For | ir.While))
+    return {type(each) for each in nodes if isinstance(each, ir.Break | ir.Continue)}
+
+
+def is_pure(root: ir.Node) -> bool:
+    """Whether its value depends on variables alone, so that it may be computed again elsewhere."""
+    nodes = list(ir.walk(root))
+    addressed = {
+        each.args[0] for each in nodes if is_call(each, intrinsics.ADDRESS_OF) and isinstance(each, ir.Call)
+    }
+    for each in nodes:
+        if isinstance(each, ir.BufferLoad) and each not in addressed:
+            return False
+        if isinstance(each, ir.Call) and not (
+            isinstance(each.op, ir.Op) and each.op.definition.effect is ir.Effect.PURE
+        ):
+            return False
+    return True
+
+
+def is_call(node: ir.Node, op: ir.Op) -> bool:
+    return isinstance(node, ir.Call) and node.op is op
+
+
+def variables_in(root: ir.Node) -> set[ir.Var]:
+    """The variables and buffers that occur in `root`, for tests of membership only."""
+    return set(ir.find(root, ir.Var))
