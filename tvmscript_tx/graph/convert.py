@@ -7,9 +7,9 @@ from numbers import Integral, Real
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DType
+from tvmscript_tx.ir.elements import pack
 from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
 from tvmscript_tx.ir.relax import Constant, ShapeExpr, TensorType, Tuple
-from tvmscript_tx.ir.relax_constants import pack
 from tvmscript_tx.ir.types import PrimType, Type
 
 
@@ -101,7 +101,7 @@ def _array_constant(value: object, dtype: DType | None) -> Constant:
     own = DType(array.dtype.name)
     dtype = dtype or {INT64: INT32, FLOAT64: FLOAT32}.get(own, own)
     if dtype is own or dtype in ("float16", "float32", "float64"):
-        content = array.astype(array.dtype if dtype is own else numpy.dtype(str(dtype))).tobytes()
+        content = array.astype(array.dtype.newbyteorder("=") if dtype is own else str(dtype)).tobytes()
     else:
         content = pack(array.ravel().tolist(), dtype)
     return Constant(content, TensorType(to_shape(array.shape), dtype))

@@ -1,6 +1,7 @@
 """The IR: immutable nodes for TensorIR and Relax, and the operations that derive from their fields.
 
-The names in `__all__` are public; Relax's nodes are public in `tvmscript_tx.relax`.
+The names in `__all__` are public; Relax's nodes are public in `tvmscript_tx.relax`. `walk`, `find`, `fold`,
+`rewrite` and `trampoline` are here for the compiler's own passes, and are private.
 """
 
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -51,7 +52,7 @@ from tvmscript_tx.ir.expr import (
 )
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.operators import Effect, Intrinsic, Op, Operator, define_operator
+from tvmscript_tx.ir.operators import Effect, Intrinsic, Op, define_operator
 from tvmscript_tx.ir.stmt import (
     AllocBuffer,
     AllocConst,
@@ -79,7 +80,12 @@ from tvmscript_tx.ir.stmt import (
     sequence,
     statements,
 )
-from tvmscript_tx.ir.traversal import find, fold, free_vars, rewrite, substitute, trampoline, walk
+from tvmscript_tx.ir.traversal import find as find
+from tvmscript_tx.ir.traversal import fold as fold
+from tvmscript_tx.ir.traversal import free_vars, substitute
+from tvmscript_tx.ir.traversal import rewrite as rewrite
+from tvmscript_tx.ir.traversal import trampoline as trampoline
+from tvmscript_tx.ir.traversal import walk as walk
 from tvmscript_tx.ir.types import (
     BufferRegionType,
     FuncType,
@@ -161,7 +167,6 @@ __all__ = [
     "Not",
     "Op",
     "OpaqueType",
-    "Operator",
     "Or",
     "PointerType",
     "PrimFunc",
@@ -184,13 +189,8 @@ __all__ = [
     "Var",
     "While",
     "define_operator",
-    "find",
-    "fold",
     "free_vars",
-    "rewrite",
     "sequence",
     "statements",
     "substitute",
-    "trampoline",
-    "walk",
 ]

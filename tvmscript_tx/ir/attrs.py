@@ -30,6 +30,9 @@ class FrozenMap(Mapping[str, V]):
             raise AttributeError(f"there is no attribute {key!r}")
         return self._entries[key]
 
+    def __reduce__(self) -> tuple[type[FrozenMap[V]], tuple[dict[str, V]]]:
+        return FrozenMap, (self._entries,)
+
     def __repr__(self) -> str:
         return repr(self._entries)
 
@@ -44,3 +47,8 @@ Attrs = FrozenMap[Any]
 """Values are None, numbers, strings, bytes, nodes, and tuples and maps of those."""
 
 NO_ATTRS: Attrs = FrozenMap()
+
+
+def canonical_key(key: str) -> str:
+    """A TensorIR attribute's key as the IR holds it: `tirx.noalias`, also for classic's `tir.noalias`."""
+    return "tirx." + key.removeprefix("tir.") if key.startswith("tir.") else key

@@ -29,7 +29,7 @@ def const(value: float, dtype: DType) -> Expr:
     element = dtype.element
     scalar: Expr
     if element.is_float:
-        scalar = FloatImm(element, element.round(float(value)))
+        scalar = FloatImm(element, value)
     else:
         scalar = IntImm(element, int(bool(value)) if element.is_bool else element.wrap(int(value)))
     return e.Broadcast(scalar, dtype.lanes, dtype.scalable) if dtype.is_vector else scalar

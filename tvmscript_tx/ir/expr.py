@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import BOOL, HANDLE, VOID, DType
-from tvmscript_tx.ir.node import Node, attribute, binder, node, note
-from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, PrimType, StringType, Type, type_of_dtype
+from tvmscript_tx.ir.node import Node, attribute, binder, derived, node, note
+from tvmscript_tx.ir.types import MISSING_TYPE, PrimType, StringType, Type, is_unit, type_of_dtype
 
 if TYPE_CHECKING:
     from tvmscript_tx.ir.operators import Op
@@ -32,7 +32,7 @@ class Expr(Node):
         ty = self.ty
         if type(ty) is PrimType:
             return ty.dtype
-        return VOID if ty is UNIT_TYPE else HANDLE
+        return VOID if is_unit(ty) else HANDLE
 
 
 @node
@@ -81,10 +81,13 @@ class IntImm(Expr):
 
 @node
 class FloatImm(Expr):
-    """A float that its dtype holds exactly."""
+    """A float. The value given is rounded to the nearest that its dtype holds."""
 
     dtype: DType
     value: float
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", self.dtype.round(float(self.value)))
 
     def __float__(self) -> float:
         return self.value
@@ -101,13 +104,13 @@ class StringImm(Expr):
 
 @node
 class Binary(Expr):
-    """An operation on two operands of one dtype. `dtype` is the result's, and is never passed."""
+    """An operation on two operands of one dtype. `dtype` is the result's."""
 
     SYMBOL: ClassVar[str]
 
     a: Expr
     b: Expr
-    dtype: DType = note(default=VOID, kw_only=True)
+    dtype: DType = derived()
 
     def __post_init__(self) -> None:
         # Stored, so that asking for it does not descend a long sum.
@@ -272,7 +275,7 @@ class Choice(Expr):
     condition: Expr
     true_value: Expr
     false_value: Expr
-    ty: Type = note(default=MISSING_TYPE, kw_only=True)
+    ty: Type = derived()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "ty", self.true_value.ty)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tvmscript_tx.diagnostics import nearest
-from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
+from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
 from tvmscript_tx.ir.stmt import Stmt
-from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, Type
+from tvmscript_tx.ir.types import FuncType, Type, is_unit
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -26,12 +26,17 @@ class BaseFunc(Expr):
 
     def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
         """A copy with one more attribute, or with all those of a dict."""
-        return self.replace(attrs={**self.attrs, **({key: value} if isinstance(key, str) else key)})
+        added = {key: value} if isinstance(key, str) else key
+        return self.replace(attrs={**self.attrs, **{self._key(name): item for name, item in added.items()}})
 
     with_attrs = with_attr
 
     def without_attr(self, key: str) -> Self:
-        return self.replace(attrs={name: value for name, value in self.attrs.items() if name != key})
+        """A copy without this attribute."""
+        return self.replace(attrs={name: item for name, item in self.attrs.items() if name != self._key(key)})
+
+    def _key(self, spelling: str) -> str:
+        return spelling
 
 
 @node
@@ -47,16 +52,21 @@ class PrimFunc(BaseFunc):
 
     @property
     def ty(self) -> Type:
-        # A function that returns nothing can only be called for what it writes.
-        return FuncType(
-            tuple(param.ty for param in self.params), self.ret_type, self.ret_type is not UNIT_TYPE
-        )
+        return prim_func_type(self.params, self.ret_type)
 
     @property
     def noalias(self) -> bool:
         """Whether an array that it writes overlaps no other argument."""
         promise = self.attrs.get("tirx.noalias")
         return bool(getattr(promise, "value", promise))
+
+    def _key(self, spelling: str) -> str:
+        return canonical_key(spelling)
+
+
+def prim_func_type(params: Sequence[Var], ret_type: Type) -> FuncType:
+    """A function that returns nothing is impure, since it can only be called for what it writes."""
+    return FuncType(tuple(param.ty for param in params), ret_type, not is_unit(ret_type))
 
 
 @node
@@ -106,6 +116,7 @@ class IRModule(Node):
         return iter(self.functions)
 
     def get_global_var(self, name: str) -> GlobalVar:
+        """The variable by which calls refer to the function `name`."""
         self[name]  # Raises the helpful error.
         return self.global_vars[name]
 
@@ -120,6 +131,7 @@ class IRModule(Node):
         return self.replace(functions={**self.functions, **functions})
 
     def with_attr(self, key: str, value: object) -> IRModule:
+        """A copy with one more attribute."""
         return self.replace(attrs={**self.attrs, key: value})
 
 

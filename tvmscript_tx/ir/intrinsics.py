@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.dtype import BOOL, INT32, VOID, DType
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.operators import Effect, Intrinsic, Op, define_operator
+from tvmscript_tx.ir.operators import Effect, NativeIntrinsic, Op, define_operator
 from tvmscript_tx.ir.types import HANDLE_TYPE, Type, type_of_dtype
 
 _KINDS = {"floats": ("float",), "integers": ("int", "uint", "bool"), "numbers": ("float", "int", "uint")}
@@ -20,7 +20,7 @@ def _native(
     effect: Effect = Effect.PURE,
     elementwise: bool = False,
 ) -> Op:
-    return define_operator(f"tirx.{name}", Intrinsic(name, doc, infer, effect, None, True, elementwise))
+    return define_operator(f"tirx.{name}", NativeIntrinsic(name, doc, infer, effect, None, elementwise))
 
 
 def _elementwise(
@@ -87,6 +87,12 @@ CLZ = _elementwise("clz", "The number of leading zero bits.", takes="integers", 
 LIKELY = _elementwise("likely", "The condition itself, marked as usually true.", takes="integers")
 
 REINTERPRET = _native("reinterpret", "The same bits as another type of the same size.", elementwise=True)
+STREAMED = _native(
+    "streamed",
+    "The value itself. A store of it may pass by the caches.",
+    lambda args: args[0].ty,
+    elementwise=True,
+)
 ADDRESS_OF = _native("address_of", "The address of a buffer's element, which is not loaded.")
 ISNULLPTR = _native("isnullptr", "Whether a pointer is null.", _gives(type_of_dtype(BOOL)))
 ADD_BYTE_OFFSET = _native("handle_add_byte_offset", "A pointer moved by some bytes.", _gives(HANDLE_TYPE))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -41,6 +41,7 @@ class Field(NamedTuple):
     role: Role = Role.USE
     default: object = _REQUIRED
     kw_only: bool = False
+    init: bool = True
     annotation: str = ""
 
 
@@ -60,12 +61,17 @@ def note(*, default: object = _REQUIRED, kw_only: bool = False) -> Any:
     return Field(role=Role.NOTE, default=default, kw_only=kw_only)
 
 
+def derived(*, init: Literal[False] = False) -> Any:
+    """A note that `__post_init__` computes from the other fields, and that no caller passes."""
+    return Field(role=Role.NOTE, init=init)
+
+
 C = TypeVar("C", bound=type)
 _LEAF_ANNOTATIONS = frozenset({"str", "int", "float", "bool", "bytes", "DType", "str | None", "DType | None"})
 
 
 @dataclass_transform(
-    eq_default=False, frozen_default=True, field_specifiers=(binder, pattern, attribute, note)
+    eq_default=False, frozen_default=True, field_specifiers=(binder, pattern, attribute, note, derived)
 )
 def node(cls: C) -> C:
     """Make a slotted, immutable class from annotated fields, which are traversed in their order.
@@ -87,6 +93,7 @@ def node(cls: C) -> C:
         __qualname__=cls.__qualname__,
         __init__=_first_construction,
         FIELDS=tuple(fields.values()),
+        GIVEN=tuple(field for field in fields.values() if field.init),
         COMPARED=compared,
         BINDERS=tuple(field.name for field in compared if field.role in (Role.BINDER, Role.PATTERN)),
         TRAVERSED=tuple(
@@ -110,7 +117,7 @@ def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
     positional: list[str] = []
     keywords: list[str] = []
     lines = []
-    for field in cls.FIELDS:
+    for field in cls.GIVEN:
         name = field.name
         scope[f"set_{name}"], scope[f"default_{name}"] = getattr(cls, name).__set__, field.default
         parameter = name if field.default is _REQUIRED else f"{name}=default_{name}"
@@ -147,6 +154,7 @@ class Node:
     """A piece of IR. It never changes once built, and `==` compares identity."""
 
     FIELDS: ClassVar[tuple[Field, ...]]
+    GIVEN: ClassVar[tuple[Field, ...]]  # To the constructor.
     COMPARED: ClassVar[tuple[Field, ...]]
     BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
@@ -155,12 +163,8 @@ class Node:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in self.FIELDS}
+        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in self.GIVEN}
         return type(self)(**(values | changes))
-
-    def normalized(self) -> Node:
-        """The canonical form of a node whose children a rewrite has just replaced."""
-        return self
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -184,6 +188,11 @@ class Node:
         from tvmscript_tx.printer import highlight_html
 
         return highlight_html(self)
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        from tvmscript_tx.ir.pickling import reduced
+
+        return reduced(self)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from importlib import import_module
+from types import FrameType
 from typing import NamedTuple, Protocol
 
 from tvmscript_tx.diagnostics import Mistake, nearest
@@ -35,7 +38,7 @@ class Operator(Protocol):
 
 
 class Intrinsic(NamedTuple):
-    """A TensorIR operator. It runs on a CPU if it has `lower`, or is `native` to the code generator."""
+    """A TensorIR operator. With `lower` it runs on a CPU; without, it only builds and prints."""
 
     spelling: str
     doc: str
@@ -44,9 +47,21 @@ class Intrinsic(NamedTuple):
     effect: Effect = Effect.PURE
     lower: Callable[[Call], Expr] | None = None
     """The same value from simpler IR."""
-    native: bool = False
     elementwise: bool = False
     """On vectors, it works on each lane by itself."""
+
+
+class NativeIntrinsic(Intrinsic):
+    """An intrinsic that the back end itself knows."""
+
+    __slots__ = ()
+
+
+def runs_on_cpu(definition: Operator) -> bool:
+    """Whether it is an intrinsic that can be compiled."""
+    return isinstance(definition, Intrinsic) and (
+        type(definition) is NativeIntrinsic or bool(definition.lower)
+    )
 
 
 @node
@@ -62,16 +77,23 @@ class Op(Expr):
 
     @staticmethod
     def get(name: str) -> Op:
-        """The operator of this full name, such as `relax.add`."""
-        if name not in _OPERATORS:
+        """The operator of this full name, such as `relax.add`, in a dialect that has been imported."""
+        op = operator_named(name)
+        if op is None:
             guess = nearest(name, _OPERATORS)
             raise Mistake(
                 "unknown-name", f"there is no operator {name!r}", guess and f"did you mean {guess!r}?"
             )
-        return _OPERATORS[name]
+        return op
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return _imported, (self.name, _HOMES.get(self.name))
 
 
 _OPERATORS: dict[str, Op] = {}
+_HOMES: dict[str, str | None] = {}
+"""The module whose import defined each operator, which another process must import to unpickle it."""
+_LOADERS: dict[str, Callable[[], object]] = {}
 
 
 def define_operator(name: str, definition: Operator) -> Op:
@@ -79,8 +101,29 @@ def define_operator(name: str, definition: Operator) -> Op:
     if name in _OPERATORS:
         raise ValueError(f"the operator {name!r} is already defined")
     _OPERATORS[name] = op = Op(name, definition)
+    _HOMES[name] = _module_being_run()
     return op
 
 
-def defined_operators() -> list[Op]:
-    return list(_OPERATORS.values())
+def define_on_demand(namespace: str, load: Callable[[], object]) -> None:
+    """Have `load` define the operators named `namespace.*` once one of them is looked up in vain."""
+    _LOADERS[namespace] = load
+
+
+def operator_named(name: str) -> Op | None:
+    if name not in _OPERATORS and (load := _LOADERS.get(name.partition(".")[0])):
+        load()
+    return _OPERATORS.get(name)
+
+
+def _module_being_run() -> str | None:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals.get("__name__") if frame else None
+
+
+def _imported(name: str, home: str | None) -> Op:
+    if name not in _OPERATORS and home is not None:
+        import_module(home)
+    return Op.get(name)

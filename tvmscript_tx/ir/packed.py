@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.operators import Effect, Intrinsic, Op, define_operator
+from tvmscript_tx.ir.operators import Effect, NativeIntrinsic, Op, define_operator
 
 
 def _intrinsic(name: str, doc: str, effect: Effect) -> Op:
-    return define_operator(f"tirx.packed.{name}", Intrinsic(f"packed.{name}", doc, None, effect, native=True))
+    return define_operator(f"tirx.packed.{name}", NativeIntrinsic(f"packed.{name}", doc, effect=effect))
 
 
 FIELD_GET = _intrinsic("get", "Of (pointer, index, field): a field of a packed structure.", Effect.READS)

@@ -22,9 +22,6 @@ class Seq(Stmt):
 
     stmts: tuple[Stmt, ...]
 
-    def normalized(self) -> Stmt:
-        return sequence(*self.stmts)
-
 
 @node
 class Evaluate(Stmt):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.node import Node, Role
-from tvmscript_tx.ir.traversal import Steps, map_field, nodes_in, trampoline
+from tvmscript_tx.ir.traversal import Steps, map_field, nodes_in, trampoline, with_children
 from tvmscript_tx.ir.types import PrimType
 
 
@@ -122,12 +122,7 @@ def _rebuilt(parent: Node, new_children: list[Node]) -> Node:
     if not new_children:
         return parent
     remaining = iter(new_children)
-    fields = {
-        name: map_field(getattr(parent, name), lambda _: next(remaining)) for name, _ in parent.TRAVERSED
-    }
-    if all(value is getattr(parent, name) for name, value in fields.items()):
-        return parent
-    return parent.replace(**fields).normalized()
+    return with_children(parent, lambda _: next(remaining))
 
 
 def _dispatcher(

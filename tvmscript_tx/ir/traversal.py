@@ -12,6 +12,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Binary, Cast, Expr, Var
 from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.stmt import Seq, sequence
 from tvmscript_tx.ir.types import PrimType
 
 N = TypeVar("N", bound=Node)
@@ -206,7 +207,10 @@ def with_children(parent: Node, change: Callable[[Node], object]) -> Node:
         old = getattr(parent, name)
         if (new := map_field(old, change)) is not old:
             changes[name] = new
-    return parent.replace(**changes).normalized() if changes else parent
+    if not changes:
+        return parent
+    rebuilt = parent.replace(**changes)
+    return sequence(*rebuilt.stmts) if type(rebuilt) is Seq else rebuilt
 
 
 def substitute(root: N, values: Mapping[Any, Expr]) -> N:

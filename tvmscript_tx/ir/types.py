@@ -79,6 +79,11 @@ UNIT_TYPE = TupleType()
 HANDLE_TYPE = PointerType(PrimType(VOID))
 
 
+def is_unit(ty: Type) -> bool:
+    """Whether `ty` is the empty tuple, which stands for no value."""
+    return type(ty) is TupleType and not ty.fields
+
+
 @cache
 def type_of_dtype(dtype: DType) -> Type:
     return HANDLE_TYPE if dtype == HANDLE else PrimType(dtype)

@@ -7,14 +7,14 @@ from tvmscript_tx.analysis.layouts import is_in_memory, layout_of
 from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.operators import NativeIntrinsic, runs_on_cpu
 
 FAIL = ir.define_operator(
     "tirx.fail",
-    ir.Intrinsic(
+    NativeIntrinsic(
         "fail",
         "Raises the exception that its first argument names. The others begin the message.",
         effect=ir.Effect.OPAQUE,
-        native=True,
     ),
 )
 
@@ -50,8 +50,7 @@ def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
 def _device_only(node: ir.Node) -> str | None:
     if isinstance(node, ir.Call) and isinstance(node.op, ir.Op):
         definition = node.op.definition
-        runs = isinstance(definition, ir.Intrinsic) and (definition.native or definition.lower is not None)
-        return None if runs else f"`{definition.spelling}`"
+        return None if runs_on_cpu(definition) else f"`{definition.spelling}`"
     if isinstance(node, ir.Stmt) and not isinstance(node, _RUNNABLE):
         return f"this {type(node).__name__} statement"
     if isinstance(node, ir.BufferType) and node.layout is not None and not is_in_memory(layout_of(node)):

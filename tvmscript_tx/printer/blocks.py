@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
+from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.stmt import AxisKind, Block, BlockAxis, Stmt
-from tvmscript_tx.ir.traversal import Steps, walk
+from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.printer.buffers import declaration, write_definition
 from tvmscript_tx.printer.code import call, list_of, quoted, tuple_of
 from tvmscript_tx.printer.expressions import is_zero
@@ -20,15 +21,13 @@ _REMAP_LETTERS = {AxisKind.SPATIAL: "S", AxisKind.REDUCE: "R"}
 
 
 def has_block(body: Stmt) -> bool:
-    return any(isinstance(each, Block) for each in walk(body, lambda node: isinstance(node, Stmt)))
+    return any(isinstance(each, Block) for each in inner_statements(body))
 
 
 def is_implicit_root(block: Block) -> bool:
     """Whether reading a function's body without `block` would put just this block around it."""
     has_header = block.axes or block.match_buffers or block.reads or block.writes or block.annotations
-    if has_header or block.predicate or block.init or not block.realized:
-        return False
-    if block.name != "root":
+    if has_header or block.predicate or block.init or not block.realized or block.name != "root":
         return False
     if block.alloc_buffers:
         return True

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import struct
-
 from tvmscript_tx.ir import build, types
 from tvmscript_tx.ir.attrs import Attrs
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
@@ -188,11 +186,11 @@ def _tensor_argument(printer: Printer, ty: BufferType) -> Code:
 
 @statement(AllocConst)
 def _constants(printer: Printer, node: AllocConst) -> None:
+    from tvmscript_tx.ir.elements import unpack
+
     printer.lacks("a table of constants", CURRENT, TIRX)
     ty = node.buffer.ty
-    letters = {"int": "bhiq", "uint": "BHIQ", "bool": "?", "float": " efd"}[ty.dtype.kind]
-    letter = letters[ty.dtype.element.bytes.bit_length() - 1]
-    elements = [number(each) for (each,) in struct.iter_unpack(f"<{letter}", node.data)]
+    elements = [number(each) for each in unpack(node.data, ty.dtype)]
     shape, annotations = list_of(printer.codes(ty.shape)), annotations_of(printer, node.annotations)
     code = call("T.allocate_const", list_of(elements), quoted(ty.dtype), shape, annotations=annotations)
     if node.buffer not in printer.pointers:

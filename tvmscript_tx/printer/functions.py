@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from keyword import iskeyword
 
+from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
-from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, AttrStmt, Block, BufferStore, Stmt
+from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, AttrStmt, Block, BufferStore
 from tvmscript_tx.ir.traversal import Steps, find, free_vars, walk
-from tvmscript_tx.ir.types import UNIT_TYPE, PrimType
+from tvmscript_tx.ir.types import PrimType, is_unit
 from tvmscript_tx.printer.blocks import has_block, is_implicit_root, write_allocations
 from tvmscript_tx.printer.buffers import declaration, takes_any_offset
 from tvmscript_tx.printer.code import call, quoted
@@ -93,7 +94,7 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
     _count_uses(printer, node)
     options = _options(printer, node, attrs)
     params, handles = _signature(printer, node)
-    result = None if node.ret_type is UNIT_TYPE else printer.code(node.ret_type)
+    result = None if is_unit(node.ret_type) else printer.code(node.ret_type)
     write_header(printer, printer.spelling.function, options, name, params, result)
     with printer.indented():
         if attrs:
@@ -133,8 +134,7 @@ def _is_well_formed(printer: Printer, function: PrimFunc) -> bool:
     except Mistake:
         return False
     # TVM also verifies what an attribute is about, which our traversal leaves out.
-    stmts = walk(function.body, lambda node: isinstance(node, Stmt))
-    subjects = (each.subject for each in stmts if isinstance(each, AttrStmt))
+    subjects = (each.subject for each in inner_statements(function) if isinstance(each, AttrStmt))
     return all(printer.uses[each] for each in subjects if isinstance(each, Var))
 
 

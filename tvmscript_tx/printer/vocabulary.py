@@ -6,36 +6,25 @@ from tvmscript_tx.printer.spellings import SPELLINGS
 
 CLASSIC, CURRENT, TIRX = SPELLINGS
 
+_ON_GPUS = """storage_sync thread_invariant warp_activemask warp_shuffle warp_shuffle_down warp_shuffle_up
+    warp_shuffle_xor fill_fragment load_matrix_sync mma_sync store_matrix_sync"""
+RENAMED_BY_TIRX = {
+    "dp4a": "gpu_dp4a",
+    "tvm_stack_make_array": "stack_make_dltensor",
+    "thread_return": "gpu_thread_return",
+    "tvm_kernel_replace_point": "kernel_replace_point",
+    **{f"vector{part}": f"vector_{part}" for part in ("low", "high", "combine")},
+    **{f"tvm_{name}": f"gpu_{name}" for name in _ON_GPUS.split()},
+    **{f"tvm_{name}": name for name in ("stack_alloca", "stack_make_shape", "throw_last_error")},
+}
+_AFTER_CLASSIC = ("thread_return", "tvm_kernel_replace_point", "tvm_warp_shuffle_xor")
+
 # Each row is one thing as classic, 0.27 and tirx name it; None where a generation lacks it.
 _SYNONYMS: list[tuple[str | None, ...]] = [
     ("prim_func", "prim_func", "function"),
     ("block", "sblock", None),
     ("block_attr", "sblock_attr", None),
-    ("dp4a", "dp4a", "gpu_dp4a"),
-    ("tvm_stack_make_array", "tvm_stack_make_array", "stack_make_dltensor"),
-    (None, "thread_return", "gpu_thread_return"),
-    (None, "tvm_kernel_replace_point", "kernel_replace_point"),
-    (None, "tvm_warp_shuffle_xor", "gpu_warp_shuffle_xor"),
-    *((f"vector{part}", f"vector{part}", f"vector_{part}") for part in ("low", "high", "combine")),
-    *(
-        (f"tvm_{name}", f"tvm_{name}", f"gpu_{name}")
-        for name in [
-            "storage_sync",
-            "thread_invariant",
-            "warp_activemask",
-            "warp_shuffle",
-            "warp_shuffle_down",
-            "warp_shuffle_up",
-            "fill_fragment",
-            "load_matrix_sync",
-            "mma_sync",
-            "store_matrix_sync",
-        ]
-    ),
-    *(
-        (f"tvm_{name}", f"tvm_{name}", name)
-        for name in ("stack_alloca", "stack_make_shape", "throw_last_error")
-    ),
+    *((None if old in _AFTER_CLASSIC else old, old, new) for old, new in RENAMED_BY_TIRX.items()),
 ]
 # Names that a generation lacks, with the name there that does the same.
 _STAND_INS = {

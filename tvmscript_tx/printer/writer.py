@@ -93,7 +93,9 @@ class Printer:
         self.pointers: set[Var] = set()
         """The buffers whose name stands for their data."""
         self.is_well_formed = True
+        """False once a function has been written with `check_well_formed=False`; its module then is too."""
         self.loops: dict[Var, tuple[Expr, Expr]] = {}
+        """The start and the stop of each loop so far that `T.axis.remap` can repeat."""
         self.quoted_sizes: set[Var] = set()
         """The variables that a Relax signature, while it is being written, can name only in strings."""
         self.imports: dict[str, None] = {}

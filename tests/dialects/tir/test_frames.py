@@ -249,3 +249,31 @@ class Module:
         Module.fill({arguments})
 """)
     assert caught.value.diagnostics[0].code == code
+
+
+def test_a_realized_buffer_is_in_the_scope_that_it_is_realized_in():
+    body = """
+        S, mine = T.Buffer((4,), "int32"), T.Buffer((1,), "int32", scope="local")
+        t = T.launch_thread("threadIdx.x", 4)
+        T.realize(S[0:4], "shared")
+        with T.attr([mine, S], "buffer_bind_scope", T.tvm_tuple(t, 1)):
+            mine[0] = X[t]
+        T.tvm_storage_sync("shared")
+        X[t] = S[3 - t]
+    """
+    assert run(body, "classic", X=np.int32([1, 2, 3, 4])).tolist() == [4, 3, 2, 1]
+    function = build(body.replace("X[", "K["), generation="classic")
+    tx.assert_structural_equal(tx.parse(function.script()), function)
+
+
+def test_a_block_can_declare_that_it_reads_a_view_made_inside_it():
+    body = """
+        data = T.allocate_const([3, 1, 4], "int32", [3])
+        for i in range(3):
+            with T.block("copy"):
+                vi = T.axis.remap("S", [i])
+                table = T.Buffer((3,), "int32", data=data)
+                T.reads(table[vi])
+                X[vi] = table[vi]
+    """
+    assert run(body, "classic", X=np.zeros(3, "int32")).tolist() == [3, 1, 4]

@@ -146,3 +146,21 @@ def test_regions_the_verifier_and_the_warnings_do_not_expand_an_expression_that_
     verify(function)
     assert silent_traps(function) == []
     assert len(function.body.body.stmts[0].reads) == 1
+
+
+def test_a_python_helper_can_use_the_forms_that_only_tvm_tir_has():
+    before = """
+        from tvm import tir
+
+        def squared(value):
+            x = tir.Var("x", "float32")
+            return tir.Let(x, value, x * x)
+    """
+    body = 'X[0] = squared(tir.max(X[0], X[1], X[2])) + tir.Call("float32", "tir.sqrt", [T.fabs(x=X[1])])'
+    assert run(body, "classic", before, X=np.float32([1, -4, 3]))[0] == 11
+
+
+def test_a_numpy_type_is_a_dtype():
+    params = "A: T.Buffer((1,), np.float16), B: T.Buffer((1,), np.bool_), C: T.Buffer((1,), np.dtype('i1'))"
+    function = build("A[0] = 0", params, before="import numpy as np")
+    assert [param.dtype for param in function.params] == ["float16", "bool", "int8"]

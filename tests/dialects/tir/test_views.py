@@ -79,3 +79,13 @@ def test_a_chunk_is_a_region_for_a_tile_primitive():
 )
 def test_a_view_that_does_not_fit_is_refused(text, code):
     assert refusal(text)[0].code == code
+
+
+def test_a_flattened_buffer_is_the_same_memory():
+    body = "flat = X.sub[1].get_flattened_buffer()\nflat[3] = 7"
+    assert run(body, X=np.zeros((2, 2, 2), "int32")).ravel().tolist() == [0] * 7 + [7]
+
+
+def test_a_view_takes_over_the_name_of_a_mutable_scalar():
+    body = "row = 1\nrow = X.sub[row]\nrow[0] = 7"
+    assert run(body, X=np.zeros((2, 2), "int32")).tolist() == [[0, 0], [7, 0]]

@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, operations
-from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_expr, describe, is_number, operand, unwrap
+from tvmscript_tx.dialects.tir.values import DTypeName, as_expr, describe, is_number, operand, unwrap
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.buffer import Buffer
+from tvmscript_tx.ir.attrs import canonical_key
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, StringImm
 from tvmscript_tx.ir.node import Node
 
@@ -61,6 +62,26 @@ def as_test(value: object, what: str) -> Expr:
     return build.ne(expr, 0) if expr.dtype.is_integer else operations.condition(expr, what)
 
 
+def as_buffer(value: object, what: str) -> Buffer:
+    node = unwrap(value)
+    if not isinstance(node, Buffer):
+        raise Mistake("type-mismatch", f"{what} takes a buffer, not {describe(value)}")
+    return node
+
+
+def as_region(value: object, what: str) -> BufferRegion:
+    """The box that a buffer, a slice of one or an element stands for."""
+    node = unwrap(value)
+    if isinstance(node, BufferLoad):
+        return indexing.region(node.buffer, node.indices)
+    if isinstance(node, Buffer):
+        return indexing.region(node, ())
+    if not isinstance(node, BufferRegion):
+        message = f"{what} takes parts of buffers, not {describe(value)}"
+        raise Mistake("type-mismatch", message, "write them as `A[i, 0:8]`")
+    return node
+
+
 def as_range(value: object, what: str) -> tuple[Expr, Expr]:
     """The start and the stop of an extent, of a pair, or of a `T.Range`."""
     node = unwrap(value)
@@ -76,10 +97,8 @@ def as_range(value: object, what: str) -> tuple[Expr, Expr]:
     return indexing.interval(operand(value[0]), operand(value[1]), what)
 
 
-def canonical_key(key: object) -> str:
-    """An attribute's key as the newest generation spells it."""
-    text = as_text(key, "an attribute's key")
-    return "tirx." + text[4:] if text.startswith("tir.") else text
+def as_key(key: object) -> str:
+    return canonical_key(as_text(key, "an attribute's key"))
 
 
 def as_attributes(entries: object, what: str) -> dict[str, object]:
@@ -90,7 +109,7 @@ def as_attributes(entries: object, what: str) -> dict[str, object]:
         raise Mistake(
             "type-mismatch", f"{what} takes a dict, not {describe(entries)}", 'write `{"key": value}`'
         )
-    attributes = {canonical_key(key): as_attribute(value) for key, value in entries.items()}
+    attributes = {as_key(key): as_attribute(value) for key, value in entries.items()}
     for key, value in attributes.items():
         # Classic wrote the compiler's own attributes as constants; later generations take only plain values.
         if key.startswith("tirx.") and isinstance(value, IntImm):
@@ -100,8 +119,6 @@ def as_attributes(entries: object, what: str) -> dict[str, object]:
 
 def as_attribute(value: object) -> object:
     """A value that IR can hold, compare and print."""
-    if isinstance(value, Value):
-        return value.node
     if isinstance(value, str):
         return str(value)
     if value is None or isinstance(value, int | float | bytes | Node):
@@ -112,7 +129,7 @@ def as_attribute(value: object) -> object:
         return {as_text(key, "an attribute's key"): as_attribute(item) for key, item in value.items()}
     if isinstance(value, GlobalFunction):
         return value.var
-    if isinstance(node := getattr(value, "node", None), Node):
+    if isinstance(node := getattr(value, "node", None), Node):  # A value or a layout.
         return node
     if is_number(value):
         return operand(value)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.frames import BodyFrame, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
@@ -10,8 +10,9 @@ from tvmscript_tx.dialects.tir.indexing import extent_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.buffer import Buffer, BufferRegion, BufferType
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion, BufferType
 from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.traversal import find, free_vars
 
 
 class BlockFrame(BodyFrame):
@@ -29,7 +30,24 @@ class BlockFrame(BodyFrame):
         self.init: s.Stmt | None = None
         self.annotations: dict[str, object] = {}
 
+    def match(self, view: Buffer, source: BufferRegion) -> None:
+        """Make `view` a name for `source` within the block."""
+        _check_match(source, view.ty)
+        self.match_buffers.append(s.MatchBuffer(source, view, span=current_span()))
+
+    def _hoist_declared_views(self) -> None:
+        """TVM prints a view inside the block that first uses it, even if `T.reads` or `T.writes` names it."""
+        named = {region.buffer for regions in self.regions.values() for region in regions}
+        own = {each.var for each in self.axes} | {each.buffer for each in self.match_buffers}
+        own.update(self.alloc_buffers)
+        while self.stmts and isinstance(view := self.stmts[0], s.DeclBuffer):
+            is_independent = own.isdisjoint(free_vars(view)) and not any(find(view, BufferLoad))
+            if view.buffer not in named or not is_independent:
+                break
+            add(self.stmts.pop(0))
+
     def exit(self) -> None:
+        self._hoist_declared_views()
         reads, writes = self.regions.get("reads"), self.regions.get("writes")
         block = declared = s.Block(
             self.name,
@@ -56,6 +74,8 @@ class BlockFrame(BodyFrame):
 
 
 class InitFrame(BodyFrame):
+    runs_once = False
+
     def enter(self) -> object:
         self.block = enclosing_block("T.init")
         if self.block.init is not None:
@@ -75,8 +95,8 @@ def enclosing_block(what: str) -> BlockFrame:
     return block
 
 
-def check_match(source: BufferRegion, ty: BufferType) -> None:
-    """Refuse a view of type `ty` whose dtype or constant extents are not those of `source`."""
+def _check_match(source: BufferRegion, ty: BufferType) -> None:
+    """Refuse a view of type `ty` whose dtype, scope or constant extents are not those of `source`."""
     extents = [extent_of(axis) for axis in source.region]
     name = source.buffer.name
     if ty.dtype is not source.buffer.dtype:
@@ -84,6 +104,9 @@ def check_match(source: BufferRegion, ty: BufferType) -> None:
             "type-mismatch",
             f"a buffer of {ty.dtype} cannot match `{name}`, which holds {source.buffer.dtype}",
         )
+    if ty.scope != source.buffer.ty.scope:
+        message = f"`{name}` is in the scope {source.buffer.ty.scope!r}, and so is any view of it"
+        raise Mistake("type-mismatch", message, "leave `scope` out")
     dropped = len(extents) - len(ty.shape)
     if dropped < 0:
         raise Mistake(

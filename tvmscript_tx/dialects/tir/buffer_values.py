@@ -1,7 +1,8 @@
-"""A buffer as scripts see it."""
+"""A buffer as scripts see it. Views need index arithmetic, so they are imported when one is made."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tvmscript_tx import registry
@@ -29,7 +30,6 @@ from tvmscript_tx.ir.stmt import BufferStore
 
 if TYPE_CHECKING:
     from tvmscript_tx.dialects.tir.layouts import Layout
-    from tvmscript_tx.dialects.tir.views import ChunkIndexer, SubIndexer, TileIndexer
 
 
 class BufferValue(Definition):
@@ -171,6 +171,10 @@ class BufferValue(Definition):
 
         return BufferValue(views.thread_local(self.node, as_integers(shape, "an extent"), layout))
 
+    def get_flattened_buffer(self) -> BufferValue:
+        """The same memory with one axis."""
+        return self.local()
+
     def permute(self, *axes: object) -> BufferValue:
         """The same elements with the axes in another order."""
         from tvmscript_tx.dialects.tir import views
@@ -188,25 +192,62 @@ class BufferValue(Definition):
     @property
     def sub(self) -> SubIndexer:
         """`A.sub[i, 2:6]` is a buffer: an index drops its axis, and a slice narrows it."""
-        from tvmscript_tx.dialects.tir.views import SubIndexer
-
         return SubIndexer(self.node)
 
     def tile(self, *specs: object) -> TileIndexer:
         """`A.tile(axis, factors)[i, :]` splits an axis, picks in some parts and joins the others."""
-        from tvmscript_tx.dialects.tir.views import TileIndexer
-
         return TileIndexer(self.node, specs)
 
     def chunk(self, counts: object) -> ChunkIndexer:
         """`A.chunk((2, None))[i, :]` is the region of the `i`th of two equal parts."""
-        from tvmscript_tx.dialects.tir.views import ChunkIndexer
-
         return ChunkIndexer(self, as_items(counts))
 
 
-for _view in BufferValue.view, BufferValue.local, BufferValue.permute, BufferValue.rearrange:
-    registry.register_result_members(registry.register_binding_decl(_view), BufferValue)
+class SubIndexer:
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer = buffer
+
+    def __getitem__(self, key: object) -> BufferValue:
+        from tvmscript_tx.dialects.tir import views
+
+        return BufferValue(views.part(self.buffer, subscript_of(key)))
+
+
+class TileIndexer:
+    def __init__(self, buffer: Buffer, specs: Sequence[object]) -> None:
+        from tvmscript_tx.dialects.tir import views
+
+        self.buffer, self.factors = buffer, views.tiling(buffer, specs)
+
+    def __getitem__(self, key: object) -> BufferValue:
+        from tvmscript_tx.dialects.tir import views
+
+        return BufferValue(views.tile(self.buffer, self.factors, subscript_of(key)))
+
+
+class ChunkIndexer:
+    def __init__(self, buffer: BufferValue, counts: Sequence[object]) -> None:
+        self.buffer = buffer
+        self.counts = [None if count is None else as_int(count, "a number of chunks") for count in counts]
+        if len(counts) != len(buffer.shape) or any(count is not None and count < 1 for count in self.counts):
+            raise Mistake("wrong-arguments", "`chunk` takes a positive count, or None, for each axis")
+
+    def __getitem__(self, key: object) -> Value:
+        picks = list(as_items(key))
+        for axis, (pick, count, extent) in enumerate(
+            zip(picks, self.counts, self.buffer.shape, strict=False)
+        ):
+            if count is not None:
+                size, number = extent // count, Value(as_integers([pick], "the number of a chunk")[0])
+                picks[axis] = slice(number * size, (number + 1) * size)
+        return self.buffer[tuple(picks)]
+
+
+for _view in "view", "local", "get_flattened_buffer", "permute", "rearrange":
+    registry.register_result_members(registry.register_binding_decl(vars(BufferValue)[_view]), BufferValue)
+for _maker, _indexer in ("sub", SubIndexer), ("tile", TileIndexer), ("chunk", ChunkIndexer):
+    registry.register_result_members(vars(BufferValue)[_maker], _indexer)
+    registry.register_result_members(registry.register_binding_decl(_indexer.__getitem__), BufferValue)
 
 
 def address_of(element: BufferLoad) -> Value:

@@ -176,8 +176,10 @@ def _note_callers(var: Var) -> None:
 def check_repeatable(condition: Expr) -> None:
     """Refuse a loop's condition that calls a macro whose statements would run only once, before the loop."""
     function = IRBuilder.current().find(PrimFuncFrame)
-    for var in free_vars(condition) if function else ():
-        if function and current_span() in function.macro_locals.get(var, ()):
+    if function is None:
+        return
+    for var in free_vars(condition):
+        if current_span() in function.macro_locals.get(var, ()):
             message = f"this condition calls a macro that assigns `{var.name}`, which would happen only once"
             raise Mistake(
                 "misplaced", message, "write `while True:`, and test with `if` and `break` inside it"

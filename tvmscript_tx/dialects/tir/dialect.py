@@ -153,8 +153,11 @@ class TensorIR(Dialect):
         if isinstance(value, RegionValue):
             return self.rules.slices_are_vectors and value.is_vector()
         node = value.node
+        if isinstance(node, Buffer | s.CommReducer):
+            return False
+        # A variable, a mutable scalar or an allocation that has no name yet was made to be given this one.
         var = node.buffer if isinstance(node, BufferData | BufferLoad) and type(value) is not Value else node
-        return not isinstance(node, Buffer | s.CommReducer) and (not isinstance(var, Var) or bool(var.name))
+        return not isinstance(var, Var) or bool(var.name)
 
     def _bind_annotated(self, value: object, name: str, annotation: object) -> object:
         if isinstance(annotation, ArrayAnnotation):

@@ -41,6 +41,8 @@ def add(stmt: s.Stmt) -> None:
 class BodyFrame(Frame, Collector):
     """Statements that `build` makes one statement of. By itself, it only groups them."""
 
+    runs_once = True
+
     def __init__(self, build: Callable[[s.Stmt], s.Stmt] | None = None, target: Value | None = None) -> None:
         super().__init__()
         self.stmts = []
@@ -84,6 +86,8 @@ class Loop(NamedTuple):
 
 class ForFrame(BodyFrame):
     """A nest of loops of one kind, outermost first."""
+
+    runs_once = False
 
     def __init__(
         self,
@@ -133,6 +137,8 @@ class ForFrame(BodyFrame):
 
 
 class WhileFrame(BodyFrame):
+    runs_once = False
+
     def __init__(self, condition: Expr) -> None:
         super().__init__(lambda body: s.While(condition, body))
 
@@ -160,6 +166,8 @@ class IfFrame(Frame):
 
 
 class BranchFrame(BodyFrame):
+    runs_once = False
+
     def __init__(self, *, is_else: bool) -> None:
         super().__init__()
         self.is_else = is_else

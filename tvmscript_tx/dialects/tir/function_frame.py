@@ -16,9 +16,9 @@ from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData
 from tvmscript_tx.ir.expr import Var
-from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.function import PrimFunc, prim_func_type
 from tvmscript_tx.ir.traversal import substitute
-from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, Type
+from tvmscript_tx.ir.types import UNIT_TYPE, Type
 
 if TYPE_CHECKING:
     from tvmscript_tx.dialects.tir.dialect import TensorIR
@@ -42,6 +42,8 @@ class PrimFuncFrame(FunctionFrame, Collector):
         self.pointers: dict[Var, Buffer] = {}
         """Variables, those handles among them, that stand for a buffer's data."""
         self.root_buffers: list[Buffer] = []
+        self.described: set[Buffer] = set()
+        """The buffers of `T.Buffer` calls in the body that no statement has given memory yet."""
         self.threads: dict[Var, str] = {}
         """The variables of `T.env_thread`, with their tags."""
         self.launched: set[Var] = set()
@@ -66,9 +68,17 @@ class PrimFuncFrame(FunctionFrame, Collector):
         finally:
             ACTIVE.reset(self._tokens.pop())
 
+    def claim(self, buffer: Buffer, scope: str) -> bool:
+        """Let a statement give memory in `scope` to a described buffer. False if it has memory already."""
+        if buffer not in self.described:
+            return False
+        self.described.remove(buffer)
+        # The script already holds this variable, and no statement defines it yet, so it changes in place.
+        object.__setattr__(buffer, "ty", buffer.ty.replace(scope=scope))
+        return True
+
     def signature(self) -> Type:
-        result = self.ret_type or UNIT_TYPE
-        return FuncType(tuple(param.ty for param in self.params), result, result is not UNIT_TYPE)
+        return prim_func_type(self.params, self.ret_type or UNIT_TYPE)
 
     def finish(self) -> PrimFunc:
         attrs = dict(self.attrs)

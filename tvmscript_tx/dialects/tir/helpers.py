@@ -8,13 +8,14 @@ from functools import update_wrapper
 
 from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values
+from tvmscript_tx.dialects.tir.names import expressions as _expressions
 from tvmscript_tx.dialects.tir.names import objects as _objects
 from tvmscript_tx.ir import expr as _expr
 from tvmscript_tx.ir.dtype import DType as _DType
 from tvmscript_tx.ir.function import PrimFunc
 
 PrimExpr = Expr = _values.Value
-_HOMONYMS = frozenset({"Buffer", "decl_buffer"})
+_HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer", "decl_buffer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
 _SUBMODULES = ("expr", "generic", "op")
 
@@ -36,6 +37,14 @@ class _NodeClass:
 
     def __instancecheck__(self, value: object) -> bool:
         return isinstance(_values.unwrap(value), self._kind)
+
+
+def _let(var: object, value: object, body: object) -> _values.Value:
+    """`body`, with `var` bound to `value`. `T.Let` takes these in another form."""
+    return _expressions.let_expression(body, {var: value})
+
+
+Let = _NodeClass(_let, _expr.Let)
 
 
 def DataType(name: object) -> _DType:

@@ -19,7 +19,7 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import as_argument
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import DType
@@ -76,12 +76,11 @@ class Signature:
                 break
             values.append(value)
         if unused:
-            self.check([], count_only=len(values))
+            self._check_count(len(values))
             raise Mistake("wrong-arguments", f"`T.{self.name}` cannot take `{next(iter(unused))}=` here")
         return tuple(map(as_argument, values))
 
-    def check(self, args: Sequence[Expr], count_only: int | None = None) -> None:
-        count = len(args) if count_only is None else count_only
+    def _check_count(self, count: int) -> None:
         if count < len(self.params) and self.params[count].default is None:
             raise Mistake(
                 "wrong-arguments", f"`T.{self.name}` needs the argument `{self.params[count].name}`"
@@ -90,6 +89,9 @@ class Signature:
             raise Mistake(
                 "wrong-arguments", f"`T.{self.name}` takes {len(self.params)} argument(s), not {count}"
             )
+
+    def check(self, args: Sequence[Expr]) -> None:
+        self._check_count(len(args))
         for index, arg in enumerate(args):
             param = self.params[index] if index < len(self.params) else self.rest
             assert param is not None
@@ -162,8 +164,7 @@ def caller(signature: Signature, op: Op) -> Callable[..., Value]:
             ty = signature.infer(arguments := signature.arguments(args, keywords))
         return Value(Call(op, arguments, ty=ty, span=current_span()))
 
-    call.__name__, call.__qualname__, call.__doc__ = signature.name, signature.name, op.definition.doc
-    return call
+    return titled(call, signature.name, op.definition.doc)
 
 
 def define(

@@ -24,10 +24,8 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.ir.types import PrimType, Type
 
-if TYPE_CHECKING:
-    from tvmscript_tx.dialects.tir.buffer_values import BufferValue
-
 MAX_REPEATED_NODES = 50_000
+_NUMPY_MODULES = ("numpy", "ml_dtypes")
 
 Operation = Callable[[type[e.Binary], Operand, Operand], Expr]
 
@@ -281,7 +279,7 @@ def _plain_operand(value: object) -> Operand | None:
         return value
     if isinstance(value, float):
         return float(value)
-    if type(value).__module__ in ("numpy", "ml_dtypes") and getattr(value, "shape", None) == ():
+    if type(value).__module__ in _NUMPY_MODULES and getattr(value, "shape", None) == ():
         number = getattr(value, "item", lambda: None)()
         return number if isinstance(number, int | float) else None
     return None
@@ -308,11 +306,13 @@ def as_expr(value: object) -> Expr:
 
 
 def as_dtype(value: object) -> DType:
-    """A dtype from its name, from `T.float32`, or from a scalar type."""
+    """A dtype from its name, from `T.float32`, from a scalar type, or from NumPy."""
     if isinstance(value, PrimType):
         return value.dtype
     name = value.named_dtype if isinstance(value, DTypeName) else value
-    if not isinstance(name, str) and type(value).__module__.startswith("numpy"):
+    if isinstance(value, type) and value.__module__ in _NUMPY_MODULES:
+        name = value.__name__.rstrip("_")
+    elif type(value).__module__.startswith("numpy"):
         name = str(value)
     if not isinstance(name, str):
         raise Mistake(
@@ -321,26 +321,6 @@ def as_dtype(value: object) -> DType:
     dtype = DType(name)
     promotion.check_lanes(dtype.lanes)
     return dtype
-
-
-def as_buffer(value: object, what: str) -> Buffer:
-    node = unwrap(value)
-    if not isinstance(node, Buffer):
-        raise Mistake("type-mismatch", f"{what} takes a buffer, not {describe(value)}")
-    return node
-
-
-def as_region(value: object, what: str) -> BufferRegion:
-    """The box that a buffer, a slice of one or an element stands for."""
-    node = unwrap(value)
-    if isinstance(node, BufferLoad):
-        return indexing.region(node.buffer, node.indices)
-    if isinstance(node, Buffer):
-        return indexing.region(node, ())
-    if not isinstance(node, BufferRegion):
-        message = f"{what} takes parts of buffers, not {describe(value)}"
-        raise Mistake("type-mismatch", message, "write them as `A[i, 0:8]`")
-    return node
 
 
 def describe(value: object) -> str:
@@ -371,16 +351,14 @@ def christen(value: object, name: str) -> None:
             object.__setattr__(var, "name", name)
 
 
-def wrap_buffer(buffer: Buffer) -> BufferValue:
-    from tvmscript_tx.dialects.tir.buffer_values import BufferValue
-
-    return BufferValue(buffer)
-
-
 def wrap(value: object) -> object:
     """Expressions, also in tuples and lists, as values. Anything else stays as it is."""
+    if isinstance(value, Buffer):
+        from tvmscript_tx.dialects.tir.buffer_values import BufferValue
+
+        return BufferValue(value)
     if isinstance(value, Expr):
-        return wrap_buffer(value) if isinstance(value, Buffer) else Value(value)
+        return Value(value)
     if type(value) is tuple or type(value) is list:
         return type(value)(map(wrap, value))
     return value

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 
-from tvmscript_tx import registry
 from tvmscript_tx.analysis import layouts
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
-from tvmscript_tx.dialects.tir.buffer_values import BufferValue
-from tvmscript_tx.dialects.tir.indexing import Slice
+from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
 from tvmscript_tx.dialects.tir.layouts import Group, Layout, grouped, layout_of, with_layout, with_shard
-from tvmscript_tx.dialects.tir.values import Value, subscript_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.build import Operand
@@ -212,64 +209,34 @@ def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
     )
 
 
-class SubIndexer:
-    def __init__(self, buffer: Buffer) -> None:
-        self.buffer = buffer
-
-    def __getitem__(self, key: object) -> BufferValue:
-        return BufferValue(_declared(self.buffer, _picked(self.buffer.ty, subscript_of(key))))
+def part(buffer: Buffer, subscript: Subscript) -> Buffer:
+    return _declared(buffer, _picked(buffer.ty, subscript))
 
 
-_WHOLE = Slice(None, None, None)
-
-
-class TileIndexer:
-    def __init__(self, buffer: Buffer, specs: Sequence[object]) -> None:
-        self.buffer = buffer
-        self.factors: dict[int, tuple[Expr, ...]] = {}
-        for spec in map(as_items, specs) if specs and isinstance(specs[0], tuple | list) else [specs]:
-            if len(spec) != 2 or (axis := _axis(buffer.ty, as_int(spec[0], "an axis"))) in self.factors:
-                raise Mistake(
-                    "wrong-arguments",
-                    "`tile` takes an axis and its factors, or such pairs for different axes",
-                )
-            self.factors[axis] = as_integers(spec[1], "a factor")
-
-    def __getitem__(self, key: object) -> BufferValue:
-        remaining = list(subscript_of(key))
-        if len(remaining) != sum(map(len, self.factors.values())) or any(
-            isinstance(pick, Slice) and pick != _WHOLE for pick in remaining
-        ):
-            raise Mistake("wrong-indices", "a tiling takes an index or a bare `:` for each of its factors")
-        picks = {axis: [remaining.pop(0) for _ in factors] for axis, factors in self.factors.items()}
-        ty = self.buffer.ty
-        for axis in sorted(picks, reverse=True):
-            before, after = ty.shape[:axis], ty.shape[axis + 1 :]
-            ty = _picked(
-                _reshaped(ty, (*before, *self.factors[axis], *after)), [*[_WHOLE] * axis, *picks[axis]]
+def tiling(buffer: Buffer, specs: Sequence[object]) -> dict[int, tuple[Expr, ...]]:
+    """The factors of each axis that the arguments of `tile` split."""
+    factors: dict[int, tuple[Expr, ...]] = {}
+    for spec in map(as_items, specs) if specs and isinstance(specs[0], tuple | list) else [specs]:
+        if len(spec) != 2 or (axis := _axis(buffer.ty, as_int(spec[0], "an axis"))) in factors:
+            raise Mistake(
+                "wrong-arguments", "`tile` takes an axis and its factors, or such pairs for different axes"
             )
-            if kept := ty.shape[axis : len(ty.shape) - len(after)]:
-                ty = _reshaped(ty, (*before, layouts.count(kept), *after))
-        return BufferValue(_declared(self.buffer, ty))
+        factors[axis] = as_integers(spec[1], "a factor")
+    return factors
 
 
-class ChunkIndexer:
-    def __init__(self, buffer: BufferValue, counts: Sequence[object]) -> None:
-        self.buffer = buffer
-        self.counts = [None if count is None else as_int(count, "a number of chunks") for count in counts]
-        if len(counts) != len(buffer.shape) or any(count is not None and count < 1 for count in self.counts):
-            raise Mistake("wrong-arguments", "`chunk` takes a positive count, or None, for each axis")
-
-    def __getitem__(self, key: object) -> Value:
-        picks = list(as_items(key))
-        for axis, (pick, count, extent) in enumerate(
-            zip(picks, self.counts, self.buffer.shape, strict=False)
-        ):
-            if count is not None:
-                size, number = extent // count, Value(as_integers([pick], "the number of a chunk")[0])
-                picks[axis] = slice(number * size, (number + 1) * size)
-        return self.buffer[tuple(picks)]
-
-
-for _indexer in SubIndexer, TileIndexer, ChunkIndexer:
-    registry.register_result_members(_indexer.__getitem__, BufferValue)
+def tile(buffer: Buffer, factors: Mapping[int, Sequence[Expr]], subscript: Subscript) -> Buffer:
+    """The part that has an index or a bare `:` for each factor. The factors that stay are joined again."""
+    remaining, whole = list(subscript), Slice(None, None, None)
+    if len(remaining) != sum(map(len, factors.values())) or any(
+        isinstance(pick, Slice) and pick != whole for pick in remaining
+    ):
+        raise Mistake("wrong-indices", "a tiling takes an index or a bare `:` for each of its factors")
+    picks = {axis: [remaining.pop(0) for _ in each] for axis, each in factors.items()}
+    ty = buffer.ty
+    for axis in sorted(picks, reverse=True):
+        before, after = ty.shape[:axis], ty.shape[axis + 1 :]
+        ty = _picked(_reshaped(ty, (*before, *factors[axis], *after)), [*[whole] * axis, *picks[axis]])
+        if kept := ty.shape[axis : len(ty.shape) - len(after)]:
+            ty = _reshaped(ty, (*before, layouts.count(kept), *after))
+    return _declared(buffer, ty)

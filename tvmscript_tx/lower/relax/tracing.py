@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.dialects.relax.language.run_time import formatted
 from tvmscript_tx.dialects.relax.ops import lowering
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.term import Term, difference, product, size
 from tvmscript_tx.graph.types import bare_variable, leaves, shape_values
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, INT64
+from tvmscript_tx.ir.elements import constant_elements
 from tvmscript_tx.ir.expr import Binary, Call, Cast, Expr, GlobalVar, IntImm, StringImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.relax import (
@@ -33,7 +35,6 @@ from tvmscript_tx.ir.relax import (
     Tuple,
     TupleGetItem,
 )
-from tvmscript_tx.ir.relax_constants import constant_elements
 from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.stmt import Evaluate
 from tvmscript_tx.ir.traversal import Rules, rewrite
@@ -42,6 +43,9 @@ from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, operator_
 
 _DEEPEST_INLINING = 24
 _MOST_INLINED_CALLS = 1000
+KERNEL_CALLS = ("call_tir", "call_tir_with_grad", "call_tir_inplace")
+"""The operators that pass a TensorIR function its results."""
+
 UNCHANGED = (
     "to_vdevice",
     "hint_on_device",
@@ -49,6 +53,7 @@ UNCHANGED = (
     "dist.annotate_sharding",
     "memory.ensure_zero_offset",
 )
+"""The operators that give their operand, on one CPU."""
 
 
 class NotStraight(Exception):
@@ -149,6 +154,8 @@ class Tracer:
             case Tuple():
                 return [self.value(field, scope) for field in expr.fields]
             case TupleGetItem() if isinstance(whole := self.value(expr.tuple_value, scope), list):
+                if expr.index >= len(whole):
+                    raise NotStraight(f"a tuple has no item {expr.index}")
                 return whole[expr.index]
             case ShapeExpr():
                 return ShapeExpr(tuple(each.expr for each in scope.sizes(expr.values)))
@@ -207,7 +214,7 @@ class Tracer:
             if lowering.how_it_runs(definition) != "native":
                 raise NotStraight(f"NumPy computes `R.{name}`")
             return self._operator(call, [_operand(self.value(arg, scope)) for arg in call.args])
-        if name in ("call_tir", "call_tir_with_grad", "call_tir_inplace"):
+        if name in KERNEL_CALLS:
             return self._kernel(call, scope)
         if name == "assert_op" and len(call.args) == 2 and isinstance(text := call.args[1], StringImm):
             return self._assert(self.value(call.args[0], scope), text.value)
@@ -262,6 +269,10 @@ class Tracer:
         if isinstance(condition, Closure | list) or (isinstance(condition, Tensor) and condition.ndim):
             raise NotStraight("its condition is not a scalar")
         holds = condition[()] if isinstance(condition, Tensor) else Term(condition)
+        try:
+            message = formatted(message, ())
+        except Mistake as mistake:  # It matters only if the assertion fails.
+            raise NotStraight(mistake.message) from None
         self._emit.check(holds.astype(BOOL), "AssertionError", message or "Assertion Failed")
         return []
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from math import isfinite
 
 from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
+from tvmscript_tx.ir.elements import constant_elements
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, IntImm, StringImm, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax import (
@@ -20,7 +21,6 @@ from tvmscript_tx.ir.relax import (
     TupleGetItem,
     VDevice,
 )
-from tvmscript_tx.ir.relax_constants import constant_elements
 from tvmscript_tx.ir.relax_operator import Arguments, is_computation, relax_operator
 from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import Steps

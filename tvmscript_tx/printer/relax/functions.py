@@ -26,7 +26,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, children, find, substitute
-from tvmscript_tx.ir.types import MISSING_TYPE, TupleType
+from tvmscript_tx.ir.types import MissingType, TupleType, is_unit
 from tvmscript_tx.printer.code import call
 from tvmscript_tx.printer.functions import declare_undefined, definition_name, write_header
 from tvmscript_tx.printer.relax.expressions import operand
@@ -77,7 +77,7 @@ class _Writer:
         types = TupleType((*(shared.get(param, param.ty) for param in node.params), node.ret_ty))
         # A local function sees the declarations of the function around it.
         printer.quoted_sizes = set(node.params).difference(shared) if is_local else set(find(types, Var))
-        *annotations, result = [None if ty is MISSING_TYPE else printer.code(ty) for ty in types.fields]
+        *annotations, result = [None if type(ty) is MissingType else printer.code(ty) for ty in types.fields]
         printer.quoted_sizes = set()
         return [f"{name}: {ty}" if ty else name for name, ty in zip(names, annotations, strict=True)], result
 
@@ -109,7 +109,7 @@ class _Writer:
         code = yield operand(printer, value)
         if isinstance(binding, MatchCast):
             code = call("R.match_cast", code, printer.code(binding.ty))
-        elif is_discarded and isinstance(value, Call) and _is_unit(var) and _is_unit(value):
+        elif is_discarded and isinstance(value, Call) and is_unit(var.ty) and is_unit(value.ty):
             printer.line(code)
             return
         annotation = "" if _is_implied(binding) else f": {printer.code(var.ty)}"
@@ -188,14 +188,10 @@ def _result_binding(node: SeqExpr) -> Binding | None:
     return last if last.var is node.body and not isinstance(last.value, Function) else None
 
 
-def _is_unit(node: Expr) -> bool:
-    return isinstance(node.ty, TupleType) and not node.ty.fields
-
-
 def _is_implied(binding: Binding) -> bool:
     """Whether the annotation would only repeat a type that the value spells out."""
     var, value = binding.var, binding.value
-    if isinstance(binding, MatchCast) or var.ty is MISSING_TYPE:
+    if isinstance(binding, MatchCast) or type(var.ty) is MissingType:
         return True
     if not isinstance(value, Call) or len(value.ty_args) != 1:
         return False

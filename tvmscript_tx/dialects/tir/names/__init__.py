@@ -7,7 +7,10 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import TypeVar
 
+from tvmscript_tx.ir.operators import define_on_demand
+
 _V = TypeVar("_V")
+_F = TypeVar("_F", bound=Callable[..., object])
 
 _TOPICS = (
     *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths"),
@@ -32,6 +35,12 @@ def named(*names: str) -> Callable[[_V], _V]:
     return offer
 
 
+def titled(function: _F, name: str, doc: str) -> _F:
+    """`function`, one of several that a factory makes, with the name and the doc that `help` shows."""
+    function.__name__, function.__qualname__, function.__doc__ = name.rpartition(".")[2], name, doc
+    return function
+
+
 def _loading() -> Iterator[object]:
     return (import_module(f"{__name__}.{topic}") for topic in _TOPICS)
 
@@ -54,3 +63,6 @@ def all_names() -> list[str]:
     """Every name, apart from the vector types."""
     list(_loading())
     return sorted(_NAMES)
+
+
+define_on_demand("tirx", all_names)

@@ -9,11 +9,11 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, promotion
-from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_range, as_test, as_text
+from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_range, as_region, as_test, as_text
 from tvmscript_tx.dialects.tir.block_frames import BlockFrame, InitFrame, enclosing_block
 from tvmscript_tx.dialects.tir.frames import ForFrame
-from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_region, describe, operand, unwrap
+from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.stmt import AxisKind, BlockAxis
@@ -56,9 +56,8 @@ def _region_declaration(name: str) -> None:
             [as_region(each, f"`T.{name}`") for item in regions for each in as_items(item)]
         )
 
-    declare.__name__, declare.__qualname__ = name, name
-    declare.__doc__ = f"Declare the regions that the block {name}, which are otherwise inferred."
-    named(name)(declare)
+    doc = f"Declare the regions that the block {name}, which are otherwise inferred."
+    named(name)(titled(declare, name, doc))
 
 
 _region_declaration("reads")
@@ -101,8 +100,11 @@ def _axis_of_kind(kind: AxisKind) -> Callable[..., Value]:
         value = indexing.scalar_integer(operand(binding), "the value of an axis")
         return _add_axis(kind, *as_range(dom, "the domain of an axis"), value, dtype)
 
-    declare.__name__, declare.__qualname__ = kind.value, f"axis.{kind.value}"
-    declare.__doc__ = f"A {kind.value} axis of the block, which ranges over `dom` and is now at `binding`."
+    titled(
+        declare,
+        f"axis.{kind.value}",
+        f"A {kind.value} axis of the block, which ranges over `dom` and is now at `binding`.",
+    )
     return registry.register_scope_var_query_or_decl(declare)
 
 

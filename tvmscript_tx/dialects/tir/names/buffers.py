@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -11,21 +10,27 @@ from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing, promotion
 from tvmscript_tx.dialects.tir.annotations import as_type
-from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_test, as_text
-from tvmscript_tx.dialects.tir.block_frames import BlockFrame, check_match
+from tvmscript_tx.dialects.tir.arguments import (
+    as_attributes,
+    as_buffer,
+    as_items,
+    as_region,
+    as_test,
+    as_text,
+)
+from tvmscript_tx.dialects.tir.block_frames import BlockFrame
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue
 from tvmscript_tx.dialects.tir.declarations import as_pointer, buffer_type
 from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame, enclosing_function
 from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.values import Cell, Value, as_buffer, as_dtype, as_region, operand, unwrap
+from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.values import Cell, Value, as_dtype, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
-from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.expr import FloatImm, IntImm, Var
 
 _C = TypeVar("_C")
 
@@ -59,7 +64,10 @@ def buffer(
     if data is not None and builder is not None:
         return decl_buffer(shape, dtype, data, strides, elem_offset, **options)
     ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
-    return BufferValue(Buffer(as_text(options.get("buffer_name", ""), "a name"), ty))
+    made = Buffer(as_text(options.get("buffer_name", ""), "a name"), ty)
+    if function is not None:
+        function.described.add(made)
+    return BufferValue(made)
 
 
 @named("decl_buffer")
@@ -140,8 +148,7 @@ def _allocator(scope: str) -> Callable[..., BufferValue]:
         ty = buffer_type(shape, dtype, strides, elem_offset, {"scope": scope, **options})
         return BufferValue(declarations.allocate(ty, _annotations(annotations)))
 
-    allocate_in_scope.__doc__ = f"New memory in the {scope} scope, from this statement on."
-    allocate_in_scope.__name__ = allocate_in_scope.__qualname__ = f"alloc_{scope}"
+    titled(allocate_in_scope, f"alloc_{scope}", f"New memory in the {scope} scope, from this statement on.")
     return registry.register_result_members(
         registry.register_mutable_var_decl(allocate_in_scope), BufferValue
     )
@@ -203,30 +210,21 @@ def match_buffer(
         function = _owner_of(handle)
         if shape is None:
             raise Mistake("wrong-arguments", f"`T.match_buffer` needs the shape of `{handle.name}`")
-        made = Buffer(
-            "", buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True), span=current_span()
-        )
-        function.matched[handle] = function.pointers[handle] = made
+        ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
+        made = function.matched[handle] = function.pointers[handle] = Buffer("", ty, span=current_span())
         return _with_data_named(made, data)
     source = as_region(param, "`T.match_buffer`")
-    extents = [indexing.extent_of(axis) for axis in source.region]
-    scope = source.buffer.ty.scope
-    if options.get("scope") not in (None, "", scope):
-        message = f"`{source.buffer.name}` is in the scope {scope!r}, and so is any view of it"
-        raise Mistake("type-mismatch", message, "leave `scope` out")
-    options["scope"] = scope
+    shape = [indexing.extent_of(axis) for axis in source.region] if shape is None else shape
     dtype = source.buffer.dtype if dtype is None else dtype
-    ty = buffer_type(
-        extents if shape is None else shape, dtype, strides, elem_offset, options, is_matched=True
-    )
-    check_match(source, ty)
+    options["scope"] = options.get("scope") or source.buffer.ty.scope
+    ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
     block = IRBuilder.current().find(BlockFrame)
     if block is None:
         raise Mistake(
             "misplaced", "a region can be matched only in a block", "outside one, write `A.sub[...]`"
         )
     made = Buffer("", ty, span=current_span())
-    block.match_buffers.append(s.MatchBuffer(source, made, span=made.span))
+    block.match(made, source)
     return _with_data_named(made, data)
 
 
@@ -269,11 +267,16 @@ def allocate(
 @registry.register_binding_decl
 def allocate_const(data: object, dtype: object, extents: object, annotations: object = None) -> Definition:
     """A pointer to read-only memory that holds the numbers in `data`."""
+    from tvmscript_tx.ir.elements import pack
+
     made = Buffer("", buffer_type(extents, dtype, None, None, {}), span=current_span())
-    numbers = _flattened(data)
+    converted = [promotion.convert(operand(each), made.dtype.element) for each in _flattened(data)]
+    numbers = [each.value for each in converted if isinstance(each, IntImm | FloatImm)]
+    if len(numbers) != len(converted):
+        raise Mistake("not-constant", "the data of a constant must be numbers")
     if len(numbers) != build.constant(build.product(made.shape)):
         raise Mistake("wrong-count", f"the extents of this constant do not hold its {len(numbers)} numbers")
-    add(s.AllocConst(made, _packed(numbers, made.dtype), _annotations(annotations), span=made.span))
+    add(s.AllocConst(made, pack(numbers, made.dtype), _annotations(annotations), span=made.span))
     return Definition(BufferData(made))
 
 
@@ -283,25 +286,13 @@ def _flattened(data: object) -> list[object]:
     return [each for item in data for each in _flattened(item)] if isinstance(data, tuple | list) else [data]
 
 
-def _packed(numbers: list[object], dtype: DType) -> bytes:
-    float_codes = {"float16": "e", "float32": "f", "float64": "d"}
-    if dtype.is_vector or dtype.bits < 8 or (dtype.is_float and dtype not in float_codes):
-        raise Mistake(
-            "type-mismatch", f"a constant cannot hold {dtype}", "store its bits as unsigned integers"
-        )
-    values = [getattr(promotion.convert(operand(number), dtype), "value", None) for number in numbers]
-    if not all(isinstance(value, int | float) for value in values):
-        raise Mistake("not-constant", "the data of a constant must be numbers")
-    code = float_codes.get(dtype) or {8: "b", 16: "h", 32: "i", 64: "q"}[dtype.bits]
-    return struct.pack(f"<{len(values)}{code.upper() if dtype.kind == 'uint' else code}", *values)
-
-
 @named("realize")
 def realize(region: object, storage_scope: object = "", condition: object = True) -> BodyFrame:
     """Gives memory, for the whole of it, to a buffer that `T.Buffer` only described."""
     realized = as_region(region, "`T.realize`").buffer
-    as_text(storage_scope, "a scope"), as_test(condition, "`condition`")
-    if realized.span is not None or realized in enclosing_function("T.realize").params:
+    scope = as_text(storage_scope, "a scope") or realized.ty.scope
+    as_test(condition, "`condition`")
+    if not enclosing_function("T.realize").claim(realized, scope):
         return BodyFrame()
     return BodyFrame(lambda body: s.sequence(s.AllocBuffer(realized), body))
 
@@ -315,8 +306,7 @@ def _scalar_allocator(default_scope: str) -> Callable[..., Cell]:
             add(indexing.store(cell.node, operand(init)))
         return cell
 
-    allocate_scalar.__doc__ = f"A mutable scalar in the {default_scope} scope."
-    allocate_scalar.__name__ = allocate_scalar.__qualname__ = f"{default_scope}_scalar"
+    titled(allocate_scalar, f"{default_scope}_scalar", f"A mutable scalar in the {default_scope} scope.")
     return registry.register_mutable_var_decl(allocate_scalar)
 
 

@@ -3,23 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
 from tvmscript_tx.dialects.tir.annotations import scalar_type
-from tvmscript_tx.dialects.tir.arguments import as_int, as_items, as_text
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.arguments import as_buffer, as_int, as_items, as_text
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.names.statements import as_variable
-from tvmscript_tx.dialects.tir.values import (
-    Operation,
-    Value,
-    as_buffer,
-    as_dtype,
-    as_expr,
-    operand,
-    subscript_of,
-)
+from tvmscript_tx.dialects.tir.values import Operation, Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.build import Operand
@@ -31,8 +23,7 @@ def _binary(operation: Operation, kind: type[e.Binary], doc: str, *names: str) -
     def apply(a: object, b: object, *, dtype: object = None) -> Value:
         return Value(operation(kind, operand(a), operand(b)))
 
-    apply.__name__, apply.__qualname__, apply.__doc__ = names[0], names[0], doc
-    return named(*names)(apply)
+    return named(*names)(titled(apply, names[0], doc))
 
 
 def _any_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
@@ -47,8 +38,16 @@ def _ceiling_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     return operations.integer_division(kind, build.sub(build.add(a, b), 1), b)
 
 
-_binary(operations.arithmetic, e.Min, "The lesser of two values; NaN if either is.", "min")
-_binary(operations.arithmetic, e.Max, "The greater of two values; NaN if either is.", "max")
+def _extreme(kind: type[e.Binary], doc: str) -> None:
+    def apply(a: object, b: object, *others: object, dtype: object = None) -> Value:
+        pick = partial(operations.arithmetic, kind)
+        return Value(reduce(pick, map(operand, others), pick(operand(a), operand(b))))
+
+    named(kind.SYMBOL)(titled(apply, kind.SYMBOL, doc))
+
+
+_extreme(e.Min, "The least of the values; NaN if any is.")
+_extreme(e.Max, "The greatest of the values; NaN if any is.")
 _binary(operations.integer_division, e.FloorDiv, "`a // b`.", "floordiv", "indexdiv")
 _binary(operations.integer_division, e.FloorMod, "`a % b`.", "floormod", "indexmod")
 _binary(operations.integer_division, e.Div, "The quotient, rounded toward zero.", "truncdiv")
@@ -108,8 +107,7 @@ def _connective(name: str, kind: type[e.Binary], empty: bool) -> None:
         tests = [operations.condition(operand(each), f"`T.{name}`") for each in conditions or [empty]]
         return Value(reduce(lambda a, b: operations.logical(kind, a, b), tests))
 
-    join.__name__, join.__qualname__, join.__doc__ = name, name, f"The conditions joined by `{kind.SYMBOL}`."
-    named(name)(join)
+    named(name)(titled(join, name, f"The conditions joined by `{kind.SYMBOL}`."))
 
 
 _connective("all", e.And, empty=True)
@@ -163,8 +161,7 @@ def _immediate(name: str, *kinds: str) -> None:
             raise Mistake("type-mismatch", f"`T.{name}` takes a scalar {kinds[0]} dtype and a number")
         return made
 
-    make.__name__, make.__qualname__, make.__doc__ = name, name, "A constant of `dtype`."
-    named(name)(make)
+    named(name)(titled(make, name, "A constant of `dtype`."))
 
 
 _immediate("IntImm", "int", "uint", "bool")

@@ -8,7 +8,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, promotion
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_int, as_text
 from tvmscript_tx.dialects.tir.frames import ForFrame, Loop
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import as_dtype, operand
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -58,8 +58,7 @@ def _loop_of_kind(kind: ForKind, doc: str) -> Callable[..., ForFrame]:
         notes = as_attributes(annotations, "`annotations`") | _unrolling(unroll)
         return ForFrame([_loop(start, stop, step, dtype)], kind, None, FrozenMap(notes))
 
-    loop.__name__, loop.__qualname__, loop.__doc__ = kind.value, kind.value, doc
-    return named(kind.value)(loop)
+    return named(kind.value)(titled(loop, kind.value, doc))
 
 
 serial = _loop_of_kind(ForKind.SERIAL, "A loop whose iterations run in order.")

@@ -10,7 +10,7 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.signatures import intrinsic
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand
 from tvmscript_tx.ir import build
@@ -35,15 +35,20 @@ def _floats(*values: object) -> list[Expr]:
 
 
 def _offer(op: Op, arity: int, build_call: Callable[..., Value], *aliases: str) -> None:
+    """Older scripts state the result's dtype on every call, and the newest may. It changes nothing."""
+
+    def of_one(x: object, *, dtype: object = None, ty: object = None) -> Value:
+        return build_call(op, x)
+
+    def of_two(x: object, y: object, *, dtype: object = None, ty: object = None) -> Value:
+        return build_call(op, x, y)
+
+    def of_three(x: object, y: object, z: object, *, dtype: object = None, ty: object = None) -> Value:
+        return build_call(op, x, y, z)
+
     name = op.definition.spelling
-
-    def apply(*args: object, dtype: object = None, ty: object = None) -> Value:
-        if len(args) != arity:
-            raise Mistake("wrong-arguments", f"`T.{name}` takes {arity} argument(s), not {len(args)}")
-        return build_call(op, *args)
-
-    apply.__name__, apply.__qualname__, apply.__doc__ = name, name, op.definition.doc
-    named(name, *aliases)(apply)
+    by_arity: dict[int, Callable[..., Value]] = {1: of_one, 2: of_two, 3: of_three}
+    named(name, *aliases)(titled(by_arity[arity], name, op.definition.doc))
 
 
 def _of_floats(op: Op, *args: object) -> Value:
@@ -138,8 +143,7 @@ def _limit(name: str, doc: str, number: Callable[[DType], float]) -> None:
             raise Mistake("type-mismatch", f"`T.{name}` takes a numeric dtype, not {kind}")
         return Value(build.const(number(kind), kind))
 
-    limit.__name__, limit.__qualname__, limit.__doc__ = name, name, doc
-    named(name)(limit)
+    named(name)(titled(limit, name, doc))
 
 
 def _infinity(dtype: DType) -> float:

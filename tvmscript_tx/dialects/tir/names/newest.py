@@ -9,30 +9,23 @@ from tvmscript_tx.builder.base import Frame
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.annotations import as_type
-from tvmscript_tx.dialects.tir.arguments import as_integers, as_items, as_test
+from tvmscript_tx.dialects.tir.arguments import as_buffer, as_integers, as_items, as_test
 from tvmscript_tx.dialects.tir.names import lookup, named
 from tvmscript_tx.dialects.tir.names.objects import comm_reducer
 from tvmscript_tx.dialects.tir.names.statements import attr
 from tvmscript_tx.dialects.tir.names.threads import thread_allreduce
 from tvmscript_tx.dialects.tir.signatures import intrinsic
-from tvmscript_tx.dialects.tir.values import Value, as_buffer, as_dtype
+from tvmscript_tx.dialects.tir.values import Value, as_dtype
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.types import Type, type_of_dtype
+from tvmscript_tx.printer.vocabulary import RENAMED_BY_TIRX
 
-_GPU_NAMES = """storage_sync thread_invariant warp_activemask warp_shuffle warp_shuffle_up warp_shuffle_down
-    warp_shuffle_xor fill_fragment load_matrix_sync store_matrix_sync mma_sync"""
 _RENAMED = {
-    **{f"gpu_{name}": f"tvm_{name}" for name in _GPU_NAMES.split()},
-    **{name: f"tvm_{name}" for name in ("stack_alloca", "stack_make_shape", "throw_last_error")},
-    **{f"vector_{part}": f"vector{part}" for part in ("low", "high", "combine")},
-    "gpu_dp4a": "dp4a",
-    "gpu_thread_return": "thread_return",
+    **{new: old for old, new in RENAMED_BY_TIRX.items()},
     "gpu_thread_filter": "filter",
     "gpu_active_thread_selector": "selector",
-    "kernel_replace_point": "tvm_kernel_replace_point",
-    "stack_make_dltensor": "tvm_stack_make_array",
     "abi_field_get": "tvm_struct_get",
     "abi_field_set": "tvm_struct_set",
     "alloc_workspace": "TVMBackendAllocWorkspace",

@@ -5,19 +5,19 @@ from __future__ import annotations
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
-from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_text
+from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_region, as_text
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue, address_of
-from tvmscript_tx.dialects.tir.names import all_names, named
+from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
-from tvmscript_tx.dialects.tir.values import Value, as_expr, as_region, unwrap
+from tvmscript_tx.dialects.tir.values import Value, as_expr, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import intrinsics as native
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
-from tvmscript_tx.ir.operators import Intrinsic, Op, defined_operators
+from tvmscript_tx.ir.operators import Intrinsic, Op, operator_named, runs_on_cpu
 from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType
 
 offer("call_extern(func_name:str, *args:any) -> ?", native.CALL_EXTERN)
@@ -113,6 +113,14 @@ def access_pointer(buffer: BufferValue, mask: object, lanes: int, offset: object
     return _access_pointer(element, buffer.data, start, count, mask)
 
 
+def _intrinsic_named(name: str) -> Op:
+    """An intrinsic by its full name. One of `T`'s may have classic's prefix, or none."""
+    op = operator_named(name)
+    if op is not None and isinstance(op.definition, Intrinsic):
+        return op
+    return Op.get("tirx." + name.removeprefix("tirx.").removeprefix("tir."))
+
+
 @named("call_intrin")
 def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Value:
     """`T.call_intrin(dtype, name, *args)`: a call of an operator by its full name, such as "tirx.exp"."""
@@ -123,10 +131,7 @@ def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Valu
         )
     callee = rest[0] if isinstance(rest[0], Op) else as_argument(rest[0])
     if not isinstance(callee, Op | GlobalVar):
-        all_names()  # Defines every operator.
-        name = as_text(callee, "an operator's name")
-        is_full = any(op.name == name and isinstance(op.definition, Intrinsic) for op in defined_operators())
-        callee = Op.get(name if is_full else "tirx." + name.removeprefix("tirx.").removeprefix("tir."))
+        callee = _intrinsic_named(as_text(callee, "an operator's name"))
     call = Call(
         callee,
         tuple(map(as_argument, rest[1:])),
@@ -136,7 +141,7 @@ def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Valu
     )
     if isinstance(callee, Op) and isinstance(entry := callee.definition, Intrinsic) and entry.infer:
         inferred = call.replace(ty=entry.infer(call.args))
-        if (entry.native or entry.lower) and inferred.dtype is not call.dtype:
+        if runs_on_cpu(entry) and inferred.dtype is not call.dtype:
             raise Mistake("type-mismatch", f"`{callee.name}` gives {inferred.dtype} here, not {call.dtype}")
     return Value(call)
 
@@ -146,4 +151,6 @@ def call_node(
     op: object, args: object = (), attrs: object = None, *, ret_ty: object = "void", ty: object = None
 ) -> Value:
     """The node of a call of an operator, by its full name, or of a function of the module."""
+    if isinstance(attrs, tuple | list):  # Classic's order: the dtype, the operator, the arguments.
+        return call_intrin(op, args, *attrs)
     return call_intrin(op, *as_items(args), attrs=attrs, ty=ty or ret_ty)

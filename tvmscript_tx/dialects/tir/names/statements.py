@@ -13,13 +13,14 @@ from tvmscript_tx.dialects.tir.arguments import (
     as_argument,
     as_attribute,
     as_attributes,
+    as_buffer,
     as_integers,
     as_items,
+    as_key,
     as_test,
     as_text,
-    canonical_key,
 )
-from tvmscript_tx.dialects.tir.block_frames import BlockFrame, check_match
+from tvmscript_tx.dialects.tir.block_frames import BlockFrame
 from tvmscript_tx.dialects.tir.frames import (
     BodyFrame,
     BranchFrame,
@@ -31,16 +32,7 @@ from tvmscript_tx.dialects.tir.frames import (
 )
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
 from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.values import (
-    Value,
-    as_buffer,
-    as_dtype,
-    as_expr,
-    describe,
-    operand,
-    subscript_of,
-    unwrap,
-)
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, describe, operand, subscript_of, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -260,7 +252,7 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     if attr_key == "buffer_bind_scope":
         return _bound_to_region(as_items(node), as_expr(value))
     subject = FrozenMap(subject) if isinstance(subject, dict) else subject
-    pairs = [(canonical_key(key), as_argument(each)) for key, each in entries.items()]
+    pairs = [(as_key(key), as_argument(each)) for key, each in entries.items()]
 
     def build_attributes(body: s.Stmt) -> s.Stmt:
         for key, each in reversed(pairs):
@@ -279,9 +271,9 @@ def _bound_to_region(buffers: Sequence[object], box: Expr) -> Frame:
         raise Mistake("wrong-count", f"give a start and an extent for each axis of `{source.name}`")
     pairs = zip(box.args[::2], as_integers(box.args[1::2], "an extent"), strict=True)
     region = indexing.region(source, [indexing.Slice(at, build.add(at, count), None) for at, count in pairs])
-    check_match(region, view.ty)
+    enclosing_function("T.attr").claim(view, source.ty.scope)
     frame = BlockFrame("bind")
-    frame.match_buffers.append(s.MatchBuffer(region, view, span=frame.span))
+    frame.match(view, region)
     return frame
 
 

@@ -8,7 +8,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_integers
 from tvmscript_tx.dialects.tir.frames import add
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.names.statements import attr
 from tvmscript_tx.dialects.tir.signatures import intrinsic, offer
 from tvmscript_tx.dialects.tir.values import Value, as_dtype
@@ -64,7 +64,7 @@ def _scope_query(query: str, doc: str) -> None:
         add(ScopeIds(query, counts, wished, tuple(variables), span=current_span()))
         return Value(variables[0]) if len(variables) == 1 else list(map(Value, variables))
 
-    ids.__name__, ids.__qualname__, ids.__doc__ = query, query, f"The number of the running {doc}."
+    titled(ids, query, f"The number of the running {doc}.")
     named(query)(registry.register_scope_var_query_or_decl(ids))
 
 

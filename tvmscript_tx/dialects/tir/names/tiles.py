@@ -8,11 +8,11 @@ from types import SimpleNamespace
 from tvmscript_tx.builder.base import Frame, current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, layout_syntax
-from tvmscript_tx.dialects.tir.arguments import as_attribute, as_attributes, as_text
+from tvmscript_tx.dialects.tir.arguments import as_attribute, as_attributes, as_buffer, as_region, as_text
 from tvmscript_tx.dialects.tir.frames import BodyFrame, add
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.names.buffers import alloc_buffer
-from tvmscript_tx.dialects.tir.values import Value, as_buffer, as_expr, as_region, is_number, unwrap
+from tvmscript_tx.dialects.tir.values import Value, as_expr, is_number, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferRegion
@@ -141,8 +141,7 @@ def _primitive(name: str, scope: str) -> Callable[..., None]:
             _check_copy(operands)
         add(_call(name, operands, scope, keywords))
 
-    primitive.__name__, primitive.__qualname__, primitive.__doc__ = name, name, doc
-    return primitive
+    return titled(primitive, name, doc)
 
 
 @named("compose_op")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
+from tvmscript_tx.dialects.tir.arguments import as_buffer
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import intrinsic, stated_type
-from tvmscript_tx.dialects.tir.values import Value, as_buffer, as_dtype, as_expr, operand, subscript_of
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT32

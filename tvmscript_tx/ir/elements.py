@@ -1,4 +1,4 @@
-"""The elements of a Relax constant as bytes and back, without NumPy."""
+"""The elements of a constant array as bytes and back, without NumPy."""
 
 from __future__ import annotations
 
@@ -22,9 +22,8 @@ _FORMATS = {
 
 def _format(dtype: DType | None) -> str:
     if dtype not in _FORMATS:
-        raise Mistake(
-            "type-mismatch", f"a constant cannot be {dtype}", "make it wider, and convert it with `R.astype`"
-        )
+        advice = "give it a wider scalar dtype, and convert it where it is used"
+        raise Mistake("type-mismatch", f"a constant cannot be {dtype}", advice)
     return _FORMATS[str(dtype)]
 
 
@@ -47,10 +46,14 @@ def pack(elements: Sequence[float], dtype: DType) -> bytes:
     return content
 
 
-def constant_elements(constant: Constant) -> tuple[float, ...]:
-    """The elements in row-major order, as Python's bools, integers or floats."""
-    content, dtype = constant.content, constant.tensor_ty.dtype
+def unpack(content: bytes, dtype: DType | None) -> tuple[float, ...]:
+    """The elements as Python's bools, integers or floats."""
     code = _format(dtype)
     if dtype == "bfloat16":
         content = b"".join(b"\0\0" + content[start : start + 2] for start in range(0, len(content), 2))
     return struct.unpack(f"<{len(content) // struct.calcsize('<' + code)}{code}", content)
+
+
+def constant_elements(constant: Constant) -> tuple[float, ...]:
+    """The elements in row-major order."""
+    return unpack(constant.content, constant.tensor_ty.dtype)
