@@ -131,6 +131,7 @@ class ArgsPolicy(NamedTuple):
 
 
 _POLICIES: dict[object, ArgsPolicy] = {}
+_CO_VARARGS = 0x04
 
 
 def args_policy(
@@ -177,14 +178,15 @@ def _parameters(constructor: Callable[..., object]) -> tuple[tuple[str, ...], tu
     if isinstance(constructor, FunctionType) and not hasattr(constructor, "__wrapped__"):
         code = constructor.__code__  # Saves importing `inspect`.
         end = code.co_argcount + code.co_kwonlyargcount
-        rest = ("*" + code.co_varnames[end],) if code.co_flags & 0x04 else ()
+        rest = ("*" + code.co_varnames[end],) if code.co_flags & _CO_VARARGS else ()
         return code.co_varnames[: code.co_argcount] + rest, code.co_varnames[code.co_argcount : end]
     from inspect import signature
 
-    each = signature(constructor).parameters.values()
+    parameters = signature(constructor).parameters.values()
+    positional = [each for each in parameters if each.kind <= each.VAR_POSITIONAL]
     return (
-        tuple("*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in each if p.kind <= p.VAR_POSITIONAL),
-        tuple(p.name for p in each if p.kind is p.KEYWORD_ONLY),
+        tuple("*" * (each.kind is each.VAR_POSITIONAL) + each.name for each in positional),
+        tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY),
     )
 
 

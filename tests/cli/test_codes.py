@@ -1,7 +1,6 @@
 """The table of codes, the source and docs/diagnostics.md agree, and every example there gives its code."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -22,8 +21,6 @@ def test_the_example_of_a_code_gives_it_at_the_marked_line(cli, code):
     command = re.search(r"^# tvmscript-tx (.*)", text, re.MULTILINE)
     output = cli(*(command[1].split() if command else ["check"]), "example.py").output
     [marked] = [number for number, line in enumerate(text.splitlines(), 1) if line.endswith("# here")]
-    if sys.version_info < (3, 11) and text.splitlines()[marked - 1].startswith("@"):
-        marked += 1  # Python 3.10 applies a decorator at the line of the `def`.
     found = re.findall(r"^example\.py:(\d+):\d+: \w+\[(.+?)\]", output, re.MULTILINE)
     assert found == [(str(marked), code)], output
 

@@ -51,8 +51,7 @@ def test_a_generated_model_computes_what_it_did():
 def test_a_generated_module_keeps_its_positions():
     span = generated("newest", "largest").span
     line = (PROJECT / "newest.py").read_text().splitlines()[span.line - 1]
-    # Python 3.10 applies a decorator at the line of the `def`.
-    assert Path(span.file).name == "newest.py" and line.startswith(("@T.function", "def largest("))
+    assert Path(span.file).name == "newest.py" and line.startswith("@T.function")
 
 
 @pytest.mark.parametrize("file", ["statements", "model", "newest"])

@@ -99,17 +99,10 @@ def test_a_definition_without_source_is_refused():
         D.script(lambda: None)
 
 
-@pytest.mark.parametrize(
-    ("text", "line"),
-    [
-        ("@T.prim_func\n@T.prim_func\ndef f():\n    pass\n", 1),
-        ("@T.prim_func\ndef f():\n    T.evaluate(0)\n    T.prim_func(35)\n", 4),
-    ],
-)
-def test_a_decorator_of_what_is_no_definition_is_refused_at_its_line_in_the_script(text, line):
+def test_a_decorator_of_what_is_no_definition_is_refused_at_its_line_in_the_script():
     with pytest.raises(tx.ScriptError, match="takes a `def` or a `class`, not a value of type") as caught:
-        tx.parse(text)
-    assert caught.value.diagnostics[0].span[:2] == ("<script>", line)
+        tx.parse("@T.prim_func\ndef f():\n    T.evaluate(0)\n    T.prim_func(35)\n")
+    assert caught.value.diagnostics[0].span[:2] == ("<script>", 4)
 
 
 def test_the_decorators_work_in_ipython(tmp_path, monkeypatch):

@@ -69,3 +69,27 @@ def test_tvms_expression_helpers_are_ours_and_the_rest_of_their_module_is_not():
     tx.assert_structural_equal(built, tx.parse(function.format(16)))
     with pytest.warns(tx.ScriptWarning, match="`tvm.tir.Schedule` is part of TVM"):
         tx.parse(header + function.format(16) + "tir.Schedule(f)")
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        "(1, 3)",
+        "{3, 1}",
+        "{1: 0, 3: 0}",
+        "{1: 0, 3: 0}.keys()",
+        "{0: 1, 2: 3}.values()",
+        "range(1, 4, 2)",
+        "iter([1, 3])",
+        "np.array([1, 3], 'int32')",
+    ],
+)
+def test_a_run_time_value_is_compared_with_each_member_of_any_collection(items):
+    text = f"""
+        import numpy as np
+
+        @T.prim_func
+        def main(A: T.Buffer((4,), "int32")):
+            A[0] = 1 if A[1] in {items} else 0
+    """
+    assert "A[1] == 1 or A[1] == 3" in tx.parse(text).script()

@@ -4,6 +4,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function, listing, marked, refuse, run
+from tvmscript_tx.builder import collect_warnings
 
 
 def test_options_are_mapped_over_the_defaults_and_an_unknown_one_is_refused():
@@ -221,3 +222,43 @@ def test_a_decorator_is_known_by_what_it_is_and_not_by_its_spelling():
     assert listing(text) == ["return 1"]
     hidden = IMPORT + "def make(D):\n    @D.script\n    def main():\n        return 1\n"
     assert hidden in tx.transpile(hidden)
+
+
+def test_a_second_script_decorator_is_refused_without_running_the_file():
+    assert refuse(function("pass", before="@D.loose"), tx.transpile) == [("misplaced", "@D.loose")]
+
+
+@pytest.mark.parametrize(
+    ("text", "decorator"),
+    [
+        (function("D.Value('ill')"), "@D.script"),
+        (function("pass", "macro(clean=True)"), "@D.macro(clean=True)"),
+        (function("@T.prim_func()\ndef inner():\n    pass"), "@T.prim_func()"),
+        (IMPORT + "@I.ir_module(open=True)\nclass M:\n    pass", "@I.ir_module(open=True)"),
+    ],
+    ids=["function", "macro", "local", "module"],
+)
+def test_a_definition_is_at_its_decorator_on_every_python(text, decorator):
+    assert [mark for _, mark in refuse(text)] == [decorator]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python tells columns from 3.11")
+def test_a_default_that_fails_is_marked():
+    assert refuse(function("pass", "macro", "scale=1 // 0")) == [("python-error", "1 // 0")]
+
+
+def test_a_warning_notes_the_call_of_its_macro_and_no_other():
+    before = "from tvmscript_tx.builder import warn\n@D.macro\ndef wary():\n    warn('my.code', 'inside')"
+    text = function("wary()\nwarn('my.code', 'outside')", before=before)
+    with collect_warnings() as warnings:
+        tx.parse(text)
+    notes = {each.message: [marked(text, note.span) for note in each.notes] for each in warnings}
+    assert notes == {"inside": ["wary()"], "outside": []}
+
+
+def test_no_keyword_of_a_call_reaches_the_builder_of_a_macro():
+    before = (
+        "@D.macro\ndef show(a, **options):\n    D.record(options, a and (a or a))\n@D.macro\ndef bare(): pass"
+    )
+    assert run("show(A, X=2)", before=before) == ["record {'X': 2}, (A and (A or A))"]
+    assert refuse(function("bare(X=2)", before=before))[0][0] == "wrong-arguments"

@@ -8,7 +8,9 @@ import pytest
 import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function, refuse
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.transpiling.translating import is_generated, translate
+from tvmscript_tx.api.transpiling.translating import translate
+from tvmscript_tx.transpiler.focus import focused
+from tvmscript_tx.transpiler.format import is_generated
 
 SCRIPT = '''"""Scales."""
 from tvm.script import ir as I
@@ -183,9 +185,32 @@ def test_a_check_can_be_limited_to_the_functions_on_some_lines():
     everything = translate(text, "a.py").diagnostics
     assert len(everything) == 5
     for each in everything:
-        assert translate(text, "a.py", only=range(each.span.line, each.span.line + 1)).diagnostics == (each,)
+        assert translate(focused(text, range(each.span.line, each.span.line + 1)), "a.py").diagnostics == (
+            each,
+        )
 
 
 def test_a_namespace_that_only_a_string_mentions_is_imported_too():
     code = tx.transpile(function("D.Shape('T.max(n, 2)')"))
     assert "from tvmscript_tx.script import tirx as T\n" in code
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "__debug__ = 1",
+        "for __debug__ in range(2): pass",
+        "D.record(__debug__=1)",
+        "D.record(lambda __debug__: 1)",
+        "for *a, *b in range(2): pass",
+    ],
+)
+def test_a_script_that_python_would_not_compile_gives_no_code(statement):
+    translation = translate(function(f"pass\n{statement}"), "a.py")
+    assert translation.code == ""
+    assert [(each.code, each.span.line) for each in translation.diagnostics] == [("syntax-error", 6)]
+
+
+def test_what_python_refuses_around_a_wrong_script_is_reported_with_it():
+    translation = translate(function("undefined", before="return 1"), "a.py")
+    assert [each.code for each in translation.diagnostics] == ["syntax-error", "undefined-name"]

@@ -171,3 +171,13 @@ def test_a_long_sum_and_a_long_chain_of_branches_build():
 )
 def test_what_is_beyond_the_limits_is_refused(body):
     assert [code for code, _ in refuse(function(body), tx.transpile)] == ["limit-exceeded"]
+
+
+def test_a_formatted_string_reads_as_in_python():
+    body = """
+        x = "outer"
+        for i in range(1):
+            x = "in"
+            D.record(f"{x = } {{\\x7b {x!r:>{2 + 3}}}}")
+    """
+    assert run(body)[-1] == " record x = 'in' {{  'in'}"

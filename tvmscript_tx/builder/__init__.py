@@ -15,7 +15,7 @@ from tvmscript_tx.builder.base import (
 )
 from tvmscript_tx.builder.decorators import function_decorator, macro_decorator
 from tvmscript_tx.builder.dialect import Dialect
-from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, ModuleFrame, ModuleReference
+from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, ModuleFrame
 
 __all__ = [
     "MISSING",
@@ -26,7 +26,6 @@ __all__ = [
     "GlobalFunction",
     "IRBuilder",
     "ModuleFrame",
-    "ModuleReference",
     "annotation_value_",
     "at_",
     "collect_warnings",

@@ -15,6 +15,11 @@ from tvmscript_tx.diagnostics import Mistake
 
 _V = TypeVar("_V")
 
+_SHOWN_EXCESS = 100
+"""How far an iterable, which may be endless, is read past the names that there are for it."""
+_CHANGED_ONCE = "{} is changed inside a loop or a branch, which Python reads once, however often it runs"
+_USE_A_BUFFER = "keep values that change at run time in a buffer"
+
 
 class Assignments(ABC):
     """The hooks that choose among a dialect's own. The abstract ones are described in `Dialect`."""
@@ -105,13 +110,9 @@ class Assignments(ABC):
 
     def target_(self, container: _V) -> _V:
         """Return `container`, an item of which is about to be assigned."""
-        is_python = isinstance(container, (MutableSequence, MutableMapping))
-        if is_python and IRBuilder.current().frames[-1] is not current_function():
+        if isinstance(container, (MutableSequence, MutableMapping)) and not _runs_once():
             raise Mistake(
-                "host-mutation",
-                f"a Python {type(container).__name__} is changed inside a loop, a branch or a block, "
-                "which is read only once",
-                "keep values that change at run time in a buffer",
+                "host-mutation", _CHANGED_ONCE.format(f"a Python {type(container).__name__}"), _USE_A_BUFFER
             )
         return container
 
@@ -124,14 +125,19 @@ class Assignments(ABC):
             message = f"`{name}` belongs to a module or to the language, so a script cannot assign it"
             raise Mistake("host-mutation", message, "assign to a name of your own, or to a buffer's element")
         else:
+            # Only a warning, because an object that was made in this very loop or branch loses nothing.
+            if previous is not MISSING and not _runs_once():
+                warn("host-mutation", _CHANGED_ONCE.format(f"the Python attribute `{name}`"), _USE_A_BUFFER)
             setattr(target, name, value)
+
+
+def _runs_once() -> bool:
+    """Whether the statement being built runs once for each call of its function."""
+    frames = IRBuilder.current().frames
+    return all(frame.runs_once for frame in frames[frames.index(current_function()) + 1 :])
 
 
 def _is_shared(value: object) -> bool:
     """Whether changing `value` would change it for the scripts that this process builds later."""
     is_ours = str(getattr(value, "__module__", "")).startswith("tvmscript_tx.")
     return isinstance(value, ModuleType) or (is_ours and callable(value))
-
-
-_SHOWN_EXCESS = 100
-"""How far an iterable, which may be endless, is read past the names that there are for it."""

@@ -64,7 +64,9 @@ class IRBuilder:
         self.expansions = 0
         """How many times a macro has been called."""
         self.conditionals: list[Conditional] = []
+        """The open `if` statements, outermost first."""
         self.last_conditional: Conditional | None = None
+        """The one that ended last."""
         self._tokens: list[Token[IRBuilder | None]] = []
 
     def __enter__(self: _B) -> _B:
@@ -113,6 +115,9 @@ class IRBuilder:
 
 class Frame:
     """A scope of the script, as a context manager. Subclasses override `enter` and `exit`."""
+
+    runs_once = False
+    """Whether its body is sure to run exactly once, so that a script may change a Python object in it."""
 
     def __init__(self) -> None:
         self.span = current_span()
@@ -193,9 +198,18 @@ def current_span() -> Span | None:
 
 def warn(code: str, message: str, help: str | None = None, span: Span | None = None) -> None:
     """Report that the current statement, or the one at `span`, is accepted but probably wrong."""
-    spans = [each for _, each in running_statements(sys._getframe(1))]
-    calls = tuple(Note("in this call", each) for each in spans[1:2] if each[:2] != spans[0][:2] and not span)
-    report(Diagnostic(code, message, span or current_span() or NOWHERE, help, calls, "warning"))
+    call = None if span else _macro_call()
+    notes = (Note("in this call", call),) if call else ()
+    report(Diagnostic(code, message, span or current_span() or NOWHERE, help, notes, "warning"))
+
+
+def _macro_call() -> Span | None:
+    """The statement that called the macro which the current statement is in, if it is in one."""
+    statements = list(dict.fromkeys(span for _, span in running_statements(sys._getframe(1))))
+    builder = _BUILDER.get()
+    # What runs the body of a function or a module is its decorator, where the frame for it was opened.
+    opened = [frame.span for frame in builder.frames] if builder else []
+    return statements[1] if len(statements) > 1 and statements[1] not in opened else None
 
 
 def report(warning: Diagnostic) -> None:
@@ -224,8 +238,8 @@ def at_(location: Location, value: _V) -> _V:
         target = value.value if isinstance(value, AlreadyEmitted) else value
         if isinstance(target, Frame):
             target.span = Span(*location)
-        elif hasattr(type(target), "locate_"):
-            getattr(target, "locate_")(Span(*location))  # noqa: B009
+        elif (locate := getattr(type(target), "locate_", None)) is not None:
+            locate(target, Span(*location))
     return value
 
 

@@ -34,7 +34,7 @@ def frozen(definition: Callable[..., object], *, with_closure: bool = True) -> F
     code, current = function.__code__, function.__globals__
     late = current.closure if isinstance(current, Globals) and not with_closure else ()
     names = _Frozen(current)
-    for name in (SOURCE, "__name__", "__builtins__", *_global_names(code)):
+    for name in (SOURCE, "__name__", "__builtins__", *mentioned_names(code)):
         with suppress(KeyError):
             if name != code.co_name and name not in late:
                 names[name] = current[name]
@@ -47,7 +47,8 @@ def frozen(definition: Callable[..., object], *, with_closure: bool = True) -> F
     return copy
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
+def mentioned_names(code: CodeType) -> Iterator[str]:
+    """The globals and the attributes that `code` names, or any function inside it."""
     pending = [code]
     while pending:
         yield from (code := pending.pop()).co_names

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable, KeysView, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import SupportsIndex, TypeAlias, cast
 
 from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder, warn
@@ -165,15 +166,23 @@ class ControlFlow(ABC):
         if self.is_runtime_(item):
             with suppress(Mistake, TypeError):
                 item = operator.index(cast(SupportsIndex, item))  # A constant, such as an extent.
-        if not isinstance(items, (tuple, list, set, frozenset, range)) or not (
-            self.is_runtime_(item) or (not isinstance(items, range) and any(map(self.is_runtime_, items)))
-        ):
+        if not self._needs_comparing(item, items):
             return item in cast(Container[object], items)
-        if len(items) > MAX_MEMBERS:
+        members = list(islice(cast(Iterable[object], items), MAX_MEMBERS + 1))
+        if len(members) > MAX_MEMBERS:
             message = f"`in` compares a run-time value with more than {MAX_MEMBERS:,} others"
             raise Mistake("limit-exceeded", message, "compare it with two bounds, or look it up in a buffer")
-        ordered = sorted(items, key=repr) if isinstance(items, (set, frozenset)) else items
-        return self.any_(False, *(partial(operator.eq, item, each) for each in ordered))
+        if isinstance(items, (set, frozenset)):
+            members.sort(key=repr)
+        return self.any_(False, *(partial(operator.eq, item, each) for each in members))
+
+    def _needs_comparing(self, item: object, items: object) -> bool:
+        """Whether only the running function can tell if `item` is among `items`."""
+        if isinstance(items, (tuple, list, set, frozenset)):
+            return self.is_runtime_(item) or any(map(self.is_runtime_, items))
+        if isinstance(items, (Mapping, KeysView)) and any(map(self.is_runtime_, items)):
+            return False  # A table of the script's own variables finds them by identity.
+        return self.is_runtime_(item) and isinstance(items, Iterable) and not self.is_runtime_(items)
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
         """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""

@@ -6,12 +6,11 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
-from types import CodeType, FunctionType
 from typing import cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
-from tvmscript_tx.builder.captures import frozen
+from tvmscript_tx.builder.captures import frozen, mentioned_names
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.failures import diagnose
@@ -28,7 +27,7 @@ _Steps = Generator[list[str] | None, object, None]
 _MEMBERS: ContextVar[list[_Function]] = ContextVar("members")
 
 
-class Failures:
+class _Failures:
     """Gathers what goes wrong in the parts of a definition, so that each part can report its own."""
 
     def __init__(self) -> None:
@@ -47,17 +46,19 @@ class Failures:
             del builder.frames[frames:], builder.conditionals[conditionals:]
 
     def raise_any(self) -> None:
-        if self.cause is not None and not self._diagnostics:
-            raise self.cause
-        if self.cause is not None:
-            ordered = sorted(dict.fromkeys(self._diagnostics), key=lambda each: each.span)
-            raise ScriptError(ordered) from self.cause
+        if self.cause is None:
+            return
+        if not self._diagnostics:
+            raise self.cause  # It follows from a mistake that another definition has reported.
+        raise ScriptError(
+            sorted(dict.fromkeys(self._diagnostics), key=lambda each: each.span)
+        ) from self.cause
 
 
 @contextmanager
-def _building() -> Iterator[tuple[IRBuilder, Failures]]:
+def _building() -> Iterator[tuple[IRBuilder, _Failures]]:
     """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
-    failures = Failures()
+    failures = _Failures()
     with collector_paused(), IRBuilder() as builder:
         yield builder, failures
     failures.raise_any()
@@ -76,9 +77,15 @@ def all_options(
     return options
 
 
+def keyword_only(function: Callable[..., object]) -> tuple[str, ...]:
+    """The names of the keyword-only parameters of a generated function."""
+    code = function.__code__
+    return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+
+
 def note_built(code: Callable[..., object], span: Span | None) -> None:
     """Record that the definition at `span` has been used."""
-    source = cast(FunctionType, code).__globals__.get(SOURCE)
+    source = code.__globals__.get(SOURCE)
     if source is not None and span is not None:
         source.built.add(span.line)
 
@@ -94,9 +101,11 @@ class _Function:
     ) -> None:
         info = registry.function_info(decorator)
         if info is None or not isinstance(info.builder, Dialect):
-            raise TypeError(f"{decorator!r} is not registered with a builder that derives from Dialect")
+            raise TypeError(
+                f"the builder of {decorator!r} must be an instance of `tvmscript_tx.builder.Dialect`"
+            )
         self._decorator, self._info, self._dialect = decorator, info, info.builder
-        self._code, self._options = code, options
+        self.code, self._options = code, options
         self.name = name or code.__name__
         self.span = current_span()
         self.checks = True
@@ -104,7 +113,7 @@ class _Function:
 
     def declare(self, constants: Mapping[str, object], **extra: object) -> None:
         """Build the signature."""
-        note_built(self._code, self.span)
+        note_built(self.code, self.span)
         names = self._info.option_map or {}
         options = all_options(self._decorator, self._options, {**names, CHECK_OPTION: None})
         self.checks &= bool(options.pop(CHECK_OPTION, True))
@@ -114,18 +123,10 @@ class _Function:
             **extra,
         }
         self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))
-        self._steps = cast(_Steps, self._code(self._dialect, **constants))
+        self._steps = cast(_Steps, self.code(self._dialect, **constants))
         with self._entered():
             self._dialect.func_name_(self.name)
             self._parameters = self._steps.send(None) or []
-
-    def mentioned_names(self) -> Iterator[str]:
-        """The attributes and globals that its code names, and so every function that it plainly calls."""
-        pending = [cast(FunctionType, self._code).__code__]
-        while pending:
-            code = pending.pop()
-            yield from code.co_names
-            pending += [each for each in code.co_consts if isinstance(each, CodeType)]
 
     def define(self) -> None:
         """Build the body."""
@@ -151,7 +152,7 @@ class _Function:
         with _building() as (builder, failures), failures.caught(self.span):
             builder.absent_parameters = absent
             self.declare(constants)
-            for name in sorted(absent.difference(self._parameters)):
+            if name := min(absent.difference(self._parameters), default=None):
                 raise unknown_name(f"`{self.name}` has no parameter `{name}`", name, self._parameters)
             self.define()
             self.check()
@@ -224,7 +225,7 @@ def module_(
     return build
 
 
-def _build_members(module: ModuleFrame, members: list[_Function], failures: Failures) -> None:
+def _build_members(module: ModuleFrame, members: list[_Function], failures: _Failures) -> None:
     def attempt(member: _Function, step: Callable[[_Function], None]) -> None:
         if member.name not in module.failed:
             module.failed.add(member.name)
@@ -250,19 +251,18 @@ def _callees_first(members: list[_Function]) -> Iterator[_Function]:
         elif member not in seen:
             seen.add(member)
             pending.append((member, True))
-            pending += [(inferred[name], False) for name in member.mentioned_names() if name in inferred]
+            names = mentioned_names(member.code.__code__)
+            pending += [(inferred[name], False) for name in names if name in inferred]
 
 
 class Template:
     """A function with `constexpr` parameters, which is built when `specialize` gives their values."""
 
-    def __init__(self, function: _Function, code: FunctionType) -> None:
+    def __init__(self, function: _Function) -> None:
         self._function = function
         self.__name__ = function.name
-        self._constants = code.__code__.co_varnames[code.__code__.co_argcount :][
-            : code.__code__.co_kwonlyargcount
-        ]
-        self._defaults = code.__kwdefaults__ or {}
+        self._constants = keyword_only(function.code)
+        self._defaults = function.code.__kwdefaults__ or {}
         self._built: dict[str, object] = {}
 
     def specialize(self, **values: object) -> object:
@@ -301,9 +301,4 @@ def template_(
     decorator: object, name: str | None = None, /, **options: object
 ) -> Callable[[Callable[..., object]], Template]:
     """Makes a function that waits to be specialised."""
-
-    def define(code: Callable[..., object]) -> Template:
-        function = frozen(code)
-        return Template(_Function(decorator, function, name, options), function)
-
-    return define
+    return lambda code: Template(_Function(decorator, frozen(code), name, options))

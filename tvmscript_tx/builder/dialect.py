@@ -27,8 +27,11 @@ the signature, and again inside that frame for the body:
             A[i] = x
             X.emit_(T.evaluate(0))
 
-No hook takes a position: `current_span()` is the statement being built, and a `Mistake` raised anywhere gets
-its position on the way out. The transpiler settles which names are visible where.
+Generated code passes no positions: `current_span()` is the statement being built, and a `Mistake` raised
+anywhere gets its position on the way out. The transpiler settles which names are visible where.
+
+Code that builds by hand may pass more than the signatures below show; see `by_hand.py`. An override need not
+know of that.
 """
 
 from __future__ import annotations
@@ -37,10 +40,11 @@ from collections.abc import Sequence
 
 from tvmscript_tx.builder.assignments import Assignments
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder
+from tvmscript_tx.builder.by_hand import accept_positions
 from tvmscript_tx.builder.control import ControlFlow
-from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, ModuleFrame, current_function
+from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, current_function
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.registry import Scoping
+from tvmscript_tx.registry import Scoping, constexpr
 
 
 class Dialect(ControlFlow, Assignments):
@@ -49,6 +53,11 @@ class Dialect(ControlFlow, Assignments):
     scoping = Scoping()
     generation: str | None = None
     """The spelling that a module of these functions prints in; None if the dialect does not care."""
+    constexpr = staticmethod(constexpr)
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        accept_positions(cls)
 
     # Functions
 
@@ -89,7 +98,7 @@ class Dialect(ControlFlow, Assignments):
         """`return value`."""
         raise self.refusal("`return`")
 
-    # Symbolic sizes and module-wide values
+    # Symbolic sizes
 
     def type_var_(self, name: str, dtype: object = None) -> object:
         """A new symbolic variable; `dtype` None is the dialect's default."""
@@ -103,10 +112,6 @@ class Dialect(ControlFlow, Assignments):
                 return frame.symbols[name]
         own.symbols[name] = symbol = self.type_var_(name, dtype)
         return symbol
-
-    def global_info_(self, selector: str, module: ModuleFrame | None) -> object:
-        """What a `global_info` string means, where it is not of the common form `key[index]`."""
-        raise Mistake("unknown-name", f"the module has no global info `{selector}`", "write `key[index]`")
 
     # Names and statements
 
@@ -217,6 +222,35 @@ class Dialect(ControlFlow, Assignments):
         """`then if condition else otherwise`, where `condition` is a run-time value."""
         raise self.refusal("a conditional expression")
 
+    # Comparisons, for building by hand. Generated code uses Python's operators.
+
+    def eq(self, lhs: object, rhs: object) -> object:
+        """`lhs == rhs`."""
+        return self._compare("==", lhs, rhs)
+
+    def ne(self, lhs: object, rhs: object) -> object:
+        """`lhs != rhs`."""
+        return self._compare("!=", lhs, rhs)
+
+    def lt(self, lhs: object, rhs: object) -> object:
+        """`lhs < rhs`."""
+        return self._compare("<", lhs, rhs)
+
+    def le(self, lhs: object, rhs: object) -> object:
+        """`lhs <= rhs`."""
+        return self._compare("<=", lhs, rhs)
+
+    def gt(self, lhs: object, rhs: object) -> object:
+        """`lhs > rhs`."""
+        return self._compare(">", lhs, rhs)
+
+    def ge(self, lhs: object, rhs: object) -> object:
+        """`lhs >= rhs`."""
+        return self._compare(">=", lhs, rhs)
+
+    def _compare(self, symbol: str, lhs: object, rhs: object) -> object:
+        return self.compare_(self.wrap(lhs), symbol, lambda: self.wrap(rhs))
+
     # For plugins
 
     def wrap(self, node: object) -> object:
@@ -230,3 +264,6 @@ class Dialect(ControlFlow, Assignments):
     def refusal(self, what: str) -> Mistake:
         """The mistake for syntax that this dialect gives no meaning."""
         return Mistake("unsupported-syntax", f"{what} has no meaning in this kind of function")
+
+
+accept_positions(Dialect)

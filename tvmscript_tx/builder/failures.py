@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.builder.frames import Abandoned
 from tvmscript_tx.builder.positions import Source, source_of
-from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, ScriptError, Span, nearest
+from tvmscript_tx.diagnostics import Diagnostic, Mistake, Note, ScriptError, Span, nearest
 
 _MOST_NOTES = 6
 
@@ -35,7 +35,7 @@ def diagnose(error: Exception, fallback: Span | None) -> list[Diagnostic]:
     statements = [step for step in steps if step.is_script] or steps
     mistake = error if isinstance(error, Mistake) else _explain(error, steps[-1] if steps else None)
     if not statements:
-        return [mistake.at(fallback or NOWHERE)]
+        return [mistake.at(fallback)]
     innermost = statements[-1]
     span = mistake.span if mistake.span not in (None, innermost.span) else None
     notes = [Note("raised here", steps[-1].span)] if steps[-1] is not innermost else []

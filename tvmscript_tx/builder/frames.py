@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import Frame, IRBuilder
@@ -118,7 +118,7 @@ class ModuleFrame(Frame):
         self.global_infos: dict[str, Sequence[object]] = {}
         self.pyfuncs: dict[str, object] = {}
         self.failed: set[str] = set()
-        """The functions whose signatures were wrong."""
+        """The functions whose signatures or bodies were wrong."""
         self.generation: str | None = None
 
     def declare(self, name: str, signature: Type, frame: FunctionFrame | None = None) -> GlobalFunction:
@@ -192,7 +192,7 @@ class ModuleReference:
         return f"<module {self.__frame.name}>"
 
 
-def unknown_name(message: str, name: str, known: Mapping[str, object] | Sequence[str]) -> Mistake:
+def unknown_name(message: str, name: str, known: Iterable[str]) -> Mistake:
     """A mistake that suggests the known name nearest to `name`."""
     close = nearest(name, known)
     return Mistake("unknown-name", message, f"did you mean `{close}`?" if close else None)

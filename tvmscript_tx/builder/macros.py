@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import MISSING, IRBuilder, current_span, require_defined
+from tvmscript_tx.builder.base import IRBuilder, current_span, require_defined
 from tvmscript_tx.builder.captures import frozen
-from tvmscript_tx.builder.definitions import all_options, note_built
+from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
 
@@ -19,6 +19,7 @@ MAX_EXPANSIONS = 25_000
 _CALLER: ContextVar[Mapping[str, object]] = ContextVar("caller")
 """The names of the caller of the innermost macro that is being expanded."""
 _VISIBLE: ContextVar[Mapping[str, object] | None] = ContextVar("visible", default=None)
+"""The caller's names as `seeing_` gave them, for the call that it is making."""
 
 
 def macro_(
@@ -48,9 +49,7 @@ def _macro(
         if is_hygienic:
             code = frozen(code, with_closure=not (local or info.late_closure))
         code.__name__ = code.__qualname__ = name or code.__name__
-        # The generated function takes the builder as its last keyword-only parameter.
-        last = code.__code__.co_varnames[code.__code__.co_argcount + code.__code__.co_kwonlyargcount - 1]
-        code.__kwdefaults__ = {**(code.__kwdefaults__ or {}), last: info.builder}
+        _give_builder(code, info.builder)
 
         def macro(*args: object, **keywords: object) -> object:
             builder = IRBuilder.active()
@@ -76,6 +75,19 @@ def _macro(
         return macro
 
     return define
+
+
+def _give_builder(function: Callable[..., object], builder: object) -> None:
+    """Fix a generated macro's last keyword-only parameter, under a name that no keyword of a call can be."""
+    code, parameter, hidden = function.__code__, keyword_only(function)[-1], "<builder>"
+
+    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(hidden if name == parameter else name for name in names)
+
+    function.__code__ = code.replace(
+        co_varnames=renamed(code.co_varnames), co_cellvars=renamed(code.co_cellvars)
+    )
+    function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), hidden: builder}
 
 
 def _leave_conditionals(builder: IRBuilder, count: int) -> None:
@@ -111,4 +123,4 @@ def seeing_(macro: Callable[..., object], names: Mapping[str, object]) -> Callab
 def from_caller_(name: str, own: Callable[[], object]) -> object:
     """What `name` means to the caller of a macro that is not hygienic; otherwise, to the macro."""
     names = _CALLER.get()
-    return require_defined(names.get(name, MISSING), name) if name in names else own()
+    return require_defined(names[name], name) if name in names else own()

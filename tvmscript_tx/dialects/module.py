@@ -5,25 +5,24 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
 from types import FrameType, TracebackType
 from typing import TypeVar
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.decorators import Decorator
-from tvmscript_tx.builder.frames import (
-    GlobalFunction,
-    ModuleFrame,
-    enclosing_function,
-    unknown_name,
-)
+from tvmscript_tx.builder.dialect import Dialect
+from tvmscript_tx.builder.frames import GlobalFunction, ModuleFrame, unknown_name
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.ir.node import Node
+from tvmscript_tx.transpiler.paths import resolve_path
 
 _V = TypeVar("_V")
-_OPTIMIZED = 0x1
+_CO_OPTIMIZED = 0x1
+"""The flag of a function's code, as in `inspect`, which is slow to import."""
 
 
 class _ModuleDecorator(Decorator[IRModule]):
@@ -70,7 +69,7 @@ def _module() -> ModuleFrame:
 
 def is_class_body(frame: FrameType) -> bool:
     """Whether Python is running the body of a class. A live module's body is run again, as a script."""
-    return not frame.f_code.co_flags & _OPTIMIZED and "__qualname__" in frame.f_locals
+    return not frame.f_code.co_flags & _CO_OPTIMIZED and "__qualname__" in frame.f_locals
 
 
 def _nodes(entries: Mapping[str, object]) -> dict[str, object]:
@@ -117,13 +116,13 @@ def module_global_infos(global_infos: Mapping[str, Sequence[object]]) -> None:
 
 
 def resolve_global_info_(selector: str) -> object:
-    """The module-wide value that a `global_info` string selects."""
-    builder = IRBuilder.current()
-    found = re.fullmatch(r"(\w+)\[(\d+)\]", selector)
-    if found is None and (function := enclosing_function()) is not None:
-        return function.dialect.global_info_(selector, builder.find(ModuleFrame))
+    """The module-wide value that a `global_info` string selects: `"mesh[0]"`, or a device, as `"cuda:0"`."""
     known = _module().global_infos
-    key, index = (found[1], int(found[2])) if found else (selector, 0)
+    if (found := re.fullmatch(r"(\w+)\[(\d+)\]", selector)) is None:
+        from tvmscript_tx.dialects.relax.places import to_vdevice
+
+        return to_vdevice(selector)
+    key, index = found[1], int(found[2])
     if key not in known:
         raise unknown_name(f"the module has no global infos `{key}`", key, known)
     if index >= len(known[key]):
@@ -140,19 +139,17 @@ def vdevice(target: object = None, vdevice_id: int = 0, memory_scope: str = "glo
 
 def lookup_vdevice(target_kind: str = "vdevice", device_index: int = -1) -> object:
     """The module's device number `device_index` among those of a kind, such as `"cuda"`."""
+    from tvmscript_tx.ir.relax import VDevice
+
     if is_class_body(sys._getframe(1)):
         return None
     devices = _module().global_infos.get("vdevice", ())
-    found = [each for each in devices if target_kind in ("vdevice", _kind(getattr(each, "target", None)))]
+    found = [each for each in devices if isinstance(each, VDevice) and target_kind in ("vdevice", each.kind)]
     if not 0 <= device_index < len(found):
         raise Mistake(
             "out-of-bounds", f"the module has no device number {device_index} of kind `{target_kind}`"
         )
     return found[device_index]
-
-
-def _kind(target: object) -> object:
-    return target.get("kind") if isinstance(target, Mapping) else str(target).partition(" ")[0]
 
 
 def dummy_global_info() -> Mapping[str, object]:
@@ -213,7 +210,18 @@ def python_member_(name: str) -> Callable[[_V], _V]:
 
 
 def check_well_formed_(module: IRModule) -> None:
-    """Raise `Mistake` or `ScriptError` if the module that the current builder has just made is ill-formed."""
-    for frame in IRBuilder.current().functions:
-        if frame.name is not None and frame.name in module.functions:
-            frame.dialect.check_well_formed_(module.functions[frame.name], module)
+    """Raise `Mistake` or `ScriptError` if a finished module is ill-formed.
+
+    A function is judged by the dialect that built it, if its builder is still open, and else by `T` and `R`.
+    """
+    builder = IRBuilder.active()
+    makers = {frame.result: frame.dialect for frame in (builder.functions if builder else ())}
+    for function in module.functions.values():
+        for dialect in [makers[function]] if function in makers else _built_in_dialects(module.generation):
+            dialect.check_well_formed_(function, module)
+
+
+def _built_in_dialects(generation: str) -> list[Dialect]:
+    import_module("tvmscript_tx.dialects.paths")
+    found = [resolve_path(f"tvm.script.{name}.builder", generation) for name in ("tirx", "relax")]
+    return [each for each in found if isinstance(each, Dialect)]

@@ -1,8 +1,8 @@
 """The import paths that the built-in dialects answer to. Each is imported only if a script uses it."""
 
-from tvmscript_tx.registry import namespaces, register_namespace
+from tvmscript_tx.registry import Namespace, namespaces, register_namespace
+from tvmscript_tx.transpiler.paths import TVM_PACKAGES
 
-_EARLIER = len(namespaces())
 _OURS = "tvmscript_tx.script"
 _HELPERS = "tvmscript_tx.dialects.tir.helpers"
 
@@ -15,30 +15,34 @@ _DIALECTS = (
     ("R", None, "relax", ("tvm.script.relax",)),
 )
 
-for _letter, _generation, _module, _paths in _DIALECTS:
-    for _path in _paths:
-        _package, _, _name = _path.partition(".script.")
-        for _each in (
-            _path,
-            f"{_package}.script.parser.{_name}",
-            f"{_package}.{_name}.script",
-            f"{_OURS}.{_module}",
-        ):
-            register_namespace(_each, f"{_OURS}.{_module}", letter=_letter, generation=_generation)
+_IN_EVERY_PACKAGE = {
+    "script.ir_module": f"{_OURS}.ir:ir_module",
+    "script.from_source": "tvmscript_tx:parse",
+    "script.parser.ir_module": f"{_OURS}.ir:ir_module",
+    "script.parser.from_source": "tvmscript_tx:parse",
+    "script.parser.protocol_registry": "tvmscript_tx.registry",
+    "tirx": _HELPERS,
+    "tirx.layout": "tvmscript_tx.dialects.tir.layout_syntax",
+    "DataType": f"{_HELPERS}:DataType",
+    "runtime.DataType": f"{_HELPERS}:DataType",
+}
 
-for _package in ("tvm", "tvm_tirx"):
-    for _script in (f"{_package}.script", f"{_package}.script.parser"):
-        register_namespace(f"{_script}.ir_module", f"{_OURS}.ir:ir_module")
-        register_namespace(f"{_script}.from_source", "tvmscript_tx:parse")
-    register_namespace(f"{_package}.tirx", _HELPERS)
-    register_namespace(f"{_package}.tirx.layout", "tvmscript_tx.dialects.tir.layout_syntax")
-    register_namespace(f"{_package}.DataType", f"{_HELPERS}:DataType")
-    register_namespace(f"{_package}.runtime.DataType", f"{_HELPERS}:DataType")
-register_namespace("tvm.tir", _HELPERS)
-register_namespace("tvm.relax.const", f"{_OURS}.relax:const")
 
-register_namespace("tvmscript_tx.registry")
-for _package in ("tvm", "tvm_tirx"):
-    register_namespace(f"{_package}.script.parser.protocol_registry", "tvmscript_tx.registry")
+def _register() -> tuple[Namespace, ...]:
+    earlier = len(namespaces())
+    for letter, generation, module, paths in _DIALECTS:
+        target = f"{_OURS}.{module}"
+        for path in paths:
+            package, _, name = path.partition(".script.")
+            for spelling in (path, f"{package}.script.parser.{name}", f"{package}.{name}.script", target):
+                register_namespace(spelling, target, letter=letter, generation=generation)
+    for package in TVM_PACKAGES:
+        for path, target in _IN_EVERY_PACKAGE.items():
+            register_namespace(f"{package}.{path}", target)
+    register_namespace("tvm.tir", _HELPERS)
+    register_namespace("tvm.relax.const", f"{_OURS}.relax:const")
+    register_namespace("tvmscript_tx.registry")
+    return tuple(namespaces().values())[earlier:]
 
-REGISTERED = tuple(namespaces().values())[_EARLIER:]
+
+REGISTERED = _register()

@@ -15,7 +15,7 @@ from tvmscript_tx.transpiler.nodes import dotted, plain_items
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Binding, Kind, Unit, unused
 from tvmscript_tx.transpiler.text import Place, normalized, quoted
-from tvmscript_tx.transpiler.writer import Line
+from tvmscript_tx.transpiler.writer import Line, listed
 
 _ARITHMETIC = (cst.Integer, cst.Float, cst.BinaryOperation, cst.UnaryOperation, cst.Subscript, cst.Comparison)
 
@@ -67,8 +67,9 @@ class Assignments(Expressions):
         names, values = plain_items(targets[0]), plain_items(node.value)
         if len(targets) > 1:
             value = self.value(node.value)
-            steps = [] if value.size else [self._hold(value, any(map(self._may_store, targets)))]
-            value = value._replace(code=steps[0].partition(" ")[0]) if steps else value
+            steps: list[str] = []
+            if value.size is None:
+                value = self._hold(value, any(map(self._may_store, targets)), steps)
             steps += [step for target in targets for step in self._store(target, value)]
         elif names and values and len(names) == len(values):
             steps = self._assign_pairs(names, values)
@@ -81,11 +82,13 @@ class Assignments(Expressions):
         self.block.items += self._afterwards
         self._afterwards = []
 
-    def _hold(self, value: Value, is_snapshot: bool) -> str:
-        """A statement that keeps a value in a new variable."""
+    def _hold(self, value: Value, is_snapshot: bool, steps: list[str]) -> Value:
+        """`value` in a new variable, which a statement that is added to `steps` assigns."""
         is_snapshot &= not _is_declaration(value)
+        variable = self.function.fresh("_value")
         code = f"{self.X}.hold_({value.code})" if is_snapshot else value.code
-        return f"{self.function.fresh('_value')} = {code}"
+        steps.append(f"{variable} = {code}")
+        return value._replace(code=variable)
 
     def _may_store(self, target: cst.BaseExpression) -> bool:
         if isinstance(target, (cst.Tuple, cst.List)):
@@ -102,22 +105,19 @@ class Assignments(Expressions):
         stores = any(self._may_store(target) and not _is_declaration(value) for target, value in pairs)
         names = [normalized(target.value) for target in targets if isinstance(target, cst.Name)]
         if not stores and len(set(names)) == len(targets):
-            bound = [self._bind(name, value) for name, value in zip(names, values, strict=True)]
-            comma = "," * (len(bound) == 1)
-            return [f"{', '.join(str(v) for v, _ in bound)}{comma} = {', '.join(c for _, c in bound)}{comma}"]
-        steps = [self._hold(value, stores) for value in values]
-        held = [
-            value._replace(code=step.partition(" ")[0]) for value, step in zip(values, steps, strict=True)
-        ]
-        return steps + [
-            s for target, value in zip(targets, held, strict=True) for s in self._store(target, value)
-        ]
+            variables, codes = zip(*map(self._bind, names, values), strict=True)
+            return [f"{listed(variables)} = {listed(codes)}"]
+        steps: list[str] = []
+        held = [self._hold(value, stores, steps) for value in values]
+        for target, value in zip(targets, held, strict=True):
+            steps += self._store(target, value)
+        return steps
 
     def _store(self, target: cst.BaseExpression, value: Value) -> list[str]:
         """The statements that assign `value` to any target."""
         if isinstance(target, cst.Name):
             variable, code = self._bind(normalized(target.value), value)
-            return [code if variable is None else f"{variable} = {code}"]
+            return [f"{variable} = {code}" if variable else code]
         if isinstance(target, cst.Subscript):
             return [f"{self._element(target)} = {value.code}"]
         if isinstance(target, cst.Attribute):
@@ -139,9 +139,8 @@ class Assignments(Expressions):
     def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
         items = plain_items(target) or []
         names = [normalized(item.value) for item in items if isinstance(item, cst.Name)]
-        hook, kind = self._declaring_hook(value.producer)
+        hook, kind = _declaring_hook(value.producer)
         stores = hook is None and self._may_store(target)
-        comma = "," * (len(target.elements) == 1)
         if names and len(names) == len(items) and not stores and value.callee is None:
             bindings = [
                 self._bind_as(name, kind if hook is not None else self._plain(name)) for name in names
@@ -151,43 +150,33 @@ class Assignments(Expressions):
             code = value.code
             if hook != "":
                 code = f"{self.X}.each_({self.X}.{hook or 'bind_'}, {code}, {', '.join(map(quoted, names))})"
-            return [f"{', '.join(binding.variable for binding in bindings)}{comma} = {code}"]
+            return [f"{listed([binding.variable for binding in bindings])} = {code}"]
         stars = ["*" * isinstance(each, cst.StarredElement) for each in target.elements]
         variables = [self.function.fresh("_value") for _ in stars]
         code = f"{self.X}.unpack_({value.code}, {stars.count('')}{', True' * ('*' in stars)})"
         if stars.count("*") > 1:
             self.error("syntax-error", "only one target can be starred")
-        left = ", ".join(star + variable for star, variable in zip(stars, variables, strict=True))
-        steps = [f"{left or '()'}{comma} = {f'map({self.X}.hold_, {code})' if stores else code}"]
+        left = listed([star + variable for star, variable in zip(stars, variables, strict=True)])
+        steps = [f"{left or '()'} = {f'map({self.X}.hold_, {code})' if stores else code}"]
         if stores:
             self.read_host("map")
         for element, variable in zip(target.elements, variables, strict=True):
             steps += self._store(element.value, Value(variable, None, value.producer, value.callee))
         return steps
 
-    def _declaring_hook(self, producer: object) -> tuple[str | None, Kind]:
-        """The hook for the result of a call that takes precedence over a store; empty if it needs none."""
-        if registry.is_direct_call(producer):
-            return "", Kind.CONSTANT
-        if registry.is_scope_var_query_or_decl(producer):
-            return "scope_var_query_or_decl_", Kind.CONSTANT
-        if registry.is_mutable_var_decl(producer, syntax="call"):
-            return "decl_mutable_var_", Kind.MUTABLE
-        return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
-
-    def _bind(self, name: str, value: Value) -> tuple[str | None, str]:
-        """Assign a name. Returns the variable that the code's result goes to, if any, and the code."""
+    def _bind(self, name: str, value: Value) -> tuple[str, str]:
+        """Assign a name. Returns the variable that the result goes to, empty for a store, and the code."""
         if value.size is not None:
             if isinstance(value.node, cst.Call) and value.node.args:
                 self.write(value.code)  # Only the constructor can tell whether its options are right.
             return self._declare_size(name, value.size)
-        hook, kind = self._declaring_hook(value.producer)
+        hook, kind = _declaring_hook(value.producer)
         previous = self.scope.lookup(name)
         options = f"name={quoted(name)}"
         if hook is None:
             state = previous.kind if previous else None
             if previous is not None and state is Kind.MUTABLE and value.callee is None:
-                return None, f"{self.X}.set_mutable_var_({previous.need()}, {value.code})"
+                return "", f"{self.X}.set_mutable_var_({previous.need()}, {value.code})"
             hook = "bind_"
             if previous is not None and state in (Kind.MUTABLE, Kind.UNDECIDED):
                 hook, options = "assign_", f"{options}, previous={previous.need()}"
@@ -313,7 +302,7 @@ class Assignments(Expressions):
         annotation = self.unquoted(node.annotation.annotation)
         constructor = self.annotation_constructor(annotation)
         value = self.value(node.value) if node.value else None
-        if value is not None and value.size is not None:
+        if value is not None and (value.size or registry.is_scope_var_query_or_decl(value.producer)):
             self._write_steps(self._store(node.target, value))
             return
         if self.function.scoping.mutable_annotations and is_opaque(constructor):
@@ -324,9 +313,6 @@ class Assignments(Expressions):
             hook, kind = "decl_mutable_var_", Kind.MUTABLE
         else:
             hook, kind = "bind_", Kind.CONSTANT
-        if value is not None and registry.is_scope_var_query_or_decl(value.producer):
-            self._write_steps(self._store(node.target, value))
-            return
         arguments = [
             *([value.code] if value else []),
             f"name={quoted(name)}",
@@ -380,12 +366,16 @@ class Assignments(Expressions):
             exports += [normalized(item.value) for item in items if isinstance(item, cst.Name)]
 
 
+def _declaring_hook(producer: object) -> tuple[str | None, Kind]:
+    """The hook for a call that takes precedence over a store, empty if it needs none; otherwise None."""
+    if registry.is_direct_call(producer):
+        return "", Kind.CONSTANT
+    if registry.is_scope_var_query_or_decl(producer):
+        return "scope_var_query_or_decl_", Kind.CONSTANT
+    if registry.is_mutable_var_decl(producer, syntax="call"):
+        return "decl_mutable_var_", Kind.MUTABLE
+    return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
+
+
 def _is_declaration(value: Value) -> bool:
-    producer = value.producer
-    return (
-        value.size is not None
-        or registry.is_direct_call(producer)
-        or registry.is_scope_var_query_or_decl(producer)
-        or registry.is_mutable_var_decl(producer, syntax="call")
-        or registry.is_binding_decl(producer)
-    )
+    return value.size is not None or _declaring_hook(value.producer)[0] is not None

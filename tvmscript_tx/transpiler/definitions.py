@@ -12,7 +12,7 @@ import libcst as cst
 
 from tvmscript_tx import registry
 from tvmscript_tx.transpiler.host import PLAIN, CallerScoped
-from tvmscript_tx.transpiler.nodes import parameters_of, plain_items, string_value
+from tvmscript_tx.transpiler.nodes import dotted, parameters_of, plain_items, string_value
 from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.statements import Statements
@@ -57,7 +57,7 @@ class _Definitions(Statements):
     def outermost(self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration) -> None:
         kind, name = kind_of(decoration.value), normalized(node.name.value)
         if decoration.node is not None:
-            self._refuse_decorators(node, decoration.node, above=False)
+            self._refuse_decorators(node, decoration.node, is_outermost=True)
         if (kind == "module") != isinstance(node, cst.ClassDef):
             right = "a class" if kind == "module" else "a function"
             self.error("misplaced", f"this decorator belongs on {right}", at=name)
@@ -83,7 +83,7 @@ class _Definitions(Statements):
             self.bind(name, Kind.UNDECIDED)
             return
         decoration = Decoration(value, decorator, is_hygienic=is_hygienic(decorator))
-        self._refuse_decorators(node, decorator, above=True)
+        self._refuse_decorators(node, decorator, is_outermost=False)
         if kind == "macro":
             binding = self.bind(name, Kind.CONSTANT)
             binding.known = PLAIN if decoration.is_hygienic else CallerScoped(frozenset(self._words(node)))
@@ -107,14 +107,18 @@ class _Definitions(Statements):
         return self.known(node.func if isinstance(node, cst.Call) else node)
 
     def _refuse_decorators(
-        self, node: cst.FunctionDef | cst.ClassDef, own: cst.Decorator, above: bool
+        self, node: cst.FunctionDef | cst.ClassDef, own: cst.Decorator, is_outermost: bool
     ) -> None:
-        """Another decorator would be given a generated function, or, inside a script, no finished one."""
-        index = next(index for index, each in enumerate(node.decorators) if each is own)
-        header = self.place
-        for other in (*node.decorators[: index * above], *node.decorators[index + 1 :]):
-            if not (isinstance(other.decorator, cst.Name) and other.decorator.value == "staticmethod"):
-                self.move_to(self.unit.syntax.place(other))
+        """Only a Python decorator above an outermost definition's own is given a finished function."""
+        header, is_above = self.place, True
+        for other in node.decorators:
+            is_above &= other is not own
+            if other is own or dotted(other.decorator) == ["staticmethod"]:
+                continue
+            self.move_to(self.unit.syntax.place(other))
+            if kind_of(self._decorator_value(other)) not in (None, "python"):
+                self.error("misplaced", "this definition has a script decorator already", "keep only one")
+            elif not (is_above and is_outermost):
                 self.refuse("this decorator", "apply it to the finished function or module")
         self.move_to(header)
 
@@ -133,8 +137,12 @@ class _Definitions(Statements):
         self.block = Block(self.depth, self.span)
         outer[2].items.append(self.block)
         self._decorator(node, decoration, hook, header.partition("(")[0])
-        self.move_to(place)
+        # Python 3.10 applies a decorator at the `def` line and later versions at its own, so both lines have
+        # the decorator's position. Defaults are evaluated at the `def` line too, so it then extends to them.
+        if "=" in header:
+            self.move_to(Place(self.place.start, place.end))
         self.write(f"def {header}:")
+        self.move_to(place)
         if isinstance(node, cst.FunctionDef) and node.asynchronous:
             self.refuse("`async`")
         info = registry.macro_info(decoration.value) or registry.function_info(decoration.value)

@@ -13,6 +13,7 @@ from tvmscript_tx.transpiler.host import CallerScoped, Policed, is_opaque, polic
 from tvmscript_tx.transpiler.names import Names
 from tvmscript_tx.transpiler.nodes import (
     CONSTANTS,
+    code_of,
     dotted,
     literal,
     parameters_of,
@@ -23,6 +24,7 @@ from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.syntax import MAX_BRANCHES
 from tvmscript_tx.transpiler.text import MAX_BRACKETS, Place, normalized, quoted
+from tvmscript_tx.transpiler.writer import listed
 
 SYMBOLS: dict[type, str] = {
     cst.Add: "+",
@@ -69,7 +71,9 @@ class Expressions(Names):
         self._size_dtype: list[object] = []
         """Not empty inside an expression string."""
         self._terms = 0
+        """How many operators are open around this point, which is how deep Python's compiler goes."""
         self._callees: dict[_Key | None, tuple[str, Policed | None]] = {}
+        """The code and the policy of each callee that has been resolved; see `_host_attribute`."""
 
     def expression(self, node: cst.BaseExpression) -> str:
         handler = self._HANDLERS.get(type(node))
@@ -138,29 +142,29 @@ class Expressions(Names):
             for part in parts:
                 if isinstance(part, cst.FormattedStringText):
                     prefix = "r" if "r" in node.prefix else ""
-                    text = literal(cst.SimpleString(f"{prefix}{node.quote}{part.value} {node.quote}"))
-                    yield text[:-1] if isinstance(text, str) else part.value
+                    plain = part.value.replace("{{", "{").replace("}}", "}")
+                    text = literal(cst.SimpleString(f"{prefix}{node.quote}{plain} {node.quote}"))
+                    yield _escaped(text[:-1]) if isinstance(text, str) else part.value
                 elif isinstance(part, cst.FormattedStringExpression):
                     values.append(self.expression(part.expression))
                     conversion = part.conversion or ("r" if part.equal and not part.format_spec else "")
-                    label = values[-1].replace("{", "{{").replace("}", "}}") + "=" if part.equal else ""
+                    label = code_of(part.expression) + code_of(part.equal) if part.equal else ""
                     spec = ":" + "".join(template(part.format_spec)) if part.format_spec else ""
-                    yield f"{label}{{{conversion and '!' + conversion}{spec}}}"
+                    yield f"{_escaped(label)}{{{conversion and '!' + conversion}{spec}}}"
 
         return f"{quoted(''.join(template(node.parts)))}.format({', '.join(values)})"
-
-    def _items(self, elements: Sequence[cst.BaseElement], each: Callable[[cst.BaseExpression], str]) -> str:
-        return ", ".join(
-            [each(e.value) if type(e) is cst.Element else f"*{self.expression(e.value)}" for e in elements]
-        )
 
     def _sequence(
         self, node: cst.Tuple | cst.List | cst.Set, each: Callable[[cst.BaseExpression], str] | None = None
     ) -> str:
-        items = self._items(node.elements, each or self.expression)
+        each = each or self.expression
+        items = [
+            each(item.value) if type(item) is cst.Element else f"*{self.expression(item.value)}"
+            for item in node.elements
+        ]
         if isinstance(node, cst.Tuple):
-            return f"({items},)" if len(node.elements) == 1 else f"({items})"
-        return f"[{items}]" if isinstance(node, cst.List) else f"{{{items}}}"
+            return f"({listed(items)})"
+        return f"[{', '.join(items)}]" if isinstance(node, cst.List) else f"{{{', '.join(items)}}}"
 
     def _dict(self, node: cst.Dict) -> str:
         keys = (
@@ -453,6 +457,11 @@ class Expressions(Names):
         cst.Lambda: _lambda,
         **dict.fromkeys((cst.ListComp, cst.SetComp, cst.GeneratorExp, cst.DictComp), _comprehension),
     }
+
+
+def _escaped(text: str) -> str:
+    """`text` as part of a template for `format`."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _bracketed(node: cst.BaseExpression, code: str) -> str:

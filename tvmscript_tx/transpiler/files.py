@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import libcst as cst
@@ -45,9 +46,10 @@ def translate(
     def work() -> Translation:
         syntax = Syntax(text)
         try:
-            return _File(syntax, generation, spans, given).translate()
+            translation = _File(syntax, generation, spans, given).translate()
         finally:
             del syntax.tree  # Scopes are cyclic, so the collector would otherwise have to trace it first.
+        return _checked(translation, [*translation.diagnostics, *_python_errors(translation, text.filename)])
 
     return _guarded(text, work)
 
@@ -93,7 +95,40 @@ def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
         return Translation("", refusal.diagnostics)
 
 
+def _python_errors(translation: Translation, filename: str) -> list[Diagnostic]:
+    """What Python refuses and libcst does not, such as an assignment of `__debug__`."""
+    if not translation.definitions or (error := _compile_error(translation.code)) is None:
+        return []
+    start = 1 if isinstance(error, SyntaxError) else _start_of_deep_statement(translation)
+    refusal = translation.refusal(error, filename, start)
+    for lines in (range(each.span.line, each.span.end_line + 1) for each in translation.definitions):
+        if refusal.span.line in lines and any(each.span.line in lines for each in translation.errors):
+            return []  # The code for a wrong definition need not be Python.
+    return [refusal]
+
+
+def _compile_error(code: str) -> Exception | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(code, "<generated>", "exec", dont_inherit=True)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        return error
+    return None
+
+
+def _start_of_deep_statement(translation: Translation) -> int:
+    """The first line of the top-level statement that is too deep for Python, which does not say where."""
+    lines = translation.code.split("\n")
+    starts = [start for start, _ in translation.statements]
+    for start, end in pairwise(starts):
+        if _compile_error("\n".join(lines[start - 1 : end - 1])) is not None:
+            return start
+    return starts[-1]
+
+
 def _checked(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
+    """`translation` with these findings in order, and without its code if one is an error."""
     translation = translation._replace(diagnostics=tuple(sorted(diagnostics, key=lambda each: each.span)))
     return translation._replace(code="", origins=(), statements=()) if translation.errors else translation
 
@@ -115,9 +150,10 @@ class _File:
         self._hooks = self._name_of_hooks()
 
     def translate(self) -> Translation:
+        """The code, even if it is wrong, with what was found."""
         syntax, text, prescan = self._syntax, self._text, self._prescan
         diagnostics = list(prescan.diagnostics) if prescan.definitions else []
-        edits, stubs, definitions = [], [], []
+        edits, definitions = [], []
         implied: set[str] = set()
         for node, decorator, value, scope, owner in prescan.definitions:
             place = Place(syntax.place(decorator).start, syntax.end(node))
@@ -126,32 +162,17 @@ class _File:
             indent = text.indent_at(place.start).rpartition("\f")[2]
             lines = block.render(indent, self._hooks if self._spans else None)
             edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
-            stubs.append(_Edit(place, [(f"def {node.name.value}(): pass", text.line_of(place.start))]))
             diagnostics += unit.diagnostics
             implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(
                 Definition(normalized(node.name.value), str(kind_of(value)), text.span(place), owner)
             )
-        if definitions:
-            diagnostics += self._host_errors(stubs)
         preamble = self._preamble(implied)
         for statement in prescan.imports:
             if (code := rewrite_import(statement, self._generation, self._hooks)) is not None:
                 edits.append(self._import_edit(syntax.place(statement), code, preamble.lines))
-        return _checked(
-            self._assemble([preamble, *edits])._replace(definitions=tuple(definitions)), diagnostics
-        )
-
-    def _host_errors(self, stubs: list[_Edit]) -> list[Diagnostic]:
-        """What Python refuses, and libcst does not, in the code around the definitions."""
-        host = self._assemble(stubs)
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                compile(host.code, "<host>", "exec", dont_inherit=True)
-        except (SyntaxError, RecursionError, MemoryError) as error:
-            return [host.refusal(error, self._text.filename)]
-        return []
+        translation = self._assemble([preamble, *edits])
+        return translation._replace(definitions=tuple(definitions), diagnostics=tuple(diagnostics))
 
     def _import_edit(self, place: Place, code: str, preamble: list[tuple[str, int]]) -> _Edit:
         text = self._text
@@ -204,7 +225,7 @@ class _File:
 
     def _assemble(self, edits: list[_Edit]) -> Translation:
         text = self._text
-        lines, origins = [*HEADER, ""], [1] * len(HEADER) + [1]
+        lines, origins = [*HEADER, ""], [1] * (len(HEADER) + 1)
         starts: list[tuple[int, tuple[str, ...]]] = [(1, ())]
         statements = iter(self._prescan.statements)
         following = next(statements, None)

@@ -24,7 +24,7 @@ def rewrite_import(statement: cst.Import | cst.ImportFrom, generation: str | Non
                 f"import {code_of(statement.names[index].with_changes(comma=cst.MaybeSentinel.DEFAULT))}"
             )
         else:
-            parts.append(_from_import(*path.rsplit(".", 1), name=name))
+            parts.append(_plain_import(path, name))
     return "; ".join(parts)
 
 
@@ -37,7 +37,7 @@ def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
     """A statement that binds `name`, which may be `*`, to what `path` stands for."""
     found = split_path(path, generation)
     if found is None and not is_tvm(path):
-        return _from_import(*path.rsplit(".", 1), name=name)
+        return _plain_import(path, name)
     # Any other namespace of TVM's is only partly ours, so it needs a stand-in for the rest of its names.
     if found is not None and (found[0].letter or name == "*" or not is_tvm(path) or ":" in found[0].target):
         module, _, attribute = found[0].target.partition(":")
@@ -45,14 +45,13 @@ def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
         if name == "*" and not attributes:
             return f"from {module} import *"
         if not attributes:
-            package, _, last = module.rpartition(".")
-            return _from_import(package, last, name=name) if package else f"import {module} as {name}"
+            return _plain_import(module, name)
         if name != "*" and len(attributes) == 1 and resolve_path(path, generation) is not UNKNOWN:
-            return _from_import(module, attributes[0], name=name)
+            return _plain_import(f"{module}.{attributes[0]}", name)
     option = f", generation={quoted(generation)}" if generation else ""
     return "pass" if name == "*" else f"{name} = {hooks}.import_({quoted(path)}{option})"
 
 
-def _from_import(*parts: str, name: str) -> str:
-    module, attribute = parts
-    return f"from {module} import {attribute}" + (f" as {name}" if name != attribute else "")
+def _plain_import(path: str, name: str) -> str:
+    package, _, last = path.rpartition(".")
+    return f"from {package} " * bool(package) + f"import {last}" + f" as {name}" * (name != last)

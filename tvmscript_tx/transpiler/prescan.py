@@ -158,7 +158,8 @@ class Prescan:
             names += target_names(clause.name.name) if clause.name else ()
         for name in names:
             self._bind(scope, name, UNKNOWN, place.end, False)
-        before = {name: len(each) for name, each in scope.bindings.items()} if _is_handler(clause) else {}
+        is_handler = isinstance(clause, cst.ExceptHandler)
+        before = {name: len(each) for name, each in scope.bindings.items()} if is_handler else {}
         self._walk(body_of(clause), scope, owner, False)
         for name, count in before.items():
             # An import of TVM never fails here, so the fallback in its handler is never taken.
@@ -292,7 +293,3 @@ class Prescan:
         message = "an argument policy rewrites source text, so it must be known before the file runs"
         help = "write it as a function's decorator with literal arguments, or register it in a plugin"
         self.diagnostics.append(Diagnostic("not-constant", message, self._syntax.text.span(place), help))
-
-
-def _is_handler(clause: Clause) -> bool:
-    return isinstance(clause, cst.ExceptHandler)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from enum import Enum, auto
+from itertools import chain, count
 
 from tvmscript_tx.diagnostics import Diagnostic, Span
 from tvmscript_tx.registry import Scoping
@@ -122,6 +123,7 @@ class Function:
     def __init__(self, unit: Unit, kind: str, scoping: Scoping, parent: Scope | None, key: int = 0) -> None:
         self.unit = unit
         self.kind = kind
+        """`host`, or a kind of `Definition`."""
         self.scoping = scoping
         self.scope = Scope(parent, self)
         self.avoided = unit.avoided.setdefault(key, set())
@@ -177,14 +179,17 @@ class Unit:
         self.hooks = hooks
         """The name of `I`."""
         self.builder = unused("X", words)
+        """The name of `X`."""
         self.avoided: dict[int, set[str]] = {}
+        """Each function's `avoided`, kept from one attempt at the translation to the next."""
         self.is_stale = False
+        """Whether this attempt chose a variable that hides a name of the host's."""
         self.diagnostics: dict[Diagnostic, None] = {}
         self.host_names: set[str] = set()
         """The names that it takes from the host."""
 
 
 def unused(name: str, words: set[str]) -> str:
-    """`name`, with as many underscores before it as keep it out of `words`."""
-    candidates = (name, f"_{name}", *(f"_{number}_{name}" for number in range(len(words) + 1)))
+    """The first of `name`, `_name`, `_0_name`, `_1_name` and so on that is not in `words`."""
+    candidates = chain((name, f"_{name}"), (f"_{number}_{name}" for number in count()))
     return next(candidate for candidate in candidates if candidate not in words)

@@ -16,7 +16,7 @@ from tvmscript_tx.transpiler.nodes import string_value, target_names
 from tvmscript_tx.transpiler.scopes import Binding, Kind, Scope, Unit
 from tvmscript_tx.transpiler.syntax import Clause, body_of, clauses, statements_of
 from tvmscript_tx.transpiler.text import Place, normalized, quoted
-from tvmscript_tx.transpiler.writer import Line
+from tvmscript_tx.transpiler.writer import Line, listed
 
 MAX_DEPTH = 90
 """CPython allows 99 levels of indentation."""
@@ -169,8 +169,8 @@ class Statements(Assignments, ABC):
         with self.inner_scope() as scope:
             scope.is_loop = True
             names, variables = self._targets(node.target, is_runtime=True)
-            spelled = ", ".join(map(quoted, names)) + "," * (len(names) == 1)
-            spelled = quoted(names[0]) if isinstance(node.target, cst.Name) else f"({spelled})"
+            strings = list(map(quoted, names))
+            spelled = strings[0] if isinstance(node.target, cst.Name) else f"({listed(strings)})"
             self.write(f"with {self.X}.for_({iterable}, names={spelled}) as {variables}:")
             self._loop_body(node)
         self.end_scope(scope)
@@ -213,8 +213,7 @@ class Statements(Assignments, ABC):
                     self.error("duplicate", f"`{name}` is bound twice here", "rename one of them")
                 names.append(star + name)
                 variables.append(star + binding.variable)
-        code = ", ".join(variables)
-        return names or ["_"], f"({code}{',' * (len(variables) == 1)})" if is_sequence else code
+        return names or ["_"], f"({listed(variables)})" if is_sequence else "".join(variables)
 
     def _with(self, node: cst.With) -> None:
         if node.asynchronous:

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import groupby
 
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.transpiler.text import quoted
 
 INDENT = "    "
+
+
+def listed(items: Sequence[str]) -> str:
+    """The items of a tuple, without its parentheses."""
+    return ", ".join(items) + "," * (len(items) == 1)
 
 
 class Line:

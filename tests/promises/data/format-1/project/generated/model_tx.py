@@ -11,7 +11,7 @@ def vector_on(device):
     return R.Tensor((4,), "float32", vdevice=device)
 
 
-@I.at_(line=11, table="0:1-12 -1:1-13 0:1-12 1:5-44 2:5-60 3:5-47 +1 6:5-23 6:5-24 7:9-25 +57")
+@I.at_(line=11, table="0:1-12 -1:1-13 = 1:5-44 2:5-60 3:5-47 +1 6:5-23 6:5-24 7:9-25 +57")
 @I.module_(I.ir_module)
 def Model(Model):
     I.module_attrs({"purpose": "a sample"})
@@ -22,7 +22,7 @@ def Model(Model):
     def describe(self):
         return "a model"
 
-    @I.at_(line=21, table="0:5-75 -1:5-31 0:5-75 0:16-44 0:46-74 0:5-75 1:9-58 2:13-33 3:17-35 4:17-34")
+    @I.at_(line=21, table="0:5-75 -1:5-31 = 0:16-44 0:46-74 0:5-75 1:9-58 2:13-33 3:17-35 4:17-34")
     @I.member_(T.prim_func, private=True)
     def double(X):
         A = X.arg_("A", T.Buffer((4,), "float32"))
@@ -33,7 +33,7 @@ def Model(Model):
                 two = X.bind_(T.float32(2), name="two")
                 B[i] = A[i] * two
 
-    @I.at_(line=28, table="0:5-47 -1:5-31 0:5-47 0:20-46 0:5-47 1:9-26 2:13-26 3:13-41 4:17-25")
+    @I.at_(line=28, table="0:5-47 -1:5-31 = 0:20-46 0:5-47 1:9-26 2:13-26 3:13-41 4:17-25")
     @I.member_(T.prim_func, private=True)
     def inner_size(X):
         A = X.arg_("A", T.Buffer((4,), "int32"))
@@ -43,14 +43,14 @@ def Model(Model):
             with T.LetStmt(i + 1, var=k):
                 A[i] = k
 
-    @I.at_(line=35, table="0:5-43 -1:5-16 0:5-43 0:16-42 0:5-43 1:9-17")
+    @I.at_(line=35, table="0:5-43 -1:5-16 = 0:16-42 0:5-43 1:9-17")
     @I.member_(R.function)
     def placed(X):
         x = X.arg_("x", vector_on(I.resolve_global_info_("vdevice[0]")))
         yield
         X.return_(x)
 
-    @I.at_(line=39, table="0:5-100 -1:5-16 0:5-100 0:14-40 0:42-70 0:75-100 0:5-100 1:9-20 +9 7:9-26 8:13-72 9:13-56 10:13-24 7:9-26 11:9-16 12:13-32 13:9-13 14:13-27 11:9-16 15:9-22")
+    @I.at_(line=39, table="0:5-100 -1:5-16 = 0:14-40 0:42-70 0:75-100 0:5-100 1:9-20 +9 7:9-26 8:13-72 9:13-56 10:13-24 7:9-26 11:9-16 12:13-32 13:9-13 14:13-27 11:9-16 15:9-22")
     @I.member_(R.function)
     def main(X):
         flag = X.arg_("flag", R.Tensor((), "bool"))
@@ -59,7 +59,7 @@ def Model(Model):
         yield
         cls = X.bind_(Model, name="cls")
 
-        @I.at_(line=43, table="0:9-79 -1:9-20 0:9-79 0:21-49 0:54-79 0:9-79 1:13-25")
+        @I.at_(line=43, table="0:9-79 -1:9-20 = 0:21-49 0:54-79 0:9-79 1:13-25")
         @I.local_function_(R.function)
         def squared(X):
             v = X.arg_("v", R.Tensor((4,), "float32"))

@@ -12,7 +12,7 @@ def larger(a, b):
     return T.max(a, b)
 
 
-@I.at_(line=12, table="0:1-60 -1:1-7 0:1-60 0:10-36 0:1-60 1:5-22 2:9-21")
+@I.at_(line=12, table="0:1-60 -1:1-7 = 0:10-36 0:1-60 1:5-22 2:9-21")
 @I.template_(T.jit)
 def fill(X, *, VALUE):
     A = X.arg_("A", T.Tensor((n,), "int32"))
@@ -21,7 +21,7 @@ def fill(X, *, VALUE):
         A[i] = VALUE
 
 
-@I.at_(line=18, table="0:1-51 -1:1-12 0:1-51 0:13-39 0:44-51 0:1-51 1:5-29 2:5-16 3:5-25 4:9-34 = 5:5-16")
+@I.at_(line=18, table="0:1-51 -1:1-12 = 0:13-39 0:44-51 0:1-51 1:5-29 2:5-16 3:5-25 4:9-34 = 5:5-16")
 @I.function_(T.function)
 def largest(X):
     A = X.arg_("A", T.Tensor((n,), "int32"))

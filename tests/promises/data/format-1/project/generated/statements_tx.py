@@ -20,19 +20,19 @@ class Counter:
         self.count = T.local_scalar("int32")
 
 
-@I.at_(line=20, table="0:1-25 -1:1-9 0:1-25 1:5-19")
+@I.at_(line=20, table="0:1-25 -1:1-9 = 1:5-19")
 @I.macro_(T.macro)
 def add_to(A, i, amount, *, X):
     X.target_(A)[i] += amount
 
 
-@I.at_(line=25, table="0:1-17 -1:1-25 0:1-17 1:5-18")
+@I.at_(line=25, table="0:1-17 -1:1-25 = 1:5-18")
 @I.macro_(T.macro, hygienic=False)
 def add_bonus(A, *, X):
     X.target_(A)[0] += I.from_caller_("bonus", lambda: bonus)
 
 
-@I.at_(line=30, table="0:1-69 -1:1-13 0:1-69 0:13-41 = 0:43-57 0:62-69 0:1-69 1:5-51 2:5-23 3:5-22 4:9-35 5:13-21 6:9-56 7:13-18 8:9-13 9:13-60 4:9-35 10:5-22 11:9-19 12:5-17")
+@I.at_(line=30, table="0:1-69 -1:1-13 = 0:13-41 = 0:43-57 0:62-69 0:1-69 1:5-51 2:5-23 3:5-22 4:9-35 5:13-21 6:9-56 7:13-18 8:9-13 9:13-60 4:9-35 10:5-22 11:9-19 12:5-17")
 @I.function_(T.prim_func)
 def control(X):
     n = X.resolve_type_var_("n")
@@ -55,7 +55,7 @@ def control(X):
     X.return_(total)
 
 
-@I.at_(line=46, table="0:1-27 -1:1-13 0:1-27 0:17-26 0:1-27 1:5-36 2:5-28 3:5-16 4:5-26 5:5-23 6:5-24 7:5-26 8:5-28 9:5-25 10:9-39 11:5-12 = 12:9-17 13:5-9 14:9-17 11:5-12 = 15:5-53 16:5-31")
+@I.at_(line=46, table="0:1-27 -1:1-13 = 0:17-26 0:1-27 1:5-36 2:5-28 3:5-16 4:5-26 5:5-23 6:5-24 7:5-26 8:5-28 9:5-25 10:9-39 11:5-12 = 12:9-17 13:5-9 14:9-17 11:5-12 = 15:5-53 16:5-31")
 @I.function_(T.prim_func)
 def assignments(X):
     A = X.arg_("A", I.annotation_value_("A", VECTOR))
@@ -81,14 +81,14 @@ def assignments(X):
     X.emit_call_(EVALUATE(I.unrewritten_(CAST)("int64", x)), EVALUATE)
 
 
-@I.at_(line=66, table="0:1-22 -1:1-13 0:1-22 0:12-21 0:1-22 1:5-28 +6 7:5-31 8:5-17")
+@I.at_(line=66, table="0:1-22 -1:1-13 = 0:12-21 0:1-22 1:5-28 +6 7:5-31 8:5-17")
 @I.function_(T.prim_func)
 def macros(X):
     A = X.arg_("A", I.annotation_value_("A", VECTOR))
     yield
     bonus = T.meta_var(100)
 
-    @I.at_(line=70, table="0:5-22 -1:5-14 0:5-22 1:9-29")
+    @I.at_(line=70, table="0:5-22 -1:5-14 = 1:9-29")
     @I.local_macro_(T.inline)
     def scaled(value, *, X):
         return value * bonus
@@ -97,7 +97,7 @@ def macros(X):
     X.emit_(I.seeing_(add_bonus, {"A": A, "bonus": bonus})(A))
 
 
-@I.at_(line=78, table="0:1-42 -1:1-13 0:1-42 0:15-41 = 0:1-42 1:5-60 2:5-27 3:5-41")
+@I.at_(line=78, table="0:1-42 -1:1-13 = 0:15-41 = 0:1-42 1:5-60 2:5-27 3:5-41")
 @I.function_(T.prim_func)
 def halves(X):
     n = X.resolve_type_var_("n", dtype="int64")
@@ -108,7 +108,7 @@ def halves(X):
     A[(*outer, I.key_[0:2],)] += T.broadcast(10, 2)
 
 
-@I.at_(line=85, table="0:1-52 -1:1-25 0:1-52 0:12-23 0:25-51 0:1-52 1:5-18 2:5-43 3:5-29 4:9-29 5:13-48 6:13-32 7:13-26 8:17-26 9:13-31")
+@I.at_(line=85, table="0:1-52 -1:1-25 = 0:12-23 0:25-51 0:1-52 1:5-18 2:5-43 3:5-29 4:9-29 5:13-48 6:13-32 7:13-26 8:17-26 9:13-31")
 @I.function_(T.prim_func, s_tir=True)
 def blocks(X):
     a = X.arg_("a", T.handle)
