@@ -36,7 +36,7 @@ know of that.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, MappingView, Sequence
 
 from tvmscript_tx.builder.assignments import Assignments
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder
@@ -45,6 +45,8 @@ from tvmscript_tx.builder.control import ControlFlow
 from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, current_function
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import Scoping, constexpr
+
+_PYTHON_VALUES = (int, float, str, bytes, tuple, list, dict, set, frozenset, range, MappingView, Iterator)
 
 
 class Dialect(ControlFlow, Assignments):
@@ -188,11 +190,7 @@ class Dialect(ControlFlow, Assignments):
 
     def is_runtime_(self, value: object) -> bool:
         """Whether `value` is one of the dialect's own, whose truth Python cannot know."""
-        return not (
-            value is None
-            or isinstance(value, (int, float, str, tuple, list, dict, set, range))
-            or type(value).__module__ == "numpy"
-        )
+        return not (value is None or isinstance(value, _PYTHON_VALUES) or type(value).__module__ == "numpy")
 
     def if_(self, condition: object) -> Frame:
         """The frame around `then_` and `else_`. With `Scoping.if_has_value`, its `exit` sets `result`."""
