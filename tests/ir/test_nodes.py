@@ -1,9 +1,13 @@
 """Nodes as a pass or a plugin makes them by hand."""
 
+from http import HTTPStatus
+
+import numpy as np
 import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import ir
+from tvmscript_tx.script import tir as T
 
 HALVE = """
 @T.prim_func
@@ -31,6 +35,14 @@ def test_any_empty_tuple_type_means_no_result():
 
 
 def test_an_attribute_may_be_named_as_classic_names_it():
-    promised = tx.parse(HALVE).with_attr("tir.noalias", True)
+    promised = tx.parse(HALVE).with_attr("tir.noalias", T.bool(True))
     assert promised.noalias and not promised.without_attr("tir.noalias").noalias
     tx.assert_structural_equal(tx.parse(promised.script()), promised)
+
+
+@pytest.mark.parametrize("value", [np.float64(0.1), HTTPStatus.OK, T.int64(3)])
+def test_an_attribute_that_only_stands_for_a_number_reads_back(value):
+    function = tx.parse(HALVE).with_attr("number", value)
+    again = tx.parse(function.script())
+    tx.assert_structural_equal(again, function)
+    assert tx.structural_hash(again) == tx.structural_hash(function)

@@ -49,7 +49,9 @@ def _leaf(value: object) -> object:
         return str(value)
     if isinstance(value, float):
         return ("float", value.hex())
-    return ("bool", value) if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return ("bool", value)
+    return int(value) if isinstance(value, int) else value
 
 
 class _Comparison:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tvmscript_tx.diagnostics import nearest
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
-from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
+from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.types import FuncType, Type, is_unit
@@ -27,16 +27,18 @@ class BaseFunc(Expr):
     def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
         """A copy with one more attribute, or with all those of a dict."""
         added = {key: value} if isinstance(key, str) else key
-        return self.replace(attrs={**self.attrs, **{self._key(name): item for name, item in added.items()}})
+        return self.replace(attrs={**self.attrs, **self._canonical(added)})
 
     with_attrs = with_attr
 
     def without_attr(self, key: str) -> Self:
         """A copy without this attribute."""
-        return self.replace(attrs={name: item for name, item in self.attrs.items() if name != self._key(key)})
+        dropped = self._canonical({key: None})
+        return self.replace(attrs={name: item for name, item in self.attrs.items() if name not in dropped})
 
-    def _key(self, spelling: str) -> str:
-        return spelling
+    def _canonical(self, attrs: Mapping[str, object]) -> Mapping[str, object]:
+        # What `T.int32(1)` gives outside a script is a value that wraps its node.
+        return {key: getattr(item, "node", item) for key, item in attrs.items()}
 
 
 @node
@@ -60,8 +62,18 @@ class PrimFunc(BaseFunc):
         promise = self.attrs.get("tirx.noalias")
         return bool(getattr(promise, "value", promise))
 
-    def _key(self, spelling: str) -> str:
-        return canonical_key(spelling)
+    def _canonical(self, attrs: Mapping[str, object]) -> Mapping[str, object]:
+        return canonical_attrs(BaseFunc._canonical(self, attrs))
+
+
+def canonical_attrs(attrs: Mapping[str, object]) -> dict[str, object]:
+    """TensorIR attributes as the IR holds them, whichever generation wrote them."""
+    canonical = {canonical_key(key): value for key, value in attrs.items()}
+    for key, value in canonical.items():
+        # Classic wrote the compiler's own attributes as constants; later generations take only plain values.
+        if key.startswith("tirx.") and isinstance(value, IntImm):
+            canonical[key] = bool(value.value) if value.dtype.is_bool else value.value
+    return canonical
 
 
 def prim_func_type(params: Sequence[Var], ret_type: Type) -> FuncType:

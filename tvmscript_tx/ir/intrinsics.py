@@ -105,6 +105,13 @@ PREFETCH = _native(
     _gives(type_of_dtype(VOID)),
     Effect.OPAQUE,
 )
+ATOMICS = ATOMIC_ADD, ATOMIC_CAS = [
+    _native(name, doc, lambda args: args[1].ty, Effect.OPAQUE)
+    for name, doc in (
+        ("atomic_add", "Adds to memory at once, and gives the old value."),
+        ("cuda.atomic_cas", "Replaces a value in memory if it is the expected one, and gives the old value."),
+    )
+]
 STORAGE_SYNC = _native(
     "tvm_storage_sync", "Waits for every thread of the block.", _gives(type_of_dtype(INT32)), Effect.OPAQUE
 )

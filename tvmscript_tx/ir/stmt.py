@@ -164,7 +164,7 @@ class Return(Stmt):
 class Assert(Stmt):
     """Raises the built-in exception named `error_kind` unless `condition` holds.
 
-    The message is its parts joined: strings as they are, and integers in decimal.
+    The message is its parts joined: strings, and pointers to them, as they are, and integers in decimal.
     """
 
     condition: Expr

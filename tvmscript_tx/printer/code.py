@@ -100,7 +100,8 @@ def quoted(text: str) -> Code:
 
 def number(value: float) -> Code:
     """A Python number, exactly."""
-    text = repr(value)
+    # A subclass, such as NumPy's float64 or an enum, has a `repr` of its own.
+    text = repr(value if isinstance(value, bool) else int(value) if isinstance(value, int) else float(value))
     if text in ("inf", "-inf", "nan"):
         return call("float", quoted(text))
     return Code(text, Precedence.SIGN if text[0] == "-" else Precedence.ATOM)

@@ -142,8 +142,8 @@ class Printer:
             return number(value)
         if isinstance(value, tuple | list):
             return list_of([self.value(item) for item in value])
-        if isinstance(value, Mapping):
-            return dict_of({self.value(key): self.value(item) for key, item in value.items()})
+        if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+            return dict_of({quoted(key): self.value(item) for key, item in value.items()})
         self.unprintable(f"an attribute of type {type(value).__name__}")
         return Code(repr(value))
 

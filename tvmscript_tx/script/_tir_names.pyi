@@ -83,9 +83,9 @@ def Var(name: _Any, dtype: _Any = 'int32') -> _Any: 'A new variable, such as a s
 def While(condition: _Any) -> _Any: '`while condition`.'
 def abi_field_get(arr: _Any, index: _Any, field: _Any, dtype: _Any = None, *, ty: _Any = None) -> _Any: 'Reads a field of a runtime struct, as a dtype or as a pointer of some type.'
 def abi_field_set(*args: _Any, **keywords: _Any) -> _Any: 'Writes a field of a runtime struct.'
-def abs(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of a float.'
-def acos(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse cosine.'
-def acosh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic cosine.'
+def abs(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of a float.'
+def acos(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse cosine.'
+def acosh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic cosine.'
 def add_to_parent(value: _Any) -> _Any: 'Compute `value` for its effect; or add a statement, such as `T.ret(x)`.'
 def address_of(obj: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The address of an element, or of the first one of a buffer or a region.'
 def all(*conditions: _Any) -> _Any: 'The conditions joined by `and`.'
@@ -103,15 +103,15 @@ def anylist_resetitem(*args: _Any, **keywords: _Any) -> _Any: 'Clears an item of
 def anylist_setitem_call_cpacked(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM's runtime, and keeps its result in a list."
 def anylist_setitem_call_packed(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM's runtime, and keeps its result in a list."
 def arg(name: _Any, annotation: _Any) -> _Any: 'Add a parameter to the function.'
-def asin(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse sine.'
-def asinh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic sine.'
+def asin(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse sine.'
+def asinh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic sine.'
 def assign(dst: _Any, value: _Any) -> _Any: 'Store to a mutable scalar or to an element.'
 def assume(*args: _Any, **keywords: _Any) -> _Any: 'Promises that a condition holds.'
 def assume_aligned(*args: _Any, **keywords: _Any) -> _Any: "Promises that a tensor's data is aligned. No code here relies on it."
 def assume_always(*args: _Any, **keywords: _Any) -> _Any: 'Promises that a condition holds.'
-def atan(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse tangent.'
-def atan2(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The angle of the point whose height is the first argument.'
-def atanh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic tangent.'
+def atan(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse tangent.'
+def atan2(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The angle of the point whose height is the first argument.'
+def atanh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The inverse hyperbolic tangent.'
 def atomic_add(*args: _Any, **keywords: _Any) -> _Any: 'Adds to memory at once, and gives the old value.'
 def attr(node: _Any, attr_key: _Any = None, value: _Any = None) -> _Any: "Say something about `node` for the frame's statements; or, given a dict, several things about none."
 class axis(_Any):
@@ -171,7 +171,7 @@ def call_packed(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM
 def call_packed_lowered(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM's runtime."
 def call_pure_extern(*args: _Any, **keywords: _Any) -> _Any: 'Calls a C function that has no side effect.'
 def cast(value: _Any, dtype: _Any = None, *, ty: _Any = None) -> _Any: '`value` converted to `dtype`.'
-def ceil(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds up.'
+def ceil(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds up.'
 def ceildiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`(a + b - 1) // b`.'
 class cluster(_Any):
     @staticmethod
@@ -235,7 +235,7 @@ class cluster(_Any):
     @staticmethod
     def zero(*args: _Any, **keywords: _Any) -> _Any: 'Fills a region with zero.'
 def cluster_id(extents: _Any = None, preferred: _Any = None, dtype: _Any = 'int32') -> _Any: 'The number of the running cluster in the kernel.'
-def clz(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The number of leading zero bits.'
+def clz(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The number of leading zero bits.'
 def comm_reducer(combiner: _Any, identity: _Any) -> _Any: 'A way to combine values, such as `T.comm_reducer(lambda x, y: x + y, [0.0])`.'
 def compose_op(**keywords: _Any) -> _Any: 'The tile primitives of the frame, fused into one.'
 def compute_scope(name: _Any) -> _Any: "Records a name for the frame's statements."
@@ -246,9 +246,9 @@ def cooperative_tensor_fill(*args: _Any, **keywords: _Any) -> _Any: 'Fills a coo
 def cooperative_tensor_load(*args: _Any, **keywords: _Any) -> _Any: 'Loads a cooperative tensor.'
 def cooperative_tensor_multiply_accumulate(*args: _Any, **keywords: _Any) -> _Any: 'd = a @ b + c, on cooperative tensors.'
 def cooperative_tensor_store(*args: _Any, **keywords: _Any) -> _Any: 'Stores a cooperative tensor.'
-def copysign(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of x with the sign of y.'
-def cos(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The cosine.'
-def cosh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic cosine.'
+def copysign(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of x with the sign of y.'
+def cos(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The cosine.'
+def cosh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic cosine.'
 def create_barriers(*args: _Any, **keywords: _Any) -> _Any: 'Allocates barriers in shared memory.'
 cta = cluster
 def cta_id(extents: _Any = None, preferred: _Any = None, dtype: _Any = 'int32') -> _Any: 'The number of the running block in the kernel.'
@@ -258,9 +258,9 @@ class cuda(_Any):
     @staticmethod
     def any_sync(*args: _Any, **keywords: _Any) -> _Any: 'Whether `pred` holds in any thread of `mask`.'
     @staticmethod
-    def atomic_add(*args: _Any, **keywords: _Any) -> _Any: 'Adds at once, and gives the old value.'
+    def atomic_add(*args: _Any, **keywords: _Any) -> _Any: 'Adds to memory at once, and gives the old value.'
     @staticmethod
-    def atomic_cas(*args: _Any, **keywords: _Any) -> _Any: 'Compares and swaps at once.'
+    def atomic_cas(*args: _Any, **keywords: _Any) -> _Any: 'Replaces a value in memory if it is the expected one, and gives the old value.'
     @staticmethod
     def ballot_sync(*args: _Any, **keywords: _Any) -> _Any: 'A bit for each thread where `pred` holds.'
     @staticmethod
@@ -438,11 +438,11 @@ def emit(value: _Any) -> _Any: 'Compute `value` for its effect; or add a stateme
 def end_profile_intrinsic(*args: _Any, **keywords: _Any) -> _Any: "Stops a profiler's timer; here, nothing."
 def env_thread(thread_tag: _Any, dtype: _Any = 'int32') -> _Any: 'The variable of a GPU-style thread, for `T.launch_thread`.'
 def eq(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a == b`.'
-def erf(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The error function.'
+def erf(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The error function.'
 def evaluate(value: _Any) -> _Any: 'Compute `value` for its effect; or add a statement, such as `T.ret(x)`.'
-def exp(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'e to the power of x.'
-def exp10(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: '10 to the power of x.'
-def exp2(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: '2 to the power of x.'
+def exp(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'e to the power of x.'
+def exp10(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: '10 to the power of x.'
+def exp2(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: '2 to the power of x.'
 class f16(_Any):
     'The type float16. Call it to convert a value, or with none to declare a size.'
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
@@ -452,7 +452,7 @@ class f32(_Any):
 class f64(_Any):
     'The type float64. Call it to convert a value, or with none to declare a size.'
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
-def fabs(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of a float.'
+def fabs(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The magnitude of a float.'
 def filter(*args: _Any, **keywords: _Any) -> _Any: 'A condition that narrows the set of running threads.'
 class float16(_Any):
     'The type float16. Call it to convert a value, or with none to declare a size.'
@@ -496,11 +496,11 @@ class float8_e5m2fnuz(_Any):
 class float8_e8m0fnu(_Any):
     'The type float8_e8m0fnu. Call it to convert a value, or with none to declare a size.'
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
-def floor(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds down.'
+def floor(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds down.'
 def floordiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a // b`.'
 def floormod(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a % b`.'
-def fma(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'x * y + z, rounded once.'
-def fmod(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The remainder of x / y, with the sign of x.'
+def fma(x: _Any, y: _Any, z: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'x * y + z, rounded once.'
+def fmod(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The remainder of x / y, with the sign of x.'
 def free_workspace(*args: _Any, **keywords: _Any) -> _Any: "Gives memory back to TVM's runtime."
 def func_attr(attrs: _Any) -> _Any: 'Add attributes to the function.'
 def func_name(name: _Any) -> _Any: 'Name the function.'
@@ -532,7 +532,7 @@ class handle(_Any):
     def __init__(self, dtype: _Any = None, storage_scope: _Any = 'global', *, scope: _Any = None, is_size_var: _Any = False) -> None: ...
 def handle_add_byte_offset(*args: _Any, **keywords: _Any) -> _Any: 'A pointer moved by some bytes.'
 def hint(message: _Any = '', **attrs: _Any) -> _Any: "A note to whoever schedules the frame's statements. It changes no result."
-def hypot(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'sqrt(x * x + y * y), without overflow on the way.'
+def hypot(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'sqrt(x * x + y * y), without overflow on the way.'
 class i16(_Any):
     'The type int16. Call it to convert a value, or with none to declare a size.'
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
@@ -545,7 +545,7 @@ class i64(_Any):
 class i8(_Any):
     'The type int8. Call it to convert a value, or with none to declare a size.'
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
-def if_then_else(cond: _Any, t: _Any, f: _Any, *, dtype: _Any = None) -> _Any: '`t if cond else f`: only the chosen value is evaluated.'
+def if_then_else(cond: _Any, t: _Any, f: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: '`t if cond else f`: only the chosen value is evaluated.'
 def ignore_loop_partition(*args: _Any, **keywords: _Any) -> _Any: 'The condition itself, marked so that no loop is split at it.'
 def index_map(mapping: _Any, *, inverse_index_map: _Any = None, index_dtype: _Any = 'int64') -> _Any: 'A function from indices to indices, such as `lambda i, j: (j, i // 4, i % 4)`.'
 def indexdiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a // b`.'
@@ -569,7 +569,7 @@ class int8(_Any):
     def __init__(self, expr: _Any = None, *, is_size_var: _Any = False) -> None: ...
 def isfinite(x: _Any, *, dtype: _Any = None) -> _Any: 'Whether x is neither an infinity nor NaN.'
 def isinf(x: _Any, *, dtype: _Any = None) -> _Any: 'Whether x is an infinity.'
-def isnan(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Whether x is NaN.'
+def isnan(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Whether x is NaN.'
 def isnullptr(*args: _Any, **keywords: _Any) -> _Any: 'Whether a pointer is null.'
 def iter_var(v: _Any, dom: _Any, iter_type: _Any, thread_tag: _Any) -> _Any: "A loop's or a thread's variable with its domain, as the subject of a `T.attr`."
 def kernel_replace_point(*args: _Any, **keywords: _Any) -> _Any: "Marks where a kernel's body is to be put."
@@ -580,13 +580,13 @@ def le(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a <= b`.'
 class let(_Any):
     '`x: T.let = e` and `x: T.let[T.int32] = e` make a constant binding.'
     def __init__(self, var: _Any, value: _Any, body: _Any = None) -> None: ...
-def likely(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The condition itself, marked as usually true.'
+def likely(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The condition itself, marked as usually true.'
 def llvm_lookup_intrinsic_id(*args: _Any, **keywords: _Any) -> _Any: 'The number of an intrinsic of LLVM.'
 def local_scalar(dtype: _Any = 'float32', init: _Any = None, *, name: _Any = '', annotations: _Any = None) -> _Any: 'A mutable scalar in the local scope.'
-def log(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The natural logarithm.'
-def log10(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The logarithm to base 10.'
-def log1p(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'log(1 + x), accurate near zero.'
-def log2(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The logarithm to base 2.'
+def log(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The natural logarithm.'
+def log10(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The logarithm to base 10.'
+def log1p(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'log(1 + x), accurate near zero.'
+def log2(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The logarithm to base 2.'
 def logaddexp(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'log(exp(a) + exp(b)), without overflow on the way.'
 def logical_and(*conditions: _Any) -> _Any: 'The conditions joined by `and`.'
 def logical_not(a: _Any) -> _Any: '`not a`.'
@@ -597,7 +597,7 @@ def make_filled_simdgroup_matrix(*args: _Any, **keywords: _Any) -> _Any: 'Fills 
 def masked_load(*args: _Any, **keywords: _Any) -> _Any: '`T.masked_load(dtype, buffer, *indices, mask)`: a vector, with zero in the masked-off lanes.'
 def masked_store(buffer: _Any, value: _Any, *indices_and_mask: _Any) -> _Any: 'The statement that stores the lanes of `value` where the mask, the last argument, holds.'
 def match_buffer(param: _Any, shape: _Any = None, dtype: _Any = None, data: _Any = None, strides: _Any = None, elem_offset: _Any = None, **options: _Any) -> _Any: 'The buffer that a handle parameter stands for; or, in a block, a view of a region of another buffer.'
-def max(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'The greater of two values; NaN if either is.'
+def max(a: _Any, b: _Any, *others: _Any, dtype: _Any = None) -> _Any: 'The greatest of the values; NaN if any is.'
 def max_value(dtype: _Any = None, *, ty: _Any = None) -> _Any: 'The highest finite value of a dtype.'
 def meta_class(cls: _Any) -> _Any: 'Let scripts hold instances of `cls`, whose fields name the buffers that its constructor allocates.'
 def meta_var(value: _Any) -> _Any: 'Names a Python value or an expression, without binding it to a run-time variable.'
@@ -616,13 +616,13 @@ class metal(_Any):
     def simdgroup_multiply_accumulate(*args: _Any, **keywords: _Any) -> _Any: 'd = a @ b + c, in a SIMD group.'
     @staticmethod
     def simdgroup_store(*args: _Any, **keywords: _Any) -> _Any: "Stores a SIMD group's matrix."
-def min(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'The lesser of two values; NaN if either is.'
+def min(a: _Any, b: _Any, *others: _Any, dtype: _Any = None) -> _Any: 'The least of the values; NaN if any is.'
 def min_value(dtype: _Any = None, *, ty: _Any = None) -> _Any: 'The lowest finite value of a dtype.'
 def mma_fill(*args: _Any, **keywords: _Any) -> _Any: "Clears a warp's accumulator."
 def mma_store(*args: _Any, **keywords: _Any) -> _Any: "Stores a warp's accumulator."
 def ne(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a != b`.'
-def nearbyint(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties to even.'
-def nextafter(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The next float after x in the direction of y.'
+def nearbyint(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties to even.'
+def nextafter(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The next float after x in the direction of y.'
 class nki(_Any):
     @staticmethod
     def activation(*args: _Any, **keywords: _Any) -> _Any: 'Trainium: A function of x * scale + bias.'
@@ -678,9 +678,9 @@ class nvshmem(_Any):
     @staticmethod
     def wait_until(*args: _Any, **keywords: _Any) -> _Any: 'Waits for a signal.'
 def parallel(start: _Any, stop: _Any = None, *, step: _Any = None, annotations: _Any = None, unroll: _Any = None, dtype: _Any = None) -> _Any: 'A loop whose iterations are spread over the cores.'
-def popcount(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The number of bits that are set.'
-def pow(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'x to the power of y.'
-def power(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'x to the power of y.'
+def popcount(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The number of bits that are set.'
+def pow(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'x to the power of y.'
+def power(x: _Any, y: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'x to the power of y.'
 def prefetch(*args: _Any, **keywords: _Any) -> _Any: 'Asks for an address to be cached. It never faults.'
 def preflattened_buffer(buffer: _Any, shape: _Any, dtype: _Any = None, **options: _Any) -> _Any: 'States the shape that a flat parameter once had. Indices are unchanged by it, so it is only checked.'
 def print_buffer(*args: _Any, **keywords: _Any) -> _Any: 'Prints a buffer from a device.'
@@ -715,9 +715,9 @@ def reads(*regions: _Any) -> _Any: 'Declare the regions that the block reads, wh
 def realize(region: _Any, storage_scope: _Any = '', condition: _Any = True) -> _Any: 'Gives memory, for the whole of it, to a buffer that `T.Buffer` only described.'
 def reinterpret(*args: _Any, **keywords: _Any) -> _Any: '`T.reinterpret(dtype, value)` or `T.reinterpret(value, ty=dtype)`: the same bits as another type.'
 def ret(value: _Any = None, *, dtype: _Any = None) -> _Any: 'The statement that returns `value`. The first one sets the type of a function that declares none.'
-def round(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties to even.'
-def round_away(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties away from zero.'
-def rsqrt(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: '1 / sqrt(x).'
+def round(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties to even.'
+def round_away(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds to the nearest whole number, ties away from zero.'
+def rsqrt(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: '1 / sqrt(x).'
 class s_tir(_Any):
     @staticmethod
     def cp_async_raw(*args: _Any, **keywords: _Any) -> _Any: 'Starts a copy to shared memory.'
@@ -732,22 +732,22 @@ def serial(start: _Any, stop: _Any = None, *, step: _Any = None, annotations: _A
 def shared_scalar(dtype: _Any = 'float32', init: _Any = None, *, name: _Any = '', annotations: _Any = None) -> _Any: 'A mutable scalar in the shared scope.'
 def shift_left(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a << b`.'
 def shift_right(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a >> b`.'
-def sigmoid(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: '1 / (1 + exp(-x)).'
+def sigmoid(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: '1 / (1 + exp(-x)).'
 def simdgroup_load(*args: _Any, **keywords: _Any) -> _Any: "Loads a SIMD group's matrix."
 def simdgroup_multiply_accumulate(*args: _Any, **keywords: _Any) -> _Any: 'd = a @ b + c, in a SIMD group.'
 def simdgroup_store(*args: _Any, **keywords: _Any) -> _Any: "Stores a SIMD group's matrix."
-def sin(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The sine.'
-def sinh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic sine.'
+def sin(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The sine.'
+def sinh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic sine.'
 def smem(shape: _Any, dtype: _Any = 'float32', *, strides: _Any = None, elem_offset: _Any = None, annotations: _Any = None, **options: _Any) -> _Any: 'New memory in the shared scope, from this statement on.'
-def sqrt(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The square root.'
+def sqrt(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The square root.'
 def stack_alloca(*args: _Any, **keywords: _Any) -> _Any: 'Stack space for the arguments of a packed call.'
 def stack_make_dltensor(*args: _Any, **keywords: _Any) -> _Any: 'A DLTensor on the stack.'
 def stack_make_shape(*args: _Any, **keywords: _Any) -> _Any: 'A shape on the stack.'
 def start_profile_intrinsic(*args: _Any, **keywords: _Any) -> _Any: "Starts a profiler's timer; here, nothing."
 def static_assert(condition: _Any, message: _Any = '') -> _Any: 'Refuse the script unless `condition`, a Python value, holds.'
 def static_handle(*args: _Any, **keywords: _Any) -> _Any: 'A pointer that keeps its value between calls.'
-def tan(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The tangent.'
-def tanh(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic tangent.'
+def tan(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The tangent.'
+def tanh(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The hyperbolic tangent.'
 def target(target_config: _Any, host: _Any = None) -> _Any: 'A device, from a dict or a string such as "llvm -mcpu=skylake". It is only recorded.'
 def tensor_data_ptr(tensor: _Any) -> _Any: '`tensor.data`.'
 def tensor_indices(tensor: _Any, index: _Any) -> _Any: 'An index for each axis of `tensor`: those given, or those of one row-major position.'
@@ -888,7 +888,7 @@ class tile(_Any):
     @staticmethod
     def zero(*args: _Any, **keywords: _Any) -> _Any: 'Fills a region with zero.'
 def tmem(shape: _Any, dtype: _Any = 'float32', *, strides: _Any = None, elem_offset: _Any = None, annotations: _Any = None, **options: _Any) -> _Any: 'New memory in the tmem scope, from this statement on.'
-def trunc(*args: _Any, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds toward zero.'
+def trunc(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds toward zero.'
 def truncdiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'The quotient, rounded toward zero.'
 def truncmod(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'The remainder, with the sign of `a`.'
 def tvm_access_ptr(*args: _Any, **keywords: _Any) -> _Any: 'A pointer `offset` elements past `data`, through which `extent` of them are read (1) or written (2).'

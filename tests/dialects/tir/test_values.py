@@ -154,7 +154,7 @@ def test_a_python_helper_can_use_the_forms_that_only_tvm_tir_has():
 
         def squared(value):
             x = tir.Var("x", "float32")
-            return tir.Let(x, value, x * x)
+            return tir.Let(x, value, tir.multiply(x, x))
     """
     body = 'X[0] = squared(tir.max(X[0], X[1], X[2])) + tir.Call("float32", "tir.sqrt", [T.fabs(x=X[1])])'
     assert run(body, "classic", before, X=np.float32([1, -4, 3]))[0] == 11

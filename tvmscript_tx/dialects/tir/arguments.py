@@ -11,7 +11,8 @@ from tvmscript_tx.dialects.tir.values import DTypeName, as_expr, describe, is_nu
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import canonical_key
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
-from tvmscript_tx.ir.expr import Expr, IntImm, Range, StringImm
+from tvmscript_tx.ir.expr import Expr, Range, StringImm
+from tvmscript_tx.ir.function import canonical_attrs
 from tvmscript_tx.ir.node import Node
 
 
@@ -109,12 +110,7 @@ def as_attributes(entries: object, what: str) -> dict[str, object]:
         raise Mistake(
             "type-mismatch", f"{what} takes a dict, not {describe(entries)}", 'write `{"key": value}`'
         )
-    attributes = {as_key(key): as_attribute(value) for key, value in entries.items()}
-    for key, value in attributes.items():
-        # Classic wrote the compiler's own attributes as constants; later generations take only plain values.
-        if key.startswith("tirx.") and isinstance(value, IntImm):
-            attributes[key] = bool(value.value) if value.dtype.is_bool else value.value
-    return attributes
+    return canonical_attrs({as_key(key): as_attribute(value) for key, value in entries.items()})
 
 
 def as_attribute(value: object) -> object:

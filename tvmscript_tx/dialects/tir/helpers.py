@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator as _operator
 import sys
 from collections.abc import Callable
 from functools import update_wrapper
@@ -15,6 +16,7 @@ from tvmscript_tx.ir.dtype import DType as _DType
 from tvmscript_tx.ir.function import PrimFunc
 
 PrimExpr = Expr = _values.Value
+add, subtract, multiply = _operator.add, _operator.sub, _operator.mul
 _HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer", "decl_buffer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
 _SUBMODULES = ("expr", "generic", "op")
@@ -53,8 +55,8 @@ def DataType(name: object) -> _DType:
 
 
 def __dir__() -> list[str]:
-    own = ("DataType", "Expr", "IndexMap", "PrimExpr", PrimFunc.__name__, *_SUBMODULES)
-    return sorted([*own, *(name for name in _names.all_names() if name not in _HOMONYMS)])
+    own = ("DataType", "Expr", "IndexMap", "PrimExpr", PrimFunc.__name__, "add", "multiply", "subtract")
+    return sorted([*own, *_SUBMODULES, *(name for name in _names.all_names() if name not in _HOMONYMS)])
 
 
 def __getattr__(name: str) -> object:

@@ -1,11 +1,12 @@
-"""CUDA's and NVSHMEM's intrinsics. They build and print, and run on no CPU."""
+"""CUDA's and NVSHMEM's intrinsics. They build and print, but only the atomic ones run on a CPU."""
 
 from __future__ import annotations
 
 from tvmscript_tx.dialects.tir.arguments import as_int
 from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.signatures import device_table, intrinsic
+from tvmscript_tx.dialects.tir.signatures import device_table, intrinsic, offer
 from tvmscript_tx.dialects.tir.values import Value
+from tvmscript_tx.ir import intrinsics as native
 
 for _scope in "warp", "cta", "cluster", "grid":
     intrinsic(f"cuda.{_scope}_sync() -> void", f"Waits for every thread of the {_scope}.")
@@ -22,6 +23,13 @@ for _direction in "", "_up", "_down", "_xor":
         f"cuda.__shfl{_direction}_sync(mask:int, var:any, lane:int, width:int) -> var",
         "The value that another thread of the warp holds.",
     )
+
+offer("cuda.atomic_cas(ptr:pointer, old_val:number, new_val:number) -> old_val", native.ATOMIC_CAS)
+intrinsic(
+    "cuda.atomic_add(res_addr:pointer, value:number) -> value",
+    native.ATOMIC_ADD.definition.doc,
+    lower=lambda call: call.replace(op=native.ATOMIC_ADD),
+)
 
 _DESCRIPTOR = "encode_matrix_descriptor(desc:pointer, addr:address, ldo:int, sdo:int, swizzle:int) -> void"
 _OPERAND_TYPES = "desc:pointer, d_dtype:str, a_dtype:str, b_dtype:str"
@@ -49,8 +57,6 @@ device_table(
         "reduce_min_sync_u32(mask:int, value:int) -> uint32": "The least value in the threads of `mask`.",
         "mbarrier_wait(bar:address, phase:int) -> void": "Waits for a phase of a barrier in memory.",
         "mbarrier_wait_acquire_cluster(bar:address, phase:int) -> void": "The same, across the cluster.",
-        "atomic_add(res_addr:pointer, value:number) -> value": "Adds at once, and gives the old value.",
-        "atomic_cas(ptr:pointer, old_val:number, new_val:number) -> old_val": "Compares and swaps at once.",
         "ldg(addr:address, dtype:str) -> $dtype": "Loads through the read-only cache.",
         "nano_sleep(time:int) -> void": "Sleeps for some nanoseconds.",
         "clock64() -> uint64": "The cycle counter.",

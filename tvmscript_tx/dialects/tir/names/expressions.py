@@ -115,7 +115,7 @@ _connective("any", e.Or, empty=False)
 
 
 @named("if_then_else")
-def if_then_else(cond: object, t: object, f: object, *, dtype: object = None) -> Value:
+def if_then_else(cond: object, t: object, f: object, *, dtype: object = None, ty: object = None) -> Value:
     """`t if cond else f`: only the chosen value is evaluated."""
     return Value(operations.choice(e.Conditional, operand(cond), operand(t), operand(f)))
 

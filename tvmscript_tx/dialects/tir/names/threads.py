@@ -35,9 +35,7 @@ intrinsic(
 )
 intrinsic("tvm_global_barrier_kinit() -> void", "Prepares the barrier between blocks.")
 intrinsic("thread_return() -> void", "Ends the running thread.")
-intrinsic(
-    "atomic_add(address:pointer, value:number) -> value", "Adds to memory at once, and gives the old value."
-)
+offer("atomic_add(address:pointer, value:number) -> value", native.ATOMIC_ADD)
 intrinsic("filter(var:int, pred:bool) -> bool", "A condition that narrows the set of running threads.")
 intrinsic("selector(var:int, pred:bool) -> var", "The number of the one thread where `pred` holds.")
 intrinsic(
