@@ -131,3 +131,9 @@ def test_long_chains_are_no_limit():
     for step in range(1500):
         chain = e.Max(e.Add(chain, j), b.as_expr(step))
     assert NO_FACTS.interval(chain)[0] == 1499
+
+
+def test_the_order_of_factors_does_not_depend_on_where_nodes_lie_in_memory():
+    variables = [(b.variable("m"), b.variable("n")) for _ in range(20)]
+    products = (b.mul(b.floordiv(n, 2), b.floordiv(m, 3)) for m, n in variables)
+    assert len({NO_FACTS.simplify(product).script() for product in products}) == 1

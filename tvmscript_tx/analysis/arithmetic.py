@@ -18,6 +18,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.intrinsics import LIKELY
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Effect, Op
 from tvmscript_tx.ir.stmt import For
@@ -59,7 +60,7 @@ def conjuncts(condition: Expr, holds: bool = True) -> Iterator[Expr]:
             stack.append((part.a, not holds))
         elif isinstance(part, e.Binary) and type(part) is (e.And if holds else e.Or):
             stack += [(part.b, holds), (part.a, holds)]
-        elif isinstance(part, e.Call) and isinstance(part.op, Op) and part.op.name == "tirx.likely":
+        elif isinstance(part, e.Call) and part.op is LIKELY:
             stack.append((part.args[0], holds))
         elif holds:
             yield part

@@ -5,6 +5,7 @@ from __future__ import annotations
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.dtype import INT64
 
 
 def storage_owners(root: ir.Node) -> dict[ir.Var, ir.Var]:
@@ -38,6 +39,11 @@ def address_of(buffer: ir.Buffer, *leading: ir.Expr) -> ir.Expr:
     zeros = (build.as_expr(0),) * (len(buffer.shape) - len(leading))
     element = ir.BufferLoad(buffer, (*leading, *zeros))
     return ir.Call(intrinsics.ADDRESS_OF, (element,), ty=ir.BufferData(buffer).ty)
+
+
+def as_integer(pointer: ir.Expr) -> ir.Expr:
+    """The address as an int64."""
+    return build.call(intrinsics.REINTERPRET, pointer, ty=ir.PrimType(INT64))
 
 
 def exposed_buffer(node: ir.Node) -> ir.Buffer | None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64, DType
-from tvmscript_tx.ir.expr import Add, Binary, Expr, Mul, Sub, Var
-from tvmscript_tx.ir.traversal import free_vars
+from tvmscript_tx.ir.expr import Add, Binary, Expr, IntImm, Mul, Sub, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.traversal import free_vars, walk
 
 
 class Compound(NamedTuple):
@@ -85,7 +86,7 @@ class Polynomial:
         result = self * other.constant + Polynomial(0, other.terms) * self.constant
         for left, left_factor in self.terms.items():
             for right, right_factor in other.terms.items():
-                result += Polynomial(0, {tuple(sorted(left + right, key=hash)): left_factor * right_factor})
+                result += Polynomial(0, {tuple(sorted(left + right, key=_order)): left_factor * right_factor})
         return result
 
     @property
@@ -157,7 +158,7 @@ class Polynomial:
         leads = not ordered or ordered[0][1] < 0
         result = build.const(self.constant, dtype) if leads else None
         for monomial, factor in ordered:
-            term = reduce(build.mul, (_atom_expr(atom, dtype) for atom in sorted(monomial, key=_name)))
+            term = reduce(build.mul, (_atom_expr(atom, dtype) for atom in monomial))
             if abs(factor) != 1:
                 term = Mul(term, build.const(abs(factor), dtype))
             result = term if result is None else (Add if factor > 0 else Sub)(result, term)
@@ -176,8 +177,34 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
     return tuple(left)
 
 
-def _name(atom: Atom) -> str:
-    return atom.name if isinstance(atom, Var) else ""
+def _order(atom: Atom) -> tuple[bool, str, int]:
+    """Where a factor stands in its monomial. Hashes vary between runs, so they only part lookalikes."""
+    return isinstance(atom, Var), _spelling(atom), hash(atom)
+
+
+def _spelling(atom: Atom) -> str:
+    if isinstance(atom, Var):
+        return atom.name
+    if not isinstance(atom, Compound):
+        return " ".join(map(_word, walk(atom)))
+    operands = (
+        (
+            sorted((factor, *map(_spelling, monomial)) for monomial, factor in each.terms.items()),
+            each.constant,
+        )
+        for each in (atom.a, atom.b)
+    )
+    return str((atom.kind.__name__, *operands))
+
+
+def _word(part: Node) -> str:
+    return (
+        part.name
+        if isinstance(part, Var)
+        else str(part.value)
+        if type(part) is IntImm
+        else type(part).__name__
+    )
 
 
 def _atom_expr(atom: Atom, dtype: DType) -> Expr:

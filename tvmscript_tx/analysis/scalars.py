@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import inner_statements, is_statement
@@ -12,8 +13,7 @@ from tvmscript_tx.ir.traversal import children, defined_by
 
 def plain_scalars(body: ir.Stmt) -> set[ir.Buffer]:
     """The local buffers of one element that are only loaded and stored whole: no pointer reaches them."""
-    allocated = (each.buffer for each in inner_statements(body) if isinstance(each, ir.AllocBuffer))
-    scalars = set(filter(_is_scalar, allocated))
+    scalars = set(_allocated_scalars(inner_statements(body)))
     for part in ir.walk(body) if scalars else ():
         if isinstance(part, ir.Call) and part.op in (intrinsics.ADDRESS_OF, intrinsics.THREAD_ALLREDUCE):
             scalars.difference_update(ir.find(part, ir.Buffer))
@@ -22,8 +22,10 @@ def plain_scalars(body: ir.Stmt) -> set[ir.Buffer]:
     return scalars
 
 
-def _is_scalar(buffer: ir.Buffer) -> bool:
-    return buffer.ty.scope == "local" and all(build.constant(each) == 1 for each in buffer.shape)
+def _allocated_scalars(stmts: Iterable[ir.Stmt]) -> Iterator[ir.Buffer]:
+    for buffer in (each.buffer for each in stmts if isinstance(each, ir.AllocBuffer)):
+        if buffer.ty.scope == "local" and all(build.constant(size) == 1 for size in buffer.shape):
+            yield buffer
 
 
 def _is_whole_access(part: ir.Node) -> bool:
@@ -34,18 +36,24 @@ def _is_whole_access(part: ir.Node) -> bool:
 
 def scalars_as_bindings(body: ir.Stmt) -> ir.Stmt:
     """Make a binding of each assignment to a plain scalar, unless a loop or a branch assigns it too."""
-    scalars = plain_scalars(body)
-    if not scalars:
-        return body
-    stores = Counter(each.buffer for each in inner_statements(body) if isinstance(each, ir.BufferStore))
+    stmts = list(inner_statements(body))
+    stores = _count_stores(stmts)
+    scalars: set[ir.Buffer] = set()
+    for sequence in (each.stmts for each in stmts if isinstance(each, ir.Seq)):
+        here = _count_stores(sequence)
+        scalars.update(each for each in _allocated_scalars(sequence) if here[each] == stores[each])
+    if scalars:
+        scalars &= plain_scalars(body)
 
     def bound(sequence: ir.Seq) -> ir.Stmt:
-        here = Counter(each.buffer for each in sequence.stmts if isinstance(each, ir.BufferStore))
-        allocated = (each.buffer for each in sequence.stmts if isinstance(each, ir.AllocBuffer))
-        own = {each for each in allocated if each in scalars and here[each] == stores[each]}
+        own = scalars.intersection(_allocated_scalars(sequence.stmts))
         return _with_bindings(sequence, own) if own else sequence
 
-    return ir.rewrite(body, {ir.Seq: bound}, enter=is_statement)
+    return ir.rewrite(body, {ir.Seq: bound}, enter=is_statement) if scalars else body
+
+
+def _count_stores(stmts: Iterable[ir.Stmt]) -> Counter[ir.Buffer]:
+    return Counter(each.buffer for each in stmts if isinstance(each, ir.BufferStore))
 
 
 def _with_bindings(sequence: ir.Seq, scalars: set[ir.Buffer]) -> ir.Stmt:

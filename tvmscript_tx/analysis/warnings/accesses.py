@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
+from tvmscript_tx.analysis.scalars import scalars_as_bindings
 from tvmscript_tx.diagnostics import NOWHERE, Span
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -15,7 +14,7 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.intrinsics import ADDRESS_OF
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import children, rewrite, walk
+from tvmscript_tx.ir.traversal import children
 
 
 class Guard(NamedTuple):
@@ -70,39 +69,11 @@ def distinct_nodes(*roots: e.Expr | None) -> set[Node]:
 
 
 def accesses_in(function: PrimFunc) -> Accesses:
-    """A mutable scalar that is assigned only where it is declared counts as a binding."""
-    found = _collect(function.body, function.span)
-    stores = Counter(each.node.buffer for each in found.listed if isinstance(each.node, s.BufferStore))
-    once = {buffer for buffer in found.allocated if not buffer.shape and stores[buffer] == 1} - found.escaped
-    return _collect(_as_bindings(function.body, once), function.span) if once else found
-
-
-def _as_bindings(body: s.Stmt, scalars: set[Buffer]) -> s.Stmt:
-    variables: dict[Buffer, e.Var] = {}
-    for each in walk(body, lambda node: isinstance(node, s.Stmt)):
-        for pair in pairwise(each.stmts) if type(each) is s.Seq else ():
-            match pair:
-                case s.AllocBuffer(buffer=new), s.BufferStore(buffer=stored) if (
-                    new is stored and new in scalars
-                ):
-                    variables[new] = build.variable(new.name, new.dtype)
-
-    def bind(store: s.BufferStore) -> s.Stmt:
-        return (
-            s.Bind(store.value, variables[store.buffer], span=store.span)
-            if store.buffer in variables
-            else store
-        )
-
-    def read(load: BufferLoad) -> e.Expr:
-        return variables.get(load.buffer, load)
-
-    return rewrite(body, {s.BufferStore: bind, BufferLoad: read})
-
-
-def _collect(body: s.Stmt, span: Span | None) -> Accesses:
+    """A mutable scalar that no loop or branch assigns counts as bindings."""
     found = Accesses([], {}, set())
-    stack: list[tuple[Node, Path | None, Span]] = [(body, None, span or NOWHERE)]
+    stack: list[tuple[Node, Path | None, Span]] = [
+        (scalars_as_bindings(function.body), None, function.span or NOWHERE)
+    ]
     seen: set[Node] = set()  # In one statement: Python that builds an expression may share its parts.
     while stack:
         node, path, outer = stack.pop()

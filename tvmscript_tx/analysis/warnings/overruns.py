@@ -11,6 +11,7 @@ from functools import cache
 from itertools import islice, product
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
+from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.analysis.warnings.accesses import Access, Accesses, Guard, Path, distinct_nodes, steps_of
 from tvmscript_tx.diagnostics import Diagnostic, Note
 from tvmscript_tx.ir import build
@@ -18,7 +19,6 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
-from tvmscript_tx.ir.traversal import walk
 
 _MOST_WITNESSES = 32
 
@@ -99,7 +99,7 @@ def _outer_lanes(index: e.Expr) -> list[e.Expr]:
 
 
 def _may_end_early(loop: s.For) -> bool:
-    inside = walk(loop.body, lambda node: isinstance(node, s.Stmt))
+    inside = inner_statements(loop.body)
     return any(isinstance(node, s.Break | s.Continue | s.Return | s.Assert) for node in inside)
 
 
