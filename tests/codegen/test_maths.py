@@ -7,12 +7,12 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tvmscript_tx.codegen import maths, narrow
+from tvmscript_tx.codegen.formulas import maths, narrow
 from tvmscript_tx.codegen.module import ModuleText, vector_type
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.targets import runnable_target
 
-ELEMENTS = {"float32": "float", "float64": "double", "uint16": "i16", "uint8": "i8", "int32": "i32"}
+ELEMENTS = {"float32": "float", "float64": "double", "uint16": "i16", "uint8": "i8"}
 # The oldest x86 has neither FMA nor half-precision conversions.
 CPUS = [None, "x86-64"] if llvm.host().triple.startswith("x86_64") else [None]
 
@@ -114,9 +114,9 @@ def test_the_number_of_lanes_does_not_change_a_result(name):
 
 OTHERS = {
     "exp10": lambda x: 10**x,
-    "erfc": np.vectorize(math.erfc),
     "rsqrt": lambda x: x**-0.5,
-    "round": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
+    "round": np.rint,
+    "round_away": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
     "nearbyint": np.rint,
     "fma": lambda x, y, z: x * y + z,
 }
@@ -126,7 +126,7 @@ OTHERS = {
 def test_every_function_agrees_with_numpy(dtype):
     x = np.array([-2.5, -0.75, 0.25, 0.5, 1.5, 7], dtype)
     for name, arity in maths.ARITY.items():
-        operands = [x, np.arange(6, dtype="int32")] if name == "ldexp" else [x, x[::-1] + 3, x * 2][:arity]
+        operands = [x, x[::-1] + 3, x * 2][:arity]
         expected = ({**REFERENCES, **OTHERS}.get(name) or getattr(np, name))(*operands)
         actual = evaluate(name, *operands, lanes=2)
         np.testing.assert_allclose(actual, expected, rtol=5 * np.finfo(dtype).eps, err_msg=name)

@@ -302,3 +302,12 @@ def main(a: T.handle, b: T.handle) -> T.int32:
     assert run(wide[:rows, :4], wide[:, 4:]) == 8
     with pytest.raises(ValueError, match=r"Mismatched B.strides\[0\]"):
         run(wide[:, :4], np.zeros((2, 4), "float32"))
+
+
+def test_tensors_that_share_their_checks_are_still_named_in_a_message():
+    params = ", ".join(f'{name}: T.Buffer((2, 2), "float32")' for name in "ABCDE")
+    function = compiled(f"@T.prim_func\ndef main({params}):\n    E[0, 0] = A[0, 0]\n")
+    good = [floats(2, 2) for _ in range(3)]
+    assert refusal(function, *good, floats(4), floats(2, 2)) == ("Mismatched D.ndim on argument #3", "2")
+    head, _ = refusal(function, *good, floats(2, 2), floats(2, 2).T)
+    assert head == "Mismatched E.strides on argument #4"

@@ -8,7 +8,7 @@ A *packed* function is `i32 f(ptr %context, ptr %args, i32 %count, ptr %result)`
 of arguments. The argument binder makes one for each public function; the Python entry and the exported
 entry both call it.
 
-Each function here adds what it needs to the module and returns one instruction, without its `%x =`.
+A function here that takes a module adds what it needs to it, and returns one instruction without its `%x =`.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from tvmscript_tx.codegen.module import ModuleText
 SUCCESS, FAILURE = 0, -1
 HEAP_ALIGNMENT = 64
 MESSAGE_BYTES = 16384
+_LONGEST_REPEATED_TEXT = 48  # A longer part is stored once, however many messages have it.
 
 
 class Context:
@@ -70,22 +71,36 @@ class Number(NamedTuple):
     signed: bool = True
 
 
-def field_address(pointer: str, index: int, field: str) -> str:
-    """The address of `field` in element `index` of the array of structures at `pointer`."""
+class Text(NamedTuple):
+    """A run-time part of a message: a `ptr` operand, to a C string."""
+
+    operand: str
+
+
+MessagePart = str | Number | Text
+
+
+def symbol_of(name: str) -> str:
+    """The symbol of a function of the module, without its `@`. It can clash with no library's."""
+    return f"tx.function.{name}"
+
+
+def field_address(pointer: str, index: str, field: str) -> str:
+    """The address of `field` in element `index`, an `i32`, of the array of structures at `pointer`."""
     stride, offset = FIELDS[field]
-    return f"getelementptr i8, ptr {pointer}, i64 {index * stride + offset}"
+    return f"getelementptr [{stride} x i8], ptr {pointer}, i32 {index}, i32 {offset}"
 
 
-def raise_error(module: ModuleText, context: str, kind: str, parts: Sequence[str | Number]) -> str:
+def raise_error(module: ModuleText, context: str, kind: str, parts: Sequence[MessagePart]) -> str:
     """Record an exception of the class named `kind`, unless one is recorded. The caller then fails."""
     template, arguments = "", []
     for part in parts:
         if isinstance(part, Number):
             template += "%lld" if part.signed else "%llu"
             arguments.append(("i64", part.operand))
-        elif len(part) > 48:  # Stored once, however many messages repeat it.
+        elif isinstance(part, Text) or len(part) > _LONGEST_REPEATED_TEXT:
             template += "%s"
-            arguments.append(("ptr", module.string(part)))
+            arguments.append(("ptr", part.operand if isinstance(part, Text) else module.string(part)))
         else:
             template += part.replace("%", "%%")
     arguments[:0] = ("ptr", context), ("ptr", module.string(kind)), ("ptr", module.string(template))

@@ -9,8 +9,8 @@ from tvmscript_tx.codegen.expressions import evaluate_index
 from tvmscript_tx.codegen.frame import Frame
 from tvmscript_tx.codegen.values import known_integer, memory_type
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.lower.storage import LARGEST_ON_STACK
 
+_LARGEST_ON_STACK = 32 << 10
 # Some systems give a thread only 512 KB of stack. What may become registers is exempt.
 _STACK_BUDGET = 128 << 10
 _REGISTER_BYTES = 64
@@ -24,7 +24,7 @@ def allocate(f: Frame, buffer: ir.Buffer) -> str:
     known = known_integer(size)
     if known is None:
         pointer = _grown(f, buffer, size) if f.loops else _from_heap(f, buffer, size, f.heap_slot())
-    elif known <= _REGISTER_BYTES or known <= min(LARGEST_ON_STACK, _STACK_BUDGET - f.stack_used):
+    elif known <= _REGISTER_BYTES or known <= min(_LARGEST_ON_STACK, _STACK_BUDGET - f.stack_used):
         lane = buffer.dtype.element.bytes
         pointer = f.slot(f"[{known // lane} x {element}]", abi.HEAP_ALIGNMENT if known >= 32 else lane)
         f.stack_bytes[pointer] = known

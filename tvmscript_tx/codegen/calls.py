@@ -6,53 +6,49 @@ import re
 from collections.abc import Callable, Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.codegen import abi, maths
+from tvmscript_tx.codegen import abi, atomics
 from tvmscript_tx.codegen.conversions import convert, reinterpret
+from tvmscript_tx.codegen.formulas import maths
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
 from tvmscript_tx.codegen.module import global_name
 from tvmscript_tx.codegen.values import active, invert, is_narrow, register_type
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir import DType
+from tvmscript_tx.ir import DType, intrinsics, packed
 from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, INT32, INT64
+from tvmscript_tx.lower.intrinsics import FAIL
 
 Operands = Sequence[str]
 
-_MATHS_NAMES = {"round": "nearbyint", "round_away": "round"}
 # Variadic functions are called differently. These are the C library's, with their fixed arguments.
 _VARIADIC = {"printf": 1, "fprintf": 2, "dprintf": 2, "sprintf": 2, "snprintf": 3}
 
 
-def symbol_of(name: str) -> str:
-    """The symbol of a function of the module, without its `@`. It can clash with no library's."""
-    return f"tx.function.{name}"
-
-
 def takes_text(call: ir.Call, position: int) -> bool:
     """Whether a string at this position is for the compiler to read, and not a run-time value."""
-    if not isinstance(call.op, ir.Op):
-        return False
-    return position == 0 or _NATIVE.get(call.op.definition.spelling) is not _external
+    return isinstance(call.op, ir.Op) and (position == 0 or _NATIVE.get(call.op) is not _external)
 
 
 def emit_call(f: Frame, call: ir.Call, operands: Operands) -> str:
     """The value of `call`, given those of its arguments; empty if it has none."""
     if isinstance(call.op, ir.GlobalVar):
         return _function(f, call.op.name, call, operands)
+    if call.op in _NATIVE:
+        return _NATIVE[call.op](f, call, operands)
     name = call.op.definition.spelling if isinstance(call.op, ir.Op) else "this callee"
-    if name in _NATIVE:
-        return _NATIVE[name](f, call, operands)
-    if _MATHS_NAMES.get(name, name) in maths.ARITY:
-        return _mathematical(f, _MATHS_NAMES.get(name, name), call.dtype, operands)
+    if name in maths.ARITY:
+        return _mathematical(f, name, call.dtype, operands)
     raise Mistake("cannot-compile", f"`{name}` cannot run on a CPU", span=call.span)
 
 
-def message_parts(f: Frame, parts: Sequence[ir.Expr], operands: Operands) -> list[str | abi.Number]:
-    return [
-        part.value
-        if isinstance(part, ir.StringImm)
-        else abi.Number(convert(f, operand, part.dtype, INT64), part.dtype.kind != "uint")
-        for part, operand in zip(parts, operands, strict=True)
-    ]
+def message_parts(f: Frame, parts: Sequence[ir.Expr], operands: Operands) -> list[abi.MessagePart]:
+    def converted(part: ir.Expr, operand: str) -> abi.MessagePart:
+        if isinstance(part, ir.StringImm):
+            return part.value
+        if part.dtype.kind == "handle":
+            return abi.Text(operand)
+        return abi.Number(convert(f, operand, part.dtype, INT64), part.dtype.kind != "uint")
+
+    return [converted(part, operand) for part, operand in zip(parts, operands, strict=True)]
 
 
 def _function(f: Frame, name: str, call: ir.Call, operands: Operands) -> str:
@@ -64,7 +60,7 @@ def _function(f: Frame, name: str, call: ir.Call, operands: Operands) -> str:
     result = None if call.dtype.kind == "void" else f.slot(register_type(call.dtype), abi.HEAP_ALIGNMENT)
     if result:
         arguments.append(f"ptr {result}")
-    f.pass_on_failure(f.op(f"call i32 {global_name(symbol_of(name))}({', '.join(arguments)})"))
+    f.pass_on_failure(f.op(f"call i32 {global_name(abi.symbol_of(name))}({', '.join(arguments)})"))
     return f.op(f"load {register_type(call.dtype)}, ptr {result}") if result else ""
 
 
@@ -147,7 +143,7 @@ def _fail(f: Frame, call: ir.Call, operands: Operands) -> str:
 
 
 def _field(f: Frame, call: ir.Call, operands: Operands) -> str:
-    return f.op(abi.field_address(operands[0], int(operands[1]), _text(call.args[2])))
+    return f.op(abi.field_address(operands[0], operands[1], _text(call.args[2])))
 
 
 def _get_field(f: Frame, call: ir.Call, operands: Operands) -> str:
@@ -164,21 +160,26 @@ def _long_call(f: Frame, call: ir.Call, operands: Operands) -> str:
     return ""
 
 
-_NATIVE: dict[str, Callable[[Frame, ir.Call, Operands], str]] = {
-    "call_extern": _external,
-    "call_pure_extern": _external,
-    "isnan": _is_nan,
-    "bitwise_not": lambda f, call, operands: invert(f, operands[0], call.dtype),
-    "popcount": _count_bits("ctpop"),
-    "clz": _count_bits("ctlz", "i1 false"),
-    "reinterpret": lambda f, call, operands: reinterpret(f, operands[0], call.args[0].dtype, call.dtype),
-    "isnullptr": lambda f, call, operands: f.op(f"icmp eq ptr {operands[0]}, null"),
-    "handle_add_byte_offset": lambda f, call, operands: f.offset(
+_NATIVE: dict[ir.Expr, Callable[[Frame, ir.Call, Operands], str]] = {
+    intrinsics.CALL_EXTERN: _external,
+    intrinsics.CALL_PURE_EXTERN: _external,
+    intrinsics.ISNAN: _is_nan,
+    intrinsics.BITWISE_NOT: lambda f, call, operands: invert(f, operands[0], call.dtype),
+    intrinsics.POPCOUNT: _count_bits("ctpop"),
+    intrinsics.CLZ: _count_bits("ctlz", "i1 false"),
+    intrinsics.REINTERPRET: lambda f, call, operands: reinterpret(
+        f, operands[0], call.args[0].dtype, call.dtype
+    ),
+    intrinsics.ISNULLPTR: lambda f, call, operands: f.op(f"icmp eq ptr {operands[0]}, null"),
+    intrinsics.ADD_BYTE_OFFSET: lambda f, call, operands: f.offset(
         operands[0], "i8", convert(f, operands[1], call.args[1].dtype, INT64)
     ),
-    "prefetch": _prefetch,
-    "fail": _fail,
-    "packed.get": _get_field,
-    "packed.set": _set_field,
-    "packed.long_call": _long_call,
+    intrinsics.PREFETCH: _prefetch,
+    intrinsics.STREAMED: lambda f, call, operands: operands[0],
+    intrinsics.ATOMIC_ADD: atomics.add,
+    intrinsics.ATOMIC_CAS: atomics.compare_and_swap,
+    FAIL: _fail,
+    packed.FIELD_GET: _get_field,
+    packed.FIELD_SET: _set_field,
+    packed.LONG_CALL: _long_call,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.codegen import narrow
+from tvmscript_tx.codegen.formulas import narrow
 from tvmscript_tx.codegen.frame import Frame
 from tvmscript_tx.codegen.values import is_narrow, known_integer, literal, register_type, select
 from tvmscript_tx.diagnostics import Mistake

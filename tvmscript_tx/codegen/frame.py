@@ -56,6 +56,7 @@ class Frame:
         """The origins that overlap no other."""
         self.stack_bytes: dict[str, int] = {}
         self.stack_used = 0
+        self.has_streamed = False
         self.loops: list[LoopExits] = []
         self.mask: Mask | None = None
         self.span: Span | None = None
@@ -132,7 +133,7 @@ class Frame:
         yield
         self._prologue_block, self._lines, self.block = self.block, lines, block
 
-    def fail(self, kind: str, *parts: str | abi.Number) -> None:
+    def fail(self, kind: str, *parts: abi.MessagePart) -> None:
         """Raise the exception named `kind`."""
         self.do(abi.raise_error(self.module, CONTEXT, kind, parts))
         self.leave("failed")
@@ -183,6 +184,8 @@ class Frame:
             self.jump("exit")
         self.start("exit")
         status = self.op(f"phi i32 [{abi.SUCCESS}, %done], [{abi.FAILURE}, %failed]")
+        if self.has_streamed:  # Nothing else orders such stores before those that follow.
+            self.do("fence seq_cst")
         for slot in self._heap_slots:
             self.do(abi.release(self.module, self.op(f"load ptr, ptr {slot}")))
         self.do(f"ret i32 {status}")

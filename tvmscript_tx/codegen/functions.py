@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.codegen.calls import symbol_of, variable_type
+from tvmscript_tx.codegen.abi import symbol_of
+from tvmscript_tx.codegen.calls import variable_type
 from tvmscript_tx.codegen.frame import Frame, Unit
 from tvmscript_tx.codegen.module import ModuleText, global_name
 from tvmscript_tx.codegen.statements import RESULT, emit
 from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.lower.binder import PACKED, UNOPTIMIZED
 from tvmscript_tx.lower.calls import recursive_functions, size_variables
-
-__all__ = ["emit_functions", "symbol_of"]
 
 RECURSION_BYTES = 256 << 10
 """The stack that recursive calls may use, by an estimate of their frames, before `RecursionError`."""
@@ -21,7 +21,7 @@ def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | No
     """Add every function to `text`. Gives the C functions that they call, each with its first call.
 
     A function is `i32 (ptr context, parameters..., size variables..., [ptr result])`, and is internal
-    unless it has the attribute `packed`.
+    unless it has the attribute `PACKED`.
     """
     unit = Unit(text)
     unit.recursive = recursive_functions(module)
@@ -56,8 +56,8 @@ def _emit_function(unit: Unit, name: str, function: ir.PrimFunc) -> None:
         f.fail("RuntimeError", f"`{function.name}` ended without returning a value")
     if name in unit.recursive:
         _limit_recursion(f, function.name)
-    linkage = "" if function.attrs.get("packed") else "internal "
-    attributes = "noinline optnone " if function.attrs.get("unoptimized") else ""
+    linkage = "" if function.attrs.get(PACKED) else "internal "
+    attributes = "noinline optnone " if function.attrs.get(UNOPTIMIZED) else ""
     unit.module.add(f"define {linkage}i32 {global_name(symbol_of(name))}{f.finish(parameters, attributes)}")
 
 

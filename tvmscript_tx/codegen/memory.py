@@ -19,6 +19,7 @@ from tvmscript_tx.codegen.values import (
 )
 from tvmscript_tx.ir import DType
 from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.intrinsics import STREAM_ALIGNMENT
 
 # Up to this stride, loading every element on the way and dropping some beats a gather.
 _WIDEST_SHUFFLED_STRIDE = 4
@@ -86,6 +87,34 @@ def store(f: Frame, place: Place, value: str, mask: str | None) -> None:
     else:
         name = "masked.store" if place.stride == 1 else "masked.scatter"
         f.intrinsic("void", name, f"{type_} {value}", _addresses(f, place), _typed(mask, dtype))
+
+
+def stream(f: Frame, place: Place, value: str) -> None:
+    """Store past the caches where the address allows it."""
+    dtype, element = place.dtype, memory_type(place.dtype.element)
+    if place.stride != 1 or dtype.is_bool or (dtype.is_vector and dtype.bytes % STREAM_ALIGNMENT):
+        store(f, place, value, None)
+        return
+    f.has_streamed = True
+    address, hint = _address(f, place, place.offset), f.module.define("!910", lambda: "!910 = !{i32 1}")
+    if not dtype.is_vector:
+        f.do(f"store {element} {value}, ptr {address}, align {place.alignment}, !nontemporal {hint}")
+        return
+    excess = f.op(f"and i64 {f.op(f'ptrtoint ptr {address} to i64')}, {STREAM_ALIGNMENT - 1}")
+    aligned, unaligned, after = f.label(), f.label(), f.label()
+    f.branch(f.op(f"icmp eq i64 {excess}, 0"), aligned, unaligned)
+    f.start(aligned)
+    lanes = STREAM_ALIGNMENT // place.alignment
+    for first in range(0, dtype.lanes, lanes):
+        # In volatile pieces, or LLVM would merge the stores and drop the hint.
+        piece = f"<{lanes} x {element}> {permute(f, memory_type(dtype), value, range(first, first + lanes))}"
+        at = f.offset(address, element, str(first))
+        f.do(f"store volatile {piece}, ptr {at}, align {STREAM_ALIGNMENT}, !nontemporal {hint}")
+    f.jump(after)
+    f.start(unaligned)
+    store(f, place, value, None)
+    f.jump(after)
+    f.start(after)
 
 
 def _is_own_stack(f: Frame, place: Place) -> bool:

@@ -15,6 +15,7 @@ from tvmscript_tx.codegen.values import active, any_lane, invert, known_integer,
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import DType
 from tvmscript_tx.ir.dtype import BOOL, INT64
+from tvmscript_tx.ir.intrinsics import STREAMED
 from tvmscript_tx.ir.stmt import FINAL
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.lower.loops import OWN_FUNCTION
@@ -48,7 +49,11 @@ def _simple(f: Frame, stmt: ir.Stmt) -> None:
         case ir.BufferStore():
             value = evaluate(f, stmt.value)
             place = run(f, locate(f, ir.BufferLoad(stmt.buffer, stmt.indices)))
-            memory.store(f, place, value, run(f, access_mask(f, stmt.predicate, place.dtype.lanes)))
+            mask = run(f, access_mask(f, stmt.predicate, place.dtype.lanes))
+            if mask is None and isinstance(stmt.value, ir.Call) and stmt.value.op is STREAMED:
+                memory.stream(f, place, value)
+            else:
+                memory.store(f, place, value, mask)
         case ir.Bind():
             f.values[stmt.var] = evaluate(f, stmt.value)
         case ir.DeclBuffer():

@@ -18,6 +18,7 @@ class Target(NamedTuple):
     l1: int = 32 << 10
     l2: int = 512 << 10
     cores: int = 8
+    l3: int | None = None
 
     @property
     def architecture(self) -> str:
@@ -47,7 +48,8 @@ class Target(NamedTuple):
         from tvmscript_tx.schedule.machine import Machine
 
         registers = 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
-        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2, self.cores)
+        streams_from = self.l3 if self.architecture == "x86_64" else None
+        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2, self.cores, streams_from)
 
 
 class Family(NamedTuple):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from tvmscript_tx.codegen import narrow
+from tvmscript_tx.codegen.formulas import narrow
 from tvmscript_tx.codegen.frame import Frame
 from tvmscript_tx.codegen.module import float_literal, vector_type
 from tvmscript_tx.diagnostics import Mistake

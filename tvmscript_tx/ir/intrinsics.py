@@ -87,9 +87,10 @@ CLZ = _elementwise("clz", "The number of leading zero bits.", takes="integers", 
 LIKELY = _elementwise("likely", "The condition itself, marked as usually true.", takes="integers")
 
 REINTERPRET = _native("reinterpret", "The same bits as another type of the same size.", elementwise=True)
+STREAM_ALIGNMENT = 16  # Bytes. NumPy promises no more.
 STREAMED = _native(
     "streamed",
-    "The value itself. A store of it may pass by the caches.",
+    "The value itself. Stored as a whole vector at an aligned address, it passes by the caches.",
     lambda args: args[0].ty,
     elementwise=True,
 )

@@ -5,11 +5,11 @@ The checks are written plainly. Those that can be proved are removed by the simp
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.pointers import storage_owners
+from tvmscript_tx.analysis.pointers import as_integer, storage_owners
 from tvmscript_tx.analysis.queries import inner_statements, is_pure
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
@@ -22,17 +22,21 @@ Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
 
 
 def check_indices(root: N, only: ir.Buffer | None = None) -> N:
-    """`root` with a check before each load and store, or each one of the buffer `only`."""
+    """`root` with a check before each load, store and atomic change of an element, or each one of the buffer `only`."""
     owners = _owners(root)
     unchecked: dict[ir.Expr, ir.Expr] = {}
 
-    def load(access: ir.BufferLoad) -> ir.Expr:
+    def guarded(access: ir.BufferLoad, use: Callable[[ir.BufferLoad], ir.Expr]) -> ir.Expr:
         if not access.indices or only not in (None, access.buffer):
-            return access
+            return use(access)
         bindings, named = _with_named_operands(access)
-        value = _checked(named, named, owners.get(access.buffer))
+        value = _checked(named, use(named), owners.get(access.buffer))
         for binding in reversed(bindings):
             value = ir.Let(binding.value, binding.var, value)
+        return value
+
+    def load(access: ir.BufferLoad) -> ir.Expr:
+        value = guarded(access, lambda element: element)
         unchecked[value] = access
         return value
 
@@ -44,9 +48,16 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         return ir.sequence(*bindings, ir.Evaluate(check, span=access.span), named)
 
     def call(call: ir.Call) -> ir.Expr:
-        if call.op is not intrinsics.ADDRESS_OF:
-            return call
-        return call.replace(args=[unchecked.get(each, each) for each in call.args])  # Nothing is read.
+        match call:
+            case ir.Call(op=intrinsics.ADDRESS_OF):  # Nothing is read.
+                return call.replace(args=[unchecked.get(each, each) for each in call.args])
+            case ir.Call(
+                args=[ir.Call(op=intrinsics.ADDRESS_OF, args=[ir.BufferLoad() as target]) as address, *rest]
+            ) if call.op in intrinsics.ATOMICS:
+                return guarded(
+                    target, lambda element: call.replace(args=(address.replace(args=[element]), *rest))
+                )
+        return call
 
     return ir.rewrite(root, {ir.BufferLoad: load, ir.BufferStore: store, ir.Call: call})
 
@@ -64,18 +75,13 @@ def _owners(root: ir.Node) -> dict[ir.Var, _Owner]:
     for stmt in inner_statements(root):
         if isinstance(stmt, ir.DeclBuffer) and isinstance(buffer := buffers.get(stmt.buffer), ir.Buffer):
             if not isinstance(stmt.data, ir.BufferData):
-                distance = build.sub(_address(stmt.buffer), _address(buffer))
+                distance = build.sub(*(as_integer(ir.BufferData(each)) for each in (stmt.buffer, buffer)))
             elif stmt.data.buffer in owners:
                 distance = owners[stmt.data.buffer].distance
             else:
                 distance = build.const(0, INT64)
             owners[stmt.buffer] = _Owner(buffer, distance)
     return owners
-
-
-def _address(buffer: ir.Buffer) -> ir.Expr:
-    bits = build.call(intrinsics.REINTERPRET, ir.BufferData(buffer), ty=ir.PrimType(ir.DType("uint64")))
-    return build.cast(bits, INT64)
 
 
 def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:

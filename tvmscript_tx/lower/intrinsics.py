@@ -19,18 +19,9 @@ FAIL = ir.define_operator(
 )
 
 _RUNNABLE = (
-    *(ir.Seq, ir.Evaluate, ir.Bind, ir.BufferStore, ir.AllocBuffer, ir.AllocConst, ir.DeclBuffer, ir.For),
-    *(
-        ir.LaunchThread,
-        ir.While,
-        ir.IfThenElse,
-        ir.Break,
-        ir.Continue,
-        ir.Return,
-        ir.Assert,
-        ir.AttrStmt,
-        ir.Block,
-    ),
+    (ir.Seq | ir.Block | ir.AttrStmt | ir.For | ir.LaunchThread | ir.While | ir.IfThenElse)
+    | (ir.Bind | ir.AllocBuffer | ir.AllocConst | ir.DeclBuffer | ir.BufferStore | ir.Evaluate)
+    | (ir.Assert | ir.Break | ir.Continue | ir.Return)
 )
 _ELSEWHERE = "this script can be built, checked and printed, but it needs its own device to run"
 
@@ -72,16 +63,16 @@ def expanded(call: ir.Call) -> ir.Expr:
         return call.args[0]
     if call.op is intrinsics.ASSUME:
         return build.TRUE
-    assert (
-        isinstance(call.op, ir.Op)
-        and isinstance(call.op.definition, ir.Intrinsic)
-        and call.op.definition.lower
-    )
+    assert isinstance(call.op, ir.Op)
+    definition = call.op.definition
+    assert isinstance(definition, ir.Intrinsic) and definition.lower
     try:
-        value = call.op.definition.lower(call)
+        value = definition.lower(call)
     except Mistake as mistake:
         mistake.span = mistake.span or call.span
         raise
+    if isinstance(value, ir.Call) and isinstance(call.ty, ir.PointerType):
+        value = value.replace(ty=call.ty)  # An atomic operation needs to know what it points at.
     return ir.rewrite(value, {ir.Call: expanded}, replacing={each: each for each in call.args})
 
 

@@ -10,9 +10,7 @@ from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.stmt import NOTHING
 
-LARGEST_ON_STACK = 32 << 10
-"""In bytes."""
-_LARGEST_LEFT_ALONE = 1 << 10
+_LARGEST_LEFT_ALONE = 1 << 10  # In bytes.
 _BYTE = ir.DType("uint8")
 
 
@@ -99,7 +97,7 @@ def _lifetimes(
             isinstance(stmt, ir.DeclBuffer) and isinstance(stmt.data, ir.BufferData)
         ):
             continue
-        nodes = list(ir.walk(stmt))
+        nodes = dict.fromkeys(ir.walk(stmt))
         # A pointer that is kept where it cannot be followed may be used at any later time.
         keeps_pointers = any(_keeps_pointer(each, owners) for each in nodes)
         for each in nodes:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from tvmscript_tx.codegen.functions import emit_functions, symbol_of
+from tvmscript_tx.codegen.abi import symbol_of
+from tvmscript_tx.codegen.functions import emit_functions
 from tvmscript_tx.codegen.module import ModuleText
 from tvmscript_tx.codegen.target import Target
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
@@ -54,11 +55,10 @@ class Unit:
     def lowered(self) -> IRModule:
         with self._positioned():
             module = lower(self.scheduled(), checked=self._options.checked)
-            packed = {
-                self._packed[name]: bind_arguments(self._module, key, name)
-                for name, key in self._public.items()
-            }
-        return module.with_functions(packed)
+            binders: dict[str, PrimFunc] = {}
+            for name, key in self._public.items():
+                binders |= bind_arguments(self._module, key, name, self._packed[name])
+        return module.with_functions(binders)
 
     def emitted(self) -> ModuleText:
         text = ModuleText(self._target)

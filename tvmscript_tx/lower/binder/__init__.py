@@ -20,28 +20,35 @@ from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
 from tvmscript_tx.lower.binder.checks import Checks
 from tvmscript_tx.lower.binder.effects import is_long, written_parameters
+from tvmscript_tx.lower.binder.routines import Routines
 from tvmscript_tx.lower.binder.scalars import bind_scalar, store_result
 from tvmscript_tx.lower.binder.sizes import Sizes
 from tvmscript_tx.lower.binder.tensors import Tensor, check_overlap
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.calls import size_variables
 
-_MOST_OPTIMIZED_TENSORS = 3
-"""Optimising one tensor's checks takes as long as it saves in a million calls."""
+PACKED = "tx.packed"
+"""The attribute of a packed function, which is visible outside its module."""
+UNOPTIMIZED = "tx.unoptimized"
+
+_FEW_TENSORS = 3
+"""Past this, tensors share routines: optimising one's own checks costs what it saves in a million calls."""
 
 
-def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
-    """The packed function that calls `module[name]`, and calls it `public_name` in its messages."""
+def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: str) -> dict[str, PrimFunc]:
+    """By name, the packed function that calls `module[name]`, and its routines. Messages use `public_name`."""
     function = module[name]
     assert isinstance(function, PrimFunc)
     args, count, result = Var("args", HANDLE_TYPE), b.variable("count", INT32), Var("result", HANDLE_TYPE)
     checks = Checks(args, signature(function, public_name))
     checks.require_count(count, len(function.params))
 
+    has_many = sum(isinstance(param, Buffer) for param in function.params) > _FEW_TENSORS
+    routines = Routines(checks, packed_name, module.functions, shared=has_many)
     sizes, tensors = Sizes(checks), []
     for position, param in enumerate(function.params):
         if isinstance(param, Buffer):
-            tensors.append(Tensor(checks, position, param))
+            tensors.append(Tensor(checks, routines, position, param))
         else:
             bind_scalar(checks, position, param)
             sizes.take_parameter(param)
@@ -65,9 +72,11 @@ def bind_arguments(module: IRModule, name: str, public_name: str) -> PrimFunc:
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
     store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
     # Optimising the checks pays only where they can be much of a call's time.
-    attrs = {"packed": True, "unoptimized": bool(b.constant(long)) or len(tensors) > _MOST_OPTIMIZED_TENSORS}
+    is_always_long = bool(b.constant(long))
+    attrs = FrozenMap({PACKED: True, UNOPTIMIZED: is_always_long or has_many})
     body = sequence(*checks.statements)
-    return PrimFunc((args, count, result), UNIT_TYPE, body, FrozenMap(attrs), span=function.span)
+    packed = PrimFunc((args, count, result), UNIT_TYPE, body, attrs, span=function.span)
+    return {packed_name: packed, **routines.functions(FrozenMap({UNOPTIMIZED: is_always_long}))}
 
 
 def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:

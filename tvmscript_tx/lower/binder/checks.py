@@ -1,4 +1,4 @@
-"""The body of a packed function as it is being written."""
+"""The body of a packed function, or of a routine that it calls, as it is being written."""
 
 from __future__ import annotations
 
@@ -13,8 +13,13 @@ from tvmscript_tx.ir.stmt import Assert, Bind, Stmt, sequence
 from tvmscript_tx.ir.types import type_of_dtype
 from tvmscript_tx.lower.binder.wording import CALLING
 
+Position = int | Expr
+"""Of an argument, counted from zero."""
+Words = str | tuple[str | Expr, ...]
+"""A part of a message: fixed text, or text with strings and integers that the call supplies."""
 
-def field(pointer: Expr, name: str, dtype: DType, index: int = 0) -> Expr:
+
+def field(pointer: Expr, name: str, dtype: DType, index: int | Expr = 0) -> Expr:
     """A field of the structure at `pointer[index]`."""
     return b.call(FIELD_GET, pointer, b.as_expr(index), StringImm(name), ty=type_of_dtype(dtype))
 
@@ -24,7 +29,7 @@ class Checks:
 
     def __init__(self, args: Var, signature: str) -> None:
         self.statements: list[Stmt] = []
-        self._args = args
+        self.args, self.signature = args, signature
         self._calling = StringImm(f"{CALLING}`{signature}`")
 
     def add(self, *statements: Stmt) -> None:
@@ -38,13 +43,13 @@ class Checks:
         self.add(Bind(value, var))
         return var
 
-    def argument(self, position: int, name: str, dtype: DType = INT64) -> Expr:
-        return field(self._args, name, dtype, position)
+    def argument(self, position: Position, name: str, dtype: DType = INT64) -> Expr:
+        return field(self.args, name, dtype, position)
 
-    def has_flag(self, position: int, flag: int) -> Expr:
+    def has_flag(self, position: Position, flag: int) -> Expr:
         return b.ne(b.binary(BitAnd, self.argument(position, "flags", INT32), flag), 0)
 
-    def lacks_flag(self, position: int, flag: int) -> Expr:
+    def lacks_flag(self, position: Position, flag: int) -> Expr:
         return b.eq(b.binary(BitAnd, self.argument(position, "flags", INT32), flag), 0)
 
     @contextmanager
@@ -55,21 +60,33 @@ class Checks:
         self.statements[start:] = [b.when(condition, sequence(*self.statements[start:]))]
 
     def require_count(self, count: Var, expected: int) -> None:
-        self.add(
-            Assert(
-                b.eq(count, expected),
-                "TypeError",
-                (StringImm(f"Expected {expected} arguments"), self._calling),
-            )
-        )
+        message = _message(f"Expected {expected} arguments", self._calling)
+        self.add(Assert(b.eq(count, expected), "TypeError", message))
 
-    def require(self, condition: Expr, head: str, position: int, tail: str, kind: str = "ValueError") -> None:
+    def require(
+        self, condition: Expr, head: Words, position: Position, tail: Words, kind: str = "ValueError"
+    ) -> None:
         if not b.constant(condition):
-            where, expected = StringImm(f"{head} on argument #{position}"), StringImm(f",\n  expected {tail}")
-            self.add(Assert(condition, kind, (where, self._calling, expected)))
+            number = str(position) if isinstance(position, int) else position
+            message = _message(head, " on argument #", number, self._calling, ",\n  expected ", tail)
+            self.add(Assert(condition, kind, message))
 
-    def require_type(self, condition: Expr, position: int, expected: str) -> None:
+    def require_type(self, condition: Expr, position: Position, expected: str) -> None:
         self.require(condition, "Mismatched type", position, expected, "TypeError")
+
+
+def _message(*words: Words | Expr) -> tuple[Expr, ...]:
+    """The parts of an assertion's message, with neighbouring `str`s joined."""
+    parts: list[Expr] = []
+    text = ""
+    for each in words:
+        for piece in each if isinstance(each, tuple) else (each,):
+            if isinstance(piece, str):
+                text += piece
+            else:
+                parts += [StringImm(text), piece] if text else [piece]
+                text = ""
+    return (*parts, StringImm(text)) if text else tuple(parts)
 
 
 def is_one_of(value: Expr, *choices: int) -> Expr:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from tvmscript_tx.analysis.queries import child_statements
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import intrinsics
@@ -95,7 +96,7 @@ def is_long(module: IRModule, name: str, known: Collection[e.Var]) -> e.Expr:
             return b.TRUE
         if isinstance(node, s.For) and not all(_is_simple(bound, known) for bound in (node.start, node.stop)):
             return b.TRUE
-    fixed, varying = fold(function.body, _work, _substatements)
+    fixed, varying = fold(function.body, _work, child_statements)
     if fixed >= LONG_WORK or varying is None:
         return b.as_expr(fixed >= LONG_WORK)
     return b.ge(varying, float(LONG_WORK - fixed))
@@ -115,10 +116,6 @@ def _is_simple(bound: e.Expr, known: Collection[e.Var]) -> bool:
     )
 
 
-def _substatements(statement: s.Stmt) -> list[Node]:
-    return [child for child in children(statement) if isinstance(child, s.Stmt)]
-
-
 def _work(statement: s.Stmt, parts: list[tuple[int, e.Expr | None]]) -> tuple[int, e.Expr | None]:
     """The statements executed: a number, plus a float64 that depends on the arguments."""
     fixed, varying = 1 + sum(count for count, _ in parts), None
@@ -129,8 +126,7 @@ def _work(statement: s.Stmt, parts: list[tuple[int, e.Expr | None]]) -> tuple[in
         return fixed, varying
     distance = b.sub(statement.stop, statement.start)
     if (turns := b.constant(distance)) is not None:
-        return min(fixed * abs(turns), LONG_WORK), None if varying is None else b.mul(
-            varying, float(abs(turns))
-        )
+        varying = None if varying is None else b.mul(varying, float(abs(turns)))
+        return min(fixed * abs(turns), LONG_WORK), varying
     each = b.const(fixed, FLOAT64) if varying is None else b.add(varying, float(fixed))
     return 0, b.mul(b.call(intrinsics.FABS, b.cast(distance, FLOAT64)), each)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tvmscript_tx.codegen import abi
-from tvmscript_tx.codegen.heap import define_heap
 from tvmscript_tx.codegen.module import ModuleText
-from tvmscript_tx.codegen.pool import define_pool
+from tvmscript_tx.codegen.support.heap import define_heap
+from tvmscript_tx.codegen.support.pool import define_pool
 from tvmscript_tx.codegen.target import Target
 
 SERVICES = (abi.PARALLEL_FOR, abi.ALLOCATE, abi.RELEASE)

@@ -10,7 +10,7 @@ import math
 from functools import partial
 from typing import Literal, NamedTuple
 
-from tvmscript_tx.codegen.formula import Formula, Value, define_formula
+from tvmscript_tx.codegen.formulas.formula import Formula, Value, define_formula
 from tvmscript_tx.codegen.module import ModuleText
 
 

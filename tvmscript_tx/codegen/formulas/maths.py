@@ -11,11 +11,11 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tvmscript_tx.codegen.formula import Formula, Value, define_formula
+from tvmscript_tx.codegen.formulas.formula import Formula, Value, define_formula
 from tvmscript_tx.codegen.module import ModuleText
 
 _INTRINSICS = {
-    **dict.fromkeys(("fabs", "floor", "ceil", "trunc", "round", "nearbyint", "sqrt"), 1),
+    **dict.fromkeys(("fabs", "floor", "ceil", "trunc", "nearbyint", "sqrt"), 1),
     **dict.fromkeys(("exp", "exp2", "exp10", "log", "log2", "log10"), 1),
     **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"), 1),
     "pow": 2,
@@ -24,21 +24,17 @@ _INTRINSICS = {
     "fma": 3,
 }
 _LIBRARY = {
-    **dict.fromkeys(("erf", "erfc", "expm1", "log1p", "asinh", "acosh", "atanh", "cbrt"), 1),
-    **dict.fromkeys(("hypot", "fmod", "nextafter", "ldexp"), 2),
+    **dict.fromkeys(("erf", "log1p", "asinh", "acosh", "atanh"), 1),
+    **dict.fromkeys(("hypot", "fmod", "nextafter"), 2),
 }
-ARITY = {**_INTRINSICS, **_LIBRARY, "sigmoid": 1, "rsqrt": 1}
-"""The number of operands of each function. `round` takes ties away from zero, `nearbyint` to even."""
+ARITY = {**_INTRINSICS, **_LIBRARY, **dict.fromkeys(("sigmoid", "rsqrt", "round", "round_away"), 1)}
+"""The number of operands of each function, by its name in a script."""
 
 
 def function(module: ModuleText, name: str, element: str, lanes: int) -> str:
-    """The symbol of the function `name` on `lanes` lanes of `element`, which is `float` or `double`.
-
-    Its operands and result have that type, except that the second operand of `ldexp` has `i32` lanes.
-    """
-    elements = [element, "i32"] if name == "ldexp" else [element] * ARITY[name]
+    """The symbol of the function `name` on `lanes` lanes of `element`, which is `float` or `double`."""
     write = (element == "float" and _FLOAT32.get(name)) or _COMPOSED.get(name) or partial(_standard, name)
-    return define_formula(module, name, elements, lanes, write)
+    return define_formula(module, name, [element] * ARITY[name], lanes, write)
 
 
 def _standard(name: str, f: Formula, *operands: Value) -> Value:
@@ -179,5 +175,7 @@ _FLOAT32: dict[str, Callable[..., Value]] = {
 }
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "sigmoid": lambda f, x: _sigmoid_from(f, x, f.intrinsic("exp", _minus_magnitude(f, x))),
+    "round": lambda f, x: f.intrinsic("nearbyint", x),
+    "round_away": lambda f, x: f.intrinsic("round", x),
     "rsqrt": lambda f, x: f.op("fdiv", 1, f.intrinsic("sqrt", x)),
 }
