@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tvmscript_tx.api.migrate.scopes import Binding, Scopes, is_let, names_in, names_outlive, paired
-from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script, script_name
+from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, META_VARS, TIRX, Refusal, Script, script_name
 from tvmscript_tx.api.migrate.source import number_of
 from tvmscript_tx.api.migrate.values import Kind, dtype_named
 
@@ -20,7 +20,7 @@ def keep_assignments(script: Script) -> None:
     for binding in scopes.bindings:
         with script.attempt():
             if moving:
-                _check(scopes, binding)
+                _refuse_inexpressible(scopes, binding)
                 if _needs_own_name(scopes, binding):
                     scopes.rename(binding)
     if script.target == CLASSIC:
@@ -43,7 +43,7 @@ def _stays_mutable(binding: Binding) -> bool:
     return binding.is_mutable and (declared or bool(binding.stores))
 
 
-def _check(scopes: Scopes, binding: Binding) -> None:
+def _refuse_inexpressible(scopes: Scopes, binding: Binding) -> None:
     script, hidden, owner = scopes.script, binding.hides, binding.scope.owner
     in_inline = (
         hidden and isinstance(hidden.node, ast.arg) and script.decorator(hidden.scope.owner) == "T.inline"
@@ -148,7 +148,7 @@ def _definition(scopes: Scopes, binding: Binding, value: str) -> list[str]:
     match binding.assigned:
         case ast.Lambda() if script.source == TIRX:
             return [f"{name} = {tir(binding.node)}.meta_var({value})"]
-        case ast.Call(_, [named]) if script.callee(binding.assigned) in ("T.meta_var", "I.meta_var"):
+        case ast.Call(_, [named]) if script.callee(binding.assigned) in META_VARS:
             return _meta_variable(scopes, binding, named)
     if binding.value.kind is Kind.DECLARED:
         return []

@@ -54,7 +54,7 @@ def _keywords(script: Script, call: ast.Call) -> None:
         elif keyword.arg in _LACKING_KEYWORDS[script.target]:
             if script.text(keyword.value).replace("'", '"') not in _SAY_NOTHING:
                 raise Refusal(keyword, f"a buffer's `{keyword.arg}`")
-            script.remove_keyword(call, keyword)
+            script.remove_keyword(keyword)
 
 
 def _strides_of(script: Script, layout: ast.expr) -> ast.expr | None:

@@ -28,7 +28,7 @@ _CALLS_OF_KERNELS = {
 
 
 def respell_relax(script: Script) -> None:
-    """Keywords and names."""
+    """Use the target's keywords and names, and refuse Relax where there is none."""
     for node in script.nodes:
         with script.attempt():
             if isinstance(node, ast.FunctionDef) and script.decorator(node) == "R.function":
@@ -57,10 +57,7 @@ def _function(script: Script, function: ast.FunctionDef) -> None:
         found = re.fullmatch(r"T\.(\w+)", script.name(parameter.annotation) or "")
         if found and parameter.annotation and isinstance(decorator := _decorator(function), ast.Attribute):
             script.replace(parameter.annotation, f'{script.text(decorator.value)}.Prim("{found[1]}")')
-    for parameter in function.args.args:
-        if script.callee(parameter.annotation) == "R.Prim" or (
-            script.name(parameter.annotation) or ""
-        ).startswith("T."):
+        if found or script.callee(parameter.annotation) == "R.Prim":
             _require_plain_value(script, function, parameter)
 
 
@@ -99,7 +96,7 @@ def _to_current(script: Script, call: ast.Call) -> None:
         elif keyword.arg in ("axis_separators", "input_axis_separators"):
             if script.text(keyword.value) not in ("None", "[]"):
                 raise Refusal(keyword, f"`{keyword.arg}`")
-            script.remove_keyword(call, keyword)
+            script.remove_keyword(keyword)
     if script.callee(call) == "R.Tensor" and len(call.args) > 1 and string_of(call.args[1]) in ("void", ""):
         script.replace(call.args[1], "None")
 
@@ -145,7 +142,7 @@ def _move_arguments(
         items = [*map(script.text, tensors), *typed]
         script.replace(inputs, f"({', '.join(items)}{',' * (len(items) == 1)})")
         layouts[kernel].add((len(tensors), len(sizes)))
-    script.remove_keyword(call, keyword)
+    script.remove_keyword(keyword)
 
 
 def _as_scalar(script: Script, size: ast.expr, parameter: ast.arg) -> str:
@@ -237,4 +234,4 @@ def _rename_parameter(script: Script, function: ast.FunctionDef, parameter: ast.
                     for target, part in pairs
                     if part and target.id != name
                 ]
-                script.replace_statement(node, kept) if kept else script.remove_statement(node)
+                script.replace_statement(node, kept)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import ChainMap, defaultdict
 
-from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Script, assigned_in
+from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, META_VARS, TIRX, Script, assigned_in
 from tvmscript_tx.api.migrate.source import items_of, keyword_of, number_of
 from tvmscript_tx.api.migrate.values import (
     STATIC,
@@ -19,7 +19,7 @@ from tvmscript_tx.api.migrate.values import (
 )
 from tvmscript_tx.ir.traversal import Steps, trampoline
 
-SIZE_MAKERS = ("dynamic", "TypeVar", "Var", "SizeVar", "var", "size_var", "int32", "int64")
+_SIZE_MAKERS = ("dynamic", "TypeVar", "Var", "SizeVar", "var", "size_var", "int32", "int64")
 """The last part of the name of whatever declares a symbolic size outside a function."""
 
 
@@ -225,7 +225,7 @@ class Scopes:
         binding.reads.append(node)
         self.binding_of[node] = binding
         match binding.assigned:
-            case ast.Call(_, [named]) if self.script.callee(binding.assigned) in ("T.meta_var", "I.meta_var"):
+            case ast.Call(_, [named]) if self.script.callee(binding.assigned) in META_VARS:
                 return self.values[named]
         if binding.value.kind in (Kind.DECLARED, Kind.NUMBER):
             return Value(Kind.SCALAR, binding.value.dtype)
@@ -237,7 +237,7 @@ class Scopes:
         value = self.constant(node)
         if (number := number_of(value)) is not None:
             return Value(Kind.NUMBER, value_of(self.script, ast.Constant(abs(number)), {}).dtype)
-        if isinstance(value, ast.Call) and (self.script.path(value.func) or "").endswith(SIZE_MAKERS):
+        if isinstance(value, ast.Call) and (self.script.path(value.func) or "").endswith(_SIZE_MAKERS):
             return Value(Kind.SCALAR)
         declared = (self.script.original[start + 1 : end - 1] for start, end in self.script.type_parameters)
         is_size = any(node.id in each.replace(",", " ").split() for each in declared)
@@ -267,15 +267,12 @@ def let_variable(script: Script, node: ast.expr) -> ast.expr | None:
 
 def names_in(target: ast.expr | None) -> list[ast.Name]:
     """The names that an assignment to `target` binds."""
-    if isinstance(target, ast.Tuple | ast.List):
-        return [name for each in target.elts for name in names_in(each)]
-    return (
-        names_in(target.value)
-        if isinstance(target, ast.Starred)
-        else [target]
-        if isinstance(target, ast.Name)
-        else []
-    )
+    match target:
+        case ast.Tuple(parts) | ast.List(parts):
+            return [name for each in parts for name in names_in(each)]
+        case ast.Starred(value):
+            return names_in(value)
+    return [target] if isinstance(target, ast.Name) else []
 
 
 def paired(target: ast.expr, value: ast.expr) -> list[tuple[ast.Name, ast.expr | None]]:

@@ -14,6 +14,7 @@ from tvmscript_tx.api.migrate.source import Located, Source, inside_out
 CLASSIC, CURRENT, TIRX = "classic", "0.27", "tirx"
 
 TIR_DECORATORS = frozenset({"T.prim_func", "T.function", "T.jit", "T.macro", "T.inline"})
+META_VARS = ("T.meta_var", "I.meta_var")
 
 _NAMESPACE = re.compile(r"(?:tvm|tvm_tirx|tvmscript_tx)\.script(?:\.parser)?\.(\w+)(.*)")
 _LETTERS = {
@@ -238,6 +239,12 @@ def imported_by(node: ast.AST) -> Iterator[tuple[str, str]]:
             yield alias.asname or alias.name, f"{'.' * node.level}{node.module}.{alias.name}"
 
 
+def members_of_t(words: str) -> frozenset[str]:
+    """`T.a` and `T.b`, for "a b"."""
+    return frozenset(f"T.{word}" for word in words.split())
+
+
 def script_name(path: str) -> str | None:
+    """`T.grid` for `tvm.script.tir.grid`; None for a path outside the script namespaces."""
     found = _NAMESPACE.fullmatch(path)
     return _LETTERS[found[1]] + found[2] if found and found[1] in _LETTERS else None

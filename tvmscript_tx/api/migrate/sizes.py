@@ -185,7 +185,4 @@ def _hoist(scopes: Scopes, outside: _Outside, function: ast.FunctionDef, names: 
             for name, part in pairs
             if part and scopes.binding_of[name] not in moved
         ]
-        if kept:
-            script.replace_statement(statement, kept)
-        else:
-            script.remove_statement(statement)
+        script.replace_statement(statement, kept)

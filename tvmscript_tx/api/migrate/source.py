@@ -113,7 +113,10 @@ class Source:
         return "; " if before.strip() else f"\n{before}"
 
     def replace_statement(self, statement: ast.stmt, lines: Sequence[str]) -> None:
-        self.replace(statement, self.separator(statement).join(lines))
+        if lines:
+            self.replace(statement, self.separator(statement).join(lines))
+        else:
+            self.remove_statement(statement)
 
     def insert_before(self, statement: ast.stmt, line: str, blank_lines: int = 0) -> None:
         """Put a statement above another, and above its decorators and the comments attached to those."""
@@ -158,7 +161,7 @@ class Source:
         at = len(self._bare[: self.end(call) - 1].rstrip().removesuffix(","))
         self.edit(at, at, f", {text}" if arguments_of(call) else text)
 
-    def remove_keyword(self, call: ast.Call, keyword: ast.keyword) -> None:
+    def remove_keyword(self, keyword: ast.keyword) -> None:
         start, end = self.start(keyword), self.end(keyword)
         before = len(self._bare[:start].rstrip())
         own_line = re.compile(r",[ \t]*(\r\n?|\n)").match(self.original, end)

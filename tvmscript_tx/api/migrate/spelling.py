@@ -5,80 +5,27 @@ from __future__ import annotations
 import ast
 import re
 
-from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script
+from tvmscript_tx.api.migrate.script import CLASSIC, CURRENT, TIRX, Refusal, Script, members_of_t
 from tvmscript_tx.api.migrate.source import arguments_of, keyword_of, string_of
 from tvmscript_tx.api.migrate.values import dtype_code
 from tvmscript_tx.printer.vocabulary import name_in
 
 _KEY = re.compile(r"tirx?(?=\.\w+$)")
 _FUNCTION_DECORATORS = ("T.prim_func", "T.function")
-PARTS_OF_A_BLOCK = frozenset({"axis", "init", "reads", "writes", "where", "block_attr", "sblock_attr"})
+_PARTS_OF_A_BLOCK = frozenset({"axis", "init", "reads", "writes", "where", "block_attr", "sblock_attr"})
 
-STATE_THEIR_TYPE = frozenset(
-    f"T.{name}"
-    for name in [
-        "call_extern",
-        "call_pure_extern",
-        "call_intrin",
-        "call_llvm_intrin",
-        "call_llvm_pure_intrin",
-        "reinterpret",
-        "min_value",
-        "max_value",
-        "infinity",
-        "get_active_lane_mask",
-        "vectorlow",
-        "vectorhigh",
-        "vectorcombine",
-        "vector_low",
-        "vector_high",
-        "vector_combine",
-    ]
+_STATE_THEIR_TYPE = members_of_t(
+    "call_extern call_pure_extern call_intrin call_llvm_intrin call_llvm_pure_intrin reinterpret "
+    "min_value max_value infinity get_active_lane_mask vectorlow vectorhigh vectorcombine vector_low "
+    "vector_high vector_combine"
 )
 """The intrinsics whose result's dtype is their first argument, or in tirx their `ty`."""
 
-KEEP_THEIR_DTYPE = frozenset(
-    f"T.{name}"
-    for name in [
-        "Buffer",
-        "Tensor",
-        "buffer",
-        "buffer_decl",
-        "match_buffer",
-        "alloc_buffer",
-        "sblock_alloc_buffer",
-        "decl_buffer",
-        "alloc_local",
-        "alloc_shared",
-        "allocate",
-        "allocate_const",
-        "local_scalar",
-        "shared_scalar",
-        "alloc_scalar",
-        "decl_scalar",
-        "cast",
-        "Cast",
-        "Var",
-        "SizeVar",
-        "var",
-        "dynamic",
-        "handle",
-        "ptr",
-        "Ptr",
-        "buffer_var",
-        "env_thread",
-        "IntImm",
-        "FloatImm",
-        "Call",
-        "grid",
-        "serial",
-        "parallel",
-        "vectorized",
-        "unroll",
-        "type_annotation",
-        "tvm_struct_get",
-        "tvm_access_ptr",
-    ]
+_KEEP_THEIR_DTYPE = members_of_t(
+    "Buffer Tensor buffer buffer_decl match_buffer alloc_buffer sblock_alloc_buffer decl_buffer "
+    "alloc_local alloc_shared allocate allocate_const local_scalar shared_scalar alloc_scalar decl_scalar "
+    "cast Cast Var SizeVar var dynamic handle ptr Ptr buffer_var env_thread IntImm FloatImm Call grid "
+    "serial parallel vectorized unroll type_annotation tvm_struct_get tvm_access_ptr"
 )
 """The functions whose `dtype` keyword says something. An old intrinsic's only repeats its result's type."""
 
@@ -102,7 +49,7 @@ def _name(script: Script, node: ast.Attribute | ast.Name) -> None:
     if not found or not isinstance(node.ctx, ast.Load) or _is_replaced_variable(script, script.parents[node]):
         return
     name = name_in(script.target, found[1])
-    if name is None and found[1] not in PARTS_OF_A_BLOCK:  # Its block is refused, and once is enough.
+    if name is None and found[1] not in _PARTS_OF_A_BLOCK:  # Its block is refused, and once is enough.
         raise Refusal(node, f"`{found[0]}`")
     if name and name != found[1]:
         if isinstance(node, ast.Name):
@@ -124,12 +71,12 @@ def _arguments(script: Script, call: ast.Call) -> None:
             _target(script, argument.value if isinstance(argument, ast.keyword) else argument)
     if _is_replaced_variable(script, call):
         script.replace(call, f"{script.namespace(call)}.{string_of(call.args[0])}()")
-    elif callee in STATE_THEIR_TYPE:
+    elif callee in _STATE_THEIR_TYPE:
         _result_type(script, call)
     elif callee.startswith(("T.", "I.")):
         for keyword in call.keywords:
             if _is_obsolete(script, callee, keyword.arg):
-                script.remove_keyword(call, keyword)
+                script.remove_keyword(keyword)
             elif script.target == CLASSIC and keyword.arg in ("unroll", "persistent", "exec_scope"):
                 raise Refusal(keyword, f"`{keyword.arg}` in `{callee}`")
         is_decorator = callee in (*_FUNCTION_DECORATORS, "I.ir_module")
@@ -160,7 +107,7 @@ def _is_obsolete(script: Script, callee: str, keyword: str | None) -> bool:
         return script.target != CURRENT
     if keyword == "dtype":
         is_member = callee.startswith("T.") and callee.count(".") == 1
-        return script.source == CLASSIC != script.target and is_member and callee not in KEEP_THEIR_DTYPE
+        return script.source == CLASSIC != script.target and is_member and callee not in _KEEP_THEIR_DTYPE
     return keyword == "is_size_var" and script.target != CLASSIC
 
 

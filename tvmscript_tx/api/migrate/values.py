@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import reduce
 from typing import NamedTuple
 
-from tvmscript_tx.api.migrate.script import Script
+from tvmscript_tx.api.migrate.script import Script, members_of_t
 from tvmscript_tx.api.migrate.source import keyword_of, number_of, string_of
 
 
@@ -51,62 +51,12 @@ _DECLARATIONS = re.compile(
     r"|LetStmt|let|bind|Bind|iter_var|\w+_scalar|\w+_id(_in_\w+)?)"
 )
 _STRUCTURES = re.compile(r"[TI]\.(meta_var|target|comm_reducer|index_map|Range|\w*Layout|\w+Pool)")
-ELEMENTWISE = frozenset(
-    f"T.{name}"
-    for name in [
-        "abs",
-        "acos",
-        "acosh",
-        "asin",
-        "asinh",
-        "atan",
-        "atan2",
-        "atanh",
-        "bitwise_and",
-        "bitwise_not",
-        "bitwise_or",
-        "bitwise_xor",
-        "ceil",
-        "ceildiv",
-        "copysign",
-        "cos",
-        "cosh",
-        "erf",
-        "exp",
-        "exp10",
-        "exp2",
-        "fabs",
-        "floor",
-        "floordiv",
-        "floormod",
-        "fma",
-        "fmod",
-        "hypot",
-        "likely",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "max",
-        "min",
-        "nearbyint",
-        "nextafter",
-        "popcount",
-        "pow",
-        "round",
-        "rsqrt",
-        "shift_left",
-        "shift_right",
-        "sigmoid",
-        "sin",
-        "sinh",
-        "sqrt",
-        "tan",
-        "tanh",
-        "trunc",
-        "truncdiv",
-        "truncmod",
-    ]
+_DTYPE_FIRST = members_of_t("Cast min_value max_value infinity reinterpret call_extern call_pure_extern")
+ELEMENTWISE = members_of_t(
+    "abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor ceil "
+    "ceildiv copysign cos cosh erf exp exp10 exp2 fabs floor floordiv floormod fma fmod hypot likely log "
+    "log10 log1p log2 max min nearbyint nextafter popcount pow round rsqrt shift_left shift_right sigmoid "
+    "sin sinh sqrt tan tanh trunc truncdiv truncmod"
 )
 """The functions whose result has the dtype of their arguments."""
 
@@ -181,6 +131,7 @@ def _condition(operands: list[Value]) -> Value:
 
 
 def combined(a: Value, b: Value) -> Value:
+    """The value of arithmetic on the two."""
     if Kind.SCALAR in (a.kind, b.kind):
         return Value(Kind.SCALAR, _promoted(a, b))
     if a.kind is b.kind is Kind.NUMBER:
@@ -226,8 +177,7 @@ def _result(script: Script, call: ast.Call, known: Mapping[ast.AST, Value]) -> V
         return Value(Kind.BUFFER, _element_dtype(script, call, known))
     if _DECLARATIONS.fullmatch(name):
         states_dtype = name.endswith("_scalar") or name == "T.var"
-        default = _FLOAT32 if states_dtype else None
-        return Value(Kind.DECLARED, _dtype_argument(script, call, 0, default) if states_dtype else None)
+        return Value(Kind.DECLARED, _dtype_argument(script, call, 0, _FLOAT32) if states_dtype else None)
     if _STRUCTURES.fullmatch(name):
         return Value(Kind.STRUCTURE)
     if name == "T.constexpr":
@@ -250,22 +200,15 @@ def _result(script: Script, call: ast.Call, known: Mapping[ast.AST, Value]) -> V
 def _result_dtype(script: Script, call: ast.Call, name: str, arguments: list[Value]) -> str | None:
     if stated := keyword_of(call, "ty"):
         return dtype_code(script, stated.value)
-    if name in (
-        "T.Cast",
-        "T.min_value",
-        "T.max_value",
-        "T.infinity",
-        "T.reinterpret",
-        "T.call_extern",
-        "T.call_pure_extern",
-    ):
+    if name in _DTYPE_FIRST:
         return _dtype_argument(script, call, 0)
     if name == "T.cast":
         return _dtype_argument(script, call, 1)
-    operands = (
-        arguments[1:] if name in ("T.if_then_else", "T.Select") else arguments if name in ELEMENTWISE else []
-    )
-    return reduce(combined, operands).dtype if operands else None
+    if name in ("T.if_then_else", "T.Select"):
+        arguments = arguments[1:]
+    elif name not in ELEMENTWISE:
+        return None
+    return reduce(combined, arguments).dtype if arguments else None
 
 
 def _dtype_argument(script: Script, call: ast.Call, position: int, default: str | None = None) -> str | None:
