@@ -12,11 +12,27 @@ from tvmscript_tx.cli.output import show_diff
 
 
 @pytest.mark.parametrize(
-    "words",
-    [["biuld"], ["build", "missing.py"], ["run", "."], ["build", "-", "--check"], ["check", "--format=x"]],
+    ("words", "message"),
+    [
+        ("biuld", "did you mean `build`?"),
+        ("kernel.py", "the commands are build, check"),
+        ("build missing.py", "no such file"),
+        ("build - --check", "needs --stdin-filename"),
+        ("build -o out.py", "-o takes a folder"),
+        ("run .", "is a folder"),
+        ("check --format=x", "concise"),
+    ],
 )
-def test_a_wrong_call_exits_with_2(cli, words):
-    assert cli(*words).exit_code == 2
+def test_a_wrong_call_says_what_is_wrong_and_exits_with_2(cli, words, message):
+    result = cli(*words.split())
+    assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("command", ["build", "check"])
+def test_finding_no_script_is_said_and_is_no_failure(cli, command):
+    Path("plain.py").write_text("x = 1\n")
+    result = cli(command)
+    assert (result.exit_code, result.stderr) == (0, f"found no script to {command}\n")
 
 
 def test_a_bug_of_ours_exits_with_3_and_says_so(cli, script, monkeypatch):
@@ -72,12 +88,13 @@ def test_show_prints_each_stage(cli, script, stage, text):
     assert text in cli("show", str(script()), "scale", "--stage", stage).stdout
 
 
-def test_export_writes_an_entry_and_never_over_the_script(cli, script):
+def test_export_writes_an_entry_and_never_over_a_script(cli, script):
     source = script().read_bytes()
     assert cli("export", "scale.py", "-o", "scale.o").exit_code == 0
     assert b"__tvm_ffi_scale" in Path("scale.o").read_bytes()
-    assert cli("export", "scale.py", "-o", "scale.py").exit_code == 2
-    assert Path("scale.py").read_bytes() == source
+    for output in (Path("scale.py"), script("other.py")):
+        assert cli("export", "scale.py", "-o", str(output)).exit_code == 2
+        assert output.read_bytes() == source
 
 
 def test_plugins_says_who_registered_what_and_names_one_that_fails(cli):

@@ -115,6 +115,21 @@ def test_a_factory_never_passes_on_nothing(cli, configure):
     assert "# ---- make(3)" in stored and "range(5)" in stored
 
 
+def test_an_ignored_warning_is_not_shown(cli, script, configure):
+    script(new=FACTORY)
+    assert "warning[unbuilt]" in cli("golden", "--stage", "ir", "--update").stdout
+    configure('ignore = ["unbuilt"]')
+    assert cli("golden", "--stage", "ir").stdout == ""
+
+
+def test_a_script_that_kills_its_process_stops_no_other(cli, script):
+    script("a.py", new="import os; os._exit(7)\n")
+    script("b.py")
+    result = cli("golden", "--stage", "ir", "--update")
+    assert (result.exit_code, "a.py: the process" in result.stderr) == (2, True)
+    assert Path("golden/b.py.ir").is_file()
+
+
 def test_a_wrong_script_keeps_its_golden_file(cli, script):
     script()
     cli("golden", "--stage", "ir", "--update")

@@ -30,6 +30,25 @@ def make(n, dtype):
             A[i] = i
     return count
 """
+NESTED_CALLS = """\
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def clear(A: T.Buffer((4,), "float32")):
+        A[3] = 0.0
+
+    @T.prim_func
+    def kernel(A: T.Buffer(("n",), "float32")):
+        Module.clear(A)
+
+    @R.function(private=True)
+    def fixed(A: R.Tensor((4,), "float32")):
+        return R.unique(A)
+
+    @R.function
+    def model(A: R.Tensor(ndim=1, dtype="float32")):
+        return Module.fixed(A)
+"""
 
 
 @pytest.fixture
@@ -99,15 +118,33 @@ def test_an_index_outside_its_buffer_is_caught_by_default(cli, run):
         (["file=x"], "a value is a number"),
         (["A=none.npy"], "none.npy: No such file"),
         (["A=wide.npy"], "Mismatched A.dtype"),
+        (["A=three.npy", "n=4"], "with n=4, `A` needs an axis of 9, not 3"),
+        (["--save", "k.py"], "ends in .npz"),
         (["corner", "A=0.5"], "holds int32"),
         (["--cpu", "abacus"], "abacus"),
     ],
 )
 def test_a_wrong_call_says_what_is_wrong(cli, run, words, message):
     np.save("wide.npy", np.zeros(3))
+    np.save("three.npy", np.zeros(3, "float32"))
     result = cli("run", "k.py", *words)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("name", ["kernel", "model"])
+@pytest.mark.parametrize(("shape", "status"), [((4,), 0), ((3,), 1), ((2, 2), 2)])
+def test_a_wrong_call_inside_the_script_is_not_blamed_on_the_command_line(cli, name, shape, status):
+    Path("m.py").write_text(NESTED_CALLS)
+    np.save("a.npy", np.zeros(shape, "float32"))
+    result = cli("run", "m.py", name, "A=a.npy")
+    assert result.exit_code == status, result.stderr
+
+
+def test_a_script_does_not_see_the_commands_words(cli, script, monkeypatch):
+    script(new="import argparse\nargparse.ArgumentParser().parse_args()\n")
+    monkeypatch.setattr(sys, "argv", ["tvmscript-tx", "run", "scale.py"])
+    assert cli("run", "scale.py").exit_code == 0
 
 
 def test_bench_relates_time_operations_and_bytes(cli, run):

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from tests.lower.support import compiled, refused
-from tvmscript_tx.runtime.errors import is_refusal
 
 
 def test_a_callee_gets_its_sizes_from_its_arguments_and_checks_them():
@@ -59,23 +58,3 @@ def test_what_only_a_device_can_do_is_refused_at_its_line():
                 A[t] = T.cuda.warp_sum(A[t])
     """)
     assert (error.code, line[:4]) == ("cannot-compile", "A[t]")
-
-
-def test_a_wrong_call_within_a_script_is_not_a_refusal_of_its_callers_arguments():
-    run = compiled("""
-        @I.ir_module
-        class Module:
-            @T.prim_func(private=True)
-            def clear(A: T.Buffer((4,), "float32")):
-                A[3] = 0.0
-
-            @T.prim_func
-            def main(a: T.handle):
-                n = T.int32()
-                A = T.match_buffer(a, (n,), "float32")
-                Module.clear(A)
-    """)
-    for shape, is_callers_fault in ((3,), False), ((2, 2), True):
-        with pytest.raises(ValueError, match="when calling") as raised:
-            run(np.zeros(shape, "float32"))
-        assert is_refusal(raised.value) is is_callers_fault

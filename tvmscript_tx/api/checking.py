@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
-from importlib import import_module
 from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.processes import Died, isolated
+from tvmscript_tx.api.processes import Died, import_what_scripts_need, isolated
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import translate_script
-from tvmscript_tx.api.transpiling.translating import Translation
 from tvmscript_tx.diagnostics import Diagnostic, Span
+from tvmscript_tx.transpiler.format import Translation
 
 
 class Report(NamedTuple):
@@ -34,7 +32,7 @@ class Report(NamedTuple):
 def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iterator[tuple[int, Report]]:
     """Each file's index and report, as it is done. Each script runs in a process of its own."""
     if len(files) > 1:
-        import_what_all_need()
+        import_what_scripts_need()
     for index, report in isolated(_check_quietly, files, workers):
         if isinstance(report, Died):
             message = f"the process that was running this file {report}"
@@ -44,7 +42,7 @@ def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iter
         yield index, report
 
 
-def check_file(file: SourceFile) -> Report:
+def _check(file: SourceFile) -> Report:
     """Check one file in this process. It is run if it holds a script, unless its settings say `static`."""
     document, translation, found = _parsable(file, Document.of(file))
     has_instances = bool(file.config.instances_of(file.path))
@@ -55,7 +53,7 @@ def check_file(file: SourceFile) -> Report:
     is_runnable = has_instances if translation is None else not translation.errors
     if is_runnable and not file.config.static:
         found += _run(file, document)
-    diagnostics = audible(found, document, file.config.ignore)
+    diagnostics = unsilenced(found, document, file.config.ignore)
     return Report(diagnostics, Document.of(file) if diagnostics else None)
 
 
@@ -86,18 +84,8 @@ def _check_quietly(file: SourceFile) -> Report:
     with open(os.devnull, "r+", encoding="utf-8", errors="replace") as nowhere:
         for descriptor in (0, 1, 2):
             os.dup2(nowhere.fileno(), descriptor)
-        sys.argv = [str(file.path)]
         with redirect_stdout(nowhere), redirect_stderr(nowhere):
             try:
-                return check_file(file)
+                return _check(file)
             except InputError as error:
                 return Report(failure=str(error))
-
-
-def import_what_all_need() -> None:
-    from tvmscript_tx.dialects.paths import REGISTERED
-
-    for module in ("transpiler.files", "api.loading.scripts", "analysis.verify", "analysis.warnings"):
-        import_module(f"tvmscript_tx.{module}")
-    for dialect in dict.fromkeys(entry.target for entry in REGISTERED if entry.letter):
-        dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +16,7 @@ from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import translate_script
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.storage import write_atomically
@@ -23,7 +26,8 @@ if TYPE_CHECKING:
     from tvmscript_tx.ir.node import Node
 
 FORMATS = {"builder": f"1.{generated.FORMAT}", "ir": "1"}
-"""Raise a stage's whenever an unchanged script would give other text, so that no user is blamed for it."""
+"""Each stage's version. Raise it whenever an unchanged script would give other text, so that a user is told
+of an older format and not shown a difference. The builder stage's ends with that of generated modules."""
 
 _HEADER = re.compile(r"# tvmscript-tx golden file, format (\d{1,9}(?:\.\d{1,9})*)\b")
 
@@ -52,6 +56,32 @@ class Rendering(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
 
 
+def render_files(
+    files: Sequence[SourceFile], stage: str
+) -> Iterator[tuple[SourceFile, Rendering | InputError | None]]:
+    """What each file gives, or why that cannot be had. A script that is run gets a process of its own."""
+    if stage == "builder":
+        yield from ((file, _try_to_render(file, stage)) for file in files)
+        return
+    from tvmscript_tx.api.processes import Died, import_what_scripts_need, isolated
+
+    import_what_scripts_need()
+    results = dict(isolated(partial(_try_to_render, stage=stage), files))
+    for index, file in enumerate(files):
+        result = results[index]
+        if isinstance(result, Died):
+            result = InputError(f"{file.path}: the process that was running it {result}")
+        yield file, result
+
+
+def _try_to_render(file: SourceFile, stage: str) -> Rendering | InputError | None:
+    try:
+        with redirect_stdout(sys.stderr):  # What a script prints is no part of the report.
+            return render(file, stage)
+    except InputError as error:
+        return error
+
+
 def render(file: SourceFile, stage: str) -> Rendering | None:
     """The text to store for a file; None if it holds no script. The `ir` stage runs it."""
     document = Document.of(file)
@@ -70,7 +100,8 @@ def render(file: SourceFile, stage: str) -> Rendering | None:
     if script.has_errors:
         return Rendering(None, script.diagnostics)
     try:
-        return Rendering(render_ir(built) if built else None, script.unbuilt())
+        warnings = unsilenced(script.unbuilt(), document, file.config.ignore)
+        return Rendering(render_ir(built) if built else None, warnings)
     except ScriptError as error:
         return Rendering(None, error.diagnostics)
 

@@ -9,6 +9,7 @@ import signal
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, TypeVar
@@ -30,6 +31,16 @@ class Died(NamedTuple):
 
 class _Raised(NamedTuple):
     traceback: str
+
+
+def import_what_scripts_need() -> None:
+    """Import once, before forking, what each process would otherwise import to build a script."""
+    from tvmscript_tx.dialects.paths import REGISTERED
+
+    for module in ("transpiler.files", "api.loading.scripts", "analysis.verify", "analysis.warnings"):
+        import_module(f"tvmscript_tx.{module}")
+    for dialect in dict.fromkeys(entry.target for entry in REGISTERED if entry.letter):
+        dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.
 
 
 def usable_cores() -> int:

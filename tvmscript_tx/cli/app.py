@@ -13,7 +13,7 @@ import click
 from tvmscript_tx import __version__
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.cli.output import Status, complain, say
-from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.diagnostics import ScriptError, nearest
 
 COMMANDS = ("build", "check", "golden", "migrate", "show", "run", "bench", "export", "plugins", "lsp")
 """Each is the click command of that name in the module of that name, which loads only when it is needed.
@@ -31,6 +31,16 @@ class _App(click.Group):
             return None
         command: click.Command = getattr(import_module(f"{__package__}.{cmd_name}"), cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        word = args[0]
+        if word not in COMMANDS and not word.startswith("-") and not ctx.resilient_parsing:
+            close = nearest(word, COMMANDS)
+            advice = f"did you mean `{close}`?" if close else f"the commands are {', '.join(COMMANDS)}"
+            ctx.fail(f"there is no command `{word}`; {advice}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
         for stream in (sys.stdout, sys.stderr):

@@ -47,7 +47,7 @@ def bench(
         for checked in (True, False)
     )
     with calling():
-        moved = calls.bytes_moved(calls.call(checked, arguments))
+        moved = calls.bytes_moved(calls.call(target, checked, arguments))
         timing = calls.measure(fast, arguments, seconds)
     operations = calls.operations(target, arguments)
     rates = [

@@ -13,10 +13,10 @@ import click
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling import building
 from tvmscript_tx.cli.diagnostics import show_diagnostics
-from tvmscript_tx.cli.options import Inputs, takes_paths
+from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
 
 _POLL_SECONDS = 0.25
@@ -24,6 +24,7 @@ _POLL_SECONDS = 0.25
 
 @click.command()
 @takes_paths
+@plugin_option
 @click.option("-o", "--output", metavar="DIR", type=click.Path(), help="Write under DIR; `-` prints instead.")
 @click.option("--spans/--no-spans", default=None, help="Keep source positions for errors.  [default: spans]")
 @click.option("--check", is_flag=True, help="Write nothing; exit with status 1 if an output is stale.")
@@ -34,6 +35,8 @@ def build(inputs: Inputs, output: str | None, spans: bool | None, check: bool, w
     None of the files is run. A wrong script leaves its previous output as it is, and a file that was not
     generated is never overwritten. PATH is a file, a folder, or `-`, whose output is printed.
     """
+    if output and output.endswith(".py") and not os.path.isdir(output):
+        raise click.UsageError(f"-o takes a folder; to choose the file's name, use `-o - > {output}`")
     if check and output == "-":
         raise click.UsageError("--check compares files, so it cannot go with `-o -`")
     if watch and "-" in inputs.paths:
@@ -43,16 +46,17 @@ def build(inputs: Inputs, output: str | None, spans: bool | None, check: bool, w
     builder = _Builder(output, spans, check)
     if watch:
         _watch(inputs, builder)
-    files = inputs.files()
-    status = builder.build(files)
+    status = builder.build(inputs.files())
     if builder.current:
         say(f"{counted(builder.current, 'file')} up to date", err=True)
     elif not builder.scripts and not status:
-        say(f"no script in {counted(len(files), 'file')}", err=True)
+        say("found no script to build", err=True)
     return status
 
 
 class _Builder:
+    """Builds files and reports on each. It counts the scripts, and those that were up to date."""
+
     def __init__(self, output: str | None, spans: bool | None, check: bool) -> None:
         self._output, self._spans, self._check = output, spans, check
         self._sources: dict[str, Path] = {}
@@ -77,7 +81,7 @@ class _Builder:
             return Status.FINE
         self.scripts += 1
         # An error cannot be silenced here, as it leaves nothing to write.
-        shown = translation.errors or audible(translation.diagnostics, document, file.config.ignore)
+        shown = translation.errors or unsilenced(translation.diagnostics, document, file.config.ignore)
         show_diagnostics(shown, documents=[document])
         if translation.errors:
             return Status.FINDINGS

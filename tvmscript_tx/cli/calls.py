@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import re
 import signal
+import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING
 
 import click
 
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.diagnostics import show_diagnostics
-from tvmscript_tx.cli.output import Status, complain, say, script_output_aside
+from tvmscript_tx.cli.output import Status, complain, say
 
 if TYPE_CHECKING:
     from tvmscript_tx.api.loading.scripts import Script, Target
@@ -32,13 +33,13 @@ threads_option = click.option(
 def opened(file: SourceFile) -> Iterator[Script]:
     """Run a script, and afterwards show the warnings of whatever was built."""
     from tvmscript_tx.api.loading.scripts import Script
-    from tvmscript_tx.api.project.silencing import audible
+    from tvmscript_tx.api.project.silencing import unsilenced
 
-    with script_output_aside():
+    with redirect_stdout(sys.stderr):  # What the script prints is not the command's output.
         script = Script(file)
         yield script
     show_diagnostics(
-        audible(script.diagnostics, script.document, file.config.ignore), documents=[script.document]
+        unsilenced(script.diagnostics, script.document, file.config.ignore), documents=[script.document]
     )
 
 
@@ -59,7 +60,6 @@ def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, 
 def calling() -> Iterator[None]:
     """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
     from tvmscript_tx.api.running.calls import CallFailed
-    from tvmscript_tx.runtime.errors import is_refusal
 
     can_choose = threading.current_thread() is threading.main_thread()
     interruptible = can_choose and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -69,8 +69,7 @@ def calling() -> Iterator[None]:
         yield
     except CallFailed as failure:
         complain(str(failure))
-        status = Status.WRONG_CALL if is_refusal(failure.__cause__) else Status.FINDINGS
-        raise click.exceptions.Exit(status) from failure
+        raise click.exceptions.Exit(Status.FINDINGS) from failure
     finally:
         if interruptible:
             signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import click
 
-from tvmscript_tx.api.project.config import Config, require_codes
+from tvmscript_tx.api.project.config import OUTPUT_FORMATS, Config, require_codes
 from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS
 from tvmscript_tx.cli.diagnostics import show_diagnostics
-from tvmscript_tx.cli.options import Inputs, format_option, takes_paths
+from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, with_progress
 
 
 @click.command()
 @takes_paths
+@plugin_option
 @click.option("--static/--no-static", default=None, help="Run none of the files.")
 @click.option("--strict/--no-strict", default=None, help="Exit with status 1 on warnings too.")
 @click.option("--ignore", multiple=True, metavar="CODE,...", help="Leave out findings with these codes.")
-@format_option
+@click.option("--format", type=click.Choice(OUTPUT_FORMATS), help="How to print findings.  [default: human]")
 @click.option(
     "-j", "--jobs", type=click.IntRange(1), metavar="N", help="Files at a time.  [default: all cores]"
 )
@@ -55,9 +56,11 @@ def check(
     for failure in failures:
         complain(failure)
     errors = sum(each.severity == "error" for each in diagnostics)
-    checked = counted(sum(report.is_script and not report.failure for report in reports), "script")
-    found = f"{counted(errors, 'error')}, {counted(len(diagnostics) - errors, 'warning')}"
-    say(f"checked {checked}: {found if diagnostics else 'nothing found'}", err=True)
+    if scripts := sum(report.is_script and not report.failure for report in reports):
+        found = f"{counted(errors, 'error')}, {counted(len(diagnostics) - errors, 'warning')}"
+        say(f"checked {counted(scripts, 'script')}: {found if diagnostics else 'nothing found'}", err=True)
+    elif not failures:
+        say("found no script to check", err=True)
     if failures:
         return Status.WRONG_CALL
     is_strict = config.strict if strict is None else strict

@@ -31,12 +31,14 @@ def show_diagnostics(
     write((line for diagnostic in diagnostics for line in render(diagnostic, sources)), err)
 
 
-def annotation(severity: str, message: str, **properties: object) -> str:
-    """A line that makes GitHub Actions annotate a run; the properties are `file`, `line`, `title`, ..."""
+def annotation(severity: str, message: str, title: str, file: str, **position: int) -> str:
+    """A line that makes GitHub Actions annotate a run; `position` has its `line`, `col` and the like."""
 
     def escaped(text: str) -> str:
         return "%0A".join(printable(line.replace("%", "%25")) for line in text.split("\n"))
 
+    file = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or None).replace(os.sep, "/")
+    properties = {"title": title, "file": file, **position}
     values = {key: escaped(str(value)) for key, value in properties.items()}
     listed = ",".join(f"{key}={text.replace(':', '%3A').replace(',', '%2C')}" for key, text in values.items())
     return f"::{severity} {listed}::{escaped(message)}"
@@ -100,8 +102,7 @@ def _github(diagnostic: Diagnostic, sources: Sources) -> Iterator[str]:
         position = {"line": place.line, "endLine": place.end_line}
         if place.line == place.end_line:  # It refuses columns otherwise.
             position |= {"col": place.column, "endColumn": place.end_column}
-    file = os.path.relpath(place.file, os.environ.get("GITHUB_WORKSPACE") or None).replace(os.sep, "/")
-    yield annotation(diagnostic.severity, "\n".join(lines), title=diagnostic.code, file=file, **position)
+    yield annotation(diagnostic.severity, "\n".join(lines), diagnostic.code, place.file, **position)
 
 
 def _as_json(diagnostic: Diagnostic, sources: Sources) -> dict[str, object]:

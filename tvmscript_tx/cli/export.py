@@ -7,7 +7,7 @@ import os
 import click
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.calls import opened, threads_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say
@@ -43,8 +43,8 @@ def export(
     """
     from tvmscript_tx.api import compiling
 
-    if os.path.realpath(output) == os.path.realpath(file.path):
-        raise InputError(f"{output} is the script itself; name another file")
+    if output.endswith(SCRIPTS_AND_NOTEBOOKS) or os.path.realpath(output) == os.path.realpath(file.path):
+        raise InputError(f"{output} names a script; name the library, as in `-o {file.path.stem}.so`")
     with opened(file) as script:
         ir, function = script.select(name)
     compiling.export(ir, output, name=function, checked=checked, schedule=schedule, threads=threads, cpu=cpu)

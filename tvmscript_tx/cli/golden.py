@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import redirect_stdout
-from functools import partial
 from pathlib import Path
 
 import click
@@ -19,7 +15,7 @@ from tvmscript_tx.api.project.config import GOLDEN_STAGES, config_for
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.diagnostics import annotation, show_diagnostics
-from tvmscript_tx.cli.options import Inputs, takes_paths
+from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff, write
 
 _PROBLEMS = {
@@ -32,6 +28,7 @@ _PROBLEMS = {
 
 @click.command()
 @takes_paths
+@plugin_option
 @click.option(
     "--dir",
     "folder",
@@ -42,12 +39,14 @@ _PROBLEMS = {
 @click.option("--stage", type=click.Choice(GOLDEN_STAGES), help="What to compare.  [default: builder]")
 @click.option("--update", is_flag=True, help="Write the stored files, and remove those without a script.")
 @click.option(
-    "--format", type=click.Choice(["human", "github"]), help="[default: github under GitHub Actions]"
+    "--format",
+    type=click.Choice(["human", "github"]),
+    help="How to print findings.  [default: github under GitHub Actions]",
 )
 def golden(inputs: Inputs, folder: str | None, stage: str | None, update: bool, format: str | None) -> Status:
-    """Compare each script's builder Python, or its IR, with a stored file.
+    """Compare what each script gives with a stored file.
 
-    The `ir` stage runs the scripts. Nothing is written without --update.
+    That is its builder Python or, by running it, its IR. Nothing is written without --update.
     """
     if "-" in inputs.paths and inputs.stdin_filename is None:
         raise InputError("standard input needs `--stdin-filename`, which says where its golden file is")
@@ -55,7 +54,7 @@ def golden(inputs: Inputs, folder: str | None, stage: str | None, update: bool, 
     run = _Run(
         folder, stage or inputs.config().golden_stage, update, format or ("github" if on_github else "human")
     )
-    for file, rendering in _renderings(inputs.files(SCRIPTS_AND_NOTEBOOKS), run.stage):
+    for file, rendering in stored.render_files(inputs.files(SCRIPTS_AND_NOTEBOOKS), run.stage):
         try:
             run.check(file, rendering)
         except InputError as error:
@@ -67,31 +66,6 @@ def golden(inputs: Inputs, folder: str | None, stage: str | None, update: bool, 
     return run.finish()
 
 
-def _renderings(files: list[SourceFile], stage: str) -> Iterator[tuple[SourceFile, Rendering | str | None]]:
-    """What each file gives, or why that cannot be had. A script that is run gets a process of its own."""
-    if stage == "builder":
-        return ((file, _render(file, stage)) for file in files)
-    from tvmscript_tx.api.checking import import_what_all_need
-    from tvmscript_tx.api.processes import Died, isolated
-
-    import_what_all_need()
-    results = {
-        index: f"{files[index].path}: the process that was running it {result}"
-        if isinstance(result, Died)
-        else result
-        for index, result in isolated(partial(_render, stage=stage), files)
-    }
-    return ((file, results[index]) for index, file in enumerate(files))
-
-
-def _render(file: SourceFile, stage: str) -> Rendering | str | None:
-    try:
-        with redirect_stdout(sys.stderr):
-            return stored.render(file, stage)
-    except InputError as error:
-        return str(error)
-
-
 class _Run:
     """Reports on each golden file, or updates it, and keeps the totals."""
 
@@ -101,9 +75,9 @@ class _Run:
         self.outcomes: Counter[str] = Counter()
         self.broken = 0
 
-    def check(self, file: SourceFile, rendering: Rendering | str | None) -> None:
-        if isinstance(rendering, str):
-            raise InputError(rendering)
+    def check(self, file: SourceFile, rendering: Rendering | InputError | None) -> None:
+        if isinstance(rendering, InputError):
+            raise rendering
         path = Mirror.of(file.path, file.config, self.folder).path(file.path, self.stage)
         if rendering is None:
             if stored.is_golden(path):
@@ -150,8 +124,7 @@ class _Run:
         return self.status
 
     def _report(self, message: str, blamed: Path, details: str = "") -> None:
-        if self.format != "github":
+        if self.format == "github":
+            write([annotation("error", f"{message}\n{details}".rstrip(), "golden", str(blamed))])
+        else:
             say(message)
-            return
-        file = os.path.relpath(blamed, os.environ.get("GITHUB_WORKSPACE") or None).replace(os.sep, "/")
-        write([annotation("error", f"{message}\n{details}".rstrip(), title="golden", file=file)])

@@ -1,4 +1,4 @@
-"""`migrate`: respell scripts for another generation."""
+"""`tvmscript-tx migrate`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,11 @@ from tvmscript_tx.storage import write_atomically
 
 @click.command()
 @click.option(
-    "--to", "target", required=True, type=click.Choice(GENERATIONS), help="The generation to write."
+    "--to",
+    "target",
+    required=True,
+    type=click.Choice(GENERATIONS),
+    help="The generation to write; classic is TVM 0.23 and before.",
 )
 @click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file would change.")
 @click.option("--diff", is_flag=True, help="Write nothing; show what would change.")

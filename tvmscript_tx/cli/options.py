@@ -11,7 +11,7 @@ from typing import NamedTuple
 import click
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.config import GENERATIONS, OUTPUT_FORMATS, Config, config_for
+from tvmscript_tx.api.project.config import GENERATIONS, Config, config_for
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SCRIPTS, SourceFile, discover
 from tvmscript_tx.cli.diagnostics import show_diagnostics
@@ -25,9 +25,6 @@ plugin_option = click.option(
 )
 generation_option = click.option(
     "--generation", type=click.Choice(GENERATIONS), help="Use these rules, whatever the imports say."
-)
-format_option = click.option(
-    "--format", type=click.Choice(OUTPUT_FORMATS), help="How to print findings.  [default: human]"
 )
 stdin_filename_option = click.option(
     "--stdin-filename", metavar="PATH", type=click.Path(), help="The name of the file that `-` stands for."
@@ -61,7 +58,10 @@ class Inputs(NamedTuple):
 
 
 def takes_paths(command: Callback) -> Callback:
-    """Give a command `PATH...` and the options that go with it, as its parameter `inputs: Inputs`."""
+    """Give a command `PATH...` and the options that go with it, as its parameter `inputs: Inputs`.
+
+    That takes in `plugin_option` too, if the command has it.
+    """
 
     @wraps(command)
     def gathered(
@@ -69,7 +69,7 @@ def takes_paths(command: Callback) -> Callback:
         stdin_filename: str | None,
         force_exclude: bool,
         generation: str | None,
-        plugins: tuple[str, ...],
+        plugins: tuple[str, ...] = (),
         **others: object,
     ) -> Status | None:
         inputs = Inputs(paths or (".",), stdin_filename, force_exclude, generation, plugins)
@@ -79,7 +79,7 @@ def takes_paths(command: Callback) -> Callback:
     force = click.option(
         "--force-exclude", is_flag=True, help="Apply `exclude` also to files that are named."
     )
-    return _decorated(gathered, [paths, stdin_filename_option, force, generation_option, plugin_option])
+    return _decorated(gathered, [paths, stdin_filename_option, force, generation_option])
 
 
 def takes_file(command: Callback) -> Callback:

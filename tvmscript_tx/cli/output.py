@@ -6,7 +6,6 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
 from enum import IntEnum
 from typing import TypeVar
 
@@ -129,10 +128,3 @@ def with_progress(items: Iterable[Item], total: int, verb: str) -> Iterator[Item
         for item in items:
             bar.update(task, advance=1, refresh=True)
             yield item
-
-
-@contextmanager
-def script_output_aside() -> Iterator[None]:
-    """Send what a script prints to standard error, so that standard output holds only the command's own."""
-    with redirect_stdout(sys.stderr):
-        yield

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.cli.options import plugin_option
 from tvmscript_tx.cli.output import paint, printable, write
+
+if TYPE_CHECKING:
+    from tvmscript_tx.api.transpiling.plugins import Plugin
 
 
 @click.command()
@@ -18,24 +23,26 @@ from tvmscript_tx.cli.output import paint, printable, write
 )
 def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
     """List the plugins and what each has registered."""
-    from tvmscript_tx.api.editing.names import dialect_names
     from tvmscript_tx.api.transpiling.plugins import load_plugins
 
     config = config_for(Path.cwd()).overridden(plugins=plugins)
     for plugin in load_plugins(config.plugins, config.root):
-        lines = [paint(f"{plugin.module} ({plugin.origin})", bold=True)]
-        for target in dict.fromkeys(entry.target for entry in plugin.namespaces):
-            entries = [entry for entry in plugin.namespaces if entry.target == target]
-            role = ", ".join(filter(None, [entries[0].letter, entries[0].generation]))
-            lines.append(printable(f"  {target}" + (f" ({role})" if role else "")))
-            lines += [printable(f"    imported as {entry.path}") for entry in entries if entry.path != target]
-            is_listed = entries[0].letter is not None or plugin.origin != "built-in"
-            names = (
-                dialect_names(entries[0]) if is_listed and (verbose or plugin.origin != "built-in") else {}
-            )
-            lines += [
-                printable(f"    {name}: {', '.join(facts)}".rstrip(": "))
-                for name, facts in names.items()
-                if facts or verbose
-            ]
-        write(lines)
+        heading = paint(f"{plugin.module} ({plugin.origin})", bold=True)
+        write([heading, *map(printable, _described(plugin, verbose))])
+
+
+def _described(plugin: Plugin, verbose: bool) -> Iterator[str]:
+    """Each of its namespaces, with the paths that import it and the names that it holds."""
+    from tvmscript_tx.api.editing.names import dialect_names
+
+    for target in dict.fromkeys(entry.target for entry in plugin.namespaces):
+        entries = [entry for entry in plugin.namespaces if entry.target == target]
+        first = entries[0]
+        role = ", ".join(filter(None, [first.letter, first.generation]))
+        yield f"  {target} ({role})" if role else f"  {target}"
+        yield from (f"    imported as {entry.path}" for entry in entries if entry.path != target)
+        # Ours have hundreds of names, and those without a letter are only TVM's helpers.
+        if plugin.origin != "built-in" or (verbose and first.letter):
+            for name, facts in dialect_names(first).items():
+                if facts or verbose:
+                    yield f"    {name}: {', '.join(facts)}" if facts else f"    {name}"

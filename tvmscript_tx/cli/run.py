@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
@@ -44,10 +45,12 @@ def run(
     from tvmscript_tx.api.compiling import compile
     from tvmscript_tx.api.running import calls
 
+    if save is not None and not save.endswith(".npz"):
+        raise InputError(f"--save writes a NumPy archive, so name a file that ends in .npz, not {save}")
     target, arguments = prepare(file, words, seed)
     function = compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
     with calling():
-        values = calls.call(function, arguments)
+        values = calls.call(target, function, arguments)
     if save:
         calls.save(save, values)
     rows = [["name", "role", "dtype", "shape", "min", "mean", "max", "values"]]
@@ -65,9 +68,9 @@ def _summary(value: Value) -> list[str]:
     numbers = value if value.dtype.type.__module__ == "numpy" else value.astype(np.float32)
     with np.errstate(all="ignore"):
         figures = [numbers.min(), numbers.mean(dtype=np.float64), numbers.max()] if numbers.size else []
-    first = [_figure(each) for each in numbers.flat[:_VALUES_SHOWN]] + ["..."] * (
-        numbers.size > _VALUES_SHOWN
-    )
+    first = [_figure(each) for each in numbers.flat[:_VALUES_SHOWN]]
+    if numbers.size > _VALUES_SHOWN:
+        first.append("...")
     return [
         value.dtype.name,
         str(value.shape),

@@ -16,13 +16,6 @@ class UnknownFunction(KeyError):
         return str(self.args[0])
 
 
-def is_refusal(error: BaseException | None) -> bool:
-    """Whether a call was refused for its arguments, before any of the script ran."""
-    from tvmscript_tx.lower.binder.wording import CALLING
-
-    return isinstance(error, TypeError | ValueError) and CALLING in str(error)
-
-
 def native_exception(kind: bytes, message: bytes) -> Exception:
     """What native code recorded: the built-in class named `kind` if there is one, or RuntimeError."""
     name, text = kind.decode(errors="replace"), message.decode(errors="replace")

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -114,6 +115,20 @@ def test_a_loaded_file_tells_what_was_not_built_and_evaluates_calls(tmp_path):
     assert (loaded.evaluate("make(2)").lines, loaded.unbuilt()) == (("record 3",), [])
     with pytest.raises(tx.ScriptError, match=r"a\.py:5"):
         loaded.evaluate("make(0)")
+
+
+def test_a_notebook_loads_as_its_code_cells(tmp_path):
+    cells = [{"cell_type": "code", "source": source} for source in ("%pip install tvm", function("pass"))]
+    assert tx.load(write(tmp_path / "a.ipynb", json.dumps({"cells": cells}))).main.lines == ("arg A: Scalar",)
+
+
+def test_a_path_for_text_and_a_name_for_a_list_are_refused(tmp_path):
+    path = write(tmp_path / "a.py", function("pass"))
+    for read in (tx.parse, tx.transpile):
+        with pytest.raises(TypeError, match="only `load` takes a path"):
+            read(path)
+    with pytest.raises(TypeError, match=r"such as \['mine'\]"):
+        tx.load(path, plugins="mine")
 
 
 def test_parse_takes_indented_text_and_extra_names_and_needs_a_definition():

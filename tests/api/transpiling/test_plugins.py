@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.transpiling.plugins import PluginError, load_plugins
+from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.transpiling.plugins import load_plugins
 
 EXAMPLE = Path(__file__).parents[3] / "scripts" / "plugin_example"
 
@@ -35,7 +36,7 @@ def test_a_plugins_dialect_gets_the_same_diagnostics(body, message):
 
 def test_a_plugin_that_fails_is_named(tmp_path):
     (tmp_path / "faulty_plugin.py").write_text("1 / 0")
-    with pytest.raises(PluginError, match="`faulty_plugin` failed to load: ZeroDivisionError"):
+    with pytest.raises(InputError, match="`faulty_plugin` failed to load: ZeroDivisionError"):
         load_plugins(["faulty_plugin"], tmp_path)
 
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.silencing import audible
+from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import looks_like_a_script
-from tvmscript_tx.api.transpiling.translating import Translation, is_generated, translate
+from tvmscript_tx.api.transpiling.translating import translate
 from tvmscript_tx.diagnostics import Diagnostic, Span, nearest
 from tvmscript_tx.transpiler.focus import focused
+from tvmscript_tx.transpiler.format import Translation, is_generated
 
 _SUGGESTION = re.compile(r"did you mean [`'\"]([\w.]+)[`'\"]\?")
 
@@ -58,12 +59,12 @@ class LiveCheck:
         if last is not None and (last.outline, last.config) == (outline, config):
             translation = self._translate_edit(text, lines, last)
         else:
-            translation = self._translate(text, config)
+            translation = translate(text, self._name, config)
         if translation.definitions:
             self._last = _Checked(lines, outline, config, translation.diagnostics)
         elif not looks_like_a_script(source):
             return []
-        return audible(translation.diagnostics, Document(self._name, source), config.ignore)
+        return unsilenced(translation.diagnostics, Document(self._name, source), config.ignore)
 
     def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
         edit = _difference(last.lines, lines)
@@ -71,29 +72,21 @@ class LiveCheck:
         left = focused(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1))).split("\n")
         # Parsing the thousands of blank lines that this leaves would cost ten times the function.
         numbers = [number for number, line in enumerate(left, 1) if line or left[number - 2]]
-        translation = self._translate("\n".join(left[number - 1] for number in numbers), last.config)
+        translation = translate("\n".join(left[number - 1] for number in numbers), self._name, last.config)
         found = [
             _renumbered(each, lambda line: numbers[min(line, len(numbers)) - 1])
             for each in translation.diagnostics
         ]
         if not translation.definitions:
             # A syntax error beyond the edit may be reported at one of the lines that were left out.
-            is_local = found and found[0].span.line in edit.new
-            return (
-                translation._replace(diagnostics=tuple(found))
-                if is_local
-                else self._translate(text, last.config)
-            )
+            if found and found[0].span.line in edit.new:
+                return translation._replace(diagnostics=tuple(found))
+            return translate(text, self._name, last.config)
         earlier = [
             _renumbered(each, edit.moved) for each in last.diagnostics if each.span.line not in edit.old
         ]
         kept = [each for each in earlier if left[each.span.line - 1] != lines[each.span.line - 1]]
         return translation._replace(diagnostics=(*found, *kept))
-
-    def _translate(self, text: str, config: Config) -> Translation:
-        return translate(
-            text, self._name, generation=config.generation, plugins=config.plugins, root=config.root
-        )
 
 
 def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnostic:

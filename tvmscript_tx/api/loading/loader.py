@@ -1,6 +1,7 @@
 """Runs a script file, as an import does, and hands back its definitions as IR."""
 
 from __future__ import annotations
+import __future__
 
 import os
 import re
@@ -11,8 +12,10 @@ from types import CodeType, ModuleType
 from typing import NamedTuple, cast
 
 from tvmscript_tx.api.loading import siblings
-from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use
-from tvmscript_tx.api.project.config import Config, config_for
+from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use, use
+from tvmscript_tx.api.project.config import DEFAULTS, Config, config_for
+from tvmscript_tx.api.project.documents import Document
+from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.api.transpiling import translating
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
@@ -22,8 +25,6 @@ from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
 
 _IMPORTS_TVM = r"(?m)^[ \t]*(import|from)\b.*\btvm(_tirx)?\b"
-_ANNOTATIONS_FLAG = 0x1000000
-"""`from __future__ import annotations`, which each statement must be told of when compiled alone."""
 
 
 class _Program(NamedTuple):
@@ -38,7 +39,7 @@ class _ScriptModule(ModuleType):
     def __getattribute__(self, name: str) -> object:
         value = super().__getattribute__(name)
         if type(value) is Unusable:
-            value._tx_fail()
+            use(value)
         return value
 
 
@@ -72,7 +73,7 @@ class Loaded:
             try:
                 # Globals of its own, so that this code is not taken for a line of the generated module.
                 value = eval(expression, {k: v for k, v in vars(self.module).items() if k != SOURCE})
-                return value._tx_fail() if isinstance(value, Unusable) else value
+                return use(value) if isinstance(value, Unusable) else value
             except Abandoned:
                 self.raise_errors()
                 raise
@@ -87,7 +88,8 @@ class Loaded:
             finally:
                 self.diagnostics += [each for each in warnings if each not in self.diagnostics]
 
-    def _run(self, program: _Program) -> None:
+    def run(self, program: _Program) -> None:
+        """Execute the top-level statements in turn."""
         self.diagnostics += program.translation.diagnostics
         names = vars(self.module)
         names[SOURCE] = self._source
@@ -136,8 +138,8 @@ class Loaded:
             message = "its check fails, after statements that need TVM were skipped"
         elif isinstance(error.__context__, Mistake) and error.__context__.code == NEEDS_TVM:
             message = error.__context__.message  # A library has caught it, and raised its own.
-        elif (use := foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
-            message = f"{use} is part of TVM, not of its script language"
+        elif (asked := foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
+            message = f"{asked} is part of TVM, not of its script language"
         else:
             return None
         return Mistake(NEEDS_TVM, message, ADVICE).with_traceback(error.__traceback__)
@@ -146,29 +148,27 @@ class Loaded:
 def load(
     path: str | os.PathLike[str], *, generation: str | None = None, plugins: Iterable[str] = ()
 ) -> ModuleType:
-    """Run a script file and return it as a module, in which each script definition is IR.
+    """Run a script or a notebook and return it as a module, in which each script definition is IR.
 
     A top-level statement that needs TVM itself is skipped with a `ScriptWarning`, and reading a name that it
     assigns raises. Raises `ScriptError` if the script is wrong. The options add to those of `pyproject.toml`.
     """
-    content = Path(path).read_bytes()
-    return _finish(
-        load_source(content, os.fspath(path), config_for(path).overridden(generation, plugins))
-    ).module
+    content, config = Path(path).read_bytes(), config_for(path).overridden(generation, plugins)
+    document = Document.of(SourceFile(Path(path), config, content=content))
+    return _finish(load_source(document.source, os.fspath(path), config)).module
 
 
 def parse(
     text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
 ) -> object:
     """The last script definition in `text`, where `T`, `R`, `I` and `extra_vars` need no import."""
-    if text.lstrip("\r\n")[:1] in (" ", "\t"):
+    if isinstance(text, str) and text.lstrip("\r\n")[:1] in (" ", "\t"):
         from textwrap import dedent
 
         text = dedent(text)
     filename = "<script>"
-    program = _compile(
-        translating.translate(text, filename, generation=generation, given=extra_vars), filename
-    )
+    translation = translating.translate(text, filename, DEFAULTS.overridden(generation), given=extra_vars)
+    program = _compile(translation, filename)
     module = _ScriptModule("_script_")
     vars(module).update(extra_vars or {})
     loaded = _finish(_run(module, program, filename, text))
@@ -199,7 +199,7 @@ def import_into(module: ModuleType, config: Config | None) -> None:
         return
     program = _program(content, filename, config or config_for(filename))
     loaded = Loaded(module, _source(program, filename, content), program.translation.definitions)
-    loaded._run(program)
+    loaded.run(program)
     _finish(loaded)
 
 
@@ -223,7 +223,7 @@ def _run(module: ModuleType, program: _Program, filename: str, content: str | by
     sys.modules[module.__name__] = module  # Where `dataclasses` looks for it.
     try:
         with siblings.forgotten_afterwards():
-            loaded._run(program)
+            loaded.run(program)
     finally:
         sys.modules.pop(module.__name__, None)
     return loaded
@@ -231,7 +231,9 @@ def _run(module: ModuleType, program: _Program, filename: str, content: str | by
 
 def _program(content: bytes, filename: str, config: Config) -> _Program:
     if config.plugins:
-        translating.plugin_files(config)
+        from tvmscript_tx.api.transpiling.plugins import load_plugins
+
+        load_plugins(config.plugins, config.root)  # Cached code imports them too.
     if is_generated(content):
         return _compile(Translation(content.decode(errors="replace"), statements=((1, ()),)), filename)
     entry = translating.cache_entry("program", content, filename, config, str(sys.flags.optimize))
@@ -257,11 +259,12 @@ def _compile(translation: Translation, filename: str) -> _Program:
             code = compile("\n".join(lines[start - 1 : end - 1]), name, "exec", flags, dont_inherit=True)
         except (SyntaxError, RecursionError, MemoryError) as error:
             return _Program(translation._replace(diagnostics=(translation.refusal(error, filename, start),)))
-        flags |= code.co_flags & _ANNOTATIONS_FLAG
+        flags |= code.co_flags & __future__.annotations.compiler_flag  # It holds for the statements below.
         statements.append((_moved(code, start - 1), bound))
     return _Program(translation, tuple(statements))
 
 
 def _moved(code: CodeType, lines: int) -> CodeType:
+    """The same code, that many lines further down."""
     constants = tuple(_moved(each, lines) if isinstance(each, CodeType) else each for each in code.co_consts)
     return code.replace(co_firstlineno=code.co_firstlineno + lines, co_consts=constants)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
-import tvmscript_tx.dialects.paths  # noqa: F401
+import tvmscript_tx.dialects.paths  # noqa: F401 - Registers the paths that are ours.
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.transpiler.paths import UNKNOWN, resolve_path, split_path
 
@@ -48,6 +48,11 @@ class Unusable:
 
 for _name in (*_USES.split(), *_OPERATORS.split(), *(f"r{each}" for each in _OPERATORS.split())):
     setattr(Unusable, f"__{_name}__", Unusable._tx_fail)
+
+
+def use(value: Unusable) -> NoReturn:
+    """Raise the error that `value` stands for."""
+    value._tx_fail()
 
 
 class _TVMName(Unusable):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
@@ -32,7 +33,12 @@ class Script:
     def __init__(self, file: SourceFile, document: Document | None = None) -> None:
         self.document = document or Document.of(file)
         self._file = file
-        self._loaded = load_source(self.document.source, self.document.name, file.config)
+        # A script that reads its command line must not see ours.
+        ours, sys.argv = sys.argv, [self.document.name]
+        try:
+            self._loaded = load_source(self.document.source, self.document.name, file.config)
+        finally:
+            sys.argv = ours
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -66,17 +72,18 @@ class Script:
 
     def unbuilt(self) -> list[Diagnostic]:
         """A warning for each function or module that nothing has built so far."""
-        warnings = []
+        warnings, lines = [], self.document.lines()
         for name, kind, span, owner in self._loaded.unbuilt():
-            call = f"{owner}(...)" if owner else f"{name}.specialize(...)" if kind == "template" else None
-            advice = (
-                call and f"list a call such as `{call}` for this file under `instances` in pyproject.toml"
+            if kind == "macro":
+                continue
+            message = f"nothing builds `{name}`, so only its syntax and its names were checked"
+            call = f"{owner}(...)" if owner else f"{name}.specialize(...)"
+            advice = f"list a call such as `{call}` for this file under `instances` in pyproject.toml"
+            can_be_called = owner is not None or kind == "template"
+            header = span._replace(end_line=span.line, end_column=len(lines[span.line - 1].rstrip()) + 1)
+            warnings.append(
+                Diagnostic("unbuilt", message, header, advice if can_be_called else None, severity="warning")
             )
-            line = self.document.lines()[span.line - 1]
-            header = span._replace(end_line=span.line, end_column=len(line.rstrip()) + 1)
-            if kind != "macro":
-                message = f"nothing builds `{name}`, so only its syntax and its names were checked"
-                warnings.append(Diagnostic("unbuilt", message, header, advice, severity="warning"))
         return warnings
 
     def select(self, name: str | None) -> tuple[Built, str | None]:
@@ -128,10 +135,8 @@ class Script:
         value = self._value(name)
         if isinstance(value, Built):
             return value
-        call = (
-            f"{name}.specialize(...)" if hasattr(value, "specialize") else callable(value) and f"{name}(...)"
-        )
-        advice = f"; call it, as in '{call}'" if call else ""
+        callee = f"{name}.specialize" if hasattr(value, "specialize") else name
+        advice = f"; call it, as in '{callee}(...)'" if callee != name or callable(value) else ""
         raise InputError(f"{self.document.name}: `{name}` is not a script's function or module{advice}")
 
     def _value(self, expression: str) -> object:

@@ -24,7 +24,7 @@ class Config(NamedTuple):
     """The settings for one file. A field is the key of the same name, with `-` for `_`."""
 
     root: Path
-    """The project's folder, absolute. Paths and patterns in the settings start from it."""
+    """The project's folder. Paths and patterns in the settings start from it."""
 
     generation: str | None = None
     plugins: tuple[str, ...] = ()
@@ -47,9 +47,16 @@ class Config(NamedTuple):
 
     def overridden(self, generation: str | None = None, plugins: Iterable[str] = ()) -> Config:
         """These settings with the caller's generation, if any, and with the caller's plugins added."""
+        if isinstance(plugins, str):
+            raise TypeError(f"`plugins` is a list of modules, such as [{plugins!r}]")
         return self._replace(
-            generation=generation or self.generation, plugins=tuple(dict.fromkeys([*self.plugins, *plugins]))
+            generation=self.generation if generation is None else generation,
+            plugins=tuple(dict.fromkeys([*self.plugins, *plugins])),
         )
+
+
+DEFAULTS = Config(Path())
+"""The settings for text that belongs to no project."""
 
 
 def config_for(path: str | os.PathLike[str]) -> Config:

@@ -6,6 +6,7 @@ import json
 import re
 
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.transpiler.text import STRING
 
 # The cell magics whose body is Python that runs in the notebook's own namespace.
 _PYTHON_CELL_MAGICS = ("capture", "debug", "prun", "time", "timeit")
@@ -16,11 +17,7 @@ _LINE_MAGIC = re.compile(
     r"(?:\\\n|.)*",
     re.MULTILINE,
 )
-_TOKEN = re.compile(
-    r"""'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\.|[^\\'\n])*'|"(?:\\.|[^\\"\n])*\""""
-    r"|#[^\n]*|\\\n|[()\[\]{}\n]",
-    re.DOTALL,
-)
+_TOKEN = re.compile(rf"{STRING}|#[^\n]*|\\\n|[()\[\]{{}}\n]", re.DOTALL)
 
 
 def code_cells(data: bytes, name: str) -> list[tuple[int, str]]:

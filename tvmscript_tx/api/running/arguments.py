@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.warnings.accesses import accesses_in
 from tvmscript_tx.analysis.work import with_numbers
 from tvmscript_tx.api.errors import InputError
@@ -139,29 +140,57 @@ def _numbers(name: str, text: str) -> Value:
 def _solve(
     symbols: Sequence[Var], slots: Mapping[str, Type], given: Mapping[str, Value]
 ) -> tuple[dict[Var, int], tuple[str, ...]]:
-    """A number for each symbol, from the settings, the given arrays or the default; and those of the last."""
+    """A number for each symbol, from the settings or the arrays; and the names of those left to default."""
     sizes = {symbol: _whole(symbol, given[symbol.name]) for symbol in symbols if symbol.name in given}
-    equations = []
-    for name, ty in slots.items():
-        value = given.get(name)
-        value = (value,) if isinstance(ty, relax.ShapeType) and isinstance(value, int) else value
-        actual = value.shape if isinstance(value, np.ndarray) else value if isinstance(value, tuple) else ()
-        equations += [pair for pair in zip(_sizes(ty), actual, strict=False) if isinstance(pair[1], int)]
+    dimensions = list(_given_dimensions(slots, given))
+    _require_agreement(sizes, dimensions)
     defaulted = []
     while unknown := [symbol for symbol in symbols if symbol not in sizes]:
         facts = with_numbers(sizes)
-        for size, actual_size in equations:
-            polynomial = facts.polynomial(size)
-            [var, *others] = polynomial.variables or [None]
-            factor = None if var is None or others else polynomial.coefficient(var)
-            if var is not None and factor is not None and factor.value and isinstance(actual_size, int):
-                # If this is not exact, the call says which array is wrong.
-                sizes[var] = max(0, (actual_size - polynomial.constant) // factor.value)
-                break
-        else:
-            sizes[unknown[0]] = DEFAULT_SIZE
+        solutions = (_solution(facts.polynomial(declared), actual) for _, declared, actual in dimensions)
+        if (solution := next(filter(None, solutions), None)) is None:
+            solution = {unknown[0]: DEFAULT_SIZE}
             defaulted.append(unknown[0].name)
+        sizes |= solution
     return sizes, tuple(defaulted)
+
+
+def _given_dimensions(
+    slots: Mapping[str, Type], given: Mapping[str, Value]
+) -> Iterator[tuple[str, Expr, int]]:
+    """For each axis of a given array or shape: its parameter, its declared size and its actual one."""
+    for name, ty in slots.items():
+        match given.get(name):
+            case np.ndarray(shape=shape):
+                actual: Sequence[object] = shape
+            case tuple(shape):
+                actual = shape
+            case int(size) if isinstance(ty, relax.ShapeType):
+                actual = (size,)
+            case _:
+                continue
+        pairs = zip(_sizes(ty), actual, strict=False)  # The call says so if the rank is wrong.
+        yield from ((name, declared, size) for declared, size in pairs if isinstance(size, int))
+
+
+def _require_agreement(sizes: Mapping[Var, int], dimensions: Sequence[tuple[str, Expr, int]]) -> None:
+    """The call would take a size from its array, and the number that was given would be lost."""
+    facts = with_numbers(sizes)
+    for name, declared, actual in dimensions:
+        settings = dict.fromkeys(f"{var.name}={sizes[var]}" for var in find(declared, Var) if var in sizes)
+        if settings and (expected := facts.polynomial(declared).value) not in (None, actual):
+            raise InputError(f"with {' '.join(settings)}, `{name}` needs an axis of {expected}, not {actual}")
+
+
+def _solution(declared: Polynomial, actual: int) -> dict[Var, int] | None:
+    """The `n` of `factor * n + offset`. If that is not exact, the call says which array is wrong."""
+    if len(declared.variables) != 1:
+        return None
+    [var] = declared.variables
+    factor = declared.coefficient(var)
+    if factor is None or not factor.value:
+        return None
+    return {var: max(0, (actual - declared.constant) // factor.value)}
 
 
 def _whole(symbol: Var, value: Value) -> int:

@@ -13,10 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tvmscript_tx.analysis.work import float_operations
+from tvmscript_tx.api.compiling import compile
+from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.loading.scripts import Target
 from tvmscript_tx.api.running.arguments import Arguments, Array, Value
 from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.stmt import sequence
+from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.runtime.program import Options, Program
 from tvmscript_tx.storage import write_atomically
 
@@ -26,7 +31,7 @@ _FEWEST_BATCHES = 3
 
 
 class CallFailed(Exception):
-    """The function refused its arguments or raised an error. `__cause__` is that error."""
+    """The function took its arguments, and then raised an error, which is `__cause__`."""
 
 
 class Timing(NamedTuple):
@@ -47,10 +52,18 @@ def _failures_named() -> Iterator[None]:
         raise CallFailed(f"{type(error).__name__}: {error}") from error
 
 
-def call(function: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
-    """Call the function, and give every argument and result by name. A tuple's fields are `name.0`, ..."""
-    with _failures_named():
-        result = function(*arguments.values.values())
+def call(target: Target, compiled: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
+    """Every argument and result of one call, by name. A tuple's fields are `name.0`, `name.1`.
+
+    Raises `InputError` if the arguments do not suit the signature, and `CallFailed` if the body raises.
+    """
+    try:
+        with _failures_named():
+            result = compiled(*arguments.values.values())
+    except CallFailed as failure:
+        if isinstance(failure.__cause__, TypeError | ValueError) and _refuses(target.function, arguments):
+            raise InputError(str(failure.__cause__)) from failure
+        raise
     named = dict(arguments.values)
     if result is not None:
         name = RESULT
@@ -58,6 +71,19 @@ def call(function: Callable[..., Value | None], arguments: Arguments) -> dict[st
             name += "_"
         named[name] = result
     return dict(field for name, value in named.items() for field in _flattened(name, value))
+
+
+def _refuses(function: PrimFunc | relax.Function, arguments: Arguments) -> bool:
+    """Whether the call fails even without the body, which can raise the same errors by calling others."""
+    if isinstance(function, PrimFunc):
+        empty = compile(function.replace(body=sequence(), ret_type=UNIT_TYPE), schedule=False)
+    else:
+        empty = compile(function.replace(body=relax.Tuple(()), ret_ty=UNIT_TYPE), schedule=False)
+    try:
+        empty(*arguments.values.values())
+    except (TypeError, ValueError):
+        return True
+    return False
 
 
 def _flattened(name: str, value: Value) -> Iterator[tuple[str, Value]]:
@@ -83,14 +109,14 @@ def _plain(array: Array) -> Array:
     return array if array.dtype.type.__module__ == "numpy" else array.view(f"V{array.itemsize}")
 
 
-def measure(function: Callable[..., Value | None], arguments: Arguments, seconds: float) -> Timing:
+def measure(compiled: Callable[..., Value | None], arguments: Arguments, seconds: float) -> Timing:
     """Time calls for about `seconds`, in batches. The arrays are not reset between calls."""
     values = tuple(arguments.values.values())
 
     def batch(calls: int) -> float:
         start = time.perf_counter()
         for _ in range(calls):
-            function(*values)
+            compiled(*values)
         return time.perf_counter() - start
 
     with _failures_named():

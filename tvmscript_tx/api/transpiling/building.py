@@ -11,8 +11,9 @@ from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.api.transpiling.translating import Translation, is_generated, translate, translate_file
+from tvmscript_tx.api.transpiling.translating import translate, translate_file
 from tvmscript_tx.storage import write_atomically
+from tvmscript_tx.transpiler.format import Translation, is_generated
 
 
 class Output(Enum):
@@ -86,13 +87,6 @@ def regenerate(path: Path, text: str, config: Config, create: bool) -> None:
     output = output_path(SourceFile(path, config))
     if is_generated(text) or not (create or output.exists()):
         return
-    translation = translate(
-        text,
-        str(path),
-        spans=config.spans,
-        generation=config.generation,
-        plugins=config.plugins,
-        root=config.root,
-    )
+    translation = translate(text, str(path), config, spans=config.spans)
     if translation.definitions and not translation.errors:
         update(output, translation.code)

@@ -16,10 +16,6 @@ GROUP = "tvmscript_tx.plugins"
 BUILT_IN = "tvmscript_tx.dialects.paths"
 
 
-class PluginError(InputError):
-    """A plugin failed to load."""
-
-
 class Plugin(NamedTuple):
     """A plugin that has been loaded."""
 
@@ -42,7 +38,7 @@ _scanned_path: list[str] | None = None
 def load_plugins(names: Iterable[str] = (), root: str | os.PathLike[str] | None = None) -> list[Plugin]:
     """The built-in and the installed plugins, then the modules `names`, which may be in `root` or here.
 
-    A plugin stays registered for the life of the process. Raises `PluginError` for one that fails.
+    A plugin stays registered for the life of the process. Raises `InputError` for one that fails.
     """
     plugins = [_load(BUILT_IN, "built-in"), *(_load(*each) for each in _installed())]
     with _searching(root):
@@ -50,7 +46,7 @@ def load_plugins(names: Iterable[str] = (), root: str | os.PathLike[str] | None 
     return list({plugin.module: plugin for plugin in plugins}.values())
 
 
-def strangers(names: Iterable[str]) -> list[registry.Namespace]:
+def unexpected_namespaces(names: Iterable[str]) -> list[registry.Namespace]:
     """The registered import paths that `load_plugins(names)` would not have registered."""
     wanted = set(names)
     expected = {
@@ -74,11 +70,11 @@ def _load(name: str, origin: str) -> Plugin:
             registry.register_namespace(name)
     except Exception as error:
         named = f"the plugin `{name}`" + (f" ({origin})" if origin != "named" else "")
-        raise PluginError(f"{named} failed to load: {type(error).__name__}: {error}") from error
-    package = name.partition(".")[0]
+        raise InputError(f"{named} failed to load: {type(error).__name__}: {error}") from error
     if name == BUILT_IN:
         _LOADED[name] = Plugin(name, origin, module.REGISTERED)
         return _LOADED[name]
+    package = name.partition(".")[0]
     # What it registered earlier, if somebody else imported it first, shows by where it points.
     added = [
         entry
@@ -121,7 +117,7 @@ def _installed() -> list[tuple[str, str]]:
 def _declares_plugins(folder: str) -> bool:
     """A look that costs a tenth of importing `importlib.metadata`."""
     if os.path.isfile(folder):
-        return True
+        return True  # An archive, which only that module can look into.
     with suppress(OSError):
         for name in os.listdir(folder or "."):
             if name.endswith((".dist-info", ".egg-info")):

@@ -5,17 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TypeAlias, cast
 
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.project.config import DEFAULTS, Config
 from tvmscript_tx.api.transpiling.cache import Entry, Stored
 from tvmscript_tx.diagnostics import Diagnostic, Note, ScriptError, ScriptWarning, Span
-from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
-
-if TYPE_CHECKING:
-    from tvmscript_tx.api.project.config import Config
-
-__all__ = ["Definition", "Translation", "is_generated", "translate", "translate_file", "transpile"]
+from tvmscript_tx.transpiler.format import Definition, Translation
 
 _Span: TypeAlias = tuple[str, int, int, int, int]
 _Warning: TypeAlias = tuple[str, str, _Span, "str | None", tuple[tuple[str, _Span], ...]]
@@ -43,7 +39,9 @@ def transpile(
     """
     import warnings
 
-    translation = translate(source, os.fspath(filename), spans=spans, generation=generation, plugins=plugins)
+    translation = translate(
+        source, os.fspath(filename), DEFAULTS.overridden(generation, plugins), spans=spans
+    )
     if translation.errors:
         raise ScriptError(translation.errors)
     for each in translation.diagnostics:
@@ -54,47 +52,39 @@ def transpile(
 def translate(
     source: str | bytes,
     filename: str,
+    config: Config = DEFAULTS,
     *,
     spans: bool = True,
-    generation: str | None = None,
-    plugins: Iterable[str] = (),
-    root: str | os.PathLike[str] | None = None,
     given: Mapping[str, object] | None = None,
-    only: range | None = None,
 ) -> Translation:
     """The generated code and every static finding, as data; a wrong script raises nothing.
 
-    `plugins` are loaded first, from `root` if they are there. The script may use the names in `given`.
-    With `only`, the decorated functions that have none of those lines are passed over at almost no cost, so
-    the findings are those of the rest, and the code is of no use.
+    The plugins of `config` are loaded first. The script may use the names in `given`.
     """
     from tvmscript_tx import registry
     from tvmscript_tx.api.transpiling.plugins import load_plugins
     from tvmscript_tx.transpiler import files, text
 
-    load_plugins(plugins, root)
+    if not isinstance(source, str | bytes):
+        raise TypeError(f"expected a script's text, not a {type(source).__name__}; only `load` takes a path")
+    load_plugins(config.plugins, config.root)
+    generation = config.generation
     known = dict.fromkeys(filter(None, (entry.generation for entry in registry.namespaces().values())))
     if generation is not None and generation not in known:
-        raise InputError(f"there is no generation {generation!r}; choose from {', '.join(known)}")
+        raise InputError(f"there is no generation {generation!r}; choose from {', '.join(map(repr, known))}")
     try:
         content = text.decode(source, filename)
     except ScriptError as error:
         return Translation("", error.diagnostics)
-    if only is not None:
-        from tvmscript_tx.transpiler.focus import focused
-
-        content = focused(content, only)
     return files.translate(text.Text(content, filename), generation=generation, spans=spans, given=given)
 
 
 def translate_file(source: bytes, filename: str, config: Config, *, spans: bool = True) -> Translation:
-    """`translate` with a project's settings, through the cache."""
+    """`translate`, through the cache."""
     entry = cache_entry("translation", source, filename, config, str(spans))
     if entry is not None and (stored := entry.read()) is not None:
         return unpack(stored)
-    translation = translate(
-        source, filename, spans=spans, generation=config.generation, plugins=config.plugins, root=config.root
-    )
+    translation = translate(source, filename, config, spans=spans)
     if entry is not None and not translation.errors:
         entry.write(pack(translation), plugin_files(config))
     return translation
@@ -103,9 +93,9 @@ def translate_file(source: bytes, filename: str, config: Config, *, spans: bool 
 def cache_entry(kind: str, source: bytes, filename: str, config: Config, *options: str) -> Entry | None:
     """Where a result is cached; None if the file may use a namespace that its settings do not name."""
     if "tvmscript_tx.registry" in sys.modules:
-        from tvmscript_tx.api.transpiling.plugins import strangers
+        from tvmscript_tx.api.transpiling.plugins import unexpected_namespaces
 
-        for entry in strangers(config.plugins):
+        for entry in unexpected_namespaces(config.plugins):
             if entry.letter or all(
                 not part.isascii() or part.encode() in source for part in entry.path.split(".")
             ):
@@ -115,6 +105,7 @@ def cache_entry(kind: str, source: bytes, filename: str, config: Config, *option
 
 
 def plugin_files(config: Config) -> list[str]:
+    """The source files of the plugins, on which whatever is cached depends."""
     from tvmscript_tx.api.transpiling.plugins import load_plugins
 
     return [file for plugin in load_plugins(config.plugins, config.root) for file in plugin.files]
@@ -126,6 +117,7 @@ def pack(value: object) -> Stored:
 
 
 def unpack(stored: object) -> Translation:
+    """A translation that `pack` stored. It has no errors, for those are not cached."""
     code, warnings, definitions, origins, statements = cast(_Packed, stored)
     return Translation(
         code,
