@@ -17,7 +17,7 @@ def target_for(cpu: str | None) -> Target:
     host = llvm.host()
     if cpu in (None, "native"):
         sizes, usual = _cache_sizes(), Target(*host)
-        return usual._replace(l1=sizes.get(1, usual.l1), l2=sizes.get(2, usual.l2))
+        return usual._replace(l1=sizes.get(1, usual.l1), l2=sizes.get(2, usual.l2), l3=sizes.get(3))
     try:
         return named_target(str(cpu), host.triple)
     except ValueError as error:

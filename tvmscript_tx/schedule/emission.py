@@ -25,6 +25,7 @@ from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split
 from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
 from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
 from tvmscript_tx.schedule.stage import Stage, count
+from tvmscript_tx.schedule.streaming import with_streaming
 from tvmscript_tx.schedule.tiling import choose_tiling
 
 
@@ -55,9 +56,14 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
                 for each in pipeline.row_sizes
                 if each in private and done <= users[each][0] <= users[each][-1] < end
             ]
-            nest = _pipeline(pipeline, own, context)
+            marked = with_streaming(waiting[done:end], own, context)
+            stages = [
+                each._replace(streams=whole.streams)
+                for each, whole in zip(pipeline.stages, marked, strict=True)
+            ]
+            nest = _pipeline(pipeline._replace(stages=stages), own, context)
         else:
-            nest = _stage(waiting[done], context)
+            nest = _stage(with_streaming([waiting[done]], (), context)[0], context)
         code.append(_finished(nest, context))
         done = end
     return sequence(*code)

@@ -12,3 +12,4 @@ class Machine(NamedTuple):
     l1: int  # Bytes of data cache for one core.
     l2: int
     cores: int = 8  # Decides only how work is shared out, never the order of a sum.
+    streams_from: int | None = None  # Bytes of the last cache, if it is known and stores can pass it by.

@@ -3,27 +3,19 @@
 from __future__ import annotations
 
 from itertools import pairwise
+from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
+from tvmscript_tx.ir.traversal import find, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
-from tvmscript_tx.schedule.layout import blocks, merged, simplified, stride, without_divisions
-from tvmscript_tx.schedule.loops import (
-    cycles,
-    in_vectors,
-    lanes_for,
-    local_array,
-    serial,
-    spread,
-    unrolled,
-    vector_loop,
-    vectorized,
-)
-from tvmscript_tx.schedule.stage import Axis, Stage, always_evaluated, points, within
+from tvmscript_tx.schedule.layout import blocks, merged, simplified, without_divisions
+from tvmscript_tx.schedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
+from tvmscript_tx.schedule.stage import Axis, Stage, points
+from tvmscript_tx.schedule.streaming import has_aligned_rows, has_long_rows, streamed_copy
+from tvmscript_tx.schedule.transposes import crossing_axis, in_tiles
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
 _BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
@@ -39,28 +31,59 @@ def schedule_map(stage: Stage, context: Context) -> tuple[Stmt, str]:
         return stage.store(), "one element"
     width = lanes_for(context.machine, stage.target, stage.value)
     stage = merged(without_divisions(stage, context.facts, stage.axes[-1], width), context.facts)
-    row, side = stage.axes[-1], min(width, _WIDEST_TILE)
+    side, streams = min(width, _WIDEST_TILE), stage.streams and has_long_rows(stage, context)
     across = crossing_axis(stage, side, context)
     if across is None:
-        is_cut = context.may_fork and points(stage.axes[:-1]) < 64
-        work = build.minimum(row.extent, _ROW_BLOCK) if is_cut else row.extent
-        stage = _cut(stage, {row: _ROW_BLOCK} if is_cut else {})
-        *outer, row = stage.axes
-        body = sequence(*(_row(each, context) for each in _segments(stage, context)))
+        stage = stage._replace(streams=streams and has_aligned_rows(stage, context))
+        outer, elements, body = _by_rows(stage, context)
         how = f"vectors of {width}"
     else:
-        block = _BLOCK_BYTES // stage.target.dtype.bytes
-        while block > 8 * side and points(stage.axes) < 4 * context.machine.cores * block * block:
-            block //= 2  # There would be too few blocks to share out.
-        stage = stage._replace(axes=(*(axis for axis in stage.axes[:-1] if axis != across), across, row))
-        work = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
-        stage = _cut(stage, {across: block, row: block} if context.may_fork else {})
-        *outer, across, row = stage.axes
-        body, how = _tiles(stage, side, context), f"transposed in tiles of {side}x{side}"
-    nest, parallel = spread(
-        outer, build.ceildiv(build.mul(work, cycles(stage.value) + 2), width), body, context
+        stage = stage._replace(streams=streams and context.may_fork)
+        outer, elements, body = _by_blocks(stage, across, side, context)
+        how = f"transposed in tiles of {side}x{side}"
+    work = build.ceildiv(build.mul(elements, cycles(stage.value) + 2), width)
+    nest, parallel = spread(outer, work, body, context)
+    return nest, how + ", stored past the caches" * stage.streams + ", in parallel" * parallel
+
+
+class _Split(NamedTuple):
+    """Outer loops, and a body that costs as much as so many elements."""
+
+    outer: list[Axis]
+    elements: Expr
+    body: Stmt
+
+
+def _by_rows(stage: Stage, context: Context) -> _Split:
+    row = stage.axes[-1]
+    is_cut = context.may_fork and points(stage.axes[:-1]) < 64
+    stage = _cut(stage, {row: _ROW_BLOCK} if is_cut else {})
+    body = sequence(*(_row(each, context) for each in _segments(stage, context)))
+    return _Split(
+        list(stage.axes[:-1]), build.minimum(row.extent, _ROW_BLOCK) if is_cut else row.extent, body
     )
-    return nest, how + ", in parallel" * parallel
+
+
+def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Split:
+    row, size = stage.axes[-1], stage.target.dtype.bytes
+    block = _BLOCK_BYTES // size
+    while block > 8 * side and (
+        points(stage.axes) < 4 * context.machine.cores * block * block  # Too few blocks to share out.
+        or (stage.streams and block * block * size > context.machine.l2 // 2)
+    ):
+        block //= 2
+    elements = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
+    stage = stage._replace(axes=(*(axis for axis in stage.axes[:-1] if axis != across), across, row))
+    stage = _cut(stage, {across: block, row: block} if context.may_fork else {})
+    *outer, across, row = stage.axes
+    if not stage.streams:
+        return _Split(outer, elements, in_tiles(stage, side, context))
+    # A tile writes parts of many lines, which only a cache can gather. The padding spreads them over its sets.
+    held = build.load(local_array("block", [block, block + 64 // size], stage.target), across.var, row.var)
+    fill = in_tiles(stage._replace(target=held, streams=False), side, context)
+    rows = serial([across], streamed_copy(stage._replace(value=held), context))
+    outer[-2:] = outer[-1], outer[-2]  # The next block goes on reading the same rows.
+    return _Split(outer, elements, sequence(AllocBuffer(held.buffer), fill, with_fresh_definitions(rows)))
 
 
 def _row(stage: Stage, context: Context) -> Stmt:
@@ -100,94 +123,4 @@ def _cut(stage: Stage, sizes: dict[Axis, int]) -> Stage:
     kept = [axis for axis in stage.axes if axis not in cuts]
     return stage._replace(
         axes=(*kept, *(cut.outer for cut in cuts.values()), *(cut.inner for cut in cuts.values()))
-    )
-
-
-def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:
-    """The loads that are contiguous along `across` and not along the row, and that always run."""
-    facts = within(context.facts, stage.axes)
-    certain = always_evaluated(stage.value)
-    return [
-        load
-        for load in stage.loads()
-        if load in certain
-        and stride(load, stage.axes[-1], facts, side) not in (0, 1)
-        and stride(load, across, facts, side) == 1
-    ]
-
-
-def crossing_axis(stage: Stage, side: int, context: Context) -> Axis | None:
-    """The axis along which an operand that is strided along the row is contiguous."""
-    if side < 2 or not stage.axes or stage.axes[-1].estimate < side:
-        return None
-    long_enough = (axis for axis in reversed(stage.axes[:-1]) if axis.estimate >= side)
-    return next((axis for axis in long_enough if _crossing_loads(stage, axis, side, context)), None)
-
-
-def _tiles(stage: Stage, side: int, context: Context) -> Stmt:
-    """The last two axes: whole tiles through registers, then the two edges element by element."""
-    across, row = stage.axes[-2:]
-    down, along = (
-        Axis.new(f"{axis.var.name}_tile", build.floordiv(axis.extent, side)) for axis in (across, row)
-    )
-    line, lane = Axis.new("line", side), Axis.new("lane", side)
-
-    def at(across_offset: Expr, row_offset: Expr) -> dict[e.Var, Expr]:
-        return {
-            across.var: build.add(build.mul(down.var, side), across_offset),
-            row.var: build.add(build.mul(along.var, side), row_offset),
-        }
-
-    fills: list[Stmt] = []
-    turned: dict[Expr, Expr] = {}
-    for load in _crossing_loads(stage, across, side, context):
-        tile = local_array("tile", [side, side], load)
-        fill = build.store(tile, [line.var, lane.var], substitute(load, at(lane.var, line.var)))
-        lines = [
-            build.load(tile, index, e.Ramp(build.as_expr(0), build.as_expr(1), side)) for index in range(side)
-        ]
-        fills += [
-            AllocBuffer(tile),
-            with_fresh_definitions(unrolled(line, vectorized(lane, fill))),
-            _transposed(lines),
-        ]
-        turned[load] = build.load(tile, line.var, lane.var)
-    store = substitute(stage.store(), {**turned, **at(line.var, lane.var)})
-    each_line = unrolled if cycles(stage.value) <= 8 else lambda axis, body: serial([axis], body)
-    whole = serial(
-        [along, down] if context.may_fork else [down, along], *fills, each_line(line, vectorized(lane, store))
-    )
-
-    def edge(across_range: tuple[Expr, Expr], row_start: Expr) -> Stmt:
-        rest = Axis.new(row.var.name, build.sub(row.extent, row_start))
-        body = vector_loop(rest, side, substitute(stage.store(), {row.var: build.add(row_start, rest.var)}))
-        return with_fresh_definitions(build.loop(across.var, across_range[1], body, start=across_range[0]))
-
-    zero, covered = build.as_expr(0), build.mul(down.extent, side)
-    return sequence(
-        whole, edge((zero, covered), build.mul(along.extent, side)), edge((covered, across.extent), zero)
-    )
-
-
-def _transposed(lines: list[BufferLoad]) -> Stmt:
-    """Transposes a square of vectors in place, by swapping ever larger blocks across its diagonal."""
-    side = len(lines)
-    steps: list[Stmt] = []
-
-    def named(value: Expr) -> Expr:
-        var = build.variable("lanes", value.dtype)
-        steps.append(Bind(value, var))
-        return var
-
-    vectors = [named(line) for line in lines]
-    for block in (1 << power for power in range(side.bit_length() - 1)):
-        upper = [side + lane - block if lane & block else lane for lane in range(side)]
-        lower = [side + lane if lane & block else lane + block for lane in range(side)]
-        for first in (index for index in range(side) if not index & block):
-            pair = (vectors[first], vectors[first + block])
-            for index, order in (first, upper), (first + block, lower):
-                vectors[index] = named(e.Shuffle(pair, tuple(map(build.as_expr, order))))
-    return sequence(
-        *steps,
-        *(build.store(line.buffer, line.indices, new) for line, new in zip(lines, vectors, strict=True)),
     )

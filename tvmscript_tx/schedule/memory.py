@@ -83,15 +83,17 @@ class Memory:
         return sequence(*declarations, substitute(nest, views))
 
 
+def start_of(array: Buffer) -> Expr:
+    """The address of its first byte, as a number."""
+    return build.call(intrinsics.REINTERPRET, BufferData(array), ty=type_of_dtype(_ADDRESS))
+
+
 def are_disjoint(arrays: Iterable[Buffer], written: set[Buffer]) -> Expr:
     """Whether no written array among these compact ones overlaps another, at run time."""
 
-    def start(array: Buffer) -> Expr:
-        return build.call(intrinsics.REINTERPRET, BufferData(array), ty=type_of_dtype(_ADDRESS))
-
     def precedes(a: Buffer, b: Buffer) -> Expr:
         size = build.cast(build.product([*a.shape, a.dtype.bytes]), _ADDRESS)
-        return build.le(build.add(start(a), size), start(b))
+        return build.le(build.add(start_of(a), size), start_of(b))
 
     pairs = ((a, b) for a, b in combinations(arrays, 2) if a in written or b in written)
     return build.all_of(Or(precedes(a, b), precedes(b, a)) for a, b in pairs)

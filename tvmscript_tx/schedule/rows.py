@@ -130,7 +130,7 @@ def next_rows(stages: Sequence[Stage], rows: Sequence[Axis], context: Context) -
     found: dict[Buffer, Expr] = {}
     for stage in stages:
         first = {axis.var: build.const(0, INT64) for axis in stage.all_axes}
-        for access in (*stage.loads(), stage.target):
+        for access in stage.loads() if stage.streams else (*stage.loads(), stage.target):
             if is_large(access.buffer, context) and used(stage.all_axes, access):
                 start = context.facts.polynomial(substitute(access.indices[0], first))
                 step = start.coefficient(rows[-1].var)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
@@ -112,6 +112,8 @@ class Stage(NamedTuple):
     value: Expr
     reduction: Reduction | None = None
     span: Span | None = None
+    streams: bool = False
+    """Its stores should pass by the caches."""
 
     @property
     def all_axes(self) -> tuple[Axis, ...]:
@@ -130,6 +132,8 @@ class Stage(NamedTuple):
         value = self.value
         if self.reduction and total is not None:
             value = substitute(value, {self.reduction.total: total})
+        if self.streams:
+            value = build.call(intrinsics.STREAMED, value)
         return BufferStore(self.target.buffer, self.target.indices, value, span=self.span)
 
     def with_operands(self, change: Callable[[Expr], Expr]) -> Stage:
