@@ -12,8 +12,13 @@ import traceback
 import warnings
 from collections import Counter
 
+import tvmscript_tx as tx
+
 _BATCH = 50
-_CPU_SECONDS, _WAITING_SECONDS, _MEMORY = 30, 300, 4 << 30
+_CPU_SECONDS, _MEMORY = 30, 4 << 30
+_WAITING_SECONDS = (
+    900  # For a deadlock. It is long, as a run at low priority may get little of a busy machine.
+)
 
 
 class Fault(Exception):
@@ -79,29 +84,45 @@ def run(case, seeds):
         seeds = seeds[done:]
 
 
-def main(case, description):
-    """The command line of a fuzzer. It exits with 1 if there is a fault."""
+def main(case, description, kinds=()):
+    """The command line of a fuzzer, whose seeds are of `kinds` by turns. It exits with 1 after a fault."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--seeds", type=int, default=100, help="how many to run")
+    if kinds:
+        parser.add_argument(
+            "--only", nargs="+", choices=sorted(set(kinds)), help="skip the seeds of other kinds"
+        )
     options = parser.parse_args()
-    total = Counter()
+    seeds = range(options.first, options.first + options.seeds)
+    if kinds and options.only:
+        seeds = [seed for seed in seeds if kinds[seed % len(kinds)] in options.only]
+    print(f"--- testing {os.path.dirname(tx.__file__)}", flush=True)
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TVMSCRIPT_TX_CACHE"] = cache
         warm_up()
-        for seed, counts, fault in run(case, range(options.first, options.first + options.seeds)):
-            total.update(counts, seeds=1, faults=fault is not None)
+        sys.exit(1 if _report(run(case, seeds))["faults"] else 0)
+
+
+def _report(outcomes):
+    """Print each fault, and the counts so far: at intervals, and at the end even if that is an interrupt."""
+    total, line = Counter(), None
+    try:
+        for seed, counts, fault in outcomes:
+            total.update(counts, seeds=1, faults=int(fault is not None))
+            line = f"--- to seed {seed}: {json.dumps(total, sort_keys=True)}"
             if fault is not None:
                 print(f"=== seed {seed}: {fault}", flush=True)
-            if total["seeds"] % _BATCH == 0 or total["seeds"] == options.seeds:
-                print(f"--- to seed {seed}: {json.dumps(total, sort_keys=True)}", flush=True)
-    sys.exit(1 if total["faults"] else 0)
+            if total["seeds"] % _BATCH == 0:
+                print(line, flush=True)
+    finally:
+        if total["seeds"] % _BATCH:
+            print(line, flush=True)
+    return total
 
 
 def warm_up():
     """Import the compiler once, and keep the collector off it."""
-    import tvmscript_tx as tx
-
     module = tx.parse(
         '@I.ir_module\nclass M:\n @R.function\n def main(x: R.Tensor(("n",), "int32")): return x + x'
     )

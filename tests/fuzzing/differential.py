@@ -2,17 +2,21 @@
 
 import ast
 import random
-import re
 from collections import Counter
+from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 
 import tvmscript_tx as tx
-from tests.fuzzing import batches, graphs, programs, reference
+from tests.fuzzing import batches, graphs, kernels, programs, reference
 from tests.fuzzing.batches import Fault, crash
+from tvmscript_tx.schedule import functions as scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "checked": {"checked": True}}
-PROGRAMS_IN_A_MODULE = 12
+KINDS = (*["small"] * 6, "large", "kernel", "kernel", "graph")
+"""What a seed stands for, by its last digit."""
+_WRITERS = {"small": programs.small_programs, "large": programs.large_program, "kernel": kernels.kernel}
 _MARGIN, _UNTOUCHED = 256, 0xA5
 
 
@@ -39,52 +43,90 @@ def _attempt(text, step, *args, stage="", **options):
         raise crash(error, text) from error
 
 
-def check_script(script, modes=MODES, counts=None):
-    """Raise `Fault` unless each TensorIR program of `script` computes what the reference does."""
-    counts, text = Counter() if counts is None else counts, script.text()
-    outcomes = list(_outcomes(script, text))
-    ir = built(text)
-    for mode in modes:
-        function = _attempt(text, lambda: tx.compile(ir, **MODES[mode])["main"])  # noqa: B023
-        compared = set()
-        for number, call, outcome in outcomes:
-            if outcome is not None or mode == "checked":
+@contextmanager
+def _watching_the_scheduler():
+    """Gives the names of the functions that it changes meanwhile."""
+    changed, schedule = set(), scheduler.schedule_function
+
+    def watched(function, machine):
+        result = schedule(function, machine)
+        if result.function is not function:
+            changed.add(function.name)
+        return result
+
+    with mock.patch.object(scheduler, "schedule_function", watched):
+        yield changed
+
+
+def check_script(script, modes=MODES):
+    """Raise `Fault` unless each program of `script` computes what the reference does. Gives counts."""
+    text = script.text()
+    outcomes, ir = list(_outcomes(script, text)), built(text)
+    with _watching_the_scheduler() as changed:
+        for mode in modes:
+            function = _attempt(text, _main, ir, mode)
+            for number, call, outcome in outcomes:
                 which = [number] * (len(script.bodies) > 1)
-                if problem := _difference(function, call, which, outcome):
+                if (outcome or mode == "checked") and (
+                    problem := _difference(function, call, which, outcome)
+                ):
                     kind, detail = problem
                     raise Fault(f"{kind} when {mode}", f"program {number}: {detail}\n{call}\n{text}")
-                compared.add(number)
-        counts[f"programs {mode}"] += len(compared)
-    counts["programs"] += len({number for number, _, outcome in outcomes if outcome or "checked" in modes})
+    return _counted(script, outcomes, changed)
+
+
+def _main(ir, mode):
+    return tx.compile(ir, **MODES[mode])["main"]
 
 
 def _outcomes(script, text):
     """Each call that the manual decides, with what it gives; None if it stores outside a buffer."""
-    definition = ast.parse(text).body[-1]
-    for number, function in enumerate([definition] if len(script.bodies) == 1 else definition.body[:-1]):
-        promises_independence = re.search("parallel|vectorized|Idx|reduce|remap", str(script.bodies[number]))
+    last = ast.parse(text).body[-1]
+    functions = {each.name: each for each in (last.body if isinstance(last, ast.ClassDef) else [last])}
+    for number in range(len(script.bodies)):
         for call in script.calls:
-            if promises_independence and call.arguments.get("A") is call.arguments.get("B"):
-                continue
             try:
-                yield number, call, reference.run(function, script.generation, *call)
+                yield number, call, reference.run(script, functions, script.name(number), call)
             except reference.StoreOutside:
                 yield number, call, None
             except reference.Undecided:
                 pass
 
 
+def _counted(script, outcomes, changed):
+    """A program counts only if a call of it was compared in every mode."""
+    compared = {script.name(number) for number, _, outcome in outcomes if outcome}
+    counts = Counter(
+        {"programs": len(compared), "programs changed by the scheduler": len(compared & changed)}
+    )
+    counts["programs not compared"] = len(script.bodies) - len(compared)
+    for _, _, outcome in outcomes:
+        counts["calls" if outcome else "calls that raise IndexError"] += 1
+    return counts
+
+
+def _fenced(array):
+    """A copy of `array` with the same strides, and the bytes that it lies in. The others are guards."""
+    reaches = [max(length - 1, 0) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    storage = np.full(sum(map(abs, reaches)) + array.itemsize + 2 * _MARGIN, _UNTOUCHED, "uint8")
+    first = _MARGIN - sum(each for each in reaches if each < 0)
+    copy = np.ndarray(array.shape, array.dtype, storage, first, array.strides)
+    copy[...] = array
+    return copy, storage
+
+
+def _has_stray_store(array, storage):
+    """Whether a guard has changed. It overwrites the elements to tell."""
+    array.view(f"uint{8 * array.itemsize}")[...] = int.from_bytes([_UNTOUCHED] * array.itemsize, "little")
+    return (storage != _UNTOUCHED).any()
+
+
 def _difference(function, call, which, outcome):
     """The kind and the detail of the first way in which a native call is wrong."""
-    arguments, storages = dict(call.arguments), {}
-    for name, each in arguments.items():
-        if isinstance(each, np.ndarray):
-            same = [storages[other] for other in storages if call.arguments[other] is each]
-            storages[name] = same[0] if same else np.full(each.nbytes + 2 * _MARGIN, _UNTOUCHED, "uint8")
-            arguments[name] = storages[name][_MARGIN:-_MARGIN].view(each.dtype).reshape(each.shape)
-            arguments[name][...] = each
-        else:
-            arguments[name] = each.number
+    fenced = {id(each): _fenced(each) for each in call.values() if isinstance(each, np.ndarray)}
+    arguments = {
+        name: fenced[id(each)][0] if id(each) in fenced else each.number for name, each in call.items()
+    }
     try:
         result = function(*arguments.values(), *which)
     except Exception as error:
@@ -96,12 +138,11 @@ def _difference(function, call, which, outcome):
     if expected is not None and not _agrees(result, expected):
         return "wrong result", f"it returns {result}, not {expected.number}"
     for name, values in arrays.items():
-        if (storages[name][:_MARGIN] != _UNTOUCHED).any() or (storages[name][-_MARGIN:] != _UNTOUCHED).any():
-            return "stray store", f"it writes beside {name}"
         for at, (number, value) in enumerate(zip(reference.numbers_of(arguments[name]), values, strict=True)):
             if not _agrees(number, value):
                 return "wrong result", f"element {at} of {name} is {number}, not {value.number}"
-    return None
+    stray = [name for name in arrays if _has_stray_store(*fenced[id(call[name])])]
+    return ("stray store", f"it writes beside {stray[0]}") if stray else None
 
 
 def _agrees(number, value):
@@ -113,37 +154,36 @@ def _agrees(number, value):
     )
 
 
-def check_graph(graph, modes=MODES, counts=None):
+def check_graph(graph, modes=MODES):
     """Raise `Fault` unless the Relax function gives what NumPy did, and leaves its arguments as they were."""
-    counts, ir = Counter() if counts is None else counts, built(graph.text)
-    for mode in modes:
-        arguments = [each.copy() for each in graph.arguments]
-        results = _attempt(graph.text, lambda: tx.compile(ir, **MODES[mode])["main"](*arguments))  # noqa: B023
-        for got, expected in zip([*results, *arguments], [*graph.results, *graph.arguments], strict=True):
-            if got.dtype != expected.dtype or not np.array_equal(got, expected):
-                raise Fault(f"wrong graph result when {mode}", f"{got!r}\nnot\n{expected!r}\n{graph.text}")
-        counts[f"graphs {mode}"] += 1
-    counts["graphs"] += 1
+    ir = built(graph.text)
+    with _watching_the_scheduler() as changed:
+        for mode in modes:
+            arguments = [each.copy() for each in graph.arguments]
+            results = _attempt(graph.text, _attempt(graph.text, _main, ir, mode), *arguments)
+            for got, expected in zip([*results, *arguments], [*graph.results, *graph.arguments], strict=True):
+                if got.dtype != expected.dtype or not np.array_equal(got, expected):
+                    raise Fault(
+                        f"wrong graph result when {mode}", f"{got!r}\nnot\n{expected!r}\n{graph.text}"
+                    )
+    return Counter({"graphs": 1, "graphs changed by the scheduler": int(bool(changed))})
 
 
-def case(seed, counts):
-    """Of each ten seeds, one is a graph and one a large program, which run in every mode.
-
-    Each of the others is a module of small programs, which runs in one.
-    """
-    choices = random.Random(seed)
-    if seed % 10 == 9:
-        check_graph(graphs.graph(choices), counts=counts)
-    else:
-        check_script(*script_for(seed), counts)
+def kind_of(seed):
+    return KINDS[seed % len(KINDS)]
 
 
 def script_for(seed):
-    """The TensorIR script that a seed stands for, and its modes."""
-    if seed % 10 == 8:
-        return programs.large_program(random.Random(seed)), list(MODES)
-    return programs.small_programs(random.Random(seed), PROGRAMS_IN_A_MODULE), [list(MODES)[seed % 3]]
+    """The TensorIR script that a seed stands for."""
+    return _WRITERS[kind_of(seed)](random.Random(seed))
+
+
+def case(seed, counts, modes=MODES):
+    if kind_of(seed) == "graph":
+        counts.update(check_graph(graphs.graph(random.Random(seed)), modes))
+    else:
+        counts.update(check_script(script_for(seed), modes))
 
 
 if __name__ == "__main__":
-    batches.main(case, __doc__)
+    batches.main(case, __doc__, KINDS)

@@ -20,6 +20,7 @@ class Array(NamedTuple):
     shape: tuple[int | str, ...]
     base: str | None = None
     """The array that this one is a view of."""
+    is_strided: bool = False
 
     @property
     def storage(self):
@@ -46,7 +47,7 @@ class Scope:
         return replace(self, **{name: (*getattr(self, name), *items) for name, items in more.items()})
 
 
-def corners(dtype):
+def _corners(dtype):
     """The values of `dtype` at which arithmetic and conversions go wrong."""
     if dtype == "bool":
         return [0, 1]
@@ -67,7 +68,7 @@ def corners(dtype):
         return [numerics.rounded(each, dtype) for each in [*near, *(-each for each in near), *inside]]
 
 
-CORNERS = {dtype: corners(dtype) for dtype in DTYPES}
+CORNERS = {dtype: _corners(dtype) for dtype in DTYPES}
 
 
 class Expressions:

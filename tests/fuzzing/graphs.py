@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 _DTYPES = ("float32", "int32", "float32", "int64", "float64")
-_LARGEST, _MOST_ELEMENTS = 2**10, 20_000
+_LARGEST, _MOST_ELEMENTS = 2**12, 400_000
 
 
 class Tensor(NamedTuple):
@@ -28,6 +28,15 @@ def graph(random):
     return _Writer(random).graph()
 
 
+def _magnitude(x):
+    return np.abs(x.value).max(initial=0)
+
+
+def _sums_exactly(x, count):
+    """Whether float32 holds every sum of `count` elements of `x`."""
+    return int(_magnitude(x)) * count <= 2**24
+
+
 def _without(shape, axis):
     return shape[:axis] + shape[axis + 1 :]
 
@@ -40,34 +49,40 @@ class _Writer:
     def __init__(self, random):
         self.random, self.pick = random, random.choice
         self.generator = np.random.default_rng(random.randrange(2**16))
-        self.sizes = {"n": self.pick((3, 1, 8, 19)), "m": self.pick((2, 1, 5))}
+        self.is_large = self.pick((False, True, True))
+        lengths = (40, 67, 130) if self.is_large else (3, 1, 8, 19, 0)
+        self.sizes = {"n": self.pick(lengths), "m": self.pick((2, 1, 5))}
         self.parameters, self.tensors = [], []
 
     def graph(self):
-        first = self.parameter(
-            tuple(self.extent() for _ in range(self.random.randint(1, 3))), self.pick(_DTYPES)
-        )
-        kinds = [
-            self.unary,
-            self.binary,
-            self.binary,
-            self.where,
-            self.astype,
-            self.reduction,
-            self.reduction,
-        ]
-        kinds += [self.matmul, self.permute, self.reshape, self.concat, self.slice, self.take, self.along]
-        self.tensors, lines = [first], []
-        for _ in range(self.random.randint(1, 5)):
-            x = self.pick([self.tensors[-1]] * 4 + self.tensors)
-            made = self.pick(kinds if x.shape else kinds[:5])(x)
-            if made.value.size <= _MOST_ELEMENTS and np.abs(made.value).max(initial=0) <= _LARGEST:
+        self.tensors, lines = [self.parameter(self.first_shape(), self.pick(_DTYPES))], []
+        for _ in range(self.random.randint(3, 7) if self.is_large else self.random.randint(1, 5)):
+            x = self.pick([self.tensors[-1]] * 8 + self.tensors)
+            made = self.pick(self.kinds(x))(x)
+            if made and made.value.size <= _MOST_ELEMENTS and _magnitude(made) <= _LARGEST:
                 lines.append(f"v{len(lines)} = {made.text}")
                 self.tensors.append(made._replace(text=f"v{len(lines) - 1}", value=np.asarray(made.value)))
         results = [self.tensors[-1], *[self.pick(self.tensors)] * self.pick((0, 0, 1))]
-        return Graph(
-            self.text(lines, results), [x.value for x in self.parameters], [x.value for x in results]
-        )
+        arguments = [x.value for x in self.parameters]
+        return Graph(self.text(lines, results), arguments, [x.value for x in results])
+
+    def first_shape(self):
+        if not self.is_large:
+            return tuple(self.extent() for _ in range(self.random.randint(1, 3)))
+        batch, channels = self.pick((1, 2, 3, "m")), self.pick((8, 3, 16, 20))
+        image = (batch, channels, self.pick((14, 9, 20)), self.pick((14, 16, 23)))
+        matrix = (self.extent(), self.extent())
+        return self.pick((matrix, matrix, (batch, *matrix), image, image, (self.pick((4, 20)), 9000)))
+
+    def kinds(self, x):
+        """The operators that may take `x`, each as often as it should. One that gives None is skipped."""
+        kinds = [self.unary, self.binary, self.binary, self.where, self.astype]
+        if x.shape:
+            kinds += [self.reduction, self.reduction, self.centred, self.matmul, self.matmul, self.permute]
+            kinds += [self.reshape, self.concat, self.slice, self.take, self.along, self.pad]
+        if len(x.shape) == 4 and str not in map(type, x.shape[1:]):
+            kinds += [self.convolution] * 8 + [self.pool] * 2
+        return kinds
 
     def text(self, lines, results):
         params = (f'{x.text}: R.Tensor({x.shape}, "{x.value.dtype}")' for x in self.parameters)
@@ -87,6 +102,8 @@ class _Writer:
         return "\n".join([*head, *(f"        {line}" for line in body), ""])
 
     def extent(self):
+        if self.is_large:
+            return self.pick((64, 96, 33, 130, 257, 10, "n"))
         return self.pick((4, 2, 3, 1, 6, 17, 32, "n", "n", "m"))
 
     def axis(self, x):
@@ -137,22 +154,69 @@ class _Writer:
         dtype = self.pick(_DTYPES)
         return Tensor(f'R.astype({x.text}, "{dtype}")', x.shape, x.value.astype(dtype))
 
-    def reduction(self, x):
-        name, keeps, (axis, spelled) = (
-            self.pick(("sum", "sum", "max", "min", "argmax")),
-            self.pick((False, True)),
-            self.axis(x),
-        )
+    def reduction(self, x, keeps=False, names=("sum", "sum", "max", "min", "argmax")):
+        (axis, spelled), keeps = self.axis(x), keeps or self.pick((False, True))
+        name = self.pick(names) if x.value.size else "sum"
+        if name == "sum" and not _sums_exactly(x, x.value.shape[axis]):
+            return None
         value = getattr(np, name)(x.value, axis=axis, keepdims=keeps)
         shape = _with(x.shape, axis, 1) if keeps else _without(x.shape, axis)
         dtype = "int64" if name == "argmax" else x.value.dtype
         return Tensor(f"R.{name}({x.text}, axis={spelled}, keepdims={keeps})", shape, value.astype(dtype))
 
+    def centred(self, x):
+        """A reduction that is broadcast back, as in a softmax or a norm."""
+        y = self.reduction(x, keeps=True, names=("max", "sum"))
+        return y and Tensor(f"R.subtract({x.text}, {y.text})", x.shape, x.value - y.value)
+
+    def weights(self, x, shape):
+        """Of a contraction. They are small, so that more operators can follow."""
+        return self.parameter(shape, x.value.dtype, -1, 2)
+
     def matmul(self, x):
+        if not _sums_exactly(x, x.value.shape[-1]):
+            return None
         columns, is_turned = self.extent(), self.pick((False, True))
-        w = self.parameter((x.shape[-1], columns)[:: -1 if is_turned else 1], x.value.dtype)
+        w = self.weights(x, (x.shape[-1], columns)[:: -1 if is_turned else 1])
         text = f"R.matmul({x.text}, {f'R.permute_dims({w.text})' if is_turned else w.text})"
-        return Tensor(text, (*x.shape[:-1], columns), x.value @ (w.value.T if is_turned else w.value))
+        value = np.einsum("...k,jk->...j" if is_turned else "...k,kj->...j", x.value, w.value)
+        return Tensor(text, (*x.shape[:-1], columns), value)
+
+    def windows(self, x, dilation, filler):
+        """The windows of an image, on two more axes, and the arguments that ask for them."""
+        size, stride = self.pick((3, 1, 3, 2)), self.pick((1, 1, 2))
+        reach = (size - 1) * dilation + 1
+        padding = self.pick((size // 2, 0))
+        if min(x.shape[2:]) + 2 * padding < reach:
+            return x.value[..., None, None], "strides=1"
+        padded = np.pad(x.value, [(0, 0), (0, 0), *[(padding, padding)] * 2], constant_values=filler)
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (reach, reach), (2, 3))
+        text = f"strides={stride}, padding={padding}, dilation={dilation}"
+        return windows[:, :, ::stride, ::stride, ::dilation, ::dilation], text
+
+    def convolution(self, x):
+        channels = x.shape[1]
+        if not _sums_exactly(x, 9 * channels):
+            return None
+        windows, arguments = self.windows(x, self.pick((1, 1, 1, 2)), 0)
+        groups = self.pick((1, 1, 1, channels, 2 - channels % 2))
+        filters = self.pick((8, 3, 12, 17)) if groups < channels else 1
+        w = self.weights(x, (groups * filters, channels // groups, *windows.shape[4:]))
+        parts = zip(np.split(windows, groups, 1), np.split(w.value, groups), strict=True)
+        value = np.concatenate([np.einsum("nchwrs,fcrs->nfhw", *each) for each in parts], 1)
+        text = f"R.nn.conv2d({x.text}, {w.text}, {arguments}, groups={groups})"
+        return Tensor(text, (x.shape[0], *value.shape[1:]), value)
+
+    def pool(self, x):
+        windows, arguments = self.windows(x, 1, -2 * _LARGEST)
+        text = f"R.nn.max_pool2d({x.text}, pool_size={windows.shape[-1]}, {arguments})"
+        return Tensor(text, (x.shape[0], *windows.shape[1:4]), windows.max((4, 5)))
+
+    def pad(self, x):
+        widths = [(self.pick((0, 1, 2)), self.pick((0, 1))) if type(n) is int else (0, 0) for n in x.shape]
+        value = np.pad(x.value, widths)
+        shape = tuple(n if type(n) is str else length for n, length in zip(x.shape, value.shape, strict=True))
+        return Tensor(f"R.nn.pad({x.text}, {[width for pair in widths for width in pair]})", shape, value)
 
     def permute(self, x):
         axes = self.random.sample(range(len(x.shape)), len(x.shape))
@@ -179,7 +243,7 @@ class _Writer:
 
     def concat(self, x):
         if (axis := self.static_axis(x)) is None:
-            return self.unary(x)
+            return None
         y = self.pick([y for y in self.tensors if y.shape == x.shape and y.value.dtype == x.value.dtype])
         value = np.concatenate((x.value, y.value), axis)
         return Tensor(
@@ -188,7 +252,7 @@ class _Writer:
 
     def slice(self, x):
         if (axis := self.static_axis(x)) is None:
-            return self.unary(x)
+            return None
         extent, step = x.shape[axis], self.pick((1, 2, 3, -1, -2))
         start = self.random.randrange(extent)
         stop = self.random.randint(start + 1, extent + 2) if step > 0 else -extent - 1
@@ -198,6 +262,8 @@ class _Writer:
 
     def take(self, x):
         axis, spelled = self.axis(x)
+        if not x.value.size:
+            return None
         indices = self.parameter((self.pick((3, 1, "m")),), "int64", 0, x.value.shape[axis])
         shape = _with(x.shape, axis, indices.shape[0])
         return Tensor(

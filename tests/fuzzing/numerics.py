@@ -79,7 +79,7 @@ def cast(value, dtype):
     return Value(dtype, _wrapped(number, dtype), value.shaky)
 
 
-def promoted(a, b):
+def _promoted(a, b):
     if a.dtype == b.dtype:
         return a, b
     dtype = max(a.dtype, b.dtype, key=RANK.get)
@@ -114,7 +114,7 @@ _ON_FLOATS = _SHARED | {"/": np.divide, "fmod": np.fmod, "copysign": math.copysi
 
 
 def binary(symbol, a, b):
-    a, b = promoted(a, b)
+    a, b = _promoted(a, b)
     dtype, x, y, shaky = a.dtype, _usable(a), _usable(b), a.shaky or b.shaky
     if symbol in COMPARISONS:
         is_open = x is None or y is None or (shaky and dtype in LIMITS)
@@ -152,6 +152,15 @@ def _of_floats(symbol, x, y, dtype, shaky):
     return Value(dtype, number, shaky)
 
 
+def exact_product(a, b):
+    """The product within `T.fma`. It is open unless rounding it first would change nothing."""
+    product = binary("*", a, b)
+    if product.number is None or not (math.isfinite(a.number) and math.isfinite(b.number)):
+        return product
+    is_exact = product.number == Fraction(a.number) * Fraction(b.number)
+    return product if is_exact else Value(product.dtype, None)
+
+
 def _round_away(x):
     return np.copysign(np.floor(abs(x)) + (abs(x) % 1 >= 0.5), x)
 
@@ -173,7 +182,7 @@ def unary(name, value):
     if name in _FLOAT_TESTS:
         return Value("bool", None if x is None else int(_FLOAT_TESTS[name](x)))
     if x is None:
-        return Value("int32" if name == "clz" else dtype, None)
+        return Value(dtype, None)
     if dtype in FLOATS:
         wide = float(_FLOAT_FUNCTIONS[name](x))
         number = rounded(wide, dtype)
@@ -181,8 +190,6 @@ def unary(name, value):
     if dtype == "bool":
         return Value(dtype, 1 - x)
     bits = x % 2 ** BITS[dtype]
-    if name == "clz":
-        return Value("int32", BITS[dtype] - bits.bit_length())
     exact = {"abs": abs(x), "~": ~x, "popcount": bits.bit_count()}[name]
     number = _wrapped(exact, dtype)
     return Value(dtype, number, value.shaky or (name == "abs" and number != exact))
@@ -200,9 +207,10 @@ def reinterpret(value, dtype):
 class Sum:
     """Tells whether the terms of a float sum give the same total in every order."""
 
-    def __init__(self, dtype):
-        self._room = 2 ** (ml_dtypes.finfo(NUMPY[dtype]).nmant + 1)
+    def __init__(self, first):
+        self._room = 2 ** (ml_dtypes.finfo(NUMPY[first.dtype]).nmant + 1)
         self._magnitude, self._grain = 0, 1
+        self.stays_exact_with(first)
 
     def stays_exact_with(self, term):
         if term.number is None or not math.isfinite(term.number):

@@ -19,7 +19,7 @@ class Loop(NamedTuple):
     kind: str = "range"
 
 
-def _nest(loops, lines):
+def nest(loops, lines):
     if len(loops) > 1 and all(each.kind == "range" for each in loops):
         names, sizes, _ = zip(*loops, strict=True)
         return [f"for {', '.join(names)} in T.grid({', '.join(sizes)}):", *indented(lines)]
@@ -36,7 +36,7 @@ class Pipelines(Statements):
         shape = self.pick([each for each in shapes if len(each) >= least_rank])
         return Array(name, self.pick(self.dtypes), shape)
 
-    def _allocation(self, array, has_blocks):
+    def allocation(self, array, has_blocks):
         call = "sblock_alloc_buffer" if has_blocks and self.generation == "0.27" else "alloc_buffer"
         return f'{array.name} = T.{call}({self.shape(array)}, "{array.dtype}")'
 
@@ -44,7 +44,7 @@ class Pipelines(Statements):
         """Stages one after the other. Each mostly reads what the last has made."""
         has_blocks = self.generation != "tirx" and not self.chance(0.25)
         temporaries = [self.array(self.name("L")) for _ in range(self.pick((0, 1, 1, 2)))]
-        lines = [self._allocation(each, has_blocks) for each in temporaries]
+        lines = [self.allocation(each, has_blocks) for each in temporaries]
         for array in [*temporaries, *scope.writable]:
             others = [each for each in scope.arrays if each != array]
             lines += self.stage(replace(scope, arrays=(*others, *others[-1:] * 2)), array, has_blocks)
@@ -64,8 +64,8 @@ class Pipelines(Statements):
         consumer = self.stage(reader, result, has_blocks, row, {(temporary.name, 0): read})
         loop = Loop(row, self.size(rows), "T.parallel" if is_parallel else "range")
         return [
-            self._allocation(temporary, has_blocks),
-            *_nest([loop], producer + consumer),
+            self.allocation(temporary, has_blocks),
+            *nest([loop], producer + consumer),
             *self.returned(scope),
         ]
 
@@ -92,8 +92,8 @@ class Pipelines(Statements):
         if self.chance(0.3):
             self.random.shuffle(axes)
         if is_block:
-            return self._block(axes, lines, dict.fromkeys(outer, row))
-        return _nest([Loop(each.name, self.size(each.extent)) for each in axes], lines)
+            return self._looped_block(axes, lines, dict.fromkeys(outer, row))
+        return nest([Loop(each.name, self.size(each.extent)) for each in axes], lines)
 
     def _reduction(self, scope, target, dtype):
         first = self.literal(dtype) if self.chance(0.3) else f"T.{dtype}(0)"
@@ -105,7 +105,7 @@ class Pipelines(Statements):
             term = f"{self.load(scope, dtype)} * {self.load(scope, dtype)}" if self.chance(0.4) else term
         return [f"    {target} = {first}", f"{target} = {form.format(target, term)}"]
 
-    def _block(self, axes, lines, given):
+    def _looped_block(self, axes, lines, given):
         """A block around `lines`, in plain loops or as a schedule leaves them. `given` axes have a loop."""
         style = self.weighted({"plain": 6, "marked": 3, "threads": 0 if given else 1})
         loops, values, guards = [], dict(given), []
@@ -124,11 +124,14 @@ class Pipelines(Statements):
             loops.append(Loop(f"{axis.name}_1", self.size(factor), inner))
             values[axis] += f" * {factor} + {axis.name}_1"
             guards.append(f"{values[axis]} < {size}")
+        return nest(loops, self.block(values, lines, guards, may_remap=not guards))
+
+    def block(self, values, lines, guards=(), may_remap=True):
+        """A block around `lines`, whose axes have `values`."""
         head = [f"{a.name} = T.axis.{a.kind}({self.size(a.extent)}, {value})" for a, value in values.items()]
-        if guards:
-            head.append(f"T.where({' and '.join(guards)})")
-        elif self.chance(0.5):
+        if may_remap and self.chance(0.5):
             names, letters = ", ".join(a.name for a in values), "".join(a.kind[0].upper() for a in values)
             head = [f'{names} = T.axis.remap("{letters}", [{", ".join(values.values())}])']
+        head += [f"T.where({' and '.join(guards)})"] * bool(guards)
         call = "block" if self.generation == "classic" else "sblock"
-        return _nest(loops, [f'with T.{call}("{self.name("b")}"):', *indented(head + lines)])
+        return [f'with T.{call}("{self.name("b")}"):', *indented(head + lines)]

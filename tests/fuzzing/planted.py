@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 from unittest import mock
@@ -19,7 +20,10 @@ class Bug(NamedTuple):
     symptom: str
     found_at: int
     """The first seed that shows it, where its test begins to look."""
-    seeds: range = range(1000)
+    mode: str = "unscheduled"
+    """The one mode in which it is looked for, to save time."""
+    kind: str | None = None
+    """The only kind of seed to try."""
 
 
 def _truncates(right, f, a, divisor, dtype, wants_quotient):
@@ -64,7 +68,7 @@ BUGS = {
         11,
     ),
     "checked mode checks nothing": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 26
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 26, "checked"
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
@@ -75,15 +79,17 @@ BUGS = {
     "the scheduler starts each partial total at one": Bug(
         "schedule.reductions._identity",
         lambda right, combine, dtype: build.const(1, dtype),
-        "wrong graph result when scheduled",
-        9,
-        range(9, 10_000, 10),
+        "wrong result",
+        7,
+        "scheduled",
+        "kernel",
     ),
 }
 
 
-def first_finding(bug, seeds):
-    """The first of `seeds` that shows the symptom of `bug`, or None."""
+def first_finding(bug, first=0):
+    """The first seed that shows the symptom of `bug`, of the hundred from `first`; or None."""
+    seeds = [seed for seed in range(first, first + 100) if bug.kind in (None, differential.kind_of(seed))]
     module, _, name = f"tvmscript_tx.{bug.target}".rpartition(".")
     right = getattr(import_module(module), name)
     with (
@@ -91,11 +97,11 @@ def first_finding(bug, seeds):
         mock.patch.dict(os.environ, TVMSCRIPT_TX_CACHE=cache),
         mock.patch(f"{module}.{name}", lambda *args: bug.replacement(right, *args)),
     ):
-        findings = batches.run(differential.case, seeds)
+        findings = batches.run(partial(differential.case, modes=[bug.mode]), seeds)
         return next((seed for seed, _, fault in findings if fault and fault.startswith(bug.symptom)), None)
 
 
 if __name__ == "__main__":
     batches.warm_up()
     for description, bug in BUGS.items():
-        print(f"{description}: seed {first_finding(bug, bug.seeds)}", flush=True)
+        print(f"{description}: seed {first_finding(bug)}", flush=True)

@@ -43,7 +43,7 @@ def _smaller(field):
             yield from ([*field[:at], *each, *field[at + 1 :]] for each in inner)
 
 
-def reduced(script, modes):
+def reduced(script, modes=differential.MODES):
     """The fault of the least script found that fails as `script` does; None if that does not fail."""
     if (fault := _fault(script, modes)) is None:
         return None
@@ -67,4 +67,4 @@ if __name__ == "__main__":
     parser.add_argument("seeds", type=int, nargs="+")
     warnings.simplefilter("ignore")
     for seed in parser.parse_args().seeds:
-        print(f"=== seed {seed}: {reduced(*differential.script_for(seed)) or 'no fault'}", flush=True)
+        print(f"=== seed {seed}: {reduced(differential.script_for(seed)) or 'no fault'}", flush=True)

@@ -16,7 +16,7 @@ _SYMBOLS = {
     ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!=",
 }  # fmt: skip
 _ADAPTING = {"&", "|", "^", "<<", ">>"}
-_MOST_STATEMENTS = 20_000
+_MOST_STATEMENTS = 60_000
 
 
 class Undecided(Exception):
@@ -65,17 +65,20 @@ def numbers_of(array):
         return (array.astype("float64") if array.dtype.name in FLOATS else array).ravel().tolist()
 
 
-def run(function, generation, arguments, sizes):
-    """Call a `def` on arrays and `Value`s by name. Gives its result, and each array as a list of `Value`s."""
+def run(script, functions, name, arguments):
+    """Call one of the `def`s of a script. Gives its result, and each array as a list of `Value`s."""
     arrays = {name: each for name, each in arguments.items() if isinstance(each, np.ndarray)}
     distinct = {id(each): Memory(each.shape, each.dtype.name, numbers_of(each)) for each in arrays.values()}
     memories = {name: distinct[id(each)] for name, each in arrays.items()}
-    machine, result = _Machine(generation, sizes | arguments | memories), None
+    has_empty = any(each.size == 0 for each in arrays.values())
+    machine = _Machine(script.generation, script.index_dtype, functions, has_empty)
     try:
         with np.errstate(all="ignore"):
-            machine.execute(function.body)
-    except _Return as returned:
-        result = machine.converted(returned.args[0], function.returns.attr)
+            result = machine.call(name, (arguments | memories).values())
+    except (IndexError, ZeroDivisionError, StoreOutside):
+        if has_empty:  # The generators keep an index inside an array only if that has an element.
+            raise Undecided from None
+        raise
     return result, {name: memory.values for name, memory in memories.items()}
 
 
@@ -118,10 +121,43 @@ def _literal(number, dtype):
 
 
 class _Machine:
-    def __init__(self, generation, names):
-        self.generation, self.names = generation, names
+    def __init__(self, generation, index_dtype, functions, has_empty):
+        self.generation, self.index_dtype = generation, index_dtype
+        self.functions, self.has_empty = functions, has_empty
         self.budget = _MOST_STATEMENTS
+        self.names, self.overlaps = {}, False
         self.reduce_axes, self.sums = [], {}
+        self.total = self.sum = None
+        """In a block's update: the running total, and the `Sum` that follows its terms."""
+
+    def call(self, name, arguments):
+        function, callee = self.functions[name], copy.copy(self)
+        params = function.args.args
+        callee.names = {param.arg: each for param, each in zip(params, arguments, strict=True)}
+        callee.reduce_axes, callee.total = [], None
+        storages = [id(each.values) for each in callee.names.values() if type(each) is Memory]
+        callee.overlaps = len(set(storages)) < len(storages)
+        for param in params:
+            if isinstance(param.annotation, ast.Call):
+                callee._match(callee.names[param.arg], param.annotation.args[0])
+        try:
+            return callee.execute(function.body)
+        except _Return as returned:
+            return self.converted(returned.args[0], function.returns.attr)
+        finally:
+            self.budget = callee.budget
+
+    def _match(self, memory, shape):
+        """Give their values to the symbolic sizes in the declared `shape` of an argument."""
+        for size, extent in zip(shape.elts, memory.shape, strict=True):
+            if isinstance(size, ast.Name):
+                self.names[size.id] = Value(self.index_dtype, extent)
+        return memory
+
+    def _rely_on_independence(self):
+        """A marked loop or a reduction promises what two arguments that overlap make untrue."""
+        if self.overlaps:
+            raise Undecided
 
     def execute(self, body):
         self.budget -= len(body)
@@ -143,12 +179,26 @@ class _Machine:
     # Statements
 
     def Assign(self, node):
+        self._follow_sum(node.targets[0])
         self._assign(node.targets[0], self.value(node.value))
 
     def AugAssign(self, node):
-        self._assign(
-            node.target, self._binary(_SYMBOLS[type(node.op)], *map(self.value, (node.target, node.value)))
-        )
+        self._follow_sum(node.target)
+        operands = self.value(node.target), self.value(node.value)
+        self._assign(node.target, self._binary(_SYMBOLS[type(node.op)], *operands))
+
+    def _follow_sum(self, target):
+        """In a reduction block, the terms that are added to a float element may come in any order."""
+        self.total = None
+        if self.reduce_axes and isinstance(target, ast.Subscript):
+            self._rely_on_independence()
+            memory = self.names[target.value.id]
+            if memory.dtype in FLOATS:
+                offset = memory.offset(self._indices(target))
+                self.total = memory.values[offset]
+                if (target, offset) not in self.sums:
+                    self.sums[target, offset] = numerics.Sum(self.total)
+                self.sum = self.sums[target, offset]
 
     def AnnAssign(self, node):
         value, dtype = self.value(node.value), node.annotation.attr
@@ -180,6 +230,8 @@ class _Machine:
 
     def For(self, node):
         bounds = [_typed(self.value(each)) for each in node.iter.args]
+        if _callee(node.iter) in ("parallel", "vectorized", "thread_binding"):
+            self._rely_on_independence()
         if _callee(node.iter) == "grid":
             points = itertools.product(
                 *([Value(each.dtype, i) for i in range(each.number)] for each in bounds)
@@ -217,7 +269,7 @@ class _Machine:
             return
         self.reduce_axes = []
         self._iterate(node.body)  # `T.where` leaves it as `continue` does.
-        self.reduce_axes = []
+        self.reduce_axes, self.total = [], None
 
     def Break(self, node):
         raise _Break
@@ -229,7 +281,9 @@ class _Machine:
         raise _Return(self.value(node.value))
 
     def Expr(self, node):
-        if _callee(node.value) == "where" and not _known(self.value(node.value.args[0])):
+        if _callee(node.value) in self.functions:
+            self.value(node.value)
+        elif _callee(node.value) == "where" and not _known(self.value(node.value.args[0])):
             raise _Continue
 
     # Expressions
@@ -258,22 +312,7 @@ class _Machine:
         return _lanewise(lambda *indices: memory.values[memory.offset(indices)], *self._indices(node))
 
     def BinOp(self, node):
-        a, b = self.value(node.left), self.value(node.right)
-        result = self._binary(_SYMBOLS[type(node.op)], a, b)
-        if self.reduce_axes and type(node.op) is ast.Add and isinstance(node.left, ast.Subscript):
-            return self._in_any_order(node, a, b, result)
-        return result
-
-    def _in_any_order(self, node, total, term, result):
-        """A step of a block's sum, whose terms may be added in any order."""
-        if type(result) is not Value or result.dtype not in FLOATS:
-            return result
-        key = node, *self._indices(node.left)
-        if key not in self.sums:
-            self.sums[key] = numerics.Sum(result.dtype)
-            self.sums[key].stays_exact_with(total)
-        is_exact = self.sums[key].stays_exact_with(self.converted(term, result.dtype))
-        return result if is_exact else Value(result.dtype, None)
+        return self._binary(_SYMBOLS[type(node.op)], self.value(node.left), self.value(node.right))
 
     def _operands(self, a, b, adapts=False):
         """Both operands with a dtype. A bare number is converted once, to the dtype of the operation."""
@@ -285,8 +324,15 @@ class _Machine:
         return a, self.converted(b, dtype if adapts else max(dtype, _typed(b).dtype, key=numerics.RANK.get))
 
     def _binary(self, symbol, a, b):
-        adapts = symbol in _ADAPTING or (symbol in numerics.COMPARISONS and self.generation != "tirx")
-        return _lanewise(lambda x, y: numerics.binary(symbol, x, y), *self._operands(a, b, adapts))
+        if type(a) is type(b) is Value:
+            result = numerics.binary(symbol, a, b)
+        else:
+            adapts = symbol in _ADAPTING or (symbol in numerics.COMPARISONS and self.generation != "tirx")
+            result = _lanewise(lambda x, y: numerics.binary(symbol, x, y), *self._operands(a, b, adapts))
+        if symbol in ("+", "-") and (a is self.total or b is self.total) and type(result) is Value:
+            is_exact = self.sum.stays_exact_with(self.converted(b if a is self.total else a, result.dtype))
+            result = self.total = result if is_exact else Value(result.dtype, None)
+        return result
 
     def UnaryOp(self, node):
         value = self.value(node.operand)
@@ -309,16 +355,20 @@ class _Machine:
     def BoolOp(self, node):
         for operand in node.values:
             result = self.value(operand)
-            if result.number != isinstance(node.op, ast.And):
+            if self._tested(result) != isinstance(node.op, ast.And):
                 break
         return result
 
     def IfExp(self, node):
         return self._choice(node.test, node.body, node.orelse)
 
+    def _tested(self, condition):
+        """Its number. What is skipped for an open one might have read an empty array."""
+        return _known(condition) if self.has_empty else condition.number
+
     def _choice(self, test, *arms):
         """Both arms have one dtype. Only the chosen one runs."""
-        chosen = self.value(test).number
+        chosen = self._tested(self.value(test))
         if chosen is None:
             return _lanewise(lambda lane: Value(lane.dtype, None), self.value(arms[1]))
         return self.value(arms[0] if chosen else arms[1])
@@ -327,9 +377,13 @@ class _Machine:
         name = _callee(node)
         if name == "if_then_else":
             return self._choice(*node.args)
-        if name == "match_buffer" or not node.args:
+        if name == "match_buffer":
+            return self._match(self.value(node.args[0]), node.args[1])
+        if not node.args:
             return None
         args = [self.value(each) for each in node.args]
+        if name in self.functions:
+            return self.call(name, args)
         if name in DTYPES:
             is_literal = _is_bare(args[0]) or isinstance(args[0], str)
             return _literal(args[0], name) if is_literal else self.converted(args[0], name)
@@ -357,6 +411,9 @@ class _Machine:
             return Value(x.dtype, None) if chosen.number is None else x if chosen.number else y
 
         return _lanewise(select, test, _typed(a), _typed(b))
+
+    def _call_fma(self, a, b, total):
+        return self._binary("+", numerics.exact_product(a, b), total)
 
     def _call_ramp(self, base, stride, lanes):
         base = _typed(base)

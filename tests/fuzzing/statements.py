@@ -104,7 +104,7 @@ class Statements(Expressions):
     def view(self, scope, depth):
         """Another name for an array's memory: in another shape, or a stretch of it."""
         base = self.pick(scope.writable)
-        if scope.pinned or base.base or not base.shape:
+        if scope.pinned or base.base or base.is_strided or not base.shape:
             return self.declaration(scope, depth)
         view, start = Array(self.name("V"), base.dtype, base.shape[::-1], base.name), 0
         if str not in map(type, base.shape) and self.chance(0.6):

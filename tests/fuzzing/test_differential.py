@@ -5,43 +5,64 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.fuzzing import differential, graphs, planted, programs, reduce
+from tests.fuzzing import differential, graphs, kernels, planted, programs, reduce
+from tests.fuzzing.functions import Script
 
 pytestmark = pytest.mark.filterwarnings("ignore::tvmscript_tx.ScriptWarning")
 CHOICES = st.randoms(use_true_random=False)
 
 
-@settings(max_examples=10)
-@given(CHOICES, st.sampled_from(list(differential.MODES)))
-def test_small_programs_compute_what_the_reference_does(choices, mode):
-    differential.check_script(programs.small_programs(choices, 4), [mode])
+def script_of(head, bodies, array):
+    return Script("0.27", "int32", [], head, bodies, [{"A": array}], {})
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(CHOICES)
-def test_a_large_program_computes_what_the_reference_does_in_every_mode(choices):
+def test_small_programs_compute_what_the_reference_does(choices):
+    differential.check_script(programs.small_programs(choices, 3))
+
+
+@settings(max_examples=4)
+@given(CHOICES)
+def test_a_large_program_computes_what_the_reference_does(choices):
     differential.check_script(programs.large_program(choices))
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(CHOICES)
-def test_a_graph_computes_what_numpy_does_in_every_mode(choices):
+def test_a_kernel_computes_what_the_reference_does(choices):
+    differential.check_script(kernels.kernel(choices))
+
+
+@settings(max_examples=4)
+@given(CHOICES)
+def test_a_graph_computes_what_numpy_does(choices):
     differential.check_graph(graphs.graph(choices))
+
+
+def test_the_counts_are_of_programs_that_were_compared_and_scheduled():
+    head = ["def main(A: T.Buffer((4096,), 'int32')):"]
+    bodies = [["A[0] = 1"], ["for i in range(4096):", "    A[i] += i"], ["A[A[0] - 1] = 0"]]
+    counts = differential.check_script(script_of(head, bodies, np.zeros(4096, "int32")))
+    assert counts == {
+        "programs": 2,
+        "programs changed by the scheduler": 1,
+        "programs not compared": 1,
+        "calls": 2,
+        "calls that raise IndexError": 1,
+    }
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("description", planted.BUGS)
 def test_the_fuzzer_finds_a_planted_bug(description):
     bug = planted.BUGS[description]
-    assert planted.first_finding(bug, bug.seeds[bug.seeds.index(bug.found_at) :][:50]) is not None
+    assert planted.first_finding(bug, bug.found_at) is not None
 
 
 def test_a_failing_script_is_cut_down_to_its_fault():
     wrong = ["A[0] = 3", "for i in range(4):", "    A[i] = A[2] + -(A[3] / 2)"]
-    call = programs.Call({"A": np.zeros(4, "float32")}, {})
-    script = programs.Script(
-        "0.27", [], ['def main(A: T.Buffer((4,), "int32")):'], [["A[0] = 1"], wrong], [call]
-    )
-    fault = reduce.reduced(script, [])
+    head = ['def main(A: T.Buffer((4,), "int32")):']
+    fault = reduce.reduced(script_of(head, [["A[0] = 1"], wrong], np.zeros(4, "float32")), [])
     assert fault.kind == "refused: type-mismatch"
     assert fault.detail.endswith("    for i in range(4):\n        A[i] = A[3] / 2\n")
