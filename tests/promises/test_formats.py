@@ -10,10 +10,16 @@ import pytest
 from click.testing import CliRunner
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.project.config import config_for
+from tvmscript_tx import builder, transpiler
+from tvmscript_tx.api import golden
+from tvmscript_tx.api.project import config
 from tvmscript_tx.cli.app import app
+from tvmscript_tx.script import ir as I
+from tvmscript_tx.testing import Golden
+from tvmscript_tx.transpiler.format import FORMAT
 
-SAMPLES = Path(__file__).parent / "data" / "format-1"
+DATA = Path(__file__).parent / "data"
+SAMPLES = DATA / "format-1"
 PROJECT = SAMPLES / "project"
 
 # A file, a definition, the arguments, and then the result and what the arrays hold.
@@ -48,6 +54,12 @@ def test_a_generated_model_computes_what_it_did():
     assert (model.attrs["purpose"], list(model.pyfuncs)) == ("a sample", ["describe"])
 
 
+def test_a_generated_module_is_still_known_for_ours(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(PROJECT, tmp_path / "project"))
+    tx.assert_structural_equal(tx.load("generated/newest_tx.py").largest, tx.load("newest.py").largest)
+    assert CliRunner().invoke(app, ["build"], catch_exceptions=False).exit_code == 0
+
+
 def test_a_generated_module_keeps_its_positions():
     span = generated("newest", "largest").span
     line = (PROJECT / "newest.py").read_text().splitlines()[span.line - 1]
@@ -57,11 +69,11 @@ def test_a_generated_module_keeps_its_positions():
 @pytest.mark.parametrize("file", ["statements", "model", "newest"])
 def test_golden_files_of_both_stages_describe_the_same_definitions(file):
     _, *parts = re.split(r"^# ---- (.+)$", (PROJECT / "golden" / f"{file}.py.ir").read_text(), flags=re.M)
-    builder = runpy.run_path(str(PROJECT / "golden" / f"{file}.py.builder"))
+    stored = runpy.run_path(str(PROJECT / "golden" / f"{file}.py.builder"))
     assert parts
     for name, text in zip(parts[::2], parts[1::2], strict=True):
         tx.assert_structural_equal(tx.parse(text), generated(file, name))
-        tx.assert_structural_equal(eval(name, builder), generated(file, name))
+        tx.assert_structural_equal(eval(name, stored), generated(file, name))
 
 
 @pytest.mark.parametrize("stage", ["builder", "ir"])
@@ -74,8 +86,16 @@ def test_golden_files_still_pass_or_are_known_to_be_of_an_older_format(stage, tm
     )
 
 
+def test_the_pytest_fixture_still_finds_what_it_stored():
+    stored = Golden(SAMPLES / "fixture" / "tests" / "test_kernels.py", "test_clear[a/b]")
+    try:
+        stored.ir(tx.load(SAMPLES / "fixture" / "clear.py").clear, "small")
+    except AssertionError as error:
+        assert "older format" in str(error)
+
+
 def test_every_setting_means_what_it_did():
-    settings = config_for(SAMPLES / "settings" / "kernels" / "matmul.py")
+    settings = config.config_for(SAMPLES / "settings" / "kernels" / "matmul.py")
     expected = {
         "generation": "classic",
         "plugins": ("my_dialect",),
@@ -91,3 +111,32 @@ def test_every_setting_means_what_it_did():
     }
     assert {key: getattr(settings, key) for key in expected} == expected
     assert settings.instances_of(SAMPLES / "settings" / "kernels" / "matmul.py") == ('make(128, "float16")',)
+
+
+def samples(pattern):
+    return "".join(path.read_text("utf-8") for path in DATA.rglob(pattern))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "mark"),
+    [
+        ("*_tx.py", f"I.begin_(format={FORMAT},"),
+        ("*.builder", f"format {golden.FORMATS['builder']}\n"),
+        ("*.ir", f"format {golden.FORMATS['ir']}\n"),
+        ("pyproject.toml", f"version = {config.FORMAT}\n"),
+    ],
+)
+def test_each_format_of_today_has_a_sample(pattern, mark):
+    assert mark in samples(pattern)
+
+
+def test_the_samples_have_every_setting():
+    keys = [field.replace("_", "-") for field in config.Config._fields if field != "root"]
+    assert [key for key in keys if not re.search(rf"\b{key}( =|\])", samples("pyproject.toml"))] == []
+
+
+def test_the_samples_call_every_hook_that_generated_code_can():
+    source = "".join(path.read_text("utf-8") for path in Path(transpiler.__file__).parent.rglob("*.py"))
+    hooks = {*I.__all__, *dir(builder.Dialect)} & set(re.findall(r"\b[a-z]\w*_\b", source))
+    assert len(hooks) > 40
+    assert hooks - set(re.findall(r"\.(\w+_)\b", samples("*_tx.py"))) == set()

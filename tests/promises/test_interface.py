@@ -1,12 +1,13 @@
-"""Whatever a release has offered, every later one offers: names, arguments, flags and diagnostic codes.
+"""Whatever a release has offered, every later one offers: names, arguments, base classes, flags and codes.
 
 `data/*.txt` is the record. Running this file adds what is new to it, and changes no line that is there.
 """
 
 import ast
 import inspect
+import pkgutil
 from contextlib import suppress
-from functools import reduce
+from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -14,6 +15,7 @@ from types import ModuleType, SimpleNamespace
 import click
 import pytest
 
+import tvmscript_tx
 from tvmscript_tx.cli.app import COMMANDS, app
 from tvmscript_tx.diagnostics import CODES
 from tvmscript_tx.ir.node import Node
@@ -21,6 +23,7 @@ from tvmscript_tx.ir.node import Node
 DATA = Path(__file__).parent / "data"
 MODULES = ["", "builder", "diagnostics", "ir", "registry", "relax", "testing"]
 MODULES += ["script.ir", "script.relax", "script.tirx"]
+PROTOCOLS = {"__call__", "__contains__", "__enter__", "__exit__", "__getitem__", "__iter__", "__len__"}
 BY_POSITION = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -103,32 +106,69 @@ def offered_by(namespace):
     return [name for name in names if not name.startswith("_")]
 
 
-def described(namespace, names, prefix=""):
-    for name in names:
+def offered(namespace, prefix):
+    """The path and the value of each name, also in the namespaces within."""
+    for name in offered_by(namespace):
         value = getattr(namespace, name)
-        yield f"{prefix}{name}{signature_of(value) or ''}".replace("=Ellipsis", "=...")
+        yield prefix + name, value
         if isinstance(value, ModuleType | SimpleNamespace):
-            yield from described(value, offered_by(value), f"{prefix}{name}.")
-        elif isinstance(value, type) and not isinstance(namespace, type):
-            own = [each for each in vars(value) if not each.startswith("_")]
-            is_enum = hasattr(value, "__members__")
-            members = list(value.__members__) if is_enum else [each for each in own if not each.isupper()]
-            yield from described(value, sorted(members), f"{prefix}{name}.")
+            yield from offered(value, f"{prefix}{name}.")
+
+
+@cache
+def public_values():
+    return {path: value for name in MODULES for path, value in offered(module_of(name), f"{name}:")}
+
+
+@cache
+def public_classes():
+    """Each under the first of its paths."""
+    return {value: path for path, value in reversed(public_values().items()) if isinstance(value, type)}
+
+
+def members_of(cls):
+    """Its own, and those that it inherits from a private class of ours."""
+    if hasattr(cls, "__members__"):
+        return set(cls.__members__)
+    ours = [each for each in cls.__mro__ if each.__module__.startswith("tvmscript_tx")]
+    shown = {each for base in ours[1:] if base in public_classes() for each in base.__mro__}
+    names = {name for each in ours if each not in shown for name in vars(each)}
+    return {name for name in names if name in PROTOCOLS or not (name.startswith("_") or name.isupper())}
 
 
 def names_today():
-    for name in MODULES:
-        yield from (f"{name}:{line}" for line in described(module_of(name), offered_by(module_of(name))))
+    members = {
+        f"{path}.{name}": getattr(cls, name)
+        for cls, path in public_classes().items()
+        for name in members_of(cls)
+    }
+    for path, value in (public_values() | members).items():
+        signature = None if path.rpartition(".")[2] in PROTOCOLS else signature_of(value)
+        yield f"{path}{signature or ''}".replace("=Ellipsis", "=...")
+
+
+def bases_today():
+    """What `isinstance` and `except` may rely on."""
+    for cls, path in public_classes().items():
+        for base in cls.__mro__[1:-1]:
+            if base in public_classes() or issubclass(base, Exception):
+                yield f"{path} is a {base.__name__}"
 
 
 def flags_today():
-    """Each flag of each command, with whether it takes a value, and each choice of value."""
-    context = click.Context(app)
+    """Each flag of each command, with each choice of value, and what holds if it is not given."""
+    context = click.Context(app, **app.context_settings)
     for name, command in [("", app), *((each, app.get_command(context, each)) for each in COMMANDS)]:
         for option in (each for each in command.get_params(context) if isinstance(each, click.Option)):
             values = [""] if option.is_flag else getattr(option.type, "choices", ["VALUE"])
-            flags = sorted([*option.opts, *option.secondary_opts])
+            flags = [*option.opts, *option.secondary_opts]
             yield from (f"{name} {flag} {value}".strip() for flag in flags for value in values)
+            is_switch = option.is_flag and not option.secondary_opts
+            if not is_switch and type(option.default) in (bool, int, float, str):
+                yield f"{name} {max(option.opts, key=len)} defaults to {option.default}"
+
+
+RECORDS = {"names": names_today, "bases": bases_today, "flags": flags_today, "codes": lambda: CODES}
 
 
 @pytest.mark.parametrize("name", [*MODULES, "script.tir", "script.tvm_tirx"])
@@ -139,12 +179,23 @@ def test_every_public_name_is_kept_with_its_arguments(name):
     assert [line for line in lines if not is_kept(line, module_of(name))] == []
 
 
-def test_every_flag_is_kept():
-    assert set(recorded("flags")) - set(flags_today()) == set()
+@pytest.mark.parametrize("record", ["bases", "flags", "codes"])
+def test_all_else_on_record_is_kept(record):
+    assert set(recorded(record)) - set(RECORDS[record]()) == set()
 
 
-def test_every_code_is_kept():
-    assert set(recorded("codes")) - CODES == set()
+@pytest.mark.parametrize("record", RECORDS)
+def test_nothing_becomes_public_by_accident(record):
+    today, known = (
+        {line.partition("(")[0] for line in lines} for lines in (RECORDS[record](), recorded(record))
+    )
+    assert today - known == set(), "make it private, or run `python tests/promises/test_interface.py`"
+
+
+def test_every_other_package_says_that_it_is_private():
+    public = {name.partition(".")[0] for name in MODULES} | {"__main__"}
+    others = [each.name for each in pkgutil.iter_modules(tvmscript_tx.__path__) if each.name not in public]
+    assert [name for name in others if not module_of(name).__doc__.startswith("Private.")] == []
 
 
 @pytest.mark.parametrize(
@@ -169,7 +220,7 @@ def test_an_addition_is_told_from_a_break(old, new, is_broken):
 
 
 if __name__ == "__main__":
-    for record, lines in {"names": names_today(), "flags": flags_today(), "codes": CODES}.items():
+    for record, lines in RECORDS.items():
         (DATA / f"{record}.txt").touch()
-        text = "".join(f"{line}\n" for line in sorted({*recorded(record), *lines}))
+        text = "".join(f"{line}\n" for line in sorted({*recorded(record), *lines()}))
         (DATA / f"{record}.txt").write_text(text, encoding="utf-8")
