@@ -60,43 +60,67 @@ REFERENCES = {
     "tanh": np.tanh,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "erf": np.vectorize(math.erf),
+    "log1p": np.log1p,
+    "sin": np.sin,
+    "cos": np.cos,
 }
-EDGES = [
-    0,
-    1,
-    1e-45,
-    1e-38,
-    2**-126,
-    3.4028235e38,
-    88.72283,
-    88.72284,
-    87.33655,
-    103.97,
-    103.98,
-    128,
-    149,
-    150,
-]
+EDGES = {
+    "float32": [88.72283, 88.72284, 87.33655, 103.97, 103.98, 128, 149, 150, 2**24, 2**24 + 2],
+    "float64": [709.782712893384, 709.7827128933841, 708.3964185322641, 745.1332191019411, 745.14],
+}
 
 
 def ulps(actual, exact):
-    rounded = exact.astype("float32")
+    info = np.finfo(actual.dtype)
+    rounded = exact.astype(actual.dtype)
     same = (actual == rounded) | (np.isnan(actual) & np.isnan(exact))
-    spacing = 2.0 ** np.maximum(np.frexp(exact)[1] - 24, -149)
-    error = np.where(
-        np.isfinite(rounded), np.abs(actual - exact) / np.where(exact == 0, 2.0**-149, spacing), np.inf
+    spacing = np.maximum(
+        np.ldexp(np.ones_like(exact), np.frexp(exact)[1] - info.nmant - 1), info.smallest_subnormal
     )
+    spacing[exact == 0] = info.smallest_subnormal
+    error = np.where(np.isfinite(rounded), np.abs(actual - exact) / spacing, np.inf)
     return np.where(same, 0, np.nan_to_num(error, nan=np.inf))
+
+
+def samples(dtype):
+    """Numbers of every size, many small ones, and the edges of each function's range."""
+    info = np.finfo(dtype)
+    every_size = np.random.default_rng(0).integers(0, 256, 800_000, "uint8").view(dtype)
+    limits = [0, 1, info.smallest_subnormal, info.tiny, info.eps, info.max, np.inf, np.nan]
+    edges = np.array([*limits, *EDGES[dtype]], dtype)
+    quarter_turns = (np.arange(0, 12_000_000, 211) * np.pi / 2).astype(dtype)
+    ranges = [np.linspace(-end, end, 50_001, dtype=dtype) for end in (1, 10, 750)]
+    return np.concatenate([every_size, *ranges, quarter_turns, edges, -edges])
 
 
 @pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("name", REFERENCES)
-def test_inline_functions_are_within_three_ulp_everywhere(name, cpu):
-    every_size = np.arange(0, 2**32, 40_009).astype("uint32").view("float32")
-    edges = np.array([*EDGES, np.inf, np.nan], "float32")
-    x = np.concatenate([every_size, np.linspace(-10, 10, 100_001, dtype="float32"), edges, -edges])
+def test_inline_float32_functions_are_within_three_ulp_everywhere(name, cpu):
+    x = samples("float32")
     errors = ulps(evaluate(name, x, lanes=8, cpu=cpu), REFERENCES[name](x.astype("float64")))
     assert errors.max() <= 3, x[errors.argmax()]
+
+
+@pytest.mark.skipif(np.finfo("longdouble").nmant <= 52, reason="the reference needs a wider float")
+@pytest.mark.parametrize("cpu", CPUS)
+@pytest.mark.parametrize("name", ["exp", "log", "log1p", "tanh", "sigmoid"])
+def test_inline_float64_functions_are_within_three_ulp_everywhere(name, cpu):
+    x = samples("float64")
+    errors = ulps(evaluate(name, x, cpu=cpu), REFERENCES[name](x.astype("longdouble")))
+    assert errors.max() <= 3, x[errors.argmax()]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["sin", "log1p", "tanh"])
+def test_a_function_through_the_origin_keeps_the_sign_of_zero(name, dtype):
+    zeros = np.array([0.0, -0.0], dtype)
+    assert evaluate(name, zeros).tobytes() == zeros.tobytes()
+
+
+def test_a_wave_reaches_one_and_never_passes_it():
+    assert evaluate("cos", np.zeros(1, "float32")) == 1
+    assert evaluate("sin", np.array([np.pi / 2], "float32")) == 1
+    assert evaluate("sin", np.linspace(1.56, 1.58, 200_000, dtype="float32")).max() == 1
 
 
 @pytest.mark.parametrize("name", ["tanh", "erf"])

@@ -22,7 +22,7 @@ Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
 
 
 def check_indices(root: N, only: ir.Buffer | None = None) -> N:
-    """`root` with a check before each load, store and atomic change of an element, or each one of the buffer `only`."""
+    """`root` with a check before each load, store and atomic operation, or those of the buffer `only`."""
     owners = _owners(root)
     unchecked: dict[ir.Expr, ir.Expr] = {}
 

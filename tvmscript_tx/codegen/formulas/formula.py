@@ -1,4 +1,4 @@
-"""Writes a straight-line LLVM function that does the same to every lane."""
+"""Writes an LLVM function that does the same to every lane."""
 
 from __future__ import annotations
 
@@ -27,7 +27,8 @@ class Formula:
     def __init__(self, module: ModuleText, lanes: int) -> None:
         self.module = module
         self.lanes = lanes
-        self.lines: list[str] = []
+        self.lines = ["entry:"]
+        self._block = "entry"
 
     def type(self, element: str) -> str:
         return vector_type(element, self.lanes)
@@ -89,15 +90,32 @@ class Formula:
             )
         return result
 
+    def except_rarely(self, usual: Value, condition: Value, symbol: str, *values: Value) -> Value:
+        """`usual`, but `symbol(*values)` in the lanes where `condition` holds. Only then is that called."""
+        before, rare, self._block = self._block, f"rare{len(self.lines)}", f"after{len(self.lines)}"
+        some = condition
+        if self.lanes > 1:
+            some = self.emit("i1", f"call i1 @llvm.vector.reduce.or({self.typed(condition)})")
+        self.lines += [f"  br i1 {some.operand}, label %{rare}, label %{self._block}", f"{rare}:"]
+        mended = self.select(condition, self.call(usual.element, symbol, *values), usual)
+        self.lines += [f"  br label %{self._block}", f"{self._block}:"]
+        incoming = f"[{usual.operand}, %{before}], [{mended.operand}, %{rare}]"
+        return self.emit(usual.element, f"phi {self.type(usual.element)} {incoming}")
+
     def _alike(self, *operands: Operand) -> list[Value]:
         element = next(operand.element for operand in operands if isinstance(operand, Value))
         return [self.value(operand, element) for operand in operands]
 
 
 def define_formula(
-    module: ModuleText, name: str, elements: Sequence[str], lanes: int, write: Callable[..., Value]
+    module: ModuleText,
+    name: str,
+    elements: Sequence[str],
+    lanes: int,
+    write: Callable[..., Value],
+    cold: bool = False,
 ) -> str:
-    """The symbol of an always-inlined function, which `write(formula, *parameters)` writes once."""
+    """The symbol of the function that `write(formula, *parameters)` writes. It is inlined unless `cold`."""
     formula = Formula(module, lanes)
     symbol = f"@tx.{name}.{formula.suffix(elements[0])}"
 
@@ -106,6 +124,7 @@ def define_formula(
         result = write(formula, *parameters)
         head = f"{formula.type(result.element)} {symbol}({', '.join(map(formula.typed, parameters))})"
         lines = [*formula.lines, f"  ret {formula.typed(result)}"]
-        return "\n".join([f"\ndefine internal {head} alwaysinline nounwind {{", *lines, "}"])
+        attributes = "cold noinline" if cold else "alwaysinline"
+        return "\n".join([f"\ndefine internal {head} {attributes} nounwind {{", *lines, "}"])
 
     return module.define(symbol, make)
