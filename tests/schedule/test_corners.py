@@ -1,54 +1,15 @@
 """Programs at the edge of what may be reordered: each must behave as its loops do when run as written."""
 
-import textwrap
-
 import ml_dtypes  # noqa: F401  (It gives NumPy the narrow float types.)
 import numpy as np
 import pytest
 
 import tvmscript_tx as tx
+from tests.schedule.comparing import assert_same_error, assert_same_values, numbers, parse, run
 from tvmscript_tx.api.compiling import stage_text
 
 # Some programs overrun a buffer, or read new memory, on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*(buffer-overrun|never-written)")
-
-
-def parse(body, arguments):
-    """A function of these arguments. The first array's sizes are `n` and `m`, and equal sizes are shared."""
-    arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
-    symbols = dict(zip(next(iter(arrays.values())).shape, "nm", strict=False))
-    params = [f"{name}_: T.handle" if name in arrays else f"{name}: T.int32" for name in arguments]
-    lines = ['T.func_attr({"tirx.noalias": True})', *(f"{name} = T.int32()" for name in symbols.values())]
-    for name, array in arrays.items():
-        shape = "".join(f"{symbols.get(size, size)}, " for size in array.shape)
-        lines.append(f'{name} = T.match_buffer({name}_, ({shape}), "{array.dtype}")')
-    text = textwrap.indent("\n".join(lines) + textwrap.dedent(body), "    ")
-    return tx.parse(f"@T.prim_func(s_tir=True)\ndef main({', '.join(params)}):\n{text}")
-
-
-def numbers(*shape, dtype="float32"):
-    return np.random.default_rng(0).integers(0, 4, shape).astype(dtype)
-
-
-def run(function, arguments, **options):
-    copies = [np.copy(each) if isinstance(each, np.ndarray) else each for each in arguments.values()]
-    tx.compile(function, **options)["main"](*copies)
-    return [np.asarray(each, "float64") for each in copies]
-
-
-def assert_same_values(body, checked=True, **arguments):
-    function = parse(body, arguments)
-    expected = run(function, arguments, schedule=False, checked=checked)
-    np.testing.assert_equal(run(function, arguments, checked=checked), expected)
-
-
-def assert_same_error(kind, body, **arguments):
-    function = parse(body, arguments)
-    with pytest.raises(kind) as expected:
-        run(function, arguments, schedule=False, checked=True)
-    with pytest.raises(kind) as actual:
-        run(function, arguments, checked=True)
-    assert str(actual.value) == str(expected.value)
 
 
 def test_a_scalar_in_the_index_of_a_store_keeps_its_value():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import ModuleType
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import nearest
@@ -96,5 +97,7 @@ def _global_symbol(function: BaseFunc) -> str | None:
 def _describe(value: object) -> str:
     if isinstance(value, str):
         return "text; read it with `load` or `parse` first"
+    if isinstance(value, ModuleType):
+        return "a whole file; pass one of its definitions, as in `tx.load(path).NAME`"
     name = getattr(value, "__name__", None)
     return f"the {type(value).__name__} `{name}`" if name else f"a value of type {type(value).__name__}"

@@ -222,7 +222,7 @@ class _Task:
                 term = self._placed(substitute(reduction.term, packed), row)
                 declared.append(AllocBuffer(total.buffer))
                 starts.append(assign(total, reduction.init if is_constant else result))
-                updates.append(assign(total, reduction.combine(total, term)))
+                updates.append(assign(total, reduction.updated(total, term)))
                 ends.append(assign(result, total))
         start, update, end = (
             with_fresh_definitions(vectorized(lane, *each)) for each in (starts, updates, ends)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
@@ -11,6 +13,7 @@ from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.contractions import schedule_contraction
 from tvmscript_tx.schedule.fusion import fuse
+from tvmscript_tx.schedule.guards import Unguarded, unguarded
 from tvmscript_tx.schedule.layout import (
     flattened,
     merged,
@@ -31,10 +34,45 @@ from tvmscript_tx.schedule.tiling import choose_tiling
 
 def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
     """The loops of consecutive stages. Nothing else touches the `private` storage."""
+    code: list[Stmt] = []
+    fused = fuse(stages, private, context)
+    mentions = Counter(storage for stage in fused for storage in _storages(stage, context))
+    fast = {stage: found for stage in fused if (found := unguarded(stage, context.facts))}
+    for is_guarded, group in groupby(fused, fast.__contains__):
+        run = list(group)
+        if is_guarded:
+            code += [_either(fast[stage], stage, context) for stage in run]
+        else:
+            here = Counter(storage for stage in run for storage in _storages(stage, context))
+            code.append(_fused_run(run, {each for each in private if here[each] == mentions[each]}, context))
+    return sequence(*code)
+
+
+def _storages(stage: Stage, context: Context) -> set[Buffer]:
+    return {context.memory.storage(access.buffer) for access in (stage.target, *stage.loads())}
+
+
+def _either(fast: Unguarded, guarded: Stage, context: Context) -> Stmt:
+    nest = _fused_run([fast.stage], set(), context)
+    if not fast.tests:
+        return nest
+    silent = context._replace(report=[])
+    tests, otherwise = (
+        with_fresh_definitions(_fused_run(each, set(), silent)) for each in (fast.tests, [guarded])
+    )
+    is_usual = build.all_of(build.eq(test.target, 0) for test in fast.tests)
+    return sequence(
+        *(AllocBuffer(test.target.buffer) for test in fast.tests),
+        tests,
+        build.when(is_usual, nest, otherwise),
+    )
+
+
+def _fused_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
     memory = context.memory
     code: list[Stmt] = []
     waiting: list[Stage] = []
-    for stage in fuse(stages, private, context):
+    for stage in stages:
         for side in sides_of(stage) or ():
             if ahead := with_window_computed_ahead(stage, side.value, context):
                 buffer, producer, stage = ahead
@@ -124,7 +162,7 @@ def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
     sides, reduction = sides_of(stage), stage.reduction
     if sides is None or reduction is None:
         return None
-    if not reduction.ordered:
+    if not reduction.ordered and len(reduction.axes) > 1:
         # The row operand is read in place, so the terms follow its layout.
         rows = choose_tiling(stage, sides, context).rows.value
         stage = with_terms_in_memory_order(stage, rows, context.facts)

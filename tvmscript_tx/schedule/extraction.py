@@ -12,13 +12,13 @@ from typing import NamedTuple
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
+from tvmscript_tx.schedule.branches import with_resets_merged, without_branch
 from tvmscript_tx.schedule.dependence import accesses, iterations_are_independent
 from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.memory import Memory
@@ -35,7 +35,8 @@ from tvmscript_tx.schedule.stage import (
     tree_size,
     used,
 )
-from tvmscript_tx.schedule.stores import NotStages, StoreReader, is_same_element
+from tvmscript_tx.schedule.stores import NotStages, StoreReader
+from tvmscript_tx.schedule.unfusing import with_fused_loops_split
 
 _DEEPEST_NEST = 40
 _LONGEST_BODY = 64
@@ -57,6 +58,16 @@ class _Scope(NamedTuple):
 
 def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
     """Raises `NotStages`."""
+    try:
+        return _extracted(nest, facts, memory)
+    except NotStages:
+        split = with_fused_loops_split(nest, facts)
+        if split is nest:
+            raise
+        return _extracted(split, facts, memory)
+
+
+def _extracted(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
     reader = _Reader(memory, facts, nest)
     reader.read(nest, _Scope(facts, ""))
     return Extracted(reader.stages, reader.buffers)
@@ -82,35 +93,12 @@ class _Reader:
             self._read_block(stmt, scope)
         elif isinstance(stmt, s.Seq):
             self._read_sequence(stmt, scope)
-        elif isinstance(stmt, s.BufferStore | s.IfThenElse):
-            store = self._as_one_store(stmt, scope) if isinstance(stmt, s.IfThenElse) else stmt
-            self.stages.append(self.stores.stage(store, scope.axes, scope.facts, scope.name))
+        elif isinstance(stmt, s.IfThenElse):
+            self.read(without_branch(stmt, scope.axes, scope.facts), scope)
+        elif isinstance(stmt, s.BufferStore):
+            self.stages.append(self.stores.stage(stmt, scope.axes, scope.facts, scope.name))
         else:
             raise NotStages("it has control flow or calls")
-
-    def _as_one_store(self, branch: s.IfThenElse, scope: _Scope) -> s.BufferStore:
-        """A branch between stores to one element, or around one term of a sum."""
-        arms = []
-        for arm in branch.then_case, branch.else_case:
-            if isinstance(arm, s.IfThenElse) and scope.depth < _DEEPEST_NEST:
-                arm = self._as_one_store(arm, scope._replace(depth=scope.depth + 1))
-            arms.append(arm)
-        first, second = arms
-        if isinstance(first, s.BufferStore) and first.predicate is None:
-            target, value = BufferLoad(first.buffer, first.indices), first.value
-            if isinstance(second, s.BufferStore) and second.predicate is None:
-                if is_same_element(target, BufferLoad(second.buffer, second.indices), scope.facts):
-                    return first.replace(value=e.Conditional(branch.condition, value, second.value))
-            elif (
-                second is None
-                and isinstance(value, e.Add)
-                and structural_equal(value.a, target)
-                and is_in_bounds(target, scope.facts)
-                and len(used(scope.axes, *map(scope.facts.simplify, target.indices))) < len(scope.axes)
-            ):
-                term = e.Conditional(branch.condition, value.b, build.const(-0.0, value.dtype))
-                return first.replace(value=value.replace(b=term))
-        raise NotStages("it has control flow")
 
     def _entering_loop(self, loop: s.For, scope: _Scope) -> _Scope:
         facts = scope.facts
@@ -168,14 +156,15 @@ class _Reader:
             raise NotStages("its `init` does not match its updates")
         result = []
         for stage in stages:
-            reduction = stage.reduction or self.stores.reduction(stage, ())
+            reduction = stage.reduction or self.stores.reduction(stage, (), facts)
             if set(reduction.axes) != set(declared):
                 raise NotStages("it reduces over other loops than its reduce axes")
-            reduction = reduction._replace(ordered=False)
+            reduction = reduction._replace(ordered=reduction.combine is None)
             if firsts:
                 first = next((each for each in firsts if structural_equal(each.target, stage.target)), None)
                 if (
                     first is None
+                    or reduction.init is not stage.target
                     or used(declared, first.value)
                     or any(written & self.memory.mentioned(each) for each in (first.value, reduction.term))
                 ):
@@ -201,6 +190,7 @@ class _Reader:
                 scalar = build.new_buffer(stmt.var.name, (), stmt.var.dtype)
                 rest = [substitute(each, {stmt.var: build.load(scalar)}) for each in rest]
                 rest[:0] = s.AllocBuffer(scalar), s.BufferStore(scalar, (), stmt.value, span=stmt.span)
+        kept = with_resets_merged(kept, scope.facts)
         whole = s.sequence(*kept)
         touched = [self.memory.mentioned(each) for each in kept]
         shared = {each for each in self.memory.written(whole) if sum(each in some for some in touched) > 1}

@@ -144,25 +144,29 @@ class _Body:
 
     def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
         report, outcome = self.context.report, "left as written"
-        result = nest
+        result, inside = nest, self.context._replace(report=[])
         if not is_scheduled_by_author(nest):
-            if isinstance(nest, s.For) and (shared := in_parallel(nest, self.context)):
-                result, outcome = shared, "its outer loops run in parallel, and no more"
+            if isinstance(nest, s.For) and (shared := in_parallel(nest, inside, self._inner)):
+                result, outcome = shared, "only its outer loops run in parallel"
             elif (inner := self._within(nest)) is not nest:
                 return inner
         if any(find(nest, s.For)):
-            report.append(f"{name_of(nest)}: {outcome}, as {reason}")
+            report += [f"{name_of(nest)}: {outcome}, as {reason}", *inside.report]
+        return result
+
+    def _inner(self, body: s.Stmt, context: Context) -> s.Stmt:
+        """The body of a loop or a branch, scheduled if it is large. Only a change is reported."""
+        work = build.constant(work_of(body))
+        if not any(find(body, s.For)) or (work is not None and work < LEAST_WORK):
+            return body
+        own = context._replace(report=[])
+        result = _schedule_body(body, own, self.depth + 1)
+        context.report.extend(own.report if result is not body else ())
         return result
 
     def _within(self, stmt: s.Stmt) -> s.Stmt:
-        """A statement that stays in order, with the bodies inside it scheduled where they are large."""
-        context = self.context._replace(report=[])
-
-        def scheduled(body: s.Stmt, context: Context) -> s.Stmt:
-            work = build.constant(work_of(body))
-            is_small = not any(find(body, s.For)) or (work is not None and work < LEAST_WORK)
-            return body if is_small else _schedule_body(body, context, self.depth + 1)
-
+        """A statement that stays in order, with the bodies inside it scheduled."""
+        context, scheduled = self.context, self._inner
         changes: dict[str, s.Stmt] = {}
         if isinstance(stmt, s.For):
             changes["body"] = scheduled(stmt.body, context._replace(facts=context.facts.with_loop(stmt)))
@@ -173,13 +177,9 @@ class _Body:
             if stmt.else_case:
                 changes["else_case"] = scheduled(stmt.else_case, context)
         elif _is_scope(stmt):
-            result = scheduled(stmt, context)
-            self.context.report.extend(context.report if result is not stmt else ())
-            return result
-        if all(new is getattr(stmt, name) for name, new in changes.items()):
-            return stmt
-        self.context.report.extend(context.report)
-        return stmt.replace(**changes)
+            return scheduled(stmt, context)
+        is_same = all(new is getattr(stmt, name) for name, new in changes.items())
+        return stmt if is_same else stmt.replace(**changes)
 
 
 def _is_declaration(stmt: s.Stmt) -> bool:

@@ -78,7 +78,7 @@ def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Spli
     *outer, across, row = stage.axes
     if not stage.streams:
         return _Split(outer, elements, in_tiles(stage, side, context))
-    # A tile writes parts of many lines, which only a cache can gather. The padding spreads them over its sets.
+    # A tile writes parts of many lines, which only a cache can gather. Padding spreads them over its sets.
     held = build.load(local_array("block", [block, block + 64 // size], stage.target), across.var, row.var)
     fill = in_tiles(stage._replace(target=held, streams=False), side, context)
     rows = serial([across], streamed_copy(stage._replace(value=held), context))

@@ -8,7 +8,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.ir.traversal import find, walk
 from tvmscript_tx.schedule.stage import Axis, Stage, points, used
 
 _LEAST_REUSE = 2
@@ -37,7 +37,9 @@ def sides_of(stage: Stage) -> tuple[Side, Side] | None:
     stack = [reduction.term]
     while stack:
         part = stack.pop()
-        depends = [bool(used(axes, part)) for axes in own]
+        if part is reduction.total:
+            continue
+        depends = [bool(used(axes, part)) or reduction.total in walk(part) for axes in own]
         if depends[0] != depends[1]:
             found[depends[1]][part] = None
         elif not all(depends):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
 from tvmscript_tx.analysis.queries import child_statements, inner_statements, may_return, own_jumps
 from tvmscript_tx.ir import build
@@ -63,8 +65,10 @@ def work_of(nest: s.Stmt) -> Expr:
     return fold(nest, work, child_statements)
 
 
-def in_parallel(loop: s.For, context: Context) -> s.Stmt | None:
-    """The nest with its outer loops shared among threads, if that is safe and pays."""
+def in_parallel(
+    loop: s.For, context: Context, scheduled: Callable[[s.Stmt, Context], s.Stmt]
+) -> s.Stmt | None:
+    """The nest with its outer loops shared among threads and its body `scheduled`, if that is safe and pays."""
     facts, memory = context.facts, context.memory
     if has_effect(loop) or may_return(loop):
         return None
@@ -89,13 +93,19 @@ def in_parallel(loop: s.For, context: Context) -> s.Stmt | None:
         if not iterations_are_independent(variables, body.body, facts, memory, shared):
             break
         axes.append(axis)
+        inside = facts
         bindings.append(s.Bind(build.cast(position, body.var.dtype), body.var))
         body = body.body
         if points(axes) >= _ENOUGH_ITERATIONS:
             break
     if not axes:
         return None
-    body = s.sequence(*bindings, body)
-    nest, parallel = spread(axes, work_of(body), body, context)
+    work = work_of(s.sequence(*bindings, body))
+    if not spread(axes, work, s.NOTHING, context)[1]:
+        return None
+    inner = scheduled(body, context._replace(facts=inside, may_fork=False))
+    nest, _ = spread(axes, work, s.sequence(*bindings, inner), context)
+    if inner is not body:
+        return nest
     # The code generator may still vectorise these loops.
-    return rewrite(nest, {s.For: lambda each: each.replace(annotations={})}) if parallel else None
+    return rewrite(nest, {s.For: lambda each: each.replace(annotations={})})

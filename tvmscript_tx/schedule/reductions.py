@@ -9,7 +9,6 @@ from math import inf
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
-from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
@@ -34,6 +33,7 @@ from tvmscript_tx.schedule.stage import (
     Stage,
     count,
     estimate,
+    identity,
     points,
     row_major,
     used,
@@ -90,7 +90,7 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
 def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:
     """For a long reduction with few results: a buffer of partial totals, their stage, and their join."""
     reduction, axis = _reduction(stage), vector_axis(stage, context)
-    if reduction.ordered or not reduction.axes or axis is None:
+    if reduction.ordered or reduction.combine is None or not reduction.axes or axis is None:
         return None
     units = points(stage.axes) // (
         min(axis.estimate, _COLUMN_BYTES // reduction.total.dtype.bytes) if axis in stage.axes else 1
@@ -107,7 +107,7 @@ def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, St
     totals = build.new_buffer(f"{stage.name}_parts", [count(axes)], reduction.total.dtype)
     part = reduction._replace(
         axes=(cut.inner, *reduction.axes[1:]),
-        init=_identity(reduction.combine, reduction.total.dtype),
+        init=identity(reduction.combine, reduction.total.dtype),
         term=substitute(reduction.term, {first.var: cut.value}),
     )
     parts = stage._replace(
@@ -189,17 +189,8 @@ def _streams(stage: Stage, axis: Axis, context: Context) -> bool:
     return points(apart) > _MOST_ROWS
 
 
-def _identity(combine: type[e.Binary], dtype: DType) -> Expr:
-    lowest, highest = (-inf, inf) if dtype.is_float else dtype.limits
-    values: dict[type, float] = {e.Add: -0.0, e.Mul: 1, e.Max: lowest, e.Min: highest, e.BitAnd: -1}
-    return build.const(values.get(combine, 0), dtype)
-
-
-def _update(reduction: Reduction, cell: BufferLoad, *terms: Expr) -> Stmt:
-    value: Expr = cell
-    for term in terms or (reduction.term,):
-        value = reduction.combine(value, term)
-    return assign(cell, value)
+def _update(reduction: Reduction, cell: BufferLoad, term: Expr | None = None) -> Stmt:
+    return assign(cell, reduction.updated(cell, term))
 
 
 def _in_order(stages: list[Stage]) -> Stmt:
@@ -219,10 +210,11 @@ def _along_terms(stages: list[Stage], axis: Axis, width: int) -> Stmt:
     first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
     widths = [wide, width] if axis.estimate >= 2 * wide else [width]
     totals = [{each: local_array("totals", [each], first.total) for each in widths} for _ in stages]
-    identity = _identity(first.combine, first.total.dtype)
+    assert first.combine is not None
+    start = identity(first.combine, first.total.dtype)
     steps: list[Stmt] = []
     for buffer in (buffer for own in totals for buffer in own.values()):
-        steps += [AllocBuffer(buffer), assign(_all_of(buffer), identity)]
+        steps += [AllocBuffer(buffer), assign(_all_of(buffer), start)]
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
         pairs = zip(reductions, totals, strict=True)
@@ -281,7 +273,12 @@ def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
         AllocBuffer(total.buffer),
         vector_loop(axis, width, assign(total, reduction.init)),
         serial(
-            outer, serial([groups], vector_loop(axis, width, _update(reduction, total, *terms))), left_over
+            outer,
+            serial(
+                [groups],
+                vector_loop(axis, width, sequence(*(_update(reduction, total, term) for term in terms))),
+            ),
+            left_over,
         ),
         vector_loop(axis, width, stage.store(total)),
     )

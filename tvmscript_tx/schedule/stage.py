@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
@@ -11,7 +11,7 @@ from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
-from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import BufferStore
@@ -90,7 +90,8 @@ class Reduction(NamedTuple):
     """`total` is `init` combined with `term` at each point of `axes`."""
 
     axes: tuple[Axis, ...]
-    combine: type[e.Binary]
+    combine: type[e.Binary] | None
+    """None for any other update: `term` is then the next total, in terms of `total`."""
     init: Expr
     term: Expr
     total: Var
@@ -98,6 +99,18 @@ class Reduction(NamedTuple):
     """The terms must be combined one after another, as written."""
     skips_empty: bool = False
     """With no terms, nothing is stored: a block's `init` runs only with its first term."""
+
+    def updated(self, total: Expr, term: Expr | None = None) -> Expr:
+        """The total after one more term, which is by default the reduction's own."""
+        term = term or self.term
+        return self.combine(total, term) if self.combine else substitute(term, {self.total: total})
+
+
+def identity(combine: type[e.Binary], dtype: DType) -> Expr:
+    """The total that changes no term."""
+    lowest, highest = (-inf, inf) if dtype.is_float else dtype.limits
+    values: dict[type, float] = {e.Add: -0.0, e.Mul: 1, e.Max: lowest, e.Min: highest, e.BitAnd: -1}
+    return build.const(values.get(combine, 0), dtype)
 
 
 class Stage(NamedTuple):

@@ -24,8 +24,8 @@ from tvmscript_tx.schedule.stage import (
     used,
     within,
 )
+from tvmscript_tx.schedule.updates import as_reduction
 
-_COMBINERS = (e.Add, e.Mul, e.Min, e.Max, e.BitAnd, e.BitOr, e.BitXor)
 _LARGE_FACTOR = 1 << 15
 
 
@@ -59,23 +59,17 @@ class StoreReader:
             raise NotStages("one iteration reads what another writes")
         stage = stage._replace(value=rewrite(value, replacing=dict.fromkeys(own, target)))
         if len(axes) < len(loops):
-            reduction = self.reduction(stage, tuple(axis for axis in loops if axis not in axes))
-            reduction = reduction._replace(skips_empty=not is_in_bounds(target, within(self.outside, axes)))
+            reduction = self.reduction(stage, tuple(axis for axis in loops if axis not in axes), facts)
+            if not is_in_bounds(target, within(self.outside, axes)):
+                reduction = reduction._replace(skips_empty=True)
             return stage._replace(value=reduction.total, reduction=reduction)
         return stage
 
-    def reduction(self, stage: Stage, axes: tuple[Axis, ...]) -> Reduction:
-        update, target = stage.value, stage.target
-        if isinstance(update, e.Sub) and update.a is target and target.dtype.is_float:
-            update = e.Add(target, _negated(update.b))
-        if type(update) in _COMBINERS and isinstance(update, e.Binary) and target in (update.a, update.b):
-            term = update.b if update.a is target else update.a
-            if target not in walk(term):
-                ordered = target.dtype.is_float and isinstance(update, e.Add | e.Mul)
-                return Reduction(
-                    axes, type(update), target, term, build.variable("total", target.dtype), ordered
-                )
-        raise NotStages("it stores to one element repeatedly, and not as a sum, product, minimum or maximum")
+    def reduction(self, stage: Stage, axes: tuple[Axis, ...], facts: Facts) -> Reduction:
+        reduction = as_reduction(stage.target, stage.value, axes, facts)
+        if reduction is None:
+            raise NotStages("it overwrites one element again and again")
+        return reduction
 
     def widened(self, index: Expr, facts: Facts) -> Expr:
         """An index in int64, and in terms of the axes."""
@@ -111,13 +105,6 @@ class StoreReader:
 def _has_large_factor(value: Expr) -> bool:
     """Whether it looks meant to wrap around, so that computing it more widely would change it."""
     return any(abs(build.constant(each.b) or 0) >= _LARGE_FACTOR for each in find(value, e.Mul))
-
-
-def _negated(term: Expr) -> Expr:
-    """Exactly `-term`. A product stays one, so that it still fuses with the sum."""
-    if isinstance(term, e.Mul):
-        return term.replace(a=build.mul(term.a, -1))
-    return build.mul(term, -1)
 
 
 def _check_scalar(value: Expr) -> None:

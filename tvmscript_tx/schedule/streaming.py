@@ -55,7 +55,7 @@ def has_long_rows(stage: Stage, context: Context) -> bool:
 
 
 def has_aligned_rows(stage: Stage, context: Context) -> bool:
-    """Whether each row of an aligned array may be aligned too. A symbolic size has the benefit of the doubt."""
+    """Whether each row of an aligned array is aligned too, or may be for some symbolic sizes."""
     start = context.facts.polynomial(
         substitute(address(stage.target), {stage.axes[-1].var: build.const(0, INT64)})
     )

@@ -7,14 +7,15 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.ir.buffer import BufferLoad
-from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.traversal import find, substitute
+from tvmscript_tx.ir.expr import Add, Binary, Call, Expr, FloatImm, IntImm, Mul, Var
+from tvmscript_tx.ir.intrinsics import FMA
+from tvmscript_tx.ir.traversal import find, substitute, walk
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import fused_axis, stride
 from tvmscript_tx.schedule.loops import lanes_for
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.matching import Side
-from tvmscript_tx.schedule.stage import Axis, Stage, points, within
+from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, points, within
 
 # Cycles to move one vector's worth of elements, by how they lie.
 _COPY, _TRANSPOSE = 3, 8
@@ -50,6 +51,7 @@ def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterat
     assert stage.reduction is not None
     terms, facts = stage.reduction.axes, within(context.facts, stage.all_axes)
     lanes = lanes_for(context.machine, stage.reduction.total, *(side.value for side in sides))
+    spare = _spare_registers(stage.reduction, sides, context.machine)
     for row_side, column_side in sides, sides[::-1]:
         relays = _needs_relaying(row_side, terms, facts)
         for columns in _suffixes(column_side):
@@ -58,7 +60,7 @@ def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterat
                 m, n, k = points(rows.axes), points(columns.axes), points(terms)
                 store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
                 moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
-                for height, vectors in _register_tiles(context.machine):
+                for height, vectors in _register_tiles(context.machine, spare):
                     tiles = -(-m // height) * -(-n // (vectors * lanes))
                     loads, updates = height + vectors, height * vectors
                     # It takes half the registers as totals to hide the latency of a multiply-add.
@@ -72,8 +74,24 @@ def _suffixes(side: Side) -> list[Side]:
     return [side._replace(axes=side.axes[start:]) for start in range(len(side.axes))]
 
 
-def _register_tiles(machine: Machine) -> Iterator[tuple[int, int]]:
-    spare = 1 if machine.fma else 2  # For the broadcast element, and for a product that is not fused.
+def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], machine: Machine) -> int:
+    """One for the broadcast element, one for a value on its way to a total, and one for each other operand."""
+    operands = {side.value for side in sides} | {reduction.total}
+    update = reduction.updated(reduction.total)
+    parts = [
+        each
+        for each in walk(update, lambda part: part not in operands and not isinstance(part, BufferLoad))
+        if each not in operands
+    ]
+    others = sum(isinstance(each, BufferLoad | Var | IntImm | FloatImm) for each in parts)
+    steps = [
+        each.op if isinstance(each, Call) else type(each) for each in parts if isinstance(each, Binary | Call)
+    ]
+    is_fused = machine.fma and reduction.total.dtype.is_float and steps in ([Add, Mul], [FMA])
+    return min(1 + (not is_fused) + others, machine.registers // 2)
+
+
+def _register_tiles(machine: Machine, spare: int) -> Iterator[tuple[int, int]]:
     for vectors in range(1, 5):
         # Each row also takes a general register for its address.
         for height in range(1, min(8, (machine.registers - spare - vectors) // vectors) + 1):

@@ -1,0 +1,67 @@
+"""Makes a contraction of a sum whose products stand under a condition, as in a convolution that tests its bounds.
+
+The condition moves into one factor, which is then zero where it fails. That gives the same sum unless the
+other factor is infinite or NaN, or the total starts at -0.0; so the call first looks for those.
+"""
+
+from __future__ import annotations
+
+from math import inf
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.dtype import INT32
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.schedule.matching import is_contraction
+from tvmscript_tx.schedule.stage import Reduction, Stage, may_fail, unproved_loads, used
+
+
+class Unguarded(NamedTuple):
+    """`stage` may run in place of the guarded one if each of `tests` leaves zero in its target."""
+
+    stage: Stage
+    tests: list[Stage]
+
+
+def unguarded(stage: Stage, facts: Facts) -> Unguarded | None:
+    reduction = stage.reduction
+    if reduction is None or reduction.combine is not e.Add or is_contraction(stage):
+        return None
+    product, conditions = reduction.term, []
+    while isinstance(product, e.Conditional) and _is_zero(product.false_value):
+        conditions.append(product.condition)
+        product = product.true_value
+    if not conditions or not isinstance(product, e.Mul):
+        return None
+    for guarded, other in (product.a, product.b), (product.b, product.a):
+        factor = e.Conditional(build.all_of(conditions), guarded, build.const(0, guarded.dtype))
+        fast = stage._replace(reduction=reduction._replace(term=product.replace(a=factor, b=other)))
+        tests = [_anywhere(e.NE(e.Sub(other, other), build.const(0, other.dtype)), stage)]
+        if may_fail(other) or unproved_loads(tests[0], facts) or not is_contraction(fast):
+            continue
+        if not other.dtype.is_float:
+            return Unguarded(fast, [])
+        inverse = e.Div(build.const(1, other.dtype), reduction.init)
+        tests.append(_anywhere(e.EQ(inverse, build.const(-inf, other.dtype)), stage))
+        if not may_fail(reduction.init) and not unproved_loads(tests[1], facts):
+            return Unguarded(fast, tests)
+    return None
+
+
+def _is_zero(value: Expr) -> bool:
+    return isinstance(value, e.IntImm | e.FloatImm) and value.value == 0
+
+
+def _anywhere(condition: Expr, stage: Stage) -> Stage:
+    """A stage that finds whether `condition` holds at any point of `stage`."""
+    no, yes, total = build.const(0, INT32), build.const(1, INT32), build.variable("found", INT32)
+    target: BufferLoad = build.load(build.new_buffer(f"{stage.name}_unusual", [1], INT32), 0)
+    flag, axes = e.Select(condition, yes, no), used(stage.all_axes, condition)
+    if not axes:
+        return Stage(target.buffer.name, (), target, flag, span=stage.span)
+    return Stage(
+        target.buffer.name, (), target, total, Reduction(axes, e.BitOr, no, flag, total, False), stage.span
+    )
