@@ -30,6 +30,10 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 
 - **Types.** Sizes may be symbolic, and a shape, a rank or a dtype unknown. A mismatch that the types prove
   is an error at its line. One that they cannot decide raises `ValueError` when the call runs.
+- **Attributes** are constants. Only an operand, such as the shape of `reshape` or the `size` of `resize2d`,
+  can be symbolic: `pool_size` and `output_size` cannot. For a pool over a whole image, use `output_size=1`.
+- **Two operands** of arithmetic have one dtype, but a bool beside a number counts as 0 or 1 of its dtype.
+  A comparison takes any two dtypes.
 - **Axes** may be negative, to count from the last.
 - **Indices from data** may be negative too. One outside its axis raises `IndexError`.
 - **Narrow floats.** Sums, products of matrices, norms and activations of float16, bfloat16 and float8 are
@@ -46,8 +50,13 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 | `center=False` or `scale=False` in a layer, group or instance norm | `beta` or `gamma` is left out. |
 | `max`, `min`, `maximum`, `minimum`, `relu` and `sign` of NaN | The result is NaN. |
 | `mean`, `variance` and average pools of integers | The result has the operand's dtype, as its type says. |
+| `multiply(mask, x)` and other arithmetic on a bool first | The type has x's dtype, as TVM's elements do. |
+| `attention` with fewer key heads than query heads | Neighbouring query heads share a key head. |
 | `scatter_elements` with `"mean"` | The old element and all its updates weigh the same. |
 | `all_class_non_max_suppression` | The result has the shape that its type says; rows past the count are -1. |
+
+That attention is the usual grouped-query one, and the one that TVM's own tests compare against. TVM's CPU
+code differs from it: it wraps around the key heads, and so reads those of other batches.
 
 ## Adding an operator
 

@@ -83,6 +83,11 @@ def test_a_constant_keeps_the_elements_of_an_array(dtype):
     assert tx.structural_equal(constant, relax.const(array.tolist(), dtype))
 
 
+def test_a_constant_keeps_the_values_of_an_array_in_the_other_byte_order():
+    swapped = np.array([1, 2], np.dtype("int16").newbyteorder())
+    assert relax.const(swapped).data.numpy().tolist() == [1, 2]
+
+
 def test_a_constant_size_compares_as_a_number():
     size = vector().ty.shape[0]
     assert [size == 3, size != 3, size > 3, size <= 3, size in (1, 2)] == [True, False, False, True, False]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.graph.convert import described, to_expr
 from tvmscript_tx.graph.inference import result_type
 from tvmscript_tx.graph.normaliser import Normaliser
@@ -70,9 +70,8 @@ class BlockBuilder(Normaliser):
         expr = to_expr(given)
         return self.normalize_argument(expr) if isinstance(expr, SeqExpr) else self.normalize(expr)
 
-    def new_var(self, ty: Type, name: str = "", span: Span | None = None) -> Var:
-        name = name or self.get_unique_name("lv" if self.current_block_is_dataflow() else "gv")
-        return super().new_var(ty, name, span)
+    def _name_from(self, stem: str) -> str:
+        return self.get_unique_name(stem)
 
     def get_unique_name(self, name_prefix: str) -> str:
         """`name_prefix`, with a number after it from the second time on."""
@@ -196,7 +195,7 @@ class BlockBuilder(Normaliser):
             raise Mistake("type-mismatch", f"a module holds functions, not {described(normal)}")
         return normal
 
-    def global_var(self, var: GlobalVar) -> GlobalVar:
+    def _current_global(self, var: GlobalVar) -> GlobalVar:
         return self._global_vars.get(var.name, var)
 
     def get(self) -> IRModule:
@@ -210,8 +209,8 @@ class BlockBuilder(Normaliser):
 
     def _linked(self, function: BaseFunc) -> BaseFunc:
         """`function`, referring to the others by the module's own variables."""
-        stale = (var for var in find(function, GlobalVar) if self.global_var(var) is not var)
-        return substitute(function, {var: self.global_var(var) for var in stale})
+        stale = (var for var in find(function, GlobalVar) if self._current_global(var) is not var)
+        return substitute(function, {var: self._current_global(var) for var in stale})
 
 
 def _parameters(params: Var | Iterable[Var] | None) -> tuple[Var, ...] | None:

@@ -12,12 +12,16 @@ from tvmscript_tx.ir.relax import Binding, Function, If, MatchCast, SeqExpr, as_
 from tvmscript_tx.ir.traversal import Steps, find, trampoline, walk
 
 
-def remove_all_unused(function: Function, may_go: Callable[[Call], bool] = is_pure) -> Function:
+def remove_all_unused(function: Function) -> Function:
     """`function` without the pure bindings whose variables are not used; itself if it has none.
 
-    A `match_cast` stays, since it checks its operand and may define sizes. So does a call that `may_go`
-    refuses.
+    A `match_cast` stays, since it checks its operand and may define sizes.
     """
+    return remove_unused(function, is_pure)
+
+
+def remove_unused(function: Function, may_go: Callable[[Call], bool]) -> Function:
+    """`remove_all_unused`, where `may_go` says which calls can be dropped."""
     body: Expr = trampoline(_Sweep(may_go).sequence(as_sequence(function.body)))
     return function if body is function.body else function.replace(body=body)
 

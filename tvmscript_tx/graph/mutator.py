@@ -36,7 +36,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, children, substitute, trampoline, with_children
-from tvmscript_tx.ir.types import MISSING_TYPE, Type
+from tvmscript_tx.ir.types import MISSING_TYPE, MissingType, Type
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -270,7 +270,7 @@ class PyExprMutator:
             self.builder_.emit_normalized(binding)
             return
         # An annotation that says more than inference can still holds, if the inferred type has not changed.
-        if not structural_equal(value.ty, binding.value.ty) or var.ty is MISSING_TYPE:
+        if not structural_equal(value.ty, binding.value.ty) or type(var.ty) is MissingType:
             var = self.with_type(var, value.ty)
         if isinstance(value, Function) and var is not binding.var:
             value = substitute(value, {binding.var: var})  # It may call itself.

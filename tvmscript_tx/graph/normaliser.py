@@ -33,7 +33,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, find, substitute, trampoline, walk
-from tvmscript_tx.ir.types import MISSING_TYPE, Type
+from tvmscript_tx.ir.types import MissingType, Type
 
 _ATOMS = frozenset({Op, Constant, IntImm, FloatImm, StringImm, DataTypeImm, ExternFunc})
 
@@ -130,9 +130,12 @@ class Normaliser:
 
     def new_var(self, ty: Type, name: str = "", span: Span | None = None) -> Var:
         """A variable of the kind that the open block defines."""
-        if self._open_block().is_dataflow:
-            return DataflowVar(name or "lv", ty, span=span)
-        return Var(name or "gv", ty, span=span)
+        kind, stem = (DataflowVar, "lv") if self._open_block().is_dataflow else (Var, "gv")
+        return kind(name or self._name_from(stem), ty, span=span)
+
+    def _name_from(self, stem: str) -> str:
+        """The name of a variable that is given none. The printer tells equal names apart."""
+        return stem
 
     def retract(self, var: Var) -> Expr:
         """Take back the binding of `var` if it is the latest; returns what then stands for `var`."""
@@ -184,7 +187,7 @@ class Normaliser:
         normal = ((size, self.normalize_argument(size)) for size in compound)
         return substitute(ty, {old: new for old, new in normal if new is not old})
 
-    def global_var(self, var: GlobalVar) -> GlobalVar:
+    def _current_global(self, var: GlobalVar) -> GlobalVar:
         """The variable that has the present type of the function that `var` names."""
         return var
 
@@ -200,7 +203,7 @@ class Normaliser:
         if isinstance(expr, Var):
             return self._typed_vars[expr]
         if isinstance(expr, GlobalVar):
-            return self.global_var(expr) if is_missing(expr.ty) else expr
+            return self._current_global(expr) if is_missing(expr.ty) else expr
         if isinstance(expr, Tuple):
             fields = yield from self._leaves(expr.fields)
             result = expr if fields == expr.fields else expr.replace(fields=fields)
@@ -245,7 +248,9 @@ class Normaliser:
         if types != (call.ty, *call.ty_args):
             call = call.replace(ty=types[0], ty_args=types[1:])
         if is_missing(call.ty):
-            callee, *args = (self.global_var(each) if type(each) is GlobalVar else each for each in operands)
+            callee, *args = (
+                self._current_global(each) if type(each) is GlobalVar else each for each in operands
+            )
             call = call.replace(op=callee, args=args)
             try:
                 return call.replace(ty=infer(call))
@@ -266,9 +271,8 @@ class Normaliser:
         cond = yield self._leaf(expr.cond)
         first = yield self._normalized(expr.true_branch)
         second = yield self._normalized(expr.false_branch)
-        if (cond, first, second) == (expr.cond, expr.true_branch, expr.false_branch) and not is_missing(
-            expr.ty
-        ):
+        is_same = (cond, first, second) == (expr.cond, expr.true_branch, expr.false_branch)
+        if is_same and not is_missing(expr.ty):
             return expr
         return If(cond, first, second, join(first.ty, second.ty), span=expr.span)
 
@@ -310,7 +314,7 @@ class Normaliser:
                 value = yield self._leaf(value)
             elif not self._is_settled(value):
                 value = yield self._normalized(value)
-            if var.ty is MISSING_TYPE:
+            if type(var.ty) is MissingType:
                 var = var.replace(ty=binding.ty if isinstance(binding, MatchCast) else value.ty)
                 self._typed_vars[binding.var] = var
             is_same = var is binding.var and value is binding.value

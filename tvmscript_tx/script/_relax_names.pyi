@@ -31,7 +31,7 @@ def broadcast_to(x: _Any, shape: _Any) -> _Any: 'Repeats a tensor along new lead
 def bucketize(input_tensor: _Any, boundaries: _Any, out_int32: _Any = False, right: _Any = False) -> _Any: 'How many of the sorted `boundaries` are less than each element, or with `right`, not greater.'
 class builtin(_Any):
     @staticmethod
-    def alloc_tensor(shape: _Any, dtype: _Any, runtime_device_index: _Any, storage_scope: _Any = 'global') -> _Any: 'A new tensor whose elements are not yet set.'
+    def alloc_tensor(shape: _Any, dtype: _Any, runtime_device_index: _Any, storage_scope: _Any = 'global', *, ty_args: _Any = None) -> _Any: 'A new tensor whose elements are not yet set. `ty_args` is checked against its type.'
     @staticmethod
     def stop_lift_params(x: _Any) -> _Any: 'Its operand, marked for a pass that lifts the work on weights out of a function to stop at.'
 def call_builtin_with_ctx(func: _Any, args: _Any, *, ty_args: _Any = None) -> _Any: 'Calls a packed function with the virtual machine as its first argument.'

@@ -7,6 +7,8 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import relax
+from tvmscript_tx.builder import IRBuilder
+from tvmscript_tx.script import relax as R
 
 
 def bindings(function):
@@ -63,6 +65,30 @@ def test_only_outputs_are_not_dataflow_variables(build):
     ]
 
 
+def test_an_output_is_one_variable_wherever_the_script_has_kept_it(build):
+    function = build("""
+        @R.function
+        def f(x: R.Tensor((3,), "float32")):
+            kept = []
+            with R.dataflow():
+                y = R.exp(x)
+                kept.append(y)
+                R.output(y)
+
+            @R.function
+            def doubled():
+                with R.dataflow():
+                    z = y + kept[0]
+                    R.output(z)
+                return z
+
+            return doubled()
+    """)
+    y, doubled, _ = bindings(function)
+    [z] = bindings(doubled.value)
+    assert (type(y.var), type(z.var), z.value.args) == (relax.Var, relax.Var, (y.var, y.var))
+
+
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
@@ -74,6 +100,10 @@ def test_only_outputs_are_not_dataflow_variables(build):
         ("return R.tensor_to_shape(R.shape_to_tensor(R.shape_of(x)))", "R.Shape(ndim=2)"),
         ("return R.memory.view(x, [n, 8], 'float16')", 'R.Tensor((n, 8), dtype="float16")'),
         ("return R.builtin.alloc_tensor([n], 'int8', 0)", 'R.Tensor((n,), dtype="int8")'),
+        (
+            "return R.builtin.alloc_tensor([n, 4], 'float32', 0, ty_args=(x.ty,))",
+            'R.Tensor((n, 4), dtype="float32")',
+        ),
         ("return R.call_packed('f', x)", "R.Any"),
         ("return R.call_pure_packed('f', x, 1, 'a', sinfo_args=R.Shape)", "R.Shape"),
         ("return x == x and not x < x", 'R.Tensor((n, 4), dtype="bool")'),
@@ -376,3 +406,16 @@ def test_what_no_dtype_could_make_right_is_refused(refuse, statement, said):
     error, line = refuse(f"@R.function\ndef main(x: R.Tensor([8])):\n    {statement}\n    return y\n")
     assert line == statement
     assert said in error.message
+
+
+def test_a_function_can_be_built_by_hand_with_the_names_on_its_builder():
+    X = R.builder
+    with IRBuilder() as builder, X.function():
+        X.func_name_("main")
+        x = X.arg_("x", X.Tensor((3,), "float32"))
+        with X.dataflow():
+            y = X.bind_(X.add(x, x), name="y")
+            X.output(y)
+        X.return_(y)
+    [binding] = bindings(builder.get())
+    assert type(binding.var) is relax.Var and binding.value.args == (X.unwrap(x), X.unwrap(x))

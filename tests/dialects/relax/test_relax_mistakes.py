@@ -57,6 +57,7 @@ class Module:
         ("y = R.const(300, 'int8')", "literal-range", ["300", "int8"]),
         ("y = R.const([[1], [2, 3]])", "type-mismatch", ["rows"]),
         ("y = R.memory.view(c, [2])", "type-mismatch", ["(2,)", "()"]),
+        ("y = R.builtin.alloc_tensor([2], 'int8', 0, ty_args=c.ty)", "type-mismatch", ["bool", "int8"]),
         ("y = R.to_vdevice(x, 'metal')", "unknown-name", ["metal", "llvm, cuda"]),
         ("y = R.to_vdevice(x, 'llvm') + R.to_vdevice(x, 'cuda')", "type-mismatch", ["llvm", "cuda"]),
         ("for i in range(3):\n    y = x", "unsupported-syntax", ["calls itself"]),

@@ -31,7 +31,7 @@ def test_recursion_goes_deeper_than_python_does(main):
 
 
 def test_endless_recursion_raises(main, monkeypatch):
-    monkeypatch.setattr(evaluator, "DEEPEST_RECURSION", 50)
+    monkeypatch.setattr(evaluator, "_DEEPEST_RECURSION", 50)
     with pytest.raises(RecursionError, match="calls of `main` nest more than 50 deep"):
         main(COUNTDOWN)(-1, X)
 
@@ -198,3 +198,58 @@ def test_the_packed_functions_that_tvm_lowers_operators_to_are_built_in(main):
             return found, R.call_pure_packed("relax.run.nonzero", x - R.const(3.0), ty_args=R.Tensor)
     """)
     np.testing.assert_equal(function(X), (([3, 1, 2], [2, 1, 1]), [[1, 3]]))
+
+
+def test_an_assertion_says_its_message_as_it_is_written(main):
+    function = main("""
+        @R.function(pure=False)
+        def main(c: R.Tensor((), "bool")):
+            assert c, "not in {0, 1}"
+            return c
+    """)
+    with pytest.raises(AssertionError, match=r"^not in \{0, 1\}$"):
+        function(np.array(False))
+
+
+@pytest.mark.parametrize(
+    ("value", "argument", "error", "message"),
+    [
+        ("R.shape_of(x)", 3, TypeError, "expected a tensor, but found a value of type int"),
+        ("x[2]", (1, 2), TypeError, "there is no item 2 in a tuple of 2"),
+        ("R.print(x, format='{} {}')", 3, ValueError, "cannot be filled in with 1 value"),
+        (
+            "R.unique(R.call_packed('vm.builtin.copy', x, ty_args=R.Tensor), axis=1)",
+            X,
+            ValueError,
+            "no axis 1",
+        ),
+        ("T.erf(k)", 3, tx.ScriptError, "cannot be computed here"),
+    ],
+)
+def test_what_only_a_run_shows_to_be_wrong_is_said_at_its_line(main, value, argument, error, message):
+    function = main(f"""
+        @R.function(pure=False)
+        def main(x: R.Any, k: R.Prim("float32")):
+            return {value}
+    """)
+    with pytest.raises(error, match=rf":5:\d+: .*{message}"):
+        function(argument, 1.0)
+
+
+def test_scalars_are_computed_in_their_own_dtypes(main):
+    function = main("""
+        @R.function
+        def main(i: R.Prim("int8"), k: R.Prim("int64"), x: R.Prim("float32")):
+            return T.popcount(i), R.power(3, k), R.power(-1, k * 3), T.nextafter(x, T.float32(9))
+    """)
+    assert function(-1, 39, 1.0) == (8, 3**39, -1, 1 + 2**-23)
+
+
+def test_a_tensor_of_unknown_type_tells_its_dtype_and_strides(main):
+    function = main("""
+        @R.function
+        def main(x: R.Tensor):
+            return x.dtype.type_code, x.dtype.bits, x.strides[0]
+    """)
+    assert function(np.ones((2, 3), "uint16")) == (1, 16, 3)
+    assert function(np.ones((0, 3), "float64")) == (2, 64, 3)

@@ -17,6 +17,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
     ANY_TYPE,
+    Binding,
     BindingBlock,
     DataflowVar,
     Function,
@@ -27,7 +28,7 @@ from tvmscript_tx.ir.relax import (
     VarBinding,
     signature,
 )
-from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import Type
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class RelaxFunctionFrame(FunctionFrame):
         super().__init__(dialect, decl=decl, local=local)
         self.is_pure, self.is_private = is_pure, is_private or local
         self.normaliser: Normaliser = current_body().normaliser if local else Normaliser()
+        self.outputs: set[Var] = relax_function().outputs if local else set()
+        """The dataflow variables that outlive their blocks, also those of its local functions."""
         self.params: list[Var] = []
         self.scalar_checks: list[tuple[Expr, Expr]] = []
         """Scalars among the parameters, each with the value that its annotation gives it."""
@@ -114,7 +117,7 @@ class RelaxFunctionFrame(FunctionFrame):
             ret_ty, self._own_var = result_type(self.params, body.ty, stated), None
         attrs = self.attrs if self.is_private else {"global_symbol": name, **self.attrs}
         checks = IRBuilder.current().checks
-        return Function(
+        function = Function(
             tuple(self.params),
             body,
             ret_ty,
@@ -124,6 +127,7 @@ class RelaxFunctionFrame(FunctionFrame):
             is_checked=checks,
             span=self.span,
         )
+        return function if self.local else _with_outputs(function, self.outputs)
 
     def define_local(self, function: object) -> object:
         assert isinstance(function, Function)
@@ -131,6 +135,22 @@ class RelaxFunctionFrame(FunctionFrame):
         self.normaliser.emit_normalized(VarBinding(var, function, span=self.span))
         current_body().last = Assignment(function.name, var, is_copy=False)
         return shown(var)
+
+
+def _with_outputs(function: Function, outputs: set[Var]) -> Function:
+    """`function` with an ordinary variable in the place of each of these dataflow variables.
+
+    A script names its outputs after it has used them, and may hold them anywhere. So they are replaced only
+    when it has no more to say.
+    """
+    replaced: dict[Var, Var] = {}
+    for binding in find(function, Binding) if outputs else ():
+        var = binding.var
+        in_type = {each: replaced[each] for each in used_variables(var.ty) if each in replaced}
+        if in_type or var in outputs:
+            kind = Var if var in outputs else type(var)
+            replaced[var] = kind(var.name, substitute(var.ty, in_type), span=var.span)
+    return substitute(function, replaced)
 
 
 def match_scalars(normaliser: Normaliser, pairs: list[tuple[Expr, Expr]], span: Span | None) -> None:
@@ -141,6 +161,7 @@ def match_scalars(normaliser: Normaliser, pairs: list[tuple[Expr, Expr]], span: 
 
 
 class DataflowFrame(Frame):
+    runs_once = True
     has_output = False
 
     def enter(self) -> object:
@@ -160,13 +181,11 @@ class DataflowFrame(Frame):
 
     def output(self, value: Expr) -> None:
         """Let the variables that `value` and its type use outlive the block."""
-        pending = list(find(value, DataflowVar))
+        outputs, pending = relax_function().outputs, list(find(value, DataflowVar))
         while pending:
-            var = pending.pop()
-            pending += [each for each in used_variables(var.ty) if isinstance(each, DataflowVar)]
-            # Outputs are named after they are bound and used. Nobody else has the block yet, so the variable
-            # itself changes its class, which saves rebuilding the block and rebinding the script's names.
-            object.__setattr__(var, "__class__", Var)
+            if (var := pending.pop()) not in outputs:
+                outputs.add(var)
+                pending += [each for each in used_variables(var.ty) if isinstance(each, DataflowVar)]
 
     def exit(self) -> None:
         self.body.next_block(is_dataflow=False)

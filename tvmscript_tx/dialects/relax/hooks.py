@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span
 from tvmscript_tx.builder.dialect import Dialect
@@ -54,6 +56,20 @@ class RelaxDialect(Dialect):
         ),
         captured_strings=True,
     )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """Code that builds by hand finds the names of `R` on the builder too."""
+            if name.startswith("_") or name.endswith("_"):  # Python's own probes, and hooks.
+                raise AttributeError(f"the builder of Relax has no `{name}`")
+            return getattr(import_module("tvmscript_tx.script.relax"), name)
+
+    def wrap(self, node: object) -> object:
+        return shown(node) if isinstance(node, Expr) else node
+
+    def unwrap(self, value: object) -> object:
+        return plain(value)
 
     # Functions
 

@@ -39,12 +39,11 @@ def _overloaded(method: str, on_tensors: Callable[..., Expr]) -> Callable[..., o
     return apply
 
 
-def _astype(own: Expr, dtype: object) -> object:
-    return (
-        unwrap(Value(own).astype(dtype))
-        if isinstance(own.ty, PrimType)
-        else apply_operator("astype", own, dtype)
-    )
+def _astype(self: Expr, dtype: object) -> object:
+    """This scalar or tensor, converted to `dtype`."""
+    if isinstance(self.ty, PrimType):
+        return unwrap(Value(self).astype(dtype))
+    return apply_operator("astype", self, dtype)
 
 
 def _items(whole: Expr) -> Iterator[Expr]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.lowering import definition_of, how_it_runs
-from tvmscript_tx.graph.dead_code import remove_all_unused
+from tvmscript_tx.graph.dead_code import remove_unused
 from tvmscript_tx.graph.mutator import PyExprMutator
 from tvmscript_tx.graph.relations import Fit, fit
 from tvmscript_tx.graph.types import leaves, shape_values, used_variables
@@ -66,7 +66,7 @@ def checked_body(function: Function) -> SeqExpr:
         return body
     result = Var("result", function.ret_ty)
     cast = MatchCast(value=body.body, ty=function.ret_ty, var=result, span=function.span)
-    return SeqExpr((*body.blocks, BindingBlock((cast,))), result)
+    return SeqExpr((*body.blocks, BindingBlock((cast,))), result, span=body.span)
 
 
 def refuse_what_cannot_run(function: Function) -> None:
@@ -97,7 +97,7 @@ def overwrites_tensors(module: IRModule) -> bool:
 
 def drop_dead_bindings(function: Function) -> Function:
     """Other calls stay even if they are pure, since an in-place call counts as that."""
-    return remove_all_unused(
+    return remove_unused(
         function, lambda call: bool(definition_of(call)) or operator_name(call) == "call_tir"
     )
 

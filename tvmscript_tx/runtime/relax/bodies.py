@@ -34,7 +34,7 @@ class Body:
     """A sequence of bindings, with the segments compiled so far that start at each."""
 
     def __init__(self, sequence: SeqExpr) -> None:
-        self.bindings, self.result = bindings_of(sequence), sequence.body
+        self.bindings, self.result, self.span = bindings_of(sequence), sequence.body, sequence.span
         self.runners: list[list[Runner]] = [[] for _ in self.bindings]
         nodes = [*self.bindings, self.result]
         self._last_use = {var: position for position, node in enumerate(nodes) for var in uses(node)}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tvmscript_tx.diagnostics import Mistake, ScriptError, nearest
+from tvmscript_tx.diagnostics import Mistake, ScriptError, Span, nearest
 from tvmscript_tx.dialects.relax.ops.lowering import definition_of, how_it_runs, numpy_function
 from tvmscript_tx.graph.types import leaves
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
@@ -32,7 +32,7 @@ from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.traversal import Steps, trampoline
 from tvmscript_tx.ir.types import TupleType, Type
 from tvmscript_tx.lower.relax.passes import operator_name
-from tvmscript_tx.lower.relax.tracing import UNCHANGED
+from tvmscript_tx.lower.relax.tracing import KERNEL_CALLS, UNCHANGED
 from tvmscript_tx.runtime.relax.bodies import Body, Compiler
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
 from tvmscript_tx.runtime.relax.native import Replay
@@ -48,10 +48,10 @@ from tvmscript_tx.runtime.relax.values import (
     numpy_dtype,
 )
 
-DEEPEST_RECURSION = 100_000
+_DEEPEST_RECURSION = 100_000
 
+_ARGUMENT_ERRORS = {"type-mismatch": TypeError, "shape-mismatch": ValueError, "wrong-arguments": ValueError}
 _MOST_REPLAYS = 256  # Of one function. Beyond that, they are worked out anew.
-_DESTINATION_PASSING = ("call_tir", "call_tir_with_grad", "call_tir_inplace", "call_dps_packed")
 
 
 class Closure:
@@ -114,9 +114,12 @@ class _Evaluator:
                 else:
                     values[binding.var] = yield self._bound(binding, values)
             except Mistake as mistake:
-                raise _as_error(mistake, binding) from None
+                raise _as_error(mistake, binding.value.span or binding.span or body.span) from None
             position += runner.length or 1
-        return self._atom(body.result, values)
+        try:
+            return self._atom(body.result, values)
+        except Mistake as mistake:
+            raise _as_error(mistake, body.span) from None
 
     def _bound(self, binding: Binding, values: Values) -> Steps[object]:
         value = yield from self._value(binding, values)
@@ -148,7 +151,12 @@ class _Evaluator:
             case Tuple():
                 return tuple(self._atom(field, values) for field in expr.fields)
             case TupleGetItem():
-                return _fields(self._atom(expr.tuple_value, values))[expr.index]
+                fields = _fields(self._atom(expr.tuple_value, values))
+                if expr.index >= len(fields):
+                    raise Mistake(
+                        "type-mismatch", f"there is no item {expr.index} in a tuple of {len(fields)}"
+                    )
+                return fields[expr.index]
             case Constant():
                 return constant_array(expr)
             case ShapeExpr():
@@ -207,20 +215,15 @@ class _Evaluator:
             return PRIMITIVES[name](*args)
         if name == "make_closure":
             return _closure(args[0], _fields(args[1]))
-        if name in _DESTINATION_PASSING:
+        if name in (*KERNEL_CALLS, "call_dps_packed"):
             return (yield self._fill(call, args, values))
         callee, args = self._callee(call, args, values)
         result = yield self._apply(callee, args)
         if isinstance(call.ty, TupleType) and not call.ty.fields:
             return ()
         # Nothing has checked that the callee gives what this call says.
-        return cast(
-            _compact(held(result)),
-            call.ty,
-            binding.var.name,
-            _place("in the result of a call", binding),
-            values,
-        )
+        where = _place("in the result of a call", binding)
+        return cast(_compact(held(result)), call.ty, binding.var.name, where, values)
 
     def _callee(self, call: Call, args: list[object], values: Values) -> tuple[object, list[object]]:
         """What a call that returns its results calls, and with what."""
@@ -238,10 +241,10 @@ class _Evaluator:
                 own = python_members(self._compiler.module.pyfuncs).get(name)
                 return own or self._packed(name), [*_fields(args[1])]
             case "vm.call_tir_dyn":
-                given = _fields(args[1])
-                return args[0], [*given[:-1], *given[-1]] if given and isinstance(
-                    given[-1], ShapeValue
-                ) else [*given]
+                given = [*_fields(args[1])]
+                if given and isinstance(sizes := given[-1], ShapeValue):
+                    given[-1:] = sizes
+                return args[0], given
         raise Mistake("cannot-compile", f"`R.{operator_name(call)}` cannot run")
 
     def _fill(self, call: Call, args: list[object], values: Values) -> Steps[object]:
@@ -274,8 +277,8 @@ class _Evaluator:
             if not callable(callee):
                 raise Mistake("type-mismatch", f"a value of type {type(callee).__name__} is called")
             return callee(*args)
-        if self._depth == DEEPEST_RECURSION:
-            raise RecursionError(f"calls of `{callee.__name__}` nest more than {DEEPEST_RECURSION} deep")
+        if self._depth == _DEEPEST_RECURSION:
+            raise RecursionError(f"calls of `{callee.__name__}` nest more than {_DEEPEST_RECURSION} deep")
         self._depth += 1
         result = yield self.run(self._compiler.body(callee.function), callee.entered(args))
         self._depth -= 1
@@ -312,10 +315,7 @@ def _place(what: str, binding: Binding) -> str:
     return f"{what} at {span}" if span else what
 
 
-def _as_error(mistake: Mistake, binding: Binding) -> Exception:
+def _as_error(mistake: Mistake, span: Span | None) -> Exception:
     """A mismatch that only these arguments bring about is their fault, and any other mistake the script's."""
-    diagnostic = mistake.at(binding.value.span or binding.span or binding.var.span)
-    error = {"type-mismatch": TypeError, "shape-mismatch": ValueError, "wrong-arguments": ValueError}.get(
-        mistake.code
-    )
+    diagnostic, error = mistake.at(span), _ARGUMENT_ERRORS.get(mistake.code)
     return error(f"{diagnostic.span}: {mistake.message}") if error else ScriptError([diagnostic])

@@ -7,15 +7,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.language.run_time import formatted
 from tvmscript_tx.dialects.relax.operators import apply_operator
 from tvmscript_tx.dialects.relax.ops.lowering import numpy_function
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Call, Var
+from tvmscript_tx.ir.packed import dtype_code
 from tvmscript_tx.ir.relax import TensorType
 from tvmscript_tx.runtime.relax.values import Array, ShapeValue, allocate, copied, numpy_dtype
 
 _BYTE = np.dtype(np.uint8)
-_DLPACK_CODES = {"int": 0, "uint": 1, "float": 2, "bool": 6}
 
 
 def truth(condition: object) -> bool:
@@ -26,18 +28,14 @@ def truth(condition: object) -> bool:
     return bool(condition)
 
 
-def _formatted(text: str, values: tuple[object, ...]) -> str:
-    return text.format(*map(str, values)) if text else " ".join(map(str, values))
-
-
 def _print(text: str, *values: object) -> tuple[()]:
-    print(_formatted(text, values))
+    print(formatted(text, values))
     return ()
 
 
 def _assert(condition: object, text: str, *values: object) -> tuple[()]:
     if not truth(condition):
-        raise AssertionError(_formatted(text, values) or "Assertion Failed")
+        raise AssertionError(formatted(text, values) or "Assertion Failed")
     return ()
 
 
@@ -75,35 +73,46 @@ def _view(data: Array, shape: object, dtype: object, offset: object) -> Array:
     )
 
 
-def _of_axis(sizes: tuple[int, ...], axis: int) -> int:
-    if not 0 <= axis < len(sizes):
-        raise IndexError(f"a tensor of rank {len(sizes)} has no axis {axis}")
-    return sizes[axis]
+def _checked_axis(x: Array, axis: int) -> int:
+    if not 0 <= axis < x.ndim:
+        raise IndexError(f"a tensor of rank {x.ndim} has no axis {axis}")
+    return axis
 
 
-def _dtype_code(x: Array) -> int:
-    return 4 if x.dtype.name == "bfloat16" else _DLPACK_CODES[DType(x.dtype.name).kind]
+def _of_tensor(function: Callable[..., object]) -> Callable[..., object]:
+    """`function`, refusing a first operand that is no tensor, as one of type `R.Any` may be."""
+
+    def checked(x: object, *others: object) -> object:
+        if not isinstance(x, np.ndarray):
+            raise Mistake("type-mismatch", f"expected a tensor, but found a value of type {type(x).__name__}")
+        return function(x, *others)
+
+    return checked
 
 
-PRIMITIVES: dict[str, Callable[..., object]] = {
-    "print": _print,
-    "assert_op": _assert,
-    "null_value": lambda: None,
+_ON_TENSORS: dict[str, Callable[..., object]] = {
     "shape_of": lambda x: ShapeValue(x.shape),
-    "shape_to_tensor": lambda shape: np.array(shape, np.int64),
     "tensor_to_shape": _tensor_to_shape,
-    "builtin.alloc_tensor": lambda shape, dtype, device, scope: allocate(shape, numpy_dtype(DType(dtype))),
-    "memory.alloc_storage": lambda size, device, scope, dtype: _storage(size),
-    "vm.alloc_storage": lambda shape, device, dtype, scope: _storage(shape, DType(dtype).bytes),
     "memory.view": _view,
     "inspect.tensor_ndim": lambda x: x.ndim,
-    "inspect.tensor_shape_i": lambda x, axis: _of_axis(x.shape, axis),
-    "inspect.tensor_stride_i": lambda x, axis: _of_axis(x.strides, axis) // x.itemsize,
-    "inspect.tensor_dtype_code": _dtype_code,
+    "inspect.tensor_shape_i": lambda x, axis: x.shape[_checked_axis(x, axis)],
+    "inspect.tensor_stride_i": lambda x, axis: math.prod(x.shape[_checked_axis(x, axis) + 1 :]),
+    "inspect.tensor_dtype_code": lambda x: dtype_code(DType(x.dtype.name)) & 0xFF,
     "inspect.tensor_dtype_bits": lambda x: 8 * x.itemsize,
     "inspect.tensor_dtype_lanes": lambda x: 1,
     # NumPy moves an array's pointer, and keeps no offset.
     **dict.fromkeys(("inspect.tensor_byte_offset", "inspect.tensor_elem_offset"), lambda x: 0),
+}
+
+PRIMITIVES: dict[str, Callable[..., object]] = {
+    **{name: _of_tensor(function) for name, function in _ON_TENSORS.items()},
+    "print": _print,
+    "assert_op": _assert,
+    "null_value": lambda: None,
+    "shape_to_tensor": lambda shape: np.array(shape, np.int64),
+    "builtin.alloc_tensor": lambda shape, dtype, device, scope: allocate(shape, numpy_dtype(DType(dtype))),
+    "memory.alloc_storage": lambda size, device, scope, dtype: _storage(size),
+    "vm.alloc_storage": lambda shape, device, dtype, scope: _storage(shape, DType(dtype).bytes),
     **dict.fromkeys(("memory.alloc_tensor", "vm.alloc_tensor"), _in_storage),
     **dict.fromkeys(("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"), lambda value: ()),
 }
@@ -124,7 +133,7 @@ BUILTINS: dict[str, Callable[..., object]] = {
     "vm.builtin.copy": lambda value: copied(value) if isinstance(value, np.ndarray) else value,
     "vm.builtin.reshape": lambda x, shape: x.reshape(shape),
     "vm.builtin.shape_of": PRIMITIVES["shape_of"],
-    "vm.builtin.tensor_to_shape": _tensor_to_shape,
+    "vm.builtin.tensor_to_shape": PRIMITIVES["tensor_to_shape"],
     "relax.run.unique": _numpy_operator("unique"),
     "relax.run.nonzero": _numpy_operator("nonzero"),
     "relax.run.print": _print,

@@ -13,6 +13,7 @@ from tvmscript_tx.ir.build import INTEGER_MEANINGS
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.traversal import Steps, trampoline
+from tvmscript_tx.runtime.relax.values import numpy_dtype
 
 Number = int | float
 
@@ -31,10 +32,10 @@ _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
     e.GT: operator.gt,
     e.GE: operator.ge,
 }
-_RENAMED = {"round": "rint", "nearbyint": "rint", "likely": "absolute", "popcount": "bitwise_count"}
+_RENAMED = {"round": "rint", "nearbyint": "rint", "likely": "absolute", "pow": "power"}
 
 
-def converted(value: Number, dtype: DType) -> Number:
+def _converted(value: Number, dtype: DType) -> Number:
     if dtype.is_bool:
         return bool(value)
     return dtype.round(float(value)) if dtype.is_float else dtype.wrap(int(value))
@@ -70,13 +71,13 @@ def _computed(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:
             operands = []
             for arg in expr.args:
                 operands.append((yield _computed(arg, values)))
-            value = _intrinsic(definition.spelling, operands)
+            value = _intrinsic(definition.spelling, operands, [arg.dtype for arg in expr.args])
         case _:
             value = None
     if not isinstance(value, int | float):
         advice = "compute it in a TensorIR function, or on tensors"
         raise Mistake("cannot-compile", f"the scalar `{expr!r}` cannot be computed here", advice, expr.span)
-    return converted(value, expr.dtype)
+    return _converted(value, expr.dtype)
 
 
 def _binary(expr: e.Binary, a: Number, b: Number) -> Number | None:
@@ -86,10 +87,12 @@ def _binary(expr: e.Binary, a: Number, b: Number) -> Number | None:
         return float(_FLOAT_MEANINGS[type(expr)](a, b)) if type(expr) in _FLOAT_MEANINGS else None
 
 
-def _intrinsic(name: str, operands: list[Number]) -> Number | None:
+def _intrinsic(name: str, operands: list[Number], dtypes: list[DType]) -> Number | None:
+    if name == "popcount":
+        return (int(operands[0]) % (1 << dtypes[0].bits)).bit_count()
     function = getattr(np, _RENAMED.get(name, name), None)
     if not isinstance(function, np.ufunc):
         return None
     with np.errstate(all="ignore"):
-        result: Number = function(*operands).item()
+        result: Number = function(*map(np.array, operands, map(numpy_dtype, dtypes))).item()
     return result

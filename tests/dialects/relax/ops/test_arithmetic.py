@@ -77,6 +77,25 @@ def test_integer_power_is_exact():
     )
 
 
+def test_integer_power_is_exact_with_a_number_on_either_side():
+    agrees(np.int64([2097151**3]), "power", np.int64([2097151]), 3, symbolic=False)
+    agrees(np.int64([3**39]), "power", 3, np.int64([39]), symbolic=False)
+
+
+def test_a_bool_beside_a_number_counts_as_zero_or_one_of_its_dtype():
+    mask, x = np.array([True, False]), np.float32([1.5, 2.5])
+    agrees(np.float32([1.5, 0]), "multiply", mask, x, symbolic=False)
+    agrees(np.float32([2.5, 2.5]), "add", x, mask, symbolic=False)
+    agrees(mask, "ewise_fma", mask, mask, mask, symbolic=False)
+
+
+@pytest.mark.parametrize("name", ["less", "greater_equal", "equal"])
+def test_uint64_compares_with_a_signed_integer_by_value(name):
+    unsigned, signed = np.uint64([2**64 - 1, 2**63, 3, 3, 0]), np.int64([-1, 5, 3, 7, -2])
+    for a, b in (unsigned, signed), (signed, unsigned):
+        agrees(getattr(np, name)(a.astype(object), b.astype(object)), name, a, b, symbolic=False)
+
+
 def test_functions_of_two_floats():
     x, y = floats(5), floats(5, seed=1)
     agrees(abs(x) ** y, "power", abs(x), y)

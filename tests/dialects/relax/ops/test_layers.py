@@ -91,6 +91,12 @@ def test_attention_with_bias_shared_heads_and_masks():
     agrees(band, "nn.attention", q, k, v, causal_mask="BottomRight", window_size=2, symbolic=False)
 
 
+def test_neighbouring_query_heads_share_a_key_head_of_their_own_batch():
+    values = np.float32([10, 11, 20, 21]).reshape(2, 1, 2, 1)
+    expected = np.float32([10, 10, 11, 11, 20, 20, 21, 21]).reshape(2, 1, 4, 1)
+    agrees(expected, "nn.attention", floats(2, 1, 4, 1), values, values, symbolic=False)
+
+
 def test_packed_sequences_attend_only_within_themselves():
     x = floats(1, 5, 2, 4)
     parts = [attention(part, part, part, visible=np.tri(part.shape[1]) > 0) for part in (x[:, :2], x[:, 2:])]

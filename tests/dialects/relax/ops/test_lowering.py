@@ -9,7 +9,6 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.dialects.relax.ops.harness import call, floats, tensor
-from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.lowering import lower_call
 from tvmscript_tx.ir import build
@@ -79,11 +78,6 @@ def test_assuming_no_empty_axis_leaves_only_stages_and_says_what_was_assumed():
     emit, x = Emitter(assume_nonempty=True), array(2, "n")
     made = function(emit, [x], [lowered(emit, "sum", x, axis=1)])
     assert not any(find(made, IfThenElse)) and emit.assumed_positive == [x.shape[1].expr]
-
-
-def test_operator_that_cannot_run_says_so():
-    with pytest.raises(Mistake, match=r"`R\.ccl\.allreduce` cannot run"):
-        lowered(Emitter(), "ccl.allreduce", array(2))
 
 
 def test_looking_up_an_operator_loads_neither_numpy_nor_other_namespaces():

@@ -66,6 +66,7 @@ def test_type_says_as_much_as_is_known(expression, shape, ndim, dtype):
         ("R.sum(x, axis=[1, -1])", "wrong-arguments", "axis 1 is named twice"),
         ("R.sum(x, axes=1)", "wrong-arguments", "has no parameter `axes`"),
         ("R.sum(x, axis='last')", "wrong-arguments", "takes a list of constant integers as `axis`"),
+        ("R.nn.max_pool2d(t, [t.shape[2], 2])", "wrong-arguments", "constant integers as `pool_size`"),
         ("R.flip(x)", "wrong-arguments", "needs `axis`"),
         ("R.nn.pad(v, [1, 1], 'mirror')", "wrong-arguments", 'one of "constant", "reflect"'),
         ("R.nn.max_pool2d(image, layout='NCWW')", "wrong-arguments", '"NCWW" is not a layout of NCHW'),

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
-from tvmscript_tx.dialects.relax.language.table import Parts, operator, require, wrong
+from tvmscript_tx.dialects.relax.language.table import Parts, operator, require, stated_types, wrong
 from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
+from tvmscript_tx.graph.inference import check_annotation, undistributed
 from tvmscript_tx.graph.types import shape_values
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import VOID, DType
@@ -37,10 +40,18 @@ def _allocation_type(call: Call, position: int) -> Type:
 
 @operator("builtin.alloc_tensor", lambda call: _allocation_type(call, 0))
 def alloc_tensor(
-    shape: object, dtype: object, runtime_device_index: object, storage_scope: object = "global"
+    shape: object,
+    dtype: object,
+    runtime_device_index: object,
+    storage_scope: object = "global",
+    *,
+    ty_args: object = None,
 ) -> Parts:
-    """A new tensor whose elements are not yet set."""
-    return Parts([to_shape(shape), _dtype(dtype), to_expr(runtime_device_index), to_expr(storage_scope)])
+    """A new tensor whose elements are not yet set. `ty_args` is checked against its type."""
+    sizes, element = to_shape(shape), _dtype(dtype)
+    for stated in stated_types(ty_args):
+        check_annotation(undistributed(stated), _tensor_type(sizes, _known_dtype(element)), "the new tensor")
+    return Parts([sizes, element, to_expr(runtime_device_index), to_expr(storage_scope)])
 
 
 @operator("memory.alloc_storage", lambda call: ANY_TYPE)
@@ -104,24 +115,18 @@ def _check_view(call: Call, source: TensorType, view: TensorType, offset: Expr) 
         raise wrong(
             call, f"cannot keep the shape when {source.dtype} becomes {view.dtype}", "give the new shape"
         )
-    available, needed = _bytes(source), _bytes(view)
-    if source.dtype is None and not _is_given(call.args[2]):  # Whatever it is, it stays.
-        had, wanted = shape_values(source), shape_values(view)
-        if (
-            had is not None
-            and wanted is not None
-            and NO_FACTS.proves(build.gt(build.product(wanted), build.product(had)))
-        ):
-            raise wrong(call, f"cannot find {view!r} in {source!r}")
-    if NO_FACTS.proves(build.lt(offset, 0)) or (
-        available and needed and NO_FACTS.proves(build.gt(build.add(needed, offset), available))
-    ):
+    # A dtype that is unknown and stays the same can be taken for any one.
+    stand_in = None if _is_given(call.args[2]) else DType("uint8")
+    available, needed = _bytes(source, stand_in), _bytes(view, stand_in)
+    start = offset if source.dtype else 0
+    overruns = available and needed and NO_FACTS.proves(build.gt(build.add(needed, start), available))
+    if overruns or NO_FACTS.proves(build.lt(offset, 0)):
         raise wrong(call, f"cannot find {view!r} at byte {offset!r} of {source!r}")
 
 
-def _bytes(ty: TensorType) -> Expr | None:
-    sizes = shape_values(ty)
-    return None if sizes is None or ty.dtype is None else build.product([*sizes, ty.dtype.bytes])
+def _bytes(ty: TensorType, unknown: DType | None) -> Expr | None:
+    sizes, dtype = shape_values(ty), ty.dtype or unknown
+    return None if sizes is None or dtype is None else build.product([*sizes, dtype.bytes])
 
 
 def _view_arguments(call: Call) -> Arguments:
@@ -138,18 +143,14 @@ def view(
     data: object, shape: object = None, dtype: object = None, relative_byte_offset: object = None
 ) -> Parts:
     """The memory of a tensor, with another shape or dtype, or from a later byte."""
-    if isinstance(dtype, Call) and dtype.op is Op.get(
-        "relax.null_value"
-    ):  # So TVM prints a dtype that stays.
-        dtype = None
-    optional = (shape, to_shape), (dtype, _dtype), (relative_byte_offset, to_expr)
-    kept = Tuple(())
-    return Parts(
-        [
-            to_expr(data),
-            *(kept if each is None or isinstance(each, Tuple) else read(each) for each, read in optional),
-        ]
-    )
+    if isinstance(dtype, Call) and dtype.op is Op.get("relax.null_value"):
+        dtype = None  # TVM prints a dtype that stays in this way.
+
+    def operand(given: object, convert: Callable[[object], Expr]) -> Expr:
+        return Tuple(()) if given is None or isinstance(given, Tuple) else convert(given)
+
+    optional = operand(shape, to_shape), operand(dtype, _dtype), operand(relative_byte_offset, to_expr)
+    return Parts([to_expr(data), *optional])
 
 
 def _same_tensor_type(call: Call) -> Type:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.language.table import Parts, operator, require, wrong
 from tvmscript_tx.graph.convert import to_expr, to_shape
 from tvmscript_tx.graph.inference import check_condition, undistributed
@@ -13,6 +16,15 @@ from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
 from tvmscript_tx.ir.relax_operator import Arguments
 from tvmscript_tx.ir.types import UNIT_TYPE, Type
+
+
+def formatted(text: str, values: Sequence[object]) -> str:
+    """What `R.print` and `R.assert_op` make of a format and its values; without one, the values in a row."""
+    try:
+        return text.format(*map(str, values)) if text else " ".join(map(str, values))
+    except (LookupError, ValueError, AttributeError):
+        problem = f"the format {text!r} cannot be filled in with {len(values)} value(s)"
+        raise Mistake("wrong-arguments", problem, "write `{}` for each value, and `{{` for a brace") from None
 
 
 def _format(text: Expr) -> dict[str, object]:

@@ -68,6 +68,16 @@ class Tensor:
         return self[stretched_index(at, shape, self.shape)]
 
 
+def as_tensor(operand: Tensor | Term) -> Tensor:
+    """A scalar as a tensor without axes."""
+    return Tensor(operand.expr) if isinstance(operand, Term) else operand
+
+
+def filled(value: float, dtype: DType, shape: Sequence[Term]) -> Tensor:
+    """A tensor whose elements all equal `value`. It takes no memory."""
+    return Tensor(constant(value, dtype).expr, shape)
+
+
 def stretched_index(at: Sequence[Term], shape: Sequence[Term], source: Sequence[Term]) -> Index:
     """Where in a tensor of shape `source` the element at `at` of its broadcast to `shape` is."""
     skipped = len(shape) - len(source)
@@ -136,11 +146,8 @@ class Emitter:
 
     def owner(self, tensor: Tensor) -> Expr:
         """The buffer whose memory `tensor` is in, or the scalar that fills it."""
-        return (
-            self._views.get(tensor.source, tensor.source)
-            if isinstance(tensor.source, Buffer)
-            else tensor.source
-        )
+        source = tensor.source
+        return self._views.get(source, source) if isinstance(source, Buffer) else source
 
     @property
     def is_empty(self) -> bool:
@@ -260,17 +267,8 @@ class Emitter:
     def finish(self) -> Stmt:
         """The function's body: the checks, and a root block that owns the temporaries."""
         views = [DeclBuffer(BufferData(owner), view) for view, owner in self._views.items()]
-        root = Block(
-            "root",
-            None,
-            (),
-            tuple(self._temporaries),
-            (),
-            (),
-            (),
-            None,
-            sequence(*self._constants, *views, *self._body),
-        )
+        body = sequence(*self._constants, *views, *self._body)
+        root = Block("root", None, (), tuple(self._temporaries), (), (), (), None, body)
         return sequence(*self.checks, substitute(root, self._delivered))
 
     # What follows is for the operators that are not stages: sorts, scans and scatters.

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
-from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.table import Definition
+from tvmscript_tx.graph.convert import to_dtype, to_expr, to_shape
 from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import ShapeExpr, TensorType, Tuple
@@ -37,9 +37,7 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
     prove of their sizes is checked when the function runs. A result may be an operand, or a view of one.
     """
     definition = definition_of(call)
-    assert definition is not None
-    if how_it_runs(definition) != "native":
-        raise _cannot_run(definition)
+    assert definition is not None and how_it_runs(definition) == "native"
     entry = definition.entry(call.attrs, lowering=True)
     args = [_stand_in(operand) for operand in operands]
     definition.apply_rule(entry, args)
@@ -57,18 +55,22 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
 def numpy_function(call: Call) -> Callable[..., object]:
     """What computes `call` from NumPy arrays and Python numbers. It gives new arrays, or a tuple of them."""
     definition = definition_of(call)
-    assert definition is not None
-    if how_it_runs(definition) != "numpy":
-        raise _cannot_run(definition)
-    evaluate: Callable[..., object] = getattr(definition.entry(call.attrs), "evaluate")  # noqa: B009
-    return evaluate
+    assert definition is not None and how_it_runs(definition) == "numpy"
+    entry = definition.entry(call.attrs)
+    evaluate: Callable[..., object] = getattr(entry, "evaluate")  # noqa: B009
+
+    def checked(*operands: object) -> object:
+        # The call's types may have said too little for its rule to check.
+        definition.apply_rule(entry, [_typed_like(each) for each in operands])
+        return evaluate(*operands)
+
+    return checked
 
 
-def _cannot_run(definition: Definition) -> Mistake:
-    message = f"`R.{definition.spelling}` cannot run here"
-    return Mistake(
-        "cannot-compile", message, "it needs several workers; it can be checked, printed and rewritten"
-    )
+def _typed_like(operand: object) -> Expr:
+    """An argument with the shape and the dtype of an array; a number stays one."""
+    shape, dtype = getattr(operand, "shape", None), getattr(operand, "dtype", None)
+    return to_expr(operand) if shape is None else Var("operand", TensorType(to_shape(shape), to_dtype(dtype)))
 
 
 def _stand_in(value: Value) -> Expr:

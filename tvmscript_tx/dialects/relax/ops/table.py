@@ -88,9 +88,8 @@ class Signature:
             inspect.Parameter(name, kind, default=empty if default is REQUIRED else default)
             for name, _, default in self.parameters
         ]
-        return inspect.Signature(
-            listed, __validate_parameters__=False
-        )  # A required one may follow a default.
+        # A required parameter may follow one with a default.
+        return inspect.Signature(listed, __validate_parameters__=False)
 
     def __repr__(self) -> str:
         shown = [

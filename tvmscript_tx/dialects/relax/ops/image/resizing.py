@@ -113,9 +113,8 @@ class Resize(Entry):
                     )
             return value.astype(self.out_type)
 
-        return compute_image(emit, self.name, x.layout, (*x.shape[:2], *size.shape), element).finished(
-            emit, self.out_type
-        )
+        resized = compute_image(emit, self.name, x.layout, (*x.shape[:2], *size.shape), element)
+        return resized.finished(emit, self.out_type)
 
     def _reader(
         self, emit: Emitter, axis: int, extent: Term, wanted: Term, dtype: DType

@@ -111,9 +111,8 @@ class GridSample(Entry):
             return blend([each(replaced(at, 1)) for each in readers], pixel).astype(data.dtype)
 
         readers = [reader(axis) for axis in range(len(extents))]
-        return compute_image(emit, self.name, x.layout, (*x.shape[:2], *grid.shape[2:]), element).finished(
-            emit, data.dtype
-        )
+        sampled = compute_image(emit, self.name, x.layout, (*x.shape[:2], *grid.shape[2:]), element)
+        return sampled.finished(emit, data.dtype)
 
     def _source(self, point: Term, extent: Term) -> Term:
         """A point of the grid, in pixels."""

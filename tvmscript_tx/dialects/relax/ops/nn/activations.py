@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tvmscript_tx.dialects.relax.ops.emitter import MAXIMUM, Emitter, Tensor
+from tvmscript_tx.dialects.relax.ops.emitter import MAXIMUM, Emitter, Tensor, filled
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.dialects.relax.ops.table import call, define, operator, shorthand
 from tvmscript_tx.dialects.relax.ops.tensor.reductions import reduced
-from tvmscript_tx.dialects.relax.ops.term import Index, Term, apply, constant, exp, replaced, select
+from tvmscript_tx.dialects.relax.ops.term import Index, Term, apply, exp, replaced, select
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr
@@ -166,4 +166,4 @@ class Dropout(Entry):
         return [data, data]
 
     def lower(self, emit: Emitter, data: Tensor) -> tuple[Tensor, ...]:
-        return data, Tensor(constant(1, data.dtype).expr, data.shape)
+        return data, filled(1, data.dtype, data.shape)

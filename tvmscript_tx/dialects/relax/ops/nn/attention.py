@@ -46,14 +46,14 @@ class Attending(Entry):
             self.same(batch, shape[0], "the batch sizes", query, other)
             if not is_equal(heads, shape[2]):
                 shared = (shape[2] > 0) & (heads % shape[2].max(1)).eq(0)
-                self.require(
-                    shared,
+                problem = (
                     "the query's ",
                     heads,
                     " heads are not a multiple of the ",
                     shape[2],
                     " that they share",
                 )
+                self.require(shared, *problem)
         self.same(features, k[3], "the features of a query and of a key", query, key)
         self.same(k[1], v[1], "the numbers of keys and of values", key, value)
         if bias is not None:
@@ -76,6 +76,7 @@ class Attending(Entry):
         scale = 1 / apply(intrinsics.SQRT, features.astype(dtype)) if self.scale is None else self.scale
 
         def shared(x: Tensor, head: Term) -> Term:
+            """The head of `x` that a head of the query uses: neighbours share one."""
             return head if is_equal(heads, x.shape[2]) else head // (heads // x.shape[2])
 
         def agreement(at: Index, over: Index) -> Term:
@@ -166,12 +167,9 @@ class PackedAttention(Attending):
 
         def visible(i: Term, j: Term) -> Term:
             first_query, first_key = size(seqstart_q[sequence[i]]), size(seqstart_k[sequence[i]])
-            query_count, key_count = (
-                size(seqstart_q[sequence[i] + 1]) - first_query,
-                size(seqstart_k[sequence[i] + 1]) - first_key,
-            )
-            return (j - first_key).within(key_count) & self.sees(
-                i - first_query, j - first_key, query_count, key_count
-            )
+            query_count = size(seqstart_q[sequence[i] + 1]) - first_query
+            key_count = size(seqstart_k[sequence[i] + 1]) - first_key
+            is_unmasked = self.sees(i - first_query, j - first_key, query_count, key_count)
+            return (j - first_key).within(key_count) & is_unmasked
 
         return self.attend(emit, queries, keys, values, None, visible)

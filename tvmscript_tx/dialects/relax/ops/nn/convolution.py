@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
@@ -20,12 +21,15 @@ from tvmscript_tx.dialects.relax.ops.term import (
     ZERO,
     Index,
     Like,
+    Shape,
     Term,
     all_of,
     constant,
+    flat_index,
     guarded,
     overlaid,
     picked,
+    size,
     working_dtype,
 )
 from tvmscript_tx.ir.dtype import DType
@@ -77,7 +81,13 @@ class Convolution(Windowed):
             source = channel if self.groups == 1 else first + channel
             return image[(at[0], source, *self.covered(at[2:], offsets))], kernel[(at[1], channel, *offsets)]
 
-        return self.contract(emit, image.layout, depth, window, factors)
+        sums = self.contract(emit, image.layout, self.sizes, depth, window, factors)
+        return sums.finished(emit, self.out_type)
+
+    @property
+    def sizes(self) -> Shape:
+        """Those of the result, in the standard order."""
+        return self.layout_of(self.out_layout).sizes(self.results[0], "result")
 
     def group_of(self, channel: Term, channels: Term) -> Term:
         return ZERO if self.groups == 1 else channel // (channels // self.groups)
@@ -86,10 +96,11 @@ class Convolution(Windowed):
         self,
         emit: Emitter,
         source: Layout,
+        shape: Shape,
         depth: Term,
         window: Sequence[Term],
         factors: Callable[[Index, Term, Index], tuple[Term, Term]],
-    ) -> Tensor:
+    ) -> Image:
         """Sum the products of `factors` over the channels and the window, nested as `source` stores them."""
         layout, dtype = self.layout_of(self.out_layout), working_dtype(self.out_type)
         axes = [axis - 1 for axis in source.arranged(range(self.rank + 2)) if axis]
@@ -99,10 +110,7 @@ class Convolution(Windowed):
             element, weight = factors(at, channel, tuple(offsets))
             return element.astype(dtype) * weight.astype(dtype)
 
-        shape = layout.sizes(self.results[0], "result")
-        return reduce_image(emit, self.name, layout, shape, picked((depth, *window), axes), term).finished(
-            emit, self.out_type
-        )
+        return reduce_image(emit, self.name, layout, shape, picked((depth, *window), axes), term)
 
 
 class TransposedConvolution(Convolution):
@@ -139,9 +147,65 @@ class TransposedConvolution(Convolution):
         return (extent - 1) * self.strides[axis] + self.reach(axis, window) + margin
 
     def lower(self, emit: Emitter, data: Tensor, weight: Tensor) -> Tensor:
+        x = self.layout_of(self.data_layout).image(emit, data)
         kernel = self.layout_of(self.kernel_layout, "OI").image(emit, weight)
+        has_whole_phases = all(
+            dilation == 1 and extent.value and extent.value % stride == 0
+            for extent, stride, dilation in zip(kernel.shape[2:], self.strides, self.dilation, strict=True)
+        )
+        method = self._by_phases if has_whole_phases and max(self.strides) > 1 else self._by_spreading
+        return method(emit, x, kernel).finished(emit, self.out_type)
+
+    def _by_phases(self, emit: Emitter, x: Image, kernel: Image) -> Image:
+        """Without multiplying by the zeros between pixels.
+
+        A pixel of the result meets only every `stride`-th tap, from one that its place decides: its phase. So
+        a plain convolution with a channel for each phase gives every pixel, and they are then interleaved.
+        """
+        batch, channels, *extents = self.sizes
+        strides, phases = self.strides, math.prod(self.strides)
+        taps = [extent // stride for extent, stride in zip(kernel.shape[2:], strides, strict=True)]
+        skipped, shifts = zip(*map(divmod, self.padding, strides), strict=True)
+        steps = [(extents[axis] + shifts[axis]).ceildiv(strides[axis]) for axis in range(self.rank)]
+        weights = self._phase_weights(emit, kernel, taps)
+
+        def pixel(at: Index) -> Term:
+            source = [at[2 + axis] + (skipped[axis] + 1 - taps[axis]) for axis in range(self.rank)]
+            return guarded(all_of(map(Term.within, source, x.shape[2:])), x[(*at[:2], *source)], 0)
+
+        def factors(at: Index, channel: Term, offsets: Index) -> tuple[Term, Term]:
+            source = self.group_of(at[1], channels * phases) * weights.shape[1] + channel
+            place = map(Term.__add__, at[2:], offsets)
+            return image[(at[0], source, *place)], weights[(at[1], channel, *offsets)]
+
+        def interleaved(at: Index) -> Term:
+            place = list(map(Term.__add__, at[2:], shifts))
+            phase = flat_index(list(map(Term.__mod__, place, strides)), list(map(size, strides)))
+            return sums[(at[0], at[1] * phases + phase, *map(Term.__floordiv__, place, strides))]
+
+        reached = [count + length - 1 for count, length in zip(steps, taps, strict=True)]
+        image = compute_image(emit, "pad", x.layout, (*x.shape[:2], *reached), pixel)
+        sums = self.contract(
+            emit, x.layout, (batch, channels * phases, *steps), weights.shape[1], taps, factors
+        )
+        return compute_image(emit, "interleave", sums.layout, self.sizes, interleaved)
+
+    def _phase_weights(self, emit: Emitter, kernel: Image, taps: Sequence[Term]) -> Tensor:
+        """The mirrored taps of each output channel and phase, as the kernel of a plain convolution."""
+        filters, depth, phases = kernel.shape[0], kernel.shape[1] // self.groups, math.prod(self.strides)
+
+        def element(at: Index) -> Term:
+            channel, offsets = at[0] // phases, []
+            for axis, stride in enumerate(self.strides):
+                phase = at[0] // math.prod(self.strides[axis + 1 :]) % stride
+                offsets.append((taps[axis] - 1 - at[2 + axis]) * stride + phase)
+            return kernel[(channel % filters, channel // filters * depth + at[1], *offsets)]
+
+        return emit.compute("phase_weights", (filters * self.groups * phases, depth, *taps), element)
+
+    def _by_spreading(self, emit: Emitter, x: Image, kernel: Image) -> Image:
         filters, channels, *window = kernel.shape
-        image = self._spread(emit, self.layout_of(self.data_layout).image(emit, data), window)
+        image = self._spread(emit, x, window)
         depth = channels // self.groups
 
         def factors(at: Index, channel: Term, offsets: Index) -> tuple[Term, Term]:
@@ -157,7 +221,7 @@ class TransposedConvolution(Convolution):
             mirrored = (extent - 1 - offset for extent, offset in zip(window, offsets, strict=True))
             return image[(at[0], source, *pixel)], kernel[(column, source, *mirrored)]
 
-        return self.contract(emit, image.layout, depth, window, factors)
+        return self.contract(emit, image.layout, self.sizes, depth, window, factors)
 
     def _spread(self, emit: Emitter, x: Image, window: Sequence[Term]) -> Image:
         """`x` with zeros between and around its pixels, so that a plain convolution gives the result."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.dialects.relax.ops.emitter import MAXIMUM, Emitter, Tensor
+from tvmscript_tx.dialects.relax.ops.emitter import MAXIMUM, Emitter, Tensor, filled
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.layouts import compute_image
 from tvmscript_tx.dialects.relax.ops.nn.losses import Likelihood, class_axis, sum_all
@@ -36,10 +36,6 @@ define("grad.start_checkpoint", Marker, "Its operand, marked as where recomputat
 define("grad.end_checkpoint", Marker, "Its operand, marked as where recomputation ends.")
 
 
-def _zeros_like(x: Tensor) -> Tensor:
-    return Tensor(constant(0, x.dtype).expr, x.shape)
-
-
 @operator("grad.take_backward")
 class TakeBackward(Entry):
     """The gradient of `take` with respect to x."""
@@ -60,18 +56,13 @@ class TakeBackward(Entry):
     def lower(self, emit: Emitter, output_grad: Tensor, x: Tensor, indices: Tensor) -> Tensor:
         rows = emit.view(x, [product(x.shape)]) if self.axis is None else x
         axis = (self.axis or 0) % rows.ndim
-        index, end = (
-            checked(self, emit, indices.shape, indices.__getitem__, rows.shape[axis]),
-            axis + indices.ndim,
-        )
-        result = scattered(
-            emit,
-            self.name,
-            _zeros_like(rows),
-            output_grad,
-            lambda at: (*at[:axis], index(at[axis:end]), *at[end:]),
-            "add",
-        )
+        index = checked(self, emit, indices.shape, indices.__getitem__, rows.shape[axis])
+        end = axis + indices.ndim
+
+        def source(at: Index) -> Index:
+            return (*at[:axis], index(at[axis:end]), *at[end:])
+
+        result = scattered(emit, self.name, filled(0, x.dtype, rows.shape), output_grad, source, "add")
         return emit.view(result, x.shape)
 
 
@@ -118,10 +109,8 @@ class PoolBackward(Pooling):
         return data.of(self.common_dtype(data, output_grad))
 
     def lower(self, emit: Emitter, output_grad: Tensor, data: Tensor) -> Tensor:
-        x, slopes = (
-            self.layout_of(self.layout).image(emit, data),
-            self.layout_of(self.out_layout).image(emit, output_grad),
-        )
+        x = self.layout_of(self.layout).image(emit, data)
+        slopes = self.layout_of(self.out_layout).image(emit, output_grad)
         peaks = None if self.averages else self.combined(emit, x, slopes.shape, MAXIMUM)
         result = compute_image(
             emit, self.name, x.layout, x.shape, lambda at: constant(0, working_dtype(x.dtype))

@@ -77,11 +77,8 @@ class Pooling(Windowed):
         """How many elements of the window at `at` count toward its average."""
         counts = []
         for axis, (index, extent) in enumerate(zip(at, extents, strict=True)):
-            before, after, window = (
-                self.padding[axis],
-                self.padding[self.rank + axis],
-                size(self.pool_size[axis]),
-            )
+            before, after = self.padding[axis], self.padding[self.rank + axis]
+            window = size(self.pool_size[axis])
             if not self.ceil_mode and (self.count_include_pad or max(before, after) <= 0):
                 counts.append(window)
                 continue
@@ -162,11 +159,8 @@ class AdaptivePool(Entry):
             inside = all_of(
                 offset < bins.length(index) for bins, index, offset in places if bins.even is None
             )
-            return guarded(
-                inside,
-                _summand(x[(*at[:2], *(bins.start(index) + offset for bins, index, offset in places))]),
-                0,
-            )
+            pixel = (bins.start(index) + offset for bins, index, offset in places)
+            return guarded(inside, _summand(x[(*at[:2], *pixel)]), 0)
 
         sums = reduce_image(emit, self.name, target, shape, [bins.longest for bins in axes], element)
         return _divided(emit, sums, lambda at: product(map(_Bins.length, axes, at)), data.dtype)
@@ -177,10 +171,12 @@ class _Bins:
 
     def __init__(self, extent: Term, count: Term) -> None:
         self.extent, self.count = extent, count
-        divides = is_equal(extent, count) or (extent % count).simplified().value == 0
-        self.even = (
-            None if not divides else ONE if is_equal(extent, count) else (extent // count).simplified()
-        )
+        self.even: Term | None = None
+        """The length of every stretch, if they are known to have one."""
+        if is_equal(extent, count):
+            self.even = ONE
+        elif (extent % count).simplified().value == 0:
+            self.even = (extent // count).simplified()
         self.longest = extent.ceildiv(count) + 1 if self.even is None else self.even
 
     def start(self, index: Term) -> Term:
@@ -189,11 +185,9 @@ class _Bins:
         return index * self.extent // self.count if self.even is None else index * self.even
 
     def length(self, index: Term) -> Term:
-        return (
-            ((index + 1) * self.extent).ceildiv(self.count) - self.start(index)
-            if self.even is None
-            else self.even
-        )
+        if self.even is not None:
+            return self.even
+        return ((index + 1) * self.extent).ceildiv(self.count) - self.start(index)
 
 
 def pool_defaults(rank: int) -> dict[str, object]:

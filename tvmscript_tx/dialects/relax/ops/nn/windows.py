@@ -49,11 +49,11 @@ class Windowed(Entry):
         steps = zip(at, self.strides, offsets, self.dilation, strict=True)
         return tuple(index * stride + offset * dilation for index, stride, offset, dilation in steps)
 
-    def padded(self, emit: Emitter, x: Image, fill: Term, beyond: int = 0) -> Image:
-        """`x` with its padding, and room for `beyond` more strides less one element after that."""
+    def padded(self, emit: Emitter, x: Image, fill: Term, overhangs: bool = False) -> Image:
+        """`x` with its padding. If the last window `overhangs` that, by less than a stride, with more."""
         before = self.padding[: self.rank]
         after = [
-            amount + beyond * (stride - 1)
+            amount + overhangs * (stride - 1)
             for amount, stride in zip(self.padding[self.rank :], self.strides, strict=True)
         ]
         return Image(

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
-from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
+from tvmscript_tx.dialects.relax.ops.emitter import PRODUCT, SUM, Emitter, Tensor, as_tensor
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, TensorInfo
 from tvmscript_tx.dialects.relax.ops.table import call, define, operator, shorthand
@@ -26,6 +26,8 @@ from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, FloatImm
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.types import PrimType
+
+_UINT64 = DType("uint64")
 
 
 class Unary(Entry):
@@ -150,13 +152,24 @@ class Binary(Entry):
     def lower(self, emit: Emitter, x1: Tensor | Term, x2: Tensor | Term) -> Tensor:
         if isinstance(x1, Term) and isinstance(x2, Term):
             return Tensor(self.element(x1, x2).expr)
-        a, b = (Tensor(x.expr) if isinstance(x, Term) else x for x in (x1, x2))
+        a, b = as_tensor(x1), as_tensor(x2)
         shape = self.out_shape
         return emit.compute(
             self.name, shape, lambda at: self.element(a.stretched(at, shape), b.stretched(at, shape))
         )
 
     def element(self, a: Term, b: Term) -> Term:
+        if (
+            self.compares
+            and {a.dtype.kind, b.dtype.kind} == {"int", "uint"}
+            and _UINT64 in (a.dtype, b.dtype)
+        ):
+            # No integer holds both. A negative one is the lesser, and any other fits in uint64.
+            signs = (constant(-1 if x.dtype.kind == "int" else 0, INT32) for x in (a, b))
+            is_negative = (a if a.dtype.kind == "int" else b) < 0
+            return select(
+                is_negative, self.function(*signs), self.element(a.astype(_UINT64), b.astype(_UINT64))
+            )
         dtype = promoted(a.dtype, b.dtype)
         value = self.function(_number(a.astype(dtype)), _number(b.astype(dtype)))
         return value.astype(BOOL if self.compares else dtype)
@@ -232,13 +245,16 @@ _comparison("greater_equal", "x1 >= x2.", Term.__ge__)
 
 class Power(Binary):
     def lower(self, emit: Emitter, x1: Tensor | Term, x2: Tensor | Term) -> Tensor:
-        if not (x1.dtype.is_integer and isinstance(x1, Tensor) and isinstance(x2, Tensor)):
+        dtype = promoted(x1.dtype, x2.dtype)
+        if not dtype.is_integer:
             return super().lower(emit, x1, x2)
+        if isinstance(x1, Term) and isinstance(x2, Term):
+            return Tensor(_scalar_power(x1.astype(dtype), x2.astype(dtype)).expr)
         # By repeated squaring, because a float cannot hold every int64.
-        shape, dtype = self.out_shape, self.out_type
+        shape = self.out_shape
         result = emit.temporary(self.name, shape, dtype)
         with emit.grid(shape) as at:
-            base, exponent = x1.stretched(at, shape), x2.stretched(at, shape).astype(dtype)
+            base, exponent = (as_tensor(x).stretched(at, shape).astype(dtype) for x in (x1, x2))
             square, left = emit.variable("square", base), emit.variable("left", abs(exponent))
             emit.assign(result[at], ~((exponent < 0) & (abs(base) > 1)))
             with emit.repeat_while(left > 0):
@@ -246,6 +262,15 @@ class Power(Binary):
                 emit.assign(square, square * square)
                 emit.assign(left, left // 2)
         return result
+
+
+def _scalar_power(base: Term, exponent: Term) -> Term:
+    """An integer power as one expression, since it may be a size."""
+    exact, square = constant(1, base.dtype), base
+    for bit in range(6):
+        exact, square = exact * select((exponent // 2**bit % 2).eq(1), square, 1), square * square
+    # Beyond those exponents, only -1, 0 or 1 can come out without an overflow.
+    return guarded(exponent.within(64), exact, _power(base, exponent).astype(base.dtype))
 
 
 def _power(base: Term, exponent: Term) -> Term:
@@ -345,4 +370,6 @@ class MultiplyAdd(Entry):
         return known.of(self.common_dtype(x1, x2, x3))
 
     def lower(self, emit: Emitter, x1: Tensor, x2: Tensor, x3: Tensor) -> Tensor:
-        return emit.compute(self.name, x1.shape, lambda at: x1[at] * x2[at] + x3[at])
+        return emit.compute(
+            self.name, x1.shape, lambda at: SUM.combine(PRODUCT.combine(x1[at], x2[at]), x3[at])
+        )

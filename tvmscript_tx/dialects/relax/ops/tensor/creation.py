@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
+from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor, filled
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.dialects.relax.ops.parameters import Integer
@@ -16,7 +16,6 @@ from tvmscript_tx.dialects.relax.ops.term import (
     Index,
     Term,
     apply,
-    constant,
     inserted,
     replaced,
     select,
@@ -36,7 +35,7 @@ class Filled(Entry):
         return shape.of(self.dtype)
 
     def lower(self, emit: Emitter, shape: Shaped) -> Tensor:
-        return Tensor(constant(self.value, self.dtype).expr, shape.shape)
+        return filled(self.value, self.dtype, shape.shape)
 
 
 class FilledLike(Entry):
@@ -47,7 +46,7 @@ class FilledLike(Entry):
         return x.of(self.dtype or x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
-        return Tensor(constant(self.value, self.out_type).expr, x.shape)
+        return filled(self.value, self.out_type, x.shape)
 
 
 define("zeros", Filled, "A tensor of zeros.", value=0)
@@ -199,9 +198,8 @@ class HammingWindow(Entry):
 
         def element(at: Index) -> Term:
             wave = apply(intrinsics.COS, at[0].astype(FLOAT64) * math.tau / period)
-            return select(window_size.eq(1), 1.0, alpha.astype(FLOAT64) - beta.astype(FLOAT64) * wave).astype(
-                self.dtype
-            )
+            value = alpha.astype(FLOAT64) - beta.astype(FLOAT64) * wave
+            return select(window_size.eq(1), 1.0, value).astype(self.dtype)
 
         return emit.compute(self.name, self.out_shape, element)
 

@@ -6,12 +6,20 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from tvmscript_tx.dialects.relax.ops.emitter import MAXIMUM, MINIMUM, PRODUCT, SUM, Emitter, Tensor
+from tvmscript_tx.dialects.relax.ops.emitter import (
+    MAXIMUM,
+    MINIMUM,
+    PRODUCT,
+    SUM,
+    Emitter,
+    Tensor,
+    as_tensor,
+    filled,
+)
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.dialects.relax.ops.table import operator
 from tvmscript_tx.dialects.relax.ops.term import (
-    ONE,
     Index,
     Shape,
     Term,
@@ -22,6 +30,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     select,
     size,
 )
+from tvmscript_tx.ir.dtype import INT64
 
 
 def checked(
@@ -120,7 +129,7 @@ class Take(Entry):
         return x.reshaped(replaced(x.shape, axis, *indices.shape))
 
     def lower(self, emit: Emitter, x: Tensor, indices: Tensor | Term) -> Tensor:
-        picks = Tensor(indices.expr) if isinstance(indices, Term) else indices
+        picks = as_tensor(indices)
         axis = (self.axis or 0) % x.ndim
         extent, end = x.shape[axis], axis + picks.ndim
         index = (
@@ -227,7 +236,7 @@ def scattered(
     if reduction != "mean":
         return result
     counts = scattered(
-        emit, "counts", Tensor(ONE.expr, data.shape), Tensor(ONE.expr, updates.shape), target, "add"
+        emit, "counts", filled(1, INT64, data.shape), filled(1, INT64, updates.shape), target, "add"
     )
     return emit.map(name, lambda value, count: value / count.astype(value.dtype), result, counts)
 

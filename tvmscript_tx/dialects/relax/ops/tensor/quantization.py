@@ -48,9 +48,8 @@ class Quantize(Scaled):
 
     def convert(self, value: Term, scale: Term, zero_point: Term) -> Term:
         scaled = value.astype(scale.dtype) / scale
-        return (scaled if self.out_dtype.is_float else apply(intrinsics.ROUND, scaled)) + zero_point.astype(
-            scale.dtype
-        )
+        rounded = scaled if self.out_dtype.is_float else apply(intrinsics.ROUND, scaled)
+        return rounded + zero_point.astype(scale.dtype)
 
 
 @operator("dequantize")

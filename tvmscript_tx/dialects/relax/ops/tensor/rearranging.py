@@ -77,10 +77,8 @@ def _one_of(position: Term, starts: Sequence[Term], values: Sequence[Term]) -> T
     if len(values) == 1:
         return values[0]
     half = len(values) // 2
-    before, after = (
-        _one_of(position, starts[:half], values[:half]),
-        _one_of(position, starts[half:], values[half:]),
-    )
+    before = _one_of(position, starts[:half], values[:half])
+    after = _one_of(position, starts[half:], values[half:])
     return guarded(position < starts[half], before, after)
 
 
@@ -173,9 +171,8 @@ class MeshGrid(Entry):
         lengths = [self.ranked(x, 1, f"tensors[{n}]")[0] for n, x in enumerate(tensors)]
         if not lengths:
             raise self.wrong("there are no vectors")
-        return [TensorInfo(picked(lengths, self._axes(len(lengths))), self.common_dtype(*tensors))] * len(
-            lengths
-        )
+        grid = TensorInfo(picked(lengths, self._axes(len(lengths))), self.common_dtype(*tensors))
+        return [grid] * len(lengths)
 
     def lower(self, emit: Emitter, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
         def spread(x: Tensor, axis: int) -> Tensor:

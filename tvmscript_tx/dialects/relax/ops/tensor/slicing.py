@@ -100,15 +100,8 @@ class StridedSlice(Entry):
             return limited
         length = range_length(begin, end, step)
         inside = begin.within(extent) & (begin + (length - 1) * step).within(extent)
-        self.require(
-            (length <= 0) | inside,
-            "`assume_inbound` is set, but ",
-            begin,
-            ":",
-            end,
-            " is outside an axis of length ",
-            extent,
-        )
+        problem = "`assume_inbound` is set, but ", begin, ":", end, " is outside an axis of length ", extent
+        self.require((length <= 0) | inside, *problem)
         return Slice(begin, length, step)
 
     def lower(

@@ -230,10 +230,8 @@ class Multinomial(Entry):
 
     def lower(self, emit: Emitter, prob: Tensor, uniform_sample: Tensor, sample_indices: Tensor) -> Tensor:
         row = checked(self, emit, self.out_shape, sample_indices.__getitem__, prob.shape[0])
-        sums, result = (
-            scanned(emit, "cumulative", prob, 1, SUM),
-            emit.temporary(self.name, self.out_shape, self.dtype),
-        )
+        sums = scanned(emit, "cumulative", prob, 1, SUM)
+        result = emit.temporary(self.name, self.out_shape, self.dtype)
         with emit.grid(self.out_shape) as at:
             sample = uniform_sample[at].astype(prob.dtype)
             emit.assign(
@@ -272,17 +270,9 @@ class Unique(Entry):
         )
         if not self.sorted:
             order = first.argsort()
-            values, first, inverse, counts = (
-                values.take(order, self.axis),
-                first[order],
-                order.argsort()[inverse],
-                counts[order],
-            )
-        wanted = zip(
-            (self.return_index, self.return_inverse, self.return_counts),
-            (first, inverse, counts),
-            strict=True,
-        )
+            values, inverse = values.take(order, self.axis), order.argsort()[inverse]
+            first, counts = first[order], counts[order]
+        wanted = (self.return_index, first), (self.return_inverse, inverse), (self.return_counts, counts)
         extras = [each.ravel().astype("int64") for is_wanted, each in wanted if is_wanted]
         values = numpy.ascontiguousarray(values)
         return (values, *extras) if extras else values

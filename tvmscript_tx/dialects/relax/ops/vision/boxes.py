@@ -170,9 +170,8 @@ class Suppression(Entry):
         boxes, found = numpy.full_like(data, -1), numpy.full(data.shape[:2], -1, "int32")
         counts, soft = numpy.zeros((len(data), 1), "int32"), self.soft_nms_sigma > 0
         for batch, count in enumerate(valid_count.clip(0).tolist()):
-            order = numpy.argsort(-data[batch, :count, self.score_index], kind="stable")[
-                : self.top_k if self.top_k > 0 else None
-            ]
+            order = numpy.argsort(-data[batch, :count, self.score_index], kind="stable")
+            order = order[: self.top_k] if self.top_k > 0 else order
             rows = data[batch, order]
             chosen = self._choose(rows)
             boxes[batch, range(len(chosen)) if soft or self.invalid_to_bottom else chosen] = rows[chosen]
@@ -241,13 +240,10 @@ class SuppressionByClass(Entry):
         ]
         rows = numpy.array(found, "int64").reshape(-1, 3)
         if self.output_format == "onnx":
-            return numpy.pad(rows, ((0, scores.size - len(rows)), (0, 0)), constant_values=-1), numpy.array(
-                [len(rows)], "int64"
-            )
-        shape, counts = (
-            (len(scores), math.prod(scores.shape[1:])),
-            numpy.bincount(rows[:, 0], minlength=len(scores)).astype("int64"),
-        )
+            padded = numpy.pad(rows, ((0, scores.size - len(rows)), (0, 0)), constant_values=-1)
+            return padded, numpy.array([len(rows)], "int64")
+        shape = len(scores), math.prod(scores.shape[1:])
+        counts = numpy.bincount(rows[:, 0], minlength=len(scores)).astype("int64")
         pairs, chosen_scores = numpy.full((*shape, 2), -1, "int64"), numpy.zeros(shape, "float32")
         filled = numpy.arange(shape[1]) < counts[:, None]
         pairs[filled], chosen_scores[filled] = rows[:, 1:], scores[tuple(rows.T)]
