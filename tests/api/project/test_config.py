@@ -32,6 +32,7 @@ def test_the_file_may_be_saved_in_any_usual_way(tmp_path, ending, encoding):
         (TABLE + "generation = 0.27", '`generation` must be one of "classic", "0.27", "tirx", not 0.27'),
         (TABLE + 'plugins = "one"', "`plugins` must be a list of strings"),
         (TABLE + 'instances = {a.py = ["make()"]}', "quoted file names"),
+        ("[tool.tvmscript_tx]\nstrict = true", "with a hyphen"),
         (TABLE + "version = 2", "is version 2"),
         (TABLE + "strict = ", "not valid TOML"),
         (TABLE.encode("utf-16"), "is UTF-16"),

@@ -86,7 +86,7 @@ def require_codes(codes: Iterable[str], where: str) -> None:
 
 def _read_table(file: Path) -> object | None:
     text = _read_text(file)
-    if "tvmscript-tx" not in text:
+    if "tvmscript-tx" not in text and "tool.tvmscript_tx" not in text:
         return None  # Saves importing the parser, and leaves another project's broken file to its own tools.
     if sys.version_info >= (3, 11):
         import tomllib
@@ -96,7 +96,11 @@ def _read_table(file: Path) -> object | None:
         tools = tomllib.loads(text).get("tool")
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file}: not valid TOML: {error}") from error
-    return tools.get("tvmscript-tx") if isinstance(tools, dict) else None
+    if not isinstance(tools, dict):
+        return None
+    if "tvmscript_tx" in tools:
+        raise InputError(f"{file}: the table is called [tool.tvmscript-tx], with a hyphen")
+    return tools.get("tvmscript-tx")
 
 
 def _read_text(file: Path) -> str:
