@@ -5,7 +5,11 @@
 
 import ast
 import inspect
+import os
 import pkgutil
+import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from functools import cache, reduce
 from importlib import import_module
@@ -184,12 +188,15 @@ def test_all_else_on_record_is_kept(record):
     assert set(recorded(record)) - set(RECORDS[record]()) == set()
 
 
-@pytest.mark.parametrize("record", RECORDS)
-def test_nothing_becomes_public_by_accident(record):
-    today, known = (
-        {line.partition("(")[0] for line in lines} for lines in (RECORDS[record](), recorded(record))
-    )
-    assert today - known == set(), "make it private, or run `python tests/promises/test_interface.py`"
+def test_nothing_becomes_public_by_accident(tmp_path):
+    """Recording runs in a fresh process, where no other test has registered anything."""
+    environment = os.environ | {"PYTHONPATH": str(Path(tvmscript_tx.__file__).parents[1])}
+    subprocess.run([sys.executable, shutil.copy(__file__, tmp_path)], env=environment, check=True)
+    for record in RECORDS:
+        today = (tmp_path / "data" / f"{record}.txt").read_text(encoding="utf-8").splitlines()
+        known = {line.partition("(")[0] for line in recorded(record)}
+        new = [line for line in today if line.partition("(")[0] not in known]
+        assert new == [], "make it private, or run `python tests/promises/test_interface.py`"
 
 
 def test_every_other_package_says_that_it_is_private():
@@ -220,6 +227,7 @@ def test_an_addition_is_told_from_a_break(old, new, is_broken):
 
 
 if __name__ == "__main__":
+    DATA.mkdir(exist_ok=True)
     for record, lines in RECORDS.items():
         (DATA / f"{record}.txt").touch()
         text = "".join(f"{line}\n" for line in sorted({*recorded(record), *lines()}))
