@@ -4,8 +4,7 @@ import ml_dtypes  # noqa: F401  (It gives NumPy the narrow float types.)
 import numpy as np
 import pytest
 
-import tvmscript_tx as tx
-from tests.schedule.comparing import assert_same_error, assert_same_values, numbers, parse, run
+from tests.schedule.comparing import assert_same_error, assert_same_values, numbers, parse
 from tvmscript_tx.api.compiling import stage_text
 
 # Some programs overrun a buffer, or read new memory, on purpose.

@@ -6,25 +6,36 @@ import pytest
 from tests.schedule.comparing import assert_same_error, assert_same_values, numbers, parse
 from tvmscript_tx.api.compiling import stage_text
 
-EACH_TERM = "\n    for i, j, k in T.grid(n, 45, m):"
-STARTED = "\n    for i, j in T.grid(n, 45):\n        C[i, j] = 0\n        for k in range(m):\n            "
+EACH_TERM = "\n    for i, j, k in T.grid(n, 45, m):\n        "
 PRODUCTS = {
-    "fma": STARTED + "C[i, j] = T.fma(A[i, k], B[k, j], C[i, j])",
-    "decaying": STARTED + "C[i, j] = A[i, k] * B[k, j] - C[i, j]",
-    "guarded": STARTED + "if k <= i:\n                C[i, j] += A[i, k] * B[k, j]",
-    "reset": EACH_TERM + "\n        if k == 0:\n            C[i, j] = 1\n        C[i, j] += A[i, k] * B[k, j]",
-    "chosen": EACH_TERM + "\n        C[i, j] = T.Select(k > 0, C[i, j], T.float32(2)) + A[i, k] * B[k, j]",
-    "first term": EACH_TERM + """
+    "fma": EACH_TERM + "C[i, j] = T.fma(A[i, k], B[k, j], C[i, j])",
+    "alternating": EACH_TERM + "C[i, j] = A[i, k] * B[k, j] - C[i, j]",
+    "chosen": EACH_TERM + "C[i, j] = T.Select(k > 0, C[i, j], T.float32(2)) + A[i, k] * B[k, j]",
+    "guarded": """
+    for i, j, k in T.grid(n, 45, m):
+        if k <= i:
+            C[i, j] += A[i, k] * B[k, j]""",
+    "reset": """
+    for i, j, k in T.grid(n, 45, m):
+        if k == 0:
+            C[i, j] = 1
+        C[i, j] += A[i, k] * B[k, j]""",
+    "first term": """
+    for i, j, k in T.grid(n, 45, m):
         if k == 0:
             C[i, j] = A[i, k] * B[k, j]
         else:
             C[i, j] += A[i, k] * B[k, j]""",
-    "fused": "\n    for f, k in T.grid(n * 45, m):\n        C[f // 45, f % 45] += A[f // 45, k] * B[k, f % 45]",
+    "fused": """
+    for f, k in T.grid(n * 45, m):
+        C[f // 45, f % 45] += A[f // 45, k] * B[k, f % 45]""",
     "all fused": """
     for f in range(37 * 45 * 50):
         C[f // 2250, f % 2250 // 50] += A[f // 2250, f % 50] * B[f % 50, f // 50 % 45]""",
-    "fused by a size": "\n    for f, k in T.grid(45 * n, m):\n        C[f % n, f // n] += A[f % n, k] * B[k, f // n]",
-}  # fmt: skip
+    "fused by a size": """
+    for f, k in T.grid(45 * n, m):
+        C[f % n, f // n] += A[f % n, k] * B[k, f // n]""",
+}
 
 
 def report(body, **arguments):
@@ -115,3 +126,12 @@ def test_the_body_of_a_triangular_nest_is_scheduled_within_its_parallel_loop():
     arguments = {"B": numbers(90, 70), "A": numbers(90, 90), "C": numbers(90, 70)}
     assert "in parallel" in report(body, **arguments) and "vectors of" in report(body, **arguments)
     assert_same_values(body, **arguments)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int64"])
+def test_a_vector_times_a_matrix_runs_along_its_rows_in_every_dtype(dtype):
+    body = "\n    for j, k in T.grid(2047, 300):\n        Y[j] += X[k] * A[k, j]"
+    shapes = {"Z": (1,), "X": (300,), "A": (300, 2047), "Y": (2047,)}
+    assert "row by row" in report(
+        body, **{name: numbers(*shape, dtype=dtype) for name, shape in shapes.items()}
+    )

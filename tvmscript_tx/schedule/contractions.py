@@ -22,6 +22,7 @@ from tvmscript_tx.schedule.layout import Blocks, blocks, fused_axis, simplified,
 from tvmscript_tx.schedule.loops import assign, local_array, serial, spread, unrolled, vectorized
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.maps import schedule_map
+from tvmscript_tx.schedule.prefetching import fetching_rows_ahead
 from tvmscript_tx.schedule.stage import Axis, Stage, count, points, row_major, within
 from tvmscript_tx.schedule.tiling import Tiling
 
@@ -171,12 +172,13 @@ class _Task:
             build.add(build.mul(build.add(build.mul(panel, self.depth), step), self.tiling.width), lane),
         )
 
-    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr) -> Stmt:
+    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr, context: Context | None = None) -> Stmt:
         assert isinstance(target, BufferLoad)
+        context = context or self.context
         stage = simplified(
-            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), self.context.facts
+            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), context.facts
         )
-        return with_fresh_definitions(schedule_map(stage, self.context)[0])
+        return with_fresh_definitions(schedule_map(stage, context)[0])
 
     def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
         """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
@@ -189,7 +191,13 @@ class _Task:
     def _pack(self) -> Stmt:
         column, width = self.block.inner, self.tiling.width
         target = self._packed(build.floordiv(column.var, width), build.floormod(column.var, width))
-        copy = self._map([*self.terms, column], target, self._placed(self.tiling.columns.value))
+        source = self._placed(self.tiling.columns.value)
+        ahead = fetching_rows_ahead(source, self.terms, column, self.context)
+        if ahead:
+            inside = self.context.inside(self.terms)
+            copy = serial(self.terms, ahead, self._map([column], target, source, inside))
+        else:
+            copy = self._map([*self.terms, column], target, source)
         lane = Axis.new("lane", width)
         edge = self._packed(build.sub(self.panels.extent, 1), lane.var)
         zeros = serial(self.terms, vectorized(lane, assign(edge, 0)))

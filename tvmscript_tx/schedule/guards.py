@@ -1,4 +1,4 @@
-"""Makes a contraction of a sum whose products stand under a condition, as in a convolution that tests its bounds.
+"""Makes a contraction of a sum of guarded products, as in a convolution that tests its bounds.
 
 The condition moves into one factor, which is then zero where it fails. That gives the same sum unless the
 other factor is infinite or NaN, or the total starts at -0.0; so the call first looks for those.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+LINE_BYTES = 64
+
 
 class Machine(NamedTuple):
     vector_bits: int

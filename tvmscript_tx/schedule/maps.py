@@ -13,6 +13,7 @@ from tvmscript_tx.ir.traversal import find, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import blocks, merged, simplified, without_divisions
 from tvmscript_tx.schedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
+from tvmscript_tx.schedule.machine import LINE_BYTES
 from tvmscript_tx.schedule.stage import Axis, Stage, points
 from tvmscript_tx.schedule.streaming import has_aligned_rows, has_long_rows, streamed_copy
 from tvmscript_tx.schedule.transposes import crossing_axis, in_tiles
@@ -79,7 +80,9 @@ def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Spli
     if not stage.streams:
         return _Split(outer, elements, in_tiles(stage, side, context))
     # A tile writes parts of many lines, which only a cache can gather. Padding spreads them over its sets.
-    held = build.load(local_array("block", [block, block + 64 // size], stage.target), across.var, row.var)
+    held = build.load(
+        local_array("block", [block, block + LINE_BYTES // size], stage.target), across.var, row.var
+    )
     fill = in_tiles(stage._replace(target=held, streams=False), side, context)
     rows = serial([across], streamed_copy(stage._replace(value=held), context))
     outer[-2:] = outer[-1], outer[-2]  # The next block goes on reading the same rows.

@@ -68,7 +68,7 @@ def work_of(nest: s.Stmt) -> Expr:
 def in_parallel(
     loop: s.For, context: Context, scheduled: Callable[[s.Stmt, Context], s.Stmt]
 ) -> s.Stmt | None:
-    """The nest with its outer loops shared among threads and its body `scheduled`, if that is safe and pays."""
+    """The nest in parallel outer loops around its `scheduled` body, if that is safe and pays."""
     facts, memory = context.facts, context.memory
     if has_effect(loop) or may_return(loop):
         return None

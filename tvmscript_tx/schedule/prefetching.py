@@ -8,13 +8,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.ir.buffer import Buffer, BufferData
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import Evaluate, For, ForKind, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, rewrite
+from tvmscript_tx.ir.traversal import find, rewrite, substitute
 from tvmscript_tx.schedule.context import Context
-from tvmscript_tx.schedule.stage import estimate
+from tvmscript_tx.schedule.layout import stride
+from tvmscript_tx.schedule.loops import serial
+from tvmscript_tx.schedule.machine import LINE_BYTES
+from tvmscript_tx.schedule.stage import Axis, estimate, within
+
+_ROWS_AHEAD = 8
 
 
 def is_large(buffer: Buffer, context: Context) -> bool:
@@ -38,3 +43,18 @@ def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]], width: int
         return nest
     fetches = (prefetch(buffer, build.add(start, build.mul(loop.var, width))) for buffer, start in runs)
     return rewrite(nest, replacing={loop: loop.replace(body=sequence(*fetches, loop.body))})
+
+
+def fetching_rows_ahead(source: Expr, rows: Sequence[Axis], column: Axis, context: Context) -> Stmt | None:
+    """For a copy of short pieces of long rows: asks for the piece that is a few rows on."""
+    if not (isinstance(source, BufferLoad) and is_large(source.buffer, context)):
+        return None
+    facts, size = within(context.facts, [*rows, column]), source.dtype.bytes
+    if stride(source, column, facts) != 1 or stride(source, rows[-1], facts) < 2 * column.estimate:
+        return None
+    line = Axis.new("line", build.add(build.ceildiv(column.extent, LINE_BYTES // size), 1))
+    later = {
+        rows[-1].var: build.add(rows[-1].var, _ROWS_AHEAD),
+        column.var: build.mul(line.var, LINE_BYTES // size),
+    }
+    return serial([line], prefetch(source.buffer, substitute(source.indices[0], later)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from math import inf
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -65,13 +64,12 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
     reduction, width = _reduction(stage), _width(stage, context)
     facts, terms = within(context.facts, stage.all_axes), points(reduction.axes)
 
-    def cost(axis: Axis) -> float:
+    def gathering(axis: Axis) -> float:
         strides = [stride(load, axis, facts) for load in find(reduction.term, BufferLoad)]
-        vector = (
-            cycles(reduction.term)
-            + 1
-            + sum(width * (1 if step != 2 else 0.3) for step in strides if step not in (0, 1))
-        )
+        return sum(width * (1 if step != 2 else 0.3) for step in strides if step not in (0, 1))
+
+    def cost(axis: Axis) -> float:
+        vector = cycles(reduction.term) + 1 + gathering(axis)
         each = vector * -(-axis.estimate // width) / axis.estimate
         if axis in reduction.axes:
             return each + (10 + cycles(stage.value)) / terms
@@ -83,8 +81,10 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
         *(() if reduction.ordered else reduction.axes[-1:]),
     ]
     best = min(candidates, key=cost, default=None)
-    scalar = (cycles(reduction.term) - 1) / 2 if terms > _UNROLLED_TERMS else inf
-    return None if best is None or (best in stage.axes and scalar < cost(best) and cost(best) > 1) else best
+    if best is None or best not in stage.axes or terms <= _UNROLLED_TERMS:
+        return best
+    is_wasteful = gathering(best) > 0 or 2 * best.estimate <= width
+    return None if is_wasteful and cost(best) > max(1, (cycles(reduction.term) - 1) / 2) else best
 
 
 def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:

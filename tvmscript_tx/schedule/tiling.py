@@ -75,7 +75,7 @@ def _suffixes(side: Side) -> list[Side]:
 
 
 def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], machine: Machine) -> int:
-    """One for the broadcast element, one for a value on its way to a total, and one for each other operand."""
+    """For the broadcast element, for a value on its way to a total, and for each other operand."""
     operands = {side.value for side in sides} | {reduction.total}
     update = reduction.updated(reduction.total)
     parts = [

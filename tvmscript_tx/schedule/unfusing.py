@@ -1,4 +1,4 @@
-"""Splits a loop that its author made of several, and whose body takes its variable apart with `//` and `%`."""
+"""Splits a loop that was fused by hand, and whose body takes its variable apart with `//` and `%`."""
 
 from __future__ import annotations
 

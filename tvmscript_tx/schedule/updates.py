@@ -54,12 +54,15 @@ def _first_value(target: BufferLoad, update: Expr, axes: tuple[Axis, ...], facts
         if arms is None or target in walk(arms[0]):
             continue
         first, later = arms
-        if later is target and not used(axes, first):
-            if target not in walk(substitute(update, {choice: first})):
-                return first, rewrite(update, replacing={choice: target})
-        elif choice is update and (combined := _combined(target, later)):
-            if structural_equal(combined[1], first):
-                return identity(combined[0], target.dtype), later
+        if (
+            later is target
+            and not used(axes, first)
+            and target not in walk(substitute(update, {choice: first}))
+        ):
+            return first, rewrite(update, replacing={choice: target})
+        combined = _combined(target, later) if choice is update else None
+        if combined and structural_equal(combined[1], first):
+            return identity(combined[0], target.dtype), later
     return target, update
 
 
