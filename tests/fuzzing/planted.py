@@ -43,44 +43,44 @@ def _unsigned(dtype):
 
 BUGS = {
     "floor division rounds toward zero": Bug(
-        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 11
+        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 1
     ),
-    "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 14),
+    "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 1),
     "a right shift loses the sign": Bug(
         "codegen.arithmetic._shifted",
         lambda right, f, kind, a, b, dtype: right(f, kind, a, b, _unsigned(dtype)),
         "wrong result",
-        2,
+        5,
     ),
     "widening loses the sign": Bug(
         "codegen.conversions._resized",
         lambda right, f, value, source, target: right(f, value, _unsigned(source), target),
         "wrong result",
-        0,
+        2,
     ),
     "the simplifier takes a bound for a proof": Bug(
-        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 2
+        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 1
     ),
     "a vector loop misses its last iteration": Bug(
         "lower.vectorize._in_pieces",
         lambda right, loop, step: right(loop.replace(stop=build.sub(loop.stop, 1)), step),
         "wrong result",
-        11,
+        10,
     ),
     "checked mode checks nothing": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 26, "checked"
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 0, "checked"
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
         lambda right, value, dtype: float(f"{right(value, dtype):.2}"),
         "printed text",
-        6,
+        0,
     ),
     "the scheduler starts each partial total at one": Bug(
-        "schedule.reductions._identity",
+        "schedule.reductions.identity",
         lambda right, combine, dtype: build.const(1, dtype),
         "wrong result",
-        7,
+        38,
         "scheduled",
         "kernel",
     ),
