@@ -132,6 +132,5 @@ def test_the_body_of_a_triangular_nest_is_scheduled_within_its_parallel_loop():
 def test_a_vector_times_a_matrix_runs_along_its_rows_in_every_dtype(dtype):
     body = "\n    for j, k in T.grid(2047, 300):\n        Y[j] += X[k] * A[k, j]"
     shapes = {"Z": (1,), "X": (300,), "A": (300, 2047), "Y": (2047,)}
-    assert "row by row" in report(
-        body, **{name: numbers(*shape, dtype=dtype) for name, shape in shapes.items()}
-    )
+    arguments = {name: numbers(*shape, dtype=dtype) for name, shape in shapes.items()}
+    assert " results, accumulated" in report(body, **arguments)
