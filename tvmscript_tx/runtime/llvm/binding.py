@@ -17,6 +17,9 @@ from tvmscript_tx.runtime.llvm.jobs import Host, Job
 if TYPE_CHECKING:
     from tvmscript_tx.codegen.target import Target
 
+# The older linker scatters an object's sections, and aborts when AArch64 code cannot reach between them.
+_JIT_LINK = os.name == "posix"
+
 # LLVM is used by one thread at a time, and by none while the process forks.
 _LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -95,7 +98,7 @@ class Linked:
             builder.export_symbol(name)
         with _LOCK, ExitStack() as stack:
             # An engine of its own: a shared one keeps some memory for every library that it has held.
-            engine = stack.enter_context(binding.create_lljit_compiler())
+            engine = stack.enter_context(binding.create_lljit_compiler(use_jit_link=_JIT_LINK))
             tracker = stack.enter_context(builder.link(engine, "library"))
             self.addresses: dict[str, int] = {name: tracker[name] for name in exports}
             # Held outside this object, so that the collector cannot close the two in the wrong order.
