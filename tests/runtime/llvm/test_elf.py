@@ -61,7 +61,8 @@ def test_no_page_is_both_writable_and_executable():
 @needs_ours
 def test_what_we_cannot_link_is_left_to_llvm():
     code = compiled("""
-        @value = global i64 5, align 8192
+        @value = global i64 5
+        @note = constant i64 0, section ".note.unusual"
         define i64 @f(i64 %i) { %x = atomicrmw add ptr @value, i64 %i monotonic  ret i64 %x }
     """)
     with pytest.raises(elf.Unsupported):
