@@ -14,7 +14,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.equality import structural_equal, structural_hash
 from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
-from tvmscript_tx.ir.relax import BindingBlock, Function, SeqExpr, VarBinding
+from tvmscript_tx.ir.relax import Binding, BindingBlock, Function, SeqExpr, VarBinding
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import Type
 
@@ -30,11 +30,11 @@ class _OpenFunction:
         self.is_finished = False
 
 
-class BlockBuilder(Normaliser):
+class BlockBuilder:
     """Emits bindings in normal form, with their types inferred, and keeps the module that they go into."""
 
     def __init__(self, mod: IRModule | None = None) -> None:
-        super().__init__()
+        self._normaliser = Normaliser(self.get_unique_name, self._current_global)
         self._module = IRModule() if mod is None else mod
         self._functions = dict(self._module.functions)
         self._global_vars = dict(self._module.global_vars)
@@ -51,7 +51,7 @@ class BlockBuilder(Normaliser):
 
     def emit(self, expr: object, name_hint: str = "") -> Var:
         """Bind a value to a new variable, which in a dataflow block only that block can use."""
-        return self.bind(self._value(expr), name_hint)
+        return self._normaliser.bind(self._value(expr), name_hint)
 
     def emit_output(self, output: object, name_hint: str = "") -> Var:
         """Bind a value to a new variable that outlives the open dataflow block."""
@@ -64,14 +64,37 @@ class BlockBuilder(Normaliser):
 
     def match_cast(self, value: object, ty: Type, name_hint: str = "") -> Var:
         """Bind a value to a new variable of type `ty`. That defines the sizes which are new in `ty`."""
-        return self.cast(self.normalize_argument(to_expr(value)), ty, name_hint)
+        return self._normaliser.cast(self._normaliser.normalize_argument(to_expr(value)), ty, name_hint)
 
     def _value(self, given: object) -> Expr:
         expr = to_expr(given)
-        return self.normalize_argument(expr) if isinstance(expr, SeqExpr) else self.normalize(expr)
+        return (
+            self._normaliser.normalize_argument(expr) if isinstance(expr, SeqExpr) else self.normalize(expr)
+        )
 
-    def _name_from(self, stem: str) -> str:
-        return self.get_unique_name(stem)
+    def emit_normalized(self, binding: Binding) -> None:
+        """Add a binding whose value is in normal form."""
+        self._normaliser.emit_normalized(binding)
+
+    def normalize(self, expr: Expr) -> Expr:
+        """`expr` with its type and with its nested calls bound; the same object if it is so already."""
+        return self._normaliser.normalize(expr)
+
+    def lookup_binding(self, var: Var) -> Expr | None:
+        """The value that `var` was bound to; None for a parameter or a `match_cast`."""
+        return self._normaliser.lookup_binding(var)
+
+    def current_block_is_dataflow(self) -> bool:
+        """Whether bindings go to a dataflow block."""
+        return self._normaliser.current_block_is_dataflow()
+
+    def begin_scope(self, params: Iterable[Var] | None = None) -> None:
+        """Open the scope of a branch, or of a function with these parameters."""
+        self._normaliser.begin_scope(params)
+
+    def end_scope(self) -> None:
+        """Close the innermost scope."""
+        self._normaliser.end_scope()
 
     def get_unique_name(self, name_prefix: str) -> str:
         """`name_prefix`, with a number after it from the second time on."""
@@ -81,13 +104,13 @@ class BlockBuilder(Normaliser):
     # Passes that rebuild a block call these by TVM's names.
 
     def _begin_binding_block(self) -> None:
-        self.begin_block()
+        self._normaliser.begin_block()
 
     def _begin_dataflow_block(self) -> None:
-        self.begin_block(is_dataflow=True)
+        self._normaliser.begin_block(is_dataflow=True)
 
     def _end_block(self) -> BindingBlock:
-        return self.end_block()
+        return self._normaliser.end_block()
 
     # Functions
 
@@ -104,22 +127,19 @@ class BlockBuilder(Normaliser):
         function = _OpenFunction(name, _parameters(params), {**(attrs or {})}, pure)
         if not private:
             function.attrs = {**function.attrs, "global_symbol": name}
-        depths = len(self._blocks), len(self._scopes)
         self._open_functions.append(function)
-        self.begin_scope(function.params)
-        self.begin_scope()
-        self.begin_block()
         token = _CURRENT.set(self)
         try:
-            yield
+            with self._normaliser.unwinding():
+                self.begin_scope(function.params)
+                self.begin_scope()
+                self._normaliser.begin_block()
+                yield
             if not function.is_finished:
                 raise Mistake("missing-return", f"`{name}` has no result", "end it with `emit_func_output`")
         finally:
             _CURRENT.reset(token)
             self._open_functions.pop()
-            del self._blocks[depths[0] :]
-            while len(self._scopes) > depths[1]:
-                self.end_scope()
 
     @contextmanager
     def dataflow(self) -> Iterator[None]:
@@ -127,11 +147,11 @@ class BlockBuilder(Normaliser):
         function = self._unfinished("dataflow")
         if self.current_block_is_dataflow():
             raise Mistake("misplaced", "a dataflow block cannot hold another")
-        function.blocks.append(self.end_block())
-        self.begin_block(is_dataflow=True)
+        function.blocks.append(self._normaliser.end_block())
+        self._normaliser.begin_block(is_dataflow=True)
         yield
-        function.blocks.append(self.end_block())
-        self.begin_block()
+        function.blocks.append(self._normaliser.end_block())
+        self._normaliser.begin_block()
 
     def emit_func_output(self, output: object, params: Var | Iterable[Var] | None = None) -> GlobalVar:
         """End the open function with this result, and add it to the module."""
@@ -143,8 +163,8 @@ class BlockBuilder(Normaliser):
             raise Mistake(
                 "wrong-arguments", "give the parameters either to `function` or to `emit_func_output`"
             )
-        result = self.normalize_argument(to_expr(output))
-        body = self.end_sequence([*function.blocks, self.end_block()], result)
+        result = self._normaliser.normalize_argument(to_expr(output))
+        body = self._normaliser.end_sequence([*function.blocks, self._normaliser.end_block()], result)
         function.is_finished = True
         ret_ty = result_type(given[0], body.ty, None)
         built = Function(given[0], body, ret_ty, function.pure, FrozenMap(function.attrs), name=function.name)
@@ -211,6 +231,11 @@ class BlockBuilder(Normaliser):
         """`function`, referring to the others by the module's own variables."""
         stale = (var for var in find(function, GlobalVar) if self._current_global(var) is not var)
         return substitute(function, {var: self._current_global(var) for var in stale})
+
+
+def normaliser_of(builder: BlockBuilder) -> Normaliser:
+    """For the mutator, which needs more of a builder than passes are promised."""
+    return builder._normaliser
 
 
 def _parameters(params: Var | Iterable[Var] | None) -> tuple[Var, ...] | None:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.graph.block_builder import BlockBuilder
+from tvmscript_tx.graph.block_builder import BlockBuilder, normaliser_of
 from tvmscript_tx.graph.functor import calling, method_name, stepwise
 from tvmscript_tx.graph.inference import result_type
+from tvmscript_tx.graph.normaliser import Normaliser
 from tvmscript_tx.graph.relations import Fit, fit
 from tvmscript_tx.graph.types import expressions_in
 from tvmscript_tx.ir.equality import structural_equal
@@ -60,6 +61,10 @@ class PyExprMutator:
         PyExprMutator.__init__(self)
         return self
 
+    @property
+    def _normaliser(self) -> Normaliser:
+        return normaliser_of(self.builder_)
+
     @stepwise
     def visit_expr(self, expr: Expr) -> Steps[Expr]:
         name = method_name("expression", expr)
@@ -68,12 +73,12 @@ class PyExprMutator:
             raise TypeError(f"`{name}` must return an expression, not {type(result).__name__}")
         if result is not expr and result.span is None and expr.span is not None and type(result) is Call:
             result = result.replace(span=expr.span)  # So that a later error still has a line.
-        return self.builder_.normalize(result)
+        return self._normaliser.normalize(result)
 
     def visit_expr_post_order(self, expr: Expr) -> Expr:
         """`expr` with its parts rewritten, whatever this class does with `expr` itself."""
         default = getattr(PyExprMutator, method_name("expression", expr))
-        return self.builder_.normalize(default(self, expr))
+        return self._normaliser.normalize(default(self, expr))
 
     @stepwise
     def visit_binding(self, binding: Binding) -> Steps[None]:
@@ -106,7 +111,9 @@ class PyExprMutator:
 
     def lookup_binding(self, var: Var) -> Expr | None:
         """The rewritten value of a variable; None for a parameter or a `match_cast`."""
-        return self.builder_.lookup_binding(var) or self.builder_.lookup_binding(self._remapped.get(var, var))
+        return self._normaliser.lookup_binding(var) or self._normaliser.lookup_binding(
+            self._remapped.get(var, var)
+        )
 
     def with_type(self, var: _Var, ty: Type) -> _Var:
         """`var` if that has the type `ty`, and otherwise a new variable of its name that has."""
@@ -117,15 +124,15 @@ class PyExprMutator:
         return trampoline(self._in_new_scope(expr, params))
 
     def _in_new_scope(self, expr: Expr, params: Sequence[Var] | None = None) -> Steps[SeqExpr]:
-        builder = self.builder_
-        builder.begin_scope(params)
-        builder.begin_scope()
-        builder.begin_block()
+        normaliser = self._normaliser
+        normaliser.begin_scope(params)
+        normaliser.begin_scope()
+        normaliser.begin_block()
         result = yield calling(self.visit_expr, expr)
-        inner = as_sequence(builder.normalize(result))
-        body = builder.normalize_argument(inner.body)
-        sequence = builder.end_sequence([builder.end_block(), *inner.blocks], body, inner)
-        builder.end_scope()
+        inner = as_sequence(normaliser.normalize(result))
+        body = normaliser.normalize_argument(inner.body)
+        sequence = normaliser.end_sequence([normaliser.end_block(), *inner.blocks], body, inner)
+        normaliser.end_scope()
         return sequence
 
     def _visit_all(self, parts: Iterable[Expr]) -> Steps[tuple[Expr, ...]]:
@@ -235,15 +242,15 @@ class PyExprMutator:
 
     @stepwise
     def visit_seq_expr_(self, op: SeqExpr) -> Steps[Expr]:
-        self.builder_.begin_scope()
+        self._normaliser.begin_scope()
         blocks = []
         for block in op.blocks:
             blocks.append((yield calling(self.visit_binding_block, block)))
-        self.builder_.begin_block()
+        self._normaliser.begin_block()
         body = yield calling(self.visit_expr, op.body)
-        body = self.builder_.normalize_argument(body)
-        blocks.append(self.builder_.end_block())
-        self.builder_.end_scope()
+        body = self._normaliser.normalize_argument(body)
+        blocks.append(self._normaliser.end_block())
+        self._normaliser.end_scope()
         blocks = [block for block in blocks if block.bindings]
         return (
             op
@@ -262,27 +269,27 @@ class PyExprMutator:
     def visit_var_binding_(self, binding: VarBinding) -> Steps[None]:
         value = yield calling(self.visit_expr, binding.value)
         normalize = (
-            self.builder_.normalize_argument if isinstance(value, SeqExpr) else self.builder_.normalize
+            self._normaliser.normalize_argument if isinstance(value, SeqExpr) else self._normaliser.normalize
         )
         value = normalize(value)
         var = self.visit_var_def(binding.var)
         if (var, value) == (binding.var, binding.value):
-            self.builder_.emit_normalized(binding)
+            self._normaliser.emit_normalized(binding)
             return
         # An annotation that says more than inference can still holds, if the inferred type has not changed.
         if not structural_equal(value.ty, binding.value.ty) or type(var.ty) is MissingType:
             var = self.with_type(var, value.ty)
         if isinstance(value, Function) and var is not binding.var:
             value = substitute(value, {binding.var: var})  # It may call itself.
-        self.builder_.emit_normalized(binding.replace(var=self._redefined(binding.var, var), value=value))
+        self._normaliser.emit_normalized(binding.replace(var=self._redefined(binding.var, var), value=value))
 
     @stepwise
     def visit_match_cast_(self, binding: MatchCast) -> Steps[None]:
-        value = self.builder_.normalize_argument((yield calling(self.visit_expr, binding.value)))
+        value = self._normaliser.normalize_argument((yield calling(self.visit_expr, binding.value)))
         ty = self._visit_type(binding.ty)
         var = self._redefined(binding.var, self.with_type(self.visit_var_def(binding.var), ty))
         is_same = (var, value, ty) == (binding.var, binding.value, binding.ty)
-        self.builder_.emit_normalized(binding if is_same else binding.replace(var=var, value=value, ty=ty))
+        self._normaliser.emit_normalized(binding if is_same else binding.replace(var=var, value=value, ty=ty))
 
     @stepwise
     def visit_binding_block_(self, block: BindingBlock) -> Steps[BindingBlock]:
@@ -293,8 +300,8 @@ class PyExprMutator:
         return self._visit_bindings(block)
 
     def _visit_bindings(self, block: BindingBlock) -> Steps[BindingBlock]:
-        self.builder_.begin_block(isinstance(block, DataflowBlock))
+        self._normaliser.begin_block(isinstance(block, DataflowBlock))
         for binding in block.bindings:
             yield calling(self.visit_binding, binding)
-        rebuilt = self.builder_.end_block()
+        rebuilt = self._normaliser.end_block()
         return block if rebuilt.bindings == block.bindings else block.replace(bindings=rebuilt.bindings)

@@ -6,7 +6,8 @@ used as an operand is first bound to a new variable in the open block.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake, Span
@@ -46,9 +47,18 @@ class _OpenBlock(NamedTuple):
 
 
 class Normaliser:
-    """Collects bindings into blocks, and knows which variables are in scope and what they are bound to."""
+    """Collects bindings into blocks, and knows which variables are in scope and what they are bound to.
 
-    def __init__(self) -> None:
+    `name_from` names a new variable after a stem. `current_global` gives the variable that has the present
+    type of the function that another names.
+    """
+
+    def __init__(
+        self,
+        name_from: Callable[[str], str] = lambda stem: stem,
+        current_global: Callable[[GlobalVar], GlobalVar] = lambda var: var,
+    ) -> None:
+        self._name_from, self._current_global = name_from, current_global
         self._blocks: list[_OpenBlock] = []
         self._scopes: list[list[Var]] = [[]]
         self._in_scope: set[Var] = set()
@@ -89,6 +99,17 @@ class Normaliser:
         gone = set(self._scopes.pop())
         self._in_scope -= gone
         return gone
+
+    @contextmanager
+    def unwinding(self) -> Iterator[None]:
+        """Closes, at its end, the blocks and scopes that were left open within it."""
+        blocks, scopes = len(self._blocks), len(self._scopes)
+        try:
+            yield
+        finally:
+            del self._blocks[blocks:]
+            while len(self._scopes) > scopes:
+                self.end_scope()
 
     def _define(self, variables: Iterable[Var]) -> None:
         for var in variables:
@@ -132,10 +153,6 @@ class Normaliser:
         """A variable of the kind that the open block defines."""
         kind, stem = (DataflowVar, "lv") if self._open_block().is_dataflow else (Var, "gv")
         return kind(name or self._name_from(stem), ty, span=span)
-
-    def _name_from(self, stem: str) -> str:
-        """The name of a variable that is given none. The printer tells equal names apart."""
-        return stem
 
     def retract(self, var: Var) -> Expr:
         """Take back the binding of `var` if it is the latest; returns what then stands for `var`."""
@@ -186,10 +203,6 @@ class Normaliser:
         ]
         normal = ((size, self.normalize_argument(size)) for size in compound)
         return substitute(ty, {old: new for old, new in normal if new is not old})
-
-    def _current_global(self, var: GlobalVar) -> GlobalVar:
-        """The variable that has the present type of the function that `var` names."""
-        return var
 
     def _is_settled(self, expr: Expr) -> bool:
         if isinstance(expr, Var):
