@@ -37,7 +37,8 @@ def tx_call(script: Path, workload: Any, inputs: list[np.ndarray]) -> tuple[Call
     main = tx.compile(tx.parse(workload.source) if workload.source else tx.load(script).Module)["main"]
     if workload.output is None:
         return lambda: main(*inputs), lambda: main(*inputs)
-    args = (*inputs, np.full(workload.output, np.nan, inputs[-1].dtype))
+    dtype = inputs[-1].dtype
+    args = (*inputs, np.full(workload.output, np.nan if dtype.kind == "f" else -1, dtype))
     return lambda: main(*args), lambda: args[-1]
 
 
@@ -143,7 +144,7 @@ def main() -> int:
             ratios[name] = min(times.values()) / ours
             row += f"  | {ratios[name]:.2f}x the best peer"
             row += f", {times['tvm'] / ours:.1f}x TVM" if "tvm" in times else ""
-        print(f"{name:<18}{row}", flush=True)
+        print(f"{name:<22}{row}", flush=True)
     if args.no_tx:
         return 0
     if len(ratios) < len(names):
