@@ -88,3 +88,18 @@ def test_any_byte_but_zero_is_true(loop):
     a, b = (side.view(bool) for side in pairs([0, 2], [0, 1], "uint8"))
     found = applied(["a and b", "a == b", "not a"], a, b, "bool", loop)
     assert found.view("uint8").tolist() == [[0, 0, 0, 1], [1, 0, 0, 1], [1, 1, 0, 0]]
+
+
+@pytest.mark.parametrize(("count", "schedule"), [("n", False), ("50000", True)])
+def test_a_hash_of_a_loops_variable_wraps_before_it_is_tested_or_used_as_an_index(count, schedule):
+    script = f"""
+        @T.prim_func
+        def main(A: T.Buffer((10,), "int32"), C: T.Buffer((50000,), "int32"), n: T.int32):
+            for i in range({count}):
+                code = i * 1103515245
+                code = code + 12345
+                C[i] = T.if_then_else(code < 0, A[code % 10], -1)
+    """
+    compiled(script, schedule=schedule)(np.arange(10, dtype="int32"), c := np.zeros(50000, "int32"), 50000)
+    codes = np.arange(50000, dtype="int32") * np.int32(1103515245) + np.int32(12345)
+    assert_array_equal(c, np.where(codes < 0, codes % 10, -1))

@@ -79,7 +79,7 @@ def test_temporaries_that_are_never_live_together_share_memory():
             C = T.sblock_alloc_buffer((50000,))
             D = T.sblock_alloc_buffer((50000,))
             E = T.sblock_alloc_buffer((50000,)){steps}
-    """.replace("(n)", "(50000)").replace("[n ", "[50000 ")
+    """
     assert sum(allocations(lowered(script)).values()) == 2 * 50000 * 4
     a, f = numbers(50000), np.zeros(50000, "float32")
     compiled(script)(a, f)
@@ -93,7 +93,8 @@ def test_a_shape_read_from_a_mutable_scalar_is_read_once():
             width = 3
             B = T.alloc_buffer((2, width), "int32")
             B[1, 0] = 7
-            width = 1
+            for _ in range(2):
+                width -= 1
             B[0, 1] = 9
             C[0] = B[1, 0]
     """)

@@ -1,7 +1,7 @@
 """Simplifying and proving things about indices and sizes.
 
-Only int32 and int64 are reasoned about, and they are taken not to overflow. Floats, unsigned and
-narrow integers are never rearranged.
+Only int32 and int64 are reasoned about, and they are taken not to overflow unless they plainly can, as a
+hash does. Floats, unsigned and narrow integers are never rearranged.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer
-from tvmscript_tx.ir.dtype import INT32, INT64
+from tvmscript_tx.ir.dtype import INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.intrinsics import LIKELY
 from tvmscript_tx.ir.node import Node
@@ -29,6 +29,7 @@ _MOST_TERMS = 48
 _MOST_LEAVES = 96
 _MOST_ASSUMPTIONS = 24
 _DEEPEST = 12
+_MODEST_SIZE = 2048  # A variable with no known bound is expected to reach this.
 
 _ARITHMETIC = (e.Add, e.Sub, e.Mul, e.FloorDiv, e.FloorMod, e.Div, e.Mod, e.Min, e.Max)
 _OPPOSITES: dict[type, type[e.Comparison]] = {
@@ -183,7 +184,22 @@ class Facts(NamedTuple):
         """Polynomials that are all non-negative exactly when a comparison of indices holds."""
         if not isinstance(condition, e.Comparison) or not is_index(condition.a):
             return None
-        return _inequalities(type(condition), self.polynomial(condition.b) - self.polynomial(condition.a))
+        a, b = self.polynomial(condition.a), self.polynomial(condition.b)
+        if self._overflows(a, condition.a.dtype) or self._overflows(b, condition.a.dtype):
+            return None
+        return _inequalities(type(condition), b - a)
+
+    def overflows(self, value: Expr) -> bool:
+        """Whether its bounds lie outside its dtype or, if it has none, modest sizes would take it there."""
+        return self._overflows(self.polynomial(value), value.dtype)
+
+    def _overflows(self, polynomial: Polynomial, dtype: DType) -> bool:
+        least, greatest = dtype.limits
+        low, high = self.known.interval(polynomial)
+        if -inf < low < least or greatest < high < inf:
+            return True
+        is_unbounded = low == -inf or high == inf
+        return is_unbounded and any(abs(each) * _MODEST_SIZE > greatest for each in polynomial.terms.values())
 
     def proves(self, condition: Expr) -> bool:
         """True only if `condition` is sure to hold."""
@@ -272,6 +288,11 @@ class Facts(NamedTuple):
 
     def _arithmetic(self, original: Node, operands: list[Polynomial]) -> Polynomial | Node | None:
         known, kind = self.known, type(original)
+        # Only sums and products are the same whether or not their operands have wrapped.
+        if isinstance(original, e.Cast | e.Binary) and kind not in (e.Add, e.Sub, e.Mul):
+            dtype = (original.value if isinstance(original, e.Cast) else original.a).dtype
+            if any(self._overflows(each, dtype) for each in operands):
+                return None
         if isinstance(original, e.Cast) and is_index(original):
             low, high = known.interval(operands[0])
             fits = INT32.limits[0] <= low and high <= INT32.limits[1] and _depth(operands[0]) == 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -40,10 +40,6 @@ class Polynomial:
     @staticmethod
     def atom(atom: Atom) -> Polynomial:
         return Polynomial(0, {(atom,): 1})
-
-    @staticmethod
-    def sum(parts: Iterable[Polynomial]) -> Polynomial:
-        return sum(parts, Polynomial())
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, int):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import is_pure, is_statement, variables_in
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.lower.checks import check_indices
 from tvmscript_tx.lower.flatten import flat_index
@@ -83,17 +86,7 @@ def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
     body = ir.rewrite(body, {ir.BufferLoad: redirected, ir.BufferStore: redirected})
     strides, offset = build.strides_of(source)[dropped:], flat_index(source, starts)
     if view in variables_in(body):
-        if source.ty.layout is not None:
-            message = (
-                f"`{source.name}` has a layout that strides cannot describe, so `{view.name}` has no pointer"
-            )
-            raise Mistake("cannot-compile", message, span=match.span or view.span)
-        # Its pointer is used. Without an offset of its own, that points at its first element.
-        data: ir.Expr = ir.BufferData(source)
-        if view.ty.elem_offset is None:
-            data = ir.Call(intrinsics.ADDRESS_OF, (ir.BufferLoad(source, tuple(starts)),), ty=data.ty)
-        placed = view.replace(ty=view.ty.replace(strides=strides, elem_offset=view.ty.elem_offset and offset))
-        body = ir.sequence(ir.DeclBuffer(data, placed), ir.substitute(body, {view: placed}))
+        body = _with_pointer(match, starts, strides, offset, body)
     extents = [build.as_expr(1) if each.stop is None else build.sub(each.stop, each.start) for each in region]
     declared = (*view.shape, *view.ty.strides, view.ty.elem_offset)
     found = (*extents[dropped:], *(strides if view.ty.strides else ()), offset)
@@ -103,6 +96,25 @@ def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
         if isinstance(var, ir.Var) and var not in variables_in(value)
     }
     return _with_values(values, _with_values(defined, body))
+
+
+def _with_pointer(
+    match: ir.MatchBuffer,
+    starts: Sequence[ir.Expr],
+    strides: Sequence[ir.Expr],
+    offset: ir.Expr,
+    body: ir.Stmt,
+) -> ir.Stmt:
+    """Declare a view whose pointer is used. With no offset of its own, that is at its first element."""
+    view, source = match.buffer, match.source.buffer
+    if source.ty.layout is not None:
+        message = (
+            f"`{source.name}` has a layout that strides cannot describe, so `{view.name}` has no pointer"
+        )
+        raise Mistake("cannot-compile", message, span=match.span or view.span)
+    data = address_of(source, *starts) if view.ty.elem_offset is None else ir.BufferData(source)
+    placed = view.replace(ty=view.ty.replace(strides=strides, elem_offset=view.ty.elem_offset and offset))
+    return ir.sequence(ir.DeclBuffer(data, placed), ir.substitute(body, {view: placed}))
 
 
 def _shifted(start: ir.Expr, index: ir.Expr) -> ir.Expr:

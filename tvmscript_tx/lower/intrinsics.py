@@ -23,7 +23,7 @@ _RUNNABLE = (
     | (ir.Bind | ir.AllocBuffer | ir.AllocConst | ir.DeclBuffer | ir.BufferStore | ir.Evaluate)
     | (ir.Assert | ir.Break | ir.Continue | ir.Return)
 )
-_ELSEWHERE = "this script can be built, checked and printed, but it needs its own device to run"
+_ELSEWHERE = "it needs a device or TVM's runtime; the script can still be built, checked and printed"
 
 
 def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
@@ -33,7 +33,9 @@ def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
         if isinstance(each, ir.Stmt):
             span = each.span or span
         if (what := _device_only(each)) is not None:
-            raise Mistake("cannot-compile", f"{what} cannot run on a CPU", _ELSEWHERE, each.span or span)
+            raise Mistake(
+                "cannot-compile", f"{what} cannot be compiled for a CPU", _ELSEWHERE, each.span or span
+            )
         expands = expands or (isinstance(each, ir.Call) and _is_replaced(each))
     return ir.rewrite(function, {ir.Call: expanded}) if expands else function
 

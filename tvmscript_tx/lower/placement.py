@@ -18,6 +18,7 @@ from tvmscript_tx.analysis.queries import inner_statements, is_statement, trip_c
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
+from tvmscript_tx.ir.traversal import Rules
 from tvmscript_tx.lower.blocks import MOVABLE
 from tvmscript_tx.lower.coverage import Access, is_self_contained
 from tvmscript_tx.lower.scopes import Scope, walk_in_scope
@@ -40,50 +41,65 @@ class _Window(NamedTuple):
 
 
 def place_allocations(function: ir.PrimFunc) -> ir.PrimFunc:
-    moved: dict[ir.Var, list[ir.AllocBuffer]] = {}
-    serial: set[ir.Var] = set()
-    smaller: dict[ir.Buffer, ir.Buffer] = {}
-    removed: dict[ir.Stmt, ir.Stmt] = {}
-    origins: dict[ir.Buffer, list[ir.Expr | None]] = {}
+    plan = _Plan()
     for temporary in _temporaries(function):
+        plan.place(temporary)
+    return plan.apply(function)
+
+
+class _Plan:
+    """The changes for all the temporaries of a function, which are then made at once."""
+
+    def __init__(self) -> None:
+        self._removed: list[ir.AllocBuffer] = []
+        self._arriving: dict[ir.Var, list[ir.AllocBuffer]] = {}  # By the variable of their new loop.
+        self._serial: set[ir.Var] = set()
+        self._smaller: dict[ir.Buffer, ir.Buffer] = {}
+        self._origins: dict[ir.Buffer, list[ir.Expr | None]] = {}
+
+    def place(self, temporary: _Temporary) -> None:
         allocation, loops = temporary.allocation, _loops_around_uses(temporary)
         depth = _depth(temporary, loops)
         home = loops[depth - 1] if depth else temporary.scope
         # Iterations that share a temporary might overwrite each other's values.
         for scope in loops[depth:]:
             if _loop(scope).kind is ir.ForKind.PARALLEL and not _iterations_are_apart(temporary, scope):
-                serial.add(_loop(scope).var)
-        if any(isinstance(each.entry, ir.For) for each in home.path()) and (
-            shrunk := _shrunk(temporary, home)
-        ):
+                self._serial.add(_loop(scope).var)
+        is_in_loop = any(isinstance(each.entry, ir.For) for each in home.path())
+        if is_in_loop and (shrunk := _shrunk(temporary, home)):
             buffer, starts = shrunk
-            origins[buffer] = starts
-            smaller[allocation.buffer] = buffer
+            self._smaller[allocation.buffer], self._origins[buffer] = buffer, starts
             allocation = allocation.replace(buffer=buffer)
         if depth:
-            removed[temporary.allocation] = NOTHING
-            moved.setdefault(_loop(home).var, []).append(allocation)
+            self._removed.append(temporary.allocation)
+            self._arriving.setdefault(_loop(home).var, []).append(allocation)
 
-    def loop(loop: ir.For) -> ir.For:
-        if loop.var in serial:
+    def apply(self, function: ir.PrimFunc) -> ir.PrimFunc:
+        if not (self._smaller or self._removed or self._serial):
+            return function
+        # Apart, as a sequence that shrinks to one statement would pass that through the rules a second time.
+        function = ir.rewrite(function, replacing=dict.fromkeys(self._removed, NOTHING), enter=is_statement)
+        rules: Rules = {
+            ir.For: self._new_loop,
+            ir.BufferLoad: self._new_access,
+            ir.BufferStore: self._new_access,
+        }
+        return ir.rewrite(function, rules, replacing=self._smaller)
+
+    def _new_loop(self, loop: ir.For) -> ir.For:
+        if loop.var in self._serial:
             loop = loop.replace(kind=ir.ForKind.SERIAL)
-        return loop.replace(body=ir.sequence(*moved[loop.var], loop.body)) if loop.var in moved else loop
+        if loop.var in self._arriving:
+            loop = loop.replace(body=ir.sequence(*self._arriving[loop.var], loop.body))
+        return loop
 
-    def access(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
-        if access.buffer not in origins:
+    def _new_access(self, access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
+        if access.buffer not in self._origins:
             return access
-        pairs = zip(access.indices, origins[access.buffer], strict=True)
+        pairs = zip(access.indices, self._origins[access.buffer], strict=True)
         return access.replace(
             indices=[index if start is None else build.sub(index, start) for index, start in pairs]
         )
-
-    if not (smaller or removed or serial):
-        return function
-    # Apart, as a sequence that shrinks to one statement would pass that through the rules a second time.
-    function = ir.rewrite(function, replacing=removed, enter=is_statement)
-    return ir.rewrite(
-        function, {ir.For: loop, ir.BufferLoad: access, ir.BufferStore: access}, replacing=smaller
-    )
 
 
 def _temporaries(function: ir.PrimFunc) -> list[_Temporary]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import reduce
-from math import inf
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
@@ -58,15 +57,9 @@ def _learned(facts: Facts, entry: Entry) -> Facts:
     if isinstance(entry, ir.For):
         return facts.with_value(entry.var, entry.start) if trip_count(entry) == 1 else facts.with_loop(entry)
     if isinstance(entry, ir.Bind):
-        fits = is_index(entry.var) and not overflows(facts, entry.value)
+        fits = is_index(entry.var) and not facts.overflows(entry.value)
         return facts.with_binding(entry.var, entry.value) if fits else facts
     return facts if isinstance(entry, ir.While) else facts.assuming(entry)
-
-
-def overflows(facts: Facts, value: ir.Expr) -> bool:
-    """Whether a value has bounds, and they lie outside its dtype: it is a hash rather than an index."""
-    low, high = value.dtype.limits
-    return any(abs(end) != inf and not low <= end <= high for end in facts.interval(value))
 
 
 def _parts(parent: ir.Node, scope: Scope) -> list[tuple[ir.Node, Scope]]:

@@ -7,7 +7,7 @@ from tvmscript_tx.analysis.arithmetic import has_effect, is_index
 from tvmscript_tx.analysis.queries import own_jumps, trip_count
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.stmt import NOTHING
-from tvmscript_tx.lower.scopes import Scope, overflows, rewrite_in_scope
+from tvmscript_tx.lower.scopes import Scope, rewrite_in_scope
 from tvmscript_tx.lower.vectorize import MOST_LANES_AT_ONCE
 
 
@@ -20,10 +20,7 @@ def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
     match node:
         case ir.Comparison() if is_index(node.a):
             decided = scope.facts.simplify(node)
-            trusted = isinstance(decided, ir.IntImm) and not any(
-                overflows(scope.facts, each) for each in (node.a, node.b)
-            )
-            return decided if trusted else node
+            return decided if isinstance(decided, ir.IntImm) else node
         case ir.And() | ir.Or():
             decides = build.constant(node.b) == isinstance(node, ir.Or) and not has_effect(node.a)
             return node.b if decides else build.binary(type(node), node.a, node.b)

@@ -32,7 +32,7 @@ PACKED = "tx.packed"
 UNOPTIMIZED = "tx.unoptimized"
 
 _FEW_TENSORS = 3
-"""Past this, tensors share routines: optimising each one's checks pays only after a million calls."""
+"""Past this, tensors share routines: optimising their own checks pays only after a million calls."""
 
 
 def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: str) -> dict[str, PrimFunc]:

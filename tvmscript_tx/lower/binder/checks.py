@@ -11,7 +11,6 @@ from tvmscript_tx.ir.expr import BitAnd, Expr, IntImm, StringImm, Var
 from tvmscript_tx.ir.packed import FIELD_GET
 from tvmscript_tx.ir.stmt import Assert, Bind, Stmt, sequence
 from tvmscript_tx.ir.types import type_of_dtype
-from tvmscript_tx.lower.binder.wording import CALLING
 
 Position = int | Expr
 """Of an argument, counted from zero."""
@@ -30,7 +29,7 @@ class Checks:
     def __init__(self, args: Var, signature: str) -> None:
         self.statements: list[Stmt] = []
         self.args, self.signature = args, signature
-        self._calling = StringImm(f"{CALLING}`{signature}`")
+        self._calling = StringImm(f" when calling:\n  `{signature}`")
 
     def add(self, *statements: Stmt) -> None:
         self.statements += statements

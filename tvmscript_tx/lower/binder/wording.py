@@ -11,9 +11,6 @@ from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import fold
 
-CALLING = " when calling:\n  "
-"""Stands before the signature in every message about a call's arguments, and in no other."""
-
 _INFIX: dict[type[Node], int] = {e.Add: 1, e.Sub: 1, e.Mul: 2, e.FloorDiv: 2, e.FloorMod: 2}
 _ATOM = 3
 

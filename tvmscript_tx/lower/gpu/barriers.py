@@ -49,9 +49,11 @@ def _uses(owners: dict[ir.Var, ir.Var], *roots: ir.Node | None) -> _Uses:
             elif (buffer := exposed_buffer(each)) is not None:
                 reads.add(buffer)
                 writes.add(buffer)
-    return _Uses(
-        *(frozenset(filter(is_shared, (owners.get(var, var) for var in group))) for group in (reads, writes))
-    )
+
+    def shared(buffers: set[ir.Var]) -> frozenset[ir.Var]:
+        return frozenset(filter(is_shared, (owners.get(each, each) for each in buffers)))
+
+    return _Uses(shared(reads), shared(writes))
 
 
 def _body(body: ir.Stmt | None, pending: _Uses, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.Stmt, _Uses]]:

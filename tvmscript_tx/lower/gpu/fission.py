@@ -159,10 +159,8 @@ class _Block:
     def _while(self, loop: ir.While, resumption: Resumption) -> Steps[ir.Stmt]:
         """Go round until every thread has left. Those that have left sit out."""
         done: list[ir.Stmt] = []
-        inside, any_inside = (
-            self._per_thread("inside", BOOL, done),
-            build.new_buffer("any", (), BOOL, "local"),
-        )
+        inside = self._per_thread("inside", BOOL, done)
+        any_inside = build.new_buffer("any", (), BOOL, "local")
         is_inside = build.load(inside, *self._threads)
         test = (
             build.store(inside, self._threads, ir.And(is_inside, loop.condition)),
@@ -183,11 +181,8 @@ class _Block:
 
 def _as_while(loop: ir.For) -> ir.Stmt:
     dtype = loop.var.dtype
-    counter, stop, step = (
-        build.new_buffer(loop.var.name, (), dtype, "local"),
-        build.variable("stop", dtype),
-        build.variable("step", dtype),
-    )
+    counter = build.new_buffer(loop.var.name, (), dtype, "local")
+    stop, step = build.variable("stop", dtype), build.variable("step", dtype)
     value = build.load(counter)
     within = build.select(
         build.gt(step, 0), build.lt(value, stop), build.all_of([build.lt(step, 0), build.gt(value, stop)])

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.lower.gpu.threads import BARRIER
 
 _WARP_ORDER = ("threadIdx.z", "threadIdx.y", "threadIdx.x")
@@ -24,7 +25,7 @@ def hoist_shuffles(
     def hoist(call: ir.Call) -> ir.Expr:
         if call.op not in intrinsics.WARP_SHUFFLES:
             return call
-        me, count = build.const(0, ir.DType("int32")), build.const(1, ir.DType("int32"))
+        me, count = build.const(0, INT32), build.const(1, INT32)
         for var, extent in (threads[tag] for tag in _WARP_ORDER if tag in threads):
             me, count = build.add(build.mul(me, extent), var), build.mul(count, extent)
         virtual = [axis for tag, axis in threads.items() if tag not in _WARP_ORDER]
