@@ -21,7 +21,7 @@ from tvmscript_tx.schedule.layout import (
     without_divisions,
 )
 from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
-from tvmscript_tx.schedule.maps import row_widths, schedule_map
+from tvmscript_tx.schedule.maps import schedule_map
 from tvmscript_tx.schedule.matching import sides_of
 from tvmscript_tx.schedule.prefetching import prefetching_runs
 from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
@@ -116,11 +116,10 @@ def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> St
     inside = context.inside(pipeline.rows)._replace(report=[])
     nests = [_stage(stage, inside) for stage in stages]
     # Otherwise the memory would idle while a row is computed, and the core while the next is fetched.
-    maps = (index for index, stage in enumerate(stages) if not stage.reduction and len(stage.axes) == 1)
-    busiest = max(maps, key=lambda index: cycles(stages[index].value), default=None)
+    single = (index for index, stage in enumerate(stages) if len(stage.all_axes) == 1)
+    busiest = max(single, key=lambda index: sum(map(cycles, stages[index].operands)), default=None)
     if busiest is not None:
-        width = row_widths(stages[busiest], context)[0]
-        nests[busiest] = prefetching_runs(nests[busiest], next_rows(stages, pipeline.rows, context), width)
+        nests[busiest] = prefetching_runs(nests[busiest], next_rows(stages, pipeline.rows, context))
     body = sequence(*map(AllocBuffer, buffers), *nests)
     work = build.total(
         build.floordiv(

@@ -90,7 +90,7 @@ def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Spli
 
 
 def _row(stage: Stage, context: Context) -> Stmt:
-    return in_vectors(stage.axes[-1], row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
+    return in_vectors(stage.axes[-1], _row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
 
 
 def _segments(stage: Stage, context: Context) -> list[Stage]:
@@ -112,7 +112,7 @@ def _segments(stage: Stage, context: Context) -> list[Stage]:
     ]
 
 
-def row_widths(stage: Stage, context: Context) -> list[int]:
+def _row_widths(stage: Stage, context: Context) -> list[int]:
     """The lanes to take at a step. A long formula is one chain, so several vectors of it are interleaved."""
     width = lanes_for(context.machine, stage.target, stage.value)
     is_long = cycles(stage.value) >= _LONG_FORMULA and stage.axes[-1].estimate >= 2 * _INTERLEAVED * width

@@ -36,11 +36,13 @@ def prefetch(buffer: Buffer, position: Expr) -> Stmt:
     )
 
 
-def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]], width: int) -> Stmt:
-    """Has the first loop of `nest`, which takes `width` elements a step, fetch from these places on."""
+def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]]) -> Stmt:
+    """Has the first loop of `nest`, if it goes a vector at a time, fetch as much from these places on."""
     loop = next(find(nest, For), None)
-    if loop is None or loop.kind is not ForKind.SERIAL:
+    lanes = loop and next(find(loop.body, For), None)
+    if not (loop and lanes) or (loop.kind, lanes.kind) != (ForKind.SERIAL, ForKind.VECTORIZED):
         return nest
+    width = lanes.stop
     fetches = (prefetch(buffer, build.add(start, build.mul(loop.var, width))) for buffer, start in runs)
     return rewrite(nest, replacing={loop: loop.replace(body=sequence(*fetches, loop.body))})
 

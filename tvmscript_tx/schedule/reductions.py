@@ -48,6 +48,7 @@ _STREAMS = 4  # Rows that are reduced together, to keep the memory busy and shar
 _LONG_ROW = 256
 _COLUMN_BYTES = 8192
 _ROWS_AT_ONCE = 4
+_SHUFFLING = {2: 0.3, 3: 0.6, 4: 0.8}  # What these strides cost, next to a gather.
 
 
 def prepared(stage: Stage, context: Context) -> Stage:
@@ -66,10 +67,12 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
 
     def gathering(axis: Axis) -> float:
         strides = [stride(load, axis, facts) for load in find(reduction.term, BufferLoad)]
-        return sum(width * (1 if step != 2 else 0.3) for step in strides if step not in (0, 1))
+        return sum(width * _SHUFFLING.get(step, 1) for step in strides if step not in (0, 1))
 
     def cost(axis: Axis) -> float:
         vector = cycles(reduction.term) + 1 + gathering(axis)
+        if axis in stage.axes and terms > _LONG_ROW:  # Each addition waits for the one before it.
+            vector = max(vector, _ACCUMULATORS / -(-axis.estimate // width))
         each = vector * -(-axis.estimate // width) / axis.estimate
         if axis in reduction.axes:
             return each + (10 + cycles(stage.value)) / terms
