@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, TypeVar
 
+from tvmscript_tx.runtime.cores import usable_cores
+
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
@@ -41,10 +43,6 @@ def import_what_scripts_need() -> None:
         import_module(f"tvmscript_tx.{module}")
     for dialect in dict.fromkeys(entry.target for entry in REGISTERED if entry.letter):
         dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def isolated(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import marshal
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from tvmscript_tx.runtime import llvm
+from tvmscript_tx.runtime.cores import usable_cores
 from tvmscript_tx.storage import Store, digest
 
 _STORE = Store("objects", limit=512 << 20)
@@ -21,10 +21,6 @@ class ObjectCode(NamedTuple):
     externals: tuple[str, ...] = ()
     """The C functions that the script itself names."""
     signature: str = ""
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def cached(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from tvmscript_tx.codegen.target import Target, named_target
 from tvmscript_tx.runtime import llvm
+from tvmscript_tx.runtime.cores import usable_cores
 from tvmscript_tx.runtime.errors import UsageError
-from tvmscript_tx.runtime.objects import usable_cores
 
 
 def target_for(cpu: str | None) -> Target:

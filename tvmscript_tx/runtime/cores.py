@@ -1,0 +1,9 @@
+"""How many cores this process may run on."""
+
+from __future__ import annotations
+
+import os
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
