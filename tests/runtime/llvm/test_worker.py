@@ -101,3 +101,37 @@ def test_a_job_that_aborts_llvm_raises_and_spares_the_process():
     assert b"ret" in llvm.translate(
         llvm.Job(["define void @f() { ret void }"], target_for(None), ["f"], form="asm")
     )
+
+
+def test_a_job_is_not_written_to_a_file_that_took_the_workers_descriptor(python):
+    program = """
+        import tempfile
+        compiles()
+        os.closerange(3, 100)
+        files = [tempfile.TemporaryFile() for _ in range(8)]
+        print(compiles(), sum(os.fstat(file.fileno()).st_size for file in files))
+    """
+    assert python(PRELUDE + program) == "True 0"
+
+
+def test_a_worker_that_ends_while_a_job_is_sent_raises_no_sigpipe(python):
+    program = """
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        target = targets.target_for(None)
+        compiles()
+        os.kill(worker._current.process.pid, signal.SIGSTOP)
+        threading.Timer(0.2, worker._current.process.kill).start()
+        print(llvm.translate(llvm.Job([";" * 3_000_000], target, []))[1:4] == b"ELF")
+    """
+    assert python(PRELUDE + program) == "True"
+
+
+def test_the_worker_takes_its_parents_packages_and_waits_without_a_timeout(python, tmp_path):
+    (tmp_path / "llvmlite.py").touch()
+    program = f"""
+        import socket
+        socket.setdefaulttimeout(0.001)
+        os.environ["PYTHONPATH"] = {str(tmp_path)!r}
+        print(compiles(), "llvmlite.binding" in sys.modules)
+    """
+    assert python(PRELUDE + program) == "True False"

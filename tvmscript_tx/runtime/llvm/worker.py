@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import fcntl
 import os
 import pickle
 import select
+import socket
 import subprocess
 import sys
 import threading
@@ -45,21 +47,36 @@ class _Worker:
             raise Unavailable
         folders = [str(Path(package.__path__[0]).parent) for package in (tvmscript_tx, llvmlite)]
         command = [sys.executable, "-S", "-c", _PROGRAM, str(IDLE_SECONDS), *folders]
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         try:
-            # A session of its own keeps Ctrl-C for the parent.
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
-            )
+            ours, theirs = socket.socketpair()  # Unlike a pipe, it can be written to without SIGPIPE.
+            with ours, theirs:
+                # A session of its own keeps Ctrl-C for the parent.
+                self.process = subprocess.Popen(
+                    command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                )
+                # Where a standard stream is closed, what is printed to its number must not pass for a job.
+                self._channel = socket.socket(fileno=fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, 3))
         except OSError:
             raise Unavailable from None
+        self._channel.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+        self._identity = os.fstat(self._channel.fileno())
+
+    def is_usable(self) -> bool:
+        return self.process.poll() is None and self._has_channel()
+
+    def _has_channel(self) -> bool:
+        """False if the program has closed all descriptors, as daemons do: the number may be a file's now."""
+        try:
+            return os.path.samestat(os.fstat(self._channel.fileno()), self._identity)
+        except OSError:
+            return False
 
     def exchange(self, job: Job | None) -> Host | bytes | Exception:
-        requests, answers = self.process.stdin, self.process.stdout
-        assert requests and answers
         try:
-            pickle.dump(job, requests)
-            requests.flush()
-            answer: Host | bytes | Exception = pickle.load(answers)
+            self._channel.sendall(pickle.dumps(job), socket.MSG_NOSIGNAL)
+            with self._channel.makefile("rb") as answers:
+                answer: Host | bytes | Exception = pickle.load(answers)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise _Gone from None
         return answer
@@ -67,8 +84,11 @@ class _Worker:
     def stop(self) -> None:
         """Safe in the child of a fork too: `kill` first finds that the process is not ours."""
         self.process.kill()
-        with suppress(OSError), self.process:
-            pass
+        self.process.wait()
+        if self._has_channel():
+            self._channel.close()
+        else:
+            self._channel.detach()
 
 
 _LOCK = threading.RLock()
@@ -119,7 +139,7 @@ def _running() -> _Worker:
     global _current
     if _unavailable:
         raise Unavailable
-    if _current is not None and _current.process.poll() is not None:
+    if _current is not None and not _current.is_usable():
         _stop()
     if _current is None:
         _current = _Worker()
@@ -134,7 +154,7 @@ def _stop() -> None:
 
 
 def _stop_unless_busy() -> None:
-    """A daemon thread may be waiting for an answer. The worker then ends when its pipe closes."""
+    """A daemon thread may be waiting for an answer. The worker then ends when its socket closes."""
     if _LOCK.acquire(blocking=False):
         _stop()
         _LOCK.release()
@@ -150,12 +170,11 @@ os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_i
 
 
 def serve(idle_seconds: float) -> None:
-    """The worker's side: answer each job on standard input."""
+    """The worker's side: answer each job on the socket that is its standard input."""
     from tvmscript_tx.runtime.llvm import binding
 
-    # Whatever a library prints must not pass for an answer.
-    requests, answers = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    os.set_blocking(0, True)
+    requests, answers = os.fdopen(0, "rb"), os.fdopen(0, "wb", closefd=False)
     while select.select([requests], [], [], idle_seconds)[0] and requests.peek(1):
         job = pickle.load(requests)
         answer: Host | bytes | Exception
