@@ -28,7 +28,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     working_dtype,
 )
 from tvmscript_tx.ir import intrinsics
-from tvmscript_tx.ir.dtype import FLOAT64, INT64, DType
+from tvmscript_tx.ir.dtype import FLOAT64, INT32, INT64, DType
 
 
 def reduced(
@@ -143,11 +143,16 @@ class ArgExtreme(Entry):
         lengths = picked(x.shape, axes)
         best = reduced(emit, "extreme", x.shape, axes, x.__getitem__, self.reducer)
 
+        count = product(lengths)
+        # Twice as many lanes, and a minimum that every vector unit has.
+        dtype = INT32 if count.value is not None and count.value < 2**31 else INT64
+
         def candidate(at: Index) -> Term:
             found = x[at].eq(best[without(at, axes)]) | is_nan(x[at])
-            return select(found, flat_index(picked(at, axes), lengths), product(lengths))
+            return select(found, flat_index(picked(at, axes), lengths).astype(dtype), count.astype(dtype))
 
-        return emit.view(reduced(emit, self.name, x.shape, axes, candidate, MINIMUM), self.out_shape)
+        first = reduced(emit, self.name, x.shape, axes, candidate, MINIMUM)
+        return emit.view(emit.converted(first, INT64), self.out_shape)
 
 
 define(
