@@ -36,7 +36,7 @@ _FEW_TENSORS = 3
 
 
 def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: str) -> dict[str, PrimFunc]:
-    """By name, the packed function that calls `module[name]`, and its routines. Messages use `public_name`."""
+    """The packed function that calls `module[name]`, and its routines. Messages say `public_name`."""
     function = module[name]
     assert isinstance(function, PrimFunc)
     args, count, result = Var("args", HANDLE_TYPE), b.variable("count", INT32), Var("result", HANDLE_TYPE)
