@@ -134,3 +134,11 @@ def test_a_vector_times_a_matrix_runs_along_its_rows_in_every_dtype(dtype):
     shapes = {"Z": (1,), "X": (300,), "A": (300, 2047), "Y": (2047,)}
     arguments = {name: numbers(*shape, dtype=dtype) for name, shape in shapes.items()}
     assert " results, accumulated" in report(body, **arguments)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 2, 3])
+def test_a_product_of_a_symbolic_number_of_rows_packs_nothing_for_a_few(rows):
+    body = "\n    for i, j, k in T.grid(n, 9000, m):\n        C[i, j] += A[i, k] * B[j, k]"
+    arguments = {"A": numbers(rows, 50), "B": numbers(9000, 50), "C": numbers(rows, 9000)}
+    assert "nothing is packed" in report(body, **arguments)
+    assert_same_values(body, **arguments)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.buffer import Buffer
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
-from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.contractions import schedule_contraction
 from tvmscript_tx.schedule.fusion import fuse
@@ -23,13 +23,15 @@ from tvmscript_tx.schedule.layout import (
 from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
 from tvmscript_tx.schedule.maps import schedule_map
 from tvmscript_tx.schedule.matching import sides_of
-from tvmscript_tx.schedule.prefetching import prefetching_runs
+from tvmscript_tx.schedule.prefetching import is_large, prefetching_runs
 from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
 from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
 from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
-from tvmscript_tx.schedule.stage import Stage, count
+from tvmscript_tx.schedule.stage import Axis, Stage, count, used
 from tvmscript_tx.schedule.streaming import with_streaming
 from tvmscript_tx.schedule.tiling import choose_tiling
+
+_FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
 
 
 def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
@@ -140,10 +142,25 @@ def _stage(stage: Stage, context: Context) -> Stmt:
         nest, how = schedule_map(stage, context)
     else:
         nest, how = _contraction(stage, context) or _reduction(stage, context)
+        if few := _rows_that_may_be_few(stage, context):
+            short = stage.with_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
+            in_place = with_fresh_definitions(_reduction(short, context)[0])
+            nest = build.when(build.le(count(few), _FEW_ROWS), in_place, nest)
+            how += f"; with up to {_FEW_ROWS} rows, nothing is packed"
         if reduction.skips_empty:
             nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in reduction.axes), nest)
     context.say(stage, how)
     return nest
+
+
+def _rows_that_may_be_few(stage: Stage, context: Context) -> tuple[Axis, ...]:
+    """In a product of any number of rows with a large matrix, the axes of those rows."""
+    sides = sides_of(stage)
+    if sides is None:
+        return ()
+    rows, matrix = sides[::-1] if stage.axes[-1] in sides[0].axes else sides
+    is_costly = any(is_large(load.buffer, context) for load in find(matrix.value, BufferLoad))
+    return rows.axes if is_costly and all(axis.size is None for axis in rows.axes) else ()
 
 
 def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
