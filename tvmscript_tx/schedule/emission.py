@@ -27,7 +27,7 @@ from tvmscript_tx.schedule.prefetching import is_large, prefetching_runs
 from tvmscript_tx.schedule.reductions import prepared, schedule_reduction, split_for_threads
 from tvmscript_tx.schedule.relaying import relaid, with_window_computed_ahead
 from tvmscript_tx.schedule.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
-from tvmscript_tx.schedule.stage import Axis, Stage, count, used
+from tvmscript_tx.schedule.stage import Axis, Stage, count
 from tvmscript_tx.schedule.streaming import with_streaming
 from tvmscript_tx.schedule.tiling import choose_tiling
 
