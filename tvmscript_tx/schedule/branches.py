@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from random import Random
 
-from tvmscript_tx.analysis.arithmetic import Facts, has_effect
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, has_effect, is_index
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.ir.traversal import find, rewrite
-from tvmscript_tx.schedule.stage import Axis, always_evaluated, is_in_bounds, may_fail, used
+from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
+from tvmscript_tx.schedule.stage import TYPICAL_SIZE, Axis, always_evaluated, is_in_bounds, may_fail, used
 from tvmscript_tx.schedule.stores import NotStages, is_same_element
 
 _DEEPEST_BRANCH = 40
+_SAMPLES, _FEWEST_HITS = 32, 4
 
 
 def without_branch(branch: s.IfThenElse, loops: Sequence[Axis], facts: Facts) -> s.Stmt:
@@ -42,14 +45,32 @@ def _as_one_store(stmt: s.Stmt, loops: Sequence[Axis], facts: Facts, depth: int)
             second = _as_one_store(stmt.else_case, loops, facts, depth + 1)
             if is_same_element(target, _target(second), facts):
                 return first.replace(value=e.Conditional(stmt.condition, value, second.value))
-        elif is_in_bounds(target, facts) and len(used(loops, *map(facts.simplify, target.indices))) < len(
-            loops
-        ):
+        elif is_in_bounds(target, facts) and _is_stored_again(target, loops, facts):
+            if _seldom_holds(stmt.condition, loops, facts):
+                raise NotStages("a condition skips most of its iterations")
             if isinstance(value, e.Add) and structural_equal(value.a, target):  # It stays a sum.
                 term = e.Conditional(stmt.condition, value.b, build.const(-0.0, value.dtype))
                 return first.replace(value=value.replace(b=term))
             return first.replace(value=e.Conditional(stmt.condition, value, target))
     raise NotStages("it has control flow")
+
+
+def _is_stored_again(target: BufferLoad, loops: Sequence[Axis], facts: Facts) -> bool:
+    return len(used(loops, *map(facts.simplify, target.indices))) < len(loops)
+
+
+def _seldom_holds(test: e.Expr, loops: Sequence[Axis], facts: Facts) -> bool:
+    """Whether a test of the position fails at nearly all sample points. A stage would still visit them."""
+    if not _can_be_computed_anywhere(test):
+        return False
+    known = (var for var in free_vars(test) if var in facts.values)
+    test = substitute(test, {var: build.cast(facts.values[var].to_expr(INT64), var.dtype) for var in known})
+    axes, random, misses = used(loops, test), Random(0), 0
+    sizes = {var: build.cast(TYPICAL_SIZE, var.dtype) for var in free_vars(test) if is_index(var)}
+    for _ in range(_SAMPLES if axes else 0):
+        point = {axis.var: build.const(int(random.random() * axis.estimate), INT64) for axis in axes}
+        misses += build.constant(NO_FACTS.simplify(substitute(test, sizes | point))) == 0
+    return _SAMPLES - misses < _FEWEST_HITS
 
 
 def with_resets_merged(stmts: Sequence[s.Stmt], facts: Facts) -> list[s.Stmt]:

@@ -212,6 +212,8 @@ class _Reader:
             stores = (each for each in later if isinstance(each, s.BufferStore))
             if not any(binding.var in always_evaluated(each.value) for each in stores):
                 return False
+        uses = [at for at, each in enumerate(later, 1) if binding.var in walk(each)]
+        later = later[: max(uses, default=0)]
         if later and isinstance(later[-1], s.BufferStore):
             later = later[:-1]  # It stores only once it has read.
         reads, is_costly = self.memory.mentioned(value), cycles(value) > 2 and not is_index(value)

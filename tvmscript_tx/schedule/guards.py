@@ -1,12 +1,13 @@
 """Makes a contraction of a sum of guarded products, as in a convolution that tests its bounds.
 
 The condition moves into one factor, which is then zero where it fails. That gives the same sum unless the
-other factor is infinite or NaN, or the total starts at -0.0; so the call first looks for those.
+other factor is infinite or NaN, or the total starts at -0.0; so the call first looks for those. A condition
+that is the same for all the terms of a result, as in a triangular product, chooses that result instead.
 """
 
 from __future__ import annotations
 
-from math import inf
+from math import copysign, inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
@@ -15,6 +16,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.schedule.matching import is_contraction
 from tvmscript_tx.schedule.stage import Reduction, Stage, may_fail, unproved_loads, used
 
@@ -30,6 +32,8 @@ def unguarded(stage: Stage, facts: Facts) -> Unguarded | None:
     reduction = stage.reduction
     if reduction is None or reduction.combine is not e.Add or is_contraction(stage):
         return None
+    if chosen := _choosing_results(stage, reduction, facts):
+        return Unguarded(chosen, [])
     product, conditions = reduction.term, []
     while isinstance(product, e.Conditional) and _is_zero(product.false_value):
         conditions.append(product.condition)
@@ -49,6 +53,22 @@ def unguarded(stage: Stage, facts: Facts) -> Unguarded | None:
         if not may_fail(reduction.init) and not unproved_loads(tests[1], facts):
             return Unguarded(fast, tests)
     return None
+
+
+def _choosing_results(stage: Stage, reduction: Reduction, facts: Facts) -> Stage | None:
+    """A contraction that computes every total, and keeps the first value where the guard fails."""
+    term, total = reduction.term, reduction.total
+    if not (isinstance(term, e.Conditional) and _adds_nothing(term.false_value)):
+        return None
+    if used(reduction.axes, term.condition) or may_fail(term):
+        return None
+    value = substitute(stage.value, {total: e.Conditional(term.condition, total, reduction.init)})
+    fast = stage._replace(value=value, reduction=reduction._replace(term=term.true_value))
+    return fast if is_contraction(fast) and not unproved_loads(fast, facts) else None
+
+
+def _adds_nothing(value: Expr) -> bool:
+    return _is_zero(value) and not (isinstance(value, e.FloatImm) and copysign(1, value.value) > 0)
 
 
 def _is_zero(value: Expr) -> bool:
