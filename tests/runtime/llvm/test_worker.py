@@ -135,3 +135,12 @@ def test_the_worker_takes_its_parents_packages_and_waits_without_a_timeout(pytho
         print(compiles(), "llvmlite.binding" in sys.modules)
     """
     assert python(PRELUDE + program) == "True False"
+
+
+def test_a_script_compiles_in_a_working_folder_that_was_deleted(python, tmp_path):
+    program = f"""
+        os.chdir({str(tmp_path)!r})
+        os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+        print(compiles(), "llvmlite.binding" in sys.modules)
+    """
+    assert python(PRELUDE + program) == "True False"

@@ -89,7 +89,7 @@ def _load(name: str, origin: str) -> Plugin:
 
 @contextmanager
 def _searching(root: str | os.PathLike[str] | None) -> Iterator[None]:
-    added = [os.fspath(folder) for folder in (root, os.getcwd()) if folder is not None]
+    added = [os.fspath(folder) for folder in (root, "") if folder is not None]  # "" is the working folder.
     sys.path += added
     try:
         yield

@@ -53,7 +53,11 @@ class _Worker:
             with ours, theirs:
                 # A session of its own keeps Ctrl-C for the parent.
                 self.process = subprocess.Popen(
-                    command, stdin=theirs, stdout=subprocess.DEVNULL, env=environment, start_new_session=True
+                    command,
+                    stdin=theirs.fileno(),
+                    stdout=subprocess.DEVNULL,
+                    env=environment,
+                    start_new_session=True,
                 )
                 # Where a standard stream is closed, what is printed to its number must not pass for a job.
                 self._channel = socket.socket(fileno=fcntl.fcntl(ours, fcntl.F_DUPFD_CLOEXEC, 3))
