@@ -142,3 +142,28 @@ def test_code_is_unmapped_with_its_last_reference(kernels):
     for _ in range(200):
         tx.compile(kernels)["twice"]
     assert resident_megabytes() - before < 1.5
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork")
+def test_the_child_of_a_fork_reads_scripts_although_other_threads_were(python):
+    program = """
+        import gc, os, signal, threading, time, tvmscript_tx as tx
+        text = "@T.prim_func\\ndef main():\\n    T.evaluate(0)"
+        tx.parse(text)
+
+        def keep_reading():
+            while True:
+                tx.parse(text)
+
+        for _ in range(6):
+            threading.Thread(target=keep_reading, daemon=True).start()
+        for _ in range(5):
+            time.sleep(0.01)
+            if (child := os.fork()) == 0:
+                signal.alarm(20)
+                tx.parse(text)
+                os._exit(not gc.isenabled())
+            print(os.waitpid(child, 0)[1], end="", flush=True)
+        os._exit(0)
+    """
+    assert python(program) == "0" * 5

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -174,3 +175,21 @@ def test_the_registry_answers_to_its_name_in_tvm():
             A[n - 1] = 0
     """)
     assert function.params[0].shape[0].name == "n"
+
+
+def test_loads_that_overlap_each_get_their_own_siblings(tmp_path):
+    for name in "abcd":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "sizes.py").write_text(f"NAME = {name!r}")
+        (tmp_path / name / "main.py").write_text("import time, sizes\ntime.sleep(0.05)")
+    with ThreadPoolExecutor(4) as threads:
+        assert list(
+            threads.map(lambda name: tx.load(tmp_path / name / "main.py").sizes.NAME, "abcd")
+        ) == list("abcd")
+    (tmp_path / "a" / "outer.py").write_text(
+        "import sizes, tvmscript_tx as tx\n"
+        f"inner = tx.load({str(tmp_path / 'b' / 'main.py')!r})\n"
+        "import sizes as again"
+    )
+    outer = tx.load(tmp_path / "a" / "outer.py")
+    assert (outer.inner.sizes.NAME, outer.again) == ("b", outer.sizes)

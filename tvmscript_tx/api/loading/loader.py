@@ -15,7 +15,7 @@ from tvmscript_tx.api.loading import siblings
 from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use, use
 from tvmscript_tx.api.project.config import DEFAULTS, Config, config_for
 from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile, read_script
 from tvmscript_tx.api.transpiling import translating
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
@@ -153,7 +153,7 @@ def load(
     A top-level statement that needs TVM itself is skipped with a `ScriptWarning`, and reading a name that it
     assigns raises. Raises `ScriptError` if the script is wrong. The options add to those of `pyproject.toml`.
     """
-    content, config = Path(path).read_bytes(), config_for(path).overridden(generation, plugins)
+    content, config = read_script(Path(path)), config_for(path).overridden(generation, plugins)
     document = Document.of(SourceFile(Path(path), config, content=content))
     return _finish(load_source(document.source, os.fspath(path), config)).module
 
@@ -185,7 +185,9 @@ def load_source(content: bytes, filename: str, config: Config) -> Loaded:
     """Run `content` as the script `filename`. A wrong script raises nothing: see `Loaded.diagnostics`."""
     module = _ScriptModule(f"_script_{Path(filename).stem}")
     vars(module).update({"__file__": os.path.abspath(filename), siblings.CONFIG: config})
-    return _run(module, _program(content, filename, config), filename, content)
+    program = _program(content, filename, config)
+    with siblings.kept_apart(filename, content):
+        return _run(module, program, filename, content)
 
 
 def import_into(module: ModuleType, config: Config | None) -> None:
@@ -256,7 +258,9 @@ def _compile(translation: Translation, filename: str) -> _Program:
     flags = 0
     for (start, bound), end in zip(translation.statements, [*starts[1:], len(lines) + 1], strict=False):
         try:
-            code = compile("\n".join(lines[start - 1 : end - 1]), name, "exec", flags, dont_inherit=True)
+            code = compile(
+                "\n".join([*lines[start - 1 : end - 1], ""]), name, "exec", flags, dont_inherit=True
+            )
         except (SyntaxError, RecursionError, MemoryError) as error:
             return _Program(translation._replace(diagnostics=(translation.refusal(error, filename, start),)))
         flags |= code.co_flags & __future__.annotations.compiler_flag  # It holds for the statements below.

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,6 +24,7 @@ CONFIG = "__tx_config__"
 """The global in which a loaded script has its settings, for its siblings to share."""
 
 _IMPORTED: ContextVar[list[str] | None] = ContextVar("imported", default=None)
+_turn = threading.RLock()
 
 
 class _Finder:
@@ -42,10 +45,14 @@ class _Finder:
         )
         for folder in folders:
             base = os.path.join(folder, stem)
-            for candidate in (os.path.join(base, "__init__.py"), f"{base}.py", f"{base}_tx.py", base):
+            for candidate in _candidates(base):
                 if os.path.isfile(candidate) if candidate != base else _is_namespace_package(base, name):
                     return _spec(name, candidate, base, importer.f_globals.get(CONFIG))
         return None
+
+
+def _candidates(base: str) -> tuple[str, ...]:
+    return os.path.join(base, "__init__.py"), f"{base}.py", f"{base}_tx.py", base
 
 
 def _importer(frame: FrameType | None) -> FrameType | None:
@@ -106,3 +113,37 @@ def forgotten_afterwards() -> Iterator[None]:
         _IMPORTED.reset(token)
         for name in imported:
             sys.modules.pop(name, None)
+
+
+@contextmanager
+def kept_apart(filename: str, content: bytes) -> Iterator[None]:
+    """Run a script without the siblings of other loads, for `sys.modules` holds one module of each name.
+
+    Those of an enclosing load are hidden, and another thread's load is waited for.
+    """
+    if not _may_import_siblings(filename, content):
+        yield
+        return
+    with _turn:
+        hidden = {name: sys.modules.pop(name) for name in _IMPORTED.get() or () if name in sys.modules}
+        try:
+            yield
+        finally:
+            sys.modules.update(hidden)
+
+
+def _may_import_siblings(filename: str, content: bytes) -> bool:
+    """Whether a word on a line with `import` names something beside the file."""
+    lines = (line for line in content.replace(b"\\\n", b" ").splitlines() if b"import" in line)
+    words = {word for line in lines for word in re.findall(r"\w+", line.decode(errors="replace"))}
+    home = os.path.dirname(os.path.abspath(filename))
+    return any(os.path.exists(path) for word in words for path in _candidates(os.path.join(home, word)))
+
+
+def _forget_other_threads() -> None:
+    global _turn
+    _turn = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)

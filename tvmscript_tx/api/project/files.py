@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config, config_for
+from tvmscript_tx.transpiler.format import MAX_FILE_SIZE, is_generated
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -36,13 +37,21 @@ class SourceFile(NamedTuple):
     """Stands in for what is on disk: standard input, or an editor's unsaved text."""
 
     def read(self) -> bytes:
-        """The file's bytes. Raises `InputError` if they cannot be read."""
+        """The file's bytes, as `read_script` gives them. Raises `InputError` if they cannot be read."""
         if self.content is not None:
             return self.content
         try:
-            return self.path.read_bytes()
+            return read_script(self.path)
         except OSError as error:
             raise InputError(f"{self.path}: {error.strerror}") from error
+
+
+def read_script(path: Path) -> bytes:
+    """A file's bytes; of a script beyond the limit on size, only enough to have it refused."""
+    with path.open("rb") as file:
+        start = file.read(MAX_FILE_SIZE + 1)
+        has_no_limit = path.suffix == ".ipynb" or is_generated(start)
+        return start + file.read() if has_no_limit else start
 
 
 def discover(
