@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import click
@@ -51,6 +52,47 @@ def test_a_closed_pipe_ends_the_command_quietly(cli, script):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
     os.close(writing)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("build <&- >&- 2>&-", 0, ""),
+        ("build -o - >&-", 2, "error: Bad file descriptor\n"),
+        ("build -o - >/dev/full", 2, "error: No space left on device\n"),
+        ("--help >/dev/full", 2, "error: No space left on device\n"),
+        ("build 2>/dev/full", 2, ""),
+    ],
+)
+def test_a_closed_or_full_stream_is_no_bug(script, words, status, message):
+    script()
+    done = subprocess.run(
+        ["sh", "-c", f'"$0" -m tvmscript_tx {words}', sys.executable], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (status, message)
+
+
+def test_a_lack_of_memory_is_no_bug(cli, script, monkeypatch):
+    script()
+    monkeypatch.setattr(building, "translate_file", lambda *_, **__: bytes(2**62))
+    for command in ("build", "check"):
+        result = cli(command)
+        assert (result.exit_code, result.stderr) == (2, "error: there is not enough memory\n")
+
+
+def test_a_huge_file_is_refused_without_being_read(cli, script):
+    os.truncate(script(), 200_000_000)  # Sparse, so it takes no room.
+    for command in ("build", "check", "golden", "migrate --to tirx", "show scale.py"):
+        result = cli(*command.split())
+        assert (result.exit_code, "larger than 8 MB" in result.output) == (1, True)
+    tracemalloc.start()
+    try:
+        with pytest.raises(tx.ScriptError, match="larger than 8 MB"):
+            tx.load("scale.py")
+        assert tracemalloc.get_traced_memory()[1] < 50_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_shell_completes_commands_and_choices(cli):

@@ -40,7 +40,12 @@ def test_a_refused_file_is_left_alone_and_the_others_are_not(cli, old, line):
 
 
 @pytest.mark.parametrize(
-    ("start", "encoding"), [("# é\n", "utf-8-sig"), ("# coding: latin-1\n# é\n", "latin-1")]
+    ("start", "encoding"),
+    [
+        ("# é\n", "utf-8-sig"),
+        ("# coding: latin-1\n# é\n", "latin-1"),
+        ("#!x\r# coding: latin-1-mac\r# é\r", "latin-1"),
+    ],
 )
 def test_the_encoding_stays(cli, old, start, encoding):
     old.write_text(start + OLD, encoding)

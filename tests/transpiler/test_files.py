@@ -100,12 +100,30 @@ PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')"
         PLAIN.replace("\n", "\r").encode(),
         PLAIN.replace("    ", "\t").encode(),
         ("#!/bin/python\n# coding: latin-1\n" + PLAIN).encode("latin-1"),
+        ("# -*- coding: utf-8-unix -*-\n" + PLAIN).encode(),
+        ("# -*- coding: iso-latin-1-dos -*-\n" + PLAIN).encode("latin-1"),
+        ("# coding: latin-1\n" + PLAIN).encode("utf-8-sig"),
+        ("N = 1 \\\n\n" + PLAIN).encode(),
         PLAIN.rstrip().encode(),
         PLAIN.replace("1\n        D", "1 ; D").replace("')", "');").encode(),
         PLAIN.replace(" + 1", " \\\n + (  # why\n1)").encode(),
         PLAIN.replace("A[é]", "A[e\u0301]").replace("@D", "\f@D").encode(),
     ],
-    ids=["bom", "crlf", "cr", "tabs", "cookie", "unended", "semicolons", "continued", "unnormalised"],
+    ids=[
+        "bom",
+        "crlf",
+        "cr",
+        "tabs",
+        "cookie",
+        "emacs",
+        "emacs-latin",
+        "bom-and-cookie",
+        "continued-by-nothing",
+        "unended",
+        "semicolons",
+        "continued",
+        "unnormalised",
+    ],
 )
 def test_files_as_people_save_them_build_the_same(content, tmp_path):
     (path := tmp_path / "a script.py").write_bytes(content)
@@ -117,12 +135,14 @@ def test_files_as_people_save_them_build_the_same(content, tmp_path):
     [
         (PLAIN.encode("utf-16"), "UTF-16"),
         (PLAIN.encode("utf-16-le"), "UTF-16"),
+        (f"# {'一个注释' * 10}\n{PLAIN * 3}".encode("utf-16-be"), "UTF-16"),
+        (PLAIN.replace("\n", "\r").encode("latin-1"), r":5:1.*not UTF-8"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "binary"),
         (PLAIN.encode("latin-1"), r":5:1.*not UTF-8"),
         (b"# coding: hex\n", "not a text encoding"),
         (b"#" * 9_000_000, "larger than"),
     ],
-    ids=["utf-16", "no-bom", "binary", "latin-1", "cookie", "large"],
+    ids=["utf-16", "no-bom", "no-bom-chinese", "cr", "binary", "latin-1", "cookie", "large"],
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(content, cause):
     with pytest.raises(tx.ScriptError, match=cause):

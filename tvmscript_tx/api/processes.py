@@ -32,7 +32,7 @@ class Died(NamedTuple):
 
 
 class _Raised(NamedTuple):
-    traceback: str
+    error: Exception
 
 
 def import_what_scripts_need() -> None:
@@ -48,7 +48,7 @@ def import_what_scripts_need() -> None:
 def isolated(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None = None
 ) -> Iterator[tuple[int, Result | Died]]:
-    """Yield each job's index and result as it finishes. An exception in `work` is a `RuntimeError` here.
+    """Yield each job's index and result as it finishes. A bug in `work` is a `RuntimeError` here.
 
     Processes are forked where the system can, so import beforehand what every job needs.
     """
@@ -79,8 +79,10 @@ def _serve(work: Callable[[Job], Result], job: Job, sender: Connection[Result | 
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         sender.send(work(job))
+    except (MemoryError, OSError) as error:  # The machine's faults, which the caller may want to tell apart.
+        sender.send(_Raised(error))
     except Exception:
-        sender.send(_Raised(traceback.format_exc()))
+        sender.send(_Raised(RuntimeError(f"a worker failed:\n{traceback.format_exc()}")))
     os._exit(0)  # Without waiting for threads that a script has started.
 
 
@@ -93,5 +95,5 @@ def _collect(receiver: Connection[None, Result | _Raised], process: BaseProcess)
             return Died(process.exitcode)
     process.join()
     if isinstance(answer, _Raised):
-        raise RuntimeError(f"a worker failed:\n{answer.traceback}")
+        raise answer.error
     return answer

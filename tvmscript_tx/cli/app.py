@@ -7,6 +7,7 @@ import os
 import sys
 from contextlib import suppress
 from importlib import import_module
+from typing import TextIO
 
 import click
 
@@ -52,12 +53,20 @@ class _App(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except (Exception, KeyboardInterrupt) as error:
-            status = _report(error)
+            status = report(error)
         ctx.exit(status)
 
 
+def report(error: BaseException) -> Status:
+    """Tell the user what ended the command, if standard error still takes text."""
+    try:
+        return _report(error)
+    except OSError as failure:
+        _abandon(sys.stdout, sys.stderr)
+        return Status.CLOSED_PIPE if isinstance(failure, BrokenPipeError) else Status.WRONG_CALL
+
+
 def _report(error: BaseException) -> Status:
-    """Tell the user what ended the command."""
     from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
 
     match error:
@@ -72,11 +81,13 @@ def _report(error: BaseException) -> Status:
         case KeyboardInterrupt():
             return Status.INTERRUPTED
         case BrokenPipeError():
-            _abandon_output()
+            _abandon(sys.stdout, sys.stderr)
             return Status.CLOSED_PIPE
         case OSError():
-            complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-            _abandon_output()
+            complain(
+                f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+            )
+            _abandon(sys.stdout)
             return Status.WRONG_CALL
         case MemoryError():
             complain("there is not enough memory")
@@ -88,10 +99,11 @@ def _report(error: BaseException) -> Status:
     return Status.BUG
 
 
-def _abandon_output() -> None:
-    """Keep Python from failing again when it flushes standard output at exit."""
-    with suppress(OSError):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+def _abandon(*streams: TextIO) -> None:
+    """Keep Python from failing again when it flushes them at exit."""
+    for stream in streams:
+        with suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=_App, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -10,8 +10,8 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
+from tvmscript_tx.transpiler.format import MAX_FILE_SIZE
 
-MAX_FILE_SIZE = 8_000_000
 MAX_BRACKETS = 190
 """CPython refuses 200, and generated code adds a few."""
 
@@ -21,6 +21,7 @@ STRING = (
 )
 _OPAQUE = rf"{STRING}|#[^\n]*"
 _LAYOUT = re.compile(rf"[()\[\]{{}}\n]|{_OPAQUE}|\\\n", re.DOTALL)
+_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
 _BLANKS = re.compile(r"(?:[ \t\f\n]+|#[^\n]*|\\\n)*")
 
 
@@ -45,26 +46,33 @@ def decode(content: bytes | str, filename: str) -> str:
     return text
 
 
+def encoding_of(content: bytes) -> str:
+    """What a BOM or else a `# coding:` comment says, which need not be an encoding at all."""
+    if content.startswith(codecs.BOM_UTF8):
+        return "UTF-8-sig"
+    if not (cookie := _COOKIE.match(content)):
+        return "UTF-8"
+    name = cookie[1].decode()
+    # Python ignores what follows these, such as the line ending in Emacs's `utf-8-unix`.
+    known = re.match(r"(utf-8|iso-8859-1)(?:-|$)|(?:iso-)?latin-1(?:-|$)", name.lower().replace("_", "-"))
+    return (known[1] or "latin-1") if known else name
+
+
 def _decode(content: bytes, filename: str) -> str:
     advice = "save it as UTF-8"
     if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         raise _refusal("bad-encoding", "the file is UTF-32", advice, filename)
-    start = content[:40]
-    halves = (start[::2].count(0), start[1::2].count(0))
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or (max(halves) > 4 and not min(halves)):
+    fewer, more = sorted((content[:4096:2].count(0), content[1:4096:2].count(0)))
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or more > 4 + 10 * fewer:
         raise _refusal("bad-encoding", "the file is UTF-16", advice, filename)
     if b"\0" in content:
         line = content.count(b"\n", 0, content.index(0)) + 1
         raise _refusal("bad-encoding", "the file is binary: it has a NUL byte", None, filename, line)
-    cookie = re.match(
-        rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)", content
-    )
-    encoding = cookie[1].decode() if cookie else "UTF-8"
-    content = content.removeprefix(codecs.BOM_UTF8)
+    encoding = encoding_of(content)
     try:
         return content.decode(encoding)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = len(error.object[: error.start + 1].splitlines())
         advice = f"{advice}, or name its encoding in a `# coding:` comment"
         raise _refusal("bad-encoding", f"the text is not {encoding}", advice, filename, line) from error
     except (LookupError, UnicodeError) as error:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import re
-from tokenize import detect_encoding
 from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
@@ -14,7 +12,7 @@ from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.format import is_generated
-from tvmscript_tx.transpiler.text import decode
+from tvmscript_tx.transpiler.text import decode, encoding_of
 
 _MAY_HOLD_SCRIPTS = re.compile(rb"\btvm(_tirx|script_tx)?\b|@[TIR]\.")
 
@@ -61,9 +59,9 @@ def migrate(file: SourceFile, target: str) -> Migration:
             f"then migrate once with `--generation {settings.generation}`"
         )
     try:
-        encoding = detect_encoding(io.BytesIO(data).readline)[0]
+        encoding = encoding_of(data)
         text = data.decode(encoding)
-    except (SyntaxError, LookupError, UnicodeError) as error:
+    except (LookupError, UnicodeError) as error:
         raise InputError(f"{file.path}: the text cannot be decoded; save it as UTF-8") from error
     rewrite = migrate_notebook if file.path.suffix == ".ipynb" else migrate_text
     return Migration(text, rewrite(text, str(file.path), target, file.config.generation), encoding)

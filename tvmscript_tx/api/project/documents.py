@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import os
 from bisect import bisect_right
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.files import SourceFile, read_script
 from tvmscript_tx.diagnostics import Span
 
 
@@ -58,13 +57,13 @@ class Document(NamedTuple):
 
     def lines(self) -> list[str]:
         """The source's lines as Python counts them, with a stand-in for any byte that cannot be decoded."""
-        from tokenize import detect_encoding
+        from tvmscript_tx.transpiler.text import encoding_of
 
         source = self.source.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
-            text = source.decode(detect_encoding(io.BytesIO(source).readline)[0], "replace")
-        except (SyntaxError, LookupError, UnicodeError):
-            text = source.decode("utf-8-sig", "replace")
+            text = source.decode(encoding_of(source), "replace")
+        except (LookupError, UnicodeError):
+            text = source.decode("utf-8", "replace")
         return text.split("\n")
 
 
@@ -108,7 +107,7 @@ class Sources:
         path = os.path.abspath(span.file)
         if path not in self._lines:
             try:
-                document = self._documents.get(path) or Document(path, Path(path).read_bytes())
+                document = self._documents.get(path) or Document(path, read_script(Path(path)))
             except (OSError, ValueError):
                 document = Document(path, b"")
             self._lines[path] = [] if b"\0" in document.source else document.lines()

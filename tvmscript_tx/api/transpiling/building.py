@@ -13,7 +13,7 @@ from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.api.transpiling.translating import translate, translate_file
 from tvmscript_tx.storage import write_atomically
-from tvmscript_tx.transpiler.format import Translation, is_generated
+from tvmscript_tx.transpiler.format import MAX_FILE_SIZE, Translation, is_generated
 
 
 class Output(Enum):
@@ -35,7 +35,10 @@ def translate_script(file: SourceFile, document: Document, spans: bool = True) -
     A broken file that the search of a folder came across counts only if it looks like a script.
     """
     was_found = file.folder is not None
-    if is_generated(document.source) or (was_found and b"@" not in document.source):
+    is_plain = (
+        b"@" not in document.source and len(document.source) <= MAX_FILE_SIZE
+    )  # Else it may be cut short.
+    if is_generated(document.source) or (was_found and is_plain):
         return None
     translation = translate_file(document.source, document.name, file.config, spans=spans)
     if translation.definitions:
