@@ -9,16 +9,14 @@ from types import ModuleType, SimpleNamespace
 from typing import TypeVar
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import MISSING, Frame, IRBuilder, warn
-from tvmscript_tx.builder.frames import current_function
+from tvmscript_tx.builder.base import MISSING, Frame, warn
+from tvmscript_tx.builder.containers import CHANGED_ONCE, USE_A_BUFFER, runs_once
 from tvmscript_tx.diagnostics import Mistake
 
 _V = TypeVar("_V")
 
 _SHOWN_EXCESS = 100
 """How far an iterable, which may be endless, is read past the names that there are for it."""
-_CHANGED_ONCE = "{} is changed inside a loop or a branch, which Python reads once, however often it runs"
-_USE_A_BUFFER = "keep values that change at run time in a buffer"
 
 
 class Assignments(ABC):
@@ -110,9 +108,9 @@ class Assignments(ABC):
 
     def target_(self, container: _V) -> _V:
         """Return `container`, an item of which is about to be assigned."""
-        if isinstance(container, (MutableSequence, MutableMapping)) and not _runs_once():
+        if isinstance(container, (MutableSequence, MutableMapping)) and not runs_once():
             raise Mistake(
-                "host-mutation", _CHANGED_ONCE.format(f"a Python {type(container).__name__}"), _USE_A_BUFFER
+                "host-mutation", CHANGED_ONCE.format(f"a Python {type(container).__name__}"), USE_A_BUFFER
             )
         return container
 
@@ -126,15 +124,9 @@ class Assignments(ABC):
             raise Mistake("host-mutation", message, "assign to a name of your own, or to a buffer's element")
         else:
             # Only a warning, because an object that was made in this very loop or branch loses nothing.
-            if previous is not MISSING and not _runs_once():
-                warn("host-mutation", _CHANGED_ONCE.format(f"the Python attribute `{name}`"), _USE_A_BUFFER)
+            if previous is not MISSING and not runs_once():
+                warn("host-mutation", CHANGED_ONCE.format(f"the Python attribute `{name}`"), USE_A_BUFFER)
             setattr(target, name, value)
-
-
-def _runs_once() -> bool:
-    """Whether the statement being built runs once for each call of its function."""
-    frames = IRBuilder.current().frames
-    return all(frame.runs_once for frame in frames[frames.index(current_function()) + 1 :])
 
 
 def _is_shared(value: object) -> bool:

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import SupportsIndex, TypeAlias, cast
 
 from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder, warn
+from tvmscript_tx.builder.containers import watched_method
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import Scoping
 
@@ -183,6 +184,10 @@ class ControlFlow(ABC):
         if isinstance(items, (Mapping, KeysView)) and any(map(self.is_runtime_, items)):
             return False  # A table of the script's own variables finds them by identity.
         return self.is_runtime_(item) and isinstance(items, Iterable) and not self.is_runtime_(items)
+
+    def method_(self, owner: object, name: str, *, local: bool = False) -> Callable[..., object]:
+        """`owner.name`, where `owner` may be a Python container; `local` if this loop or branch made it."""
+        return watched_method(owner, name, self.is_runtime_, is_local=local)
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
         """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""

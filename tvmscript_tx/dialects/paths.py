@@ -23,8 +23,8 @@ _IN_EVERY_PACKAGE = {
     "script.parser.protocol_registry": "tvmscript_tx.registry",
     "tirx": _HELPERS,
     "tirx.layout": "tvmscript_tx.dialects.tir.layout_syntax",
-    "DataType": f"{_HELPERS}:DataType",
-    "runtime.DataType": f"{_HELPERS}:DataType",
+    **{name: f"{_HELPERS}:{name}" for name in ("DataType", "DataTypeCode")},
+    **{f"runtime.{name}": f"{_HELPERS}:{name}" for name in ("DataType", "DataTypeCode", "const", "convert")},
 }
 
 

@@ -58,6 +58,12 @@ _ALIASES = {
     "e5m2_float8": "float8_e5m2",
     "e2m1_float4": "float4_e2m1fn",
 }
+_TYPE_CODES = {
+    "int": 0, "uint": 1, "float": 2, "handle": 3, "void": 3, "bfloat16": 4, "bool": 6,
+    "float8_e3m4": 7, "float8_e4m3": 8, "float8_e4m3b11fnuz": 9, "float8_e4m3fn": 10,
+    "float8_e4m3fnuz": 11, "float8_e5m2": 12, "float8_e5m2fnuz": 13, "float8_e8m0fnu": 14,
+    "float6_e2m3fn": 15, "float6_e3m2fn": 16, "float4_e2m1fn": 17,
+}  # fmt: skip
 
 
 class DType(str):
@@ -110,6 +116,13 @@ class DType(str):
     def bytes(self) -> int:
         """The size of one value with all its lanes."""
         return (self.bits * self.lanes + 7) // 8
+
+    itemsize = bytes
+
+    @property
+    def type_code(self) -> int:
+        """DLPack's number for its kind."""
+        return _TYPE_CODES.get(self.element, _TYPE_CODES[self.kind])
 
     def with_lanes(self, lanes: int, scalable: bool = False) -> DType:
         return DType(_spell(self.element, lanes, scalable))

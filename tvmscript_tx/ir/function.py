@@ -62,6 +62,12 @@ class PrimFunc(BaseFunc):
         promise = self.attrs.get("tirx.noalias")
         return bool(getattr(promise, "value", promise))
 
+    def specialize(self, param_map: Mapping[Var, object]) -> PrimFunc:
+        """A copy in which each of these parameters is fixed: a scalar to a value, an array to a buffer's sizes."""
+        from tvmscript_tx.ir.specializing import specialized
+
+        return specialized(self, param_map)
+
     def _canonical(self, attrs: Mapping[str, object]) -> Mapping[str, object]:
         return canonical_attrs(BaseFunc._canonical(self, attrs))
 

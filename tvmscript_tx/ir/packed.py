@@ -41,24 +41,7 @@ class Flag:
 TENSOR_OBJECT_HEADER = 24
 CPU_DEVICES = (1, 3)  # Ordinary memory, and memory that CUDA has pinned.
 
-_KINDS = {"int": 0, "uint": 1, "float": 2, "bool": 6}
-_FLOATS = {
-    "bfloat16": 4,
-    "float8_e3m4": 7,
-    "float8_e4m3": 8,
-    "float8_e4m3b11fnuz": 9,
-    "float8_e4m3fn": 10,
-    "float8_e4m3fnuz": 11,
-    "float8_e5m2": 12,
-    "float8_e5m2fnuz": 13,
-    "float8_e8m0fnu": 14,
-    "float6_e2m3fn": 15,
-    "float6_e3m2fn": 16,
-    "float4_e2m1fn": 17,
-}
-_HANDLE = 3
-
 
 def dtype_code(dtype: DType) -> int:
     """A `DLDataType`, read as a little-endian uint32."""
-    return _FLOATS.get(dtype.element, _KINDS.get(dtype.kind, _HANDLE)) | dtype.bits << 8 | dtype.lanes << 16
+    return dtype.type_code | dtype.bits << 8 | dtype.lanes << 16

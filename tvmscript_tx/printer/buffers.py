@@ -78,7 +78,7 @@ def declaration(
         keywords["elem_offset"] = printer.code(ty.elem_offset)
     elif matched and "offset_factor" in keywords:
         keywords["elem_offset"] = "0"
-    if printer.spelling is TIRX and ty.strides and not matched and not _has_row_major_strides(ty):
+    if printer.spelling is TIRX and ty.strides and not _has_row_major_strides(ty):
         keywords["layout"] = f"T.TileLayout(T.S[{shape} : {keywords.pop('strides')}])"
     for key, code in keywords.items():
         if code is not None:

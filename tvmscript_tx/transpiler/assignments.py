@@ -18,6 +18,7 @@ from tvmscript_tx.transpiler.text import Place, normalized, quoted
 from tvmscript_tx.transpiler.writer import Line, listed
 
 _ARITHMETIC = (cst.Integer, cst.Float, cst.BinaryOperation, cst.UnaryOperation, cst.Subscript, cst.Comparison)
+_CONTAINERS = (cst.List, cst.Dict, cst.Set, cst.ListComp, cst.DictComp, cst.SetComp)
 
 
 class Value(NamedTuple):
@@ -133,8 +134,8 @@ class Assignments(Expressions):
         binding = (
             self.scope.lookup(normalized(target.value.value)) if isinstance(target.value, cst.Name) else None
         )
-        is_own = binding is not None and binding.is_own
-        return (container if is_own else f"{self.X}.target_({container})") + self.indices(target)
+        is_safe = (binding is not None and binding.is_own) or self.is_local_container(target.value)
+        return (container if is_safe else f"{self.X}.target_({container})") + self.indices(target)
 
     def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
         items = plain_items(target) or []
@@ -196,6 +197,7 @@ class Assignments(Expressions):
         binding.is_scalar = isinstance(value.node, _ARITHMETIC) or bool(
             registry.get_type_var_decl(value.producer)
         )
+        binding.is_new_container = isinstance(value.node, _CONTAINERS)
         if hook == "assign_" and previous is not None:
             binding.is_scalar |= previous.is_scalar
         return binding.variable, f"{self.X}.{hook}({value.code}, {options})" if hook else value.code

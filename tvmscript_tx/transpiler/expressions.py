@@ -9,6 +9,7 @@ from typing import ClassVar
 import libcst as cst
 
 from tvmscript_tx import registry
+from tvmscript_tx.transpiler.format import CHANGING_METHODS, SEARCHING_METHODS
 from tvmscript_tx.transpiler.host import CallerScoped, Policed, is_opaque, policy_of
 from tvmscript_tx.transpiler.names import Names
 from tvmscript_tx.transpiler.nodes import (
@@ -291,7 +292,7 @@ class Expressions(Names):
         callee = self.known(node.func)
         if callee is registry.constexpr:
             return f"({self.constant_condition(node)})"
-        code = self._callee(node.func)
+        code = (callee is UNKNOWN and self._watched_method(node.func)) or self._callee(node.func)
         if key is not None and not is_opaque(callee) and not isinstance(callee, CallerScoped):
             self._callees[key] = code, policy_of(callee)
         if callee_variable is not None:
@@ -303,6 +304,16 @@ class Expressions(Names):
             names = ", ".join(f"{quoted(name)}: {self.variable_of(name)}" for name in visible)
             code = f"{self.I}.seeing_({code}, {{{names}}})"
         return f"{code}({self.arguments(node.args, policy_of(callee))})"
+
+    def _watched_method(self, node: cst.BaseExpression) -> str | None:
+        """The code for a callee that may be a method of a Python container."""
+        if not isinstance(node, cst.Attribute) or self.function.kind in ("host", "module"):
+            return None
+        if node.attr.value not in SEARCHING_METHODS | CHANGING_METHODS:
+            return None
+        self.check_attributes(node)
+        local = ", local=True" * self.is_local_container(node.value)
+        return f'{self.X}.method_({self._callee(node.value)}, "{node.attr.value}"{local})'
 
     def _host_attribute(self, node: cst.BaseExpression) -> _Key | None:
         """What identifies a callee such as `T.int64`, which printed scripts repeat many times over."""

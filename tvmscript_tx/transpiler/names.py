@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 
 import libcst as cst
 
@@ -68,6 +69,14 @@ class Names:
             self.uncertainty -= is_uncertain
 
     # Reading names
+
+    def is_local_container(self, node: cst.BaseExpression) -> bool:
+        """Whether `node` names a Python container that was made in this very loop or branch."""
+        binding = self.scope.lookup(normalized(node.value)) if isinstance(node, cst.Name) else None
+        if binding is None or not binding.is_new_container:
+            return False
+        crossed = takewhile(lambda scope: scope is not binding.scope, self.scope.outward())
+        return all(scope.exports is not None for scope in crossed)  # Only `with` blocks.
 
     def host_value(self, name: str) -> object:
         function = self.function

@@ -47,6 +47,8 @@ class Binding:
         """Whether it looks like a number, which a generation with mutable bindings makes mutable."""
         self.is_own = False
         """Whether the dialect is sure to have made its value, so that it is no Python container."""
+        self.is_new_container = False
+        """Whether its value was written out as a list, a dict or a set."""
         self.may_be_missing = False
         self.last_read = -1
         self.on_read: list[Callable[[], None]] = []

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import tvmscript_tx as tx
 from tests.dialects.tir.support import build, refusal, run
 
 DATA = np.arange(48, dtype="int32").reshape(4, 12)
@@ -89,3 +90,25 @@ def test_a_flattened_buffer_is_the_same_memory():
 def test_a_view_takes_over_the_name_of_a_mutable_scalar():
     body = "row = 1\nrow = X.sub[row]\nrow[0] = 7"
     assert run(body, X=np.zeros((2, 2), "int32")).tolist() == [[0, 0], [7, 0]]
+
+
+def test_a_parameters_layout_is_the_strides_that_its_argument_must_have():
+    params = "A: T.Tensor((n, 2), 'int32', layout=T.TileLayout(T.S[(n, 2) : (1, pitch)])), B: T.Tensor((n, 2), 'int32')"
+    sizes = "n, pitch = T.dynamic('n'), T.dynamic('pitch')"
+    function = build("for i, j in T.grid(n, 2):\n    B[i, j] = A[i, j]", params, "tirx", before=sizes)
+    tx.assert_structural_equal(function, tx.parse(function.script()))
+    copy, a, b = (
+        tx.compile(function)["main"],
+        np.arange(10, dtype="int32").reshape(2, 5).T[:3],
+        np.empty((3, 2), "int32"),
+    )
+    copy(a, b)
+    assert b.tolist() == a.tolist()
+    with pytest.raises(ValueError, match=r"A.strides\[0\]"):
+        copy(b.copy(), b)
+
+
+def test_a_parameter_cannot_have_a_layout_that_no_array_has():
+    function = build("A[0, 0] = 0", "A: T.Buffer((2, 4), layout=T.TileLayout(T.S[(2, 2, 2) : (2, 8, 1)]))")
+    with pytest.raises(tx.ScriptError, match="no array's strides"):
+        tx.compile(function)

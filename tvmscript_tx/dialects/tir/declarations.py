@@ -76,7 +76,7 @@ def buffer_type(
     if options.get("layout", "default") != "default":
         from tvmscript_tx.dialects.tir.layouts import with_layout
 
-        return with_layout(ty, options["layout"], as_strides=not is_matched)
+        return with_layout(ty, options["layout"])
     return ty
 
 

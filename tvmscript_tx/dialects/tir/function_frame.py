@@ -17,7 +17,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import PrimFunc, prim_func_type
-from tvmscript_tx.ir.traversal import substitute
+from tvmscript_tx.ir.traversal import free_vars, substitute
 from tvmscript_tx.ir.types import UNIT_TYPE, Type
 
 if TYPE_CHECKING:
@@ -76,6 +76,10 @@ class PrimFuncFrame(FunctionFrame, Collector):
         # The script already holds this variable, and no statement defines it yet, so it changes in place.
         object.__setattr__(buffer, "ty", buffer.ty.replace(scope=scope))
         return True
+
+    def sizes(self) -> set[Var]:
+        """The variables in the types of its parameters."""
+        return {var for param in self.params for var in free_vars(self.matched.get(param, param).ty)}
 
     def signature(self) -> Type:
         return prim_func_type(self.params, self.ret_type or UNIT_TYPE)

@@ -9,6 +9,7 @@ from functools import update_wrapper
 
 from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values
+from tvmscript_tx.dialects.tir.names import buffers as _buffers
 from tvmscript_tx.dialects.tir.names import expressions as _expressions
 from tvmscript_tx.dialects.tir.names import objects as _objects
 from tvmscript_tx.ir import expr as _expr
@@ -17,7 +18,7 @@ from tvmscript_tx.ir.function import PrimFunc
 
 PrimExpr = Expr = _values.Value
 add, subtract, multiply = _operator.add, _operator.sub, _operator.mul
-_HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer", "decl_buffer"})
+_HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
 _SUBMODULES = ("expr", "generic", "op")
 
@@ -52,6 +53,24 @@ Let = _NodeClass(_let, _expr.Let)
 def DataType(name: object) -> _DType:
     """A dtype, with its `bits` and `lanes`."""
     return _values.as_dtype(name)
+
+
+class DataTypeCode:
+    """The values of a dtype's `type_code`."""
+
+    INT, UINT, FLOAT, HANDLE, BFLOAT, BOOL = (
+        _DType(name).type_code for name in ("int32", "uint32", "float32", "handle", "bfloat16", "bool")
+    )
+
+
+def convert(value: object) -> object:
+    """`value` as TVM would hold it. Scripts take Python's own values, so only a list changes, to a tuple."""
+    return tuple(map(convert, value)) if isinstance(value, list | tuple) else value
+
+
+def decl_buffer(shape: object, dtype: object = None, name: str = "", **options: object) -> _values.Value:
+    """A buffer that has no memory, as `PrimFunc.specialize` takes. `T.decl_buffer` is a statement."""
+    return _buffers.buffer(shape, dtype, buffer_name=name, **options)
 
 
 def __dir__() -> list[str]:

@@ -142,8 +142,8 @@ def _quotient(a: Expr, b: Expr) -> Expr | None:
     return quotient if NO_FACTS.equal(build.mul(quotient, b), a) else None
 
 
-def with_layout(ty: BufferType, given: object, *, as_strides: bool) -> BufferType:
-    """`ty` with a layout in its plainest form: none if row-major, and strides if `as_strides` allows."""
+def with_layout(ty: BufferType, given: object) -> BufferType:
+    """`ty` with a layout in its plainest form: none if row-major, and strides where those can say it."""
     if isinstance(given, str):
         given = Layout(_partitioned(given, ty.shape))
     if not isinstance(given, Layout):
@@ -156,7 +156,7 @@ def with_layout(ty: BufferType, given: object, *, as_strides: bool) -> BufferTyp
         raise Mistake("shape-mismatch", f"the layout places {size} elements, but the buffer has {needed}")
     if _is_row_major(layout):
         return ty.replace(layout=None)
-    if as_strides and isinstance(layout, TileLayout) and layouts.is_in_memory(layout):
+    if isinstance(layout, TileLayout) and layouts.is_in_memory(layout):
         groups = grouped(layout, ty.shape)
         if groups is not None and all(len(group) == 1 for group in groups):
             moved = layout.offsets.get(MEMORY_AXIS)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
-from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.base import IRBuilder, warn
 from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing, operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
@@ -21,7 +21,7 @@ from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import walk
+from tvmscript_tx.ir.traversal import free_vars, walk
 from tvmscript_tx.ir.types import PrimType, Type
 
 MAX_REPEATED_NODES = 50_000
@@ -121,6 +121,9 @@ class Value:
 
     def __hash__(self) -> int:
         node = self.node
+        if type(self) is Value and _reads_memory(node) and IRBuilder.active() is not None:
+            message = "a Python dict or set finds this by its identity, not by its value at run time"
+            warn("not-constant", message, "write `a if x == key else b`, or look it up in a buffer")
         return hash(node.value if type(node) is IntImm else node)
 
     def __neg__(self) -> Value:
@@ -164,12 +167,13 @@ class Value:
         node = self.node
         if isinstance(node, IntImm | FloatImm):
             return bool(node.value)
-        if isinstance(node, e.EQ | e.NE) and not any(
-            isinstance(part, BufferLoad | e.Call) for part in walk(node)
-        ):
+        if isinstance(node, e.EQ | e.NE) and not _reads_memory(node):
             from tvmscript_tx.ir.equality import structural_equal
 
-            return structural_equal(node.a, node.b) == isinstance(node, e.EQ)
+            is_same = structural_equal(node.a, node.b)
+            if not is_same:
+                _warn_if_it_varies(node)
+            return is_same == isinstance(node, e.EQ)
         advice = "use `T.max`, `T.min` or `T.if_then_else`, or make the Python function a `@T.inline`"
         raise _needed_by_python("`if`, `and`, `or`, `max` or `min`", advice)
 
@@ -189,6 +193,26 @@ class Value:
 
     def __repr__(self) -> str:
         return repr(self.node)
+
+
+def _reads_memory(node: Expr) -> bool:
+    return any(isinstance(part, BufferLoad | e.Call) for part in walk(node))
+
+
+def _warn_if_it_varies(comparison: e.Binary) -> None:
+    """Python may well ask whether a size is 1. To ask that of a loop's variable is a slip."""
+    from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
+
+    builder = IRBuilder.active()
+    function = builder.find(PrimFuncFrame) if builder else None
+    if function is None or not any(
+        isinstance(side, IntImm | FloatImm) for side in (comparison.a, comparison.b)
+    ):
+        return
+    sizes = function.sizes()
+    if var := next((var for var in free_vars(comparison) if var not in sizes), None):
+        message = f"Python decides this comparison now, so it ignores what `{var.name}` is at run time"
+        warn("not-constant", message, "use `T.if_then_else`, or make the Python function a `@T.inline`")
 
 
 def _check_size(node: Expr) -> None:

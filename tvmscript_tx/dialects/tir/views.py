@@ -27,7 +27,7 @@ def _declared(buffer: Buffer, ty: BufferType) -> Buffer:
 
 
 def _laid_out(ty: BufferType, shape: Sequence[Expr], layout: object) -> BufferType:
-    return with_layout(ty.replace(shape=shape, strides=(), layout=None), layout, as_strides=True)
+    return with_layout(ty.replace(shape=shape, strides=(), layout=None), layout)
 
 
 def _groups(ty: BufferType) -> list[Group]:

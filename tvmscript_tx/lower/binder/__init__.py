@@ -48,6 +48,7 @@ def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: s
     sizes, tensors = Sizes(checks), []
     for position, param in enumerate(function.params):
         if isinstance(param, Buffer):
+            _refuse_layout(param)
             tensors.append(Tensor(checks, routines, position, param))
         else:
             bind_scalar(checks, position, param)
@@ -84,6 +85,13 @@ def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:
     pointers: dict[Var, Expr] = {tensor.buffer: tensor.data for tensor in tensors}
     arguments = (*(pointers.get(param, param) for param in function.params), *size_variables(function))
     return Call(callee, arguments, ty=function.ret_type, span=function.span)
+
+
+def _refuse_layout(param: Buffer) -> None:
+    if param.ty.layout is not None:
+        message = f"`{param.name}` has a layout that no array's strides can describe"
+        advice = "take a flat array, and view it with `T.decl_buffer(..., layout=...)`"
+        raise Mistake("cannot-compile", message, advice, param.span)
 
 
 def _refuse_unbound(function: PrimFunc, sizes: Sizes) -> None:

@@ -165,11 +165,7 @@ def _tensor_type(ty_args: object) -> BufferType:
         raise Mistake(
             "wrong-arguments", "`ty_args` is one tensor type", 'write `ty_args=[T.Tensor(shape, "float32")]`'
         )
-    if ty.layout is None:
-        return ty
-    from tvmscript_tx.dialects.tir.layouts import layout_of, with_layout
-
-    return with_layout(ty, layout_of(ty), as_strides=True)
+    return ty
 
 
 @named("alloc_tensor")

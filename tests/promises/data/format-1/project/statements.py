@@ -77,7 +77,8 @@ def macros(A: VECTOR):
 @T.prim_func
 def halves[n](A: T.Buffer((n,), "int32")):
     A[0:2], A[2:4] = A[T.ramp(2, 1, 2)], A[T.ramp(0, 1, 2)]
-    outer = T.meta_var(())
+    found = {"outer": ()}
+    outer = T.meta_var(found.get("outer"))
     A[*outer, 0:2] += T.broadcast(10, 2)
 
 

@@ -97,18 +97,19 @@ def macros(X):
     X.emit_(I.seeing_(add_bonus, {"A": A, "bonus": bonus})(A))
 
 
-@I.at_(line=78, table="0:1-42 -1:1-13 = 0:15-41 = 0:1-42 1:5-60 2:5-27 3:5-41")
+@I.at_(line=78, table="0:1-42 -1:1-13 = 0:15-41 = 0:1-42 1:5-60 2:5-26 3:5-43 4:5-41")
 @I.function_(T.prim_func)
 def halves(X):
     n = X.resolve_type_var_("n", dtype="int64")
     A = X.arg_("A", T.Buffer((n,), "int32"))
     yield
     _value_1 = X.hold_(A[T.ramp(2, 1, 2)]); _value_2 = X.hold_(A[T.ramp(0, 1, 2)]); A[0:2] = _value_1; A[2:4] = _value_2
-    outer = T.meta_var(())
+    found = X.bind_({"outer": ()}, name="found")
+    outer = T.meta_var(X.method_(found, "get", local=True)("outer"))
     A[(*outer, I.key_[0:2],)] += T.broadcast(10, 2)
 
 
-@I.at_(line=85, table="0:1-52 -1:1-25 = 0:12-23 0:25-51 0:1-52 1:5-18 2:5-43 3:5-29 4:9-29 5:13-48 6:13-32 7:13-26 8:17-26 9:13-31")
+@I.at_(line=86, table="0:1-52 -1:1-25 = 0:12-23 0:25-51 0:1-52 1:5-18 2:5-43 3:5-29 4:9-29 5:13-48 6:13-32 7:13-26 8:17-26 9:13-31")
 @I.function_(T.prim_func, s_tir=True)
 def blocks(X):
     a = X.arg_("a", T.handle)

@@ -96,7 +96,8 @@ def halves(X):
     A = X.arg_("A", T.Buffer((n,), "int32"))
     yield
     _value_1 = X.hold_(A[T.ramp(2, 1, 2)]); _value_2 = X.hold_(A[T.ramp(0, 1, 2)]); A[0:2] = _value_1; A[2:4] = _value_2
-    outer = T.meta_var(())
+    found = X.bind_({"outer": ()}, name="found")
+    outer = T.meta_var(X.method_(found, "get", local=True)("outer"))
     A[(*outer, I.key_[0:2],)] += T.broadcast(10, 2)
 
 
