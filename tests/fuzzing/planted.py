@@ -77,7 +77,7 @@ BUGS = {
         0,
     ),
     "the scheduler starts each partial total at one": Bug(
-        "schedule.reductions.identity",
+        "schedule.writing.reductions.identity",
         lambda right, combine, dtype: build.const(1, dtype),
         "wrong result",
         38,

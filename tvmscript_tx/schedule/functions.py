@@ -14,13 +14,13 @@ from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.emission import schedule_run
-from tvmscript_tx.schedule.extraction import extract
 from tvmscript_tx.schedule.machine import Machine
 from tvmscript_tx.schedule.memory import Memory, are_disjoint
 from tvmscript_tx.schedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
-from tvmscript_tx.schedule.scalars import with_plain_scalars
+from tvmscript_tx.schedule.reading.extraction import extract
+from tvmscript_tx.schedule.reading.scalars import with_plain_scalars
+from tvmscript_tx.schedule.reading.stores import NotStages
 from tvmscript_tx.schedule.stage import Stage, may_fail
-from tvmscript_tx.schedule.stores import NotStages
 
 LEAST_WORK = 4000
 """Operations. Less than this is left to the code generator: it takes about as long as a call does."""

@@ -14,6 +14,7 @@ from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
 from tvmscript_tx.schedule.dependence import is_one_to_one
 from tvmscript_tx.schedule.memory import Memory
+from tvmscript_tx.schedule.reading.updates import as_reduction
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
@@ -24,7 +25,6 @@ from tvmscript_tx.schedule.stage import (
     used,
     within,
 )
-from tvmscript_tx.schedule.updates import as_reduction
 
 _LARGE_FACTOR = 1 << 15
 

@@ -15,9 +15,9 @@ from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import address
 from tvmscript_tx.schedule.loops import local_array
 from tvmscript_tx.schedule.matching import is_contraction
-from tvmscript_tx.schedule.prefetching import is_large
-from tvmscript_tx.schedule.reductions import vector_axis
 from tvmscript_tx.schedule.stage import Axis, Stage, guarded_loads, points, row_major, used, within
+from tvmscript_tx.schedule.writing.prefetching import is_large
+from tvmscript_tx.schedule.writing.reductions import vector_axis
 
 _FEWEST_ROWS = 4
 _SHORTEST_ROW = 24

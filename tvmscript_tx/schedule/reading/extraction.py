@@ -18,10 +18,12 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
-from tvmscript_tx.schedule.branches import with_resets_merged, without_branch
 from tvmscript_tx.schedule.dependence import accesses, iterations_are_independent
 from tvmscript_tx.schedule.loops import cycles
 from tvmscript_tx.schedule.memory import Memory
+from tvmscript_tx.schedule.reading.branches import with_resets_merged, without_branch
+from tvmscript_tx.schedule.reading.stores import NotStages, StoreReader
+from tvmscript_tx.schedule.reading.unfusing import with_fused_loops_split
 from tvmscript_tx.schedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
@@ -35,8 +37,6 @@ from tvmscript_tx.schedule.stage import (
     tree_size,
     used,
 )
-from tvmscript_tx.schedule.stores import NotStages, StoreReader
-from tvmscript_tx.schedule.unfusing import with_fused_loops_split
 
 _DEEPEST_NEST = 40
 _LONGEST_BODY = 64

@@ -13,8 +13,8 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
+from tvmscript_tx.schedule.reading.stores import NotStages, is_same_element
 from tvmscript_tx.schedule.stage import TYPICAL_SIZE, Axis, always_evaluated, is_in_bounds, may_fail, used
-from tvmscript_tx.schedule.stores import NotStages, is_same_element
 
 _DEEPEST_BRANCH = 40
 _SAMPLES, _FEWEST_HITS = 32, 4

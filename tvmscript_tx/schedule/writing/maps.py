@@ -15,8 +15,8 @@ from tvmscript_tx.schedule.layout import blocks, merged, simplified, without_div
 from tvmscript_tx.schedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
 from tvmscript_tx.schedule.machine import LINE_BYTES
 from tvmscript_tx.schedule.stage import Axis, Stage, points
-from tvmscript_tx.schedule.streaming import has_aligned_rows, has_long_rows, streamed_copy
-from tvmscript_tx.schedule.transposes import crossing_axis, in_tiles
+from tvmscript_tx.schedule.writing.streaming import has_aligned_rows, has_long_rows, streamed_copy
+from tvmscript_tx.schedule.writing.transposes import crossing_axis, in_tiles
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
 _BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.

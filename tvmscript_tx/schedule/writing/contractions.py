@@ -21,10 +21,10 @@ from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.layout import Blocks, blocks, fused_axis, simplified, stride
 from tvmscript_tx.schedule.loops import assign, local_array, serial, spread, unrolled, vectorized
 from tvmscript_tx.schedule.machine import Machine
-from tvmscript_tx.schedule.maps import schedule_map
-from tvmscript_tx.schedule.prefetching import fetching_rows_ahead
 from tvmscript_tx.schedule.stage import Axis, Stage, count, points, row_major, within
-from tvmscript_tx.schedule.tiling import Tiling
+from tvmscript_tx.schedule.writing.maps import schedule_map
+from tvmscript_tx.schedule.writing.prefetching import fetching_rows_ahead
+from tvmscript_tx.schedule.writing.tiling import Tiling
 
 _MOST_COLUMNS = 256
 _FEWEST_ROWS = 96  # For each packing of the columns, which costs about as much as a few rows.

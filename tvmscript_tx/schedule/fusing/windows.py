@@ -1,4 +1,4 @@
-"""Computes an operand of a contraction ahead, into a buffer laid out for the kernel that reads it."""
+"""Computes an operand of a contraction ahead, where sliding windows would compute it many times."""
 
 from __future__ import annotations
 
@@ -59,11 +59,3 @@ def with_window_computed_ahead(
         producer,
         stage.with_operands(lambda each: substitute(each, {operand: build.load(buffer, *positions)})),
     )
-
-
-def relaid(stage: Stage, operand: Expr) -> tuple[Buffer, Stage, Expr]:
-    """A buffer of `operand` at every point, the stage that fills it, and the load that stands for it."""
-    axes = used(stage.all_axes, operand)
-    buffer = build.new_buffer(f"{stage.name}_rows", [axis.extent for axis in axes], operand.dtype)
-    element = build.load(buffer, *(axis.var for axis in axes))
-    return buffer, Stage(buffer.name, axes, element, operand, span=stage.span), element

@@ -1,0 +1,1 @@
+"""Turns stages into fewer or better ones."""

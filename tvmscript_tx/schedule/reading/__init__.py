@@ -1,0 +1,1 @@
+"""Reads loop nests as stages, however they are spelt."""

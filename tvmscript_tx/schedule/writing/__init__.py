@@ -1,0 +1,1 @@
+"""Writes the loops of a stage, with one strategy for each kind."""
