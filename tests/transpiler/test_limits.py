@@ -1,10 +1,12 @@
 """Scripts that would take the parser's stack, the machine's memory or for ever."""
 
+import cProfile
+
 import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.builder import macros
-from tvmscript_tx.transpiler import syntax
+from tvmscript_tx.transpiler import files, syntax
 
 HEAD = '@T.prim_func\ndef main(A: T.Buffer((4,), "int32")):\n    '
 
@@ -33,6 +35,60 @@ def test_a_file_of_too_many_tokens_is_refused(monkeypatch):
     monkeypatch.setattr(syntax, "MAX_TOKENS", 100)
     assert tx.parse(f"{HEAD}A[0] = 1  # {'a b ' * 100}\n").params
     assert code_of(f"{HEAD}x = [{'1,' * 100}]\n") == "limit-exceeded"
+
+
+@pytest.mark.parametrize("statement", ["pass\n    ", "pass; "])
+def test_a_file_of_too_many_statements_is_refused(statement):
+    assert code_of(HEAD + statement * syntax.MAX_LINES) == "limit-exceeded"
+
+
+@pytest.mark.parametrize(
+    ("statement", "limit", "code"),
+    [
+        (lambda n: "A[0] = " + "(" * n + "1" + ")" * n, 190, "limit-exceeded"),
+        (lambda n: "A[0] = 1" + " + 1" * n, 2_500, "limit-exceeded"),
+        (lambda n: f"A[0] = A[1] in range({n})", 2_500, "limit-exceeded"),
+        (lambda n: "A[0] = " + "0.".ljust(n, "1"), 1_000, "literal-range"),
+        (lambda n: f"x = T.Broadcast(A[0], {n})", 4_096, "vector-lanes"),
+    ],
+    ids=["brackets", "chain", "members", "digits", "lanes"],
+)
+def test_a_limit_is_where_the_manual_says(statement, limit, code):
+    assert tx.parse(HEAD + statement(limit)).params
+    assert code_of(HEAD + statement(limit + 1)) == code
+
+
+def test_a_vector_too_wide_to_compile_is_refused_at_its_line():
+    with pytest.raises(tx.ScriptError, match=r":3:.*1025 lanes is wider than the limit of 1024"):
+        tx.compile(tx.parse(f"{HEAD.replace('4,', '2000,')}A[T.ramp(0, 1, 1025)] = T.Broadcast(1, 1025)"))
+
+
+def model(layers):
+    """A module as TVM prints it after legalising: a kernel for each layer, and one long Relax function."""
+    kernel = """
+    @T.prim_func(private=True)
+    def layer{n}(A: T.Buffer((4,), "int32"), B: T.Buffer((4,), "int32")):
+        for i in range(4):
+            with T.sblock("B"):
+                v = T.axis.remap("S", [i])
+                B[v] = A[v] + {n}
+"""
+    tensor = 'R.Tensor((4,), "int32")'
+    calls = (f"        x{n + 1} = R.call_tir(Module.layer{n}, (x{n},), {tensor})\n" for n in range(layers))
+    main = f"    @R.function\n    def main(x0: {tensor}):\n{''.join(calls)}        return x{layers}\n"
+    return "@I.ir_module\nclass Module:" + "".join(kernel.format(n=n) for n in range(layers)) + main
+
+
+def test_ten_times_the_script_takes_at_most_twelve_times_the_work(monkeypatch):
+    monkeypatch.setattr(files, "on_deep_stack", lambda work: work())  # Where the profiler sees it.
+
+    def calls_made(text):
+        with cProfile.Profile() as profile:
+            tx.parse(text).script()
+        return sum(entry.callcount for entry in profile.getstats())
+
+    tx.parse(model(1)).script()
+    assert calls_made(model(150)) < 12 * calls_made(model(15))
 
 
 def test_an_expression_that_python_keeps_doubling_is_refused():

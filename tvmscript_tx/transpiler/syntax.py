@@ -13,6 +13,8 @@ from tvmscript_tx.transpiler.text import STRING, Place, Text
 
 MAX_TOKENS = 2_000_000
 """In one file. Each costs about a kilobyte while the file is read."""
+MAX_LINES = 300_000
+"""In one file, where a `;` counts as a line. The shortest statement costs four kilobytes."""
 MAX_OPERATORS = 20_000
 """In one statement. The parser recurses on each, and dies when its stack ends."""
 MAX_BRANCHES = 2_500
@@ -121,9 +123,13 @@ def statements_of(body: Sequence[cst.CSTNode]) -> Iterator[cst.CSTNode]:
 
 
 def _check_size(text: Text) -> None:
-    if len(text.content) > MAX_TOKENS and text.has_more_tokens(MAX_TOKENS):
+    if text.content.count("\n") + text.content.count(";") > MAX_LINES:
+        message = f"the file has more than {MAX_LINES:,} lines or statements"
+    elif len(text.content) > MAX_TOKENS and text.has_more_tokens(MAX_TOKENS):
         message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
-        raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+    else:
+        return
+    raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
 
 
 def _check_limits(text: Text, lines: Sequence[Place]) -> None:

@@ -144,3 +144,18 @@ def test_a_script_compiles_in_a_working_folder_that_was_deleted(python, tmp_path
         print(compiles(), "llvmlite.binding" in sys.modules)
     """
     assert python(PRELUDE + program) == "True False"
+
+
+def test_neither_process_grows_with_each_compilation(python):
+    program = """
+        def megabytes():
+            processes = (os.getpid(), worker._current.process.pid)
+            pages = (int(open(f"/proc/{process}/statm").read().split()[1]) for process in processes)
+            return sum(pages) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+        assert all(compiles() for _ in range(5))
+        before = megabytes()
+        assert all(compiles() for _ in range(80))
+        print(megabytes() - before)
+    """
+    assert float(python(PRELUDE + program)) < 2.5
