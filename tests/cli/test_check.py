@@ -136,6 +136,8 @@ def test_the_users_text_cannot_command_a_terminal_or_a_runner(cli, script):
     assert not any(line.lstrip().startswith("::") for line in output.splitlines())
     assert "\x1b" not in output
     assert "##[" not in output
+    output = cli("check", "--format", "json").stdout
+    assert "##[" not in output and "##[error]" in json.loads(output)[0]["message"]
 
 
 def test_the_mark_stays_under_its_span_in_a_long_line_of_wide_characters(cli, script):

@@ -10,8 +10,10 @@ def main() -> None:
     # Imports and parsing make many objects and almost no garbage; the usual 700 costs a third of a run.
     gc.set_threshold(200_000)
     _replace_closed_streams()
-    from tvmscript_tx.cli.app import app, report
-
+    try:
+        from tvmscript_tx.cli.app import app, report
+    except KeyboardInterrupt:
+        sys.exit(130)  # `Status.INTERRUPTED`, which has not been imported.
     try:
         app.main(prog_name="tvmscript-tx")
     except OSError as error:  # Click could not print the help, or what is wrong with the call.

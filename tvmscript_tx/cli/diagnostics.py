@@ -25,7 +25,8 @@ def show_diagnostics(
     if format == "json":
         import json
 
-        write([json.dumps([_as_json(diagnostic, sources) for diagnostic in diagnostics], indent=2)], err)
+        text = json.dumps([_as_json(diagnostic, sources) for diagnostic in diagnostics], indent=2)
+        write([text.replace("##[", "##\\u005b")], err)  # The same JSON, and no command to a CI runner.
         return
     render = {"human": _human, "concise": _concise, "github": _github}[format]
     write((line for diagnostic in diagnostics for line in render(diagnostic, sources)), err)

@@ -19,6 +19,8 @@ GENERATIONS = ("classic", "0.27", "tirx")
 OUTPUT_FORMATS = ("human", "concise", "json", "github")
 GOLDEN_STAGES = ("builder", "ir")
 
+_MISNAMED = ("tool.tvmscript_tx", "tools.tvmscript-tx", "tvmscript-tx")
+
 
 class Config(NamedTuple):
     """The settings for one file. A field is the key of the same name, with `-` for `_`."""
@@ -93,14 +95,19 @@ def _read_table(file: Path) -> object | None:
     else:
         import tomli as tomllib
     try:
-        tools = tomllib.loads(text).get("tool")
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{file}: not valid TOML: {error}") from error
-    if not isinstance(tools, dict):
-        return None
-    if "tvmscript_tx" in tools:
-        raise InputError(f"{file}: the table is called [tool.tvmscript-tx], with a hyphen")
-    return tools.get("tvmscript-tx")
+    for name in _MISNAMED:
+        if _find(document, name) is not None:
+            raise InputError(f"{file}: the table is called [tool.tvmscript-tx], not [{name}]")
+    return _find(document, "tool.tvmscript-tx")
+
+
+def _find(table: object, name: str) -> object | None:
+    for key in name.split("."):
+        table = table.get(key) if isinstance(table, dict) else None
+    return table
 
 
 def _read_text(file: Path) -> str:
@@ -154,8 +161,12 @@ def _is_strings(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
 _FLAG = _Kind("true or false", lambda value: isinstance(value, bool))
-_FOLDER = _Kind("a folder's name", lambda value: isinstance(value, str) and "\0" not in value)
+_FOLDER = _Kind("a folder's name", _is_path)
 _STRINGS = _Kind("a list of strings", _is_strings)
 _KEYS = {
     "generation": _one_of(GENERATIONS),
@@ -171,6 +182,8 @@ _KEYS = {
     "golden-stage": _one_of(GOLDEN_STAGES),
     "instances": _Kind(
         'a table of quoted file names and lists of calls, such as "kernels.py" = ["make(128)"]',
-        lambda value: isinstance(value, dict) and all(map(_is_strings, value.values())),
+        lambda value: (
+            isinstance(value, dict) and all(map(_is_path, value)) and all(map(_is_strings, value.values()))
+        ),
     ),
 }
