@@ -194,3 +194,25 @@ def test_a_block_with_axes_may_name_its_thread():
             C[row, t] = A[row, 7 - t]
     """)
     assert_array_equal(result(script), A[:, ::-1])
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_all_threads_read_shared_memory_before_the_same_statement_writes_it(checked):
+    script = kernel("""
+        S[t] = A[b, t]
+        for step in range(3):
+            if t >= 1 << step:
+                S[t] = S[t] + S[t - (1 << step)]
+        C[b, t] = S[t]
+    """)
+    assert_array_equal(result(script, checked=checked), A.cumsum(axis=1))
+
+
+def test_all_threads_read_an_element_of_global_memory_before_they_all_write_it():
+    script = kernel("""
+        mine[0] = C[b, 0]
+        if t > 0:
+            C[b, t] = mine[0] + t
+        C[b, 0] = mine[0] + 100
+    """)
+    assert result(script).tolist() == [[100, 1, 2, 3, 4, 5, 6, 7]] * 3

@@ -17,6 +17,7 @@ from tvmscript_tx.ir.traversal import Steps, defined_by
 from tvmscript_tx.lower.blocks import REDUCTION
 from tvmscript_tx.lower.gpu.allreduce import lower_allreduce
 from tvmscript_tx.lower.gpu.jumps import skipping_to_the_end
+from tvmscript_tx.lower.gpu.lockstep import in_lockstep
 from tvmscript_tx.lower.gpu.memory import claim_memory, hoist_shared, share_among
 from tvmscript_tx.lower.gpu.shuffles import hoist_shuffles
 from tvmscript_tx.lower.gpu.threads import (
@@ -99,6 +100,8 @@ class _Kernel:
     def unified(self) -> ir.Stmt:
         self._find_axes()
         body: ir.Stmt = ir.trampoline(self._program(self._root, _Context({})))
+        several = [var for var, extent in self._threads if build.constant(extent) != 1]
+        body = in_lockstep(body, several, self._owners)
         body = share_among(skipping_to_the_end(body, ir.Return), self._common, self._threads)
         shared, body = hoist_shared(body, self._per_block, self._inner | {each.var for each in self._threads})
         for var, extent in reversed(self._threads or [_Axis(build.variable("thread"), build.as_expr(1))]):
