@@ -63,7 +63,7 @@ class PrimFunc(BaseFunc):
         return bool(getattr(promise, "value", promise))
 
     def specialize(self, param_map: Mapping[Var, object]) -> PrimFunc:
-        """A copy in which each of these parameters is fixed: a scalar to a value, an array to a buffer's sizes."""
+        """A copy with these parameters fixed: a scalar to a value, and an array to the sizes of a buffer."""
         from tvmscript_tx.ir.specializing import specialized
 
         return specialized(self, param_map)

@@ -106,3 +106,28 @@ def test_a_wrong_call_of_an_intrinsic_says_what_is_wrong(text, message):
 
 def test_every_function_of_the_namespace_is_documented():
     assert [name for name in dir(T) if callable(member := getattr(T, name)) and not member.__doc__] == []
+
+
+def test_llvms_portable_intrinsics_run_in_each_generations_spelling():
+    body = """
+    A[0] = T.call_llvm_pure_intrin("float32", "llvm.fmuladd", A[0], A[1], A[2])
+    A[1] = T.call_llvm_intrin("llvm.round", A[1], ty="float32")
+    A[2] = T.call_llvm_intrin(T.llvm_lookup_intrinsic_id("llvm.ctpop.i8"), T.uint32(1), U[0], dtype="uint8")
+    A[3] = T.call_llvm_pure_intrin("uint8", "llvm.ctlz", U[0], False)
+    """
+    assert run(body, U=np.uint8([7]), A=np.float32([2, 2.5, 1, 0])).tolist() == [6, 3, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        ("'llvm.x86.sse.rcp.ss', A[0]", "cannot-compile"),
+        ("T.uint32(62), A[0]", "cannot-compile"),
+        ("'llvm.pow', A[0]", "wrong-arguments"),
+        ("'llvm.ctpop', K[0]", "type-mismatch"),
+    ],
+)
+def test_other_calls_of_llvms_intrinsics_are_refused_when_compiled(arguments, code):
+    function = build(f"A[0] = T.call_llvm_pure_intrin('float32', {arguments})")
+    with pytest.raises(tx.ScriptError, match=rf":5:\d+: error\[{code}\]"):
+        tx.compile(function)

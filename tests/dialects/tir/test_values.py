@@ -171,7 +171,7 @@ def test_tvms_helpers_for_dtypes_and_constants_work_around_a_script():
     import tvm
     from tvm.runtime import DataType, DataTypeCode, const, convert
     kind = DataType("bfloat16x4")
-    facts = convert([kind.itemsize, kind.type_code, int(kind.type_code == DataTypeCode.FLOAT), const(3, "int8")])
+    facts = convert([kind.itemsize, kind.type_code, DataTypeCode.INT, const(3, "int8")])
     """
     body = "A[0], A[1], A[2], A[3] = facts\nA[4] = tvm.runtime.convert(9)"
     assert run(body, before=before, A=np.zeros(5, "int32")).tolist() == [8, 4, 0, 3, 9]

@@ -93,7 +93,8 @@ def test_a_view_takes_over_the_name_of_a_mutable_scalar():
 
 
 def test_a_parameters_layout_is_the_strides_that_its_argument_must_have():
-    params = "A: T.Tensor((n, 2), 'int32', layout=T.TileLayout(T.S[(n, 2) : (1, pitch)])), B: T.Tensor((n, 2), 'int32')"
+    layout = "T.TileLayout(T.S[(n, 2) : (1, pitch)])"
+    params = f"A: T.Tensor((n, 2), 'int32', layout={layout}), B: T.Tensor((n, 2), 'int32')"
     sizes = "n, pitch = T.dynamic('n'), T.dynamic('pitch')"
     function = build("for i, j in T.grid(n, 2):\n    B[i, j] = A[i, j]", params, "tirx", before=sizes)
     tx.assert_structural_equal(function, tx.parse(function.script()))

@@ -13,8 +13,8 @@ _V = TypeVar("_V")
 _F = TypeVar("_F", bound=Callable[..., object])
 
 _TOPICS = (
-    *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths"),
-    *("pointers", "vectors", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx", "newest"),
+    *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths", "pointers"),
+    *("vectors", "llvm", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx", "newest"),
 )
 _NAMES: dict[str, object] = {}
 

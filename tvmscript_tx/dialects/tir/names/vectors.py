@@ -73,9 +73,6 @@ intrinsic(
     pure=True,
     lower=_lower_dot_product,
 )
-intrinsic("call_llvm_intrin(name:any, *args:any) -> ?", "Calls an intrinsic of LLVM, by name or by number.")
-intrinsic("call_llvm_pure_intrin(name:any, *args:any) -> ?", "Calls a pure intrinsic of LLVM.", pure=True)
-intrinsic("llvm_lookup_intrinsic_id(name:str) -> uint32", "The number of an intrinsic of LLVM.", pure=True)
 
 
 @named("get_vscale_expr")
