@@ -63,6 +63,13 @@ def test_a_vector_too_wide_to_compile_is_refused_at_its_line():
         tx.compile(tx.parse(f"{HEAD.replace('4,', '2000,')}A[T.ramp(0, 1, 1025)] = T.Broadcast(1, 1025)"))
 
 
+def test_every_undefined_name_is_reported_but_only_the_first_get_a_suggestion():
+    with pytest.raises(tx.ScriptError) as caught:
+        tx.parse(HEAD + "total = A[0]" + "\n    A[0] = totl" * 150)
+    helps = [each.help for each in caught.value.diagnostics]
+    assert (len(helps), helps[0], helps[-1]) == (150, "did you mean `total`?", None)
+
+
 def model(layers):
     """A module as TVM prints it after legalising: a kernel for each layer, and one long Relax function."""
     kernel = """

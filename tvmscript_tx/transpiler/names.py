@@ -19,6 +19,9 @@ from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, Scope, Unit
 from tvmscript_tx.transpiler.text import Place, normalized, quoted
 from tvmscript_tx.transpiler.writer import Block, Line
 
+_MAX_SUGGESTIONS = 100
+"""In one definition. Each compares every visible name, so more would take quadratic time."""
+
 
 class Names:
     """Resolves names as a definition is read from top to bottom."""
@@ -130,7 +133,8 @@ class Names:
         if self._may_be_bound_later():
             return name
         if not self.uncertainty:
-            close = nearest(name, self._visible_names())
+            has_few_findings = len(self.unit.diagnostics) < _MAX_SUGGESTIONS
+            close = nearest(name, self._visible_names()) if has_few_findings else None
             advice = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
             self.error("undefined-name", f"`{name}` is not defined", advice, name)
         return self.read_host(name)
