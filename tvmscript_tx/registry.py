@@ -102,6 +102,9 @@ class Scoping(NamedTuple):
     captured_strings: bool = False
     """A size given as a string works even where the string is computed or comes from outside the script."""
 
+    python_functions: bool = False
+    """A `def` with no decorator, inside a function, is plain Python."""
+
 
 # Argument policies
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import libcst as cst
 
 from tvmscript_tx import registry
-from tvmscript_tx.transpiler.host import PLAIN, CallerScoped
+from tvmscript_tx.transpiler.host import PLAIN, UNBOUND, CallerScoped
 from tvmscript_tx.transpiler.nodes import dotted, parameters_of, plain_items, string_value
 from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
@@ -74,6 +74,9 @@ class _Definitions(Statements):
         found = [(each, self._decorator_value(each)) for each in reversed(node.decorators)]
         decorator, value = next((each for each in found if kind_of(each[1])), (None, None))
         kind = kind_of(value)
+        if not node.decorators and self.function.scoping.python_functions:
+            self._helper(node, name)
+            return
         if decorator is None or kind not in ("function", "macro", "python" if in_module else "macro"):
             what = "an undecorated function" if not node.decorators else "a function with this decorator"
             help = (
@@ -332,13 +335,38 @@ class _Definitions(Statements):
                 message = "a module holds only functions, calls and assignments to a name"
                 self.error("unsupported-syntax", message, "move this out to the Python around the module")
 
+    def _helper(self, node: cst.FunctionDef, name: str) -> None:
+        """A function that stays Python, inside a script whose names it may read."""
+        variable = self.bind(name, Kind.CONSTANT).variable
+        aliases = []
+        for word in sorted(self._words(node) - {each.name.value for _, each in parameters_of(node.params)}):
+            if self.scope.lookup(word) is None:
+                if self.host_value(word) is not UNBOUND:
+                    self.read_host(word)
+            elif word != name and self.variable_of(word) != word:
+                aliases.append(f"{word} = {self.variable_of(word)}")
+        if variable == name and not aliases:
+            self._copy(node, name)
+            return
+        # Its text stays as it is, so each call first gives the script's variables their own names again.
+        arguments, keywords = self.function.fresh("_args"), self.function.fresh("_keywords")
+        self.write(f"def {variable}(*{arguments}, **{keywords}):")
+        with self.indented():
+            self.write("; ".join(aliases) or None)
+            self._copy(node, name)
+            self.write(f"return {name}(*{arguments}, **{keywords})")
+
     def _python_function(self, node: cst.FunctionDef, variable: str) -> None:
-        """Copy a function that stays Python, at the generated indentation."""
-        syntax, text = self.unit.syntax, self.unit.syntax.text
-        header = syntax.place(node)
+        """A function of a module that stays Python."""
         for name in sorted(self._words(node) - {normalized(node.name.value)}):
             self.read_host(name)
         self.write(f"@{self.I}.python_member_({quoted(normalized(node.name.value))})")
+        self._copy(node, variable)
+
+    def _copy(self, node: cst.FunctionDef, variable: str) -> None:
+        """Write a function as it stands, but named `variable` and at the generated indentation."""
+        syntax, text = self.unit.syntax, self.unit.syntax.text
+        header = syntax.place(node)
         margin = len(text.indent_at(header.start).expandtabs())
         first = bisect_left(syntax.lines, (header.start,))
         for line in syntax.lines[first : bisect_left(syntax.lines, (syntax.end(node),))]:

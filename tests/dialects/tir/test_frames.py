@@ -277,3 +277,42 @@ def test_a_block_can_declare_that_it_reads_a_view_made_inside_it():
                 X[vi] = table[vi]
     """
     assert run(body, "classic", X=np.zeros(3, "int32")).tolist() == [3, 1, 4]
+
+
+def test_classic_blocks_may_declare_their_regions_in_a_branch():
+    body = """
+    for i in range(4):
+        with T.block("crop"):
+            if i < 2:
+                T.block_attr({"key": 1})
+                T.writes(A[i])
+                A[i] = 7
+    """
+    assert run(body, "classic", A=np.zeros(4, "int32")).tolist() == [7, 7, 0, 0]
+    diagnostic, line = refusal(body)
+    assert (diagnostic.code, line) == ("misplaced", "T.writes(A[i])")
+
+
+def test_a_functions_attributes_cannot_be_given_in_a_loop():
+    assert refusal("for i in range(4):\n    T.func_attr({'key': 1})")[0].code == "misplaced"
+
+
+def test_a_def_with_no_decorator_is_plain_python_in_tirx():
+    body = """
+    def total(count):
+        result = bias
+        for j in range(count):
+            result = result + A[j]
+        return result
+
+    x = A[0]
+    for i in range(2):
+        x = A[i] * 10
+        def total(count=2):
+            return x if count == 0 else total(count - 1) + i + bias
+        B[i] = total()
+    B[2] = total(3)
+    """
+    given = {"A": np.int32([1, 2, 3]), "B": np.zeros(3, "int32")}
+    assert run(body, "tirx", "bias = 100", **given).tolist() == [210, 222, 106]
+    assert refusal("def helper():\n    return 1")[0].code == "unsupported-syntax"

@@ -20,6 +20,8 @@ IN_A_LOOP = "with T.sblock():\n    for i in range(2):\n        {}"
         ("A[0] = T.pow(K[0], 2)", "type-mismatch"),
         ("A[0] = T.Select(K[0] > 0, A[0], K[0])", "type-mismatch"),
         ("assert K[0], 'text'", "type-mismatch"),
+        ("with T.sblock():\n    T.where(K[0])", "type-mismatch"),
+        ("B: T.Buffer((8,), 'int32') = A", "type-mismatch"),
         ("M[0][1] = 0.0", "wrong-indices"),
         ("A[0][1] = 0.0", "wrong-indices"),
     ],

@@ -87,11 +87,13 @@ class InitFrame(BodyFrame):
         self.block.init = s.sequence(*self.stmts)
 
 
-def enclosing_block(what: str) -> BlockFrame:
+def enclosing_block(what: str, *, directly: bool = True) -> BlockFrame:
+    """The innermost block. With `directly`, no loop or branch may lie between."""
     block = IRBuilder.current().find(BlockFrame)
     if block is None:
         raise Mistake("misplaced", f"`{what}` is not inside a block", "move it into `with T.sblock(name):`")
-    check_directly_in(block, what, "its block")
+    if directly:
+        check_directly_in(block, what, "its block")
     return block
 
 

@@ -169,6 +169,8 @@ class TensorIR(Dialect):
                 f"write `{name}: ... = value`",
             )
         ty = annotation.ty if isinstance(annotation, LetAnnotation) else as_type(annotation)
+        if isinstance(value, BufferValue) and isinstance(ty, BufferType):
+            _check_annotation(value.node, ty)
         if isinstance(value, Frame | BufferValue):
             return self.bind_(value, name=name)
         expr = declarations.bound_value(e.StringImm(value) if isinstance(value, str) else value, ty)
@@ -293,6 +295,12 @@ class TensorIR(Dialect):
 
     def if_then_else_(self, condition: object, then: object, otherwise: object) -> Value:
         return Value(operations.choice(e.Conditional, operand(condition), operand(then), operand(otherwise)))
+
+
+def _check_annotation(buffer: Buffer, ty: BufferType) -> None:
+    if buffer.dtype is not ty.dtype or len(buffer.shape) != len(ty.shape):
+        message = f"the annotation has another dtype or number of axes than `{buffer.name or 'the buffer'}`"
+        raise Mistake("type-mismatch", message, "to see its memory in another way, use `T.decl_buffer`")
 
 
 def _is_one_element(value: object) -> TypeGuard[BufferValue]:

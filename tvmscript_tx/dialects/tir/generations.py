@@ -22,6 +22,8 @@ class Generation(NamedTuple):
     """`x = A[i : i + 4]` loads a vector, and does not name a region; and no axis may be left out."""
     isolated_blocks: bool = True
     """A block that has axes may not use the variables of the loops around it."""
+    regions_in_branches: bool = False
+    """`T.reads` and `T.writes` may be inside a branch or a loop of their block."""
     keeps_absent_parameters: bool = False
     """A `T.Optional` parameter that is specialised to None stays in the signature."""
     rounds_ties_away: bool = False
@@ -42,6 +44,7 @@ CLASSIC = Generation(
     allocates_at_block=True,
     slices_are_vectors=True,
     isolated_blocks=False,
+    regions_in_branches=True,
     rounds_ties_away=True,
 )
 V0_27 = Generation(
@@ -60,6 +63,7 @@ TIRX = Generation(
     "tirx",
     Scoping(
         loops_end_names=True,
+        python_functions=True,
         lost_assignment_help="declare it first as `{name}: T.int32 = ...`, with its own dtype",
     ),
     literals_adapt=False,

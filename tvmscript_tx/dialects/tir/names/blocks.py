@@ -8,10 +8,11 @@ from types import SimpleNamespace
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import indexing, promotion
+from tvmscript_tx.dialects.tir import indexing, operations, promotion
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_range, as_region, as_test, as_text
 from tvmscript_tx.dialects.tir.block_frames import BlockFrame, InitFrame, enclosing_block
 from tvmscript_tx.dialects.tir.frames import ForFrame
+from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe, operand, unwrap
 from tvmscript_tx.ir import build
@@ -44,12 +45,12 @@ def where(predicate: object) -> None:
     frame = _realized_block("T.where")
     if frame.predicate is not None:
         raise Mistake("duplicate", "this block already has a `T.where`", "join the conditions with `and`")
-    frame.predicate = as_test(predicate, "`T.where`")
+    frame.predicate = as_test(operations.condition(operand(predicate), "`T.where`"), "`T.where`")
 
 
 def _region_declaration(name: str) -> None:
     def declare(*regions: object) -> None:
-        frame = enclosing_block(f"T.{name}")
+        frame = enclosing_block(f"T.{name}", directly=not ACTIVE.get().regions_in_branches)
         if name in frame.regions:
             raise Mistake("duplicate", f"this block already has a `T.{name}`", "list all the regions in one")
         frame.regions[name] = tuple(
@@ -67,7 +68,7 @@ _region_declaration("writes")
 @named("sblock_attr", "block_attr")
 def block_attr(attrs: object) -> None:
     """Annotate the block. A second call adds keys, also to dicts under one key."""
-    frame = enclosing_block("T.sblock_attr")
+    frame = enclosing_block("T.sblock_attr", directly=False)
     frame.annotations = _merged(frame.annotations, as_attributes(attrs, "`T.sblock_attr`"))
 
 

@@ -28,6 +28,7 @@ from tvmscript_tx.dialects.tir.frames import (
     IfFrame,
     WhileFrame,
     add,
+    check_directly_in,
     loop_exit,
 )
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
@@ -49,6 +50,7 @@ from tvmscript_tx.ir.types import PrimType
 def func_attr(attrs: object) -> None:
     """Add attributes to the function."""
     function = enclosing_function("T.func_attr")
+    check_directly_in(function, "T.func_attr", "its function")
     for key, value in as_attributes(attrs, "`T.func_attr`").items():
         if key in function.attrs:
             raise Mistake("duplicate", f"the function already has the attribute `{key}`")
