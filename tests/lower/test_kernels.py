@@ -216,3 +216,27 @@ def test_all_threads_read_an_element_of_global_memory_before_they_all_write_it()
         C[b, 0] = mine[0] + 100
     """)
     assert result(script).tolist() == [[100, 1, 2, 3, 4, 5, 6, 7]] * 3
+
+
+def test_blocks_cannot_wait_for_each_other():
+    error, line = refused(kernel('C[b, t] = A[b, t]\nT.tvm_storage_sync("global")\n'))
+    assert (error.code, line) == ("cannot-compile", 'T.tvm_storage_sync("global")')
+
+
+def test_every_thread_runs_all_of_a_device_entry_until_it_returns():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((3, 8), "int32"), C: T.Buffer((3, 8), "int32")):
+            T.device_entry()
+            total: T.int32 = 100
+            b = T.cta_id([3])
+            S = T.alloc_shared((8,), "int32")
+            x, y = T.thread_id([4, 2])
+            S[y * 4 + x] = A[b, y * 4 + x]
+            T.cuda.cta_sync()
+            if x == 3:
+                T.thread_return()
+            total += S[7 - y * 4 - x]
+            C[b, y * 4 + x] = total
+    """
+    assert_array_equal(result(script), (A[:, ::-1] + 100) * (np.arange(8) % 4 != 3))

@@ -116,6 +116,9 @@ ATOMICS = ATOMIC_ADD, ATOMIC_CAS = [
 STORAGE_SYNC = _native(
     "tvm_storage_sync", "Waits for every thread of the block.", _gives(type_of_dtype(INT32)), Effect.OPAQUE
 )
+THREAD_RETURN = _native(
+    "thread_return", "Ends the running thread.", _gives(type_of_dtype(VOID)), Effect.OPAQUE
+)
 WARP_SHUFFLES = WARP_SHUFFLE, WARP_SHUFFLE_UP, WARP_SHUFFLE_DOWN, WARP_SHUFFLE_XOR = [
     _native(
         f"tvm_warp_shuffle{direction}",

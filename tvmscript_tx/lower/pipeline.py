@@ -10,6 +10,7 @@ from tvmscript_tx.lower.calls import resolve_calls
 from tvmscript_tx.lower.checks import check_indices
 from tvmscript_tx.lower.flatten import fix_shapes, flatten_buffers
 from tvmscript_tx.lower.gpu.barriers import insert_barriers
+from tvmscript_tx.lower.gpu.entries import launch_entries
 from tvmscript_tx.lower.gpu.fission import split_at_barriers
 from tvmscript_tx.lower.gpu.kernels import has_kernels, unify_threads
 from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
@@ -34,7 +35,8 @@ def lower(module: IRModule, *, checked: bool = False) -> IRModule:
 
 
 def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> PrimFunc:
-    # First, so that what cannot run here is refused as it was written.
+    function = launch_entries(function)
+    # Early, so that what cannot run here is refused as it was written.
     function = expand_intrinsics(function)
     function = lower_blocks(function, checked)
     function = fix_shapes(function)

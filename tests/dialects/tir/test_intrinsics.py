@@ -76,7 +76,7 @@ def test_both_spellings_of_a_ptx_instruction_are_one():
     tx.assert_structural_equal(dotted, build("T.ptx['ld.global.L2::128B.f32'](A[0], M.data)"))
 
 
-@pytest.mark.parametrize("text", ["T.cuda.cta_sync()", "T.tile.zero(A)", "lane = T.lane_id([32])"])
+@pytest.mark.parametrize("text", ["T.cuda.grid_sync()", "T.tile.zero(A)", "lane = T.lane_id([32])"])
 def test_device_code_builds_and_is_refused_at_its_line_when_compiled(text):
     function = build(f"A[0] = 0.0\n{text}")
     with pytest.raises(tx.ScriptError) as caught:

@@ -207,6 +207,8 @@ class _Kernel:
         call = stmt.value if isinstance(stmt, ir.Evaluate) else None
         if isinstance(call, ir.Call) and call.op is intrinsics.THREAD_ALLREDUCE:
             return lower_allreduce(call, context.reducer, self._threads)
+        if isinstance(call, ir.Call) and is_barrier(stmt):
+            self._refuse_grid_barrier(call, stmt)
         if isinstance(stmt, ir.Return) and stmt.value is not None:
             raise Mistake("cannot-compile", "a thread of a kernel cannot return a value", span=stmt.span)
         if isinstance(stmt, ir.AllocBuffer) and not is_local(stmt.buffer) and not is_shared(stmt.buffer):
@@ -218,6 +220,17 @@ class _Kernel:
             elif within:
                 self._common[stmt.buffer] = within
         return self._done_once(stmt, context)
+
+    def _refuse_grid_barrier(self, barrier: ir.Call, stmt: ir.Stmt) -> None:
+        scope = barrier.args[0]
+        extents = [axis.extent for tag, axis in self._axes.items() if tag.startswith(_BLOCK_TAGS)]
+        if (
+            isinstance(scope, ir.StringImm)
+            and scope.value == "global"
+            and any(build.constant(each) != 1 for each in extents)
+        ):
+            message = "blocks run one after another here, so they cannot wait for each other"
+            raise Mistake("cannot-compile", message, "end the kernel here, and start another", stmt.span)
 
     def _done_once(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:
         """What is written outside the loop over a tag is written once, not by each of its threads."""

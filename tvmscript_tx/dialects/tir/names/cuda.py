@@ -1,4 +1,4 @@
-"""CUDA's and NVSHMEM's intrinsics. They build and print, but only the atomic ones run on a CPU."""
+"""CUDA's and NVSHMEM's intrinsics. They build and print, but only the atomics and `cta_sync` run on a CPU."""
 
 from __future__ import annotations
 
@@ -6,9 +6,16 @@ from tvmscript_tx.dialects.tir.arguments import as_int
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.signatures import device_table, intrinsic, offer
 from tvmscript_tx.dialects.tir.values import Value
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir import intrinsics as native
+from tvmscript_tx.ir.expr import StringImm
 
-for _scope in "warp", "cta", "cluster", "grid":
+intrinsic(
+    "cuda.cta_sync() -> void",
+    "Waits for every thread of the cta.",
+    lower=lambda call: build.call(native.STORAGE_SYNC, StringImm("shared")).replace(span=call.span),
+)
+for _scope in "warp", "cluster", "grid":
     intrinsic(f"cuda.{_scope}_sync() -> void", f"Waits for every thread of the {_scope}.")
 for _operation in "sum", "max", "min":
     intrinsic(

@@ -34,7 +34,7 @@ intrinsic(
     lower=lambda call: build.const(2**32 - 1, call.dtype),
 )
 intrinsic("tvm_global_barrier_kinit() -> void", "Prepares the barrier between blocks.")
-intrinsic("thread_return() -> void", "Ends the running thread.")
+offer("thread_return() -> void", native.THREAD_RETURN)
 offer("atomic_add(address:pointer, value:number) -> value", native.ATOMIC_ADD)
 intrinsic("filter(var:int, pred:bool) -> bool", "A condition that narrows the set of running threads.")
 intrinsic("selector(var:int, pred:bool) -> var", "The number of the one thread where `pred` holds.")
