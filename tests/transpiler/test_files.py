@@ -104,6 +104,10 @@ PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')"
         ("# -*- coding: iso-latin-1-dos -*-\n" + PLAIN).encode("latin-1"),
         ("# coding: latin-1\n" + PLAIN).encode("utf-8-sig"),
         ("N = 1 \\\n\n" + PLAIN).encode(),
+        (
+            "\\\n"
+            + PLAIN.replace("\n        D", "\n        \\\n\\\n  D").replace("\n    for", "\n\\\n    for")
+        ).encode(),
         PLAIN.rstrip().encode(),
         PLAIN.replace("1\n        D", "1 ; D").replace("')", "');").encode(),
         PLAIN.replace(" + 1", " \\\n + (  # why\n1)").encode(),
@@ -119,6 +123,7 @@ PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')"
         "emacs-latin",
         "bom-and-cookie",
         "continued-by-nothing",
+        "lone-backslashes",
         "unended",
         "semicolons",
         "continued",

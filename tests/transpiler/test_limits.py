@@ -107,3 +107,9 @@ def test_a_macro_that_keeps_doubling_is_refused(monkeypatch):
     monkeypatch.setattr(macros, "MAX_EXPANSIONS", 100)
     doubling = "@T.inline\ndef grow(n):\n    if n > 0:\n        grow(n - 1)\n        grow(n - 1)\n"
     assert code_of(f"{doubling}{HEAD}grow(40)\n") == "limit-exceeded"
+
+
+def test_a_grid_has_at_most_256_axes():
+    loop = HEAD + "for index in T.grid(*[1] * {}):\n        A[0] = 1"
+    assert "A[0] = 1" in tx.parse(loop.format(256)).script()
+    assert code_of(loop.format(257)) == "limit-exceeded"

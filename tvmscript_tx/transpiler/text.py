@@ -22,6 +22,7 @@ STRING = (
 _OPAQUE = rf"{STRING}|#[^\n]*"
 _LAYOUT = re.compile(rf"[()\[\]{{}}\n]|{_OPAQUE}|\\\n", re.DOTALL)
 _COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+_LONE_BACKSLASHES = re.compile(r"^((?:[ \t\f]*\\\n)+)([ \t\f]*)", re.MULTILINE)
 _BLANKS = re.compile(r"(?:[ \t\f\n]+|#[^\n]*|\\\n)*")
 
 
@@ -43,7 +44,24 @@ def decode(content: bytes | str, filename: str) -> str:
         line = text.count("\n", 0, bad.start()) + 1
         message = "the text has a NUL or an invalid character"
         raise _refusal("bad-encoding", message, "remove it", filename, line)
-    return text
+    return without_lone_backslashes(text)
+
+
+def without_lone_backslashes(text: str) -> str:
+    """Blank each line before a statement that is only a backslash, which Python allows and libcst does not."""
+    if not _LONE_BACKSLASHES.search(text):
+        return text
+    pieces: list[str] = []
+    done = depth = 0
+    for token in _LAYOUT.finditer("\n" + text):
+        depth += (token[0] in "([{") - (token[0] in ")]}")
+        start = token.end() - 1
+        if token[0] == "\n" and depth <= 0 and (found := _LONE_BACKSLASHES.match(text, start)):
+            # The statement is indented as far as the first of these lines that is indented at all.
+            indent = next(filter(None, found[1].split("\\\n")), found[2])
+            pieces += text[done:start], "\n" * found[1].count("\n"), indent
+            done = found.end()
+    return "".join([*pieces, text[done:]])
 
 
 def encoding_of(content: bytes) -> str:

@@ -22,7 +22,7 @@ from tvmscript_tx.dialects.module import is_class_body
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
 from tvmscript_tx.transpiler.paths import attribute_of
-from tvmscript_tx.transpiler.text import Place, Text, normalized
+from tvmscript_tx.transpiler.text import Place, Text, normalized, without_lone_backslashes
 
 
 class _Located(NamedTuple):
@@ -113,7 +113,7 @@ def _unreadable(definition: object, file: str, line: int, source: object) -> Dia
 
 @lru_cache(maxsize=4)
 def _scanned(content: str, filename: str) -> tuple[Text, list[Place]]:
-    text = Text(content, filename)
+    text = Text(without_lone_backslashes(content), filename)
     return text, list(text.logical_lines())
 
 

@@ -16,6 +16,8 @@ from tvmscript_tx.ir.stmt import ForKind
 
 _BOUND = "the bound of a loop"
 
+MAX_GRID_AXES = 256
+
 
 def _loop(start: object, stop: object, step: object = None, dtype: object = None) -> Loop:
     """The bounds in the dtype of the loop's variable: `dtype`, or else the one that they have in common."""
@@ -82,6 +84,11 @@ def thread_binding(
 @named("grid")
 def grid(*extents: object, dtype: object = None) -> ForFrame:
     """Nested serial loops, each given by its extent or by a pair `(start, extent)`."""
+    if len(extents) > MAX_GRID_AXES:
+        message = f"`T.grid` is given more than {MAX_GRID_AXES} extents"
+        raise Mistake(
+            "limit-exceeded", message, "run over their product in one loop, and divide its variable"
+        )
     loops = []
     for extent in extents:
         if not isinstance(extent, tuple):
