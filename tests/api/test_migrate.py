@@ -87,6 +87,7 @@ def test_the_same_text_with_another_meaning_is_rewritten(source, target, body):
         ("0.27", "tirx", "for i in range(7, 0, -1):\n    A[i] = 0", "negative step"),
         ("0.27", "tirx", "x = helper(n)\nx += 1", "dtype is not written"),
         ("tirx", "0.27", "x = T.meta_var(A[0])", "`T.meta_var`"),
+        ("tirx", "0.27", "def twice(x):\n    return x + x", "no decorator"),
         ("tirx", "0.27", "a = b = A[0]", "`a = b = value`"),
     ],
 )

@@ -20,10 +20,13 @@ HOOKS = "tvmscript_tx.script.ir"
 
 SEARCHING_METHODS = frozenset({"get", "index", "count", "setdefault", "pop", "remove", "discard"})
 CHANGING_METHODS = frozenset({
-    "append", "appendleft", "extend", "insert", "add", "update", "setdefault",
+    "append", "appendleft", "extend", "insert", "update", "setdefault",
     "pop", "popleft", "popitem", "remove", "discard", "clear", "reverse", "sort",
 })  # fmt: skip
-"""Methods of Python's containers. Generated code calls one with such a name through `X.method_`."""
+"""Methods of Python's containers. Generated code calls one with such a name through `X.method_`.
+
+A set's `add` is left out, because `Module.add(...)` is far more common.
+"""
 
 
 def is_generated(content: bytes | str) -> bool:

@@ -49,6 +49,8 @@ def _respell(scopes: Scopes, node: ast.AST) -> None:
                 raise Refusal(step, "a loop with a step", "count the iterations, and multiply")
             if script.source != script.target == TIRX and (number_of(scopes.constant(step)) or 0) < 0:
                 raise Refusal(step, "a negative step", "count upwards, and subtract from the start")
+        case ast.FunctionDef(decorator_list=[]) if script.target != TIRX:
+            raise Refusal(node, "a `def` with no decorator inside a function", "move it out of the function")
         case ast.Assert():
             _assertion(script, node)
         case ast.Call(_, [value]) if script.callee(node) == "T.constexpr" and script.target != TIRX:

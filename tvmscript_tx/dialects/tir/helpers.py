@@ -61,6 +61,7 @@ class DataTypeCode:
     INT, UINT, FLOAT, HANDLE, BFLOAT, BOOL = (
         _DType(name).type_code for name in ("int32", "uint32", "float32", "handle", "bfloat16", "bool")
     )
+    Float8E4M3FN, Float8E5M2 = _DType("float8_e4m3fn").type_code, _DType("float8_e5m2").type_code
 
 
 def convert(value: object) -> object:
