@@ -48,7 +48,7 @@ def decode(content: bytes | str, filename: str) -> str:
 
 
 def without_lone_backslashes(text: str) -> str:
-    """Blank each line before a statement that is only a backslash, which Python allows and libcst does not."""
+    """Blank each line before a statement that is only a backslash: Python allows it, and libcst does not."""
     if not _LONE_BACKSLASHES.search(text):
         return text
     pieces: list[str] = []
