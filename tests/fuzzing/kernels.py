@@ -74,7 +74,8 @@ class _Writer(Functions):
             reads, axes = self.reads_of(last, last_axes) if last else ([], [])
             # A prologue or an epilogue lacks some of the axes.
             is_whole = not self.chance(0.5) if last or not is_final else True
-            axes += [a for a in everything if a not in last_axes and (is_whole or self.chance(0.4))]
+            taken = {each.name for each in last_axes}  # A window or a factor keeps an axis's name.
+            axes += [a for a in everything if a.name not in taken and (is_whole or self.chance(0.4))]
             axes = self.with_kinds(axes or everything)
             spatial = self.shuffled([each for each in axes if each.kind == "spatial"], 0.2)
             shape = tuple(each.extent for each in spatial)
