@@ -159,3 +159,15 @@ def test_neither_process_grows_with_each_compilation(python):
         print(megabytes() - before)
     """
     assert float(python(PRELUDE + program)) < 2.5
+
+
+def test_jobs_that_are_done_together_answer_in_order_and_pass_on_a_failure():
+    def job(name):
+        return llvm.Job([f"define void @{name}() {{ ret void }}"], target_for(None), [name], form="asm")
+
+    names = ["first", "second", "third"]
+    answers = llvm.translate_all(list(map(job, names)))
+    assert [[name for name in names if name.encode() in answer] for answer in answers] == [[n] for n in names]
+    for jobs in [job("f"), job("not a name")], [job("not a name"), job("f")]:
+        with pytest.raises(RuntimeError, match="expected"):
+            llvm.translate_all(jobs)

@@ -17,7 +17,18 @@ import llvmlite
 from tvmscript_tx.runtime.llvm import elf
 from tvmscript_tx.runtime.llvm.jobs import Form, Host, Job
 
-__all__ = ["Form", "Host", "Job", "Linked", "host", "identity", "link", "prepare", "translate"]
+__all__ = [
+    "Form",
+    "Host",
+    "Job",
+    "Linked",
+    "host",
+    "identity",
+    "link",
+    "prepare",
+    "translate",
+    "translate_all",
+]
 
 _PROCESSOR_FACTS = ("vendor_id", "cpu family", "model", "flags")
 
@@ -38,15 +49,20 @@ def prepare() -> None:
 
 @cache
 def host() -> Host:
-    answer = _ask(None)
+    answer = _ask([])
     assert isinstance(answer, Host)
     return answer
 
 
 def translate(job: Job) -> bytes:
     """The optimised module, in the form that the job asks for."""
-    answer = _ask(job)
-    assert isinstance(answer, bytes)
+    return translate_all([job])[0]
+
+
+def translate_all(jobs: list[Job]) -> list[bytes]:
+    """A worker does the jobs at the same time."""
+    answer = _ask(jobs)
+    assert isinstance(answer, list)
     return answer
 
 
@@ -77,12 +93,12 @@ def _processor() -> list[str]:
     return []
 
 
-def _ask(job: Job | None) -> Host | bytes:
+def _ask(jobs: list[Job]) -> Host | list[bytes]:
     if elf.RUNS_HERE:
         from tvmscript_tx.runtime.llvm import worker
 
         with suppress(worker.Unavailable):
-            return worker.ask(job)
+            return worker.ask(jobs)
     from tvmscript_tx.runtime.llvm import binding
 
-    return binding.answer(job)
+    return binding.answer(jobs)

@@ -26,9 +26,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
-def answer(job: Job | None) -> Host | bytes:
-    """The job's result; for no job, a description of this machine."""
-    return _host() if job is None else _translate(job)
+def answer(jobs: list[Job]) -> Host | list[bytes]:
+    """The result of each job; for no job, a description of this machine."""
+    return list(map(_translate, jobs)) if jobs else _host()
 
 
 @cache

@@ -76,11 +76,11 @@ class _Worker:
         except OSError:
             return False
 
-    def exchange(self, job: Job | None) -> Host | bytes | Exception:
+    def exchange(self, jobs: list[Job]) -> Host | list[bytes] | Exception:
         try:
-            self._channel.sendall(pickle.dumps(job), socket.MSG_NOSIGNAL)
+            self._channel.sendall(pickle.dumps(jobs), socket.MSG_NOSIGNAL)
             with self._channel.makefile("rb") as answers:
-                answer: Host | bytes | Exception = pickle.load(answers)
+                answer: Host | list[bytes] | Exception = pickle.load(answers)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise _Gone from None
         return answer
@@ -106,15 +106,15 @@ def start() -> None:
         _running()
 
 
-def ask(job: Job | None) -> Host | bytes:
+def ask(jobs: list[Job]) -> Host | list[bytes]:
     """What `binding.answer` gives or raises in the worker."""
     with _LOCK:
         try:
-            answer = _exchange(job)
+            answer = _exchange(jobs)
         except _Gone:  # It may have left, idle, just as the job was sent.
             _check_a_new_worker()
             try:
-                answer = _exchange(job)
+                answer = _exchange(jobs)
             except _Gone:
                 raise RuntimeError("LLVM's process died: it ran out of memory, or met a bug") from None
     if isinstance(answer, Exception):
@@ -125,15 +125,15 @@ def ask(job: Job | None) -> Host | bytes:
 def _check_a_new_worker() -> None:
     global _unavailable
     try:
-        _exchange(None)
+        _exchange([])
     except _Gone:
         _unavailable = True
         raise Unavailable from None
 
 
-def _exchange(job: Job | None) -> Host | bytes | Exception:
+def _exchange(jobs: list[Job]) -> Host | list[bytes] | Exception:
     try:
-        return _running().exchange(job)
+        return _running().exchange(jobs)
     except BaseException:  # Also on Ctrl-C, or the next job would get this one's answer.
         _stop()
         raise
@@ -175,16 +175,36 @@ os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_i
 
 def serve(idle_seconds: float) -> None:
     """The worker's side: answer each job on the socket that is its standard input."""
-    from tvmscript_tx.runtime.llvm import binding
-
+    _answer([])  # Loads LLVM while the parent is busy.
     os.set_blocking(0, True)
     requests, answers = os.fdopen(0, "rb"), os.fdopen(0, "wb", closefd=False)
     while select.select([requests], [], [], idle_seconds)[0] and requests.peek(1):
-        job = pickle.load(requests)
-        answer: Host | bytes | Exception
-        try:
-            answer = binding.answer(job)
-        except Exception as error:
-            answer = error
-        pickle.dump(answer, answers)
+        pickle.dump(_answer(pickle.load(requests)), answers)
         answers.flush()
+
+
+def _answer(jobs: list[Job]) -> Host | list[bytes] | Exception:
+    """Of several jobs, a fork does all but the first. If it dies, this process does too."""
+    from tvmscript_tx.runtime.llvm import binding
+
+    if len(jobs) < 2:
+        try:
+            return binding.answer(jobs)
+        except Exception as error:
+            return error
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            os.dup2(1, 0)  # It lets go of the socket, or the worker's death would go unnoticed.
+            os.close(reading)
+            with open(writing, "wb") as file:
+                pickle.dump(_answer(jobs[1:]), file)
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with open(reading, "rb") as file:
+        first, others = _answer(jobs[:1]), pickle.load(file)
+    os.waitpid(child, 0)
+    if isinstance(first, list) and isinstance(others, list):
+        return first + others
+    return others if isinstance(first, list) else first
