@@ -139,6 +139,7 @@ def test_the_worker_takes_its_parents_packages_and_waits_without_a_timeout(pytho
 
 def test_a_script_compiles_in_a_working_folder_that_was_deleted(python, tmp_path):
     program = f"""
+        import libcst.native  # Python 3.13.0 cannot load this without a working folder.
         os.chdir({str(tmp_path)!r})
         os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
         print(compiles(), "llvmlite.binding" in sys.modules)
