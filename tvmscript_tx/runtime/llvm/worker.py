@@ -57,6 +57,7 @@ class _Worker:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     env=environment,
+                    cwd="/",  # Ours may have been deleted.
                     start_new_session=True,
                 )
                 # Where a standard stream is closed, what is printed to its number must not pass for a job.
