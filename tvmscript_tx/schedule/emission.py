@@ -15,9 +15,7 @@ from tvmscript_tx.schedule.fusing.elements import fuse
 from tvmscript_tx.schedule.fusing.guards import Unguarded, unguarded
 from tvmscript_tx.schedule.fusing.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
 from tvmscript_tx.schedule.fusing.windows import with_window_computed_ahead
-from tvmscript_tx.schedule.layout import (
-    flattened,
-)
+from tvmscript_tx.schedule.layout import flattened
 from tvmscript_tx.schedule.loops import cycles, lanes_for, spread, tidied
 from tvmscript_tx.schedule.matching import sides_of
 from tvmscript_tx.schedule.stage import Stage, count
@@ -43,7 +41,7 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
 
 
 def _storages(stage: Stage, context: Context) -> set[Buffer]:
-    return {context.memory.storage(access.buffer) for access in (stage.target, *stage.loads())}
+    return {context.memory.storage(access.buffer) for access in stage.accesses()}
 
 
 def _either(fast: Unguarded, guarded: Stage, context: Context) -> Stmt:
@@ -76,7 +74,7 @@ def _fused_run(stages: Sequence[Stage], private: set[Buffer], context: Context) 
     waiting = [flattened(stage, context) for stage in waiting]
     users: dict[Buffer, list[int]] = {}
     for index, stage in enumerate(waiting):
-        for access in (stage.target, *stage.loads()):
+        for access in stage.accesses():
             users.setdefault(memory.storage(access.buffer), []).append(index)
     done = 0
     while done < len(waiting):

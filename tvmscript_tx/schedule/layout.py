@@ -79,7 +79,7 @@ def flattened(stage: Stage, context: Context) -> Stage:
         access: BufferLoad(
             memory.flat_view(access.buffer), (build.cast(address(access), INT64),), span=access.span
         )
-        for access in (stage.target, *stage.loads())
+        for access in stage.accesses()
         if access not in unproved and memory.is_plain(access.buffer)
     }
     stage = simplified(stage.with_expressions(lambda each: substitute(each, flat)), facts)
@@ -154,7 +154,7 @@ def without_divisions(stage: Stage, facts: Facts, keep: Axis | None = None, shor
     """Splits each axis that an index divides by a constant; `keep` only into runs of `shortest` or more."""
     inside = within(facts, stage.all_axes)
     axes = {axis.var: axis for axis in stage.all_axes}
-    for access in (stage.target, *stage.loads()):
+    for access in stage.accesses():
         for atom in inside.polynomial(address(access)).atoms():
             while isinstance(atom, Compound) and isinstance(atom.a.only_atom, Compound):
                 atom = atom.a.only_atom

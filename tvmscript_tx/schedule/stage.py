@@ -140,6 +140,10 @@ class Stage(NamedTuple):
     def loads(self) -> list[BufferLoad]:
         return list({load: None for operand in self.operands for load in find(operand, BufferLoad)})
 
+    def accesses(self) -> list[BufferLoad]:
+        """The target, and then the loads."""
+        return [self.target, *self.loads()]
+
     def store(self, total: Expr | None = None) -> BufferStore:
         """The store at one point, given the reduction's total."""
         value = self.value

@@ -26,7 +26,7 @@ def with_streaming(stages: Sequence[Stage], temporary: Collection[Buffer], conte
     capacity, memory = context.machine.streams_from, context.memory
     sizes: dict[Buffer, int] = {}
     for stage in stages:
-        for access in (stage.target, *stage.loads()):
+        for access in stage.accesses():
             if (storage := memory.storage(access.buffer)) not in temporary:
                 sizes[storage] = max(sizes.get(storage, 0), _bytes(access, stage))
     if capacity is None or sum(sizes.values()) <= capacity:
@@ -48,6 +48,10 @@ def _bytes(access: BufferLoad, stage: Stage) -> int:
     return elements * access.dtype.bytes
 
 
+def _row_start(stage: Stage) -> Expr:
+    return substitute(address(stage.target), {stage.axes[-1].var: build.const(0, INT64)})
+
+
 def has_long_rows(stage: Stage, context: Context) -> bool:
     row = stage.axes[-1]
     is_contiguous = stride(stage.target, row, within(context.facts, stage.axes)) == 1
@@ -56,9 +60,7 @@ def has_long_rows(stage: Stage, context: Context) -> bool:
 
 def has_aligned_rows(stage: Stage, context: Context) -> bool:
     """Whether each row of an aligned array is aligned too, or may be for some symbolic sizes."""
-    start = context.facts.polynomial(
-        substitute(address(stage.target), {stage.axes[-1].var: build.const(0, INT64)})
-    )
+    start = context.facts.polynomial(_row_start(stage))
     steps = [start.constant, *(step for monomial, step in start.terms.items() if len(monomial) == 1)]
     return not any(step * stage.target.dtype.bytes % STREAM_ALIGNMENT for step in steps)
 
@@ -66,7 +68,7 @@ def has_aligned_rows(stage: Stage, context: Context) -> bool:
 def streamed_copy(stage: Stage, context: Context) -> Stmt:
     """One row of a copy: vectors between aligned addresses, and single elements at both ends."""
     row, size = stage.axes[-1], stage.target.dtype.bytes
-    first = substitute(address(stage.target), {row.var: build.const(0, INT64)})
+    first = _row_start(stage)
     position = build.add(build.floordiv(build.cast(start_of(stage.target.buffer), INT64), size), first)
     lanes = STREAM_ALIGNMENT // size
     head = build.minimum(build.floormod(build.sub(0, position), lanes), row.extent)
