@@ -30,6 +30,7 @@ from tvmscript_tx.ir.relax import (
     as_sequence,
 )
 from tvmscript_tx.ir.traversal import find, walk
+from tvmscript_tx.lower.binder.effects import written_parameters
 
 _SMALL_TENSOR = 4096  # Bytes. A larger result is folded only if its operands are as large.
 _OVERWRITING = ("call_tir_inplace", "call_inplace_packed", "vm.call_tir_dyn")
@@ -93,6 +94,20 @@ def overwrites_tensors(module: IRModule) -> bool:
             if is_packed or isinstance(callee, PrimFunc) or operator_name(call) in _OVERWRITING:
                 return True
     return False
+
+
+def find_written_arguments(module: IRModule, key: str) -> list[int]:
+    """The positions of the arguments that the TensorIR function `key` may write, itself or by a callee."""
+    reached: dict[str, PrimFunc] = {}
+    pending = [key]
+    while pending:
+        if (name := pending.pop()) not in reached and isinstance(
+            found := module.functions.get(name), PrimFunc
+        ):
+            reached[name] = found
+            pending += [each.name for each in find(found, GlobalVar)]
+    written = written_parameters(module.replace(functions=reached), key)
+    return [position for position, param in enumerate(reached[key].params) if param in written]
 
 
 def drop_dead_bindings(function: Function) -> Function:

@@ -7,6 +7,7 @@ become statements.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake, Span
@@ -39,7 +40,7 @@ from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.stmt import Evaluate
 from tvmscript_tx.ir.traversal import Rules, rewrite
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, operator_name
+from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, find_written_arguments, operator_name
 
 _DEEPEST_INLINING = 24
 _MOST_INLINED_CALLS = 1000
@@ -132,6 +133,7 @@ class Tracer:
         self._constants: dict[Constant, Tensor] = {}
         self._callers: list[Function] = []
         self._inlined = 0
+        self._find_written = cache(partial(find_written_arguments, module))
         self.kernels: dict[str, bool] = {}
         """The TensorIR functions that are called, and whether their results overlap no other argument."""
 
@@ -306,8 +308,11 @@ class Tracer:
             raise NotStraight("its kernel is not a TensorIR function of the module")
         types = list(leaves(call.ty_args[0]))
         reused = reused_arguments(call, len(types))
-        arguments = enumerate(flattened(self.value(given, scope)))
-        inputs = [self._kernel_argument(each, index in reused) for index, each in arguments]
+        written = self._find_written(callee.name)
+        inputs = [
+            self._kernel_argument(each, index in written, index in reused)
+            for index, each in enumerate(flattened(self.value(given, scope)))
+        ]
         results = [
             Tensor(inputs[index]) if index >= 0 else self._new(callee.name, ty, scope)
             for ty, index in zip(types, reused, strict=True)
@@ -325,10 +330,11 @@ class Tracer:
         )
         return _as_typed(call.ty_args[0], iter(results))
 
-    def _kernel_argument(self, value: Tensor | Expr | Closure, is_overwritten: bool) -> Expr:
+    def _kernel_argument(self, value: Tensor | Expr | Closure, is_written: bool, is_result: bool) -> Expr:
+        """A kernel that writes an input gets a copy, unless the call is in place and that is no constant."""
         if isinstance(value, Closure | ShapeExpr):
             raise NotStraight("a kernel takes only tensors and scalars")
-        if is_overwritten and isinstance(value, Tensor) and value in self._constants.values():
+        if isinstance(value, Tensor) and (value in self._constants.values() if is_result else is_written):
             value = self._emit.copy("copy", value)
         return self._emit.stored(value) if isinstance(value, Tensor) else value
 

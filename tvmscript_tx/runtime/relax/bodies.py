@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from functools import cache
 
 from tvmscript_tx.diagnostics import Mistake
@@ -11,7 +11,13 @@ from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
-from tvmscript_tx.lower.relax.passes import bindings_of, checked_body, overwrites_tensors, uses
+from tvmscript_tx.lower.relax.passes import (
+    bindings_of,
+    checked_body,
+    find_written_arguments,
+    overwrites_tensors,
+    uses,
+)
 from tvmscript_tx.lower.relax.segments import (
     TYPED,
     Kind,
@@ -51,6 +57,7 @@ class Compiler:
         self._copies_views = overwrites_tensors(module)
         self._bodies: dict[Function | SeqExpr, Body] = {}
         self._kernels: dict[str, NativeFunction] = {}
+        self._written: dict[object, list[int]] = {}
 
     def body(self, code: Function | SeqExpr) -> Body:
         if code not in self._bodies:
@@ -111,9 +118,16 @@ class Compiler:
             kind_of={var: kind for var, kind, _ in segment.inputs}.get,
         )
         careful = cache(lambda: self._native(lower_segment(again, assume_nonempty=False)))
-        runner = Runner(segment, exact, self._native(segment), careful)
+        runner = Runner(segment, exact, self._native(segment), careful, self._find_overwritten(segment))
         body.runners[position] = [runner, *body.runners[position][: _MOST_VERSIONS - 1]]
         return runner
+
+    def _find_overwritten(self, segment: Segment) -> list[int]:
+        """The positions of the inputs that a segment changes in place."""
+        if segment.function is None or not self._copies_views:
+            return []
+        written = find_written_arguments(self.module.with_functions({self._key: segment.function}), self._key)
+        return [each for each in written if segment.function.params[each] not in segment.results]
 
     def _native(self, segment: Segment) -> NativeFunction | None:
         if segment.function is None:
@@ -125,8 +139,14 @@ class Compiler:
     def kernel(self, key: str) -> NativeFunction:
         """A TensorIR function of the module, to be called on its own."""
         if key not in self._kernels:
-            self._kernels[key] = self._loaded(self.module, key)
+            kernel = self._loaded(self.module, key)
+            self._written[kernel] = find_written_arguments(self.module, key)
+            self._kernels[key] = kernel
         return self._kernels[key]
+
+    def written_arguments(self, callee: object) -> Collection[int]:
+        """The positions of the arguments that `callee` may write, if it is a kernel of the module."""
+        return self._written.get(callee, ()) if isinstance(callee, Hashable) else ()
 
     def _loaded(self, module: IRModule, key: str) -> NativeFunction:
         return load_function(Program(module).reached_from([key]), key, key, self._options, self._threads)

@@ -36,6 +36,7 @@ from tvmscript_tx.lower.relax.tracing import KERNEL_CALLS, UNCHANGED
 from tvmscript_tx.runtime.relax.bodies import Body, Compiler
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
 from tvmscript_tx.runtime.relax.native import Replay
+from tvmscript_tx.runtime.relax.overwriting import copy_if_constant
 from tvmscript_tx.runtime.relax.packed import REGISTERED, python_members
 from tvmscript_tx.runtime.relax.primitives import BUILTINS, PRIMITIVES, truth
 from tvmscript_tx.runtime.relax.scalars import scalar
@@ -44,6 +45,7 @@ from tvmscript_tx.runtime.relax.values import (
     Values,
     allocate,
     constant_array,
+    copied,
     for_the_caller,
     numpy_dtype,
 )
@@ -249,8 +251,13 @@ class _Evaluator:
 
     def _fill(self, call: Call, args: list[object], values: Values) -> Steps[object]:
         """A call whose results are allocated here, and passed after its inputs."""
-        inputs, types = _fields(args[1]), list(leaves(call.ty_args[0]))
-        reused = reused_arguments(call, len(types))
+        inputs, types = list(_fields(args[1])), list(leaves(call.ty_args[0]))
+        reused, written = reused_arguments(call, len(types)), self._compiler.written_arguments(args[0])
+        for index, value in enumerate(inputs):
+            if index in reused:
+                inputs[index] = copy_if_constant(value)
+            elif index in written and isinstance(value, np.ndarray):
+                inputs[index] = copied(value)
         results = [
             inputs[index] if index >= 0 else self._new(ty, values)
             for ty, index in zip(types, reused, strict=True)

@@ -16,6 +16,7 @@ from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.lower.relax.segments import TYPED, Kind, Segment, is_complete
 from tvmscript_tx.lower.relax.tracing import Value
 from tvmscript_tx.runtime.jit import NativeFunction
+from tvmscript_tx.runtime.relax.overwriting import separate_arguments
 from tvmscript_tx.runtime.relax.scalars import scalar
 from tvmscript_tx.runtime.relax.values import (
     ShapeValue,
@@ -70,12 +71,16 @@ class Replay(NamedTuple):
     made: list[tuple[int, Callable[[], object]]]
     """The slot of each result, and what allocates it."""
     gives_tuple: bool
+    overwritten: Sequence[int]
+    """The slots of the arguments that it changes in place."""
 
     def run(self, args: Sequence[object]) -> object:
-        native, fixed, given, made, gives_tuple = self
+        native, fixed, given, made, gives_tuple, overwritten = self
         passed, results = fixed.copy(), []
         for slot, position in given:
             passed[slot] = args[position]
+        if overwritten:
+            separate_arguments(passed, overwritten)
         for slot, new_array in made:
             passed[slot] = result = new_array()
             results.append(result)
@@ -92,8 +97,9 @@ class Runner:
         exact: bool,
         native: NativeFunction | None,
         careful: Callable[[], NativeFunction | None],
+        overwritten: Sequence[int],
     ) -> None:
-        self.length = segment.length
+        self.length, self._overwritten = segment.length, overwritten
         self._segment, self._exact, self._native, self._careful = segment, exact, native, careful
         self._open = [each for each in segment.inputs if each.kind is not TYPED]
         self._constants: Values = {buffer: constant_array(each) for buffer, each in segment.constants.items()}
@@ -111,7 +117,11 @@ class Runner:
         native, arguments, shapes = self._prepared(values)
         arguments.update(zip(segment.results, map(allocate, shapes, self._dtypes), strict=True))
         if native is not None and segment.function is not None:
-            native(*map(arguments.__getitem__, segment.function.params))
+            passed = [arguments[param] for param in segment.function.params]
+            if self._overwritten:  # After an `if`, two variables may be one array.
+                separate_arguments(passed, self._overwritten)
+                arguments.update(zip(segment.function.params, passed, strict=True))
+            native(*passed)
         for var, output in segment.outputs.items():
             values[var] = _packed(output, arguments)
 
@@ -141,6 +151,7 @@ class Runner:
             [*given.items()],
             [(slots[buffer], made[buffer]) for buffer in buffers],
             isinstance(returned, list),
+            self._overwritten,
         )
 
     def _prepared(self, values: Values) -> tuple[NativeFunction | None, Values, list[tuple[int, ...]]]:
