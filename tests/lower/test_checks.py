@@ -110,3 +110,42 @@ def test_the_last_terms_of_a_long_condition_still_prove_a_check():
             return {" and ".join(f"A[0] != {n}" for n in range(40))} and k >= 0 and k < 8 and A[k] > 0
     """
     assert not any(call.op is FAIL for call in ir.find(lowered(script, checked=True), ir.Call))
+
+
+def test_a_checked_gather_and_scatter_stay_vectors_and_skip_the_lanes_that_are_off():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((16,), "float32"), at: T.Buffer((8,), "int32"), C: T.Buffer((8,), "float32")):
+            for i in T.vectorized(8):
+                if at[i] >= 0:
+                    C[at[i]] = A[at[i] * 2]
+    """
+    assert not any(ir.find(lowered(script, checked=True), ir.For))
+    run, a, c = compiled(script), numbers(16), np.zeros(8, "float32")
+    run(a, np.int32([1, -1, 2, -(2**31), 7, -9, -1, -1]), c)
+    assert c.tolist() == [0, a[2], a[4], 0, 0, 0, 0, a[14]]
+    with pytest.raises(IndexError, match=r"`C\[9\]` is outside the shape \(8,\) at .*:5$"):
+        run(a, np.int32([1, -1, 2, 9, 11, -9, -1, -1]), c)
+
+
+def test_a_row_that_starts_where_data_says_is_still_contiguous():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((64,), "float32"), at: T.Buffer((1,), "int64"), C: T.Buffer((8,), "float32")):
+            for i in T.vectorized(8):
+                C[i] = A[at[0] + i]
+    """
+    loads = ir.find(lowered(script, checked=True), ir.BufferLoad)
+    assert [type(each.indices[0]) for each in loads if each.buffer.name == "A"] == [ir.Ramp]
+
+
+def test_the_scheduler_does_not_trust_a_view_that_is_larger_than_its_memory():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((5000,), "float32")):
+            V = T.decl_buffer((100, 100), "float32", data=A.data)
+            for i, j in T.grid(100, 100):
+                V[i, j] = 1.0
+    """
+    with pytest.raises(IndexError, match="outside the memory of `A`"):
+        compiled(script, schedule=True)(np.zeros(10000, "float32")[:5000])

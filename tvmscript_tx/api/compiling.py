@@ -17,15 +17,15 @@ STAGES = ("scheduled", "lowered", "llvm", "asm")
 
 def compile(
     ir: IRModule | BaseFunc,
-    checked: bool = False,
+    checked: bool = True,
     schedule: bool = True,
     threads: int | None = None,
     cpu: str | None = None,
 ) -> Library:
     """Compile a module or a function for this machine. `library[name]` is a function to call on arrays.
 
-    `checked` makes an index outside its buffer raise IndexError; `schedule=False` runs the loops as they
-    are written; `threads` limits parallel loops; `cpu` names a processor to generate code for.
+    An index outside its buffer raises IndexError, unless `checked=False`; `schedule=False` runs the loops
+    as they are written; `threads` limits parallel loops; `cpu` names a processor to generate code for.
 
     Where there are several public functions, each is compiled on its first lookup. What cannot be compiled
     raises `ScriptError`.
@@ -45,7 +45,7 @@ def stage_text(
     stage: str,
     *,
     name: str | None = None,
-    checked: bool = False,
+    checked: bool = True,
     schedule: bool = True,
     cpu: str | None = None,
 ) -> str:
@@ -69,7 +69,7 @@ def export(
     path: str | os.PathLike[str],
     *,
     name: str | None = None,
-    checked: bool = False,
+    checked: bool = True,
     schedule: bool = True,
     threads: int | None = None,
     cpu: str | None = None,

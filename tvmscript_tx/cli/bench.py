@@ -5,7 +5,14 @@ from __future__ import annotations
 import click
 
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
+from tvmscript_tx.cli.calls import (
+    calling,
+    checked_option,
+    prepare,
+    seed_option,
+    threads_option,
+    words_argument,
+)
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
 
@@ -20,6 +27,7 @@ from tvmscript_tx.cli.output import show_table
     show_default=True,
     help="Measure for about this long.",
 )
+@checked_option
 @seed_option
 @schedule_option
 @threads_option
@@ -28,6 +36,7 @@ def bench(
     file: SourceFile,
     words: tuple[str, ...],
     seconds: float,
+    checked: bool,
     seed: int,
     schedule: bool,
     threads: int | None,
@@ -35,20 +44,20 @@ def bench(
 ) -> None:
     """Time a function, and give its GFLOP/s and GB/s.
 
-    NAME and PARAM=VALUE are as for `run`. One checked call comes first, so that made-up inputs cannot lead
-    the timed calls outside an array.
+    NAME and PARAM=VALUE are as for `run`. The first call is checked even with --unchecked, so that made-up
+    inputs cannot lead the timed calls outside an array.
     """
     from tvmscript_tx.api.compiling import compile
     from tvmscript_tx.api.running import calls
 
     target, arguments = prepare(file, words, seed)
-    checked, fast = (
-        compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
-        for checked in (True, False)
-    )
+    functions = {
+        mode: compile(target.ir, checked=mode, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
+        for mode in dict.fromkeys((True, checked))
+    }
     with calling():
-        moved = calls.bytes_moved(calls.call(target, checked, arguments))
-        timing = calls.measure(fast, arguments, seconds)
+        moved = calls.bytes_moved(calls.call(target, functions[True], arguments))
+        timing = calls.measure(functions[checked], arguments, seconds)
     operations = calls.operations(target, arguments)
     rates = [
         "-" if amount is None else f"{amount / timing.median / 1e9:.4g}" for amount in (operations, moved)

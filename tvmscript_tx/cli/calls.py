@@ -24,6 +24,9 @@ words_argument = click.argument(
     "words", nargs=-1, metavar="[NAME] [PARAM=VALUE]...", type=click.Path(readable=False)
 )
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the random inputs.")
+checked_option = click.option(
+    "--checked/--unchecked", default=True, help="Check every index.  [default: checked]"
+)
 threads_option = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Use this many threads.  [default: all cores]"
 )

@@ -8,7 +8,7 @@ import click
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
-from tvmscript_tx.cli.calls import opened, threads_option
+from tvmscript_tx.cli.calls import checked_option, opened, threads_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say
 
@@ -24,7 +24,7 @@ from tvmscript_tx.cli.output import say
     type=click.Path(),
     help="A shared library, or an object (.o).",
 )
-@click.option("--checked/--unchecked", default=False, help="Check every index.  [default: unchecked]")
+@checked_option
 @schedule_option
 @threads_option
 @cpu_option

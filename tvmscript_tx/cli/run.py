@@ -8,7 +8,14 @@ import click
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.cli.calls import calling, prepare, seed_option, threads_option, words_argument
+from tvmscript_tx.cli.calls import (
+    calling,
+    checked_option,
+    prepare,
+    seed_option,
+    threads_option,
+    words_argument,
+)
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
 
@@ -22,7 +29,7 @@ _VALUES_SHOWN = 4
 @takes_file
 @words_argument
 @click.option("--save", metavar="OUT.npz", type=click.Path(), help="Store every argument and result by name.")
-@click.option("--checked/--unchecked", default=True, help="Check every index.  [default: checked]")
+@checked_option
 @seed_option
 @schedule_option
 @threads_option

@@ -9,7 +9,7 @@ import click
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.cli.calls import opened
+from tvmscript_tx.cli.calls import checked_option, opened
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
@@ -34,9 +34,7 @@ _STAGES = {
 @click.option(
     "--stage", type=click.Choice(list(_STAGES)), default="ir", show_default=True, help="What to print."
 )
-@click.option(
-    "--checked/--unchecked", default=False, help="Show the checks of indices.  [default: unchecked]"
-)
+@checked_option
 @schedule_option
 @cpu_option
 def show(

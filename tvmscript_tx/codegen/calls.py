@@ -11,10 +11,10 @@ from tvmscript_tx.codegen.conversions import convert, reinterpret
 from tvmscript_tx.codegen.formulas import maths
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
 from tvmscript_tx.codegen.module import global_name
-from tvmscript_tx.codegen.values import active, invert, is_narrow, register_type
+from tvmscript_tx.codegen.values import active, invert, is_narrow, literal, register_type
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import DType, intrinsics, packed
-from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, INT32, INT64
+from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64
 from tvmscript_tx.lower.intrinsics import FAIL
 
 Operands = Sequence[str]
@@ -138,8 +138,24 @@ def _prefetch(f: Frame, call: ir.Call, operands: Operands) -> str:
 
 def _fail(f: Frame, call: ir.Call, operands: Operands) -> str:
     with f.when(active(f, "1", 1)):
-        f.fail(_text(call.args[0]), *message_parts(f, call.args[1:], operands[1:]), f.position(call.span))
+        raise_failure(f, call, operands)
     return "zeroinitializer"
+
+
+def raise_failure(f: Frame, call: ir.Call, operands: Operands) -> None:
+    """Raise what a call of `FAIL` says. Of a vector, the message shows the first lane that is on."""
+    parts, shown = list(call.args), list(operands)
+    for position, part in enumerate(call.args):
+        if not isinstance(part, ir.StringImm) and (lanes := part.dtype.lanes) > 1:
+            bits = f.op(
+                f"bitcast <{lanes} x i1> {active(f, literal(1, BOOL.with_lanes(lanes)), lanes)} to i{lanes}"
+            )
+            lane = f.intrinsic(f"i{lanes}", "cttz", f"i{lanes} {bits}", "i1 false")
+            shown[position] = f.op(
+                f"extractelement {register_type(part.dtype)} {shown[position]}, i{lanes} {lane}"
+            )
+            parts[position] = ir.Shuffle((part,), (ir.IntImm(INT32, 0),))  # For its dtype.
+    f.fail(_text(call.args[0]), *message_parts(f, parts[1:], shown[1:]), f.position(call.span))
 
 
 def _field(f: Frame, call: ir.Call, operands: Operands) -> str:

@@ -28,6 +28,7 @@ from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.build import DIVISIONS, FALSE, TRUE, constant
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.node import node
+from tvmscript_tx.lower.intrinsics import is_check
 
 R = TypeVar("R")
 Needs = Generator[ir.Expr, str, R]
@@ -171,7 +172,21 @@ def _select(f: Frame, expr: ir.Choice) -> Needs[str]:
     )
 
 
+def _check(f: Frame, condition: ir.Expr, value: ir.Expr, failure: ir.Call) -> Needs[str]:
+    """One branch for all lanes, after which `value` needs no mask of its own."""
+    lanes = condition.dtype.lanes
+    broken = active(f, invert(f, (yield condition), condition.dtype), lanes)
+    with f.when(any_lane(f, broken, lanes)), f.masked(Mask(broken, lanes, True) if lanes > 1 else f.mask):
+        operands = []
+        for part in failure.args:
+            operands.append("" if isinstance(part, ir.StringImm) else (yield part))
+        calls.raise_failure(f, failure, operands)
+    return (yield value)
+
+
 def _conditional(f: Frame, expr: ir.Choice) -> Needs[str]:
+    if is_check(expr) and isinstance(expr.false_value, ir.Call):
+        return (yield from _check(f, expr.condition, expr.true_value, expr.false_value))
     if _is_harmless(expr.true_value) and _is_harmless(expr.false_value):
         return (yield from _select(f, expr))
     condition, dtype = (yield expr.condition), expr.condition.dtype

@@ -120,6 +120,8 @@ class For(Stmt):
 
 FINAL = "tx.final"
 """Annotates a loop that the code generator should neither vectorise nor unroll."""
+GENERATED = "tx.generated"
+"""The key of an attribute around the scheduler's loops. No access leaves a buffer that is defined in them."""
 
 
 @node

@@ -1,24 +1,27 @@
 """Checked mode: every access raises IndexError where it would leave its buffer.
 
-The checks are written plainly. Those that can be proved are removed by the simplifier.
+The checks are written plainly. The simplifier removes those that it can prove, and `hoisting` moves others
+out of their loops. What the scheduler derives from accesses that it has proved gets none.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.pointers import as_integer, storage_owners
 from tvmscript_tx.analysis.queries import inner_statements, is_pure
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.stmt import NOTHING
+from tvmscript_tx.ir.stmt import GENERATED, NOTHING
+from tvmscript_tx.ir.traversal import children, with_children
 from tvmscript_tx.lower.flatten import flat_index, span_of, widened
 from tvmscript_tx.lower.intrinsics import unless_failing
 
 N = TypeVar("N", bound=ir.Node)
 Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
+_LINEAR = ir.Add | ir.Sub | ir.Mul | ir.Cast | ir.Ramp
 
 
 def check_indices(root: N, only: ir.Buffer | None = None) -> N:
@@ -26,8 +29,13 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     owners = _owners(root)
     unchecked: dict[ir.Expr, ir.Expr] = {}
 
+    generated = _find_generated_buffers(root)
+
+    def is_exempt(access: ir.BufferLoad | ir.BufferStore) -> bool:
+        return not access.indices or access.buffer in generated or only not in (None, access.buffer)
+
     def guarded(access: ir.BufferLoad, use: Callable[[ir.BufferLoad], ir.Expr]) -> ir.Expr:
-        if not access.indices or only not in (None, access.buffer):
+        if is_exempt(access):
             return use(access)
         bindings, named = _with_named_operands(access)
         value = _checked(named, use(named), owners.get(access.buffer))
@@ -41,7 +49,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         return value
 
     def store(access: ir.BufferStore) -> ir.Stmt:
-        if not access.indices or only not in (None, access.buffer):
+        if is_exempt(access):
             return access
         bindings, named = _with_named_operands(access)
         check = _checked(named, NOTHING.value, owners.get(access.buffer))
@@ -60,6 +68,17 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         return call
 
     return ir.rewrite(root, {ir.BufferLoad: load, ir.BufferStore: store, ir.Call: call})
+
+
+def _find_generated_buffers(root: ir.Node) -> set[ir.Buffer]:
+    """The scheduler's flat views, panels, tiles and partial totals."""
+    return {
+        stmt.buffer
+        for region in inner_statements(root)
+        if isinstance(region, ir.AttrStmt) and region.key == GENERATED
+        for stmt in inner_statements(region)
+        if isinstance(stmt, ir.AllocBuffer | ir.DeclBuffer)
+    }
 
 
 class _Owner(NamedTuple):
@@ -95,16 +114,25 @@ def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:
 
 
 def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
-    """Bind the indices that read memory, so that the check and the access see one value."""
+    """Bind the parts of indices that read memory, so that the check and the access see one value.
+
+    The sums around them stay in place: `A[start[i] + j]` is still seen to be contiguous in `j`.
+    """
     bindings = []
 
-    def named(operand: ir.Expr) -> ir.Expr:
-        if is_pure(operand):
-            return operand
-        if isinstance(operand, ir.Ramp):
-            return operand.replace(base=named(operand.base), stride=named(operand.stride))
-        bindings.append(ir.Bind(operand, build.variable("index", operand.dtype), span=access.span))
+    def terms(part: ir.Node) -> list[ir.Node]:
+        return children(part) if isinstance(part, _LINEAR) else []
+
+    def name(part: ir.Node, below: list[ir.Node]) -> ir.Node:
+        if below:
+            return with_children(part, dict(zip(terms(part), below, strict=True)).__getitem__)
+        if not isinstance(part, ir.Expr) or is_pure(part):
+            return part
+        bindings.append(ir.Bind(part, build.variable("index", part.dtype), span=access.span))
         return bindings[-1].var
+
+    def named(operand: ir.Expr) -> ir.Expr:
+        return operand if is_pure(operand) else cast(ir.Expr, ir.fold(operand, name, terms))
 
     indices = tuple(map(named, access.indices))
     return bindings, access.replace(indices=indices, predicate=access.predicate and named(access.predicate))

@@ -83,6 +83,11 @@ def drop_attributes(function: ir.PrimFunc) -> ir.PrimFunc:
     return ir.rewrite(function, {ir.AttrStmt: lambda stmt: stmt.body}, enter=is_statement)
 
 
+def is_check(choice: ir.Choice) -> bool:
+    """Whether it is what `unless_failing` gives."""
+    return isinstance(choice.false_value, ir.Call) and choice.false_value.op is FAIL
+
+
 def unless_failing(condition: ir.Expr, value: ir.Expr, kind: str, *message: str | ir.Expr) -> ir.Expr:
     """`value` if `condition` holds; otherwise it is not evaluated, and the exception `kind` is raised."""
     parts = (ir.StringImm(part) if isinstance(part, str) else part for part in (kind, *message))

@@ -13,6 +13,7 @@ from tvmscript_tx.lower.gpu.barriers import insert_barriers
 from tvmscript_tx.lower.gpu.entries import launch_entries
 from tvmscript_tx.lower.gpu.fission import split_at_barriers
 from tvmscript_tx.lower.gpu.kernels import has_kernels, unify_threads
+from tvmscript_tx.lower.hoisting import hoist_checks
 from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
 from tvmscript_tx.lower.loops import plan_loops
 from tvmscript_tx.lower.placement import place_allocations
@@ -21,7 +22,7 @@ from tvmscript_tx.lower.storage import share_storage
 from tvmscript_tx.lower.vectorize import vectorize
 
 
-def lower(module: IRModule, *, checked: bool = False) -> IRModule:
+def lower(module: IRModule, *, checked: bool = True) -> IRModule:
     """The module with only flat buffers, plain loops and native intrinsics. Signatures stay as they are."""
     lowered = {}
     for name, function in module.functions.items():
@@ -56,6 +57,8 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     function = flatten_buffers(function)
     # On flat indices, where a fused loop's quotient and remainder meet again. It also drops proven checks.
     function = simplify(function)
+    if checked:
+        function = hoist_checks(function)
     function = vectorize(function)
     function = plan_loops(function)
     return share_storage(function)

@@ -6,6 +6,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
 from tvmscript_tx.analysis.queries import own_jumps, trip_count
 from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.lower.scopes import Scope, rewrite_in_scope
 from tvmscript_tx.lower.vectorize import MOST_LANES_AT_ONCE
@@ -67,7 +68,10 @@ def _loop(loop: ir.For, scope: Scope) -> ir.Stmt:
         return loop
     start, stop, offset = (build.variable(name, loop.var.dtype) for name in ("start", "stop", loop.var.name))
     position = build.add(start, offset)
-    body = ir.substitute(loop.body, {loop.var: position})
+    # The position cannot wrap, so an index may add its terms in int64 and be seen to be contiguous.
+    wide = build.add(build.cast(start, INT64), build.cast(offset, INT64))
+    casts = (each for each in ir.find(loop.body, ir.Cast) if each.value is loop.var and each.dtype is INT64)
+    body = ir.rewrite(loop.body, replacing={loop.var: position, **dict.fromkeys(casts, wide)})
     if least != most:
         body = ir.IfThenElse(build.lt(position, stop), body)
     constant = build.loop(offset, int(most), body, kind=loop.kind).replace(

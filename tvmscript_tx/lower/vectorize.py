@@ -15,6 +15,7 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import FINAL
 from tvmscript_tx.ir.traversal import Rules, with_fresh_definitions
+from tvmscript_tx.lower.intrinsics import FAIL, is_check
 
 MOST_LANES_AT_ONCE = 64
 _LANES_OF_A_LONG_LOOP = 16
@@ -137,7 +138,10 @@ class _Lanes:
             case ir.Binary() if _any_vector(expr.a, expr.b):
                 return _ramp_arithmetic(expr) or expr.replace(a=vector(expr.a), b=vector(expr.b))
             case ir.Cast() if expr.value.dtype.is_vector:
-                return _cast(expr.value, expr.dtype)
+                return self._cast(expr.value, expr.dtype)
+            case ir.Conditional() if is_check(expr):
+                value = vector(expr.true_value) if expr.condition.dtype.is_vector else expr.true_value
+                return expr.replace(true_value=value, false_value=expr.false_value.replace(ty=value.ty))
             case ir.Choice() if _any_vector(expr.condition, expr.true_value, expr.false_value):
                 return expr.replace(true_value=vector(expr.true_value), false_value=vector(expr.false_value))
             case ir.Let() if expr.var.dtype.is_vector:
@@ -149,6 +153,13 @@ class _Lanes:
             case ir.Shuffle():
                 raise _NotVectorizable
         return expr
+
+    def _cast(self, value: ir.Expr, dtype: ir.DType) -> ir.Expr:
+        # The loop's own variable cannot have wrapped between its lanes, as the result of arithmetic may.
+        ramp = self._ramp
+        if value is ramp and dtype is INT64 and ramp.base.dtype is INT32:
+            return ir.Ramp(build.cast(ramp.base, dtype), build.cast(ramp.stride, dtype), ramp.lanes)
+        return ir.Cast(dtype.shaped_like(value.dtype), value)
 
     def _indices(self, access: ir.BufferLoad | ir.BufferStore) -> tuple[ir.Expr, ...]:
         if access.buffer in self._private:
@@ -166,7 +177,7 @@ class _Lanes:
     def _call(self, call: ir.Call) -> ir.Expr:
         definition = call.op.definition if isinstance(call.op, ir.Op) else None
         if not isinstance(definition, ir.Intrinsic) or definition.effect is ir.Effect.OPAQUE:
-            if call.op is intrinsics.PREFETCH and not _any_vector(*call.args):
+            if call.op is FAIL or (call.op is intrinsics.PREFETCH and not _any_vector(*call.args)):
                 return call
             raise _NotVectorizable
         if not _any_vector(*call.args):
@@ -253,15 +264,6 @@ def _ramp_arithmetic(expr: ir.Binary) -> ir.Expr | None:
     return ir.Ramp(base, stride, lanes)
 
 
-def _cast(value: ir.Expr, dtype: ir.DType) -> ir.Expr:
-    # The loop's own variable cannot have wrapped between its lanes, as the result of arithmetic may.
-    if isinstance(value, ir.Ramp) and dtype is INT64 and value.base.dtype is INT32:
-        stride = build.constant(value.stride)
-        if stride is not None and abs(stride) <= MOST_LANES_AT_ONCE:
-            return ir.Ramp(build.cast(value.base, dtype), build.const(stride, dtype), value.lanes)
-    return ir.Cast(dtype.shaped_like(value.dtype), value)
-
-
 def _with_fast_path(stmt: ir.Stmt) -> ir.Stmt:
     """Guard a copy without masks by the first and the last lane, where those decide for all."""
     if (
@@ -282,9 +284,15 @@ def _with_fast_path(stmt: ir.Stmt) -> ir.Stmt:
             if a is None or b is None:
                 return stmt
             tests.append(build.binary(type(part), a, b))
+        tests += [_does_not_wrap(each) for each in (part.a, part.b) if isinstance(each, ir.Ramp)]
     if any(build.constant(test) == 0 for test in tests):
         return stmt
     return build.when(build.all_of(tests), with_fresh_definitions(stmt.then_case), stmt)
+
+
+def _does_not_wrap(ramp: ir.Ramp) -> ir.Expr:
+    reach, (least, greatest) = (build.constant(ramp.stride) or 0) * (ramp.lanes - 1), ramp.base.dtype.limits
+    return build.le(ramp.base, greatest - reach) if reach > 0 else build.ge(ramp.base, least - reach)
 
 
 def _lane(vector: ir.Expr, lane: int) -> ir.Expr | None:

@@ -15,6 +15,7 @@ from tvmscript_tx.lower.bfloat16 import keep_bfloat16_wide
 from tvmscript_tx.lower.binder import bind_arguments
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.pipeline import lower
+from tvmscript_tx.lower.selects import guard_selects
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.jit import missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode
@@ -46,7 +47,7 @@ class Unit:
             if not isinstance(function, PrimFunc):
                 problem = Mistake("cannot-compile", f"`{key}` is not a TensorIR function")
                 raise ScriptError([problem.at(function.span)])
-            functions[key] = function = keep_bfloat16_wide(function)
+            functions[key] = function = guard_selects(keep_bfloat16_wide(function))
             if self._options.schedule:
                 from tvmscript_tx.schedule.functions import schedule_function
 

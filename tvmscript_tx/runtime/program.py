@@ -17,7 +17,7 @@ from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
 class Options(NamedTuple):
     """The choices that change generated code."""
 
-    checked: bool = False
+    checked: bool = True
     schedule: bool = True
     cpu: str | None = None
 

@@ -139,7 +139,8 @@ class _Body:
     def _end_run(self) -> None:
         if self.run:
             private = {each for each in self.allocated if self.users[each] == self.run_users[each]}
-            self.done.append(schedule_run(self.run, private, self.context))
+            loops = schedule_run(self.run, private, self.context)
+            self.done.append(s.AttrStmt(0, s.GENERATED, build.as_expr(1), loops))
         self.run, self.run_users = [], Counter()
 
     def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:

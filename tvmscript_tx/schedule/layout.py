@@ -80,7 +80,7 @@ def flattened(stage: Stage, context: Context) -> Stage:
             memory.flat_view(access.buffer), (build.cast(address(access), INT64),), span=access.span
         )
         for access in stage.accesses()
-        if access not in unproved and memory.is_plain(access.buffer)
+        if access not in unproved and memory.is_plain(access.buffer) and memory.fits(access.buffer, facts)
     }
     stage = simplified(stage.with_expressions(lambda each: substitute(each, flat)), facts)
     # A loop that ends before it starts runs no times, but two such lengths must not multiply.

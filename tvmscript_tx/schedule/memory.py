@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import combinations
 
+from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
@@ -59,6 +60,14 @@ class Memory:
         """Whether it lays elements of its storage's dtype out in rows, from the start of that storage."""
         storage = self.storage(buffer)
         return is_compact(buffer) and is_compact(storage) and buffer.dtype == storage.dtype
+
+    def fits(self, buffer: Buffer, facts: Facts) -> bool:
+        """Whether all of it is proved to lie within its storage."""
+        storage = self.storage(buffer)
+        if buffer is storage or buffer in self._flat:
+            return True
+        room = facts.polynomial(build.product(storage.shape)) - facts.polynomial(build.product(buffer.shape))
+        return self.is_plain(buffer) and facts.known.is_non_negative(room)
 
     def flat_view(self, buffer: Buffer) -> Buffer:
         """The storage of a plain buffer as one row. `declaring_views` declares it."""
