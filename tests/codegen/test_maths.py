@@ -40,7 +40,7 @@ def apply(make_symbol, arrays, result_dtype, lanes=4, cpu=None):
         %more = icmp ult i64 %next, {len(result)}
         br i1 %more, label %loop, label %done
         done: ret void }}""")
-    linked = llvm.link(
+    linked = llvm.Linked(
         llvm.translate(llvm.Job([module.text()], module.target, ["map"], level=1)), {}, ["map"]
     )
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(elements))(linked.addresses["map"])

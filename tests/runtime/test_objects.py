@@ -1,14 +1,10 @@
 """The object cache."""
 
-import gc
-
 import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.runtime import compiler, llvm
-from tvmscript_tx.runtime.cores import usable_cores
-from tvmscript_tx.runtime.llvm import elf
+from tvmscript_tx.runtime import compiler
 
 SCRIPT = '@T.prim_func\ndef main(A: T.Buffer((2,), "int32"), i: T.int32) -> T.int32:\n    return A[i] + 1\n'
 ARRAY = np.array([1, 2, 3], "int32")[:2]
@@ -28,7 +24,7 @@ def test_a_second_process_loads_no_part_of_the_compiler(python):
     program = """
         import sys, tvmscript_tx as tx
         assert tx.compile(tx.load(KERNELS).Module)["twice"](4) == 8
-        parts = "schedule", "lower", "codegen", "runtime.llvm.worker"
+        parts = "schedule", "lower", "codegen"
         print([name for name in parts if f"tvmscript_tx.{name}" in sys.modules])
     """
     python(program)
@@ -66,31 +62,3 @@ def test_a_cache_that_cannot_be_written_only_costs_time(compilations, tmp_path):
     (tmp_path / "cache").write_text("a file, where the folder should be")
     assert [tx.compile(tx.parse(SCRIPT))(ARRAY, 1) for _ in range(2)] == [3, 3]
     assert len(compilations) == 2
-
-
-TWO_LOOPS = """
-@T.prim_func
-def main(A: T.Buffer((1000,), "int32")):
-    for i in T.parallel(1000):
-        A[i] = 100 // A[i]
-    for i in T.parallel(1000):
-        A[i] = 1000 // (A[i] - 1)
-"""
-
-
-@pytest.mark.skipif(usable_cores() < 2, reason="nothing is split for one core")
-@pytest.mark.parametrize("links_itself", {elf.RUNS_HERE, False})
-def test_a_function_in_two_objects_runs_and_fails_in_either(compilations, monkeypatch, links_itself):
-    monkeypatch.setattr(compiler, "_LINES_WORTH_SPLITTING", 0)
-    monkeypatch.setattr(elf, "RUNS_HERE", links_itself)
-    linked, link = [], llvm.link
-    monkeypatch.setattr(llvm, "link", lambda *args: linked.append(args) or link(*args))
-    for _ in range(2):
-        main, array = tx.compile(tx.parse(TWO_LOOPS))["main"], np.full(1000, 20, "int32")
-        gc.collect()
-        main(array)
-        assert (array == 250).all()
-        for value, line in (0, ":5"), (100, ":7"):
-            with pytest.raises(ZeroDivisionError, match=line):
-                main(np.full(1000, value, "int32"))
-    assert (len(compilations), len(linked)) == (1, 4)

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from tvmscript_tx.codegen.target import Target
-
-TASK_DEFINITION = "define internal i32 "
 
 
 class ModuleText:
@@ -18,8 +16,6 @@ class ModuleText:
         self._parts: list[str] = []
         self._symbols: set[str] = set()
         self._strings: dict[str, str] = {}
-        self.tasks: dict[str, None] = {}
-        """The symbols of the functions that are only ever handed to the thread pool."""
 
     def add(self, text: str) -> None:
         """Append top-level text: a function, a global, metadata."""
@@ -46,16 +42,6 @@ class ModuleText:
 
     def text(self) -> str:
         return "\n".join([f'target triple = "{self.target.triple}"', *self._parts, ""])
-
-    def split(self, tasks: Collection[str]) -> tuple[str, str]:
-        """Two texts to compile apart: one exports these tasks, and the other only declares them."""
-        heads = {f"{TASK_DEFINITION}{symbol}(": symbol for symbol in tasks}
-        exporting, importing = ModuleText(self.target), ModuleText(self.target)
-        for part in self._parts:
-            symbol = heads.get(part[: part.find("(") + 1])
-            exporting.add(f"define i32 {part.removeprefix(TASK_DEFINITION)}" if symbol else part)
-            importing.add(f"declare i32 {symbol}(ptr, ptr, i64, i64)" if symbol else part)
-        return exporting.text(), importing.text()
 
 
 def global_name(name: str) -> str:

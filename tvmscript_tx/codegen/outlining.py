@@ -8,7 +8,6 @@ from tvmscript_tx import ir
 from tvmscript_tx.codegen import abi
 from tvmscript_tx.codegen.calls import variable_type
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
-from tvmscript_tx.codegen.module import TASK_DEFINITION
 from tvmscript_tx.codegen.values import is_literal
 
 
@@ -75,8 +74,7 @@ class Outline:
             arguments.append(f"{each.type} {task.op(f'load {each.type}, ptr {address}, align 1')}")
         task.pass_on_failure(task.op(f"call i32 {body}({', '.join(arguments)}, i64 %begin, i64 %end)"))
         text = task.finish(["ptr %closure", "i64 %begin", "i64 %end"])
-        symbol = outer.unit.define_once("task", TASK_DEFINITION, text)
-        outer.module.tasks[symbol] = None
+        symbol = outer.unit.define_once("task", "define internal i32 ", text)
         outer.pass_on_failure(outer.op(abi.parallel_for(outer.module, CONTEXT, symbol, closure, count)))
 
     def _define(self, *more: str) -> str:

@@ -22,8 +22,6 @@ from tvmscript_tx.runtime.objects import ObjectCode
 from tvmscript_tx.runtime.program import Options
 from tvmscript_tx.runtime.targets import runnable_target
 
-_LINES_WORTH_SPLITTING = 2500
-
 
 class Unit:
     """A module to compile as one object. `public` maps each name that callers use to its function's."""
@@ -86,23 +84,12 @@ class Unit:
 def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
     """Code for this machine whose entry is the packed form of `module[key]`."""
     unit = Unit(module, {name: key}, options, runnable_target(options.cpu))
-    code = _object_code(unit.emitted(), unit.symbol(name))
+    code = unit.translated("object")
     if missing := missing_symbols(unit.externals):
         raise _unresolved(missing, unit.externals)
     function = module[key]
     assert isinstance(function, PrimFunc)
-    return code._replace(externals=tuple(unit.externals), signature=signature(function, name))
-
-
-def _object_code(module: ModuleText, entry: str) -> ObjectCode:
-    """In a large module, every other parallel loop goes to a second object and a second core."""
-    text, apart = module.text(), list(module.tasks)[::2]
-    if len(module.tasks) < 2 or module.target.cores < 2 or text.count("\n") < _LINES_WORTH_SPLITTING:
-        return ObjectCode(llvm.translate(llvm.Job([text], module.target, [entry])), (entry,))
-    names = tuple(symbol.removeprefix("@") for symbol in apart)
-    halves = zip(module.split(apart), (names, (entry,)), strict=True)
-    tasks, rest = llvm.translate_all([llvm.Job([half], module.target, exports) for half, exports in halves])
-    return ObjectCode(rest, (entry,), tasks=tasks, task_symbols=names)
+    return ObjectCode(code, (unit.symbol(name),), tuple(unit.externals), signature(function, name))
 
 
 def _unresolved(names: Sequence[str], calls: Mapping[str, Span | None]) -> ScriptError:

@@ -11,13 +11,12 @@ from typing import Any
 
 from tvmscript_tx.runtime import arguments, llvm
 from tvmscript_tx.runtime.errors import native_exception
-from tvmscript_tx.runtime.objects import ObjectCode, cached, is_cached
+from tvmscript_tx.runtime.objects import ObjectCode, cached
 
 NativeFunction = Callable[..., Any]
 """A script's signature is not known to a type checker."""
 
 _ENTRY = "tvmscript_tx_call"
-_SERVICES_KEY = ("services",)
 
 _METHOD = struct.Struct("PPiP")  # PyMethodDef: name, function, flags, docstring
 _CALLEE = struct.Struct("Pqq")  # the packed function, its number of parameters, the threads
@@ -38,25 +37,16 @@ class CompiledCode(bytes):
         return "<compiled code>"
 
 
-@cache
-def prepare_first_run() -> None:
-    """Where not even the services are cached, LLVM is sure to be needed: it can load in the meantime."""
-    if not is_cached(_SERVICES_KEY):
-        llvm.prepare()
-
-
 def native_function(name: str, code: ObjectCode, arity: int, threads: int) -> NativeFunction:
     """Link `code` into this process. It stays there as long as the function that is returned."""
-    services = _services().addresses
-    tasks = llvm.link(code.tasks, services, code.task_symbols) if code.tasks else None
-    linked = llvm.link(code.code, services | (tasks.addresses if tasks else {}), code.symbols)
+    linked = llvm.Linked(code.code, _services().addresses, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
         _METHOD.pack(name_address, _entry().addresses[_ENTRY], _METH_FASTCALL, doc_address)
         + _CALLEE.pack(linked.addresses[code.symbols[0]], arity, threads)
     )
-    owner.owners = (linked, tasks, texts)
+    owner.owners = (linked, texts)
     function: NativeFunction = _NEW_FUNCTION(id(owner) + _BYTES_DATA, owner, None)
     return function
 
@@ -78,7 +68,7 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
 @cache
 def _services() -> llvm.Linked:
     """The thread pool and the heap."""
-    return _link_for_ever(cached(_SERVICES_KEY, _compile_services), {})
+    return _link_for_ever(cached(("services",), _compile_services), {})
 
 
 @cache
@@ -99,7 +89,7 @@ def _entry() -> llvm.Linked:
 
 def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -> llvm.Linked:
     """It is not freed even as the interpreter exits, for other threads may still be running it."""
-    linked = llvm.link(code.code, imports, code.symbols)
+    linked = llvm.Linked(code.code, imports, code.symbols)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, needed)))
     return linked
 

@@ -9,7 +9,7 @@ from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.traversal import find
-from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function, prepare_first_run
+from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, cached
 from tvmscript_tx.runtime.program import Options, Program
 
@@ -46,7 +46,6 @@ class Library:
         return f"<Library of {', '.join(self) or 'no public function'}>"
 
     def _load(self, name: str) -> NativeFunction:
-        prepare_first_run()
         module, key = self._program.needed_by([name]), self._program.public[name]
         if isinstance(module[key], Function):
             from tvmscript_tx.runtime.relax.compiling import load_relax_function

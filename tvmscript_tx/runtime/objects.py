@@ -21,25 +21,13 @@ class ObjectCode(NamedTuple):
     externals: tuple[str, ...] = ()
     """The C functions that the script itself names."""
     signature: str = ""
-    tasks: bytes = b""
-    """A second object, if there is one, which defines `task_symbols` for the first."""
-    task_symbols: tuple[str, ...] = ()
 
 
 def cached(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
-    key = _key(inputs)
+    key = digest(*inputs, llvm.identity(), str(usable_cores()))
     if (stored := _STORE.get(key)) is not None:
         return ObjectCode(*marshal.loads(stored))
-    llvm.prepare()
     made = make()
     _STORE.put(key, marshal.dumps(tuple(made)))
     return made
-
-
-def is_cached(inputs: tuple[str, ...]) -> bool:
-    return _STORE.get(_key(inputs)) is not None
-
-
-def _key(inputs: tuple[str, ...]) -> str:
-    return digest(*inputs, llvm.identity(), str(usable_cores()))

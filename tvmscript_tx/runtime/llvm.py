@@ -8,11 +8,10 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
+import llvmlite
 from llvmlite import binding
-
-from tvmscript_tx.runtime.llvm.jobs import Host, Job
 
 if TYPE_CHECKING:
     from tvmscript_tx.codegen.target import Target
@@ -26,13 +25,34 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
-def answer(jobs: list[Job]) -> Host | list[bytes]:
-    """The result of each job; for no job, a description of this machine."""
-    return list(map(_translate, jobs)) if jobs else _host()
+Form = Literal["object", "asm", "llvm"]
+
+
+class Host(NamedTuple):
+    """This machine, as LLVM sees it."""
+
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+
+
+class Job(NamedTuple):
+    """Modules to verify, link and optimise. Only the functions named in `exports` stay visible."""
+
+    texts: Sequence[str]
+    target: Target
+    exports: Sequence[str]
+    level: int = 2
+    form: Form = "object"
+
+
+def identity() -> str:
+    """Differs wherever the same job could give other code for this machine."""
+    return f"llvmlite {llvmlite.__version__} {host()}"
 
 
 @cache
-def _host() -> Host:
+def host() -> Host:
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -43,7 +63,8 @@ def _host() -> Host:
         return Host(binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, features)))
 
 
-def _translate(job: Job) -> bytes:
+def translate(job: Job) -> bytes:
+    """The optimised module, in the form that the job asks for."""
     texts, target, exports, level, form = job
     with _LOCK, ExitStack() as stack:
         machine = stack.enter_context(_machine(target, level))
@@ -66,7 +87,7 @@ def _translate(job: Job) -> bytes:
 
 
 def _machine(target: Target, level: int) -> binding.TargetMachine:
-    if target.triple != _host().triple:
+    if target.triple != host().triple:
         binding.initialize_all_targets()
         binding.initialize_all_asmprinters()
     return binding.Target.from_triple(target.triple).create_target_machine(
@@ -87,10 +108,13 @@ def _run_pipeline(module: binding.ModuleRef, machine: binding.TargetMachine, lev
 
 
 class Linked:
-    """Object code in this process's memory. It is unmapped when this object is collected."""
+    """Object code in this process's memory. It is unmapped when this object is collected.
+
+    A name that `imports` lacks is looked for in the process.
+    """
 
     def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
-        _host()
+        host()
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():
             builder.import_symbol(name, address)
