@@ -35,13 +35,15 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 - **Two operands** of arithmetic have one dtype, but a bool beside a number counts as 0 or 1 of its dtype.
   A comparison takes any two dtypes.
 - **Axes** may be negative, to count from the last.
-- **Indices from data** may be negative too. One outside its axis raises `IndexError`.
+- **Indices from data** may be negative too. One outside its axis raises `IndexError`. The exceptions are
+  `one_hot`, where either gives only `off_value`, and the other modes of `take`.
 - **Narrow floats.** Sums, products of matrices, norms and activations of float16, bfloat16 and float8 are
   computed in float32 and rounded once.
 - **Layouts** name a tensor's axes in any order (`"NHWC"`), and may split one into blocks (`"NCHW16c"`).
 - **Windows.** `strides`, `dilation` and `pool_size` are one number, or one for each spatial axis. `padding`
   may also be all the amounts before the axes, then all those after.
 - **Unknown dtypes** are written `None` or `"void"`.
+- **Older spellings** are read too: `pad` with its value before its mode, or as an `R.const`.
 
 ## Where results differ from TVM's
 
@@ -49,14 +51,20 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 | --- | --- |
 | `center=False` or `scale=False` in a layer, group or instance norm | `beta` or `gamma` is left out. |
 | `max`, `min`, `maximum`, `minimum`, `relu` and `sign` of NaN | The result is NaN. |
-| `mean`, `variance` and average pools of integers | The result has the operand's dtype, as its type says. |
+| `mean`, `variance` and average pools of integers | The true value in the operand's dtype, toward zero. |
+| `median` with a NaN | NaN, and the index of the first. |
+| `floor_divide` and `floor_mod` of floats | NumPy's `//` and `%`: `1.0 // 0.1` is 9. |
+| `clip` with `min` above `max` | `max`, as in NumPy, PyTorch and ONNX. |
+| a negative index of `split` | It counts from the end. |
+| `arange` with a symbolic end before its start | Empty, but `arange(n)` refuses a negative `n`. |
+| `resize2d` and `resize3d` of integers | An interpolated value is rounded to the nearest one of the dtype. |
 | `multiply(mask, x)` and other arithmetic on a bool first | The type has x's dtype, as TVM's elements do. |
 | `attention` with fewer key heads than query heads | Neighbouring query heads share a key head. |
 | `scatter_elements` with `"mean"` | The old element and all its updates weigh the same. |
 | `all_class_non_max_suppression` | The result has the shape that its type says; rows past the count are -1. |
 
-That attention is the usual grouped-query one, and the one that TVM's own tests compare against. TVM's CPU
-code differs from it: it wraps around the key heads, and so reads those of other batches.
+That attention agrees with PyTorch's `scaled_dot_product_attention(enable_gqa=True)`. TVM 0.27's CPU code does
+not: it wraps around the key heads, and so reads those of other batches.
 
 ## Adding an operator
 

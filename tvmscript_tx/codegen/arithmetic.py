@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.codegen.conversions import convert
+from tvmscript_tx.codegen.formulas import maths
 from tvmscript_tx.codegen.frame import Frame
 from tvmscript_tx.codegen.module import vector_type
 from tvmscript_tx.codegen.values import (
@@ -74,11 +75,10 @@ def _of_floats(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str) -
         return f.op(f"fcmp {'u' if kind is ir.NE else 'o'}{_TESTS[kind]} {type_} {a}, {b}")
     if kind in (ir.Min, ir.Max):
         return _extreme(f, kind, a, b, dtype)
-    if kind is ir.FloorDiv:
-        return f.intrinsic(type_, "floor", f"{type_} {f.op(f'fdiv {type_} {a}, {b}')}")
-    if kind is ir.FloorMod:
-        whole = f.op(f"fmul {type_} {_of_floats(f, ir.FloorDiv, a, b, dtype, '')}, {b}")
-        return f.op(f"fsub {type_} {a}, {whole}")
+    if kind in (ir.FloorDiv, ir.FloorMod):
+        name = "floordiv" if kind is ir.FloorDiv else "floormod"
+        routine = maths.function(f.module, name, register_type(dtype.element), dtype.lanes)
+        return f.op(f"call {type_} {routine}({type_} {a}, {type_} {b})")
     raise Mistake("type-mismatch", f"`{kind.SYMBOL}` takes integers, not {dtype}")
 
 

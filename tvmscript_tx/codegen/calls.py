@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from tvmscript_tx import ir
 from tvmscript_tx.codegen import abi, atomics
 from tvmscript_tx.codegen.conversions import convert, reinterpret
-from tvmscript_tx.codegen.formulas import maths
+from tvmscript_tx.codegen.formulas import maths, narrow
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
 from tvmscript_tx.codegen.module import global_name
 from tvmscript_tx.codegen.values import active, invert, is_narrow, literal, register_type
@@ -70,6 +70,9 @@ def variable_type(value: ir.Expr) -> str:
 
 
 def _mathematical(f: Frame, name: str, dtype: DType, operands: Operands) -> str:
+    if name == "nextafter" and is_narrow(dtype):  # A step of float32 would round away.
+        type_, routine = register_type(dtype), narrow.next_after(f.module, dtype.element, dtype.lanes)
+        return f.op(f"call {type_} {routine}({type_} {operands[0]}, {type_} {operands[1]})")
     wide = FLOAT32.shaped_like(dtype) if is_narrow(dtype) else dtype
     type_ = register_type(wide)
     routine = maths.function(f.module, name, register_type(wide.element), wide.lanes)

@@ -13,7 +13,15 @@ from typing import NamedTuple
 from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.graph.inference import infer, result_type, tuple_item
 from tvmscript_tx.graph.relations import Fit, fit, join, paired_sizes, solved_sizes
-from tvmscript_tx.graph.types import definable_sizes, erased, is_missing, leaves, own_sizes, used_variables
+from tvmscript_tx.graph.types import (
+    definable_sizes,
+    erased,
+    expressions_in,
+    is_missing,
+    leaves,
+    own_sizes,
+    used_variables,
+)
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, GlobalVar, IntImm, StringImm, Var
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import (
@@ -197,10 +205,11 @@ class Normaliser:
         return trampoline(self._leaf(expr))
 
     def normalize_type(self, ty: Type) -> Type:
-        """`ty` with a variable for each computation within its sizes."""
+        """`ty` with a variable for each computation within its sizes, or that is its whole shape."""
         compound = [
             size for leaf in leaves(ty) for size in own_sizes(leaf) if type(size) not in (IntImm, Var)
         ]
+        compound += [each for each in expressions_in(ty) if is_computation(each)]
         normal = ((size, self.normalize_argument(size)) for size in compound)
         return substitute(ty, {old: new for old, new in normal if new is not old})
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from tvmscript_tx.dialects.relax import ops
 from tvmscript_tx.dialects.relax.namespace import Operators
+from tvmscript_tx.dialects.relax.values import for_passes
 
-_OPERATORS = Operators(__name__, "", lambda function: function)
+_OPERATORS = Operators(__name__, "", for_passes)
 ops.spellings()  # Defines every operator, so that `Op.get` finds it.
 
 

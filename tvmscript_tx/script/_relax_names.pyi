@@ -53,7 +53,7 @@ class ccl(_Any):
     @staticmethod
     def scatter_from_worker0(x: _Any, num_workers: _Any, axis: _Any = 0) -> _Any: "Gives every worker an equal part of the first one's tensor."
 def ceil(x: _Any) -> _Any: 'Rounds up.'
-def clip(x: _Any, min: _Any, max: _Any) -> _Any: 'Limits each element to the range from `min` to `max`.'
+def clip(x: _Any, min: _Any, max: _Any) -> _Any: 'Limits each element to the range from `min` to `max`; if those cross, it is `max`.'
 def collapse_sum_like(data: _Any, collapse_target: _Any) -> _Any: '`collapse_sum_to` the shape of another tensor.'
 def collapse_sum_to(data: _Any, shape: _Any) -> _Any: 'Sums along the axes that broadcasting from `shape` would have made.'
 def concat(tensors: _Any, axis: _Any = 0) -> _Any: 'Joins tensors along an axis; with `axis=None`, vectors along their only one.'
@@ -155,7 +155,7 @@ def matmul(x1: _Any, x2: _Any, out_dtype: _Any = None) -> _Any: "The matrix prod
 def max(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The greatest element along the given axes, or along all; NaN if there is one.'
 def maximum(x1: _Any, x2: _Any) -> _Any: 'The greater of the two, or NaN if either is.'
 def mean(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The mean along the given axes, or along all.'
-def median(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The lower median: of the whole tensor, or along one axis together with its index.'
+def median(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The lower median, or NaN if there is one: of the whole tensor, or along one axis with its index.'
 class memory(_Any):
     @staticmethod
     def alloc_storage(size: _Any, virtual_device_index: _Any, storage_scope: _Any, dtype: _Any) -> _Any: 'New memory of `size` bytes, for `alloc_tensor` to place tensors in.'

@@ -10,7 +10,7 @@ import typing as _typing
 
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.namespace import Operators as _Operators
-from tvmscript_tx.dialects.relax.places import device, device_mesh
+from tvmscript_tx.dialects.relax.places import cpu, cuda, device, device_mesh
 from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function, macro, match_cast, output
 from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
@@ -31,6 +31,8 @@ __all__ = [
     "Tuple",
     "builder",
     "constexpr",
+    "cpu",
+    "cuda",
     "dataflow",
     "device",
     "device_mesh",

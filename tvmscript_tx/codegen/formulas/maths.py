@@ -25,12 +25,42 @@ _LIBRARY = {
     **dict.fromkeys(("erf", "asinh", "acosh", "atanh"), 1),
     **dict.fromkeys(("hypot", "fmod", "nextafter"), 2),
 }
+
+
+def _floor_mod(f: Formula, a: Value, b: Value) -> Value:
+    """Python's `a % b`, from the remainder toward zero, which is exact."""
+    rest = f.op("frem", a, b)
+    return f.intrinsic("copysign", f.select(_signs_differ(f, rest, b), f.op("fadd", rest, b), rest), b)
+
+
+def _floor_divide(f: Formula, a: Value, b: Value) -> Value:
+    """Python's `a // b`. The floor of `a / b` is one too many where that quotient is rounded up."""
+    rest, plain = f.op("frem", a, b), f.op("fdiv", a, b)
+    whole = f.op("fdiv", f.op("fsub", a, rest), b)
+    whole = f.select(_signs_differ(f, rest, b), f.op("fsub", whole, 1), whole)
+    below = f.intrinsic("floor", whole)
+    nearest = f.select(f.op("fcmp ogt", f.op("fsub", whole, below), 0.5), f.op("fadd", below, 1), below)
+    return f.select(f.op("fcmp oeq", b, 0), plain, f.intrinsic("copysign", nearest, plain))
+
+
+def _signs_differ(f: Formula, rest: Value, divisor: Value) -> Value:
+    opposite = f.op("xor", f.op("fcmp olt", rest, 0), f.op("fcmp olt", divisor, 0))
+    return f.op("and", opposite, f.op("fcmp one", rest, 0))
+
+
+_FLOORED = {"floordiv": _floor_divide, "floormod": _floor_mod}
 _COMPOSED: dict[str, Callable[..., Value]] = {
     "round": lambda f, x: f.intrinsic("nearbyint", x),
     "round_away": lambda f, x: f.intrinsic("round", x),
     "rsqrt": lambda f, x: f.op("fdiv", 1, f.intrinsic("sqrt", x)),
+    **_FLOORED,
 }
-ARITY = {**_INTRINSICS, **_LIBRARY, **dict.fromkeys((*_COMPOSED, *APPROXIMATIONS["double"]), 1)}
+ARITY = {
+    **_INTRINSICS,
+    **_LIBRARY,
+    **dict.fromkeys((*_COMPOSED, *APPROXIMATIONS["double"]), 1),
+    **dict.fromkeys(_FLOORED, 2),
+}
 """The number of operands of each function, by its name in a script."""
 
 

@@ -63,6 +63,12 @@ def narrow(module: ModuleText, dtype: str, element: str, lanes: int) -> str:
     return define_formula(module, f"to_{dtype}", [element], lanes, partial(_narrow, dtype))
 
 
+def next_after(module: ModuleText, dtype: str, lanes: int) -> str:
+    """The symbol of C's `nextafter` on the bits of `dtype`."""
+    element = f"i{FORMATS[dtype].width}"
+    return define_formula(module, f"nextafter_{dtype}", [element] * 2, lanes, partial(_next_after, dtype))
+
+
 def bits(dtype: str, value: float) -> int:
     """The bits of the constant `value` in `dtype`."""
     form = FORMATS[dtype]
@@ -103,6 +109,16 @@ def _widen(dtype: str, f: Formula, stored: Value) -> Value:
         result = f.select(special, f.op("or", aligned, 0x7F800000), result)
     sign = f.op("shl", f.op("and", code, form.sign), 32 - form.width)
     return f.cast("bitcast", f.op("or", result, sign), "float")
+
+
+def _next_after(dtype: str, f: Formula, start: Value, goal: Value) -> Value:
+    form, x, y = FORMATS[dtype], _widen(dtype, f, start), _widen(dtype, f, goal)
+    outward = f.op("icmp eq", f.op("fcmp ogt", y, x), f.op("fcmp ogt", x, 0))
+    code = f.select(outward, f.op("add", start, 1), f.op("sub", start, 1))
+    if form.specials == "fnuz":  # There is no negative zero.
+        code = f.select(f.op("icmp eq", code, form.sign), 0, code)
+    code = f.select(f.op("fcmp oeq", x, 0), f.op("or", f.op("and", goal, form.sign), 1), code)
+    return f.select(f.op("fcmp uno", x, y), form.nan, f.select(f.op("fcmp oeq", x, y), goal, code))
 
 
 def _round_to_odd(f: Formula, x: Value) -> Value:

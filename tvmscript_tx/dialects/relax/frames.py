@@ -12,7 +12,7 @@ from tvmscript_tx.graph.convert import to_size
 from tvmscript_tx.graph.inference import check_condition, result_type
 from tvmscript_tx.graph.normaliser import Normaliser
 from tvmscript_tx.graph.relations import join
-from tvmscript_tx.graph.types import erased, used_variables
+from tvmscript_tx.graph.types import definable_sizes, erased, used_variables
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
@@ -22,6 +22,7 @@ from tvmscript_tx.ir.relax import (
     DataflowVar,
     Function,
     If,
+    MatchCast,
     SeqExpr,
     ShapeExpr,
     ShapeType,
@@ -109,6 +110,9 @@ class RelaxFunctionFrame(FunctionFrame):
                 "missing-return", f"`{name}` does not return a value", "end it with `return`", self.span
             )
         body = self.body.end(*self.returned)
+        checks = IRBuilder.current().checks
+        if checks and self.ret_ty is not None:
+            self._check_result_sizes(self.ret_ty, body)
         stated = self.ret_ty and erased(self.ret_ty, lambda var: not self.normaliser.is_in_scope(var))
         self.normaliser.end_scope()
         if self._own_var is not None and any(var is self._own_var for var in find(body, Var)):
@@ -116,7 +120,6 @@ class RelaxFunctionFrame(FunctionFrame):
         else:
             ret_ty, self._own_var = result_type(self.params, body.ty, stated), None
         attrs = self.attrs if self.is_private else {"global_symbol": name, **self.attrs}
-        checks = IRBuilder.current().checks
         function = Function(
             tuple(self.params),
             body,
@@ -128,6 +131,18 @@ class RelaxFunctionFrame(FunctionFrame):
             span=self.span,
         )
         return function if self.local else _with_outputs(function, self.outputs)
+
+    def _check_result_sizes(self, annotation: Type, body: SeqExpr) -> None:
+        """Refuse a size that only the result names, which is most often a misspelt one."""
+        unbound = [var for var in used_variables(annotation) if not self.normaliser.is_in_scope(var)]
+        for var in unbound:
+            if not any(var in definable_sizes(cast.ty) for cast in find(body, MatchCast)):
+                raise Mistake(
+                    "unbound-variable",
+                    f"nothing gives a value to `{var.name}`, a size of the result of `{self.name}`",
+                    "use a size of a parameter or of an `R.match_cast`, or state only the rank with `ndim=`",
+                    self.span,
+                )
 
     def define_local(self, function: object) -> object:
         assert isinstance(function, Function)

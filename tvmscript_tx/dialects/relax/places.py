@@ -89,6 +89,27 @@ def device_mesh(shape: Sequence[int], device_ids: object) -> DeviceMesh:
     return mesh
 
 
-def device(device_type: int | str, index: int = 0) -> tuple[int | str, int]:
-    """A physical device, by DLPack's number or by the name of its kind."""
-    return device_type, index
+def device(
+    device_type: int | str | None = None,
+    index: int = 0,
+    *,
+    dev_type: int | str | None = None,
+    dev_id: int | None = None,
+) -> tuple[int | str, int]:
+    """A physical device, by DLPack's number or by the name of its kind. `dev_*` are the classic keywords."""
+    kind = dev_type if device_type is None else device_type
+    if kind is None:
+        raise Mistake(
+            "wrong-arguments", "`R.device` needs a kind of device", "write `R.device(1, 0)` for the CPU"
+        )
+    return kind, index if dev_id is None else dev_id
+
+
+def cpu(dev_id: int = 0) -> tuple[int | str, int]:
+    """`R.device(1, dev_id)`."""
+    return device(1, dev_id)
+
+
+def cuda(dev_id: int = 0) -> tuple[int | str, int]:
+    """`R.device(2, dev_id)`."""
+    return device(2, dev_id)

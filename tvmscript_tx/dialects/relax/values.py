@@ -210,3 +210,18 @@ def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
         return node if IRBuilder.active() is None else shown(node)
 
     return call
+
+
+def for_passes(function: Callable[..., Expr]) -> Callable[..., object]:
+    """A function of nodes that, given a script's values instead, gives one of those."""
+    of_values = for_scripts(function)
+
+    @wraps(function, updated=())
+    def call(*args: object, **keywords: object) -> object:
+        return (of_values if _holds_value([*args, *keywords.values()]) else function)(*args, **keywords)
+
+    return call
+
+
+def _holds_value(value: object) -> bool:
+    return any(map(_holds_value, value)) if isinstance(value, tuple | list) else isinstance(value, Value)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping
 
@@ -17,12 +18,19 @@ from tvmscript_tx.runtime.relax.values import numpy_dtype
 
 Number = int | float
 
-_INTEGER_MEANINGS = INTEGER_MEANINGS | {e.ShiftLeft: lambda a, b: a << b % 64, e.ShiftRight: operator.rshift}
+# A count that is negative, or at least the width, shifts every bit out.
+_INTEGER_MEANINGS = INTEGER_MEANINGS | {
+    e.ShiftLeft: lambda a, b: a << (b if 0 <= b < 64 else 64),
+    e.ShiftRight: lambda a, b: a >> (b if 0 <= b < 64 else 64),
+}
 _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
     e.Add: np.add,
     e.Sub: np.subtract,
     e.Mul: np.multiply,
     e.Div: np.divide,
+    e.Mod: np.fmod,
+    e.FloorDiv: np.floor_divide,
+    e.FloorMod: np.mod,
     e.Min: np.minimum,
     e.Max: np.maximum,
     e.EQ: operator.eq,
@@ -38,7 +46,12 @@ _RENAMED = {"round": "rint", "nearbyint": "rint", "likely": "absolute", "pow": "
 def _converted(value: Number, dtype: DType) -> Number:
     if dtype.is_bool:
         return bool(value)
-    return dtype.round(float(value)) if dtype.is_float else dtype.wrap(int(value))
+    if dtype.is_float:
+        return dtype.round(float(value))
+    if isinstance(value, float):  # It saturates, and NaN becomes zero.
+        least, greatest = dtype.limits
+        return 0 if math.isnan(value) else int(min(max(value, least), greatest))
+    return dtype.wrap(int(value))
 
 
 def scalar(expr: e.Expr, values: Mapping[e.Var, object]) -> Number:

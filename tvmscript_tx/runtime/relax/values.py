@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Iterator
-from ctypes import addressof, c_char
+from ctypes import addressof, c_char, c_int64, string_at
 from functools import cache
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, dtype_code
 from tvmscript_tx.ir.relax import Constant
+from tvmscript_tx.runtime.arguments import convert
 from tvmscript_tx.runtime.errors import UsageError
 
 Array: TypeAlias = NDArray[np.generic]
@@ -22,6 +26,8 @@ Values = dict[Var, object]
 """The variables and the symbolic sizes that are in scope."""
 
 _ALIGNMENT = 64
+_PACKED_ARGUMENT = struct.Struct("iIP")
+_DL_TENSOR = struct.Struct("PiiiIPPQ")
 
 
 class ShapeValue(tuple[int, ...]):
@@ -89,7 +95,35 @@ def as_array(value: object) -> Array | None:
     """An array over the memory of a NumPy array or of a DLPack producer; None for any other value."""
     if isinstance(value, np.ndarray):
         return value
-    return np.from_dlpack(value) if hasattr(value, "__dlpack__") else None
+    if not hasattr(value, "__dlpack__"):
+        return None
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        if (narrow := _import_narrow_floats(value)) is None:
+            raise
+        return narrow
+
+
+def _import_narrow_floats(producer: object) -> Array | None:
+    """The array of a DLPack tensor of bfloat16 or float8, which NumPy does not import."""
+    argument = convert(producer)
+    _, flags, address = _PACKED_ARGUMENT.unpack(argument)
+    fields = _DL_TENSOR.unpack(string_at(address, _DL_TENSOR.size))
+    data, device, _, ndim, code, shape, strides, offset = fields
+    dtype = next((each for each in map(DType, FLOAT_FORMATS) if dtype_code(each) == code), None)
+    if dtype is None or dtype.bits not in (8, 16) or device not in CPU_DEVICES:
+        return None
+    integers = c_int64 * ndim
+    interface = {
+        "version": 3,
+        "typestr": f"=u{dtype.bytes}",
+        "data": ((data or address) + offset, bool(flags & Flag.READ_ONLY)),  # An empty tensor may have none.
+        "shape": tuple(integers.from_address(shape)),
+        "strides": tuple(each * dtype.bytes for each in integers.from_address(strides)) if strides else None,
+    }
+    # The array keeps this object alive, and with it the producer's memory.
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=argument)).view(numpy_dtype(dtype))
 
 
 def _owners(values: Iterable[object]) -> Iterator[int]:

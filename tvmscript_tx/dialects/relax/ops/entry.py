@@ -42,6 +42,10 @@ class Entry:
         self.requirements: list[Requirement] = []
         self.results: list[TensorInfo] = []  # What `infer` gave; `lower` may rely on it.
 
+    @staticmethod
+    def respell(args: list[object], keywords: dict[str, object]) -> None:
+        """Rewrite, in place, arguments that are spelled as another release of TVM takes them."""
+
     def settle(self) -> None:
         """Refuse wrong attributes, and put the others in their one canonical form."""
 

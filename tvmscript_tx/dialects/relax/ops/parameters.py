@@ -11,8 +11,9 @@ from tvmscript_tx.dialects.relax.ops.term import Term
 from tvmscript_tx.graph.convert import to_dtype, to_expr, to_shape
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.elements import constant_elements
 from tvmscript_tx.ir.expr import Cast, Expr, FloatImm, IntImm, StringImm
-from tvmscript_tx.ir.relax import ShapeExpr, ShapeType, TensorType, Tuple, TupleGetItem
+from tvmscript_tx.ir.relax import Constant, ShapeExpr, ShapeType, TensorType, Tuple, TupleGetItem
 from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import Rules, rewrite
 from tvmscript_tx.ir.types import PrimType, TupleType
@@ -98,6 +99,8 @@ def _plain(value: object) -> object:
     """A constant as Python's own, whether it is a node or one of NumPy's scalars."""
     if isinstance(value, IntImm | FloatImm | StringImm):
         return value.value
+    if isinstance(value, Constant) and value.tensor_ty.ndim == 0:
+        return constant_elements(value)[0]
     item = getattr(value, "item", None)
     return item() if callable(item) and getattr(value, "ndim", None) == 0 else value
 

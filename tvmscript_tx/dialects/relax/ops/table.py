@@ -145,7 +145,9 @@ class Definition(Signature):
         return method
 
     def __call__(self, *args: object, **keywords: object) -> Expr:
-        given = self.bind(args, keywords)
+        positional = list(args)
+        self.cls.respell(positional, keywords)
+        given = self.bind(positional, keywords)
         entry = self.entry(given)
         entry.complete(given)
         operands = list(self.operands)
@@ -214,7 +216,8 @@ class Definition(Signature):
         for name, annotation, default in self.attributes:
             value = call.attrs.get(name, default)
             if name in required or not (
-                value == attribute_kind(annotation).convert(default) or self._is_implied(name, call.attrs)
+                _is_same(value, attribute_kind(annotation).convert(default))
+                or self._is_implied(name, call.attrs)
             ):
                 keywords[name] = list(value) if isinstance(value, tuple) else value
         positional = [_spelled(operand, arg) for operand, arg in zip(self.operands, call.args, strict=False)]
@@ -226,7 +229,12 @@ class Definition(Signature):
             others = self.entry({key: value for key, value in attrs.items() if key != name})
         except Mistake:
             return False
-        return bool(getattr(others, name) == attrs.get(name))
+        return _is_same(getattr(others, name), attrs.get(name))
+
+
+def _is_same(a: object, b: object) -> bool:
+    """`a == b`, except that the two zeros of floats differ."""
+    return a == b and (not isinstance(a, float) or repr(a) == repr(b))
 
 
 def _spelled(operand: Parameter, arg: Expr) -> object:

@@ -108,6 +108,11 @@ def size(value: Like) -> Term:
     return Term(build.cast(raw(value), INT64))
 
 
+def as_index(value: Term) -> Term:
+    """An integer from data, in int64. One that is too large for that stays outside every axis."""
+    return size(value.min(INT64.limits[1]) if value.dtype == "uint64" else value)
+
+
 ZERO, ONE = size(0), size(1)
 
 
@@ -167,6 +172,11 @@ def difference(a: Like, b: Like) -> int | None:
 def working_dtype(dtype: DType) -> DType:
     """The dtype to compute in: float32 for the narrower floats, whose rounding would pile up."""
     return FLOAT32 if dtype.is_float and dtype.bits < 32 else dtype
+
+
+def sum_dtype(dtype: DType) -> DType:
+    """The dtype to add in before dividing by a count, since the sum may not fit where the mean does."""
+    return working_dtype(dtype) if dtype.is_float or dtype.bits == 64 else INT64
 
 
 def extreme(dtype: DType, *, greatest: bool) -> Term:

@@ -124,8 +124,11 @@ def ldexp(x: object, exponent: object, *, dtype: object = None) -> Value:
     """x times 2 to the power of `exponent`."""
     [value] = _floats(x)
     wide = DType("float64").shaped_like(value.dtype)
-    scale = _call(native.EXP2, promotion.cast(operand(exponent), wide))
-    return (Value(value) * scale).astype(value.dtype)
+    # The power alone may overflow where the product does not, so it is applied in three parts.
+    power = build.maximum(build.minimum(promotion.cast(operand(exponent), wide), 2200), -2200)
+    third = _call(native.TRUNC, build.div(power, 3))
+    part, rest = _call(native.EXP2, third.node), _call(native.EXP2, (Value(power) - third * 2).node)
+    return (Value(value) * rest * part * part).astype(value.dtype)
 
 
 @named("logaddexp")

@@ -18,6 +18,7 @@ from tvmscript_tx.dialects.relax.ops.image.interpolation import (
 from tvmscript_tx.dialects.relax.ops.layouts import Layout, compute_image, spatial_letters
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.dialects.relax.ops.table import define
+from tvmscript_tx.dialects.relax.ops.tensor.arithmetic import saturated
 from tvmscript_tx.dialects.relax.ops.term import (
     Index,
     Term,
@@ -30,7 +31,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
 )
 from tvmscript_tx.graph.convert import to_shape
 from tvmscript_tx.ir import intrinsics
-from tvmscript_tx.ir.dtype import FLOAT32, DType
+from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, DType
 from tvmscript_tx.ir.relax import ShapeExpr
 
 _TOLERANCE = 1e-5  # Keeps a coordinate that should be whole from rounding to its neighbour.
@@ -95,6 +96,8 @@ class Resize(Entry):
     def lower(self, emit: Emitter, data: Tensor, size: Shaped) -> Tensor:
         x = self._layout().image(emit, data)
         dtype = working_dtype(x.dtype) if x.dtype.is_float else FLOAT32
+        if x.dtype.is_integer and x.dtype.bits > 16 and self.method != "nearest_neighbor":
+            dtype = FLOAT64
         axes = [
             self._reader(emit, axis, x.shape[2 + axis], size.shape[axis], dtype) for axis in range(self.rank)
         ]
@@ -111,6 +114,9 @@ class Resize(Entry):
                     value = select(
                         (source < 0) | (source > (extent - 1).astype(dtype)), self.extrapolation_value, value
                     )
+            if value.dtype.is_float and self.out_type.is_integer:
+                # Weights sum to a little under one at times, and a cubic overshoots.
+                return saturated(apply(intrinsics.ROUND, value), self.out_type)
             return value.astype(self.out_type)
 
         resized = compute_image(emit, self.name, x.layout, (*x.shape[:2], *size.shape), element)

@@ -32,11 +32,14 @@ def _gelu(x: Term) -> Term:
 
 
 def _gelu_tanh(x: Term) -> Term:
-    return 0.5 * x * (1 + apply(intrinsics.TANH, math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x)))
+    # (1 + tanh(u)) / 2 is sigmoid(2 u), which keeps its digits where u is negative.
+    return x * apply(intrinsics.SIGMOID, math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
 
 
 def _selu(x: Term) -> Term:
-    return 1.0507009873554805 * select(x > 0, x, 1.6732632423543772 * (exp(x) - 1))
+    # exp(x) - 1 is 2 t / (1 - t) for t = tanh(x / 2), in which nothing cancels below zero.
+    t = apply(intrinsics.TANH, x * 0.5)
+    return 1.0507009873554805 * select(x > 0, x, 2 * 1.6732632423543772 * t / (1 - t))
 
 
 define(
@@ -75,7 +78,9 @@ class LeakyRelu(Entry):
         return data
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        return emit.map(self.name, lambda x: select(x > 0, x, x * self.alpha), data)
+        return emit.map(
+            self.name, lambda x: select(x > 0, x, (x.widened() * self.alpha).astype(x.dtype)), data
+        )
 
 
 @operator("nn.prelu")
@@ -113,8 +118,9 @@ class Softplus(Entry):
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         def softplus(value: Term) -> Term:
             x = value.widened()
-            smooth = apply(intrinsics.LOG1P, exp(x * self.beta)) / self.beta
-            return select(x * self.beta > self.threshold, x, smooth).astype(value.dtype)
+            scaled = x * self.beta
+            smooth = (scaled.max(0) + apply(intrinsics.LOG1P, exp(-abs(scaled)))) / self.beta
+            return select(scaled > self.threshold, x, smooth).astype(value.dtype)
 
         return emit.map(self.name, softplus, data)
 

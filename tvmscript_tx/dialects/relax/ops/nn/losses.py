@@ -12,11 +12,11 @@ from tvmscript_tx.dialects.relax.ops.term import (
     ONE,
     Index,
     Term,
+    as_index,
     constant,
     guarded,
     inserted,
     replaced,
-    size,
     working_dtype,
 )
 
@@ -57,13 +57,13 @@ class Likelihood(Entry):
         return targets.of(dtype) if self.reduction == "none" else TensorInfo((), dtype)
 
     def is_counted(self, target: Term) -> Term:
-        return size(target).ne(self.ignore_index)
+        return as_index(target).ne(self.ignore_index)
 
     def weighed(self, emit: Emitter, predictions: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
         """The weight of each target: zero if it is ignored, and otherwise it is checked to be a class."""
         classes, dtype = predictions.shape[class_axis(predictions.ndim)], working_dtype(predictions.dtype)
         with emit.grid(targets.shape) as at:
-            target = size(targets[at])
+            target = as_index(targets[at])
             message = f"R.{self.spelling}: the target ", target, " is not one of ", classes, " classes"
             emit.check(~self.is_counted(target) | target.within(classes), "IndexError", *message)
 

@@ -12,7 +12,8 @@ from tvmscript_tx.dialects.relax.ops.table import operator
 from tvmscript_tx.dialects.relax.ops.tensor.arithmetic import saturated
 from tvmscript_tx.dialects.relax.ops.tensor.reshaping import View
 from tvmscript_tx.dialects.relax.ops.term import Index, Term, all_of, constant, guarded, product
-from tvmscript_tx.ir.dtype import FLOAT64
+from tvmscript_tx.ir.dtype import FLOAT64, INT64
+from tvmscript_tx.ir.expr import StringImm
 
 
 def pad_constant(emit: Emitter, x: Tensor, before: Sequence[int], after: Sequence[int], fill: Term) -> Tensor:
@@ -36,9 +37,32 @@ class Pad(Entry):
 
     pad_width: Ints
     pad_mode: Literal["constant", "reflect", "replicate", "circular"] = "constant"
-    pad_value: float = 0.0
+    pad_value: int | float = 0.0
+
+    @staticmethod
+    def respell(args: list[object], keywords: dict[str, object]) -> None:
+        """Up to TVM 0.19 the value was an operand: written before the mode, and printed before the widths."""
+        if len(args) == 2 and "pad_width" in keywords and "pad_value" not in keywords:
+            keywords["pad_value"] = args.pop()
+        if len(args) > 2 and not isinstance(args[2], str | StringImm) and "pad_value" not in keywords:
+            keywords["pad_value"] = args.pop(2)
+        for name in ("data", "pad_width", "pad_mode", "pad_value")[1 : len(args)]:
+            if name in keywords:
+                return
+            keywords[name] = args.pop(1)
+        widths = keywords.get("pad_width")
+        if isinstance(widths, Sequence) and all(
+            isinstance(each, Sequence) and len(each) == 2 for each in widths
+        ):
+            keywords["pad_width"] = [amount for pair in widths for amount in pair]
+        if keywords.get("pad_mode") == "edge":
+            keywords["pad_mode"] = "replicate"
+        if keywords.get("pad_value", 0) is None:
+            del keywords["pad_value"]
 
     def settle(self) -> None:
+        if float(self.pad_value) == self.pad_value:  # Only an integer that no float equals stays one.
+            self.pad_value = float(self.pad_value)
         if len(self.pad_width) % 2:
             raise self.wrong(
                 f"`pad_width` must have two numbers for each axis, and has {len(self.pad_width)}"
@@ -52,16 +76,17 @@ class Pad(Entry):
         shape, sizes = self.ranked(data, len(self.pad_width) // 2, "data"), []
         for extent, before, after in zip(shape, self.pad_width[::2], self.pad_width[1::2], strict=True):
             if self.pad_mode != "constant" and max(before, after) > 0:
-                self.require(extent > 0, "an empty axis has nothing to be padded with")
+                least = -min(before, after, 0) if self.pad_mode == "circular" else 0
+                self.require(extent > least, "an empty axis has nothing to be padded with")
             sizes.append(extent + (before + after))
         return data.reshaped(sizes)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         before, after = self.pad_width[::2], self.pad_width[1::2]
         if self.pad_mode == "constant":
-            return pad_constant(
-                emit, data, before, after, saturated(constant(self.pad_value, FLOAT64), data.dtype)
-            )
+            fill = constant(self.pad_value, FLOAT64 if isinstance(self.pad_value, float) else INT64)
+            fill = fill.ne(0) if data.dtype.is_bool else saturated(fill, data.dtype)
+            return pad_constant(emit, data, before, after, fill)
         return emit.compute(
             self.name, self.out_shape, lambda at: data[list(map(self._source, at, data.shape, before, after))]
         )
@@ -73,7 +98,8 @@ class Pad(Entry):
         if self.pad_mode == "replicate":
             return index.clamp(0, extent - 1)
         if self.pad_mode == "circular":
-            return index % extent
+            cropped = max(-before, 0)  # As in PyTorch, what is cropped does not come round again.
+            return (index - cropped) % (extent - (cropped + max(-after, 0))) + cropped
         last = extent - 1
         return last - abs(index % (last * 2).max(1) - last)
 

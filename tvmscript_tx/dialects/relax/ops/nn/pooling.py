@@ -29,8 +29,9 @@ from tvmscript_tx.dialects.relax.ops.term import (
     product,
     select,
     size,
+    sum_dtype,
 )
-from tvmscript_tx.ir.dtype import INT32, DType
+from tvmscript_tx.ir.dtype import DType
 
 
 class Pooling(Windowed):
@@ -67,7 +68,8 @@ class Pooling(Windowed):
         image = self.padded(emit, x, reducer.identity(x.dtype), self.ceil_mode)
 
         def element(at: Index, offsets: Index) -> Term:
-            return _summand(image[(*at[:2], *self.covered(at[2:], offsets))])
+            value = image[(*at[:2], *self.covered(at[2:], offsets))]
+            return _summand(value) if reducer is SUM else value.widened()
 
         return reduce_image(
             emit, self.name, self.layout_of(self.out_layout), shape, self.pool_size, element, reducer
@@ -96,7 +98,7 @@ class Pooling(Windowed):
 
 def _summand(x: Term) -> Term:
     """`x` in a dtype that a window's sum fits in."""
-    return x.astype(INT32) if not x.dtype.is_float and x.dtype.bits < 32 else x.widened()
+    return x.astype(sum_dtype(x.dtype))
 
 
 def _divided(emit: Emitter, sums: Image, count: Callable[[Index], Term], dtype: DType) -> Tensor:

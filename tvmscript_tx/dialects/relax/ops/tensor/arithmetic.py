@@ -15,7 +15,6 @@ from tvmscript_tx.dialects.relax.ops.term import (
     apply,
     constant,
     exp,
-    floor,
     guarded,
     product_of,
     select,
@@ -180,7 +179,8 @@ def promoted(a: DType, b: DType) -> DType:
     if a == b or BOOL in (a, b):
         return b if a == BOOL else a
     if a.is_float != b.is_float:
-        return working_dtype(a if a.is_float else b)
+        real, whole = (a, b) if a.is_float else (b, a)
+        return FLOAT64 if whole.bits > 16 else working_dtype(real)
     if a.is_float:
         return FLOAT64 if FLOAT64 in (a, b) else FLOAT32
     return max(a, b, key=lambda dtype: dtype.bits) if a.kind == b.kind else INT64
@@ -198,14 +198,6 @@ def _node(kind: type[expr.Binary]) -> Callable[[Term, Term], Term]:
     return lambda a, b: Term(build.binary(kind, a.expr, b.expr))
 
 
-def _floor_divide(a: Term, b: Term) -> Term:
-    return floor(a / b) if a.dtype.is_float else a // b
-
-
-def _floor_mod(a: Term, b: Term) -> Term:
-    return a - floor(a / b) * b if a.dtype.is_float else a % b
-
-
 def _mod(a: Term, b: Term) -> Term:
     return apply(intrinsics.FMOD, a, b) if a.dtype.is_float else _node(expr.Mod)(a, b)
 
@@ -220,9 +212,9 @@ _binary("add", "x1 + x2.", Term.__add__)
 _binary("subtract", "x1 - x2.", Term.__sub__)
 _binary("multiply", "x1 * x2.", Term.__mul__)
 _binary("divide", "x1 / x2; integers divide toward zero.", Term.__truediv__)
-_binary("floor_divide", "x1 / x2, rounded down.", _floor_divide)
+_binary("floor_divide", "x1 / x2, rounded down.", Term.__floordiv__)
 _binary("mod", "The remainder of `divide`, with the sign of x1.", _mod)
-_binary("floor_mod", "The remainder of `floor_divide`, with the sign of x2.", _floor_mod)
+_binary("floor_mod", "The remainder of `floor_divide`, with the sign of x2.", Term.__mod__)
 _binary("maximum", "The greater of the two, or NaN if either is.", Term.max)
 _binary("minimum", "The lesser of the two, or NaN if either is.", Term.min)
 _binary("atan2", "The angle of the point (x2, x1).", _applying(intrinsics.ATAN2), "floats")
@@ -255,8 +247,10 @@ class Power(Binary):
         result = emit.temporary(self.name, shape, dtype)
         with emit.grid(shape) as at:
             base, exponent = (as_tensor(x).stretched(at, shape).astype(dtype) for x in (x1, x2))
-            square, left = emit.variable("square", base), emit.variable("left", abs(exponent))
-            emit.assign(result[at], ~((exponent < 0) & (abs(base) > 1)))
+            # Only 1 and -1 have a negative power that is not zero, and its parity decides it.
+            square = emit.variable("square", base)
+            left = emit.variable("left", select(exponent < 0, exponent % 2, exponent))
+            emit.assign(result[at], (exponent >= 0) | abs(base).eq(1))
             with emit.repeat_while(left > 0):
                 emit.assign(result[at], select((left % 2).eq(1), result[at] * square, result[at]))
                 emit.assign(square, square * square)
@@ -312,14 +306,14 @@ class WrapParam(Entry):
 
 @operator("clip")
 class Clip(Entry):
-    """Limits each element to the range from `min` to `max`."""
+    """Limits each element to the range from `min` to `max`; if those cross, it is `max`."""
 
     def infer(self, x: TensorInfo, min: Term, max: Term) -> Result:
         return x
 
     def lower(self, emit: Emitter, x: Tensor, min: Term, max: Term) -> Tensor:
         least, greatest = saturated(min, x.dtype), saturated(max, x.dtype)
-        return emit.map(self.name, lambda value: value.clamp(least, greatest), x)
+        return emit.map(self.name, lambda value: value.max(least).min(greatest), x)
 
 
 def saturated(value: Term, dtype: DType) -> Term:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor, filled
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
@@ -16,6 +17,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     Index,
     Term,
     apply,
+    as_index,
     inserted,
     replaced,
     select,
@@ -24,7 +26,8 @@ from tvmscript_tx.dialects.relax.ops.term import (
 from tvmscript_tx.graph.convert import to_expr
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT64, DType
-from tvmscript_tx.ir.expr import FloatImm
+from tvmscript_tx.ir.expr import FloatImm, Var
+from tvmscript_tx.ir.traversal import find
 
 
 class Filled(Entry):
@@ -105,15 +108,16 @@ class Arange(Entry):
     def _count(self, start: Term, end: Term, step: Term) -> Term:
         if not any(each.dtype.is_float for each in (start, end, step)):
             count = range_length(size(start), size(end), size(step))
-            # TVM takes a symbolic range to run forward, and scripts annotate the result accordingly.
-            return count.max(0) if count.value is not None else count
+            # `arange(n)` has the size `n`, as scripts annotate it, and a negative `n` is refused.
+            as_sizes = NO_FACTS.with_sizes(list(find(count.expr, Var)))
+            return count if as_sizes.proves((count >= 0).expr) else count.max(0)
         first, last, stride = (each.astype(FLOAT64) for each in (start, end, step))
         numbers = [each.expr.value for each in (first, last, stride) if isinstance(each.expr, FloatImm)]
         if len(numbers) < 3:
             return size(apply(intrinsics.CEIL, (last - first) / stride)).max(0)
         if numbers[2] == 0 or not math.isfinite(steps := (numbers[1] - numbers[0]) / numbers[2]):
             raise self.wrong("the range has no end")
-        return size(max(math.ceil(steps), 0))
+        return size(min(max(math.ceil(steps), 0), INT64.limits[1]))
 
     def lower(self, emit: Emitter, start: Term, end: Term | None = None, step: Term = ONE) -> Tensor:
         dtype = FLOAT64 if start.dtype.is_float or step.dtype.is_float else INT64
@@ -127,9 +131,12 @@ class Arange(Entry):
 
 def range_length(start: Term, stop: Term, step: Term) -> Term:
     """The length of Python's `range`, except that it may be negative where that is empty."""
-    if step.value is None:
-        return select(step > 0, stop - start, start - stop).ceildiv(abs(step).max(1))
-    return (stop - start if step.value > 0 else start - stop).ceildiv(abs(step.value))
+    if start.value is not None and stop.value is not None and step.value:
+        # The distance between two int64s need not be one.
+        return size(min(max(-((start.value - stop.value) // step.value), 0), INT64.limits[1]))
+    if step.value is not None and abs(step.value) < 2**31:  # The form in which TVM writes the size.
+        return (stop - start if step.value > 0 else start - stop).ceildiv(abs(step.value))
+    return select(step > 0, (stop - start - 1) // step.max(1), (stop - start + 1) // step.min(-1)) + 1
 
 
 def _diagonal(entry: Entry, emit: Emitter, k: Term) -> Tensor:
@@ -228,5 +235,5 @@ class OneHot(Entry):
         return emit.compute(
             self.name,
             self.out_shape,
-            lambda at: select(size(indices[replaced(at, axis)]).eq(at[axis]), on_value, off_value),
+            lambda at: select(as_index(indices[replaced(at, axis)]).eq(at[axis]), on_value, off_value),
         )

@@ -23,12 +23,14 @@ from tvmscript_tx.dialects.relax.ops.term import (
     Index,
     Shape,
     Term,
+    as_index,
     guarded,
     is_equal,
     product,
     replaced,
     select,
     size,
+    sum_dtype,
 )
 from tvmscript_tx.ir.dtype import INT64
 
@@ -38,7 +40,7 @@ def checked(
 ) -> Callable[[Index], Term]:
     """Check `index`, all over `shape`, against an axis of length `extent`; give it counted from the front."""
     with emit.grid(shape) as at:
-        value = size(index(at))
+        value = as_index(index(at))
         message = f"R.{entry.spelling}: index ", value, " is outside an axis of length ", extent
         emit.check((value >= -extent) & (value < extent), "IndexError", *message)
 
@@ -139,9 +141,13 @@ class Take(Entry):
         )
 
         def element(at: Index) -> Term:
-            position = size(index(at[axis:end]))
-            if self.mode in ("clip", "wrap"):
-                position = position.clamp(0, extent - 1) if self.mode == "clip" else position % extent
+            given = index(at[axis:end])
+            position = as_index(given)
+            if self.mode == "clip":
+                position = position.clamp(0, extent - 1)
+            elif self.mode == "wrap":
+                is_wide = given.dtype == "uint64"
+                position = size(given % extent.astype(given.dtype)) if is_wide else position % extent
             value = x[(*at[:axis], position, *at[end:])]
             return guarded(position.within(extent), value, math.nan) if self.mode == "nan" else value
 
@@ -229,16 +235,19 @@ def scattered(
     emit: Emitter, name: str, data: Tensor, updates: Tensor, target: Callable[[Index], Index], reduction: str
 ) -> Tensor:
     """A copy of `data` with each update, in row-major order, combined into the element at its `target`."""
-    result = emit.copy(name, data)
+    dtype = sum_dtype(data.dtype) if reduction == "mean" else data.dtype
+    result = emit.map(name, lambda value: value.astype(dtype), data)
     with emit.grid(updates.shape) as at:
         place = result[target(at)]
-        emit.assign(place, _UPDATES[reduction](place, updates[at]))
+        emit.assign(place, _UPDATES[reduction](place, updates[at].astype(dtype)))
     if reduction != "mean":
         return result
     counts = scattered(
         emit, "counts", filled(1, INT64, data.shape), filled(1, INT64, updates.shape), target, "add"
     )
-    return emit.map(name, lambda value, count: value / count.astype(value.dtype), result, counts)
+    return emit.map(
+        name, lambda value, count: (value / count.astype(dtype)).astype(data.dtype), result, counts
+    )
 
 
 @operator("index_put")

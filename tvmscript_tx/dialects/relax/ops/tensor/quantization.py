@@ -9,7 +9,7 @@ from tvmscript_tx.dialects.relax.ops.table import operator
 from tvmscript_tx.dialects.relax.ops.tensor.arithmetic import saturated
 from tvmscript_tx.dialects.relax.ops.term import Index, Term, apply, product
 from tvmscript_tx.ir import intrinsics
-from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT32, DType
+from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT32, INT64, DType
 
 
 class Scaled(Entry):
@@ -59,5 +59,6 @@ class Dequantize(Scaled):
     out_dtype: DType = FLOAT32
 
     def convert(self, value: Term, scale: Term, zero_point: Term) -> Term:
-        exact = scale.dtype if value.dtype.is_float or zero_point.dtype.is_float else INT32
+        whole = INT32 if max(value.dtype.bits, zero_point.dtype.bits) < 32 else INT64
+        exact = scale.dtype if value.dtype.is_float or zero_point.dtype.is_float else whole
         return (value.astype(exact) - zero_point.astype(exact)).astype(scale.dtype) * scale

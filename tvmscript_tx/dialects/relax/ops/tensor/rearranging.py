@@ -18,6 +18,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     Shape,
     Term,
     all_of,
+    as_index,
     constant,
     guarded,
     inserted,
@@ -267,7 +268,7 @@ class ReverseSequence(Entry):
         axis = self.seq_axis % data.ndim
 
         def element(at: Index) -> Term:
-            length = size(seq_lengths[at[self.batch_axis]]).min(data.shape[axis])
+            length = as_index(seq_lengths[at[self.batch_axis]]).clamp(0, data.shape[axis])
             return data[replaced(at, axis, select(at[axis] < length, length - 1 - at[axis], at[axis]))]
 
         return emit.compute(self.name, data.shape, element)

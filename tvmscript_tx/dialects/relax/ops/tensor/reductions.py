@@ -23,7 +23,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     product,
     replaced,
     select,
-    size,
+    sum_dtype,
     without,
     working_dtype,
 )
@@ -53,13 +53,8 @@ def reduced(
 def averaged(
     emit: Emitter, name: str, shape: Shape, axes: Sequence[int], element: Callable[[Index], Term]
 ) -> Tensor:
-    """The mean of `element` along `axes`, in float32 at least if it is a float, and otherwise in int64."""
-
-    def term(at: Index) -> Term:
-        value = element(at)
-        return value.widened() if value.dtype.is_float else size(value)
-
-    sums = reduced(emit, f"{name}_sum", shape, axes, term)
+    """The mean of `element` along `axes`, whose values are floats, in float32 at least."""
+    sums = reduced(emit, f"{name}_sum", shape, axes, lambda at: element(at).widened())
     return emit.map(name, lambda value: value / product(picked(shape, axes)).astype(sums.dtype), sums)
 
 
@@ -102,17 +97,30 @@ def _folding(name: str, reducer: Reducer, doc: str) -> None:
 
 
 def _mean(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-    return averaged(emit, "mean", x.shape, axes, x.__getitem__)
+    if x.dtype.is_float:
+        return averaged(emit, "mean", x.shape, axes, x.__getitem__)
+    dtype = sum_dtype(x.dtype)
+    count = product(picked(x.shape, axes)).astype(dtype)
+    if x.dtype.bits < 64:
+        sums = reduced(emit, "mean_sum", x.shape, axes, lambda at: x[at].astype(dtype))
+        return emit.map("mean", lambda value: value / count, sums)
+    # No wider integer holds the sum, so each element is divided first.
+    quotients = reduced(emit, "quotients", x.shape, axes, lambda at: x[at] // count)
+    remainders = reduced(emit, "remainders", x.shape, axes, lambda at: x[at] % count)
+
+    def toward_zero(quotient: Term, remainder: Term) -> Term:
+        below = quotient + remainder // count
+        return below + ((below < 0) & (remainder % count).ne(0)).astype(dtype)
+
+    return emit.map("mean", toward_zero, quotients, remainders)
 
 
 def _variance(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-    return moments(emit, x, axes)[1]
+    return moments(emit, x if x.dtype.is_float else emit.converted(x, FLOAT64), axes)[1]
 
 
 def _deviation(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-    variance = _variance(emit, x, axes)
-    dtype = variance.dtype if variance.dtype.is_float else FLOAT64
-    return emit.map("std", lambda value: apply(intrinsics.SQRT, value.astype(dtype)), variance)
+    return emit.map("std", lambda value: apply(intrinsics.SQRT, value), _variance(emit, x, axes))
 
 
 _folding("sum", SUM, "The sum along the given axes, or along all.")
@@ -174,12 +182,14 @@ def scanned(
 ) -> Tensor:
     """The running combination along `axis`, up to and including each element unless `exclusive`."""
     result = emit.temporary(name, x.shape, x.dtype)
+    # In float32, a running sum stops growing after 2**24 equal terms.
+    dtype = FLOAT64 if x.dtype.is_float and reducer is SUM else working_dtype(x.dtype)
     with emit.grid(replaced(x.shape, axis)) as row:
-        running = emit.variable("running", reducer.identity(working_dtype(x.dtype)))
+        running = emit.variable("running", reducer.identity(dtype))
         with emit.loop(x.shape[axis]) as position:
             at = inserted(row, axis, position)
             before = emit.let("before", running)
-            emit.assign(running, reducer.combine(before, x[at].widened()))
+            emit.assign(running, reducer.combine(before, x[at].astype(dtype)))
             emit.assign(result[at], before if exclusive else running)
     return result
 

@@ -28,6 +28,10 @@ class View(Entry):
         return emit.view(x, self.out_shape)
 
 
+def _is_empty(shape: Sequence[Term]) -> bool:
+    return any(extent.value == 0 for extent in shape)
+
+
 @operator("reshape")
 class Reshape(View):
     """The same elements in another shape. A size of -1 is what remains, and one of 0 is the operand's."""
@@ -35,8 +39,11 @@ class Reshape(View):
     def complete(self, operands: dict[str, object]) -> None:
         x, shape = operands["x"], to_shape(operands["shape"])
         if isinstance(x, Expr) and isinstance(x.ty, TensorType) and isinstance(shape, ShapeExpr):
-            resolved = self._resolved(tensor_info(x.ty), shape_info(shape)).of(None).to_type().shape
-            operands["shape"] = resolved or shape
+            resolved = self._resolved(tensor_info(x.ty), shape_info(shape))
+            # A size that has come out as 0 must not be read as a copy when the call is read again.
+            again = self._resolved(tensor_info(x.ty), resolved)
+            if all(map(is_equal, resolved.shape, again.shape)):
+                operands["shape"] = resolved.of(None).to_type().shape or shape
 
     def infer(self, x: TensorInfo, shape: Shaped) -> Result:
         target = self._resolved(x, shape)
@@ -53,8 +60,6 @@ class Reshape(View):
             raise self.wrong(f"{shape} is not a shape", "one size may be -1, and no other negative")
         if x.ndim < 0:
             return Shaped(unknown_shape(shape.ndim))
-        if -1 not in special and any(extent.value == 0 for extent in x.shape):
-            return shape
         sizes = [
             x.shape[axis] if values[axis] == 0 and axis < x.ndim else extent
             for axis, extent in enumerate(shape.shape)
@@ -62,6 +67,8 @@ class Reshape(View):
         if -1 in special:
             axis = values.index(-1)
             sizes[axis] = self._remaining(x, replaced(sizes, axis), shape)
+        elif _is_empty(x.shape) and not _is_empty(sizes):
+            return shape  # The copies cannot be meant, so a 0 is itself.
         return Shaped(sizes)
 
     def _remaining(self, x: TensorInfo, given: Sequence[Term], shape: Shaped) -> Term:
@@ -123,6 +130,11 @@ class Squeeze(View):
 @operator("size")
 class Size(Entry):
     """The number of elements, as an int64 tensor without axes."""
+
+    @staticmethod
+    def respell(args: list[object], keywords: dict[str, object]) -> None:
+        if "expr" in keywords:  # TVM's name.
+            args.append(keywords.pop("expr"))
 
     def infer(self, x: TensorInfo) -> Result:
         return TensorInfo((), INT64)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tvmscript_tx.dialects.relax.ops.arrays import Array
 
 _ENDLESS = 2**62  # Frontends write the largest int64 for a slice with no end.
+_LONGEST_AXIS = 2**48  # Of a tensor that fits in memory.
 
 
 class Slice(NamedTuple):
@@ -50,6 +51,8 @@ def python_slice(begin: Term, end: Term, step: Term, extent: Term) -> Slice:
 
     start = limited(begin)
     length = range_length(start, limited(end), step).max(0)
+    if abs(step.value or 0) >= _LONGEST_AXIS:  # It is never taken, and would overflow in an address.
+        step = ONE
     return Slice(Term(facts.simplify(start.expr)), Term(facts.simplify(length.expr)), step)
 
 
@@ -155,7 +158,7 @@ class Split(Entry):
             rest = extent - length * (count - 1)
             self.require(rest >= 0, "an axis of length ", extent, f" cannot be cut into {count} parts")
             return [Slice(length * part, length if part < count - 1 else rest, ONE) for part in range(count)]
-        cuts = [0, *(max(cut, 0) for cut in count), _ENDLESS]
+        cuts = [0, *count, _ENDLESS]
         return [python_slice(size(start), size(stop), ONE, extent) for start, stop in pairwise(cuts)]
 
     def infer(self, x: TensorInfo) -> Result:
@@ -199,7 +202,7 @@ class SliceScatter(Entry):
 
         def element(at: Index) -> Term:
             offset = at[axis] - part.start
-            inside = (offset % step).eq(0) & (offset // step).within(src.shape[axis])
-            return guarded(inside, src[replaced(at, axis, offset // step)], input_tensor[at])
+            inside = (offset % part.step).eq(0) & (offset // part.step).within(src.shape[axis])
+            return guarded(inside, src[replaced(at, axis, offset // part.step)], input_tensor[at])
 
         return emit.compute(self.name, input_tensor.shape, element)

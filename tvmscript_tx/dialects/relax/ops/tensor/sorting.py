@@ -15,6 +15,7 @@ from tvmscript_tx.dialects.relax.ops.tensor.reductions import reduced_info, scan
 from tvmscript_tx.dialects.relax.ops.term import (
     ONE,
     ZERO,
+    Index,
     Shape,
     Term,
     inserted,
@@ -149,7 +150,7 @@ class TopK(Entry):
 
 @operator("median")
 class Median(Entry):
-    """The lower median: of the whole tensor, or along one axis together with its index."""
+    """The lower median, or NaN if there is one: of the whole tensor, or along one axis with its index."""
 
     axis: Ints | None = None
     keepdims: bool = False
@@ -170,9 +171,16 @@ class Median(Entry):
     def lower(self, emit: Emitter, x: Tensor) -> Tensor | tuple[Tensor, ...]:
         rows, axis = (x, self.axis[0] % x.ndim) if self.axis else (emit.view(x, [product(x.shape)]), 0)
         order, shape = sorting_order(emit, rows, axis, False), replaced(rows.shape, axis, ONE)
-        middle = emit.compute(
-            "middle", shape, lambda at: order[replaced(at, axis, (rows.shape[axis] - 1) // 2)]
+        length = rows.shape[axis]
+        nans = emit.reduce(
+            "nans", shape, [length], lambda at, over: size(is_nan(rows[replaced(at, axis, *over)]))
         )
+
+        def index(at: Index) -> Term:
+            # NaNs sort last, and the first of them is the answer.
+            return order[replaced(at, axis, select(nans[at] > 0, length - nans[at], (length - 1) // 2))]
+
+        middle = emit.compute("middle", shape, index)
         values = emit.view(_in_order(emit, self.name, rows, middle, axis, shape), self.out_shape)
         return (values, emit.view(middle, self.out_shape)) if self.axis else values
 
