@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
+from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
@@ -97,7 +98,7 @@ def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
 
 def _python_errors(translation: Translation, filename: str) -> list[Diagnostic]:
     """What Python refuses and libcst does not, such as an assignment of `__debug__`."""
-    if not translation.definitions or (error := _compile_error(translation.code)) is None:
+    if not translation.definitions or (error := _compile_error(translation.code, filename)) is None:
         return []
     start = 1 if isinstance(error, SyntaxError) else _start_of_deep_statement(translation)
     refusal = translation.refusal(error, filename, start)
@@ -107,11 +108,12 @@ def _python_errors(translation: Translation, filename: str) -> list[Diagnostic]:
     return [refusal]
 
 
-def _compile_error(code: str) -> Exception | None:
+def _compile_error(code: str, filename: str = "") -> Exception | None:
+    flags = PyCF_ALLOW_TOP_LEVEL_AWAIT if filename.lower().endswith(".ipynb") else 0
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            compile(code, "<generated>", "exec", dont_inherit=True)
+            compile(code, "<generated>", "exec", flags, dont_inherit=True)
     except (SyntaxError, RecursionError, MemoryError) as error:
         return error
     return None

@@ -1,29 +1,28 @@
 import pytest
 
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.notebooks import code_cells, without_magics
+from tvmscript_tx.api.project.notebooks import code_cells, to_python
 
 
 @pytest.mark.parametrize(
     ("cell", "python"),
     [
-        ("%matplotlib inline\nx = 1", "pass\nx = 1"),
-        ("if x:\n    !ls 'a\ny = 2", "if x:\n    pass\ny = 2"),
-        ("!pip install \\\n  tvm\ny = 2", "pass\n\ny = 2"),
-        ("files = !ls\nT.grid?", "files = None\npass"),
+        ("if x:\n    !ls 'a\ny = 2", """if x:\n    get_ipython().system("ls 'a")\ny = 2"""),
+        ("!ls \\\n-l\ny = 2", "get_ipython().system('ls  -l')\n\ny = 2"),
+        ("\n\n  x = 1\n  %time y = 2\n", "\n\nx = 1\ny = 2\n"),
         ("%%time\nx = 1", "\nx = 1"),
-        ("%%bash\nls -l\n", "\n\n"),
+        ("%%bash\nls\n", "get_ipython().run_cell_magic('bash', '', 'ls\\n')\n\n"),
     ],
 )
-def test_magics_go_and_lines_stay_in_place(cell, python):
-    assert without_magics(cell) == python
+def test_magics_become_python_and_lines_stay_in_place(cell, python):
+    assert to_python(cell) == python
 
 
 @pytest.mark.parametrize(
     "cell", ["x = (a\n  % b)", 's = """\n%d\n!"""', "x = a \\\n % b", "x != 1", "pip = 1"]
 )
 def test_python_that_looks_like_a_magic_stays(cell):
-    assert without_magics(cell) == cell
+    assert to_python(cell) == cell
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b'{"cells": [1]}', b'{"cells": [{"cell_type": "code"}]}'])

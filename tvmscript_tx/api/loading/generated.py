@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar, overload
 
-from tvmscript_tx.api.loading import siblings
+from tvmscript_tx.api.loading import imports
+from tvmscript_tx.api.loading.placeholders import raise_caught_use
 from tvmscript_tx.builder import base
 from tvmscript_tx.builder.positions import SOURCE, Source, source_of
 from tvmscript_tx.transpiler.format import FORMAT
@@ -25,7 +26,7 @@ def begin_(*, format: int, source: str | None = None) -> None:
     if SOURCE not in names or names[SOURCE].generated is None:
         beside = os.path.join(os.path.dirname(file), source) if file and source else None
         names[SOURCE] = Source(beside if beside and os.path.isfile(beside) else source or "<unknown>")
-    siblings.install()
+    imports.install()
 
 
 @overload
@@ -39,6 +40,7 @@ def at_(location: base.Location = None, value: object = None, /, *, line: int = 
     """
     if not table:
         return base.at_(location, value)
+    raise_caught_use()
     caller = sys._getframe(1)
     if (source := source_of(caller)) is not None:
         source.add_table(source.line_of(caller), line, table)

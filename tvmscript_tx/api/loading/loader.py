@@ -1,63 +1,73 @@
 """Runs a script file, as an import does, and hands back its definitions as IR."""
 
 from __future__ import annotations
-import __future__
 
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Mapping
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import NamedTuple, cast
+from typing import TYPE_CHECKING
 
-from tvmscript_tx.api.loading import siblings
-from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Unusable, foreign_use, use
+from tvmscript_tx.api.loading import placeholders
+from tvmscript_tx.api.loading.imports import Project
+from tvmscript_tx.api.loading.modules import ScriptModule, builtins_of
+from tvmscript_tx.api.loading.placeholders import ADVICE, NEEDS_TVM, Placeholder, record_uses, use
+from tvmscript_tx.api.loading.programs import Program, compile_python, compile_script, compile_translation
 from tvmscript_tx.api.project.config import DEFAULTS, Config, config_for
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile, read_script
+from tvmscript_tx.api.project.notebooks import is_notebook
 from tvmscript_tx.api.transpiling import translating
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import Abandoned
-from tvmscript_tx.builder.positions import SOURCE, Source
+from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
-from tvmscript_tx.transpiler.format import Definition, Translation, is_generated
+from tvmscript_tx.transpiler.format import Definition, is_generated
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 _IMPORTS_TVM = r"(?m)^[ \t]*(import|from)\b.*\btvm(_tirx)?\b"
-
-
-class _Program(NamedTuple):
-    translation: Translation
-    statements: Sequence[tuple[CodeType, tuple[str, ...]]] = ()
-    """The code of each top-level statement, and the names that it binds."""
-
-
-class _ScriptModule(ModuleType):
-    """A module whose names raise if the statement that should have bound them was skipped."""
-
-    def __getattribute__(self, name: str) -> object:
-        value = super().__getattribute__(name)
-        if type(value) is Unusable:
-            use(value)
-        return value
 
 
 class Loaded:
     """A script that has been run as far as it would go."""
 
-    def __init__(self, module: ModuleType, source: Source, definitions: Sequence[Definition]) -> None:
+    def __init__(
+        self, module: ScriptModule, project: Project, program: Program, filename: str, content: str | bytes
+    ) -> None:
         self.module = module
-        self.definitions = definitions
-        self.diagnostics: list[Diagnostic] = []
+        self.definitions = program.translation.definitions
+        self.diagnostics = list(program.translation.diagnostics)
         """Errors and warnings: the static ones, and if none is an error, those of running it."""
-        self._source = source
+        self.missing = builtins_of(module).missing
+        """The names that have no value, because a statement was skipped or failed."""
+        self.python_error: Exception | None = None
+        """What ended the run, if it came from the Python around the scripts."""
+        self._project = project
+        self._statements = program.statements
+        self._source = program.source(filename, content)
+        self._skipped_lines: set[int] = set()
         self._cause: BaseException | None = None
+        self._loop: AbstractEventLoop | None = None
 
     def unbuilt(self) -> list[Definition]:
         """The definitions that nothing has built or expanded so far."""
         built = self._source.built
         return [d for d in self.definitions if built.isdisjoint(range(d.span.line, d.span.end_line + 1))]
+
+    def skipped(self) -> list[Definition]:
+        """The top-level functions and modules that have no value, because their own statement was skipped."""
+        starts = [line for _, line in self._statements]
+        return [
+            each
+            for each in self.definitions
+            if each.owner is None and each.kind != "macro" and each.name in self.missing
+            if max((line for line in starts if line <= each.span.line), default=0) in self._skipped_lines
+        ]
 
     def raise_errors(self) -> None:
         """Raise `ScriptError` if there are any."""
@@ -69,11 +79,13 @@ class Loaded:
 
         Raises `ScriptError` for what goes wrong in the script, and anything else as it is.
         """
-        with collect_warnings() as warnings, siblings.forgotten_afterwards():
+        with collect_warnings() as warnings, self._project.activate(), record_uses() as uses:
             try:
                 # Globals of its own, so that this code is not taken for a line of the generated module.
                 value = eval(expression, {k: v for k, v in vars(self.module).items() if k != SOURCE})
-                return use(value) if isinstance(value, Unusable) else value
+                if uses:
+                    raise uses[0]
+                return use(value) if isinstance(value, Placeholder) else value
             except Abandoned:
                 self.raise_errors()
                 raise
@@ -88,61 +100,114 @@ class Loaded:
             finally:
                 self.diagnostics += [each for each in warnings if each not in self.diagnostics]
 
-    def run(self, program: _Program) -> None:
+    def run(self) -> None:
         """Execute the top-level statements in turn."""
-        self.diagnostics += program.translation.diagnostics
-        names = vars(self.module)
-        names[SOURCE] = self._source
-        siblings.install()
+        vars(self.module)[SOURCE] = self._source
         with collect_warnings() as warnings:
-            for code, bound in program.statements:
-                before = [names.get(name) for name in bound]
-                try:
-                    exec(code, names)
-                except (Exception, SystemExit) as error:
-                    failure = self._skip(error)
-                    if failure is None:
-                        break
-                    # What an import or the start of a block has already bound anew is good.
-                    names.update(
-                        {n: failure for n, old in zip(bound, before, strict=True) if names.get(n) is old}
-                    )
+            for code, line in self._statements:
+                if not self._run_statement(code, Span(self._source.file, line, 1, line, 1)):
+                    break
         self.diagnostics = sorted(dict.fromkeys([*self.diagnostics, *warnings]), key=lambda each: each.span)
 
-    def _skip(self, error: Exception | SystemExit) -> Unusable | None:
-        """Report a statement that failed; returns what stands for the names that it should have bound.
+    def report_import_error(self, error: Exception) -> None:
+        """Record that a package around the script could not be imported."""
+        self.diagnostics += diagnose(error, Span(self._source.file, 1, 1, 1, 1))
+        self._cause = self._cause or error
 
-        After a wrong definition the others are still built. Any other error ends the run, as in Python.
-        """
-        if isinstance(error, SystemExit):
-            error = RuntimeError("the file exits while it is being loaded").with_traceback(
-                error.__traceback__
-            )
-        found = diagnose(self._as_missing_tvm(error) or error, Span(self._source.file, 1, 1, 1, 1))
+    def _run_statement(self, code: CodeType, span: Span) -> bool:
+        """Whether the run goes on: it does after a wrong definition, but after no other error."""
+        names = vars(self.module)
+        earlier = dict(names)
+        error: Exception | None = None
+        with record_uses() as uses:
+            try:
+                self._execute(code)
+            except SystemExit as exit:
+                error = RuntimeError("the file exits while it is being loaded").with_traceback(
+                    exit.__traceback__
+                )
+            except Exception as raised:
+                error = raised
+        has_stopped = len(uses) <= (error is not None)
+        if uses and not isinstance(error, ScriptError):
+            error = uses[0]  # Whatever came after it may be its consequence.
+        if error is not None:
+            if (failure := self._report(error, span)) is None:
+                return False
+            from tvmscript_tx.api.loading import effects, skipping
+
+            settled = skipping.settled_names(code, names, earlier, has_stopped)
+            skipping.unbind_affected(self._project, effects.Effects(code, names, earlier), failure, settled)
+        builtins_of(self.module).unbind_placeholders()
+        return True
+
+    def _execute(self, code: CodeType) -> None:
+        if self._project.unsettled:
+            from tvmscript_tx.api.loading.skipping import unsettled_input
+
+            if (failure := unsettled_input(self._project, self.module, code)) is not None:
+                use(failure)
+        if (coroutine := eval(code, vars(self.module))) is not None:
+            self._await(coroutine)
+
+    def _await(self, coroutine: Coroutine[object, object, object]) -> None:
+        """Finish a notebook's statement that has `await`, though the caller may be in a loop of its own."""
+        import asyncio
+
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            self._project.undo.callback(self._loop.close)
+        callers = asyncio._get_running_loop()
+        asyncio._set_running_loop(None)
+        try:
+            self._loop.run_until_complete(coroutine)
+        finally:
+            asyncio._set_running_loop(callers)
+
+    def _report(self, error: Exception, span: Span) -> Placeholder | None:
+        """Report a statement that failed; returns what stands for its results, if the run can go on."""
+        found = diagnose(self._as_missing_tvm(error) or error, span)
         if not found or any(each.code != NEEDS_TVM for each in found):
             self.diagnostics += found
             self._cause = self._cause or (error.__cause__ if isinstance(error, ScriptError) else error)
-            is_definition = isinstance(error, (ScriptError, Abandoned))
-            return Unusable(Abandoned, "a value whose statement failed") if is_definition else None
+            if isinstance(error, (ScriptError, Abandoned)):
+                return Placeholder(Abandoned)
+            self.python_error = error
+            return None
         first = found[0]
+        self._skipped_lines.add(span.line)
         message = f"this statement was skipped: {first.message}"
         self.diagnostics.append(first._replace(message=message, severity="warning"))
-        reason = f"this has no value, because line {first.span.line} needs TVM and was skipped"
-        return Unusable(lambda: Mistake(NEEDS_TVM, reason, first.help), f"skipped at line {first.span.line}")
+        is_main = self.module is self._project.scripts[0] and first.span.file == span.file
+        place = f"line {first.span.line}" + ("" if is_main else f" of {os.path.basename(first.span.file)}")
+        cause = "needs TVM and was skipped" if first.help == ADVICE else "was skipped"
+        return Placeholder(
+            lambda: Mistake(NEEDS_TVM, f"this has no value, because {place} {cause}", first.help)
+        )
 
     def _as_missing_tvm(self, error: Exception) -> Exception | None:
         """An error of the Python around the scripts, restated if running with TVM would have avoided it."""
-        if isinstance(error, ModuleNotFoundError) and error.name == "tvm_ffi":
+        advice = ADVICE
+        if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] == "tvm_ffi":
             message = "`tvm_ffi` is part of TVM, not of its script language"
+        elif isinstance(error, ModuleNotFoundError) and self._is_only_for_the_package():
+            message, advice = f"`{error.name}` is not installed", "install it"
         elif isinstance(error, AssertionError) and any(each.code == NEEDS_TVM for each in self.diagnostics):
             message = "its check fails, after statements that need TVM were skipped"
-        elif isinstance(error.__context__, Mistake) and error.__context__.code == NEEDS_TVM:
-            message = error.__context__.message  # A library has caught it, and raised its own.
-        elif (asked := foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
+        elif (
+            isinstance(error, NameError) and (name := str(error).split("'")[1:2]) and name[0] in self.missing
+        ):
+            message = f"`{name[0]}` has no value to delete"
+        elif (asked := placeholders.foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
             message = f"{asked} is part of TVM, not of its script language"
         else:
             return None
-        return Mistake(NEEDS_TVM, message, ADVICE).with_traceback(error.__traceback__)
+        return Mistake(NEEDS_TVM, message, advice).with_traceback(error.__traceback__)
+
+    def _is_only_for_the_package(self) -> bool:
+        """Whether this file runs only for an `__init__.py` above the script, and no `try` awaits its error."""
+        frames = placeholders.script_frames()
+        return self._project.is_importing_parents and not any(map(placeholders.is_in_try, frames))
 
 
 def load(
@@ -151,7 +216,8 @@ def load(
     """Run a script or a notebook and return it as a module, in which each script definition is IR.
 
     A top-level statement that needs TVM itself is skipped with a `ScriptWarning`, and reading a name that it
-    assigns raises. Raises `ScriptError` if the script is wrong. The options add to those of `pyproject.toml`.
+    could have changed raises. Raises `ScriptError` if the script is wrong. The options add to those of
+    `pyproject.toml`.
     """
     content, config = read_script(Path(path)), config_for(path).overridden(generation, plugins)
     document = Document.of(SourceFile(Path(path), config, content=content))
@@ -168,12 +234,14 @@ def parse(
         text = dedent(text)
     filename = "<script>"
     translation = translating.translate(text, filename, DEFAULTS.overridden(generation), given=extra_vars)
-    program = _compile(translation, filename)
-    module = _ScriptModule("_script_")
-    vars(module).update(extra_vars or {})
-    loaded = _finish(_run(module, program, filename, text))
-    names = [each.name for each in loaded.definitions if each.owner is None]
-    if not names or names[-1] not in vars(module):
+    project = Project(None, None)
+    module = project.adopt(ScriptModule("_script_"))
+    vars(module).update({**(extra_vars or {}), **vars(module)})
+    loaded = Loaded(module, project, compile_translation(translation, filename), filename, text)
+    with project.activate():
+        _run_alone(loaded)
+    names = [each.name for each in _finish(loaded).definitions if each.owner is None]
+    if not names or not (names[-1] in vars(module) or names[-1] in loaded.missing):
         help = "decorate a top-level function or class, such as with `@T.prim_func`"
         raise ScriptError(
             [Diagnostic("misplaced", "the text defines no script", Span(filename, 1, 1, 1, 1), help)]
@@ -183,26 +251,58 @@ def parse(
 
 def load_source(content: bytes, filename: str, config: Config) -> Loaded:
     """Run `content` as the script `filename`. A wrong script raises nothing: see `Loaded.diagnostics`."""
-    module = _ScriptModule(f"_script_{Path(filename).stem}")
-    vars(module).update({"__file__": os.path.abspath(filename), siblings.CONFIG: config})
-    program = _program(content, filename, config)
-    with siblings.kept_apart(filename, content):
-        return _run(module, program, filename, content)
+    program = compile_script(content, filename, config)
+    project = Project(filename, config, content)
+    module = project.adopt(ScriptModule(f"_script_{Path(filename).stem}"))
+    vars(module).update(__file__=os.path.abspath(filename), __package__=project.package)
+    loaded = Loaded(module, project, program, filename, content)
+    with project.activate():
+        if is_notebook(filename):
+            from tvmscript_tx.api.loading.shell import Shell
+
+            Shell(module, project)
+            module.__name__ = "__main__"
+            loaded.run()
+        elif program.statements and project.is_imported_from(content):
+            with collect_warnings():  # The package's other files have their own checks.
+                try:
+                    project.import_as_member(module, loaded.run)
+                except Exception as error:
+                    loaded.report_import_error(error)
+        else:
+            _run_alone(loaded)
+    return loaded
 
 
-def import_into(module: ModuleType, config: Config | None) -> None:
-    """Run the file of a module that a script imports from beside itself."""
+def import_into(module: ScriptModule, project: Project) -> None:
+    """Run the file of a module that a script imports from its project."""
     filename = str(module.__file__)
-    content = Path(filename).read_bytes()
-    vars(module)[siblings.CONFIG] = config
-    if is_generated(content) or not (b"tvm" in content or b"@" in content):
-        vars(module)[SOURCE] = Source(filename)
-        exec(compile(content, filename, "exec", dont_inherit=True), vars(module))
-        return
-    program = _program(content, filename, config or config_for(filename))
-    loaded = Loaded(module, _source(program, filename, content), program.translation.definitions)
-    loaded.run(program)
+    content = project.written.get(filename)
+    if content is None:
+        if (failure := project.unsettled.get(os.path.basename(filename))) is not None:
+            use(failure)
+        content = Path(filename).read_bytes()
+    if is_generated(content) or not (b"tvm" in content or re.search(rb"(?m)^\s*@", content)):
+        program = compile_python(content, filename)
+    else:
+        program = compile_script(content, filename, project.config or config_for(filename))
+    loaded = Loaded(module, project, program, filename, content)
+    loaded.run()
+    if isinstance(loaded.python_error, ImportError) or (loaded.python_error and not loaded.definitions):
+        raise loaded.python_error  # The importer may expect it.
     _finish(loaded)
+
+
+def _run_alone(loaded: Loaded) -> None:
+    name = loaded.module.__name__
+    earlier = sys.modules.get(name)
+    sys.modules[name] = loaded.module  # Where `dataclasses` looks for it.
+    try:
+        loaded.run()
+    finally:
+        sys.modules.pop(name, None)
+        if earlier is not None and placeholders.script_frames():  # That of an enclosing load.
+            sys.modules[name] = earlier
 
 
 def _finish(loaded: Loaded) -> Loaded:
@@ -210,65 +310,3 @@ def _finish(loaded: Loaded) -> Loaded:
     for warning in loaded.diagnostics:
         report(warning)
     return loaded
-
-
-def _source(program: _Program, filename: str, content: str | bytes) -> Source:
-    from tvmscript_tx.transpiler.text import decode
-
-    if not program.translation.origins:
-        return Source(filename)
-    return Source(filename, decode(content, filename), program.translation.code, program.translation.origins)
-
-
-def _run(module: ModuleType, program: _Program, filename: str, content: str | bytes) -> Loaded:
-    loaded = Loaded(module, _source(program, filename, content), program.translation.definitions)
-    sys.modules[module.__name__] = module  # Where `dataclasses` looks for it.
-    try:
-        with siblings.forgotten_afterwards():
-            loaded.run(program)
-    finally:
-        sys.modules.pop(module.__name__, None)
-    return loaded
-
-
-def _program(content: bytes, filename: str, config: Config) -> _Program:
-    if config.plugins:
-        from tvmscript_tx.api.transpiling.plugins import load_plugins
-
-        load_plugins(config.plugins, config.root)  # Cached code imports them too.
-    if is_generated(content):
-        return _compile(Translation(content.decode(errors="replace"), statements=((1, ()),)), filename)
-    entry = translating.cache_entry("program", content, filename, config, str(sys.flags.optimize))
-    if entry is not None and (stored := entry.read()) is not None:
-        packed, statements = cast("tuple[object, Sequence[tuple[CodeType, tuple[str, ...]]]]", stored)
-        return _Program(translating.unpack(packed), statements)
-    translation = translating.translate_file(content, filename, config)
-    program = _compile(translation, filename)
-    if entry is not None and not program.translation.errors:
-        entry.write(translating.pack(program), translating.plugin_files(config))
-    return program
-
-
-def _compile(translation: Translation, filename: str) -> _Program:
-    """Compile each top-level statement alone, so that one can be skipped."""
-    lines = translation.code.split("\n")
-    name = f"<generated from {filename}>" if translation.origins else filename
-    starts = [line for line, _ in translation.statements]
-    statements = []
-    flags = 0
-    for (start, bound), end in zip(translation.statements, [*starts[1:], len(lines) + 1], strict=False):
-        try:
-            code = compile(
-                "\n".join([*lines[start - 1 : end - 1], ""]), name, "exec", flags, dont_inherit=True
-            )
-        except (SyntaxError, RecursionError, MemoryError) as error:
-            return _Program(translation._replace(diagnostics=(translation.refusal(error, filename, start),)))
-        flags |= code.co_flags & __future__.annotations.compiler_flag  # It holds for the statements below.
-        statements.append((_moved(code, start - 1), bound))
-    return _Program(translation, tuple(statements))
-
-
-def _moved(code: CodeType, lines: int) -> CodeType:
-    """The same code, that many lines further down."""
-    constants = tuple(_moved(each, lines) if isinstance(each, CodeType) else each for each in code.co_consts)
-    return code.replace(co_firstlineno=code.co_firstlineno + lines, co_consts=constants)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.loading.loader import load_source
+from tvmscript_tx.api.loading.placeholders import NEEDS_TVM
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, nearest
@@ -71,20 +72,25 @@ class Script:
         return built
 
     def unbuilt(self) -> list[Diagnostic]:
-        """A warning for each function or module that nothing has built so far."""
-        warnings, lines = [], self.document.lines()
-        for name, kind, span, owner in self._loaded.unbuilt():
+        """A warning for each function or module that nothing has built so far; an error if it was skipped."""
+        found, lines, skipped = [], self.document.lines(), self._loaded.skipped()
+        for definition in dict.fromkeys([*skipped, *self._loaded.unbuilt()]):
+            name, kind, span, owner = definition
             if kind == "macro":
+                continue
+            header = span._replace(end_line=span.line, end_column=len(lines[span.line - 1].rstrip()) + 1)
+            if definition in skipped:
+                message = f"`{name}` cannot be built, because it may depend on what was skipped"
+                found.append(Diagnostic(NEEDS_TVM, message, header, "compute what it needs in plain Python"))
                 continue
             message = f"nothing builds `{name}`, so only its syntax and its names were checked"
             call = f"{owner}(...)" if owner else f"{name}.specialize(...)"
             advice = f"list a call such as `{call}` for this file under `instances` in pyproject.toml"
             can_be_called = owner is not None or kind == "template"
-            header = span._replace(end_line=span.line, end_column=len(lines[span.line - 1].rstrip()) + 1)
-            warnings.append(
+            found.append(
                 Diagnostic("unbuilt", message, header, advice if can_be_called else None, severity="warning")
             )
-        return warnings
+        return found
 
     def select(self, name: str | None) -> tuple[Built, str | None]:
         """What a command's NAME stands for, and the function in it if NAME picks one from a module."""
@@ -92,7 +98,7 @@ class Script:
         definitions = self.definitions()
         if name is None:
             return self._evaluate(self._only_choice(definitions)), None
-        if name.isidentifier() and name not in vars(self._loaded.module):
+        if name.isidentifier() and name not in {*vars(self._loaded.module), *self._loaded.missing}:
             owners = [key for key, ir in definitions.items() if isinstance(ir, IRModule) and name in ir]
             if len(owners) != 1:
                 raise self._unknown(name, [f"{owner}.{name}" for owner in owners] or _names(definitions))
@@ -120,7 +126,8 @@ class Script:
         return Target(ir, key or function.name, function)
 
     def _only_choice(self, definitions: dict[str, Built]) -> str:
-        choices = list(definitions) or self._file.config.instances_of(self._file.path)
+        skipped = [each.name for each in self._loaded.skipped()]
+        choices = [*definitions, *skipped] or self._file.config.instances_of(self._file.path)
         if len(choices) == 1:
             return choices[0]
         if choices:

@@ -6,7 +6,7 @@ import json
 import re
 
 from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
-from tvmscript_tx.api.project.notebooks import code_cells, without_magics
+from tvmscript_tx.api.project.notebooks import code_cells, to_python
 from tvmscript_tx.diagnostics import Diagnostic
 
 _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')
@@ -31,7 +31,7 @@ def migrate_notebook(text: str, filename: str, target: str, source: str | None) 
 def _with_markers(cell: str, marker: str, hidden: list[str]) -> str:
     """The cell as Python: each line of IPython's own is hidden, and a last line marks its end."""
     lines = []
-    for line, python in zip(cell.split("\n"), without_magics(cell).split("\n"), strict=True):
+    for line, python in zip(cell.split("\n"), to_python(cell).split("\n"), strict=True):
         if line != python:
             python += f"#{marker}:{len(hidden)}"
             hidden.append(line)

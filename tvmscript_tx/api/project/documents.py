@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tvmscript_tx.api.project.files import SourceFile, read_script
+from tvmscript_tx.api.project.notebooks import code_cells, is_notebook, to_python
 from tvmscript_tx.diagnostics import Span
 
 
@@ -31,15 +32,13 @@ class Document(NamedTuple):
     @staticmethod
     def of(file: SourceFile) -> Document:
         """Read a script or a notebook. Raises `InputError` if that cannot be done."""
-        if file.path.suffix != ".ipynb":
+        if not is_notebook(file.path):
             return Document(str(file.path), file.read())
-        from tvmscript_tx.api.project.notebooks import code_cells, without_magics
-
         lines: list[str] = []
         cells = []
         for number, text in code_cells(file.read(), str(file.path)):
             first = len(lines) + 1
-            lines += without_magics(text).split("\n")
+            lines += to_python(text).split("\n")
             cells.append(Cell(number, range(first, len(lines) + 1)))
         return Document(str(file.path), "\n".join([*lines, ""]).encode("utf-8", "replace"), tuple(cells))
 

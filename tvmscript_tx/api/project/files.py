@@ -50,7 +50,7 @@ def read_script(path: Path) -> bytes:
     """A file's bytes; of a script beyond the limit on size, only enough to have it refused."""
     with path.open("rb") as file:
         start = file.read(MAX_FILE_SIZE + 1)
-        has_no_limit = path.suffix == ".ipynb" or is_generated(start)
+        has_no_limit = path.suffix.lower() == ".ipynb" or is_generated(start)
         return start + file.read() if has_no_limit else start
 
 
