@@ -205,7 +205,7 @@ class Loaded:
         return Mistake(NEEDS_TVM, message, advice).with_traceback(error.__traceback__)
 
     def _is_only_for_the_package(self) -> bool:
-        """Whether this file runs only for an `__init__.py` above the script, and no `try` awaits its error."""
+        """Whether this file runs only for an `__init__.py` above the script, and outside any `try`."""
         frames = placeholders.script_frames()
         return self._project.is_importing_parents and not any(map(placeholders.is_in_try, frames))
 

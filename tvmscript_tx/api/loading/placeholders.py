@@ -71,7 +71,7 @@ for _name in _QUESTIONS.split():
 class _TVMName(Placeholder):
     """A dotted name of TVM's. Its attributes are ours where we have them."""
 
-    __class__ = property(_question(type))  # type: ignore[assignment]  # `isinstance` asks for it.
+    __class__ = property(_question(type))  # `isinstance` asks for it.
 
     def __init__(self, path: str, generation: str | None) -> None:
         message = f"`{path}` is part of TVM, not of its script language"

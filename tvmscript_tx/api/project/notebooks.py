@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
+from typing import Any
 
 from tvmscript_tx.api.errors import InputError
 
@@ -80,7 +81,7 @@ def _transform(cell: str) -> str:
     """The steps of IPython's `transform_cell`, with blank lines for those that a step drops."""
     from IPython.core.inputtransformer2 import TransformerManager
 
-    manager = TransformerManager()  # type: ignore[no-untyped-call]
+    manager: Any = TransformerManager()  # type: ignore[no-untyped-call]
     lines = re.findall(r".*\n", cell)
     for clean in manager.cleanup_transforms:
         lines = clean(lines)
@@ -95,7 +96,7 @@ def _transform(cell: str) -> str:
         return above + cell
     lines = ["%" + line if _AUTOMAGIC.match(line) and _is_automagic(line, cell) else line for line in lines]
     for _ in range(2 * len(lines)):
-        is_changed, changed = manager.do_one_token_transform(lines)  # type: ignore[no-untyped-call]
+        is_changed, changed = manager.do_one_token_transform(lines)
         if not is_changed:
             break
         index = next(
