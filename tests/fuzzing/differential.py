@@ -13,7 +13,11 @@ from tests.fuzzing import batches, graphs, kernels, programs, reference
 from tests.fuzzing.batches import Fault, crash
 from tvmscript_tx.schedule import functions as scheduler
 
-MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "checked": {"checked": True}}
+MODES = {
+    "scheduled": {"checked": False},
+    "unscheduled": {"checked": False, "schedule": False},
+    "checked": {},
+}
 KINDS = (*["small"] * 6, "large", "kernel", "kernel", "graph")
 """What a seed stands for, by its last digit."""
 _WRITERS = {"small": programs.small_programs, "large": programs.large_program, "kernel": kernels.kernel}
