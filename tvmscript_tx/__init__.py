@@ -3,6 +3,8 @@
 Each name loads on first use, so importing this package loads no libcst, NumPy or llvmlite.
 """
 
+from tvmscript_tx import forks  # noqa: F401  Its hooks must be there before the first lazy import.
+
 TYPE_CHECKING = False  # Importing `typing` would add a fifth to the time of a cached build.
 if TYPE_CHECKING:
     from tvmscript_tx.api.compiling import compile

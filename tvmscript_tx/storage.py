@@ -68,7 +68,7 @@ def package_fingerprint() -> str:
     folders = [os.path.dirname(__file__)]
     for folder in folders:
         for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".ll")):
                 with suppress(FileNotFoundError):
                     status = entry.stat()
                     facts.append(f"{entry.path} {status.st_size} {status.st_mtime_ns}")

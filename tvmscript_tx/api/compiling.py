@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.runtime.library import Library
 from tvmscript_tx.runtime.program import Options, Program, thread_limit
+from tvmscript_tx.threads import on_fit_thread
 
 if TYPE_CHECKING:
     from tvmscript_tx.ir.function import BaseFunc, IRModule
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 STAGES = ("scheduled", "lowered", "llvm", "asm")
 
 
+@on_fit_thread
 def compile(
     ir: IRModule | BaseFunc,
     checked: bool = True,
@@ -40,6 +42,7 @@ def compile(
     return library
 
 
+@on_fit_thread
 def stage_text(
     ir: IRModule | BaseFunc,
     stage: str,
@@ -64,6 +67,7 @@ def stage_text(
     return unit.translated("asm" if stage == "asm" else "llvm").decode()
 
 
+@on_fit_thread
 def export(
     ir: IRModule | BaseFunc,
     path: str | os.PathLike[str],

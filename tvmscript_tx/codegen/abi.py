@@ -27,7 +27,7 @@ _LONGEST_REPEATED_TEXT = 48  # A longer part is stored once, however many messag
 class Context:
     """Byte offsets in the context. Only `THREADS`, `ERROR_KIND` and `ON_LONG_CALL` start with a value."""
 
-    THREADS = 0  # i64: the most threads that a parallel loop may use, or 0 for all.
+    THREADS = 0  # i64: the most threads that a parallel loop may use, or 0 for the default. pool.ll reads it.
     ERROR_KIND = 8  # ptr: the name of an exception class, or null.
     ON_LONG_CALL = 16  # ptr: `void (ptr context)`, or null.
     THREAD_STATE = 24  # ptr: belongs to the entry.
@@ -62,6 +62,7 @@ FIELDS = {
 PARALLEL_FOR = "tvmscript_tx_parallel_for"
 ALLOCATE = "tvmscript_tx_allocate"
 RELEASE = "tvmscript_tx_release"
+STACK_LIMIT = "tvmscript_tx_stack_limit"
 
 
 class Number(NamedTuple):
@@ -148,6 +149,12 @@ def parallel_for(module: ModuleText, context: str, task: str, closure: str, coun
     """
     module.declare("i32", f"@{PARALLEL_FOR}", "ptr, ptr, ptr, i64", "nounwind")
     return f"call i32 @{PARALLEL_FOR}(ptr {context}, ptr {task}, ptr {closure}, i64 {count})"
+
+
+def stack_limit(module: ModuleText) -> str:
+    """The lowest address, an `i64`, that the running thread's stack may reach."""
+    module.declare("i64", f"@{STACK_LIMIT}", "", "nounwind willreturn memory(none)")
+    return f"call i64 @{STACK_LIMIT}()"
 
 
 def long_call(module: ModuleText, context: str) -> str:

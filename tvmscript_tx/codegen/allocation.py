@@ -11,8 +11,9 @@ from tvmscript_tx.codegen.values import known_integer, memory_type
 from tvmscript_tx.ir.dtype import INT64
 
 _LARGEST_ON_STACK = 32 << 10
-# Some systems give a thread only 512 KB of stack. What may become registers is exempt.
-_STACK_BUDGET = 128 << 10
+# Some systems give a thread only 128 KB of stack. What may become registers comes first.
+_STACK_BUDGET = 64 << 10
+_TILE_BYTES, _TILE_BUDGET = 2 << 10, 128 << 10
 _REGISTER_BYTES = 64
 _TOO_MUCH = INT64.limits[1]
 
@@ -24,7 +25,7 @@ def allocate(f: Frame, buffer: ir.Buffer) -> str:
     known = known_integer(size)
     if known is None:
         pointer = _grown(f, buffer, size) if f.loops else _from_heap(f, buffer, size, f.heap_slot())
-    elif known <= _REGISTER_BYTES or known <= min(_LARGEST_ON_STACK, _STACK_BUDGET - f.stack_used):
+    elif _fits_on_stack(f, known):
         lane = buffer.dtype.element.bytes
         pointer = f.slot(f"[{known // lane} x {element}]", abi.HEAP_ALIGNMENT if known >= 32 else lane)
         f.stack_bytes[pointer] = known
@@ -44,6 +45,11 @@ def constant_data(f: Frame, data: bytes) -> str:
         f' = private unnamed_addr constant [{len(data)} x i8] c"{escaped}", align {abi.HEAP_ALIGNMENT}'
     )
     return f.add_origin(f.unit.define_once("table", "", definition), exclusive=True)
+
+
+def _fits_on_stack(f: Frame, size: int) -> bool:
+    budget = _TILE_BUDGET if size <= _TILE_BYTES else _STACK_BUDGET
+    return size <= _REGISTER_BYTES or size <= min(_LARGEST_ON_STACK, budget - f.stack_used)
 
 
 def _size(f: Frame, buffer: ir.Buffer) -> str:

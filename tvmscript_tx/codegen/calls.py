@@ -11,6 +11,7 @@ from tvmscript_tx.codegen.conversions import convert, reinterpret
 from tvmscript_tx.codegen.formulas import maths, narrow
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
 from tvmscript_tx.codegen.module import global_name
+from tvmscript_tx.codegen.stack import stack_limit
 from tvmscript_tx.codegen.values import active, invert, is_narrow, literal, register_type
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import DType, intrinsics, packed
@@ -56,7 +57,7 @@ def _function(f: Frame, name: str, call: ir.Call, operands: Operands) -> str:
     for argument, operand in zip(call.args, operands, strict=True):
         arguments.append(f"{variable_type(argument)} {operand}")
     if name in f.unit.recursive:
-        arguments.append(f"i64 {f.call_depth}")
+        arguments.append(f"i64 {stack_limit(f)}")
     result = None if call.dtype.kind == "void" else f.slot(register_type(call.dtype), abi.HEAP_ALIGNMENT)
     if result:
         arguments.append(f"ptr {result}")

@@ -60,7 +60,8 @@ class Frame:
         self.loops: list[LoopExits] = []
         self.mask: Mask | None = None
         self.span: Span | None = None
-        self.call_depth = "0"
+        self.stack_limit: str | None = None
+        """Recursive functions hand it on, which is quicker than asking for it."""
         self.block = "body"
         self._count = 0
         self._slots: list[str] = []

@@ -5,16 +5,13 @@ from __future__ import annotations
 from tvmscript_tx import ir
 from tvmscript_tx.codegen.abi import symbol_of
 from tvmscript_tx.codegen.calls import variable_type
-from tvmscript_tx.codegen.frame import Frame, Unit
+from tvmscript_tx.codegen.frame import CONTEXT, Frame, Unit
 from tvmscript_tx.codegen.module import ModuleText, global_name
+from tvmscript_tx.codegen.stack import UNCHECKED_BYTES, check_before_call, require_stack
 from tvmscript_tx.codegen.statements import RESULT, emit
 from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.lower.binder import PACKED, UNOPTIMIZED
 from tvmscript_tx.lower.calls import recursive_functions, size_variables
-
-RECURSION_BYTES = 256 << 10
-"""The stack that recursive calls may use, by an estimate of their frames, before `RecursionError`."""
-_FRAME_OVERHEAD = 128
 
 
 def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | None]:
@@ -46,23 +43,31 @@ def _emit_function(unit: Unit, name: str, function: ir.PrimFunc) -> None:
             attribute = "noalias " * function.noalias
         parameters.append(f"{type_} {attribute}{f.values[var]}")
     if name in unit.recursive:
-        parameters.append("i64 %callers_stack")
-        f.call_depth = "%stack"
+        f.stack_limit = "%stack_limit"
+        parameters.append(f"i64 {f.stack_limit}")
     has_result = not isinstance(function.ret_type, ir.TupleType) and function.ret_type.dtype != "void"
     if has_result:
         parameters.append(f"ptr {RESULT}")
     ir.trampoline(emit(f, function.body))
     if has_result:
         f.fail("RuntimeError", f"`{function.name}` ended without returning a value")
-    if name in unit.recursive:
-        _limit_recursion(f, function.name)
     linkage = "" if function.attrs.get(PACKED) else "internal "
     attributes = "noinline optnone " if function.attrs.get(UNOPTIMIZED) else ""
-    unit.module.add(f"define {linkage}i32 {global_name(symbol_of(name))}{f.finish(parameters, attributes)}")
+    if name in unit.recursive:
+        attributes += '"disable-tail-calls"="true" '  # As a loop, endless recursion would never raise.
+        with f.in_prologue():
+            require_stack(f, 0, f"calls of `{function.name}` nest too deeply")
+    definition = f.finish(parameters, attributes + "noinline " * (f.stack_used > UNCHECKED_BYTES))
+    if f.stack_used > UNCHECKED_BYTES:
+        body = unit.define_once("body", "define internal i32 ", definition)
+        definition = _guard_stack(f, body, parameters, function.name)
+    unit.module.add(f"define {linkage}i32 {global_name(symbol_of(name))}{definition}")
 
 
-def _limit_recursion(f: Frame, name: str) -> None:
-    with f.in_prologue():
-        f.do(f"%stack = add i64 %callers_stack, {f.stack_used + _FRAME_OVERHEAD}")
-        with f.when(f.op(f"icmp sgt i64 %stack, {RECURSION_BYTES}")):
-            f.fail("RecursionError", f"calls of `{name}` nest too deeply")
+def _guard_stack(callee: Frame, symbol: str, parameters: list[str], name: str) -> str:
+    """A function that passes its arguments on to `symbol`, if the stack has room for that."""
+    guard = Frame(callee.unit)
+    own = [f"{parameter.rpartition(' ')[0]} {guard.name()}" for parameter in parameters]
+    check_before_call(guard, callee, f"`{name}`")
+    guard.pass_on_failure(guard.op(f"call i32 {symbol}({', '.join([f'ptr {CONTEXT}', *own])})"))
+    return guard.finish(own)

@@ -8,6 +8,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.codegen import abi
 from tvmscript_tx.codegen.calls import variable_type
 from tvmscript_tx.codegen.frame import CONTEXT, Frame
+from tvmscript_tx.codegen.stack import check_before_call
 from tvmscript_tx.codegen.values import is_literal
 
 
@@ -33,7 +34,6 @@ class Outline:
         for var in used:
             operand, type_ = outer.values[var], variable_type(var)
             self.frame.values[var] = self._pointer(operand) if type_ == "ptr" else self.share(type_, operand)
-        self.frame.call_depth = self.share("i64", outer.call_depth)
 
     def share(self, type_: str, operand: str, attribute: str = "") -> str:
         """The operand inside for a value of the outer function."""
@@ -59,6 +59,7 @@ class Outline:
     def call(self) -> None:
         """Finish the function, and run it here."""
         arguments = [f"ptr {CONTEXT}", *(f"{each.type} {each.outside}" for each in self._captures.values())]
+        check_before_call(self._outer, self.frame, "a loop")
         self._outer.pass_on_failure(self._outer.op(f"call i32 {self._define()}({', '.join(arguments)})"))
 
     def run_in_parallel(self, count: str) -> None:
@@ -72,6 +73,7 @@ class Outline:
             outer.do(f"store {each.type} {each.outside}, ptr {address}, align 1")
             address = task.op(f"getelementptr {layout}, ptr %closure, i32 0, i32 {position}")
             arguments.append(f"{each.type} {task.op(f'load {each.type}, ptr {address}, align 1')}")
+        check_before_call(task, self.frame, "a loop")
         task.pass_on_failure(task.op(f"call i32 {body}({', '.join(arguments)}, i64 %begin, i64 %end)"))
         text = task.finish(["ptr %closure", "i64 %begin", "i64 %end"])
         symbol = outer.unit.define_once("task", "define internal i32 ", text)

@@ -125,6 +125,7 @@ def _while(f: Frame, loop: ir.While) -> Steps[None]:
     test, body, after = f.label(), f.label(), f.label()
     f.jump(test)
     f.start(test)
+    f.intrinsic("void", "sideeffect")  # LLVM drops a call that writes nothing, even one that never returns.
     f.branch(_condition(f, loop.condition), body, after)
     f.start(body)
     yield _loop_body(f, loop.body, LoopExits(test, after))

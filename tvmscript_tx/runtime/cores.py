@@ -1,9 +1,37 @@
-"""How many cores this process may run on."""
+"""How many cores this process may keep busy."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those of its affinity, within its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, cpu_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or allowed)
+
+
+@cache
+def cpu_quota(membership: Path, root: Path) -> int | None:
+    """The least quota of the process's control groups, in cores. Native code has `cgroup.ll`."""
+    quotas = []
+    for folder in _cpu_groups(membership, root):
+        for names in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
+            with suppress(OSError, ValueError):  # No limit is `max` in version 2, and -1 in version 1.
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0 and period > 0:
+                    quotas.append(-(-quota // period))
+    return min(quotas, default=None)
+
+
+def _cpu_groups(membership: Path, root: Path) -> Iterator[Path]:
+    with suppress(OSError, ValueError):
+        for line in os.fsdecode(membership.read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group, hierarchy = Path(name.lstrip("/")), root / "cpu" if controllers else root
+                yield from (hierarchy / each for each in (group, *group.parents))

@@ -39,7 +39,7 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
     unit = Unit(module, public, options, target)
     text = unit.emitted()
     entries = [define_exported_entry(text, name, global_name(unit.symbol(name)), threads) for name in public]
-    code = llvm.translate(llvm.Job([text.text(), services(target).text()], target, entries))
+    code = llvm.translate(llvm.Job([text.text(), *services(target)], target, entries))
     if linker is None:
         write_atomically(path, code)
     else:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
+from tvmscript_tx import forks
 from tvmscript_tx.runtime import arguments, llvm
 from tvmscript_tx.runtime.errors import native_exception
 from tvmscript_tx.runtime.objects import ObjectCode, cached
@@ -17,6 +18,8 @@ NativeFunction = Callable[..., Any]
 """A script's signature is not known to a type checker."""
 
 _ENTRY = "tvmscript_tx_call"
+
+_SHARED_LOCK = forks.new_lock()  # Threads that compile at once must not get a pool each.
 
 _METHOD = struct.Struct("PPiP")  # PyMethodDef: name, function, flags, docstring
 _CALLEE = struct.Struct("Pqq")  # the packed function, its number of parameters, the threads
@@ -39,11 +42,13 @@ class CompiledCode(bytes):
 
 def native_function(name: str, code: ObjectCode, arity: int, threads: int) -> NativeFunction:
     """Link `code` into this process. It stays there as long as the function that is returned."""
-    linked = llvm.Linked(code.code, _services().addresses, code.symbols)
+    with _SHARED_LOCK:
+        services, entry = _services(), _entry()
+    linked = llvm.Linked(code.code, services.addresses, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
-        _METHOD.pack(name_address, _entry().addresses[_ENTRY], _METH_FASTCALL, doc_address)
+        _METHOD.pack(name_address, entry.addresses[_ENTRY], _METH_FASTCALL, doc_address)
         + _CALLEE.pack(linked.addresses[code.symbols[0]], arity, threads)
     )
     owner.owners = (linked, texts)
@@ -67,7 +72,7 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
 
 @cache
 def _services() -> llvm.Linked:
-    """The thread pool and the heap."""
+    """The thread pool, the heap and the bounds of the stack."""
     return _link_for_ever(cached(("services",), _compile_services), {})
 
 
@@ -99,8 +104,8 @@ def _compile_services() -> ObjectCode:
     from tvmscript_tx.runtime.targets import target_for
 
     # Their time goes to atomics and system calls, so optimising would only slow a first run.
-    module = services(target_for(None))
-    return ObjectCode(llvm.translate(llvm.Job([module.text()], module.target, SERVICES, level=0)), SERVICES)
+    target = target_for(None)
+    return ObjectCode(llvm.translate(llvm.Job(services(target), target, SERVICES, level=0)), SERVICES)
 
 
 def _compile_entry() -> ObjectCode:

@@ -12,6 +12,7 @@ from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, cached
 from tvmscript_tx.runtime.program import Options, Program
+from tvmscript_tx.threads import on_fit_thread
 
 
 class Library:
@@ -45,6 +46,7 @@ class Library:
     def __repr__(self) -> str:
         return f"<Library of {', '.join(self) or 'no public function'}>"
 
+    @on_fit_thread
     def _load(self, name: str) -> NativeFunction:
         module, key = self._program.needed_by([name]), self._program.public[name]
         if isinstance(module[key], Function):
@@ -54,6 +56,7 @@ class Library:
         return load_function(module, key, name, self._options, self._threads)
 
 
+@on_fit_thread
 def load_function(module: IRModule, key: str, name: str, options: Options, threads: int) -> NativeFunction:
     """`module[key]` as native code that calls itself `name`, from the object cache if it is there."""
 

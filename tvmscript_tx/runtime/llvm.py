@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
 import os
-import threading
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -13,16 +13,25 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import llvmlite
 from llvmlite import binding
 
+from tvmscript_tx import forks, threads
+
 if TYPE_CHECKING:
     from tvmscript_tx.codegen.target import Target
 
 # The older linker scatters an object's sections, and aborts when AArch64 code cannot reach between them.
 _JIT_LINK = os.name == "posix"
 
-# LLVM is used by one thread at a time, and by none while the process forks.
-_LOCK = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+# LLVM recurses along chains of instructions, and an overflow of the stack would end the process.
+_STACK_BYTES_PER_LINE = 2 << 10
+
+_LOCK = forks.new_lock()  # LLVM is used by one thread at a time.
+
+
+@atexit.register
+def _wait_for_llvm() -> None:
+    """A job goes on after Ctrl-C has ended the wait for it, and would crash once LLVM's globals are gone."""
+    with _LOCK:
+        pass
 
 
 Form = Literal["object", "asm", "llvm"]
@@ -65,16 +74,20 @@ def host() -> Host:
 
 def translate(job: Job) -> bytes:
     """The optimised module, in the form that the job asks for."""
+    lines = sum(text.count("\n") for text in job.texts)
+    stack_bytes = min(threads.USUAL_STACK_BYTES + lines * _STACK_BYTES_PER_LINE, 256 << 20)
+    return threads.run_on_fit_thread(lambda: _translate(job), stack_bytes)
+
+
+def _translate(job: Job) -> bytes:
     texts, target, exports, level, form = job
     with _LOCK, ExitStack() as stack:
         machine = stack.enter_context(_machine(target, level))
         # Constants and metadata live as long as their context, so each module has its own.
         context = stack.enter_context(binding.create_context())
-        module = stack.enter_context(binding.parse_assembly(texts[0], context))
-        with machine.target_data as layout:
-            module.data_layout = str(layout)
+        module = stack.enter_context(_parse(texts[0], context, machine))
         for text in texts[1:]:
-            module.link_in(binding.parse_assembly(text, context))
+            module.link_in(_parse(text, context, machine))
         module.verify()
         with module.functions as functions:
             for function in functions:
@@ -84,6 +97,13 @@ def translate(job: Job) -> bytes:
         if form == "object":
             return bytes(machine.emit_object(module))
         return str(machine.emit_assembly(module) if form == "asm" else module).encode()
+
+
+def _parse(text: str, context: binding.ContextRef, machine: binding.TargetMachine) -> binding.ModuleRef:
+    module = binding.parse_assembly(text, context)
+    with machine.target_data as layout:
+        module.triple, module.data_layout = machine.triple, str(layout)
+    return module
 
 
 def _machine(target: Target, level: int) -> binding.TargetMachine:

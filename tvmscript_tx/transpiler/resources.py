@@ -11,7 +11,6 @@ from typing import TypeVar
 
 _STACK_SIZE = 256 << 20
 _MAX_STACKS = 4  # Each counts in full against a cap on the address space.
-_STACK_LOCK = threading.Lock()
 _R = TypeVar("_R")
 
 _stacks = threading.Semaphore(_MAX_STACKS)
@@ -23,16 +22,13 @@ def _forget_other_threads() -> None:
     """The child of a fork has none of them, so it must undo what they would have."""
     global _stacks
     _stacks = threading.Semaphore(_MAX_STACKS)
-    _STACK_LOCK.release()
     if _pauses:
         gc.enable()
     _pauses[:] = [thread for thread in _pauses if thread == threading.get_ident()]
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_STACK_LOCK.acquire, after_in_parent=_STACK_LOCK.release, after_in_child=_forget_other_threads
-    )
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 @contextmanager
@@ -52,28 +48,7 @@ def collector_paused() -> Iterator[None]:
 
 def on_deep_stack(work: Callable[[], _R]) -> _R:
     """Run `work` on a thread whose stack holds any syntax tree within the limits."""
-    results: list[_R] = []
-    errors: list[BaseException] = []
+    from tvmscript_tx.threads import run_on_new_thread
 
-    def run() -> None:
-        try:
-            results.append(work())
-        except BaseException as error:
-            errors.append(error)
-
-    thread = threading.Thread(target=run, daemon=True)
     with _stacks, collector_paused():
-        with _STACK_LOCK:
-            usual = threading.stack_size(_STACK_SIZE)
-            try:
-                thread.start()
-            except RuntimeError as error:
-                raise MemoryError(
-                    f"no thread with a stack of {_STACK_SIZE >> 20} MB can be started"
-                ) from error
-            finally:
-                threading.stack_size(usual)
-        thread.join()
-    if errors:
-        raise errors.pop()
-    return results[0]
+        return run_on_new_thread(work, _STACK_SIZE)

@@ -25,6 +25,7 @@ from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import Abandoned
 from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
+from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler.format import Definition, is_generated
 
 if TYPE_CHECKING:
@@ -210,6 +211,7 @@ class Loaded:
         return self._project.is_importing_parents and not any(map(placeholders.is_in_try, frames))
 
 
+@on_fit_thread
 def load(
     path: str | os.PathLike[str], *, generation: str | None = None, plugins: Iterable[str] = ()
 ) -> ModuleType:
@@ -224,6 +226,7 @@ def load(
     return _finish(load_source(document.source, os.fspath(path), config)).module
 
 
+@on_fit_thread
 def parse(
     text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
 ) -> object:

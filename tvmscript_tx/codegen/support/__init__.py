@@ -1,19 +1,23 @@
-"""The support library: the services that generated code calls."""
+"""The support library: the services that generated code calls. Each `.ll` file here is one module."""
 
 from __future__ import annotations
 
+from pathlib import Path
+
 from tvmscript_tx.codegen import abi
-from tvmscript_tx.codegen.module import ModuleText
-from tvmscript_tx.codegen.support.heap import define_heap
-from tvmscript_tx.codegen.support.pool import define_pool
 from tvmscript_tx.codegen.target import Target
 
-SERVICES = (abi.PARALLEL_FOR, abi.ALLOCATE, abi.RELEASE)
+SERVICES = (abi.PARALLEL_FOR, abi.ALLOCATE, abi.RELEASE, abi.STACK_LIMIT)
+
+_SYSTEMS = {"linux": ("linux", "cgroup"), "darwin": ("darwin",)}
+_PROCESSORS = ("x86_64", "aarch64")
 
 
-def services(target: Target) -> ModuleText:
-    """A module that defines `SERVICES`."""
-    module = ModuleText(target)
-    define_pool(module)
-    define_heap(module)
-    return module
+def services(target: Target) -> list[str]:
+    """The texts of the modules that together define `SERVICES`."""
+    if target.system in _SYSTEMS:
+        processor = target.architecture if target.architecture in _PROCESSORS else "generic"
+        names = ["heap", "pool", "cores", "stack", processor, *_SYSTEMS[target.system]]
+    else:
+        names = ["heap", "serial"]
+    return [Path(__file__).with_name(f"{name}.ll").read_text(encoding="utf-8") for name in names]

@@ -1,55 +1,38 @@
-"""The thread pool behind parallel loops, in LLVM IR over pthreads.
+; The thread pool behind parallel loops, over pthreads.
+;
+; A loop's range is cut into one share for each thread, so a thread meets the same data in successive loops.
+; A thread claims shrinking pieces of its own share, and then of the others'. The caller does the same, and
+; never waits for a worker that has not arrived: a loop on a busy machine is at worst serial.
+;
+; `state` holds the number of the current loop, whether workers may still join it, and how many are inside.
+; `owner` holds the process id while a loop runs, so the child of a fork sees a free pool, and starts it anew.
+;
+; Opaque types of the C library get 128 bytes, which is enough on every system.
 
-A loop's range is cut into one share for each thread, so a thread meets the same data in successive loops.
-A thread claims shrinking pieces of its own share, and then of the others'. The caller does the same, and
-never waits for a worker that has not arrived: a loop on a busy machine is at worst serial.
-
-`state` holds the number of the current loop, whether workers may still join it, and how many are inside.
-`owner` holds the process id while a loop runs, so the child of a fork sees a free pool, and starts it anew.
-"""
-
-from __future__ import annotations
-
-from tvmscript_tx.codegen.abi import PARALLEL_FOR, Context
-from tvmscript_tx.codegen.module import ModuleText
-
-MAX_THREADS = 256
-
-_OPEN = 1 << 31
-_INSIDE = _OPEN - 1
-_STACK_BYTES = 8 << 20
-# An idle worker looks for work some 25,000 times, a few hundred microseconds, before it sleeps.
-_LOOKS_PER_YIELD = 256
-_LOOKS_BEFORE_SLEEP = 100 * _LOOKS_PER_YIELD
-
-_SERIAL = f"""
-define i32 @{PARALLEL_FOR}(ptr %context, ptr %task, ptr %closure, i64 %count) nounwind {{
-  %some = icmp sgt i64 %count, 0
-  br i1 %some, label %run, label %done
-run:
-  %status = call i32 %task(ptr %context, ptr %closure, i64 0, i64 %count)
-  ret i32 %status
-done:
-  ret i32 0
-}}"""
-
-_DATA = f"""
-%pool.loop = type {{ptr, ptr, ptr, i64}} ; context, task, closure, the least piece
-%pool.share = type {{i64, i64, [112 x i8]}} ; next, end; a cache line apart from its neighbours
+%pool.loop = type {ptr, ptr, ptr, i64} ; context, task, closure, the least piece
+%pool.share = type {i64, i64, [112 x i8]} ; next, end; a cache line apart from its neighbours
 
 @pool.owner = internal global i32 0, align 128
 @pool.process = internal global i32 0
-@pool.cores = internal global i64 0
+@pool.default_threads = internal global i64 0
 @pool.started = internal global i64 0
-@pool.state = internal global i64 0, align 128
+@pool.state = internal global i64 0, align 128 ; bits 32-63: the loop's number; 31: open; 0-30: workers inside
 @pool.threads = internal global i64 0
 @pool.status = internal global i32 0
 @pool.current = internal global %pool.loop zeroinitializer
+@pool.environment = internal global [128 x i8] zeroinitializer, align 16 ; the caller's `fenv_t`
 @pool.sleepers = internal global i64 0, align 128
 @pool.mutex = internal global [128 x i8] zeroinitializer, align 16
 @pool.wakeup = internal global [128 x i8] zeroinitializer, align 16
-@pool.shares = internal global [{MAX_THREADS} x %pool.share] zeroinitializer, align 128
+@pool.shares = internal global [256 x %pool.share] zeroinitializer, align 128
 
+declare i64 @cores.default_threads()
+declare void @processor.pause()
+declare void @system.block_signals(ptr)
+declare void @system.restore_signals(ptr)
+
+declare i32 @fegetenv(ptr)
+declare i32 @fesetenv(ptr)
 declare i32 @getpid()
 declare i32 @sched_yield()
 declare i32 @usleep(i32)
@@ -64,43 +47,8 @@ declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
-declare i64 @llvm.smax.i64(i64, i64)"""
+declare i64 @llvm.smax.i64(i64, i64)
 
-_CORES = {
-    "linux": """
-declare i32 @sched_getaffinity(i32, i64, ptr)
-declare i64 @llvm.ctpop.i64(i64)
-
-define internal i64 @pool.count_cores() {
-entry:
-  %mask = alloca [128 x i64]
-  %error = call i32 @sched_getaffinity(i32 0, i64 1024, ptr %mask)
-  %known = icmp eq i32 %error, 0
-  br i1 %known, label %count, label %done
-count:
-  %index = phi i64 [0, %entry], [%next, %count]
-  %before = phi i64 [0, %entry], [%total, %count]
-  %slot = getelementptr i64, ptr %mask, i64 %index
-  %word = load i64, ptr %slot
-  %ones = call i64 @llvm.ctpop.i64(i64 %word)
-  %total = add i64 %before, %ones
-  %next = add i64 %index, 1
-  %more = icmp ult i64 %next, 128
-  br i1 %more, label %count, label %done
-done:
-  %cores = phi i64 [1, %entry], [%total, %count]
-  ret i64 %cores
-}""",
-    "darwin": """
-declare i64 @sysconf(i32)
-
-define internal i64 @pool.count_cores() {
-  %cores = call i64 @sysconf(i32 58) ; _SC_NPROCESSORS_ONLN
-  ret i64 %cores
-}""",
-}
-
-_WORK = """
 ; Runs pieces of every share, beginning with share `own`, until none is left or a task has failed.
 define internal void @pool.work(i64 %own, i64 %threads) noinline {
 entry:
@@ -148,11 +96,10 @@ advance:
   br i1 %round, label %done, label %share
 done:
   ret void
-}"""
+}
 
-_WORKER = f"""
 ; Returns once the loop's number differs from `seen`. Spins up to `patience` times, and then sleeps.
-define internal void @pool.await_loop(i64 %seen, i64 %patience) {{
+define internal void @pool.await_loop(i64 %seen, i64 %patience) {
 entry:
   br label %look
 look:
@@ -166,8 +113,8 @@ idle:
   %patient = icmp ult i64 %looks, %patience
   br i1 %patient, label %spin, label %retire
 spin:
-  call void @pool.pause()
-  %phase = urem i64 %looks, {_LOOKS_PER_YIELD}
+  call void @processor.pause()
+  %phase = urem i64 %looks, 256
   %polite = icmp eq i64 %phase, 0
   br i1 %polite, label %yield, label %look
 yield:
@@ -191,9 +138,10 @@ wake:
   br label %done
 done:
   ret void
-}}
+}
 
-define internal ptr @pool.worker(ptr %argument) {{
+; Joins each loop that is open and has a share for it. `argument` is its index.
+define internal ptr @pool.worker(ptr %argument) {
 entry:
   %own = ptrtoint ptr %argument to i64
   br label %look
@@ -202,38 +150,39 @@ look:
   %number = lshr i64 %state, 32
   %threads = load atomic i64, ptr @pool.threads monotonic, align 8
   %wanted = icmp ult i64 %own, %threads
-  %open.bit = and i64 %state, {_OPEN}
+  %open.bit = and i64 %state, u0x80000000
   %open = icmp ne i64 %open.bit, 0
   %welcome = and i1 %wanted, %open
   br i1 %welcome, label %join, label %wait
 join:
   %joined = add i64 %state, 1
   %attempt = cmpxchg ptr @pool.state, i64 %state, i64 %joined acq_rel monotonic
-  %inside = extractvalue {{i64, i1}} %attempt, 1
+  %inside = extractvalue {i64, i1} %attempt, 1
   br i1 %inside, label %work, label %look
 work:
+  call i32 @fesetenv(ptr @pool.environment) ; to round, and to treat subnormals, as the caller does
   call void @pool.work(i64 %own, i64 %threads)
   atomicrmw sub ptr @pool.state, i64 1 release
   br label %wait
 wait:
-  %patience = select i1 %wanted, i64 {_LOOKS_BEFORE_SLEEP}, i64 0
+  %patience = select i1 %wanted, i64 25600, i64 0 ; a few hundred microseconds
   call void @pool.await_loop(i64 %number, i64 %patience)
   br label %look
-}}"""
+}
 
-_START = f"""
 ; The number of threads for a loop, the caller included. Starts the workers that are missing, if it can.
-define internal i64 @pool.muster(i32 %process, i64 %limit, i64 %count) noinline {{
+define internal i64 @pool.muster(i32 %process, i64 %limit, i64 %count) noinline {
 entry:
   %attributes = alloca [128 x i8], align 16
+  %signals = alloca [128 x i8], align 16
   %thread = alloca ptr
   %known = load i32, ptr @pool.process
   %ours = icmp eq i32 %known, %process
   br i1 %ours, label %choose, label %reset
 reset:
   store i32 %process, ptr @pool.process
-  %found = call i64 @pool.count_cores()
-  store i64 %found, ptr @pool.cores
+  %found = call i64 @cores.default_threads()
+  store i64 %found, ptr @pool.default_threads
   store i64 1, ptr @pool.started
   store i64 0, ptr @pool.state
   store i64 0, ptr @pool.sleepers
@@ -241,11 +190,11 @@ reset:
   call i32 @pthread_cond_init(ptr @pool.wakeup, ptr null)
   br label %choose
 choose:
-  %cores = load i64, ptr @pool.cores
+  %default = load i64, ptr @pool.default_threads
   %unlimited = icmp eq i64 %limit, 0
-  %allowed = select i1 %unlimited, i64 %cores, i64 %limit
+  %allowed = select i1 %unlimited, i64 %default, i64 %limit
   %useful = call i64 @llvm.smin.i64(i64 %allowed, i64 %count)
-  %wanted = call i64 @llvm.smin.i64(i64 %useful, i64 {MAX_THREADS})
+  %wanted = call i64 @llvm.smin.i64(i64 %useful, i64 256) ; the length of `shares`
   br label %compare
 compare:
   %started = load i64, ptr @pool.started
@@ -254,8 +203,10 @@ compare:
 start:
   %argument = inttoptr i64 %started to ptr
   call i32 @pthread_attr_init(ptr %attributes)
-  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 {_STACK_BYTES})
+  call i32 @pthread_attr_setstacksize(ptr %attributes, i64 8388608) ; 8 MB
+  call void @system.block_signals(ptr %signals) ; The worker inherits this, and so takes none of the program's.
   %error = call i32 @pthread_create(ptr %thread, ptr %attributes, ptr @pool.worker, ptr %argument)
+  call void @system.restore_signals(ptr %signals)
   call i32 @pthread_attr_destroy(ptr %attributes)
   %running = icmp eq i32 %error, 0
   br i1 %running, label %record, label %done
@@ -266,11 +217,10 @@ record:
 done:
   %threads = call i64 @llvm.smin.i64(i64 %started, i64 %wanted)
   ret i64 %threads
-}}"""
+}
 
-_LOOP = f"""
 ; Describes a loop, divides its range, and invites the workers.
-define internal void @pool.open(ptr %context, ptr %task, ptr %closure, i64 %count, i64 %threads) {{
+define internal void @pool.open(ptr %context, ptr %task, ptr %closure, i64 %count, i64 %threads) {
 entry:
   %each = udiv i64 %count, %threads
   %spare = urem i64 %count, %threads
@@ -281,6 +231,7 @@ entry:
   %loop.2 = insertvalue %pool.loop %loop.1, ptr %closure, 2
   %loop = insertvalue %pool.loop %loop.2, i64 %least, 3
   store %pool.loop %loop, ptr @pool.current
+  call i32 @fegetenv(ptr @pool.environment)
   store atomic i64 %threads, ptr @pool.threads monotonic, align 8
   store atomic i32 0, ptr @pool.status monotonic, align 4
   br label %divide
@@ -299,7 +250,7 @@ divide:
   %more = icmp ult i64 %next, %threads
   br i1 %more, label %divide, label %invite
 invite:
-  atomicrmw add ptr @pool.state, i64 {(1 << 32) + _OPEN} seq_cst
+  atomicrmw add ptr @pool.state, i64 u0x180000000 seq_cst ; the next number, and open
   %sleepers = load atomic i64, ptr @pool.sleepers seq_cst, align 8
   %all.awake = icmp eq i64 %sleepers, 0
   br i1 %all.awake, label %done, label %wake
@@ -310,21 +261,21 @@ wake:
   br label %done
 done:
   ret void
-}}
+}
 
 ; Admits no more workers and waits for those inside: spinning, then yielding, then napping.
-define internal void @pool.close() {{
+define internal void @pool.close() {
 entry:
-  atomicrmw sub ptr @pool.state, i64 {_OPEN} acq_rel
+  atomicrmw sub ptr @pool.state, i64 u0x80000000 acq_rel
   br label %look
 look:
   %looks = phi i64 [0, %entry], [%next, %wait], [%next, %yield], [%next, %nap]
   %state = load atomic i64, ptr @pool.state acquire, align 8
-  %inside = and i64 %state, {_INSIDE}
+  %inside = and i64 %state, u0x7FFFFFFF
   %empty = icmp eq i64 %inside, 0
   br i1 %empty, label %done, label %wait
 wait:
-  call void @pool.pause()
+  call void @processor.pause()
   %next = add i64 %looks, 1
   %early = icmp ult i64 %looks, 8000
   br i1 %early, label %look, label %rest
@@ -339,16 +290,17 @@ nap:
   br label %look
 done:
   ret void
-}}
+}
 
-define i32 @{PARALLEL_FOR}(ptr %context, ptr %task, ptr %closure, i64 %count) nounwind {{
+; See `parallel_for` in abi.py.
+define i32 @tvmscript_tx_parallel_for(ptr %context, ptr %task, ptr %closure, i64 %count) nounwind {
 entry:
   %some = icmp sgt i64 %count, 0
   br i1 %some, label %consider, label %nothing
 nothing:
   ret i32 0
 consider:
-  %limit.slot = getelementptr i8, ptr %context, i64 {Context.THREADS}
+  %limit.slot = getelementptr i8, ptr %context, i64 0 ; Context.THREADS of abi.py
   %limit = load i64, ptr %limit.slot
   %one.thread = icmp eq i64 %limit, 1
   %one.turn = icmp eq i64 %count, 1
@@ -376,21 +328,4 @@ decline:
 serial:
   %own.status = call i32 %task(ptr %context, ptr %closure, i64 0, i64 %count)
   ret i32 %own.status
-}}"""
-
-_PAUSES = {"x86_64": ("@llvm.x86.sse2.pause", "", ""), "aarch64": ("@llvm.aarch64.hint", "i32", "i32 1")}
-
-
-def define_pool(module: ModuleText) -> None:
-    """Define the function that `abi.parallel_for` calls. Without pthreads, it is a serial loop."""
-    target = module.target
-    if target.system not in _CORES:
-        module.add(_SERIAL)
-        return
-    pause = ""
-    if target.architecture in _PAUSES:
-        symbol, parameters, arguments = _PAUSES[target.architecture]
-        pause = f"  call void {module.declare('void', symbol, parameters)}({arguments})\n"
-    module.add(f"define internal void @pool.pause() alwaysinline {{\n{pause}  ret void\n}}")
-    for text in (_DATA, _CORES[target.system], _WORK, _WORKER, _START, _LOOP):
-        module.add(text)
+}

@@ -1,31 +1,21 @@
-"""The heap for temporaries, in LLVM IR over `malloc`.
+; The heap for temporaries, over `malloc`.
+;
+; `malloc` maps a large block afresh each time, and the page faults can cost more than the kernel that uses it.
+; So a few large blocks are kept for reuse. A thread that finds the list locked tries for a moment and then
+; goes to `malloc`: nothing waits, not even the child of a fork whose parent held the lock.
+;
+; A block is aligned to 64 bytes. The 16 bytes below it hold what `malloc` returned, and then the block's size.
 
-`malloc` maps a large block afresh each time, and the page faults can cost more than the kernel that uses it.
-So a few large blocks are kept for reuse. A thread that finds the list locked tries for a moment and then
-goes to `malloc`: nothing waits, not even the child of a fork whose parent held the lock.
-"""
-
-from __future__ import annotations
-
-from tvmscript_tx.codegen.abi import ALLOCATE, HEAP_ALIGNMENT, RELEASE
-from tvmscript_tx.codegen.module import ModuleText
-
-KEPT_BYTES = 256 << 20
-_KEPT_BLOCKS = 64
-_LARGE = 64 << 10
-_HEADER = 16  # Just below a block: what `malloc` returned, then the block's size.
-
-_LIST = f"""
 @heap.locked = internal global i32 0, align 64
 @heap.count = internal global i64 0
 @heap.bytes = internal global i64 0
-@heap.blocks = internal global [{_KEPT_BLOCKS} x ptr] zeroinitializer ; oldest first
+@heap.blocks = internal global [64 x ptr] zeroinitializer ; oldest first
 
 declare ptr @malloc(i64)
 declare void @free(ptr)
 declare ptr @memmove(ptr, ptr, i64)
 
-define internal i1 @heap.try_lock() noinline {{
+define internal i1 @heap.try_lock() noinline {
 entry:
   br label %try
 try:
@@ -39,23 +29,23 @@ try:
 done:
   %taken = xor i1 %held, true
   ret i1 %taken
-}}
+}
 
-define internal i64 @heap.size(ptr %block) alwaysinline {{
+define internal i64 @heap.size(ptr %block) alwaysinline {
   %slot = getelementptr i8, ptr %block, i64 -8
   %size = load i64, ptr %slot
   ret i64 %size
-}}
+}
 
-define internal void @heap.free(ptr %block) alwaysinline {{
-  %slot = getelementptr i8, ptr %block, i64 -{_HEADER}
+define internal void @heap.free(ptr %block) alwaysinline {
+  %slot = getelementptr i8, ptr %block, i64 -16
   %raw = load ptr, ptr %slot
   call void @free(ptr %raw)
   ret void
-}}
+}
 
 ; Takes the block at `index` out of the list, which is locked.
-define internal ptr @heap.remove(i64 %index) noinline {{
+define internal ptr @heap.remove(i64 %index) noinline {
   %slot = getelementptr ptr, ptr @heap.blocks, i64 %index
   %block = load ptr, ptr %slot
   %count = load i64, ptr @heap.count
@@ -70,10 +60,10 @@ define internal ptr @heap.remove(i64 %index) noinline {{
   %less = sub i64 %bytes, %size
   store i64 %less, ptr @heap.bytes
   ret ptr %block
-}}
+}
 
 ; The smallest kept block of one to four times `size`, and of those the newest; or null.
-define internal ptr @heap.reuse(i64 %size) {{
+define internal ptr @heap.reuse(i64 %size) {
 entry:
   %locked = call i1 @heap.try_lock()
   br i1 %locked, label %search, label %none
@@ -110,15 +100,15 @@ unlock:
   %block = phi ptr [null, %decide], [%taken, %take]
   store atomic i32 0, ptr @heap.locked release, align 4
   ret ptr %block
-}}"""
+}
 
-_ENTRIES = f"""
-define ptr @{ALLOCATE}(i64 %size) nounwind {{
+; Null if `size` is negative, or if there is no memory.
+define ptr @tvmscript_tx_allocate(i64 %size) nounwind {
 entry:
   %negative = icmp slt i64 %size, 0
   br i1 %negative, label %fail, label %classify
 classify:
-  %large = icmp uge i64 %size, {_LARGE}
+  %large = icmp uge i64 %size, 65536 ; 64 KB: `malloc` is quick for less
   br i1 %large, label %search, label %fresh
 search:
   %kept = call ptr @heap.reuse(i64 %size)
@@ -127,33 +117,34 @@ search:
 reuse:
   ret ptr %kept
 fresh:
-  %padded = add i64 %size, {_HEADER + HEAP_ALIGNMENT}
+  %padded = add i64 %size, 80 ; room for the header and for aligning
   %raw = call ptr @malloc(i64 %padded)
   %refused = icmp eq ptr %raw, null
   br i1 %refused, label %fail, label %align
 align:
   %address = ptrtoint ptr %raw to i64
-  %beyond = add i64 %address, {_HEADER + HEAP_ALIGNMENT - 1}
-  %aligned = and i64 %beyond, -{HEAP_ALIGNMENT}
+  %beyond = add i64 %address, 79
+  %aligned = and i64 %beyond, -64
   %gap = sub i64 %aligned, %address
   %block = getelementptr i8, ptr %raw, i64 %gap
-  %raw.slot = getelementptr i8, ptr %block, i64 -{_HEADER}
+  %raw.slot = getelementptr i8, ptr %block, i64 -16
   store ptr %raw, ptr %raw.slot
   %size.slot = getelementptr i8, ptr %block, i64 -8
   store i64 %size, ptr %size.slot
   ret ptr %block
 fail:
   ret ptr null
-}}
+}
 
-define void @{RELEASE}(ptr %block) nounwind {{
+; Keeps a large block, in place of the oldest ones if need be. Ignores null.
+define void @tvmscript_tx_release(ptr %block) nounwind {
 entry:
   %null = icmp eq ptr %block, null
   br i1 %null, label %done, label %classify
 classify:
   %size = call i64 @heap.size(ptr %block)
-  %large = icmp uge i64 %size, {_LARGE}
-  %modest = icmp ule i64 %size, {KEPT_BYTES}
+  %large = icmp uge i64 %size, 65536 ; 64 KB: `malloc` is quick for less
+  %modest = icmp ule i64 %size, 268435456 ; 256 MB: the most that is kept
   %worthwhile = and i1 %large, %modest
   br i1 %worthwhile, label %lock, label %free
 lock:
@@ -163,8 +154,8 @@ measure:
   %count = load i64, ptr @heap.count
   %bytes = load i64, ptr @heap.bytes
   %total = add i64 %bytes, %size
-  %too.many = icmp eq i64 %count, {_KEPT_BLOCKS}
-  %too.much = icmp ugt i64 %total, {KEPT_BYTES}
+  %too.many = icmp eq i64 %count, 64 ; the length of the list
+  %too.much = icmp ugt i64 %total, 268435456 ; 256 MB: the most that is kept
   %full = or i1 %too.many, %too.much
   br i1 %full, label %evict, label %keep
 evict:
@@ -184,10 +175,4 @@ free:
   br label %done
 done:
   ret void
-}}"""
-
-
-def define_heap(module: ModuleText) -> None:
-    """Define the functions that `abi.allocate` and `abi.release` call."""
-    module.add(_LIST)
-    module.add(_ENTRIES)
+}
