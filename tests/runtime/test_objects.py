@@ -37,7 +37,7 @@ def test_the_same_script_is_compiled_once_for_any_number_of_threads(compilations
 
 
 def test_code_options_names_and_positions_are_all_in_the_key(compilations):
-    tx.compile(tx.parse(SCRIPT))
+    tx.compile(tx.parse(SCRIPT), checked=False)
     assert tx.compile(tx.parse(SCRIPT.replace("+ 1", "+ 2")))(ARRAY, 0) == 3
     for script, wording in (
         (SCRIPT, ":3"),
