@@ -119,7 +119,7 @@ class _Widening:
 
     def _call(self, call: ir.Call) -> ir.Expr:
         computes = isinstance(call.op, ir.Op) and getattr(call.op.definition, "elementwise", False)
-        if not computes or call.op is intrinsics.REINTERPRET:
+        if not computes or call.op in (intrinsics.REINTERPRET, intrinsics.NEXTAFTER):
             return call.replace(args=map(self._narrow, call.args))
         ty = ir.PrimType(_float32(call)) if _is_bfloat(call) else call.ty
         return self._down(call.replace(args=map(self._up, call.args), ty=ty), call.dtype)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.language.table import Parts, operator, require, wrong
+from tvmscript_tx.dialects.relax.language.table import Parts, composite, operator, require, wrong
 from tvmscript_tx.graph.convert import to_expr, to_shape
 from tvmscript_tx.graph.inference import check_condition, undistributed
 from tvmscript_tx.graph.types import shape_values
@@ -112,6 +112,7 @@ def tensor_to_shape(expr: object) -> Parts:
     return Parts([to_expr(expr)])
 
 
+@composite("stop_lift_params")
 @operator("builtin.stop_lift_params", lambda call: call.args[0].ty)
 def stop_lift_params(x: object) -> Parts:
     """Its operand, marked for a pass that lifts the work on weights out of a function to stop at."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.dialects.relax.ops.term import Like, Shape, Term, difference, select, size, spell_shape
-from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Select
 
@@ -152,6 +152,20 @@ class Entry:
         for name, value in attributes.items():
             if any(each < least for each in (value if isinstance(value, tuple) else (value,))):
                 raise self.wrong(f"`{name}` must be at least {least}, and is {value}")
+
+    def within(self, limit: int, **attributes: Ints) -> None:
+        """Refuse numbers so large that arithmetic on sizes would overflow."""
+        for name, values in attributes.items():
+            if any(abs(each) > limit for each in values):
+                raise self.wrong(f"`{name}` must be within {limit} of zero, and is {values}")
+
+    def scale_size(self, extent: Term, count: int) -> Term:
+        """`extent * count`, which must not overflow."""
+        if count > 1:
+            self.require(
+                extent <= INT64.limits[1] // count, f"{count} times ", extent, " is too large a size"
+            )
+        return extent * count
 
     def per_axis(self, values: Ints, rank: int, what: str) -> Ints:
         """An attribute that gives one number for every axis, or one for all."""

@@ -25,6 +25,7 @@ from tvmscript_tx.dialects.relax.ops.term import (
     apply,
     constant,
     floor,
+    is_equal,
     select,
     total,
     working_dtype,
@@ -128,6 +129,8 @@ class Resize(Entry):
         """The taps, all inside the image, for each index along one axis of the result."""
         mode = self.coordinate_transformation_mode
         rounding = self.rounding_method or ("round" if mode == "align_corners" else "floor")
+        if not mode.startswith("tf_") and is_equal(extent, wanted):
+            return lambda at: [Tap(at[0], constant(1, dtype))]  # A weight of zero would spread a NaN.
         if (self.method, mode, rounding) == ("nearest_neighbor", "asymmetric", "floor"):
             return lambda at: [Tap((at[0] * extent // wanted.max(1)).simplified(), constant(1, dtype))]
 

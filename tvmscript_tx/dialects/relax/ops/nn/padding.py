@@ -63,6 +63,7 @@ class Pad(Entry):
     def settle(self) -> None:
         if float(self.pad_value) == self.pad_value:  # Only an integer that no float equals stays one.
             self.pad_value = float(self.pad_value)
+        self.within(2**61, pad_width=self.pad_width)
         if len(self.pad_width) % 2:
             raise self.wrong(
                 f"`pad_width` must have two numbers for each axis, and has {len(self.pad_width)}"

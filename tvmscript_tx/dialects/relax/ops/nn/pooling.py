@@ -49,6 +49,7 @@ class Pooling(Windowed):
         super().settle()
         self.pool_size = self.per_axis(self.pool_size, self.rank, "pool_size")
         self.at_least(1, pool_size=self.pool_size)
+        self.within(2**31, pool_size=self.pool_size)
         self.out_layout = self.out_layout or self.layout
 
     def positions(self, axis: int, extent: Term, window: Like) -> Term:

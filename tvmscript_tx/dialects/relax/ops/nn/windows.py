@@ -22,6 +22,7 @@ class Windowed(Entry):
         self.strides = self.per_axis(self.strides, self.rank, "strides")
         self.dilation = self.per_axis(self.dilation, self.rank, "dilation")
         self.at_least(1, strides=self.strides, dilation=self.dilation)
+        self.within(2**31, strides=self.strides, dilation=self.dilation, padding=self.padding)
         if len(self.padding) not in (1, self.rank, 2 * self.rank):
             counts = " or ".join(map(str, dict.fromkeys((1, self.rank, 2 * self.rank))))
             raise self.wrong(f"`padding` must have {counts} numbers, and has {len(self.padding)}")

@@ -197,7 +197,7 @@ class Repeat(Entry):
             return data.reshaped(unknown_shape(1) if self.axis is None else None)
         shape = (product(data.shape),) if self.axis is None else data.shape
         axis = self.axis_of(self.axis or 0, len(shape))
-        return data.reshaped(replaced(shape, axis, shape[axis] * self.repeats))
+        return data.reshaped(replaced(shape, axis, self.scale_size(shape[axis], self.repeats)))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         x = emit.view(data, [product(data.shape)]) if self.axis is None else data
@@ -220,7 +220,7 @@ class Tile(Entry):
         if data.ndim < 0:
             return data.reshaped(None)
         pairs = itertools.zip_longest(reversed(data.shape), reversed(self.repeats), fillvalue=1)
-        return data.reshaped(reversed([size(extent) * count for extent, count in pairs]))
+        return data.reshaped(reversed([self.scale_size(size(extent), count) for extent, count in pairs]))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         new = len(self.out_shape) - data.ndim
