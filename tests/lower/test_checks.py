@@ -149,3 +149,37 @@ def test_the_scheduler_does_not_trust_a_view_that_is_larger_than_its_memory():
     """
     with pytest.raises(IndexError, match="outside the memory of `A`"):
         compiled(script, schedule=True)(np.zeros(10000, "float32")[:5000])
+
+
+def test_a_view_is_checked_where_it_is_passed_and_its_index_does_not_wrap_as_bytes():
+    run = compiled("""
+        @I.ir_module
+        class Module:
+            @T.prim_func(private=True)
+            def clear(V: T.Buffer((4,), "float32")):
+                V[3] = 0.0
+
+            @T.prim_func
+            def main(A: T.Buffer((8,), "float32"), at: T.int32, size: T.int64):
+                V = T.decl_buffer((4,), "float32", data=T.address_of(A[at]))
+                Module.clear(V)
+                W = T.decl_buffer((size,), "float32", data=A.data)
+                W[size - 1] = 0.0
+    """)
+    run(a := np.ones(8, "float32"), 4, 1)
+    assert a.tolist() == [0, 1, 1, 1, 1, 1, 1, 0]
+    with pytest.raises(IndexError, match=r"`V` is outside the memory of `A`.* at .*:10$"):
+        run(a, 5, 1)
+    with pytest.raises(IndexError, match="outside the memory of `A`"):
+        run(a, 4, 2**62 + 1)
+
+
+def test_an_operator_names_the_line_of_its_bad_index():
+    run = compiled("""
+        @R.function
+        def main(table: R.Tensor((4, 3), "float32"), tokens: R.Tensor((2,), "int64")):
+            rows = R.take(table, tokens, axis=0)
+            return R.add(rows, rows)
+    """)
+    with pytest.raises(IndexError, match=r"index 4 is outside an axis of length 4 at .*:3$"):
+        run(numbers(4, 3), np.int64([0, 4]))

@@ -70,6 +70,24 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     return ir.rewrite(root, {ir.BufferLoad: load, ir.BufferStore: store, ir.Call: call})
 
 
+def check_passed_views(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Check that a view lies in its memory where it is passed to a function, which trusts its shape."""
+    owners = _owners(function)
+
+    def check(call: ir.Call) -> ir.Expr:
+        result: ir.Expr = call
+        for view in call.args if isinstance(call.op, ir.GlobalVar) else ():
+            if isinstance(view, ir.Buffer) and (owner := owners.get(view)):
+                (first, end), (low, high) = _reach(view), _room(view, owner)
+                within = build.all_of([build.ge(first, low), build.le(end, high)])
+                inside = build.any_of([within, *(build.le(size, 0) for size in view.shape)])
+                message = f"`{view.name}` is outside the memory of `{owner.buffer.name}`, whose shape is "
+                result = unless_failing(inside, result, "IndexError", message, *_shape(owner.buffer))
+        return result
+
+    return ir.rewrite(function, {ir.Call: check}) if owners else function
+
+
 def _find_generated_buffers(root: ir.Node) -> set[ir.Buffer]:
     """The scheduler's flat views, panels, tiles and partial totals."""
     return {
@@ -104,13 +122,23 @@ def _owners(root: ir.Node) -> dict[ir.Var, _Owner]:
 
 
 def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:
-    """From its data to its lowest byte, and to the byte after its highest. A stride may be negative."""
+    """From its data to its lowest element, and to the one after its highest. A stride may be negative."""
     low, high = build.const(0, INT64), span_of(buffer)
     if buffer.ty.layout is None and buffer.ty.strides:
         for size, stride in zip(buffer.shape, build.strides_of(buffer), strict=True):
             back = build.minimum(build.mul(widened(build.sub(size, 1)), stride), 0)
             low, high = build.add(low, back), build.sub(high, back)
-    return build.mul(low, buffer.dtype.bytes), build.mul(high, buffer.dtype.bytes)
+    return low, high
+
+
+def _room(view: ir.Buffer, owner: _Owner) -> tuple[ir.Expr, ir.Expr]:
+    """The reach of its owner, in elements of `view` from its data. In bytes, a wild index could wrap."""
+    low, high = _reach(owner.buffer)
+    size = view.dtype.bytes
+    if size == owner.buffer.dtype.bytes and build.constant(owner.distance) == 0:
+        return low, high
+    low, high = (build.sub(build.mul(end, owner.buffer.dtype.bytes), owner.distance) for end in (low, high))
+    return build.floordiv(build.add(low, size - 1), size), build.floordiv(high, size)
 
 
 def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
@@ -143,11 +171,8 @@ def _checked(access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Own
     for indices, is_on in reversed(list(_elements(access))):
         subject = (f"`{buffer.name}[", *_listed(indices), "]` is outside ")
         if owner is not None:
-            begin = build.add(owner.distance, build.mul(flat_index(buffer, indices), buffer.dtype.bytes))
-            low, high = _reach(owner.buffer)
-            within = build.all_of(
-                [build.ge(begin, low), build.le(build.add(begin, buffer.dtype.bytes), high)]
-            )
+            position, (low, high) = flat_index(buffer, indices), _room(buffer, owner)
+            within = build.all_of([build.ge(position, low), build.lt(position, high)])
             inside = build.any_of([build.negation(is_on), within])
             message = (
                 *subject,

@@ -7,7 +7,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import IRModule, PrimFunc
 from tvmscript_tx.lower.blocks import lower_blocks
 from tvmscript_tx.lower.calls import resolve_calls
-from tvmscript_tx.lower.checks import check_indices
+from tvmscript_tx.lower.checks import check_indices, check_passed_views
 from tvmscript_tx.lower.flatten import fix_shapes, flatten_buffers
 from tvmscript_tx.lower.gpu.barriers import insert_barriers
 from tvmscript_tx.lower.gpu.entries import launch_entries
@@ -41,6 +41,8 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     function = expand_intrinsics(function)
     function = lower_blocks(function, checked)
     function = fix_shapes(function)
+    if checked:
+        function = check_passed_views(function)
     function = resolve_calls(function, module)
     function = function.replace(body=scalars_as_bindings(function.body))
     has_threads = has_kernels(function)

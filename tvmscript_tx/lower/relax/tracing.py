@@ -133,11 +133,13 @@ class Tracer:
         self._constants: dict[Constant, Tensor] = {}
         self._callers: list[Function] = []
         self._inlined = 0
+        self._span: Span | None = None
         self._find_written = cache(partial(find_written_arguments, module))
         self.kernels: dict[str, bool] = {}
         """The TensorIR functions that are called, and whether their results overlap no other argument."""
 
     def bind(self, binding: Binding, scope: Scope) -> None:
+        self._span = binding.span or binding.var.span
         try:
             value = self.value(binding.value, scope)
             if isinstance(binding, MatchCast):
@@ -255,7 +257,10 @@ class Tracer:
         raise NotStraight(f'it calls the packed function "{symbol}"')
 
     def _operator(self, call: Call, operands: list[lowering.Value]) -> Value:
+        span = call.span or self._span
+        self._emit.position = f"{span.file}:{span.line}" if span else None
         result = lowering.lower_call(call, operands, self._emit)
+        self._emit.position = None
         if isinstance(result, Tensor) and isinstance(call.ty, PrimType):
             return result.source
         results = list(result) if isinstance(result, tuple) else [result]

@@ -116,6 +116,8 @@ class Emitter:
 
     def __init__(self, *, assume_nonempty: bool = False) -> None:
         self.assume_nonempty = assume_nonempty
+        self.position: str | None = None
+        """The file and line of the operator that is being written, for the errors that it raises."""
         self.assumed_positive: list[Expr] = []
         self.checks: list[Assert] = []
         """The conditions on sizes, which run before anything else."""
@@ -332,7 +334,8 @@ class Emitter:
     def check(self, condition: Term, error: str, *message: str | Term) -> None:
         """Raise the built-in exception named `error`, here, unless a condition on data holds."""
         if condition.value != 1:
-            self._body.append(_assertion(condition, error, message))
+            where = [f" at {self.position}"] if self.position else []
+            self._body.append(_assertion(condition, error, [*message, *where]))
 
 
 def _assertion(condition: Term, error: str, message: Sequence[str | Term]) -> Assert:
