@@ -10,6 +10,7 @@ import tvm_ffi
 
 import tvmscript_tx as tx
 from tvmscript_tx.api.compiling import export
+from tvmscript_tx.runtime import llvm
 
 EXAMPLE = Path(__file__).parents[2] / "scripts" / "examples" / "from_c"
 needs_linker = pytest.mark.skipif(not shutil.which("cc"), reason="no system linker")
@@ -46,6 +47,18 @@ def test_tvm_ffi_sees_errors(path):
         library["scratch"](3, 3, 1)
     with pytest.raises(Exception, match="by zero"):
         library["divide"](np.zeros(1000, "int32"))
+    with pytest.raises(Exception, match=r"result of `twice` is 2\*\*63 or more"):
+        library["twice"](2**62)
+
+
+@needs_linker
+@pytest.mark.skipif("-avx512f" not in llvm.host().features, reason="needs x86-64 without AVX-512")
+def test_a_library_for_a_newer_processor_raises(kernels, tmp_path):
+    export(kernels, tmp_path / "lib.so", name="count", cpu="x86-64-v4")
+    count = tvm_ffi.load_module(str(tmp_path / "lib.so"))["count"]
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="exported for x86-64-v4, and this processor lacks"):
+            count(np.zeros((30, 500), "int32"))
 
 
 @needs_linker

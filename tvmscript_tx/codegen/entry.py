@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tvmscript_tx.codegen.abi import FIELDS, Context
+from tvmscript_tx.codegen.abi import FAILURE, FIELDS, SUCCESS, Context
+from tvmscript_tx.codegen.features import baseline_attributes, define_processor_check
 from tvmscript_tx.codegen.module import ModuleText, global_name
 from tvmscript_tx.codegen.target import Target
 from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, TypeIndex
@@ -37,32 +38,54 @@ def define_exported_entry(module: ModuleText, name: str, packed: str, threads: i
     entry = f"__tvm_ffi_{name}"
     # Weak, so that the library also loads where TVM-FFI is absent.
     report = module.declare("extern_weak void", "@TVMFFIErrorSetRaisedFromCStr", "ptr, ptr")
+    too_old = (
+        f"`{name}` was exported for {module.target.cpu}, and this processor lacks some of its instructions; "
+        "export it again with `--cpu`"
+    )
+    too_large = f"the result of `{name}` is 2**63 or more, which TVM-FFI's signed integers cannot hold"
     module.add(f"""
-define i32 {global_name(entry)}(ptr %self, ptr %args, i32 %count, ptr %result) {{{_NEW_CONTEXT}
+define i32 {global_name(entry)}(ptr %self, ptr %args, i32 %count, ptr %result) {baseline_attributes(module)} {{
+entry:{_NEW_CONTEXT}
   store i64 {threads}, ptr %threads.slot
   store ptr null, ptr %hook.slot
   %own.result = alloca {_VALUE}
   store {_VALUE} zeroinitializer, ptr %own.result
-  %status = call i32 {packed}(ptr %context, ptr %args, i32 %count, ptr %own.result)
+  %suffices = call i1 {define_processor_check(module)}()
+  br i1 %suffices, label %call, label %failure
+call:
+  %status = call i32 {packed}(ptr %context, ptr %args, i32 %count, ptr %own.result) noinline
+  %recorded = load ptr, ptr %kind.slot
   %failed = icmp ne i32 %status, 0
-  %wanted = icmp ne ptr %result, null
-  br i1 %failed, label %failure, label %success
+  br i1 %failed, label %failure, label %returned
+returned:
+  %flagged = load {_VALUE}, ptr %own.result
+  %flags = extractvalue {_VALUE} %flagged, 1
+  %bits = extractvalue {_VALUE} %flagged, 2
+  %unsigned = icmp eq i32 %flags, {Flag.UNSIGNED}
+  %negative = icmp slt i64 %bits, 0
+  %overflows = and i1 %unsigned, %negative
+  br i1 %overflows, label %failure, label %success
 success:
+  %wanted = icmp ne ptr %result, null
   br i1 %wanted, label %deliver, label %done
 deliver:
-  %flagged = load {_VALUE}, ptr %own.result
   %plain = insertvalue {_VALUE} %flagged, i32 0, 1
   store {_VALUE} %plain, ptr %result
   br label %done
-failure:
-  %heard = icmp ne ptr {report}, null
-  br i1 %heard, label %report, label %done
-report:
-  %kind = load ptr, ptr %kind.slot
-  call void {report}(ptr %kind, ptr %message)
-  br label %done
 done:
-  ret i32 %status
+  ret i32 {SUCCESS}
+failure:
+  %kind = phi ptr [{module.string("RuntimeError")}, %entry], [%recorded, %call],
+    [{module.string("OverflowError")}, %returned]
+  %text = phi ptr [{module.string(too_old)}, %entry], [%message, %call],
+    [{module.string(too_large)}, %returned]
+  %heard = icmp ne ptr {report}, null
+  br i1 %heard, label %report, label %give.up
+report:
+  call void {report}(ptr %kind, ptr %text)
+  br label %give.up
+give.up:
+  ret i32 {FAILURE}
 }}""")
     return entry
 

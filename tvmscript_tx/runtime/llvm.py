@@ -65,6 +65,7 @@ def host() -> Host:
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
+        binding.initialize_native_asmparser()  # For `cpuid` in an exported entry.
         try:
             features = tuple(binding.get_host_cpu_features().flatten().split(","))
         except RuntimeError:  # LLVM cannot ask every system; the processor's name then implies them.
