@@ -19,6 +19,7 @@ from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
 from tvmscript_tx.dialects.module import is_class_body
+from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
 from tvmscript_tx.transpiler.paths import attribute_of
@@ -66,6 +67,7 @@ def _enclosing_locals(code: CodeType | None, caller: FrameType) -> Iterator[Mapp
         frame = frame.f_back
 
 
+@on_fit_thread
 def apply_decorator(decorator: Decorator[object], definition: object, caller: FrameType) -> object:
     """What `definition` becomes under `decorator`, which `caller` is applying."""
     if is_class_body(caller) and _is_module(caller):
