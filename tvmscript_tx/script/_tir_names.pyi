@@ -165,6 +165,7 @@ def call_cpacked(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TV
 def call_cpacked_lowered(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM's runtime."
 def call_extern(*args: _Any, **keywords: _Any) -> _Any: 'Calls a C function by name.'
 def call_intrin(*args: _Any, attrs: _Any = None, **keywords: _Any) -> _Any: '`T.call_intrin(dtype, name, *args)`: a call of an operator by its full name, such as "tirx.exp".'
+def call_kernel(kernel: _Any, launch_args: _Any, *args: _Any, **options: _Any) -> _Any: 'Launches a CUDA or Triton kernel. Only TVM can build a function that does.'
 def call_llvm_intrin(*args: _Any, **keywords: _Any) -> _Any: 'Calls an intrinsic of LLVM, by name or by number.'
 def call_llvm_pure_intrin(*args: _Any, **keywords: _Any) -> _Any: 'Calls a pure intrinsic of LLVM.'
 def call_packed(*args: _Any, **keywords: _Any) -> _Any: "Calls a function of TVM's runtime."

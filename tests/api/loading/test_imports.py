@@ -35,6 +35,7 @@ IN_SRC = {f"src/{name}": text for name, text in PACKAGE.items()} | {"pyproject.t
         (PACKAGE, "pkg/ops/k.py", "import pkg.sizes\nN = pkg.sizes.N"),
         (PACKAGE, "pkg/k.py", "from . import sizes\nN = sizes.N"),
         (PACKAGE, "pkg/k.py", "from sizes import N"),
+        (PACKAGE, "pkg/my-kernel.v2.py", "from .sizes import N"),
         (PACKAGE, "pkg/__init__.py", "from .sizes import *"),
         (PACKAGE, "pkg/bare/k.py", "from pkg.sizes import N"),
         (PACKAGE, "pkg/k.py", "import importlib\nN = importlib.import_module('.sizes', __package__).N"),

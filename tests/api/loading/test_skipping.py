@@ -63,6 +63,13 @@ def write(folder, setup):
         "import numpy\nnumpy.random.seed(absent.size())\nN = numpy.random.randint(9)",
         "import sizes\nsizes.K = absent.size()\nN = sizes.K",
         "from sizes import SIZES, last\nSIZES.append(absent.size())\nN = last()",
+        "def tune():\n    import sizes as s\n    s.K = absent.size()\ntune()\nfrom sizes import K as N",
+        "import sizes\nif absent.f():\n    from sizes import SIZES\n    SIZES.pop()\nN = sizes.last()",
+        "from sizes import SIZES\nif absent.f():\n    import partly\nN = SIZES[0]",
+        "def f():\n    try:\n        return absent.size()\n    except Exception:\n        return 1\n"
+        "from concurrent.futures import ThreadPoolExecutor\nN = ThreadPoolExecutor(1).submit(f).result()",
+        "import contextlib\nwith contextlib.suppress(Exception):\n    N = absent.size()",
+        "N = 8 if tvm.DataType('int3').bits else 4",
         "from partly import BAD as N",
         "import partly\nN = getattr(partly, 'BAD', 4)",
         "@I.ir_module\nclass A:\n    pass\nA['f'] = absent.f()\nN = len(list(A))",

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from inspect import getattr_static
 from numbers import Number
 from pathlib import PurePath
@@ -23,6 +23,7 @@ from types import (
 )
 from typing import Any
 
+from tvmscript_tx.api.loading.imports import Project
 from tvmscript_tx.api.loading.modules import Builtins, ScriptModule, builtins_of
 from tvmscript_tx.api.loading.placeholders import Placeholder
 from tvmscript_tx.builder.positions import SOURCE
@@ -42,7 +43,7 @@ _WRITING_NAMES = {*_WRITING_METHODS, *_REFLECTION, "setattr", "delattr", "getatt
 _READING_PACKAGES = ("builtins", "tvmscript_tx", "numpy", "math", "typing")
 _ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _ATTRIBUTE_STORES = ("STORE_ATTR", "DELETE_ATTR")
-_WRITES = (*_ITEM_STORES, *_ATTRIBUTE_STORES, "STORE_DEREF", "IMPORT_NAME", "INPLACE_")
+_WRITES = (*_ITEM_STORES, *_ATTRIBUTE_STORES, "STORE_DEREF", "INPLACE_")
 _METHODS = (MethodType, BuiltinMethodType)
 _SETS_STATE = re.compile(r"(manual_)?seed|set_?state|set_default_\w+|putenv|chdir")
 _UNKNOWN = object()
@@ -51,7 +52,9 @@ _UNKNOWN = object()
 class Effects:
     """An upper bound on what `code` does when it is run with the globals `names`."""
 
-    def __init__(self, code: CodeType, names: dict[str, Any], earlier: Mapping[str, object]) -> None:
+    def __init__(
+        self, project: Project, code: CodeType, names: dict[str, Any], earlier: Mapping[str, object]
+    ) -> None:
         """`earlier` is what `names` held before a part of `code` ran."""
         self.rebound: list[tuple[Builtins, str]] = []
         """The globals that it, or a function that it reaches, may bind or delete."""
@@ -61,6 +64,7 @@ class Effects:
         """Those with a state of their own that it may change, as `random.seed` and `random.random` do."""
         self.texts: set[str] = set()
         """The strings that it holds or reaches, of which some may name files."""
+        self._project = project
         self._reached: dict[int, object] = {}
         self._written: set[int] = set()
         self._may_write = self._may_write_modules = False
@@ -75,6 +79,8 @@ class Effects:
 
     def stale_names(self, module: ScriptModule) -> list[str]:
         """The globals of `module` that hold something which may have been changed."""
+        if not self._changed:
+            return []
         is_changed = id(module) in self._changed
         return [
             name
@@ -86,8 +92,8 @@ class Effects:
     def _holds_changed(self, root: object) -> bool:
         if issubclass(type(root), ModuleType):  # A script's module answers for its own names.
             members = [] if type(root) is ScriptModule else [root, *vars(root).values()]
-            return any(id(each) in self._changed for each in members)
-        seen, pending = set(), [root] if self._changed else []
+            return not self._changed.isdisjoint(map(id, members))
+        seen, pending = set(), [root]
         while pending:
             if id(value := pending.pop()) in self._changed:
                 return True
@@ -110,8 +116,10 @@ class Effects:
     def _scan(
         self, code: CodeType, names: dict[str, Any], values: Mapping[str, object], is_top: bool
     ) -> None:
-        steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+        steps = instructions_of(code)
         scope = names.get("__builtins__")
+        imported = dict(self._imports(steps, names, is_top))
+        values = {**values, **imported} if imported else values
         for index, step in enumerate(steps):
             kind, word = step.opname, step.argval if isinstance(step.argval, str) else ""
             is_in_place = kind == "BINARY_OP" and step.argrepr.endswith("=")
@@ -121,7 +129,7 @@ class Effects:
                 self.texts.add(word)
             elif isinstance(step.argval, CodeType):
                 self._scan(step.argval, names, values, is_top=False)
-            elif kind in ("LOAD_NAME", "LOAD_GLOBAL") and word in values:
+            elif word in (values if kind in ("LOAD_NAME", "LOAD_GLOBAL") else imported) and "LOAD" in kind:
                 self._follow(values[word], steps, index + 1)
             elif isinstance(scope, Builtins):
                 if kind in ("STORE_GLOBAL", "DELETE_GLOBAL") or (
@@ -130,6 +138,30 @@ class Effects:
                     self.rebound.append((scope, word))
                 elif kind in ("LOAD_NAME", "LOAD_GLOBAL") and word in _REFLECTION:
                     self.rebound += [(scope, name) for name in names if not name.startswith("__")]
+
+    def _imports(
+        self, steps: Sequence[dis.Instruction], names: Mapping[str, Any], is_top: bool
+    ) -> Iterator[tuple[str, object]]:
+        """The names that the code's imports would bind, of the modules that have been imported already."""
+        module: object = None
+        for index, step in enumerate(steps):
+            if step.opname == "IMPORT_NAME":
+                level, members = steps[index - 2].argval, steps[index - 1].argval
+                package = str(names.get("__package__")).rsplit(".", level - 1)[0] if level else ""
+                name = ".".join(filter(None, [package, step.argval]))
+                module = value = sys.modules.get(name if members else name.partition(".")[0])
+                self._may_write |= module is None
+                if is_top and any(
+                    map(self._project.has_unimported, [name, *(f"{name}.{m}" for m in members or ())])
+                ):
+                    self._may_write = True  # Its top level could change any other module of the project.
+                    self._pending += self._project.scripts[1:]
+            elif step.opname == "IMPORT_FROM":
+                value = getattr(module, "__dict__", {}).get(step.argval)
+            else:
+                continue
+            if steps[index + 1].opname.startswith("STORE_") and value is not None:
+                yield steps[index + 1].argval, value
 
     def _follow(self, value: object, steps: Sequence[dis.Instruction], index: int) -> None:
         """Of `config.sizes["n"]`, the code gets hold of the item alone."""
@@ -175,6 +207,11 @@ class Effects:
         return not (
             callable(value) or isinstance(value, ModuleType) or is_dtype or _package(value) == "tvmscript_tx"
         )
+
+
+@lru_cache(maxsize=1024)
+def instructions_of(code: CodeType) -> Sequence[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
 
 
 def _package(value: object) -> str:

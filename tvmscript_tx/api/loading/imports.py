@@ -87,10 +87,20 @@ class Project:
         pattern = rb"\bfrom[ \t]+\.|\b(from|import)\b.*\b" + top + rb"\b|import_module|__package__"
         return bool(self.package) and re.search(pattern, content) is not None
 
+    def has_unimported(self, name: str) -> bool:
+        """Whether `name` is a module of the project that has not been run."""
+        top, *below = name.split(".")
+        found = None if name in sys.modules else self._find_top(top, None)
+        if found is None or not below:
+            return found is not None
+        folder = found.removesuffix("__init__.py")
+        return self._find_in([os.path.join(folder, *below[:-1])], below[-1]) is not None
+
     def import_as_member(self, module: ScriptModule, run: Callable[[], None]) -> None:
         """Import the script's packages, and `run` it where Python would: they may import it themselves."""
         assert self.file is not None
-        name = self.package if self.file.stem == "__init__" else f"{self.package}.{self.file.stem}"
+        stem = self.file.stem.replace(".", "_")
+        name = self.package if stem == "__init__" else f"{self.package}.{stem}"
         module.__name__ = name
         self._claim(name.partition(".")[0])
         self._hide(name)

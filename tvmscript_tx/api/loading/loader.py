@@ -80,7 +80,7 @@ class Loaded:
 
         Raises `ScriptError` for what goes wrong in the script, and anything else as it is.
         """
-        with collect_warnings() as warnings, self._project.activate(), record_uses() as uses:
+        with collect_warnings() as warnings, self._project.activate(), record_uses(vars(self.module)) as uses:
             try:
                 # Globals of its own, so that this code is not taken for a line of the generated module.
                 value = eval(expression, {k: v for k, v in vars(self.module).items() if k != SOURCE})
@@ -120,7 +120,7 @@ class Loaded:
         names = vars(self.module)
         earlier = dict(names)
         error: Exception | None = None
-        with record_uses() as uses:
+        with record_uses(names) as uses:
             try:
                 self._execute(code)
             except SystemExit as exit:
@@ -138,7 +138,8 @@ class Loaded:
             from tvmscript_tx.api.loading import effects, skipping
 
             settled = skipping.settled_names(code, names, earlier, has_stopped)
-            skipping.unbind_affected(self._project, effects.Effects(code, names, earlier), failure, settled)
+            reach = effects.Effects(self._project, code, names, earlier)
+            skipping.unbind_affected(self._project, reach, failure, settled)
         builtins_of(self.module).unbind_placeholders()
         return True
 

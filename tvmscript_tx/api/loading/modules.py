@@ -26,7 +26,7 @@ class Builtins(dict[str, object]):
     def __missing__(self, name: str) -> object:
         if name in self.missing:
             use(self.missing[name])
-        raise KeyError(name)
+        return vars(builtins)[name]
 
     def unbind(self, name: str, placeholder: Placeholder) -> None:
         """Make reading `name` fail as `placeholder` does, until the module binds it again."""

@@ -29,6 +29,7 @@ _OPERATORS = "add sub mul truediv floordiv mod divmod pow matmul lshift rshift a
 # `typing`, pytest and debuggers ask these of any object, so only a script's own question counts.
 _QUESTIONS = "eq ne hash repr str dir"
 
+_USES_IN_THREADS = "__tx_uses__"  # A thread that a script starts does not inherit its context.
 _RECORDED: ContextVar[list[Exception] | None] = ContextVar("uses", default=None)
 _LAST_USE: ContextVar[tuple[Exception, FrameType] | None] = ContextVar("last_use", default=None)
 
@@ -164,18 +165,21 @@ def record(error: Exception) -> Exception:
         uses.append(error)
     elif frames := script_frames():
         _LAST_USE.set((error, frames[-1]))
+        frames[-1].f_globals.get(_USES_IN_THREADS, []).append(error)
     return error
 
 
 @contextmanager
-def record_uses() -> Iterator[list[Exception]]:
-    """Gather the errors of the placeholders that are used inside, caught or not."""
+def record_uses(names: dict[str, object]) -> Iterator[list[Exception]]:
+    """Gather the errors of the placeholders that code with the globals `names` uses inside, caught or not."""
     uses: list[Exception] = []
+    names[_USES_IN_THREADS] = uses
     token = _RECORDED.set(uses)
     try:
         yield uses
     finally:
         _RECORDED.reset(token)
+        names.pop(_USES_IN_THREADS, None)
 
 
 def raise_caught_use() -> None:

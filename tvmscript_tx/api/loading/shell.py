@@ -113,7 +113,9 @@ class Shell:
         text = to_python(text)
         if not binds:
             text = "def timed():\n pass\n" + "".join(f" {line}\n" for line in text.split("\n"))
-        effects = Effects(compile(text, magic, "exec", dont_inherit=True), vars(self._module), {})
+        effects = Effects(
+            self._project, compile(text, magic, "exec", dont_inherit=True), vars(self._module), {}
+        )
         unbind_affected(self._project, effects, _not_run(magic), kept=["timed"])
 
     def _skip_unknown(self, magic: str) -> None:

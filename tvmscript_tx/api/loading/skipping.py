@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from types import CodeType, ModuleType
 
-from tvmscript_tx.api.loading.effects import Effects
+from tvmscript_tx.api.loading.effects import Effects, instructions_of
 from tvmscript_tx.api.loading.imports import Project
 from tvmscript_tx.api.loading.modules import ScriptModule, builtins_of
 from tvmscript_tx.api.loading.placeholders import Placeholder, is_missing
@@ -33,7 +33,7 @@ def settled_names(
 
     `stopped` says that it ended at the first thing that it missed, so all that it did before is right.
     """
-    steps = list(dis.get_instructions(code))
+    steps = instructions_of(code)
     stores = Counter(each.argval for each in steps if each.opname in ("STORE_NAME", "DELETE_NAME"))
     has_loop = any(each.opcode in dis.hasjrel + dis.hasjabs and each.argval <= each.offset for each in steps)
     settled = set()
@@ -54,6 +54,6 @@ def unsettled_input(project: Project, module: ScriptModule, code: CodeType) -> P
     """What stands for a file or library that `code` may read and something skipped may have changed."""
     if not project.unsettled:
         return None
-    effects = Effects(code, vars(module), {})
+    effects = Effects(project, code, vars(module), {})
     inputs = [*effects.libraries, *map(os.path.basename, effects.texts)]
     return next((project.unsettled[each] for each in inputs if each in project.unsettled), None)

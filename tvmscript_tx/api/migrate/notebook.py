@@ -9,6 +9,7 @@ from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
 from tvmscript_tx.api.project.notebooks import code_cells, to_python
 from tvmscript_tx.diagnostics import Diagnostic
 
+_PROMPT = re.compile(r"(\s*(>>>|\.+:?|In \[\d+\]:))?\s*")
 _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')
 
 
@@ -32,7 +33,9 @@ def _with_markers(cell: str, marker: str, hidden: list[str]) -> str:
     """The cell as Python: each line of IPython's own is hidden, and a last line marks its end."""
     lines = []
     for line, python in zip(cell.split("\n"), to_python(cell).split("\n"), strict=True):
-        if line != python:
+        if python.strip() and _PROMPT.fullmatch(line.removesuffix(python)):
+            python = line  # Hiding Python would lose what migrating makes of it.
+        elif line != python:
             python += f"#{marker}:{len(hidden)}"
             hidden.append(line)
         lines.append(python)

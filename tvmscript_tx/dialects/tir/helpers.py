@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator as _operator
+import re as _re
 import sys
 from collections.abc import Callable
 from functools import update_wrapper
 
+from tvmscript_tx.diagnostics import Mistake as _Mistake
 from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values
 from tvmscript_tx.dialects.tir.names import buffers as _buffers
@@ -52,6 +54,8 @@ Let = _NodeClass(_let, _expr.Let)
 
 def DataType(name: object) -> _DType:
     """A dtype, with its `bits` and `lanes`."""
+    if isinstance(name, str) and _re.fullmatch(r"u?int[3567]", name):
+        raise _Mistake("needs-tvm", f"only TVM has the dtype {name!r}", "run this part with TVM itself")
     return _values.as_dtype(name)
 
 

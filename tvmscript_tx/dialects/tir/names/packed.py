@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.names.pointers import reinterpret
 from tvmscript_tx.dialects.tir.signatures import define, intrinsic
@@ -17,6 +20,12 @@ def _first_argument(call: Call) -> Expr:
 
 def _nothing(call: Call) -> Expr:
     return build.const(0, call.dtype)
+
+
+@named("call_kernel")
+def call_kernel(kernel: object, launch_args: object, *args: object, **options: object) -> NoReturn:
+    """Launches a CUDA or Triton kernel. Only TVM can build a function that does."""
+    raise Mistake("needs-tvm", "`T.call_kernel` compiles a GPU kernel", "run this part with TVM itself")
 
 
 for _name in "call_packed", "call_cpacked", "call_packed_lowered", "call_cpacked_lowered":
