@@ -12,6 +12,7 @@ from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
+from tvmscript_tx.schedule.compensation import compensate_sums
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.emission import schedule_run
 from tvmscript_tx.schedule.machine import Machine
@@ -35,6 +36,12 @@ class Scheduled(NamedTuple):
 
 def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
     """A function that computes the same, but for the order in which a block's reduce axes are summed."""
+    function, report = _schedule_stages(function, machine)
+    body = compensate_sums(function.body, may_overlap=not function.noalias)
+    return Scheduled(function if body is function.body else function.replace(body=body), report)
+
+
+def _schedule_stages(function: PrimFunc, machine: Machine) -> Scheduled:
     plain = with_plain_scalars(function.body)
     memory = Memory(plain)
     arrays = [param for param in function.params if isinstance(param, Buffer)]

@@ -37,6 +37,7 @@ from tvmscript_tx.schedule.stage import (
     tree_size,
     used,
 )
+from tvmscript_tx.schedule.sums import with_free_order
 
 _DEEPEST_NEST = 40
 _LONGEST_BODY = 64
@@ -170,7 +171,7 @@ class _Reader:
                 ):
                     raise NotStages("its `init` does not match its updates")
                 reduction = reduction._replace(init=first.value, skips_empty=True)
-            result.append(stage._replace(value=reduction.total, reduction=reduction))
+            result.append(with_free_order(stage._replace(value=reduction.total, reduction=reduction)))
         return result
 
     def _read_sequence(self, body: s.Seq, scope: _Scope) -> None:

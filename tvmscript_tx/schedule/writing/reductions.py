@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tvmscript_tx.ir import build
@@ -38,12 +38,16 @@ from tvmscript_tx.schedule.stage import (
     used,
     within,
 )
+from tvmscript_tx.schedule.sums import carry, split_into_chains
+
+FEW_RESULTS = 1 << 14
+"""Where their number is symbolic, the most results for which there are partial totals."""
 
 _ACCUMULATORS = 4  # Vectors in flight: enough to hide the latency of an addition.
 _PARTS = 32  # Of a long reduction. It is a constant so that the bits of a sum do not depend on the threads.
 _UNROLLED_TERMS = 16
 _MOST_ROWS = 28
-_CHAINS = 8  # Scalar sums in flight.
+_SCALAR_SUMS = 8  # In flight.
 _STREAMS = 4  # Rows that are reduced together, to keep the memory busy and share what they have in common.
 _LONG_ROW = 256
 _COLUMN_BYTES = 8192
@@ -107,7 +111,8 @@ def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, St
     length = build.mul(build.ceildiv(build.maximum(build.ceildiv(first.extent, _PARTS), least), step), step)
     cut = blocks(first, length, max(least, first.estimate // _PARTS))
     axes = (cut.outer, *stage.axes)
-    totals = build.new_buffer(f"{stage.name}_parts", [count(axes)], reduction.total.dtype)
+    size = (cut.outer.size or _PARTS) * (build.constant(count(stage.axes)) or FEW_RESULTS)
+    totals = build.new_buffer(f"{stage.name}_parts", [size], reduction.total.dtype)
     part = reduction._replace(
         axes=(cut.inner, *reduction.axes[1:]),
         init=identity(reduction.combine, reduction.total.dtype),
@@ -136,14 +141,20 @@ def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         cut = blocks(axis, size)
         work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
         stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
-        body = _by_rows(stage, cut.inner, width, size) if streams else _in_registers(stage, cut.inner, width)
+        chains, chain = split_into_chains(_reduction(stage))
+        stage = stage._replace(reduction=chain)
+        if streams:
+            body = _by_rows(stage, chains, cut.inner, width, size)
+        else:
+            body = _in_registers(stage, chains, cut.inner, width)
         how = f"vectors of {width} results, accumulated " + ("row by row" if streams else "in registers")
     else:
-        together = _CHAINS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
+        together = _SCALAR_SUMS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
         if not stage.axes or stage.axes[-1] in varying or stage.axes[-1].estimate < 2 * together:
             together = 1
-        code = _in_order if axis is None else partial(_along_terms, axis=axis, width=width)
-        outer, body = _several_at_once(stage, together, code)
+        chains, chain = split_into_chains(reduction, lanes=1 if axis is None else 2 * width)
+        code = partial(_in_order, chains) if axis is None else partial(_along_terms, chains, width)
+        outer, body = _several_at_once(stage._replace(reduction=chain), together, code)
         work = build.floordiv(build.mul(work, together), 1 if axis is None else width)
         how = (
             "reduced in the order written"
@@ -196,34 +207,51 @@ def _update(reduction: Reduction, cell: BufferLoad, term: Expr | None = None) ->
     return assign(cell, reduction.updated(cell, term))
 
 
-def _in_order(stages: list[Stage]) -> Stmt:
-    """One chain of scalar operations for each result."""
-    totals = [(stage, build.load(local_array("total", [], _reduction(stage).total))) for stage in stages]
+def _accumulate(
+    starts: dict[BufferLoad, Expr], chains: Sequence[Axis], updates: Stmt, lanes: Lanes = sequence
+) -> Stmt:
+    """Declares and starts the accumulators, and leaves their totals in them. `updates` runs one chain."""
+    declared = sequence(*(AllocBuffer(each.buffer) for each in starts))
+    if not chains:
+        return sequence(declared, lanes(sequence(*map(assign, starts, starts.values()))), updates)
+    sums = {each: each.replace(buffer=each.buffer.replace(name="sums")) for each in starts}
     return sequence(
-        *(AllocBuffer(total.buffer) for _, total in totals),
-        *(assign(total, _reduction(stage).init) for stage, total in totals),
-        serial(_reduction(stages[0]).axes, *(_update(_reduction(stage), total) for stage, total in totals)),
+        declared,
+        *(AllocBuffer(each.buffer) for each in sums.values()),
+        lanes(sequence(*map(assign, sums.values(), starts.values()), *(assign(each, -0.0) for each in sums))),
+        serial(chains, updates, lanes(sequence(*map(carry, sums, sums.values())))),
+        lanes(sequence(*map(assign, sums, sums.values()))),
+    )
+
+
+def _in_order(chains: Sequence[Axis], stages: list[Stage]) -> Stmt:
+    """One scalar accumulator for each result."""
+    totals = [(stage, build.load(local_array("total", [], _reduction(stage).total))) for stage in stages]
+    updates = serial(
+        _reduction(stages[0]).axes, *(_update(_reduction(stage), total) for stage, total in totals)
+    )
+    return sequence(
+        _accumulate({total: _reduction(stage).init for stage, total in totals}, chains, updates),
         *(stage.store(total) for stage, total in totals),
     )
 
 
-def _along_terms(stages: list[Stage], axis: Axis, width: int) -> Stmt:
+def _along_terms(chains: Sequence[Axis], width: int, stages: list[Stage]) -> Stmt:
     """For each result, each lane totals its own share of the terms, and the lanes are then combined."""
     reductions = [_reduction(stage) for stage in stages]
     first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
+    *outer, axis = first.axes
     widths = [wide, width] if axis.estimate >= 2 * wide else [width]
     totals = [{each: local_array("totals", [each], first.total) for each in widths} for _ in stages]
     assert first.combine is not None
     start = identity(first.combine, first.total.dtype)
-    steps: list[Stmt] = []
-    for buffer in (buffer for own in totals for buffer in own.values()):
-        steps += [AllocBuffer(buffer), assign(_all_of(buffer), start)]
+    starts = {_all_of(buffer): start for own in totals for buffer in own.values()}
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
         pairs = zip(reductions, totals, strict=True)
         return lanes(sequence(*(_update(reduction, build.load(own[each], lane)) for reduction, own in pairs)))
 
-    steps.append(serial(first.axes[:-1], in_vectors(axis, widths, step, exact_tail=False)))
+    steps = [_accumulate(starts, chains, serial(outer, in_vectors(axis, widths, step, exact_tail=False)))]
     for stage, reduction, own in zip(stages, reductions, totals, strict=True):
         value: Expr = _all_of(own[widths[0]])
         while (lanes := value.dtype.lanes) > 1:
@@ -241,7 +269,7 @@ def _all_of(buffer: Buffer) -> BufferLoad:
     return build.load(buffer, e.Ramp(build.as_expr(0), build.as_expr(1), estimate(buffer.shape[0])))
 
 
-def _in_registers(stage: Stage, axis: Axis, width: int) -> Stmt:
+def _in_registers(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int) -> Stmt:
     """A few vectors of results at a time, each from its first value to its store."""
     reduction = _reduction(stage)
     rolled = list(reduction.axes)
@@ -254,15 +282,16 @@ def _in_registers(stage: Stage, axis: Axis, width: int) -> Stmt:
         update = lanes(_update(reduction, total))
         for inner in reversed(flat):
             update = unrolled(inner, update)
-        start = lanes(assign(total, reduction.init))
-        return sequence(AllocBuffer(total.buffer), start, serial(rolled, update), lanes(stage.store(total)))
+        totalling = _accumulate({total: reduction.init}, chains, serial(rolled, update), lanes)
+        return sequence(totalling, lanes(stage.store(total)))
 
     # The processor overlaps short chains of additions by itself.
-    widths = [width * _ACCUMULATORS, width] if rolled else [width]
-    return in_vectors(axis, widths, step, exact_tail=not rolled)
+    is_long = bool(rolled or chains)
+    widths = [width * _ACCUMULATORS, width] if is_long else [width]
+    return in_vectors(axis, widths, step, exact_tail=not is_long)
 
 
-def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
+def _by_rows(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int, size: int) -> Stmt:
     """A block of results that stays in the cache while whole rows of terms stream past, a few at once."""
     reduction = _reduction(stage)
     total = build.load(local_array("totals", [size], reduction.total), axis.var)
@@ -272,16 +301,7 @@ def _by_rows(stage: Stage, axis: Axis, width: int, size: int) -> Stmt:
     terms = [substitute(reduction.term, {rows.var: build.add(first, row)}) for row in range(_ROWS_AT_ONCE)]
     one_row = vector_loop(axis, width, _update(reduction, total))
     left_over = build.loop(rows.var, rows.extent, one_row, start=build.mul(groups.extent, _ROWS_AT_ONCE))
-    return sequence(
-        AllocBuffer(total.buffer),
-        vector_loop(axis, width, assign(total, reduction.init)),
-        serial(
-            outer,
-            serial(
-                [groups],
-                vector_loop(axis, width, sequence(*(_update(reduction, total, term) for term in terms))),
-            ),
-            left_over,
-        ),
-        vector_loop(axis, width, stage.store(total)),
-    )
+    lanes = partial(vector_loop, axis, width)
+    several_rows = lanes(sequence(*(_update(reduction, total, term) for term in terms)))
+    updates = serial(outer, serial([groups], several_rows), left_over)
+    return sequence(_accumulate({total: reduction.init}, chains, updates, lanes), lanes(stage.store(total)))

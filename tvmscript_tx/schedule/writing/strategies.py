@@ -18,10 +18,16 @@ from tvmscript_tx.schedule.stage import Axis, Stage, count, used
 from tvmscript_tx.schedule.writing.contractions import schedule_contraction
 from tvmscript_tx.schedule.writing.maps import schedule_map
 from tvmscript_tx.schedule.writing.prefetching import is_large
-from tvmscript_tx.schedule.writing.reductions import prepared, schedule_reduction, split_for_threads
+from tvmscript_tx.schedule.writing.reductions import (
+    FEW_RESULTS,
+    prepared,
+    schedule_reduction,
+    split_for_threads,
+)
 from tvmscript_tx.schedule.writing.tiling import choose_tiling
 
 _FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
+_LARGEST_COPY = 16 << 20  # Bytes.
 
 
 def schedule_stage(stage: Stage, context: Context) -> Stmt:
@@ -58,7 +64,11 @@ def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         totals, parts, joined = split
         nest, how = schedule_reduction(parts, context)
         join = with_fresh_definitions(schedule_reduction(joined, context)[0])
-        return sequence(AllocBuffer(totals), nest, join), f"split into partial totals; {how}"
+        nest, results = sequence(AllocBuffer(totals), nest, join), count(stage.axes)
+        if build.constant(results) is None:
+            whole = with_fresh_definitions(schedule_reduction(stage, context)[0])
+            nest = build.when(build.le(results, FEW_RESULTS), nest, whole)
+        return nest, f"split into partial totals; {how}"
     return schedule_reduction(stage, context)
 
 
@@ -75,15 +85,20 @@ def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
     if (sides := sides_of(stage)) is None:
         return None
     tiling, ahead = choose_tiling(stage, sides, context), sequence()
-    if tiling.relays_rows:
+    if tiling.relays_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
         buffer, producer, element = _relaid(stage, tiling.rows.value)
         fill = with_fresh_definitions(schedule_map(producer, context)[0])
         ahead = sequence(AllocBuffer(buffer), build.when(build.gt(count(stage.axes), 0), fill))
         replaced = {tiling.rows.value: element}
         stage = stage.with_operands(lambda each: substitute(each, replaced))
-        tiling = tiling._replace(rows=tiling.rows._replace(value=element))
+        tiling = tiling._replace(rows=tiling.rows._replace(value=element), relays_rows=False)
     nest, how = schedule_contraction(stage, tiling, context)
     return sequence(ahead, nest), how
+
+
+def _is_small(operand: Expr, stage: Stage) -> bool:
+    size = build.constant(count(used(stage.all_axes, operand)))
+    return size is not None and size * operand.dtype.bytes <= _LARGEST_COPY
 
 
 def _relaid(stage: Stage, operand: Expr) -> tuple[Buffer, Stage, Expr]:
