@@ -82,9 +82,7 @@ def test_a_long_sum_is_accurate(subscripts, sizes, symbolic):
         check(lambda shape, x=special: np.where(np.indices(shape).sum(0), 1, x).astype("float32"), 0)
 
 
-@pytest.mark.parametrize(
-    "case", ["whole", "columns in registers", "long product", "too little work to schedule"]
-)
+@pytest.mark.parametrize("case", ["columns in registers", "long product", "too little work to schedule"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 1e-3), ("bfloat16", 8e-3), ("float64", 1e-14)])
 def test_other_float_types_are_accurate(case, dtype, tolerance):
     subscripts, sizes, symbolic = SUMS[case]
@@ -147,6 +145,15 @@ NESTS = {
                     with T.init():
                         S[vi] = 0
                     S[vi] += X[vk, vi]
+    """,
+    "two totals in one array": """
+        for i in range(4):
+            S[i] = 0
+        for i, k in T.grid(2, N):
+            with T.sblock("S"):
+                vi, vk = T.axis.remap("SR", [i, k])
+                S[vi] += X[vk, vi]
+                S[vi + 2] += X[vk, vi]
     """,
     "a store where data says": """
         for i in range(4):

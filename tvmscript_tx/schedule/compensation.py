@@ -41,10 +41,10 @@ class _Update(NamedTuple):
 
 def compensate_sums(body: s.Stmt, may_overlap: bool) -> s.Stmt:
     """`body` with each long float sum of a block compensated. If arguments `may_overlap`, none is put off."""
-    done: set[s.Stmt] = set()
-    while update := next((each for each in _updates(body) if each.store not in done), None):
-        done.add(update.store)
-        if found := _compensate(update, Memory(body), may_overlap, done):
+    made: set[s.Stmt] = set()
+    for store in [update.store for update in _updates(body) if _total_and_term(update.store)]:
+        update = next((each for each in _updates(body) if each.store is store), None)
+        if update and (found := _compensate(update, body, may_overlap, made)):
             body = rewrite(body, replacing=dict([found]), enter=is_statement)
     return body
 
@@ -121,13 +121,13 @@ def _is_tiled(update: _Update, loops: Sequence[s.For]) -> bool:
 
 
 def _compensate(
-    update: _Update, memory: Memory, may_overlap: bool, done: set[s.Stmt]
+    update: _Update, body: s.Stmt, may_overlap: bool, made: set[s.Stmt]
 ) -> tuple[s.For, s.Stmt] | None:
-    """The loop of the sum and what replaces it. The stores that this makes join `done`."""
+    """The loop of the sum and what replaces it. The stores that this makes join `made`."""
     found, buffer = _total_and_term(update.store), update.store.buffer
     if found is None or not (loops := _summing_loops(update)):
         return None
-    (total, term), scope = found, loops[0]
+    (total, term), scope, memory = found, loops[0], Memory(body)
     defined = {var for each in walk(scope) for var in defined_by(each)}
     written = memory.written(scope)
     changing = defined | {each for each in find(scope, Buffer) if memory.storage(each) in written}
@@ -153,13 +153,12 @@ def _compensate(
             is_due = build.eq(build.floormod(loop.var, CHAIN), CHAIN - 1)
             step = build.when(build.any_of([is_due, build.eq(loop.var, build.sub(loop.stop, 1))]), step)
     new = s.sequence(first, assign(partial, build.add(partial, term)), step)
-    done.update(inner_statements(new))
+    made.update(inner_statements(new))
 
     def restart(store: s.BufferStore) -> Node:
-        if store.buffer is not buffer or _total_and_term(store):
+        if store.buffer is not buffer or store in made or _total_and_term(store):
             return store
-        done.add(reset := assign(beside(store.indices), -0.0))
-        return s.sequence(store, reset)
+        return s.sequence(store, assign(beside(store.indices), -0.0))
 
     axes = [Axis.new("i", size) for size in pending.shape]
     return scope, s.sequence(

@@ -107,11 +107,13 @@ def split_axes(axes: tuple[Axis, ...], length: int, lanes: int = 1) -> Chains:
     return Chains((), axes, {})
 
 
-def split_into_chains(reduction: Reduction, lanes: int = 1) -> tuple[tuple[Axis, ...], Reduction]:
+def split_into_chains(
+    reduction: Reduction, length: int, lanes: int = 1
+) -> tuple[tuple[Axis, ...], Reduction]:
     """The axes that count the chains of a long sum, and the reduction of one chain; else no axes."""
     if not is_free_sum(reduction):
         return (), reduction
-    chains = split_axes(reduction.axes, CHAIN, lanes)
+    chains = split_axes(reduction.axes, length, lanes)
     return chains.outer, reduction._replace(axes=chains.inner, term=substitute(reduction.term, chains.places))
 
 

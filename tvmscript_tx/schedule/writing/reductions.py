@@ -38,7 +38,7 @@ from tvmscript_tx.schedule.stage import (
     used,
     within,
 )
-from tvmscript_tx.schedule.sums import carry, split_into_chains
+from tvmscript_tx.schedule.sums import CHAIN, carry, split_into_chains
 
 FEW_RESULTS = 1 << 14
 """Where their number is symbolic, the most results for which there are partial totals."""
@@ -52,6 +52,7 @@ _STREAMS = 4  # Rows that are reduced together, to keep the memory busy and shar
 _LONG_ROW = 256
 _COLUMN_BYTES = 8192
 _ROWS_AT_ONCE = 4
+_STREAMED_CHAIN = 2 * CHAIN  # A carry costs more where the accumulators are in memory.
 _SHUFFLING = {2: 0.3, 3: 0.6, 4: 0.8}  # What these strides cost, next to a gather.
 
 
@@ -141,7 +142,7 @@ def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         cut = blocks(axis, size)
         work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
         stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
-        chains, chain = split_into_chains(_reduction(stage))
+        chains, chain = split_into_chains(_reduction(stage), _STREAMED_CHAIN if streams else CHAIN)
         stage = stage._replace(reduction=chain)
         if streams:
             body = _by_rows(stage, chains, cut.inner, width, size)
@@ -152,7 +153,7 @@ def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         together = _SCALAR_SUMS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
         if not stage.axes or stage.axes[-1] in varying or stage.axes[-1].estimate < 2 * together:
             together = 1
-        chains, chain = split_into_chains(reduction, lanes=1 if axis is None else 2 * width)
+        chains, chain = split_into_chains(reduction, CHAIN, 1 if axis is None else 2 * width)
         code = partial(_in_order, chains) if axis is None else partial(_along_terms, chains, width)
         outer, body = _several_at_once(stage._replace(reduction=chain), together, code)
         work = build.floordiv(build.mul(work, together), 1 if axis is None else width)
