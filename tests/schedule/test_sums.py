@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.compiling import stage_text
 from tvmscript_tx.ir import AllocBuffer, build
 from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.schedule.functions import schedule_function
+from tvmscript_tx.schedule.machine import Machine
 
 
 def einsum(subscripts, sizes, symbolic="", dtype="float32", update="{c} + {term}", noalias=True):
@@ -195,6 +196,6 @@ def test_a_long_product_has_the_same_bits_on_any_number_of_threads():
 @pytest.mark.parametrize("subscripts", ["bik,bjk->ij", "kbi,bkj->ij"])
 def test_the_scratch_memory_of_a_contraction_is_bounded(subscripts, symbolic):
     function = einsum(subscripts, {"i": 5000, "j": 5000, "b": 50, "k": 5000}, symbolic)
-    scheduled = tx.parse(stage_text(function, "scheduled"))["main"]
+    scheduled = schedule_function(function, Machine(256, 16, True, 32 << 10, 512 << 10)).function
     sizes = [build.constant(build.product(each.buffer.shape)) for each in find(scheduled, AllocBuffer)]
     assert sizes and None not in sizes and sum(sizes) < 4 << 20
