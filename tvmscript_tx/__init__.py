@@ -49,7 +49,9 @@ def __getattr__(name: str) -> object:
 
     for home, names in _HOMES.items():
         if name in names:
-            globals()[name] = value = getattr(import_module(f"{__name__}.{home}"), name)
+            from tvmscript_tx.threads import on_fit_thread  # Imports nest too deeply for a tiny stack.
+
+            globals()[name] = value = getattr(on_fit_thread(import_module)(f"{__name__}.{home}"), name)
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

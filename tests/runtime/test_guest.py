@@ -165,7 +165,7 @@ def test_a_small_stack_gives_the_result_or_a_recursion_error(python):
                 except RecursionError:
                     return "raises"
 
-        library = tx.compile(on_stack(64, tx.parse, {STACK_USERS!r}), schedule=False)
+        library = tx.compile(on_stack(32, lambda: tx.parse({STACK_USERS!r})), schedule=False)
         recurse, endless, large, in_task = (on_stack(64, library.__getitem__, name) for name in library)
         print(on_stack(64, recurse, 2), on_stack(64, recurse, 10**6), on_stack(8192, endless, 0))
         print(on_stack(8192, recurse, 20_000) != "raises", on_stack(128, large, 1), on_stack(64, large, 1))

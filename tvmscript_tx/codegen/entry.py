@@ -44,7 +44,8 @@ def define_exported_entry(module: ModuleText, name: str, packed: str, threads: i
     )
     too_large = f"the result of `{name}` is 2**63 or more, which TVM-FFI's signed integers cannot hold"
     module.add(f"""
-define i32 {global_name(entry)}(ptr %self, ptr %args, i32 %count, ptr %result) {baseline_attributes(module)} {{
+define i32 {global_name(entry)}(ptr %self, ptr %args, i32 %count, ptr %result)
+    {baseline_attributes(module)} {{
 entry:{_NEW_CONTEXT}
   store i64 {threads}, ptr %threads.slot
   store ptr null, ptr %hook.slot
