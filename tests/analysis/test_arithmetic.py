@@ -9,7 +9,7 @@ from tvmscript_tx import structural_equal
 from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.dtype import FLOAT32, INT32, DType
+from tvmscript_tx.ir.dtype import FLOAT32, INT32, INT64, DType
 
 i, j, k, n = (b.variable(name, INT32) for name in "ijkn")
 MEANINGS = {
@@ -18,8 +18,8 @@ MEANINGS = {
     e.Mul: lambda x, y: x * y,
     e.FloorDiv: lambda x, y: x // y,
     e.FloorMod: lambda x, y: x % y,
-    e.Div: lambda x, y: int(x / y),
-    e.Mod: lambda x, y: x - y * int(x / y),
+    e.Div: b.truncated_quotient,
+    e.Mod: lambda x, y: x - y * b.truncated_quotient(x, y),
     e.Min: min,
     e.Max: max,
     e.LT: lambda x, y: x < y,
@@ -36,7 +36,9 @@ def evaluate(value, at):
         return at[value]
     if isinstance(value, e.IntImm):
         return value.value
-    return MEANINGS[type(value)](evaluate(value.a, at), evaluate(value.b, at))
+    if isinstance(value, e.Cast):
+        return value.dtype.wrap(evaluate(value.value, at))
+    return value.dtype.wrap(int(MEANINGS[type(value)](evaluate(value.a, at), evaluate(value.b, at))))
 
 
 def random_index(rng, depth):
@@ -89,6 +91,23 @@ def test_every_answer_agrees_with_brute_force(seed):
                 assert evaluate(ends[0], outer) <= value <= evaluate(ends[1], outer)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_every_answer_holds_at_the_ends_of_the_type(seed):
+    rng, (least, greatest) = random.Random(seed), INT32.limits
+    ends = least, least + 1, -(2**30) - 1, -1, 0, 46341, 2**29, greatest - 7, greatest
+    facts = NO_FACTS.assuming(b.ge(n, 1)).with_range(j, 0, n).with_range(k, 0, 2)
+    points = [{i: x, j: y, k: x % 2, n: size} for x in ends for size in ends[5:] for y in (0, size - 1)]
+    for _ in range(200):
+        index = random_index(rng, rng.randint(1, 4))
+        index = rng.choice([index, e.Cast(INT64, index), b.ceiling_quotient(index, b.as_expr(8))])
+        claim = b.binary(rng.choice(list(MEANINGS)[9:]), index, random_index(rng, 1))
+        simple, decided, (low, high) = facts.simplify(index), facts.simplify(claim), facts.interval(index)
+        wide = facts.polynomial(index).to_expr(INT64)
+        for at in points:
+            assert low <= evaluate(index, at) == evaluate(simple, at) == evaluate(wide, at) <= high
+            assert evaluate(decided, at) == evaluate(claim, at)
+
+
 def test_a_split_index_is_taken_apart_and_put_together():
     facts = NO_FACTS.with_range(i, 0, 100).with_range(j, 0, 8)
     fused = b.add(b.mul(i, 8), j)
@@ -99,7 +118,7 @@ def test_a_split_index_is_taken_apart_and_put_together():
 
 
 def test_a_row_major_index_of_symbolic_width_is_taken_apart():
-    facts = NO_FACTS.with_sizes([n]).with_range(i, 0, 5).with_range(j, 0, n)
+    facts = NO_FACTS.with_sizes([n, b.mul(n, 5)]).with_range(i, 0, 5).with_range(j, 0, n)
     flat = b.add(b.mul(i, n), j)
     assert facts.simplify(b.floordiv(flat, n)) is i
     assert facts.simplify(b.floormod(flat, n)) is j
@@ -109,7 +128,7 @@ def test_a_row_major_index_of_symbolic_width_is_taken_apart():
 def test_a_tile_stays_within_a_symbolic_size():
     index = b.add(b.mul(i, 8), j)
     whole = NO_FACTS.with_range(i, 0, b.floordiv(n, 8)).with_range(j, 0, 8)
-    ragged = NO_FACTS.with_range(i, 0, b.ceildiv(n, 8)).with_range(j, 0, 8)
+    ragged = NO_FACTS.with_sizes([b.ceildiv(n, 8)]).with_range(i, 0, b.ceildiv(n, 8)).with_range(j, 0, 8)
     assert whole.proves(b.lt(index, n))
     assert not ragged.proves(b.lt(index, n))
     assert ragged.assuming(b.lt(index, n)).proves(b.le(index, b.sub(n, 1)))

@@ -36,6 +36,7 @@ AT = np.arange(8, dtype="int32")
         ("for i in range(n): B[i] = A[i + k]", 0),
         ("for i in range(n): B[i] = A[m - 1 - i // 2]", 0),
         ("for i in T.parallel(n): B[i] = A[k]", 0),
+        ("first: T.let = at[0]; for i in range(8): B[i] = A[first + i]", 0),
         ("for i in range(at[0], at[1]): B[i] = A[i]", 0),
         ("for i in range(n): B[i] = A[at[i % 8]]", 1),
     ],

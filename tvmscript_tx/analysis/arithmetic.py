@@ -1,18 +1,21 @@
 """Simplifying and proving things about indices and sizes.
 
-Only int32 and int64 are reasoned about, and they are taken not to overflow unless they plainly can, as a
-hash does. Floats, unsigned and narrow integers are never rearranged.
+Only int32 and int64 are reasoned about, and they wrap. Sums and products may be rearranged freely, as that
+is exact modulo 2 ** bits. Any other use of a value needs bounds which prove that it has not wrapped. Those
+come from dtypes, loops, conditions and the checks of sizes. Floats, unsigned and narrow integers are never
+rearranged.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.bounds import Interval, Knowledge, Limits
-from tvmscript_tx.analysis.division import extremum, floor_divide, floor_modulo, recombined
+from tvmscript_tx.analysis.division import ceiling_forms, extremum, floor_divide, floor_modulo, recombined
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
+from tvmscript_tx.analysis.sizes import COUNT_FITS, STEP_FITS, Capacity, CheckedSizes, steps_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer
@@ -29,9 +32,9 @@ _MOST_TERMS = 48
 _MOST_LEAVES = 96
 _MOST_ASSUMPTIONS = 24
 _DEEPEST = 12
-_MODEST_SIZE = 2048  # A variable with no known bound is expected to reach this.
+_DEEPEST_CEILING = 4
 
-_ARITHMETIC = (e.Add, e.Sub, e.Mul, e.FloorDiv, e.FloorMod, e.Div, e.Mod, e.Min, e.Max)
+_PIECEWISE = e.FloorDiv | e.FloorMod | e.Div | e.Mod | e.Min | e.Max
 _OPPOSITES: dict[type, type[e.Comparison]] = {
     e.LT: e.GE,
     e.GE: e.LT,
@@ -90,8 +93,9 @@ class Facts(NamedTuple):
             return self._with_limits(loop.var, None, None)
         last = stop - sign
         if step.value and (distance := (stop - start).value) is not None:
-            last = start + (len(range(0, distance, step.value)) - 1) * step.value
-        return self._with_limits(loop.var, *((start, last) if sign > 0 else (last, start)))
+            last = start + (max(0, -(-distance // step.value)) - 1) * step.value
+        low, high = (start, last) if sign > 0 else (last, start)
+        return self._with_limits(loop.var, low, high, direction=sign)
 
     def with_value(self, var: Var, value: Expr) -> Facts:
         """`var` is `value`, which `simplify` puts in its place unless it reads memory."""
@@ -106,15 +110,17 @@ class Facts(NamedTuple):
         """As `with_value`, but a value that is more than shifts and sums keeps its name."""
         polynomial = self.polynomial(value) if is_index(var) else Polynomial()
         compounds = (atom for atom in polynomial.atoms() if isinstance(atom, Compound))
-        if any(atom.kind in (e.Min, e.Max) or atom.b.value is None for atom in compounds):
+        if any(atom.kind in (e.Min, e.Max, e.Cast) or atom.b.value is None for atom in compounds):
             return self._with_limits(var, polynomial, polynomial)
         return self.with_value(var, value)
 
     def with_sizes(self, sizes: Iterable[Expr]) -> Facts:
-        """None of `sizes` is negative."""
+        """None of `sizes` overflows or is negative."""
         facts = self
         for size in sizes:
-            if is_index(size):
+            if is_index(size) and type(size) is not e.IntImm:
+                for step in steps_of(size):
+                    facts = facts._with_exact_step(step)
                 facts = facts._assuming(facts.polynomial(size))
         return facts
 
@@ -122,23 +128,74 @@ class Facts(NamedTuple):
         """`condition` holds. What it says of memory is left out, as a store may change that."""
         facts = self
         for part in conjuncts(condition):
+            if isinstance(part, e.Call) and part.op is STEP_FITS:
+                facts = facts._with_exact_step(part.args[0])
+            elif isinstance(part, e.Call) and part.op is COUNT_FITS:
+                facts = facts._with_count(build.constant(part.args[0]) or 0, part.args[1:])
             for polynomial in facts.inequalities(part) or ():
                 facts = facts._assuming(polynomial)
         return facts
 
-    def _with_limits(self, var: Var, low: Polynomial | None, high: Polynomial | None) -> Facts:
+    def _unwrapped_step(self, step: Expr) -> Polynomial | None:
+        """What a sum, a product or a cast would be if it did not wrap."""
+        if isinstance(step, e.Cast):
+            return self.polynomial(step.value)
+        if not isinstance(step, e.Add | e.Sub | e.Mul):
+            return None
+        return _ring_operation(step, self.polynomial(step.a), self.polynomial(step.b))
+
+    def step_fits(self, step: Expr) -> bool:
+        """True only if a sum, a product or a cast is sure not to wrap."""
+        value = self._unwrapped_step(step)
+        return value is not None and self.known.fits(value, step.dtype)
+
+    def _with_exact_step(self, step: Expr) -> Facts:
+        value, (least, greatest) = self._unwrapped_step(step), step.dtype.limits
+        if value is None or not value.is_transparent or self.known.sizes is None:
+            return self
+        low, high = self.known.interval(value)
+        facts = self
+        for margin in [value - least] * (low < least) + [-value + greatest] * (high > greatest):
+            if [*map(len, margin.terms)] == [1] and isinstance(next(margin.atoms()), Var):
+                facts = facts._assuming(margin)
+            elif (sizes := facts.known.sizes) and margin not in sizes.margins:
+                facts = facts._with_checked(sizes.with_margins([margin]))
+        return facts
+
+    def _with_count(self, limit: int, extents: Sequence[Expr]) -> Facts:
+        known, bounded = self.known, []
+        for extent in map(self.polynomial, extents):
+            terms = (Polynomial(0, {monomial: factor}) for monomial, factor in extent.terms.items())
+            if extent.value is not None:
+                limit //= max(abs(extent.value), 1)
+            elif extent.is_transparent and (len(extent.terms) == 1 or all(known.sign(t) == 1 for t in terms)):
+                excess = 1 + abs(extent.constant)
+                bounded.append({monomial: (excess, abs(factor)) for monomial, factor in extent.terms.items()})
+        if known.sizes is None or not bounded:
+            return self
+        return self._with_checked(known.sizes.with_capacity(Capacity(limit, tuple(bounded))))
+
+    def _with_checked(self, sizes: CheckedSizes) -> Facts:
+        return Facts(Knowledge(self.known.limits, self.known.non_negative, sizes), self.values)
+
+    def _with_limits(
+        self, var: Var, low: Polynomial | None, high: Polynomial | None, direction: int = 0
+    ) -> Facts:
+        """A variable that counts in a `direction` stops short of that end of its dtype."""
         if not is_index(var):
             return self
         known, values = self
         if var in known.limits or var in values:  # It is defined anew, so what was known of it has ended.
             limits = {each: old for each, old in known.limits.items() if not _mentions(old, var)}
-            known = Knowledge(limits, tuple(fact for fact in known.non_negative if var not in fact.variables))
+            kept = tuple(fact for fact in known.non_negative if var not in fact.variables)
+            known = Knowledge(limits, kept, known.sizes)
             values = {
                 each: old for each, old in values.items() if each is not var and var not in old.variables
             }
+        least, greatest = known.range_of(var.dtype)
         interval = (
-            -inf if low is None else known.interval(low)[0],
-            inf if high is None else known.interval(high)[1],
+            max(least + (direction < 0), -inf if low is None else known.interval(low)[0]),
+            min(greatest - (direction > 0), inf if high is None else known.interval(high)[1]),
         )
         low, high = (end if end is not None and end.is_transparent else None for end in (low, high))
         rank = 1 + max((each.rank for each in known.limits.values()), default=0)
@@ -150,10 +207,9 @@ class Facts(NamedTuple):
             return self
         [(monomial, factor), *others] = fact.terms.items() or [((), 0)]
         if others or len(monomial) != 1 or not isinstance(var := monomial[0], Var):
-            return Facts(
-                Knowledge(known.limits, (fact, *known.non_negative[:_MOST_ASSUMPTIONS])), self.values
-            )
-        old = known.limits.get(var, Limits(None, None, (-inf, inf), 0))
+            assumed = (fact, *known.non_negative[:_MOST_ASSUMPTIONS])
+            return Facts(Knowledge(known.limits, assumed, known.sizes), self.values)
+        old = known.limits.get(var, Limits(None, None, known.range_of(var.dtype), 0))
         low, high = old.interval
         if factor > 0:
             low = max(low, -(fact.constant // factor))
@@ -164,13 +220,43 @@ class Facts(NamedTuple):
         return Facts(known.with_limits(var, old._replace(interval=(low, high))), self.values)
 
     def polynomial(self, value: Expr | int) -> Polynomial:
-        """The normal form of an integer expression."""
+        """The normal form of an integer expression, which has exactly its value."""
+        residue = self.residue(value)
+        return residue if isinstance(value, int | e.IntImm | Var) else self._exact(residue, value.dtype)
+
+    def residue(self, value: Expr | int) -> Polynomial:
+        """The normal form of an integer expression before it wraps: the same modulo 2 ** bits."""
         if isinstance(value, int):
             return Polynomial(value)
         if type(value) is e.IntImm:
             return Polynomial(value.value)
         result = fold(value, self._combine, _parts)
-        return recombined(self.known, result) if isinstance(result, Polynomial) else Polynomial.atom(value)
+        return (
+            self._recombine(result, value.dtype) if isinstance(result, Polynomial) else Polynomial.atom(value)
+        )
+
+    def _exact(self, residue: Polynomial, dtype: DType) -> Polynomial:
+        if not residue.terms:
+            return Polynomial(dtype.wrap(residue.constant))
+        if isinstance(residue.only_atom, Expr) or self.known.fits(residue, dtype):
+            return residue
+        return Polynomial.atom(Compound(e.Cast, residue, Polynomial(dtype.bits)))
+
+    def _recombine(self, polynomial: Polynomial, dtype: DType) -> Polynomial:
+        joined = recombined(self.known, polynomial)
+        return joined if joined is polynomial or self.is_computable(joined, dtype) else polynomial
+
+    def is_computable(self, polynomial: Polynomial, dtype: DType, given: Collection[Polynomial] = ()) -> bool:
+        """Whether no operand of a division, `min` or `max` in it wraps in `dtype`. Those `given` do not."""
+        compounds = (
+            each for each in polynomial.atoms() if isinstance(each, Compound) and each.kind is not e.Cast
+        )
+        return all(
+            operand in given
+            or (self.known.fits(operand, dtype) and self.is_computable(operand, dtype, given))
+            for atom in compounds
+            for operand in (atom.a, atom.b)
+        )
 
     def simplify(self, value: Expr) -> Expr:
         """The same value, with its index arithmetic in normal form and provable conditions decided."""
@@ -185,21 +271,7 @@ class Facts(NamedTuple):
         if not isinstance(condition, e.Comparison) or not is_index(condition.a):
             return None
         a, b = self.polynomial(condition.a), self.polynomial(condition.b)
-        if self._overflows(a, condition.a.dtype) or self._overflows(b, condition.a.dtype):
-            return None
         return _inequalities(type(condition), b - a)
-
-    def overflows(self, value: Expr) -> bool:
-        """Whether its bounds lie outside its dtype or, if it has none, modest sizes would take it there."""
-        return self._overflows(self.polynomial(value), value.dtype)
-
-    def _overflows(self, polynomial: Polynomial, dtype: DType) -> bool:
-        least, greatest = dtype.limits
-        low, high = self.known.interval(polynomial)
-        if -inf < low < least or greatest < high < inf:
-            return True
-        is_unbounded = low == -inf or high == inf
-        return is_unbounded and any(abs(each) * _MODEST_SIZE > greatest for each in polynomial.terms.values())
 
     def proves(self, condition: Expr) -> bool:
         """True only if `condition` is sure to hold."""
@@ -218,6 +290,8 @@ class Facts(NamedTuple):
 
     def equal(self, a: Expr | int, b: Expr | int) -> bool:
         """True only if the two are sure to be equal."""
+        if isinstance(a, Expr) and isinstance(b, Expr) and a.dtype is b.dtype:
+            return a is b or self.residue(a) == self.residue(b)
         return self.difference(a, b) == 0
 
     def interval(self, value: Expr) -> Interval:
@@ -230,6 +304,10 @@ class Facts(NamedTuple):
         if least is None or greatest is None:
             return None
         dtype = value.dtype if is_index(value) else INT64
+        if not all(
+            self.known.fits(end, dtype) and self.is_computable(end, dtype) for end in (least, greatest)
+        ):
+            return None
         return least.to_expr(dtype), greatest.to_expr(dtype)
 
     def extreme(self, polynomial: Polynomial, over: Collection[Var], side: int) -> Polynomial | None:
@@ -252,7 +330,7 @@ class Facts(NamedTuple):
         bound: Polynomial | None = None
         if isinstance(atom, Var) and atom in known.limits:
             bound = known.limits[atom].high if side > 0 else known.limits[atom].low
-        elif isinstance(atom, Compound):
+        elif isinstance(atom, Compound) and atom.kind is not e.Cast:
             a, b = self.extreme(atom.a, over, side), self.extreme(atom.b, over, side)
             if atom.kind in (e.Min, e.Max) and a is not None and b is not None:
                 bound = extremum(known, atom.kind, a, b)
@@ -263,6 +341,8 @@ class Facts(NamedTuple):
                     bound = floor_divide(known, a, atom.b)
                 elif atom.kind is e.FloorMod and side > 0 and atom.b.value is None:
                     bound = atom.b - 1
+        if bound is None and abs(number) >= INT32.limits[1]:
+            return None  # It says no more than a dtype does.
         if abs(number) != inf and (bound is None or bound.value is not None):
             return Polynomial(int(number))
         return bound
@@ -287,46 +367,56 @@ class Facts(NamedTuple):
         return Polynomial(rebuilt.value) if type(rebuilt) is e.IntImm else Polynomial.atom(rebuilt)
 
     def _arithmetic(self, original: Node, operands: list[Polynomial]) -> Polynomial | Node | None:
-        known, kind = self.known, type(original)
-        # Only sums and products are the same whether or not their operands have wrapped.
-        if isinstance(original, e.Cast | e.Binary) and kind not in (e.Add, e.Sub, e.Mul):
-            dtype = (original.value if isinstance(original, e.Cast) else original.a).dtype
-            if any(self._overflows(each, dtype) for each in operands):
-                return None
-        if isinstance(original, e.Cast) and is_index(original):
-            low, high = known.interval(operands[0])
-            fits = INT32.limits[0] <= low and high <= INT32.limits[1] and _depth(operands[0]) == 0
-            return operands[0] if original.dtype.bits >= original.value.dtype.bits or fits else None
-        if isinstance(original, e.Comparison):
-            gap = recombined(known, operands[1] - operands[0])
-            for holds, form in (build.TRUE, type(original)), (build.FALSE, _OPPOSITES[kind]):
-                if self._compares(form, gap):
-                    return holds
+        if isinstance(original, e.Add | e.Sub | e.Mul):
+            return self._ceiling(original, operands[0]) or _ring_operation(original, *operands)
+        if not isinstance(original, e.Cast | e.Comparison | _PIECEWISE):
             return None
-        if kind not in _ARITHMETIC:
-            return None
+        dtype = (original.value if isinstance(original, e.Cast) else original.a).dtype
+        operands = [self._exact(self._recombine(each, dtype), dtype) for each in operands]
+        if isinstance(original, e.Cast):
+            return operands[0] if is_index(original) and self._survives_cast(operands[0], original) else None
         a, b = operands
-        if len(a.terms) + len(b.terms) > _MOST_TERMS:
-            return None
-        if kind is e.Add or kind is e.Sub:
-            return a + b if kind is e.Add else a - b
-        if kind is e.Mul:
-            small = (
-                len(a.terms) * len(b.terms) <= _MOST_TERMS
-                and max(map(len, [(), *a.terms, *b.terms])) < _DEEPEST
-            )
-            return _within(a * b, original) if small else None
+        if not isinstance(original, e.Comparison):
+            return self._piecewise(original, a, b)
+        gap = recombined(self.known, b - a)
+        for holds, form in (build.TRUE, type(original)), (build.FALSE, _OPPOSITES[type(original)]):
+            if self._compares(form, gap):
+                return holds
+        return None
+
+    def _survives_cast(self, value: Polynomial, cast: e.Cast) -> bool:
+        if cast.dtype.bits >= cast.value.dtype.bits:
+            return True
+        is_bounded = inf not in map(abs, self.known.interval(value))
+        return is_bounded and self.known.fits(value, cast.dtype) and self.is_computable(value, cast.dtype)
+
+    def _piecewise(self, original: e.Binary, a: Polynomial, b: Polynomial) -> Polynomial | None:
+        """A quotient, a remainder, a minimum or a maximum, given the exact values of its operands."""
+        known, kind = self.known, type(original)
         if (
-            max(_depth(a), _depth(b)) >= _DEEPEST
-            or sum(1 for part in operands for _ in part.leaves()) > _MOST_LEAVES
+            len(a.terms) + len(b.terms) > _MOST_TERMS
+            or max(_depth(a), _depth(b)) >= _DEEPEST
+            or sum(1 for part in (a, b) for _ in part.leaves()) > _MOST_LEAVES
         ):
             return None
-        a, b = recombined(known, a), recombined(known, b)
         if kind is e.Min or kind is e.Max:
-            return extremum(known, e.Min if kind is e.Min else e.Max, a, b)
+            return extremum(known, kind, a, b)
         if kind in (e.Div, e.Mod) and not (known.is_non_negative(a) and known.is_non_negative(b)):
             return None
-        return _within((floor_divide if kind in (e.FloorDiv, e.Div) else floor_modulo)(known, a, b), original)
+        is_quotient = kind in (e.FloorDiv, e.Div)
+        result = (floor_divide if is_quotient else floor_modulo)(known, a, b)
+        if not self.is_computable(result, original.dtype, given=(a, b)):
+            result = Polynomial.atom(Compound(e.FloorDiv if is_quotient else e.FloorMod, a, b))
+        return _within(result, original)
+
+    def _ceiling(self, value: Expr, quotient: Polynomial) -> Polynomial | None:
+        """What `build.ceiling_quotient` writes, as one division where that cannot overflow."""
+        operands = build.ceiling_operands(value)
+        if operands is None or not quotient.is_transparent or _depth(quotient) >= _DEEPEST_CEILING:
+            return None
+        a, b = map(self.polynomial, operands)
+        forms = ceiling_forms(self.known, a, b) if self.known.sign(b) == 1 else ()
+        return next((form for form in forms if self.is_computable(form, value.dtype)), None)
 
     def _compares(self, kind: type[e.Comparison], gap: Polynomial) -> bool:
         goals = _inequalities(kind, gap)
@@ -339,11 +429,27 @@ class Facts(NamedTuple):
             return result
         assert isinstance(original, Expr)
         return (
-            original if type(original) is e.IntImm else recombined(self.known, result).to_expr(original.dtype)
+            original
+            if type(original) is e.IntImm
+            else self._recombine(result, original.dtype).to_expr(original.dtype)
         )
 
 
-NO_FACTS = Facts(Knowledge({}, remembers=False), {})
+NO_FACTS = Facts(Knowledge({}, (), CheckedSizes(), remembers=False), {})
+SIZE_FACTS = Facts(Knowledge({}, (), None, remembers=False), {})
+"""For shapes and for diagnostics, never for a program's data. A size is a true integer: if it overflows, the
+function that uses it raises."""
+
+
+def _ring_operation(original: Expr, a: Polynomial, b: Polynomial) -> Polynomial | None:
+    """A sum, a difference or a product, which is the same whether or not its operands have wrapped."""
+    if len(a.terms) + len(b.terms) > _MOST_TERMS:
+        return None
+    if not isinstance(original, e.Mul):
+        return a + b if isinstance(original, e.Add) else a - b
+    if len(a.terms) * len(b.terms) > _MOST_TERMS or max(map(len, [(), *a.terms, *b.terms])) >= _DEEPEST:
+        return None
+    return _within(a * b, original)
 
 
 def _parts(parent: Node) -> list[Node]:
@@ -356,8 +462,7 @@ def _parts(parent: Node) -> list[Node]:
 def _within(polynomial: Polynomial, original: Node) -> Polynomial | None:
     """The polynomial, unless one of its numbers is too large to be written in the dtype of `original`."""
     assert isinstance(original, Expr)
-    inner = [part for atom in polynomial.atoms() if isinstance(atom, Compound) for part in (atom.a, atom.b)]
-    numbers = (number for part in (polynomial, *inner) for number in (part.constant, *part.terms.values()))
+    numbers = (polynomial.constant, *polynomial.terms.values())
     return polynomial if max(map(abs, numbers)) <= original.dtype.limits[1] else None
 
 

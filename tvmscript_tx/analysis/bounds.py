@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import reduce
 from math import inf
 from typing import NamedTuple
 
-from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
+from tvmscript_tx.analysis.polynomial import Atom, Compound, Monomial, Polynomial
+from tvmscript_tx.analysis.sizes import CheckedSizes
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.build import constant
+from tvmscript_tx.ir.dtype import INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, Var
 
 Interval = tuple[float, float]
@@ -29,59 +32,125 @@ class Limits(NamedTuple):
 class Knowledge:
     """Ranges of variables, and polynomials that are not negative. It remembers what it works out."""
 
-    __slots__ = ("_intervals", "_proved", "_ranks", "_remembers", "limits", "non_negative")
+    __slots__ = (
+        "_fitting",
+        "_intervals",
+        "_proved",
+        "_ranks",
+        "_remembers",
+        "limits",
+        "non_negative",
+        "sizes",
+    )
 
     def __init__(
-        self, limits: dict[Var, Limits], non_negative: tuple[Polynomial, ...] = (), remembers: bool = True
+        self,
+        limits: dict[Var, Limits],
+        non_negative: tuple[Polynomial, ...],
+        sizes: CheckedSizes | None,
+        remembers: bool = True,
     ) -> None:
         self.limits, self.non_negative = limits, non_negative
+        self.sizes = sizes
+        """None where every value is a size, which is checked elsewhere and so has no end to reach."""
         self._remembers = remembers  # Not where it lives as long as the process, and would keep IR alive.
         self._intervals: dict[Atom, Interval] = {}
         self._ranks: dict[Compound, float] = {}
         self._proved: dict[Polynomial, bool] = {}
+        self._fitting: dict[Polynomial, bool] = {}
 
     def with_limits(self, var: Var, limits: Limits) -> Knowledge:
-        return Knowledge({**self.limits, var: limits}, self.non_negative)
+        return Knowledge({**self.limits, var: limits}, self.non_negative, self.sizes)
 
     def _own(self) -> Knowledge:
-        return self if self._remembers else Knowledge(self.limits, self.non_negative)
+        return self if self._remembers else Knowledge(self.limits, self.non_negative, self.sizes)
+
+    def range_of(self, dtype: DType) -> Interval:
+        """Of an integer of which nothing else is known."""
+        return (-inf, inf) if self.sizes is None and dtype in (INT32, INT64) else dtype.limits
 
     def interval(self, polynomial: Polynomial) -> Interval:
         own = self._own()
         low: float = polynomial.constant
         high: float = polynomial.constant
         for monomial, factor in polynomial.terms.items():
-            least, most = own._remembered(monomial[0])
-            for atom in monomial[1:]:
-                least, most = _product((least, most), own._remembered(atom))
+            least, most = own._remembered(monomial[0]) if len(monomial) == 1 else own._of_product(monomial)
             if factor < 0:
                 least, most = most, least
             low, high = low + least * factor, high + most * factor
         return low, high
 
+    def _of_product(self, monomial: Monomial) -> Interval:
+        return self._clamp(monomial, reduce(_product, map(self._remembered, monomial)))
+
+    def _clamp(self, monomial: Monomial, interval: Interval) -> Interval:
+        """Narrow the interval of a product by the sizes that are checked."""
+        if self.sizes is None or not self.sizes.capacities:
+            return interval
+        low, high = interval
+        for rest, bound in self.sizes.bounds(monomial).items():
+            least, most = reduce(_product, map(self._remembered, rest), (-bound, bound))
+            low, high = max(low, least), min(high, most)
+        return low, high
+
+    def fits(self, polynomial: Polynomial, dtype: DType) -> bool:
+        """True only if it is proved to be a value of `dtype`."""
+        own, (least, greatest) = self._own(), dtype.limits
+        low, high = own.interval(polynomial)
+        if self.sizes is None:
+            return not (-inf < low < least or greatest < high < inf)
+        return (low >= least or own._has_margin(polynomial - least)) and (
+            high <= greatest or own._has_margin(-polynomial + greatest)
+        )
+
+    def _has_margin(self, margin: Polynomial) -> bool:
+        assert self.sizes is not None
+        proved = self._fitting.get(margin)
+        if proved is None:
+            margins = self.sizes.margins
+            attempts = dict.fromkeys(((), margins, self.non_negative + margins))
+            proved = self._fitting[margin] = margin in margins or any(
+                _Proof(self).non_negative(margin, assumed) for assumed in attempts
+            )
+        return proved
+
     def _remembered(self, atom: Atom) -> Interval:
         found = self._intervals.get(atom)
         if found is None:
-            found = self._intervals[atom] = self._atom_interval(atom)
+            found = self._intervals[atom] = self._clamp((atom,), self._atom_interval(atom))
         return found
 
     def _atom_interval(self, atom: Atom) -> Interval:
         if isinstance(atom, Var) and atom in self.limits:
             return self.limits[atom].interval
         if not isinstance(atom, Compound):
-            return _opaque_interval(atom)
+            return self._opaque_interval(atom)
+        if atom.kind is e.Cast:
+            return (INT32 if atom.b == INT32.bits else INT64).limits
         (a_low, a_high), (b_low, b_high) = self.interval(atom.a), self.interval(atom.b)
         if atom.kind is e.Min:
             return min(a_low, b_low), min(a_high, b_high)
         if atom.kind is e.Max:
             return max(a_low, b_low), max(a_high, b_high)
         if b_low < 0:
-            return -inf, inf
+            most = max(-b_low, b_high) - 1 if atom.kind is e.FloorMod else max(-a_low, a_high)
+            return -most, most
         b_low = max(b_low, 1)  # A division by zero gives no value.
         if atom.kind is e.FloorMod:
             return 0, max(0, min(b_high - 1, a_high) if a_low >= 0 else b_high - 1)
         ends = [_quotient(a, b) for a in (a_low, a_high) for b in (b_low, max(b_low, b_high))]
         return min(ends), max(ends)
+
+    def _opaque_interval(self, value: Expr) -> Interval:
+        while isinstance(value, e.Cast) and _holds_every_value(value, value.value):
+            value = value.value
+        if isinstance(value, e.BitAnd):
+            masks = [
+                mask for mask in (constant(value.a), constant(value.b)) if mask is not None and mask >= 0
+            ]
+            if masks:
+                return 0, min(masks)
+        return self.range_of(value.dtype)
 
     def is_non_negative(self, polynomial: Polynomial) -> bool:
         """True only if it is proved."""
@@ -146,7 +215,7 @@ class _Proof:
         elif isinstance(atom, Compound) and atom.kind in (e.Min, e.Max):
             cases = [factor * atom.a + rest, factor * atom.b + rest]
             yield from [cases] if (atom.kind is e.Min) == (sign > 0) else ([case] for case in cases)
-        elif isinstance(atom, Compound) and self.knowledge.sign(atom.b) == 1:
+        elif isinstance(atom, Compound) and atom.kind is not e.Cast and self.knowledge.sign(atom.b) == 1:
             if atom.kind is e.FloorDiv:
                 # Multiplied through by the divisor; an integer above -1 is not negative.
                 worst = atom.a - atom.b + 1 if sign > 0 else atom.a
@@ -179,18 +248,6 @@ def _quotient(a: float, b: float) -> float:
     if abs(a) == inf:
         return a
     return (0 if a >= 0 else -1) if b == inf else a // b
-
-
-def _opaque_interval(value: Expr) -> Interval:
-    while isinstance(value, e.Cast) and _holds_every_value(value, value.value):
-        value = value.value
-    if isinstance(value, e.BitAnd):
-        masks = [mask for mask in (constant(value.a), constant(value.b)) if mask is not None and mask >= 0]
-        if masks:
-            return 0, min(masks)
-    dtype = value.dtype
-    # The full range of an index type would prove nothing, and would let proofs run into overflow.
-    return dtype.limits if dtype.is_bool or dtype.kind == "uint" or dtype.bits < 32 else (-inf, inf)
 
 
 def _holds_every_value(wide: Expr, narrow: Expr) -> bool:

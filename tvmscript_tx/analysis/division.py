@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from math import gcd, inf
 
 from tvmscript_tx.analysis.bounds import Knowledge
@@ -46,7 +47,13 @@ def floor_modulo(known: Knowledge, a: Polynomial, b: Polynomial) -> Polynomial:
     return _compound(e.FloorMod, rest, b)
 
 
-def extremum(known: Knowledge, kind: type[e.Binary], a: Polynomial, b: Polynomial) -> Polynomial:
+def ceiling_forms(known: Knowledge, a: Polynomial, b: Polynomial) -> Iterator[Polynomial]:
+    """Ways to write the ceiling of `a / b` for a positive `b`. They overflow at opposite ends of a dtype."""
+    yield floor_divide(known, a + b - 1, b)
+    yield floor_divide(known, a - 1, b) + 1
+
+
+def extremum(known: Knowledge, kind: type[e.Binary | e.Cast], a: Polynomial, b: Polynomial) -> Polynomial:
     """`Min` or `Max` of the two."""
     if known.is_non_negative(b - a):
         return a if kind is e.Min else b
@@ -87,7 +94,7 @@ def _compounds(polynomial: Polynomial) -> int:
     return sum(1 + _compounds(atom.a) + _compounds(atom.b) for atom in atoms)
 
 
-def _compound(kind: type[e.Binary], a: Polynomial, b: Polynomial) -> Polynomial:
+def _compound(kind: type[e.Binary | e.Cast], a: Polynomial, b: Polynomial) -> Polynomial:
     return Polynomial.atom(Compound(kind, a, b))
 
 

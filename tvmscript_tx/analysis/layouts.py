@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferType
+from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit, TileLayout
 
@@ -22,8 +23,22 @@ def is_compact(buffer: Buffer) -> bool:
 
 
 def count(extents: Iterable[Expr]) -> Expr:
-    """The product of `extents`, in their own dtype."""
-    return reduce(build.mul, extents, build.as_expr(1))
+    """The product of `extents`, in their own dtype or, where constants overflow that, in int64."""
+    return reduce(partial(combine_sizes, e.Mul), extents, build.as_expr(1))
+
+
+def combine_sizes(kind: type[e.Binary], a: build.Operand, b: build.Operand) -> Expr:
+    """A sum or a product in which constants never wrap."""
+    result, left, right = build.binary(kind, a, b), build.constant(a), build.constant(b)
+    if (
+        left is None
+        or right is None
+        or (exact := build.INTEGER_MEANINGS[kind](left, right)) == build.constant(result)
+    ):
+        return result
+    if INT64.wrap(exact) != exact:
+        raise Mistake("shape-mismatch", f"the size {exact} overflows int64")
+    return build.const(exact, INT64)
 
 
 def row_major(shape: Sequence[Expr]) -> TileLayout:
@@ -54,7 +69,7 @@ def digit_places(digits: Sequence[LayoutDigit], position: Expr) -> dict[str, Exp
     for index, digit in enumerate(digits):
         value = build.floordiv(position, count(each.extent for each in digits[index + 1 :]))
         value = build.floormod(value, digit.extent) if index else value
-        places[digit.axis] = build.add(places.get(digit.axis, 0), build.mul(value, digit.stride))
+        places[digit.axis] = combine_sizes(e.Add, places.get(digit.axis, 0), count([value, digit.stride]))
     return places
 
 
@@ -81,13 +96,8 @@ def span(layout: AnyLayout, axis: str = MEMORY_AXIS) -> Expr:
     """One more than the furthest place along `axis`."""
     tiles = tiles_of(layout)
     digits = [digit for digit in (*tiles.shard, *tiles.replica) if digit.axis == axis]
-    reach = build.total(
-        [
-            1,
-            tiles.offsets.get(axis, 0),
-            *(build.mul(build.sub(each.extent, 1), each.stride) for each in digits),
-        ]
-    )
+    strides = (count([build.sub(each.extent, 1), each.stride]) for each in digits)
+    reach = reduce(partial(combine_sizes, e.Add), [tiles.offsets.get(axis, 0), *strides], build.as_expr(1))
     if isinstance(layout, ComposeLayout) and axis == MEMORY_AXIS:
         period = 1 << layout.per_element + layout.swizzle_len + layout.atom_len
         return build.mul(build.ceildiv(reach, period), period)

@@ -7,16 +7,19 @@ from functools import reduce
 from typing import NamedTuple
 
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT64, DType
-from tvmscript_tx.ir.expr import Add, Binary, Expr, IntImm, Mul, Sub, Var
+from tvmscript_tx.ir.dtype import INT32, INT64, DType
+from tvmscript_tx.ir.expr import Add, Binary, Cast, Expr, IntImm, Mul, Sub, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import free_vars, walk
 
 
 class Compound(NamedTuple):
-    """An atom that is `FloorDiv`, `FloorMod`, `Min` or `Max` of two polynomials."""
+    """An atom that is `FloorDiv`, `FloorMod`, `Min` or `Max` of two polynomials.
 
-    kind: type[Binary]
+    As a `Cast`, it is `a` wrapped to a signed integer of `b` bits.
+    """
+
+    kind: type[Binary | Cast]
     a: Polynomial
     b: Polynomial
 
@@ -134,7 +137,7 @@ class Polynomial:
         """`(q, r)` such that this is `q * factor * monomial + r`, with all that divides exactly in `q`."""
         quotient, rest = Polynomial(), {}
         for own, own_factor in self.terms.items():
-            left = _without(own, monomial) if own_factor % factor == 0 else None
+            left = remove_factors(own, monomial) if own_factor % factor == 0 else None
             if left is None:
                 rest[own] = own_factor
             else:
@@ -164,7 +167,7 @@ class Polynomial:
         return (Add if self.constant > 0 else Sub)(result, build.const(abs(self.constant), dtype))
 
 
-def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+def remove_factors(monomial: Monomial, factors: Monomial) -> Monomial | None:
     left = list(monomial)
     for factor in factors:
         if factor not in left:
@@ -205,5 +208,7 @@ def _word(part: Node) -> str:
 
 def _atom_expr(atom: Atom, dtype: DType) -> Expr:
     if isinstance(atom, Compound):
-        return atom.kind(atom.a.to_expr(dtype), atom.b.to_expr(dtype))
+        if issubclass(atom.kind, Binary):
+            return atom.kind(atom.a.to_expr(dtype), atom.b.to_expr(dtype))
+        return build.cast(atom.a.to_expr(INT32 if atom.b == INT32.bits else INT64), dtype)
     return build.cast(atom, dtype)

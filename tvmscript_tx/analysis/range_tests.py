@@ -11,7 +11,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.polynomial import Compound, Polynomial
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.dtype import INT32, INT64
 
 _LIMITS = tuple(1 << bits for bits in (62, 48, 40, 30, 20, 15))
 """The bounds that a test may put on its variables, so that its own arithmetic cannot overflow."""
@@ -38,6 +38,17 @@ def derive_tests(
     """
     if not (less.is_transparent and more.is_transparent):
         return None
+    for atom in (*less.atoms(), *more.atoms()):
+        if (
+            isinstance(atom, Compound)
+            and atom.kind is ir.Cast
+            and any(var in inner for var in atom.a.variables)
+        ):
+            # A sum that may wrap is the plain sum, once tests show that it does not.
+            most = Polynomial(INT32.limits[1] if atom.b == INT32.bits else _LIMITS[0] // 2)
+            pairs = (-most, atom.a), (atom.a, most), (_unwrap(less, atom), _unwrap(more, atom))
+            found = [derive_tests(low, high, inner, facts, outside) for low, high in pairs]
+            return None if None in found else [test for tests in found for test in tests or ()]
     gap = more - less
 
     def count_inner(polynomial: Polynomial) -> int:
@@ -56,6 +67,11 @@ def derive_tests(
         return None
     tests = (*limits, *(divisor - 1 for divisor in _find_divisors(least)), least)
     return [each for each in tests if outside.known.interval(each)[0] < 0]
+
+
+def _unwrap(polynomial: Polynomial, wrapped: Compound) -> Polynomial:
+    factor, rest = polynomial.divided((wrapped,))
+    return factor * wrapped.a + rest
 
 
 def _limit_variables(polynomials: Sequence[Polynomial], facts: Facts) -> list[Polynomial] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
@@ -50,7 +50,7 @@ class _Accesses:
         self.pending: list[tuple[s.Stmt, Facts]] = []
 
     def collect(self, body: s.Stmt) -> None:
-        self.pending.append((body, NO_FACTS))
+        self.pending.append((body, SIZE_FACTS))
         while self.pending:
             self._statement(*self.pending.pop())
 
@@ -154,15 +154,15 @@ def _last(axis: Range) -> Expr:
 
 
 def _between(first: Expr, last: Expr) -> Range:
-    if NO_FACTS.equal(first, last):
+    if SIZE_FACTS.equal(first, last):
         return Range(first)
-    return Range(*build.matched(first, NO_FACTS.simplify(build.add(last, 1))))
+    return Range(*build.matched(first, SIZE_FACTS.simplify(build.add(last, 1))))
 
 
 def _hull(a: Range, b: Range, extent: Expr) -> Range:
     if a.start is b.start and a.stop is b.stop:
         return a
-    before, after = NO_FACTS.difference(b.start, a.start), NO_FACTS.difference(_last(b), _last(a))
+    before, after = SIZE_FACTS.difference(b.start, a.start), SIZE_FACTS.difference(_last(b), _last(a))
     if before is None or after is None:
         return _whole_axis(extent)
     if before >= 0 >= after:

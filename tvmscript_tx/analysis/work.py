@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -18,7 +18,7 @@ from tvmscript_tx.ir.traversal import Steps, children, trampoline
 
 def with_numbers(numbers: Mapping[e.Var, int]) -> Facts:
     """The facts that each of these variables has its number."""
-    facts = NO_FACTS
+    facts = SIZE_FACTS
     for var, number in numbers.items():
         facts = facts.with_value(var, e.IntImm(var.dtype, number))
     return facts

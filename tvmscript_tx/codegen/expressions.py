@@ -27,7 +27,6 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.build import DIVISIONS, FALSE, TRUE, constant
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.node import node
 from tvmscript_tx.lower.intrinsics import is_check
 
 R = TypeVar("R")
@@ -226,23 +225,8 @@ def _is_harmless(expr: ir.Expr) -> bool:
 
 
 def _index(f: Frame, expr: ir.Expr) -> Needs[str]:
-    """An index as `i64`. The sums and products at its top are known not to overflow."""
-    if expr.dtype is not INT64:
-        return convert(f, (yield expr), expr.dtype, INT64.shaped_like(expr.dtype))
-    return (yield _Offset(expr) if isinstance(expr, ir.Add | ir.Sub | ir.Mul) else expr)
-
-
-@node
-class _Offset(ir.Expr):
-    """Asks for a sum or a product as part of an index."""
-
-    value: ir.Binary
-
-
-def _offset(f: Frame, expr: _Offset) -> Needs[str]:
-    a = yield from _index(f, expr.value.a)
-    b = yield from _index(f, expr.value.b)
-    return binary(f, type(expr.value), a, b, INT64, "nsw ")
+    """An index as `i64`."""
+    return convert(f, (yield expr), expr.dtype, INT64.shaped_like(expr.dtype))
 
 
 def locate(f: Frame, access: ir.BufferLoad) -> Needs[memory.Place]:
@@ -319,5 +303,4 @@ _RULES: dict[type, Callable[..., Needs[str]]] = {
     ir.Conditional: _conditional,
     ir.BufferLoad: _load,
     ir.Call: _call,
-    _Offset: _offset,
 }

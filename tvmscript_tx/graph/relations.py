@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.graph.types import (
     as_relax_type,
     bare_variable,
@@ -99,13 +99,15 @@ def size_fit(a: Expr, b: Expr) -> Fit:
         return Fit.ALWAYS if a.value == b.value else Fit.NEVER
     a, b = build.matched(a, b)
     variables = list(dict.fromkeys([*find(a, Var), *find(b, Var)]))
-    difference = NO_FACTS.with_sizes(variables).difference(a, b)
+    difference = SIZE_FACTS.with_sizes(variables).difference(a, b)
     if difference is not None:
         return Fit.NEVER if difference else Fit.ALWAYS
     # No proof is no refutation, so look for sizes at which the two really differ.
     example = {var: build.const(1009 + 94 * index, var.dtype) for index, var in enumerate(variables)}
     return (
-        Fit.SOMETIMES if NO_FACTS.difference(substitute(a, example), substitute(b, example)) else Fit.UNKNOWN
+        Fit.SOMETIMES
+        if SIZE_FACTS.difference(substitute(a, example), substitute(b, example))
+        else Fit.UNKNOWN
     )
 
 

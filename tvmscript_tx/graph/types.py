@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferType
@@ -152,7 +152,7 @@ def with_sizes(ty: Type, values: Mapping[Var, Expr]) -> Type:
         if isinstance(old, Var):
             return values.get(old, old)
         new = old if type(old) is IntImm else substitute(old, values)
-        return old if new is old else NO_FACTS.simplify(new)
+        return old if new is old else SIZE_FACTS.simplify(new)
 
     def change(leaf: Type) -> Type:
         old = own_sizes(leaf)

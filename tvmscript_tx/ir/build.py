@@ -13,7 +13,9 @@ from functools import reduce
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferType
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, INT32, INT64, DType
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm, Var
+from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.stmt import BufferStore, For, ForKind, IfThenElse, Stmt, sequence
 from tvmscript_tx.ir.types import Type, type_of_dtype
@@ -164,8 +166,23 @@ gt, ge = _operation(e.GT), _operation(e.GE)
 
 
 def ceildiv(a: Operand, b: Operand) -> Expr:
-    """For a positive `b`."""
+    """For a positive `b`, and sizes that are far from the end of their dtype."""
     return floordiv(add(a, sub(b, 1)), b)
+
+
+def ceiling_quotient(a: Expr, b: Expr) -> Expr:
+    """The ceiling of `a / b`, for either sign and up to the ends of the dtype. It evaluates both twice."""
+    return add(floordiv(a, b), cast(ne(floormod(a, b), 0), a.dtype))
+
+
+def ceiling_operands(value: Node) -> tuple[Expr, Expr] | None:
+    """`a` and `b`, if `value` is what `ceiling_quotient` gives for them."""
+    match value:
+        case e.Add(a=e.FloorDiv() as quotient, b=e.Cast(value=e.NE(a=e.FloorMod() as remainder, b=zero))):
+            pairs = (quotient.a, remainder.a), (quotient.b, remainder.b)
+            if constant(zero) == 0 and all(x is y or structural_equal(x, y) for x, y in pairs):
+                return quotient.a, quotient.b
+    return None
 
 
 def total(terms: Iterable[Operand]) -> Expr:

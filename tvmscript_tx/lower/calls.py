@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import is_pure, variables_in
 from tvmscript_tx.diagnostics import Mistake
@@ -142,7 +142,7 @@ def _solve(equations: list[Equation], sizes: list[ir.Var], values: dict[ir.Var, 
             values[unknown[0]] = build.cast(found, declared.dtype)
             continue
         checks.append((declared, found, name))
-        factor = NO_FACTS.polynomial(declared).coefficient(unknown[0]) if len(unknown) == 1 else None
+        factor = SIZE_FACTS.polynomial(declared).coefficient(unknown[0]) if len(unknown) == 1 else None
         if factor is not None and factor.value:
             (var,) = unknown
             rest = ir.substitute(declared, {**values, var: build.const(0, var.dtype)})

@@ -30,9 +30,14 @@ def fix_shapes(function: ir.PrimFunc) -> ir.PrimFunc:
 
 
 def widened(index: ir.Expr) -> ir.Expr:
-    """An index in int64. The sums and products at its top are computed there too, and so cannot overflow."""
+    """An index in int64. It wraps in its own dtype first, as it is written."""
     if isinstance(index, ir.Ramp) and index.base.dtype in (INT32, INT64):
         return index.replace(base=widened(index.base), stride=widened(index.stride))
+    return build.cast(index, INT64.shaped_like(index.dtype))
+
+
+def _wide_offset(offset: ir.Expr | None) -> ir.Expr:
+    """A place in memory, with the sums and products at its top computed in int64."""
 
     def parts(value: ir.Expr) -> Sequence[ir.Expr]:
         return (
@@ -44,12 +49,12 @@ def widened(index: ir.Expr) -> ir.Expr:
             return type(value)(*below)
         return build.cast(value, INT64.shaped_like(value.dtype))
 
-    return ir.fold(index, combine, parts)
+    return ir.fold(offset or ir.IntImm(INT64, 0), combine, parts)
 
 
 def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
     """How many elements past the buffer's data the element at `indices` is."""
-    offset = widened(buffer.ty.elem_offset or ir.IntImm(INT64, 0))
+    offset = _wide_offset(buffer.ty.elem_offset)
     if buffer.ty.layout is not None:
         return build.add(offset, element_offset(buffer.ty, [widened(index) for index in indices]))
     for index, stride in zip(map(widened, indices), build.strides_of(buffer), strict=True):
@@ -63,10 +68,11 @@ def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
 
 def span_of(buffer: ir.Buffer) -> ir.Expr:
     """The number of elements from the buffer's data to its end."""
+    offset = _wide_offset(buffer.ty.elem_offset)
     if buffer.ty.layout is not None:
-        return build.add(widened(storage_size(buffer.ty)), buffer.ty.elem_offset or 0)
+        return build.add(_wide_offset(storage_size(buffer.ty)), offset)
     if not buffer.ty.strides:
-        return build.add(build.product(buffer.shape), buffer.ty.elem_offset or 0)
+        return build.add(build.product(buffer.shape), offset)
     return build.add(flat_index(buffer, [build.sub(size, 1) for size in buffer.shape]), 1)
 
 

@@ -18,6 +18,7 @@ from tvmscript_tx.lower.intrinsics import drop_attributes, expand_intrinsics
 from tvmscript_tx.lower.loops import plan_loops
 from tvmscript_tx.lower.placement import place_allocations
 from tvmscript_tx.lower.simplify import simplify
+from tvmscript_tx.lower.size_checks import expand_size_checks
 from tvmscript_tx.lower.storage import share_storage
 from tvmscript_tx.lower.vectorize import vectorize
 
@@ -61,6 +62,7 @@ def _lower_function(function: PrimFunc, module: IRModule, checked: bool) -> Prim
     function = simplify(function)
     if checked:
         function = hoist_checks(function)
+    function = expand_size_checks(function)
     function = vectorize(function)
     function = plan_loops(function)
     return share_storage(function)

@@ -33,6 +33,9 @@ class _Temporary:
         self.pointer_uses: list[Scope] = []
 
 
+_LARGEST_WINDOW = 1 << 20  # In place of a symbolic extent, which may be far less than its bound.
+
+
 class _Window(NamedTuple):
     """The part of one axis that is accessed."""
 
@@ -181,7 +184,7 @@ def _shrunk(temporary: _Temporary, home: Scope) -> tuple[ir.Buffer, list[ir.Expr
     shape, starts = list(buffer.shape), list[ir.Expr | None]([None] * len(buffer.shape))
     for axis, window in enumerate(_windows(temporary, home)):
         declared = build.constant(shape[axis])
-        if window and (declared is None or window.extent < declared):
+        if window and window.extent < (_LARGEST_WINDOW if declared is None else declared):
             shape[axis], starts[axis] = build.as_expr(window.extent), window.start.to_expr(INT64)
     if not any(starts):
         return None

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts
 from tvmscript_tx.analysis.queries import trip_count
+from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.traversal import nodes_in, with_children
 
@@ -57,8 +58,7 @@ def _learned(facts: Facts, entry: Entry) -> Facts:
     if isinstance(entry, ir.For):
         return facts.with_value(entry.var, entry.start) if trip_count(entry) == 1 else facts.with_loop(entry)
     if isinstance(entry, ir.Bind):
-        fits = is_index(entry.var) and not facts.overflows(entry.value)
-        return facts.with_binding(entry.var, entry.value) if fits else facts
+        return facts.with_binding(entry.var, entry.value)
     return facts if isinstance(entry, ir.While) else facts.assuming(entry)
 
 
@@ -70,6 +70,8 @@ def _parts(parent: ir.Node, scope: Scope) -> list[tuple[ir.Node, Scope]]:
             parts.append((stmt, scope))
             if isinstance(stmt, ir.Bind):
                 scope = Scope(scope, stmt)
+            elif isinstance(stmt, ir.Assert) and is_size_check(stmt):
+                scope = Scope(scope, stmt.condition)
         return parts
     inner = _inner_entries(parent)
     return [

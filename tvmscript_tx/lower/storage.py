@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import is_statement
@@ -71,7 +71,7 @@ def _bytes(buffer: ir.Buffer) -> Polynomial | None:
     """The size of a buffer that is worth sharing. Two sizes are equal only if they are for all values."""
     size = Polynomial(buffer.dtype.bytes)
     for extent in buffer.shape:
-        size = size * NO_FACTS.polynomial(build.maximum(extent, 0))
+        size = size * SIZE_FACTS.polynomial(build.maximum(extent, 0))
     return size if size.value is None or _LARGEST_LEFT_ALONE < size.value < 1 << 62 else None
 
 

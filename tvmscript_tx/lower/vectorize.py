@@ -96,7 +96,7 @@ class _Lanes:
         self._loop, self._lanes = loop, lanes
         self._ramp = ir.Ramp(first, build.const(step, first.dtype), lanes)
         self._private: set[ir.Buffer] = set()
-        self._polynomial = cache(NO_FACTS.polynomial)
+        self._polynomial = cache(NO_FACTS.residue)
 
     def body(self) -> ir.Stmt:
         rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}

@@ -97,10 +97,10 @@ def takes_any_offset(printer: Printer, ty: BufferType) -> bool:
 
 
 def _has_row_major_strides(ty: BufferType) -> bool:
-    from tvmscript_tx.analysis.arithmetic import NO_FACTS
+    from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 
     compact = build.strides_of(Buffer("", ty.replace(strides=())))
-    return all(map(NO_FACTS.equal, compact, build.strides_of(Buffer("", ty))))
+    return all(map(SIZE_FACTS.equal, compact, build.strides_of(Buffer("", ty))))
 
 
 def annotations_of(printer: Printer, annotations: Attrs) -> Code | None:

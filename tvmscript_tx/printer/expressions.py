@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.build import ceiling_operands
 from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
 from tvmscript_tx.ir.stmt import CommReducer
@@ -121,6 +122,9 @@ def _operator_folds(node: e.Binary) -> bool:
 @expression(e.Binary)
 def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     kind, dtype = type(node), node.a.dtype
+    if operands := ceiling_operands(node):
+        a, b = yield printer.codes_steps(operands)
+        return call("T.ceildiv", a, bare_literal(operands[1]) or b)
     a, b = yield printer.codes_steps((node.a, node.b))
     if (dtype.is_vector and kind in (e.And, e.Or)) or _operator_folds(node):
         return call(f"T.{_CONSTRUCTORS.get(kind, kind.__name__)}", a, b)

@@ -16,6 +16,7 @@ from tvmscript_tx.lower.binder import bind_arguments
 from tvmscript_tx.lower.binder.wording import signature
 from tvmscript_tx.lower.pipeline import lower
 from tvmscript_tx.lower.selects import guard_selects
+from tvmscript_tx.lower.size_checks import check_sizes
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.jit import missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode
@@ -45,7 +46,7 @@ class Unit:
             if not isinstance(function, PrimFunc):
                 problem = Mistake("cannot-compile", f"`{key}` is not a TensorIR function")
                 raise ScriptError([problem.at(function.span)])
-            functions[key] = function = guard_selects(keep_bfloat16_wide(function))
+            functions[key] = function = check_sizes(guard_selects(keep_bfloat16_wide(function)))
             if self._options.schedule:
                 from tvmscript_tx.schedule.functions import schedule_function
 

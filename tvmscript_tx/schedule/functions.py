@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
 from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -66,12 +67,10 @@ def _schedule_stages(function: PrimFunc, machine: Machine) -> Scheduled:
 
 
 def _left_alone(function: PrimFunc, reason: str) -> Scheduled:
-    body = (
-        function.body.body
-        if _is_scope(function.body) and isinstance(function.body, s.Block)
-        else function.body
-    )
-    nests = (each for each in s.statements(body) if any(find(each, s.For)))
+    stmts = [each for each in s.statements(function.body) if not is_size_check(each)]
+    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_scope(stmts[0]):
+        stmts = list(s.statements(stmts[0].body))
+    nests = (each for each in stmts if any(find(each, s.For)))
     return Scheduled(function, tuple(f"{name_of(nest)}: left as written, as {reason}" for nest in nests))
 
 
@@ -123,6 +122,8 @@ class _Body:
         self.done.append(stmt)
         if isinstance(stmt, s.Bind):
             self.context = self.context._replace(facts=self.context.facts.with_value(stmt.var, stmt.value))
+        elif isinstance(stmt, s.Assert):
+            self.context = self.context._replace(facts=self.context.facts.assuming(stmt.condition))
 
     def _add(self, stmt: s.Stmt) -> None:
         context = self.context
@@ -191,8 +192,8 @@ class _Body:
 
 
 def _is_declaration(stmt: s.Stmt) -> bool:
-    """Whether it only names something, and so may happen earlier."""
-    if not isinstance(stmt, s.AllocBuffer | s.AllocConst | s.DeclBuffer | s.Bind):
+    """Whether it only names something or checks a size, and so may happen earlier."""
+    if not isinstance(stmt, s.AllocBuffer | s.AllocConst | s.DeclBuffer | s.Bind) and not is_size_check(stmt):
         return False
     if isinstance(stmt, s.Bind) and may_fail(stmt.value):
         return False

@@ -100,7 +100,7 @@ def stride(access: BufferLoad, axis: Axis, facts: Facts, run: int | None = None)
         start, var = build.variable("start"), build.variable("lane")
         facts = facts.with_range(start, 0, build.ceildiv(axis.extent, run)).with_range(var, 0, run)
         position = substitute(position, {axis.var: build.add(build.mul(start, run), var)})
-    step = facts.polynomial(position).coefficient(var)
+    step = facts.residue(position).coefficient(var)
     if step is None:
         return SCATTERED
     # A symbolic stride is never taken for 0 or 1, whatever its estimate.

@@ -90,7 +90,7 @@ def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context)
     )
     whole, values = fused_axis(axes[:depth])
     work = build.maximum(build.product([work, *(axis.extent for axis in axes[depth:])]), 1)
-    share = build.ceildiv(build.const(TASK_CYCLES, INT64), work)
+    share = build.add(build.floordiv(build.const(TASK_CYCLES - 1, INT64), work), 1)
     tasks = Axis.new("task", build.ceildiv(whole.extent, share))
     size = build.constant(build.mul(work, whole.extent))
     if (
@@ -113,7 +113,7 @@ def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context)
         chunk.replace(annotations={FINAL: True}),
         kind=ForKind.PARALLEL,
     )
-    return sequence(Bind(build.maximum(share, 1), each) if isinstance(each, Var) else None, nest), True
+    return sequence(Bind(share, each) if isinstance(each, Var) else None, nest), True
 
 
 Lanes = Callable[[Stmt], Stmt]

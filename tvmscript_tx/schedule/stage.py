@@ -7,6 +7,7 @@ from math import inf, prod
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
@@ -19,6 +20,7 @@ from tvmscript_tx.ir.traversal import children, find, fold, free_vars, substitut
 
 TYPICAL_SIZE = 512
 """What a symbolic size is taken to be when strategies are compared."""
+_LONGEST_AXIS = 1 << 62
 LARGEST_EXPRESSION = 600
 """In nodes, counting a shared one at each use. Past this, substitution could grow code exponentially."""
 
@@ -67,6 +69,11 @@ def points(axes: Iterable[Axis]) -> int:
 
 def count(axes: Iterable[Axis]) -> Expr:
     return build.product(axis.extent for axis in axes)
+
+
+def is_countable(length: Polynomial, facts: Facts) -> bool:
+    """Whether a loop's length leaves int64 room to round it up to whole tiles and tasks."""
+    return max(map(abs, facts.known.interval(length))) <= _LONGEST_AXIS
 
 
 def row_major(axes: Sequence[Axis]) -> Expr:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import islice, product
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts, is_index
 from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.analysis.warnings.accesses import Access, Accesses, Guard, Path, distinct_nodes, steps_of
 from tvmscript_tx.diagnostics import Diagnostic, Note
@@ -37,7 +37,7 @@ def overruns(function: PrimFunc, accesses: Accesses) -> Iterator[Diagnostic]:
 class _Search:
     def __init__(self, function: PrimFunc) -> None:
         sizes = (size for param in function.params if isinstance(param, Buffer) for size in param.shape)
-        self._facts: dict[Path | None, Facts] = {None: NO_FACTS.with_sizes(sizes)}
+        self._facts: dict[Path | None, Facts] = {None: SIZE_FACTS.with_sizes(sizes)}
         self._may_end_early = cache(_may_end_early)
 
     def overrun(self, access: Access) -> Diagnostic | None:

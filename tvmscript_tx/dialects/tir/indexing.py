@@ -127,12 +127,12 @@ def length(start: Expr, stop: Expr) -> Expr:
         return build.sub(stop, start)
     if build.constant(start) == 0:
         return stop
-    from tvmscript_tx.analysis.arithmetic import NO_FACTS
+    from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
     from tvmscript_tx.ir.equality import structural_equal
 
     if type(stop) is Add and structural_equal(stop.a, start):
         return stop.b
-    return NO_FACTS.simplify(build.sub(stop, start))
+    return SIZE_FACTS.simplify(build.sub(stop, start))
 
 
 def extent_of(axis: Range) -> Expr:

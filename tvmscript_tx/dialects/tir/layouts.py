@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tvmscript_tx import registry
 from tvmscript_tx.analysis import layouts
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.layouts import AnyLayout
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.arguments import as_integers
@@ -33,7 +33,7 @@ class Layout:
 
     def span(self, axis_name: str | None = None) -> Value:
         """One more than the furthest place in memory, or along another hardware axis."""
-        return Value(NO_FACTS.simplify(layouts.span(self.node, axis_name or MEMORY_AXIS)))
+        return Value(SIZE_FACTS.simplify(layouts.span(self.node, axis_name or MEMORY_AXIS)))
 
     def apply(self, *coord: object, shape: object = None) -> dict[str, Value]:
         """An element's place along each hardware axis, from its position or its indices in `shape`."""
@@ -93,7 +93,7 @@ def _fused(digits: Sequence[LayoutDigit]) -> Group:
         if (
             fused
             and fused[-1].axis == digit.axis
-            and NO_FACTS.equal(fused[-1].stride, build.mul(digit.extent, digit.stride))
+            and SIZE_FACTS.equal(fused[-1].stride, build.mul(digit.extent, digit.stride))
         ):
             digit = digit.replace(extent=build.mul(fused.pop().extent, digit.extent))
         fused.append(digit)
@@ -109,7 +109,7 @@ def _is_row_major(layout: AnyLayout) -> bool:
 def grouped(layout: TileLayout, shape: Sequence[Expr]) -> list[Group] | None:
     """The digits that make up each axis of `shape`, split where needed; None if they cannot be."""
     if len(layout.shard) == len(shape) and all(
-        map(NO_FACTS.equal, (each.extent for each in layout.shard), shape)
+        map(SIZE_FACTS.equal, (each.extent for each in layout.shard), shape)
     ):
         return [[digit] for digit in layout.shard]
     digits, groups = _fused(layout.shard), []
@@ -134,12 +134,12 @@ def grouped(layout: TileLayout, shape: Sequence[Expr]) -> list[Group] | None:
 
 def _quotient(a: Expr, b: Expr) -> Expr | None:
     """`a / b`, if that is sure to be exact."""
-    if NO_FACTS.equal(a, b):
+    if SIZE_FACTS.equal(a, b):
         return build.as_expr(1)
     if build.constant(b) == 0:
         return None
-    quotient = NO_FACTS.simplify(build.floordiv(a, b))
-    return quotient if NO_FACTS.equal(build.mul(quotient, b), a) else None
+    quotient = SIZE_FACTS.simplify(build.floordiv(a, b))
+    return quotient if SIZE_FACTS.equal(build.mul(quotient, b), a) else None
 
 
 def with_layout(ty: BufferType, given: object) -> BufferType:

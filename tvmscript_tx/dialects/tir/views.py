@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from math import prod
+from math import gcd, prod
 
 from tvmscript_tx.analysis import layouts
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, SIZE_FACTS
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
@@ -17,7 +17,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.expr import Add, Expr, Mul
 from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit
 
 
@@ -49,10 +49,10 @@ def _reshaped(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> B
     if known.count(-1) == 1:
         others = layouts.count(extent for extent in extents if build.constant(extent) != -1)
         if build.constant(others) != 0:
-            extents[known.index(-1)] = NO_FACTS.simplify(build.floordiv(size, others))
+            extents[known.index(-1)] = SIZE_FACTS.simplify(build.floordiv(size, others))
     if any((build.constant(extent) or 0) < 0 for extent in extents):
         raise Mistake("shape-mismatch", "the extents of a view are not negative, except that one may be -1")
-    spare = 0 if layout is not None else NO_FACTS.difference(size, layouts.count(extents)) or 0
+    spare = 0 if layout is not None else SIZE_FACTS.difference(size, layouts.count(extents)) or 0
     is_compact = layout is None and ty.layout is None and not ty.strides
     # Where TVM has let temporaries share memory, it prints the smaller ones as views of its start.
     if spare < 0 or (spare and (-1 in known or not is_compact)):
@@ -71,10 +71,12 @@ def retyped(buffer: Buffer, dtype: DType) -> Buffer:
     old, new = buffer.dtype.bits * buffer.dtype.lanes, dtype.bits * dtype.lanes
 
     def scaled(count: Expr) -> Expr:
-        bits = build.mul(count, old)
-        if new == 0 or (build.constant(bits) or 0) % new:
+        if new == 0 or (build.constant(count) or 0) * old % new:
             raise Mistake("shape-mismatch", f"the rows of `{buffer.name}` are not a whole number of {dtype}")
-        return NO_FACTS.simplify(build.floordiv(bits, new))
+        common = gcd(old, new)
+        return SIZE_FACTS.simplify(
+            build.floordiv(layouts.combine_sizes(Mul, count, old // common), new // common)
+        )
 
     ty = buffer.ty
     if old != new:
@@ -169,7 +171,7 @@ def _picked(ty: BufferType, picks: Sequence[Operand | Slice]) -> BufferType:
 
 
 def _check_within(start: Expr, stop: Expr, extent: Expr) -> None:
-    if (build.constant(start) or 0) < 0 or (NO_FACTS.difference(stop, extent) or 0) > 0:
+    if (build.constant(start) or 0) < 0 or (SIZE_FACTS.difference(stop, extent) or 0) > 0:
         raise Mistake(
             "out-of-bounds",
             "this view reaches outside its buffer",
@@ -189,11 +191,13 @@ def _narrowed(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
     tile = layouts.count(digit.extent for digit in inner)
     if inner and (
         step != 1
-        or any(build.constant(NO_FACTS.simplify(build.floormod(each, tile))) != 0 for each in (start, length))
+        or any(
+            build.constant(SIZE_FACTS.simplify(build.floormod(each, tile))) != 0 for each in (start, length)
+        )
     ):
         raise Mistake("shape-mismatch", "this slice cuts across the tiles of the buffer's layout")
-    count = NO_FACTS.simplify(build.ceildiv(length, build.mul(tile, step)))
-    return start, [LayoutDigit(count, build.mul(outer.stride, step), outer.axis), *inner]
+    count = SIZE_FACTS.simplify(build.ceiling_quotient(*build.matched(length, build.mul(tile, step))))
+    return start, [LayoutDigit(count, layouts.combine_sizes(Mul, outer.stride, step), outer.axis), *inner]
 
 
 def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
@@ -201,7 +205,7 @@ def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
     if build.constant(distance) == 0:
         return ty
     if axis == MEMORY_AXIS and not isinstance(layout, ComposeLayout):
-        return ty.replace(elem_offset=build.add(ty.elem_offset or 0, distance))
+        return ty.replace(elem_offset=layouts.combine_sizes(Add, ty.elem_offset or 0, distance))
     tiles = layouts.tiles_of(layout)
     tiles = tiles.replace(offsets={**tiles.offsets, axis: build.add(tiles.offsets.get(axis, 0), distance)})
     return ty.replace(

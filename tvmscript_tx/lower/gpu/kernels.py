@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, has_effect
 from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.analysis.queries import inner_statements, is_call, is_statement, own_jumps, variables_in
 from tvmscript_tx.diagnostics import Mistake
@@ -125,18 +125,18 @@ class _Kernel:
         pending = [(self._root, _Context({}))]
         while pending:
             loop, context = pending.pop()
-            tag, extent = _tag(loop, context), NO_FACTS.simplify(build.sub(loop.stop, loop.start))
+            tag, extent = _tag(loop, context), SIZE_FACTS.simplify(build.sub(loop.stop, loop.start))
             if not self._inner.isdisjoint(variables_in(extent)):
                 message = f"the extent of `{tag}` depends on a value from within its kernel"
                 raise Mistake(
                     "cannot-compile", message, "use the largest extent, and an `if` inside", loop.span
                 )
-            if tag in context.tags and not NO_FACTS.equal(context.tags[tag], extent):
+            if tag in context.tags and not SIZE_FACTS.equal(context.tags[tag], extent):
                 message = f"this loop over `{tag}` is within another that has a different extent"
                 raise Mistake("cannot-compile", message, "give both the same extent", loop.span)
             var, most = self._axes.get(tag) or (build.variable(loop.var.name, loop.var.dtype), extent)
             self._axes[tag] = _Axis(
-                var, most if NO_FACTS.equal(most, extent) else build.maximum(most, extent)
+                var, most if SIZE_FACTS.equal(most, extent) else build.maximum(most, extent)
             )
             inside = _Context({**context.tags, tag: extent})
             pending += [(each, inside) for each in reversed(outermost_thread_loops(loop.body))]
@@ -169,7 +169,7 @@ class _Kernel:
         )
         body = yield self._program(body, context._replace(tags={**context.tags, tag: extent}))
         body = skipping_to_the_end(body, ir.Continue)
-        if not NO_FACTS.equal(extent, axis.extent):
+        if not SIZE_FACTS.equal(extent, axis.extent):
             body = ir.IfThenElse(build.lt(axis.var, extent), body)
         # All its iterations are done before what follows, as they would be in any other loop.
         return (

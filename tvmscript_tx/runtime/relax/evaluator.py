@@ -39,7 +39,7 @@ from tvmscript_tx.runtime.relax.native import Replay
 from tvmscript_tx.runtime.relax.overwriting import copy_if_constant
 from tvmscript_tx.runtime.relax.packed import REGISTERED, python_members
 from tvmscript_tx.runtime.relax.primitives import BUILTINS, PRIMITIVES, truth
-from tvmscript_tx.runtime.relax.scalars import scalar
+from tvmscript_tx.runtime.relax.scalars import scalar, size
 from tvmscript_tx.runtime.relax.values import (
     ShapeValue,
     Values,
@@ -162,7 +162,7 @@ class _Evaluator:
             case Constant():
                 return constant_array(expr)
             case ShapeExpr():
-                return ShapeValue(int(scalar(each, values)) for each in expr.values)
+                return ShapeValue(size(each, values) for each in expr.values)
             case StringImm() | DataTypeImm():
                 return str(expr.value)
             case ExternFunc():

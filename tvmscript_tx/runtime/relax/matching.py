@@ -14,7 +14,7 @@ from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.relax import Function, PackedFuncType, ShapeType, TensorType
 from tvmscript_tx.ir.types import FuncType, PrimType, StringType, TupleType, Type
 from tvmscript_tx.lower.binder.wording import describe
-from tvmscript_tx.runtime.relax.scalars import scalar
+from tvmscript_tx.runtime.relax import scalars
 from tvmscript_tx.runtime.relax.values import ShapeValue, Values, as_array, our_dtype
 
 
@@ -141,7 +141,7 @@ class _Matcher:
         for declared, actual, path, position in self._sizes:
             self.position = position
             var = bare_variable(declared)
-            if actual != (scalar(declared, self._values) if var is None else self._values[var]):
+            if actual != (scalars.size(declared, self._values) if var is None else self._values[var]):
                 expected = describe(declared, origins)
                 if var is None:
                     raise _Mismatch(ValueError, f"Invalid {path}", expected)

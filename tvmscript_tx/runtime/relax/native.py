@@ -17,7 +17,7 @@ from tvmscript_tx.lower.relax.segments import TYPED, Kind, Segment, is_complete
 from tvmscript_tx.lower.relax.tracing import Value
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.overwriting import separate_arguments
-from tvmscript_tx.runtime.relax.scalars import scalar
+from tvmscript_tx.runtime.relax.scalars import scalar, size
 from tvmscript_tx.runtime.relax.values import (
     ShapeValue,
     Values,
@@ -186,7 +186,7 @@ def _traced(result: Expr, outputs: Mapping[Var, Value]) -> Value:
 
 
 def _sizes(sizes: Sequence[Expr], values: Values) -> ShapeValue:
-    return ShapeValue(int(scalar(each, values)) for each in sizes)
+    return ShapeValue(size(each, values) for each in sizes)
 
 
 def _unpack(declared: Value | None, value: object, kind: Kind, arguments: Values) -> None:

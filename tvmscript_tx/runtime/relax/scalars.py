@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from tvmscript_tx.analysis.sizes import steps_of
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.build import INTEGER_MEANINGS
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.operators import Op
-from tvmscript_tx.ir.traversal import Steps, trampoline
+from tvmscript_tx.ir.traversal import Steps, children, trampoline
 from tvmscript_tx.runtime.relax.values import numpy_dtype
 
 Number = int | float
@@ -59,6 +60,16 @@ def scalar(expr: e.Expr, values: Mapping[e.Var, object]) -> Number:
     if type(expr) is e.IntImm and not expr.dtype.is_bool:
         return expr.value
     return trampoline(_computed(expr, values))
+
+
+def size(expr: e.Expr, values: Mapping[e.Var, object]) -> int:
+    """The value of an extent, which raises where a scalar would wrap."""
+    for step in steps_of(expr):
+        operands = [int(scalar(each, values)) for each in children(step) if isinstance(each, e.Expr)]
+        exact = INTEGER_MEANINGS[type(step)](*operands) if isinstance(step, e.Binary) else operands[0]
+        if step.dtype.wrap(exact) != exact:
+            raise OverflowError(f"the size `{expr!r}` overflows {step.dtype}")
+    return int(scalar(expr, values))
 
 
 def _computed(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:

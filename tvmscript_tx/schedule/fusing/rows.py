@@ -56,7 +56,7 @@ def _pipeline(stages: Sequence[Stage], depth: int, context: Context) -> Pipeline
         inner = stage._replace(axes=stage.axes[depth:]).substituted(
             {a.var: b.var for a, b in zip(own, rows, strict=True)}
         )
-        size = within(context.facts, rows).polynomial(address(inner.target)).coefficient(rows[-1].var)
+        size = within(context.facts, rows).residue(address(inner.target)).coefficient(rows[-1].var)
         written = {storage(stage.target.buffer): size, **sizes} if size is not None else None
         if not written or not all(
             _keeps_to_its_row(each, rows, written, context) for each in (*members, inner)
@@ -80,7 +80,7 @@ def _has_rows(stage: Stage, depth: int, context: Context) -> bool:
 
 
 def _row_start(rows: Sequence[Axis], size: Polynomial, context: Context) -> Polynomial:
-    return context.facts.polynomial(row_major(rows)) * size
+    return context.facts.residue(row_major(rows)) * size
 
 
 def _keeps_to_its_row(
@@ -93,7 +93,7 @@ def _keeps_to_its_row(
         size = sizes.get(context.memory.storage(access.buffer))
         if size is None:
             continue
-        offset = facts.polynomial(address(access)) - _row_start(rows, size, context)
+        offset = facts.residue(address(access)) - _row_start(rows, size, context)
         if not context.memory.is_flat(access.buffer) or not all(
             map(facts.known.is_non_negative, (offset, size - offset - 1))
         ):
@@ -114,9 +114,7 @@ def with_row_buffers(
         storage = context.memory.storage(access.buffer)
         if storage not in buffers:
             return access
-        offset = context.facts.polynomial(address(access)) - _row_start(
-            pipeline.rows, sizes[storage], context
-        )
+        offset = context.facts.residue(address(access)) - _row_start(pipeline.rows, sizes[storage], context)
         return BufferLoad(buffers[storage], (offset.to_expr(INT64),), span=access.span)
 
     stages = [
@@ -132,7 +130,7 @@ def next_rows(stages: Sequence[Stage], rows: Sequence[Axis], context: Context) -
         first = {axis.var: build.const(0, INT64) for axis in stage.all_axes}
         for access in stage.loads() if stage.streams else (*stage.loads(), stage.target):
             if is_large(access.buffer, context) and used(stage.all_axes, access):
-                start = context.facts.polynomial(substitute(access.indices[0], first))
+                start = context.facts.residue(substitute(access.indices[0], first))
                 step = start.coefficient(rows[-1].var)
                 if step is not None and step != 0:
                     found.setdefault(access.buffer, (start + step).to_expr(INT64))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
 from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.sizes import MOST_ELEMENTS
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
@@ -31,6 +32,7 @@ from tvmscript_tx.schedule.stage import (
     always_evaluated,
     estimate,
     guarded_loads,
+    is_countable,
     is_in_bounds,
     may_fail,
     points,
@@ -114,6 +116,8 @@ class _Reader:
             raise NotStages("a loop's length depends on data or on an outer loop")
         if scope.axes and (may_fail(loop.start) or may_fail(loop.stop)):
             raise NotStages("a loop's length may divide by zero")
+        if step > MOST_ELEMENTS or not is_countable(length, facts):
+            raise NotStages("a loop's length is not bounded by the size of any buffer")
         axis = Axis.new(loop.var.name, build.ceildiv(length.to_expr(INT64), step))
         if axis.size == 1:
             return scope._replace(facts=facts.with_value(loop.var, start.to_expr(INT64)))

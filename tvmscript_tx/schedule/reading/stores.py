@@ -26,8 +26,6 @@ from tvmscript_tx.schedule.stage import (
     within,
 )
 
-_LARGE_FACTOR = 1 << 15
-
 
 class NotStages(Exception):
     """The nest is not a set of stages; the message says why."""
@@ -87,8 +85,7 @@ class StoreReader:
 
         def compare(test: e.Comparison) -> Expr:
             a, b = widen(test.a), widen(test.b)
-            is_hash = test.a.dtype.bits < 64 and (_has_large_factor(a) or _has_large_factor(b))
-            return test.replace(a=a, b=b) if a.dtype == b.dtype and not is_hash else test
+            return test.replace(a=a, b=b) if a.dtype == b.dtype else test
 
         def load(access: BufferLoad) -> Expr:
             return access.replace(indices=[build.cast(widen(index), INT64) for index in access.indices])
@@ -100,11 +97,6 @@ class StoreReader:
             if var in facts.values and var not in self.outside.values
         }
         return substitute(value, known)
-
-
-def _has_large_factor(value: Expr) -> bool:
-    """Whether it looks meant to wrap around, so that computing it more widely would change it."""
-    return any(abs(build.constant(each.b) or 0) >= _LARGE_FACTOR for each in find(value, e.Mul))
 
 
 def _check_scalar(value: Expr) -> None:

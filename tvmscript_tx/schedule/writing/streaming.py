@@ -60,7 +60,7 @@ def has_long_rows(stage: Stage, context: Context) -> bool:
 
 def has_aligned_rows(stage: Stage, context: Context) -> bool:
     """Whether each row of an aligned array is aligned too, or may be for some symbolic sizes."""
-    start = context.facts.polynomial(_row_start(stage))
+    start = context.facts.residue(_row_start(stage))
     steps = [start.constant, *(step for monomial, step in start.terms.items() if len(monomial) == 1)]
     return not any(step * stage.target.dtype.bytes % STREAM_ALIGNMENT for step in steps)
 

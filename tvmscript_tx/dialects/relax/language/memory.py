@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.dialects.relax.language.table import Parts, operator, require, stated_types, wrong
 from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
 from tvmscript_tx.graph.inference import check_annotation, undistributed
@@ -119,8 +119,8 @@ def _check_view(call: Call, source: TensorType, view: TensorType, offset: Expr) 
     stand_in = None if _is_given(call.args[2]) else DType("uint8")
     available, needed = _bytes(source, stand_in), _bytes(view, stand_in)
     start = offset if source.dtype else 0
-    overruns = available and needed and NO_FACTS.proves(build.gt(build.add(needed, start), available))
-    if overruns or NO_FACTS.proves(build.lt(offset, 0)):
+    overruns = available and needed and SIZE_FACTS.proves(build.gt(build.add(needed, start), available))
+    if overruns or SIZE_FACTS.proves(build.lt(offset, 0)):
         raise wrong(call, f"cannot find {view!r} at byte {offset!r} of {source!r}")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.table import Definition
 from tvmscript_tx.graph.convert import to_dtype, to_expr, to_shape
@@ -41,7 +41,7 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
     entry = definition.entry(call.attrs, lowering=True)
     args = [_stand_in(operand) for operand in operands]
     definition.apply_rule(entry, args)
-    facts = NO_FACTS.with_sizes([extent.expr for tensor in tensors_in(operands) for extent in tensor.shape])
+    facts = SIZE_FACTS.with_sizes([extent.expr for tensor in tensors_in(operands) for extent in tensor.shape])
     for condition, message in entry.requirements:
         if not facts.proves(condition.expr):
             emit.require(condition, f"R.{definition.spelling}: ", *message)

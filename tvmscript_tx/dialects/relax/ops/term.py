@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from typing import TypeVar
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT64, DType
@@ -87,7 +87,7 @@ class Term:
         return (self + (divisor - 1)) // divisor
 
     def simplified(self) -> Term:
-        return self if isinstance(self.expr, e.IntImm | e.Var) else Term(NO_FACTS.simplify(self.expr))
+        return self if isinstance(self.expr, e.IntImm | e.Var) else Term(SIZE_FACTS.simplify(self.expr))
 
 
 Like = Term | int | float
@@ -166,7 +166,7 @@ def difference(a: Like, b: Like) -> int | None:
     a, b = size(a), size(b)
     if a.value is not None and b.value is not None:
         return a.value - b.value
-    return 0 if a.expr is b.expr else NO_FACTS.difference(a.expr, b.expr)
+    return 0 if a.expr is b.expr else SIZE_FACTS.difference(a.expr, b.expr)
 
 
 def working_dtype(dtype: DType) -> DType:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
+from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
 from tvmscript_tx.dialects.tir.annotations import scalar_type
@@ -35,7 +36,11 @@ def _any_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
 
 def _ceiling_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     a, b = promotion.promoted(a, b)
-    return operations.integer_division(kind, build.sub(build.add(a, b), 1), b)
+    operations.integer_division(kind, a, b)  # It refuses what no division takes.
+    if not has_effect(a) and not has_effect(b):
+        return build.ceiling_quotient(a, b)
+    dividend, divisor = build.variable("dividend", a.dtype), build.variable("divisor", b.dtype)
+    return e.Let(a, dividend, e.Let(b, divisor, build.ceiling_quotient(dividend, divisor)))
 
 
 def _extreme(kind: type[e.Binary], doc: str) -> None:
@@ -53,7 +58,7 @@ _binary(operations.integer_division, e.FloorMod, "`a % b`.", "floormod", "indexm
 _binary(operations.integer_division, e.Div, "The quotient, rounded toward zero.", "truncdiv")
 _binary(_any_division, e.Mod, "The remainder, with the sign of `a`.", "truncmod")
 _binary(_any_division, e.Div, "`/` for floats, and `T.truncdiv` for integers.", "div")
-_binary(_ceiling_division, e.FloorDiv, "`(a + b - 1) // b`.", "ceildiv")
+_binary(_ceiling_division, e.FloorDiv, "The quotient, rounded up.", "ceildiv")
 for _comparison in e.LT, e.LE, e.GT, e.GE, e.EQ, e.NE:
     _binary(operations.comparison, _comparison, f"`a {_comparison.SYMBOL} b`.", _comparison.__name__.lower())
 _binary(operations.bitwise, e.BitAnd, "`a & b`.", "bitwise_and")

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Literal
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.entry import Entry, Ints
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo, unknown_shape, unknown_size
@@ -300,7 +300,7 @@ class LayoutTransform(Entry):
     def _extent(self, index: Expr, ranges: Mapping[Expr, Term]) -> Term:
         """One more than the greatest value of `index`. A remainder spans its whole divisor."""
         whole = rewrite(index, {FloorMod: lambda remainder: build.sub(remainder.b, 1)})
-        facts, variables = NO_FACTS, [var for var in ranges if isinstance(var, Var)]
+        facts, variables = SIZE_FACTS, [var for var in ranges if isinstance(var, Var)]
         for var in variables:
             facts = facts.with_range(var, ZERO.expr, ranges[var].expr)
         bounds = facts.bounds(whole, variables)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor
 from tvmscript_tx.dialects.relax.ops.entry import Entry, Ints
 from tvmscript_tx.dialects.relax.ops.operands import Result, TensorInfo, unknown_shape, unknown_size
@@ -41,7 +41,7 @@ class Slice(NamedTuple):
 
 def python_slice(begin: Term, end: Term, step: Term, extent: Term) -> Slice:
     """What `[begin:end:step]` takes from an axis of length `extent`."""
-    facts = NO_FACTS.with_sizes([extent.expr])
+    facts = SIZE_FACTS.with_sizes([extent.expr])
     least, greatest = select(step < 0, size(-1), ZERO), select(step < 0, extent - 1, extent)
 
     def limited(index: Term) -> Term:
