@@ -9,16 +9,12 @@ from unittest import mock
 import numpy as np
 
 import tvmscript_tx as tx
-from tests.fuzzing import batches, graphs, kernels, programs, reference
+from tests.fuzzing import batches, graphs, kernels, programs, reference, sizes
 from tests.fuzzing.batches import Fault, crash
 from tvmscript_tx.schedule import functions as scheduler
 
-MODES = {
-    "scheduled": {"checked": False},
-    "unscheduled": {"checked": False, "schedule": False},
-    "checked": {},
-}
-KINDS = (*["small"] * 6, "large", "kernel", "kernel", "graph")
+MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
+KINDS = (*["small"] * 5, "sizes", "large", "kernel", "kernel", "graph")
 """What a seed stands for, by its last digit."""
 _WRITERS = {"small": programs.small_programs, "large": programs.large_program, "kernel": kernels.kernel}
 _MARGIN, _UNTOUCHED = 256, 0xA5
@@ -71,7 +67,7 @@ def check_script(script, modes=MODES):
             function = _attempt(text, _main, ir, mode)
             for number, call, outcome in outcomes:
                 which = [number] * (len(script.bodies) > 1)
-                if (outcome or mode == "checked") and (
+                if (outcome or mode != "unchecked") and (
                     problem := _difference(function, call, which, outcome)
                 ):
                     kind, detail = problem
@@ -173,6 +169,30 @@ def check_graph(graph, modes=MODES):
     return Counter({"graphs": 1, "graphs changed by the scheduler": int(bool(changed))})
 
 
+def check_sizes(script, modes=MODES):
+    """Raise `Fault` unless values wrap, and just the sizes that overflow raise."""
+    ir, counts = built(script.text), Counter(programs=script.programs)
+    for mode in modes:
+        function = _attempt(script.text, _main, ir, mode)
+        for arguments, outcome in script.calls:
+            out = np.zeros(3, "int64")
+            try:
+                function(*arguments, out)
+                got, is_right = out.tolist(), out.tolist() == outcome.numbers and not outcome.must_raise
+            except Exception as error:
+                got, is_right = (
+                    error,
+                    isinstance(error, OverflowError) and (outcome.must_raise or outcome.may_raise),
+                )
+            if not is_right:
+                shown = [getattr(each, "shape", each) for each in arguments]
+                raise Fault(f"wrong size when {mode}", f"{got!r}, not {outcome}, for {shown}\n{script.text}")
+    counts.update(
+        "calls that raise OverflowError" if each.must_raise else "calls" for _, each in script.calls
+    )
+    return counts
+
+
 def kind_of(seed):
     return KINDS[seed % len(KINDS)]
 
@@ -185,6 +205,8 @@ def script_for(seed):
 def case(seed, counts, modes=MODES):
     if kind_of(seed) == "graph":
         counts.update(check_graph(graphs.graph(random.Random(seed)), modes))
+    elif kind_of(seed) == "sizes":
+        counts.update(check_sizes(sizes.sizes(random.Random(seed)), modes))
     else:
         counts.update(check_script(script_for(seed), modes))
 

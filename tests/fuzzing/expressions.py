@@ -108,7 +108,36 @@ class Expressions:
         forms += ["T.min({a}, {k})", "T.max({a}, {b})", "T.truncdiv({a}, {k})", "T.truncmod({a}, {k})"]
         return self.pick([*forms, "({a} * {b})", "({a} & 3)", "({a} >> 1)"]).format(a=a, b=b, k=k)
 
-    def index(self, scope, extent):
+    def extreme(self, scope, depth=2):
+        """An integer of the index dtype that may be anywhere in it, and whose arithmetic wraps."""
+        dtype = self.index_dtype
+        if depth == 0:
+            data = [each for each in scope.arrays if each.dtype in INTEGERS]
+            scalars = [each for each in scope.scalars if each[1] in INTEGERS]
+            if data and not self.chance(0.4):
+                array = self.pick(data)
+                return self.converted(self.element(scope, array), array.dtype, dtype)
+            if scalars and not self.chance(0.5):
+                return self.converted(*self.pick(scalars), dtype)
+            return f"({self.offset(scope, 1)} {self.pick('+*')} T.{dtype}({self.pick(CORNERS[dtype]) or 9}))"
+        a, b = self.extreme(scope, depth - 1), self.extreme(scope, self.random.randrange(depth))
+        k, big = (
+            self.pick((2, 4, 3, 8, -2)),
+            f"T.{dtype}({self.pick((40503, 1103515245, *CORNERS[dtype][-12:])) or 5})",
+        )
+        forms = [
+            "({a} * {big})",
+            "({a} * {b})",
+            "({a} + {i})",
+            "({a} * {k} + {i})",
+            "({a} - {b})",
+            "({a} + {k})",
+        ]
+        forms += ["(({a} * {k}) // {k})", "(({a} + {i}) // {k})", "T.ceildiv({a}, {k})", "T.max({a}, 0)"]
+        forms += ["T.min({a} + {k}, {a})", f"T.{dtype}(T.int64(T.int32({{a}}) + {{k}}))"]
+        return self.pick(forms).format(a=a, b=b, k=k, big=big, i=self.offset(scope, 0))
+
+    def index(self, scope, extent, may_wrap=True):
         """An index below `extent`."""
         size = self.size(extent)
         fitting = [
@@ -129,6 +158,8 @@ class Expressions:
             offset = f"T.{self.index_dtype}(T.int8({self.element(scope, self.pick(data))}))"
         elif self.chance(0.15):
             offset = self._wrapping(offset)
+        elif may_wrap and self.chance(0.3):
+            offset = self.extreme(scope, self.pick((1, 1, 2)))
         return self.pick((f"{offset} % {size}", f"T.max(T.min({offset}, {size} - 1), 0)"))
 
     def _wrapping(self, offset):
@@ -261,7 +292,9 @@ class Expressions:
         return self.pick(forms).format(part())
 
     def _division(self, scope, dtype, part, lanes):
-        form = self.pick(("({} // {})", "({} % {})", "T.truncdiv({}, {})", "T.truncmod({}, {})"))
+        form = self.pick(
+            ("({} // {})", "({} % {})", "T.truncdiv({}, {})", "T.truncmod({}, {})", "T.ceildiv({}, {})")
+        )
         kind = self.pick(("small", "small", "corner", "odd", "guarded"))
         if kind == "guarded" and lanes == 1:
             divisor = self.load(scope, dtype)
@@ -287,6 +320,10 @@ class Expressions:
     def _truth(self, scope, dtype, part, lanes):
         kind = self.pick(("compare", "compare", "compare", "index", "index", "logic", "class"))
         symbol, compared = self.pick(list(numerics.COMPARISONS)), self.pick(self.dtypes)
+        if kind == "index" and lanes == 1 and self.chance(0.4):
+            value = self.extreme(scope, 1)
+            other = self.pick((value, 0, self.extreme(scope, 0)))
+            return f"({value} {self.pick(('+ 1', '* 2', '- 3'))} {symbol} {other})"
         if kind == "index" and lanes == 1 and scope.counters:
             limit = self.pick(
                 (self.size(self.pick(scope.counters)[1]), "0", "1", "2", "4", self.offset(scope, 1))

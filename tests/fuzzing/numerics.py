@@ -30,8 +30,8 @@ class Value(NamedTuple):
     dtype: str
     number: int | float | None
     shaky: bool = False
-    """Good to store, but not for every use: an int32 or int64 that overflowed may not be compared, a rounded
-    product may fuse with a sum, and a rounded bfloat16 may keep its other bits."""
+    """Good to store, but not for every use: a rounded product may fuse with a sum, and a rounded bfloat16 may
+    keep its other bits."""
 
 
 def _to_odd(number, bits):
@@ -71,12 +71,11 @@ def cast(value, dtype):
         return Value(dtype, int(number != 0))
     if dtype in FLOATS:
         result = rounded(number, dtype)
-        was_product = value.shaky and value.dtype in FLOATS
-        return Value(dtype, result, was_product or (dtype == "bfloat16" and result != number))
+        return Value(dtype, result, value.shaky or (dtype == "bfloat16" and result != number))
     if isinstance(number, float):
         low, high = LIMITS[dtype]
         return Value(dtype, 0 if math.isnan(number) else int(min(max(number, low), high)))
-    return Value(dtype, _wrapped(number, dtype), value.shaky)
+    return Value(dtype, _wrapped(number, dtype))
 
 
 def _promoted(a, b):
@@ -99,9 +98,10 @@ COMPARISONS = {
     "!=": operator.ne,
 }
 _SHARED = {"+": operator.add, "-": operator.sub, "*": operator.mul, "min": min, "max": max}
-_ON_INTEGERS = _SHARED | {
+ON_INTEGERS = _SHARED | {
     "//": operator.floordiv,
     "%": operator.mod,
+    "ceildiv": lambda a, b: -(-a // b),
     "truncdiv": _truncdiv,
     "truncmod": lambda a, b: a - b * _truncdiv(a, b),
     "&": operator.and_,
@@ -117,17 +117,13 @@ def binary(symbol, a, b):
     a, b = _promoted(a, b)
     dtype, x, y, shaky = a.dtype, _usable(a), _usable(b), a.shaky or b.shaky
     if symbol in COMPARISONS:
-        is_open = x is None or y is None or (shaky and dtype in LIMITS)
-        return Value("bool", None if is_open else int(COMPARISONS[symbol](x, y)))
+        return Value("bool", None if x is None or y is None else int(COMPARISONS[symbol](x, y)))
     if x is None or y is None:
         return Value(dtype, None)
     if dtype in FLOATS:
         return _of_floats(symbol, x, y, dtype, shaky)
-    exact = _ON_INTEGERS[symbol](x, y)
-    if dtype == "bool":
-        return Value(dtype, exact)
-    number = _wrapped(exact, dtype)
-    return Value(dtype, number, shaky or (number != exact and dtype in ("int32", "int64")))
+    exact = ON_INTEGERS[symbol](x, y)
+    return Value(dtype, exact if dtype == "bool" else _wrapped(exact, dtype))
 
 
 def _of_floats(symbol, x, y, dtype, shaky):
@@ -192,7 +188,7 @@ def unary(name, value):
     bits = x % 2 ** BITS[dtype]
     exact = {"abs": abs(x), "~": ~x, "popcount": bits.bit_count()}[name]
     number = _wrapped(exact, dtype)
-    return Value(dtype, number, value.shaky or (name == "abs" and number != exact))
+    return Value(dtype, number)
 
 
 def reinterpret(value, dtype):
@@ -201,7 +197,7 @@ def reinterpret(value, dtype):
         return Value(dtype, None)
     result = np.array(x, NUMPY[value.dtype]).view(NUMPY[dtype])
     number = float(result) if dtype in FLOATS else int(result)
-    return Value(dtype, None if value.shaky and value.dtype in FLOATS else number)
+    return Value(dtype, None if value.shaky else number)
 
 
 class Sum:

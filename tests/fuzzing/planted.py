@@ -3,7 +3,7 @@
 import os
 import tempfile
 from functools import partial
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import NamedTuple
 from unittest import mock
 
@@ -67,8 +67,12 @@ BUGS = {
         "wrong result",
         10,
     ),
-    "checked mode checks nothing": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 0, "checked"
+    "nothing ever wraps": Bug("analysis.bounds.Knowledge.fits", lambda right, *args: True, "wrong", 5),
+    "no size is checked": Bug(
+        "runtime.compiler.check_sizes", lambda right, function: function, "wrong size", 5, kind="sizes"
+    ),
+    "no index is checked": Bug(
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 0
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
@@ -90,12 +94,12 @@ BUGS = {
 def first_finding(bug, first=0):
     """The first seed that shows the symptom of `bug`, of the hundred from `first`; or None."""
     seeds = [seed for seed in range(first, first + 100) if bug.kind in (None, differential.kind_of(seed))]
-    module, _, name = f"tvmscript_tx.{bug.target}".rpartition(".")
-    right = getattr(import_module(module), name)
+    target = f"tvmscript_tx.{bug.target}"
+    right = resolve_name(target)
     with (
         tempfile.TemporaryDirectory() as cache,  # Wrong code must not outlive its bug.
         mock.patch.dict(os.environ, TVMSCRIPT_TX_CACHE=cache),
-        mock.patch(f"{module}.{name}", lambda *args: bug.replacement(right, *args)),
+        mock.patch(target, lambda *args: bug.replacement(right, *args)),
     ):
         findings = batches.run(partial(differential.case, modes=[bug.mode]), seeds)
         return next((seed for seed, _, fault in findings if fault and fault.startswith(bug.symptom)), None)

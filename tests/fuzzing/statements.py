@@ -58,8 +58,8 @@ class Statements(Expressions):
     def store(self, scope, depth):
         array = self.pick(scope.writable)
         if scope.counters and array.name == "B" and not scope.pinned and self.chance(0.04):
-            # For checked mode: it may be outside.
-            target = self.element(scope, array, {0: f"{self.pick(scope.counters)[0]} + 1"})
+            outside = self.pick((f"{self.pick(scope.counters)[0]} + 1", self.extreme(scope, 1)))
+            target = self.element(scope, array, {0: outside})
             return [f"{target} = {self.stored(scope, array.dtype)}"], scope
         return [self.assignment(self.element(scope, array), scope, array.dtype)], scope
 
@@ -151,7 +151,7 @@ class Statements(Expressions):
             f"range({size} - 1, -1, -1)": 1,
             f"range({size} - 1, 0, -2)": 1,
             f"range({self.size(0)}, {size}, {self.pick('23')})": 1,
-            f"range(T.{self.index_dtype}({self.index(scope, extent)}) + 1)": 1,
+            f"range(T.{self.index_dtype}({self.index(scope, extent, may_wrap=False)}) + 1)": 1,
             f"T.unroll({size})": 2 if type(extent) is int and extent <= 5 else 0,
         }
         inner = self._in_serial_loop(scope).plus(counters=[(counter, extent)])

@@ -1,11 +1,13 @@
 """A slice of the differential fuzzer. `python -m tests.fuzzing.differential` runs it at length."""
 
+import random
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.fuzzing import differential, graphs, kernels, planted, programs, reduce
+from tests.fuzzing import differential, graphs, kernels, planted, programs, reduce, sizes
 from tests.fuzzing.functions import Script
 
 pytestmark = pytest.mark.filterwarnings("ignore::tvmscript_tx.ScriptWarning")
@@ -38,6 +40,12 @@ def test_a_kernel_computes_what_the_reference_does(choices):
 @given(CHOICES)
 def test_a_graph_computes_what_numpy_does(choices):
     differential.check_graph(graphs.graph(choices))
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_values_wrap_and_sizes_that_overflow_raise(seed):
+    counts = differential.check_sizes(sizes.sizes(random.Random(seed)), ["scheduled"])
+    assert counts["calls"] and counts["calls that raise OverflowError"]
 
 
 def test_the_counts_are_of_programs_that_were_compared_and_scheduled():
