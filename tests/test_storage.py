@@ -1,6 +1,8 @@
 import errno
 import os
 import stat
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -98,3 +100,46 @@ def test_concurrent_writers_never_show_a_mixture(cache):
 
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(write_and_read, values * 10)) <= set(values)
+
+
+def test_a_read_only_file_is_refused(tmp_path):
+    (path := tmp_path / "a").write_bytes(b"old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        write_atomically(path, b"new")
+    assert path.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize("data", [b"", b"longer than before"])
+def test_hard_links_stay_together(tmp_path, data):
+    (tmp_path / "a").write_bytes(b"old")
+    os.link(tmp_path / "a", tmp_path / "b")
+    write_atomically(tmp_path / "a", data)
+    assert (tmp_path / "b").read_bytes() == data
+
+
+def test_a_linked_file_survives_a_write_that_stops_halfway(tmp_path):
+    (tmp_path / "a").write_bytes(b"old")
+    os.link(tmp_path / "a", tmp_path / "b")
+    code = (
+        "import resource; from tvmscript_tx.storage import write_atomically\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); write_atomically('a', bytes(200))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert "File too large" in done.stderr
+    assert (tmp_path / "b").read_bytes() == b"old"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
+@pytest.mark.parametrize("may_give_away", [True, False])
+def test_the_owner_stays(tmp_path, monkeypatch, may_give_away):
+    def refuse(*_):
+        raise PermissionError
+
+    (path := tmp_path / "a").write_bytes(b"old")
+    os.chown(path, 1234, 5678)
+    if not may_give_away:
+        monkeypatch.setattr(os, "chown", refuse)
+    write_atomically(path, b"new")
+    assert (path.read_bytes(), path.stat().st_uid, path.stat().st_gid) == (b"new", 1234, 5678)
+    assert list(tmp_path.iterdir()) == [path]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import errno
 import os
-import stat
 import sys
 from contextlib import suppress
 from functools import cache
@@ -20,26 +20,73 @@ _SHARDS = 16
 def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o666) -> None:
     """Give `path` all of `data`, or raise `OSError` and leave it as it was.
 
-    Missing folders are made and a link is followed. An existing file keeps its permissions; a new one
-    gets `mode`, less the umask.
+    Missing folders are made and a link is followed. An existing file keeps its owner, permissions and hard
+    links, and is refused if it is read-only; a new one gets `mode`, less the umask.
     """
     target = Path(os.path.realpath(path))
+    try:
+        if os.path.isfile(path):
+            _rewrite(target, data)
+        elif os.path.exists(path):
+            Path(path).write_bytes(data)  # A device or a pipe must be written to, never replaced.
+        else:
+            _replace(target, data, mode)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+
+
+def require_writable(path: Path) -> None:
+    """Renaming and deleting ignore a file's permissions, and so does root; its owner still meant them."""
+    if not path.stat().st_mode & 0o222 or not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, "the file is read-only", os.fspath(path))
+
+
+def _rewrite(target: Path, data: bytes) -> None:
+    require_writable(target)
+    if target.stat().st_nlink == 1:
+        with suppress(PermissionError):  # The folder is read-only, or the file is another user's.
+            _replace(target, data, 0o600, inherit=True)
+            return
+    original = target.read_bytes()
+    try:
+        _overwrite(target, data)
+    except BaseException:
+        _overwrite(target, original)  # This needs no new room on the disk.
+        raise
+
+
+def _overwrite(target: Path, data: bytes) -> None:
+    with target.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+
+
+def _replace(target: Path, data: bytes, mode: int, inherit: bool = False) -> None:
+    """Rename a new file over `target`. With `inherit`, it takes over the old one's owner and permissions."""
     temporary = target.with_name(f".tx-{os.urandom(8).hex()}.tmp")
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            Path(path).write_bytes(data)  # A device or a pipe must be written to, never replaced.
-            return
         target.parent.mkdir(parents=True, exist_ok=True)
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
-        with suppress(FileNotFoundError):
-            temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            if inherit:
+                file.flush()
+                os.fsync(file.fileno())  # Or a power cut could leave neither the old content nor the new.
+        if inherit:
+            _copy_metadata(target, temporary)
         temporary.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _copy_metadata(source: Path, destination: Path) -> None:
+    import shutil
+
+    old, new = source.stat(), destination.stat()
+    if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+        os.chown(destination, old.st_uid, old.st_gid)
+    shutil.copystat(source, destination)
+    os.utime(destination)
 
 
 def cache_folder() -> Path:
@@ -111,7 +158,7 @@ class Store:
         with suppress(OSError):
             # Entries hold code that will run, so no other user may write them.
             cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(path, _checksum(path, data) + data, mode=0o600)
+            _replace(path, _checksum(path, data) + data, mode=0o600)
             self._trim(path)
 
     def _path(self, key: str) -> Path:

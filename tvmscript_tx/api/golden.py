@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
+from tvmscript_tx.api.project.outputs import read_output
 from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import translate_script
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
-from tvmscript_tx.storage import write_atomically
+from tvmscript_tx.storage import require_writable, write_atomically
 from tvmscript_tx.transpiler import format as generated
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ FORMATS = {"builder": f"1.{generated.FORMAT}", "ir": "1"}
 """Each stage's version. Raise it whenever an unchanged script would give other text, so that a user is told
 of an older format and not shown a difference. The builder stage's ends with that of generated modules."""
 
-_HEADER = re.compile(r"# tvmscript-tx golden file, format (\d{1,9}(?:\.\d{1,9})*)\b")
+_HEADER = re.compile(r"# tvmscript-tx golden file, format (\d{1,9}(?:\.\d{1,9})*)[ \t]*$", re.MULTILINE)
 
 
 class Verdict(Enum):
@@ -149,7 +150,8 @@ class Mirror(NamedTuple):
         top = self.folder / _absolute(within).relative_to(self.base)
         for path in sorted(top.rglob(f"*.{stage}")):
             source = self.base / path.relative_to(self.folder).with_suffix("")
-            if path.is_file() and not source.is_file() and is_golden(path):
+            is_gone = not (source.is_file() or source.is_symlink())  # A link's disk may only be unmounted.
+            if source.suffix in SCRIPTS_AND_NOTEBOOKS and is_gone and is_golden(path):
                 yield path
 
 
@@ -161,18 +163,20 @@ def _absolute(source: Path) -> Path:
 
 
 def is_golden(path: Path) -> bool:
-    return bool(_HEADER.match(_read(path) or ""))
+    return path.is_file() and bool(_HEADER.match(_read(path) or ""))
 
 
 def compare(path: Path, current: str) -> Comparison:
-    """Compare a stored file with `current`. Raises `InputError` if a newer release wrote it."""
+    """Compare a stored file with `current`. Raises `InputError` if a person or a newer release wrote it."""
     stored = _read(path)
     if stored is None:
         return Comparison(path, Verdict.MISSING, "", current)
     ours, theirs = _format_of(current), _format_of(stored)
+    if not theirs:
+        raise InputError(f"{path} is not a golden file of tvmscript-tx, so it stays; move it away")
     if theirs > ours:
         raise InputError(f"{path} was written by a newer release of tvmscript-tx; upgrade it")
-    if theirs and theirs < ours:
+    if theirs < ours:
         return Comparison(path, Verdict.OUTDATED, stored, current)
     # Editors and hooks add or remove line ends at the end of a file.
     same = stored.rstrip("\n") == current.rstrip("\n")
@@ -185,18 +189,15 @@ def _format_of(text: str) -> list[int]:
 
 
 def _read(path: Path) -> str | None:
-    try:
-        return _unix(path.read_bytes().decode("utf-8-sig", "replace"))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    data = read_output(path)
+    return None if data is None else _unix(data.decode("utf-8-sig", "replace"))
 
 
 def accept(comparison: Comparison) -> None:
     """Make the stored file say what is true now: write it, or remove it if its source is gone."""
     try:
         if comparison.verdict is Verdict.ORPHANED:
+            require_writable(comparison.path)
             comparison.path.unlink()
             with suppress(OSError):  # Unless that was the last file in it.
                 comparison.path.parent.rmdir()

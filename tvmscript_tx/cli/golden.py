@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -55,14 +57,12 @@ def golden(inputs: Inputs, folder: str | None, stage: str | None, update: bool, 
         folder, stage or inputs.config().golden_stage, update, format or ("github" if on_github else "human")
     )
     for file, rendering in stored.render_files(inputs.files(SCRIPTS_AND_NOTEBOOKS), run.stage):
-        try:
+        with run.attempt():
             run.check(file, rendering)
-        except InputError as error:
-            complain(str(error))
-            run.status = Status.WRONG_CALL
     for path in map(Path, filter(os.path.isdir, inputs.paths)):
         for orphan in Mirror.of(path, config_for(path), folder).orphans(path, run.stage):
-            run.settle(Comparison(orphan, Verdict.ORPHANED), orphan)
+            with run.attempt():
+                run.settle(Comparison(orphan, Verdict.ORPHANED), orphan)
     return run.finish()
 
 
@@ -74,6 +74,15 @@ class _Run:
         self.status = Status.FINE
         self.outcomes: Counter[str] = Counter()
         self.broken = 0
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """One file's failure does not keep the others from being compared."""
+        try:
+            yield
+        except InputError as error:
+            complain(str(error))
+            self.status = Status.WRONG_CALL
 
     def check(self, file: SourceFile, rendering: Rendering | InputError | None) -> None:
         if isinstance(rendering, InputError):

@@ -8,6 +8,7 @@ import click
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.outputs import ZIP_ARCHIVE, require_replaceable
 from tvmscript_tx.cli.calls import (
     calling,
     checked_option,
@@ -54,6 +55,8 @@ def run(
 
     if save is not None and not save.endswith(".npz"):
         raise InputError(f"--save writes a NumPy archive, so name a file that ends in .npz, not {save}")
+    if save is not None:
+        require_replaceable(save, "a NumPy archive", ZIP_ARCHIVE)
     target, arguments = prepare(file, words, seed)
     function = compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
     with calling():
