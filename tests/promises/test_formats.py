@@ -131,7 +131,7 @@ def test_each_format_of_today_has_a_sample(pattern, mark):
 
 
 def test_the_samples_have_every_setting():
-    keys = [field.replace("_", "-") for field in config.Config._fields if field != "root"]
+    keys = list(config._KEYS)
     assert [key for key in keys if not re.search(rf"\b{key}( =|\])", samples("pyproject.toml"))] == []
 
 

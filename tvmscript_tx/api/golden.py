@@ -19,6 +19,7 @@ from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.api.project.outputs import read_output
 from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import translate_script
+from tvmscript_tx.api.transpiling.projects import map_by_project
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.storage import require_writable, write_atomically
 from tvmscript_tx.transpiler import format as generated
@@ -62,7 +63,7 @@ def render_files(
 ) -> Iterator[tuple[SourceFile, Rendering | InputError | None]]:
     """What each file gives, or why that cannot be had. A script that is run gets a process of its own."""
     if stage == "builder":
-        yield from ((file, _try_to_render(file, stage)) for file in files)
+        yield from map_by_project(partial(_try_to_render, stage=stage), files)
         return
     from tvmscript_tx.api.processes import Died, import_what_scripts_need, isolated
 

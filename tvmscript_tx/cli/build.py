@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,9 +17,11 @@ from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling import building
+from tvmscript_tx.api.transpiling.projects import map_by_project
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
+from tvmscript_tx.transpiler.format import Translation
 
 _POLL_SECONDS = 0.25
 
@@ -65,18 +69,23 @@ class _Builder:
     def build(self, files: Sequence[SourceFile]) -> Status:
         """One file's failure does not keep the others from being built."""
         status = Status.FINE
-        for file in files:
+        for file, result in map_by_project(self._translate, files):
             try:
-                status = max(status, self._build(file))
+                if isinstance(result, InputError):
+                    raise result
+                status = max(status, self._build(file, *result))
             except InputError as error:
                 complain(str(error))
                 status = Status.WRONG_CALL
         return status
 
-    def _build(self, file: SourceFile) -> Status:
+    def _translate(self, file: SourceFile) -> tuple[Document, Translation | None]:
         document = Document.of(file)
         spans = file.config.spans if self._spans is None else self._spans
-        translation = building.translate_script(file, document, spans)
+        with redirect_stdout(sys.stderr):  # What a plugin prints is no part of `-o -`.
+            return document, building.translate_script(file, document, spans)
+
+    def _build(self, file: SourceFile, document: Document, translation: Translation | None) -> Status:
         if translation is None:
             return Status.FINE
         self.scripts += 1

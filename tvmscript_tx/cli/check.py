@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import click
 
 from tvmscript_tx.api.project.config import OUTPUT_FORMATS, Config, require_codes
@@ -14,7 +16,7 @@ from tvmscript_tx.cli.output import Status, complain, counted, say, with_progres
 @click.command()
 @takes_paths
 @plugin_option
-@click.option("--static/--no-static", default=None, help="Run none of the files.")
+@click.option("--static/--no-static", default=None, help="Run none of the project's files, nor its plugins.")
 @click.option("--strict/--no-strict", default=None, help="Exit with status 1 on warnings too.")
 @click.option("--ignore", multiple=True, metavar="CODE,...", help="Leave out findings with these codes.")
 @click.option("--format", type=click.Choice(OUTPUT_FORMATS), help="How to print findings.  [default: human]")
@@ -39,12 +41,12 @@ def check(
     codes = [code for listed in ignore for code in listed.replace(",", " ").split()]
     require_codes(codes, "--ignore")
 
-    def overridden(config: Config) -> Config:
-        return config._replace(
-            static=config.static if static is None else static, ignore=(*config.ignore, *codes)
-        )
+    def apply_flags(config: Config) -> Config:
+        is_static = config.static if static is None else static
+        return config._replace(static=is_static, trusted=not is_static, ignore=(*config.ignore, *codes))
 
-    files = [file._replace(config=overridden(file.config)) for file in inputs.files(SCRIPTS_AND_NOTEBOOKS)]
+    files = [file._replace(config=apply_flags(file.config)) for file in inputs.files(SCRIPTS_AND_NOTEBOOKS)]
+    _report_untrusted_plugins({file.config: None for file in files if not file.config.trusted})
     config = inputs.config()
     finished = dict(with_progress(check_files(files, jobs), len(files), "Checking"))
     reports = [finished[index] for index in range(len(files))]
@@ -65,3 +67,15 @@ def check(
         return Status.WRONG_CALL
     is_strict = config.strict if strict is None else strict
     return Status.FINDINGS if errors or (is_strict and diagnostics) else Status.FINE
+
+
+def _report_untrusted_plugins(configs: Iterable[Config]) -> None:
+    for config in configs:
+        from tvmscript_tx.api.transpiling.plugins import untrusted_plugins
+
+        for name in untrusted_plugins(config):
+            say(
+                f"note: left out the plugin `{name}`, as a static check runs no code in {config.root}; "
+                f"to check its syntax too, pass `--plugin {name}`",
+                err=True,
+            )

@@ -26,7 +26,7 @@ def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
     from tvmscript_tx.api.transpiling.plugins import load_plugins
 
     config = config_for(Path.cwd()).overridden(plugins=plugins)
-    for plugin in load_plugins(config.plugins, config.root):
+    for plugin in load_plugins(config):
         heading = paint(f"{plugin.module} ({plugin.origin})", bold=True)
         write([heading, *map(printable, _described(plugin, verbose))])
 

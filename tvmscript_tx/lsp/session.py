@@ -16,7 +16,7 @@ from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config, config_for
 from tvmscript_tx.api.project.files import is_excluded
 from tvmscript_tx.api.transpiling import building
-from tvmscript_tx.api.transpiling.plugins import load_plugins
+from tvmscript_tx.api.transpiling.plugins import load_plugins, untrusted_plugins
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.full_check import full_check
@@ -57,18 +57,18 @@ class Session(LanguageServer):
 
     def config(self, buffer: Buffer) -> tuple[Config, bool]:
         """The settings that can be followed, their plugins loaded; and whether those are all of them."""
-        config = Config(Path.cwd())
+        config = Config(Path.cwd(), trusted=self.settings.trusted)
         try:
-            config = config_for(buffer.path) if buffer.path else config
-            if not self.settings.trusted and (
-                refused := [each for each in config.plugins if each not in self._plugins]
-            ):
+            if buffer.path:
+                config = config_for(buffer.path)._replace(trusted=config.trusted)
+            config = config.overridden(plugins=self._plugins)
+            unrequested = [each for each in config.plugins if each not in self._plugins]
+            if not config.trusted and (refused := unrequested or untrusted_plugins(config)):
                 raise InputError(
                     f"{config.root} names the plugin `{refused[0]}`, which only the editor's setting "
                     "`trusted` lets the server load. Until then findings may be wrong, and nothing is built."
                 )
-            config = config.overridden(plugins=self._plugins)
-            load_plugins(config.plugins, config.root)
+            load_plugins(config)
         except InputError as error:
             self._tell(str(error))
             return config._replace(plugins=()), False

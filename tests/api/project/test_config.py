@@ -37,7 +37,8 @@ def test_the_file_may_be_saved_in_any_usual_way(tmp_path, ending, encoding):
         (TABLE + r'instances = {"a\u0000.py" = []}', "quoted file names"),
         (TABLE + "version = 2", "is version 2"),
         (TABLE + "strict = ", "not valid TOML"),
-        (TABLE.encode("utf-16"), "is UTF-16"),
+        (TABLE.encode("utf-16"), "the text is not UTF-8"),
+        (TABLE.encode("utf-16-le"), "not valid TOML"),
         (TABLE.encode() + b"# caf\xe9\n", "pyproject.toml:2: the text is not UTF-8"),
     ],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from tvmscript_tx.api.transpiling.cache import Entry
+from tvmscript_tx.api.transpiling.cache import Entry, fingerprint_file
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +11,7 @@ def empty_cache(tmp_path, monkeypatch):
 def test_an_entry_is_stale_once_a_file_that_it_depends_on_changes(tmp_path):
     plugin = tmp_path / "plugin.py"
     plugin.write_text("one")
-    Entry("kind", b"source").write(("code", 1), depends_on=[str(plugin)])
+    Entry("kind", b"source").write(("code", 1), depends_on={str(plugin): fingerprint_file(str(plugin))})
     assert Entry("kind", b"source").read() == ("code", 1)
     plugin.write_text("two")
     assert Entry("kind", b"source").read() is None

@@ -9,6 +9,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.transpiling.plugins import load_plugins
 
 EXAMPLE = Path(__file__).parents[3] / "scripts" / "plugin_example"
@@ -29,7 +30,7 @@ def test_the_example_plugins_intrinsic_and_dialect_run_natively():
     [("F.lurp(a)", "did you mean `F.lerp`"), ("assert a > 0", ":4:5: .*`assert` has no meaning")],
 )
 def test_a_plugins_dialect_gets_the_same_diagnostics(body, message):
-    load_plugins(["formulas"], EXAMPLE)
+    load_plugins(Config(EXAMPLE, plugins=("formulas",)))
     with pytest.raises(tx.ScriptError, match=message):
         tx.parse(f"import formulas as F\n@F.formula\ndef f(a: float):\n    {body}\n")
 
@@ -37,7 +38,7 @@ def test_a_plugins_dialect_gets_the_same_diagnostics(body, message):
 def test_a_plugin_that_fails_is_named(tmp_path):
     (tmp_path / "faulty_plugin.py").write_text("1 / 0")
     with pytest.raises(InputError, match="`faulty_plugin` failed to load: ZeroDivisionError"):
-        load_plugins(["faulty_plugin"], tmp_path)
+        load_plugins(Config(tmp_path, plugins=("faulty_plugin",)))
 
 
 def test_an_installed_plugin_is_found_and_editing_it_empties_the_cache(tmp_path):

@@ -37,7 +37,7 @@ def compile_script(content: bytes, filename: str, config: Config) -> Program:
     if config.plugins:
         from tvmscript_tx.api.transpiling.plugins import load_plugins
 
-        load_plugins(config.plugins, config.root)  # Cached code imports them too.
+        load_plugins(config)  # Cached code imports them too.
     if is_generated(content):
         try:
             return compile_python(content, filename)

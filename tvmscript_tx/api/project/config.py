@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -23,7 +22,7 @@ _MISNAMED = ("tool.tvmscript_tx", "tools.tvmscript-tx", "tvmscript-tx")
 
 
 class Config(NamedTuple):
-    """The settings for one file. A field is the key of the same name, with `-` for `_`."""
+    """The settings for one file. A field up to `instances` is the key of that name, with `-` for `_`."""
 
     root: Path
     """The project's folder. Paths and patterns in the settings start from it."""
@@ -41,6 +40,12 @@ class Config(NamedTuple):
     golden_stage: str = "builder"
     instances: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
+    requested: tuple[str, ...] = ()
+    """Those of `plugins` that the caller named. They may also be in the working folder."""
+
+    trusted: bool = True
+    """Whether a plugin that is not `requested` may come from the project's folder."""
+
     def instances_of(self, file: str | os.PathLike[str]) -> tuple[str, ...]:
         """The factory calls that are listed for `file`."""
         real = os.path.realpath(file)
@@ -51,9 +56,11 @@ class Config(NamedTuple):
         """These settings with the caller's generation, if any, and with the caller's plugins added."""
         if isinstance(plugins, str):
             raise TypeError(f"`plugins` is a list of modules, such as [{plugins!r}]")
+        requested = (*self.requested, *plugins)
         return self._replace(
             generation=self.generation if generation is None else generation,
-            plugins=tuple(dict.fromkeys([*self.plugins, *plugins])),
+            plugins=tuple(dict.fromkeys([*self.plugins, *requested])),
+            requested=requested,
         )
 
 
@@ -72,7 +79,10 @@ def config_for(path: str | os.PathLike[str]) -> Config:
         file = folder / "pyproject.toml"
         if os.path.isfile(file):
             if (table := _read_table(file)) is not None:
-                return _validated(table, file)
+                config = _parse_table(table, file)
+                if config.plugins or config.instances:
+                    _require_trusted_owner(file, start)
+                return config
             project = project or folder
         if os.path.exists(folder / ".git"):
             return Config(project or folder)
@@ -86,9 +96,22 @@ def require_codes(codes: Iterable[str], where: str) -> None:
             raise InputError(f"{where}: there is no code `{code}`; {advice}")
 
 
+def _require_trusted_owner(settings: Path, path: Path) -> None:
+    """Anybody can leave settings in a shared folder such as /tmp, above other people's scripts."""
+    if not hasattr(os, "geteuid"):
+        return
+    nearest_existing = next(filter(os.path.exists, (path, *path.parents)))
+    trusted = {0, os.geteuid(), nearest_existing.stat().st_uid}
+    if not trusted.issuperset(each.st_uid for each in (settings.lstat(), settings.parent.stat())):
+        raise InputError(
+            f"{settings} names code to run, and it or its folder belongs to another user than {path} does; "
+            "give your files a pyproject.toml of their own, with a [tool.tvmscript-tx] table"
+        )
+
+
 def _read_table(file: Path) -> object | None:
     text = _read_text(file)
-    if "tvmscript-tx" not in text and "tool.tvmscript_tx" not in text:
+    if not any(mark in text for mark in ("tvmscript-tx", "tool.tvmscript_tx", "\0")):
         return None  # Saves importing the parser, and leaves another project's broken file to its own tools.
     if sys.version_info >= (3, 11):
         import tomllib
@@ -112,12 +135,7 @@ def _find(table: object, name: str) -> object | None:
 
 def _read_text(file: Path) -> str:
     try:
-        data = file.read_bytes()
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            raise InputError(f"{file}: the file is UTF-16; save it as UTF-8")
-        if b"\0" in data:
-            raise InputError(f"{file}: the file is binary or UTF-16; save it as UTF-8 text")
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return file.read_text("utf-8-sig")
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -125,7 +143,7 @@ def _read_text(file: Path) -> str:
         raise InputError(f"{file}:{line}: the text is not UTF-8; save it as UTF-8") from error
 
 
-def _validated(table: object, file: Path) -> Config:
+def _parse_table(table: object, file: Path) -> Config:
     where = f"{file}: [tool.tvmscript-tx]"
     if not isinstance(table, dict):
         raise InputError(f"{where} must be a table")

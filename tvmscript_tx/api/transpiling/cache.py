@@ -5,7 +5,7 @@ from __future__ import annotations
 import marshal
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType
@@ -35,20 +35,21 @@ class Entry:
         dependencies: list[tuple[str, str | None]]
         value: object
         dependencies, value = marshal.loads(stored)
-        return value if all(_content(path) == content for path, content in dependencies) else None
+        return value if all(fingerprint_file(path) == content for path, content in dependencies) else None
 
-    def write(self, value: Stored, depends_on: Iterable[str] = ()) -> None:
+    def write(self, value: Stored, depends_on: Mapping[str, str | None] | None = None) -> None:
         """Store `value`, whose tuples must be plain ones.
 
-        `depends_on` lists the other files that the value came from, such as the modules of plugins.
+        `depends_on` has the fingerprint of each other file that the value came from, such as a plugin's.
         """
-        dependencies = [(os.path.abspath(path), _content(path)) for path in depends_on]
+        dependencies = list((depends_on or {}).items())
         _STORE.put(self._key, marshal.dumps((dependencies, value)))
 
 
-def _content(path: str) -> str | None:
+def fingerprint_file(path: str) -> str | None:
+    """A hash of its content; None if it is missing, or is a device or a pipe."""
     try:
-        return digest(Path(path).read_bytes())
+        return digest(Path(path).read_bytes()) if os.path.isfile(path) else None
     except OSError:
         return None
 

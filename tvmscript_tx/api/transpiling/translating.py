@@ -5,13 +5,17 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias, cast
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import DEFAULTS, Config
 from tvmscript_tx.api.transpiling.cache import Entry, Stored
 from tvmscript_tx.diagnostics import Diagnostic, Note, ScriptError, ScriptWarning, Span
 from tvmscript_tx.transpiler.format import Definition, Translation
+
+if TYPE_CHECKING:
+    from tvmscript_tx.registry import Namespace
 
 _Span: TypeAlias = tuple[str, int, int, int, int]
 _Warning: TypeAlias = tuple[str, str, _Span, "str | None", tuple[tuple[str, _Span], ...]]
@@ -62,12 +66,16 @@ def translate(
     The plugins of `config` are loaded first. The script may use the names in `given`.
     """
     from tvmscript_tx import registry
-    from tvmscript_tx.api.transpiling.plugins import load_plugins
+    from tvmscript_tx.api.transpiling.plugins import load_plugins, require_own_modules
     from tvmscript_tx.transpiler import files, text
 
     if not isinstance(source, str | bytes):
         raise TypeError(f"expected a script's text, not a {type(source).__name__}; only `load` takes a path")
-    load_plugins(config.plugins, config.root)
+    load_plugins(config)
+    borrowed = [entry.path for entry in _borrowed_namespaces(source, config)]
+    if not filename.startswith("<"):
+        require_own_modules(borrowed, Path(filename).parent)
+        require_own_modules(borrowed, config.root)
     generation = config.generation
     known = dict.fromkeys(filter(None, (entry.generation for entry in registry.namespaces().values())))
     if generation is not None and generation not in known:
@@ -92,23 +100,32 @@ def translate_file(source: bytes, filename: str, config: Config, *, spans: bool 
 
 def cache_entry(kind: str, source: bytes, filename: str, config: Config, *options: str) -> Entry | None:
     """Where a result is cached; None if the file may use a namespace that its settings do not name."""
-    if "tvmscript_tx.registry" in sys.modules:
-        from tvmscript_tx.api.transpiling.plugins import unexpected_namespaces
-
-        for entry in unexpected_namespaces(config.plugins):
-            if entry.letter or all(
-                not part.isascii() or part.encode() in source for part in entry.path.split(".")
-            ):
-                return None
-    homes = (str(config.root), os.getcwd()) if config.plugins else ()
-    return Entry(kind, source, ascii(filename), str(config.generation), *options, *config.plugins, *homes)
+    if "tvmscript_tx.registry" in sys.modules and _borrowed_namespaces(source, config):
+        return None
+    # Which plugins are found, and which of them may load.
+    search = (str(config.root), os.getcwd(), *sys.path) if config.plugins or not config.trusted else ()
+    plugins = ascii((config.plugins, config.requested, config.trusted, search))
+    return Entry(kind, source, ascii(filename), str(config.generation), *options, plugins)
 
 
-def plugin_files(config: Config) -> list[str]:
-    """The source files of the plugins, on which whatever is cached depends."""
-    from tvmscript_tx.api.transpiling.plugins import load_plugins
+def _borrowed_namespaces(source: str | bytes, config: Config) -> list[Namespace]:
+    """Those that `source` may use, and that are registered in this process although `config` names none."""
+    from tvmscript_tx.api.transpiling.plugins import unexpected_namespaces
 
-    return [file for plugin in load_plugins(config.plugins, config.root) for file in plugin.files]
+    data = source.encode("utf-8", "replace") if isinstance(source, str) else source
+    return [
+        entry
+        for entry in unexpected_namespaces(config.plugins)
+        if entry.letter or all(not part.isascii() or part.encode() in data for part in entry.path.split("."))
+    ]
+
+
+def plugin_files(config: Config) -> dict[str, str | None]:
+    """The files of the plugins with their fingerprints, on which whatever is cached depends."""
+    from tvmscript_tx.api.transpiling.plugins import load_plugins, plugin_dependencies
+
+    load_plugins(config)
+    return plugin_dependencies()
 
 
 def pack(value: object) -> Stored:
