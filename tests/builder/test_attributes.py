@@ -38,12 +38,11 @@ def f(A: T.Buffer((4,), "int32")):
 
 @pytest.mark.parametrize("header", ["for i in range(4)", "while A[1] > 0", "if A[1] > 0"])
 def test_python_objects_that_change_in_a_loop_or_a_branch_are_reported(header):
-    with pytest.warns(
-        tx.ScriptWarning, match=r":8:9: warning\[host-mutation\]: the Python attribute `count`"
-    ):
-        tx.parse(COUNTER.format(header, "state.count"))
-    with pytest.raises(tx.ScriptError, match=r":8:9: error\[host-mutation\]: a Python list"):
-        tx.parse(COUNTER.format(header, "items[0]"))
+    for name, target in [("state", "state.count"), ("items", "items[0]")]:
+        with pytest.raises(
+            tx.ScriptError, match=rf":8:9: error\[host-mutation\]: the Python state of `{name}`"
+        ):
+            tx.parse(COUNTER.format(header, target))
 
 
 @pytest.mark.filterwarnings("error")

@@ -42,14 +42,14 @@ def test_a_container_of_numbers_cannot_look_for_a_run_time_value(search):
 
 
 @pytest.mark.parametrize("call", ["look_up(A[i])", "is_zero(i)", "is_zero(k + 1)"])
-def test_a_helper_that_goes_by_the_expression_and_not_its_value_is_warned_of(call):
-    with pytest.warns(tx.ScriptWarning, match=r":15:9: warning\[not-constant\]"):
+def test_a_helper_that_goes_by_the_expression_and_not_its_value_is_refused(call):
+    with pytest.raises(tx.ScriptError, match=r":15:\d+: error\[not-constant\]"):
         parse(f"A[i] = {call}")
 
 
 @pytest.mark.parametrize("change", ["early.append(A[i])", "A[i] = outer.pop()", "queue.appendleft(1)"])
-def test_a_container_from_outside_a_loop_is_warned_of_when_it_changes_inside(change):
-    with pytest.warns(tx.ScriptWarning, match=r":15:9: warning\[host-mutation\]: a Python (list|deque)"):
+def test_a_container_from_outside_a_loop_cannot_change_inside(change):
+    with pytest.raises(tx.ScriptError, match=r":15:9: error\[host-mutation\]"):
         parse(change)
 
 

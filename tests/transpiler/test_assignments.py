@@ -120,13 +120,24 @@ def test_an_attribute_that_is_a_mutable_variable_is_stored_to():
         ("script", "x = 0\nwhile x < 3:\n    x = 4", "x = 4"),
         ("script", "x = 0\nif A:\n    x = 1\nD.record(x)", "x = 1"),
         ("script", "x = 0\nfor i in range(3):\n    x = I.meta_var(x + i)", "x = I.meta_var(x + i)"),
+        (
+            "script",
+            "x = 0\nfor i in range(3):\n    if A:\n        x = 1\n    else:\n        D.record(x)",
+            "x = 1",
+        ),
+        ("script", "x = D.cell()\nif A:\n    x = I.meta_var(1)\nD.record(x)", "x = I.meta_var(1)"),
+        ("loose", "xs = [1] * 2\nfor i in range(3):\n    xs = [2]\nD.record(xs)", "xs = [2]"),
         ("loose", "if A < 0:\n    A = 0 - A\nD.record(A)", "A = 0 - A"),
         ("loose", "if D.value():\n    A = 1\nD.record(A)", "if D.value():"),
         ("loose", "xs = [1]\nfor i in range(3):\n    xs = [2]\nD.record(xs)", "xs = [2]"),
     ],
 )
-def test_an_assignment_that_a_scope_loses_is_a_warning(decorator, body, line):
-    assert warned(function(body, decorator)) == [("lost-assignment", line)]
+def test_an_assignment_that_a_scope_loses_is_an_error(decorator, body, line):
+    text = function(body, decorator)
+    with pytest.raises(tx.ScriptError) as caught:
+        tx.parse(text)
+    found = [(each.code, text.split("\n")[each.span.line - 1].strip()) for each in caught.value.diagnostics]
+    assert found == [("lost-assignment", line)]
 
 
 @pytest.mark.parametrize(
@@ -135,9 +146,11 @@ def test_an_assignment_that_a_scope_loses_is_a_warning(decorator, body, line):
         "x = 0\nfor i in range(3):\n    x = i\n    D.record(x)",
         "x = 0\nif A:\n    x = 1\nelse:\n    D.record(x)",
         "x = 0\nif A:\n    if A:\n        x = 1\nelse:\n    D.record(x)",
+        "x = 0\nfor i in range(3):\n    if D.constexpr(True):\n        x = 1\n    D.record(x)",
+        "x = 0\nfor i in range(3):\n    if D.constexpr(False):\n        x = 1\nD.record(x)",
         "x = 0\nif A:\n    x = 1\nx = 2\nD.record(x)",
         "x = 0\nif D.constexpr(True):\n    x = 1\nD.record(x)",
     ],
 )
-def test_hiding_a_name_that_is_not_needed_again_is_no_warning(body):
+def test_hiding_a_name_that_is_not_needed_again_is_allowed(body):
     assert warned(function(body)) == []

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
+from collections.abc import Callable, Iterable
 from itertools import islice
 from types import ModuleType, SimpleNamespace
 from typing import TypeVar
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import MISSING, Frame, warn
-from tvmscript_tx.builder.containers import CHANGED_ONCE, USE_A_BUFFER, runs_once
+from tvmscript_tx.builder.base import MISSING, Frame
+from tvmscript_tx.builder.containers import note_change
 from tvmscript_tx.diagnostics import Mistake
 
 _V = TypeVar("_V")
@@ -72,7 +72,7 @@ class Assignments(ABC):
         """Follows an inner block's assignment of `name`, where the outer value is read again."""
         if previous is not MISSING and not self.is_mutable_(previous):
             message = f"this makes a new `{name}` that ends with its block; the outer one keeps its value"
-            warn("lost-assignment", message, self.scoping.lost_assignment_help.format(name=name))
+            raise Mistake("lost-assignment", message, self.scoping.lost_assignment_help.format(name=name))
 
     def declare_(self, value: object = MISSING, *, name: str, ty: object) -> object:
         """`name: ty = value`, where only the registry can tell whether `ty` declares a mutable variable."""
@@ -108,10 +108,7 @@ class Assignments(ABC):
 
     def target_(self, container: _V) -> _V:
         """Return `container`, an item of which is about to be assigned."""
-        if isinstance(container, (MutableSequence, MutableMapping)) and not runs_once():
-            raise Mistake(
-                "host-mutation", CHANGED_ONCE.format(f"a Python {type(container).__name__}"), USE_A_BUFFER
-            )
+        note_change(container)
         return container
 
     def setattr_(self, target: object, name: str, value: object) -> None:
@@ -123,9 +120,7 @@ class Assignments(ABC):
             message = f"`{name}` belongs to a module or to the language, so a script cannot assign it"
             raise Mistake("host-mutation", message, "assign to a name of your own, or to a buffer's element")
         else:
-            # Only a warning, because an object that was made in this very loop or branch loses nothing.
-            if previous is not MISSING and not runs_once():
-                warn("host-mutation", CHANGED_ONCE.format(f"the Python attribute `{name}`"), USE_A_BUFFER)
+            note_change(target)
             setattr(target, name, value)
 
 

@@ -10,6 +10,7 @@ from contextvars import ContextVar, Token
 from types import TracebackType
 from typing import TYPE_CHECKING, Final, Generic, TypeAlias, TypeVar
 
+from tvmscript_tx.builder.host_state import Snapshot
 from tvmscript_tx.builder.positions import SOURCE, running_statements
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, ScriptWarning, Span
 
@@ -67,6 +68,8 @@ class IRBuilder:
         """The open `if` statements, outermost first."""
         self.last_conditional: Conditional | None = None
         """The one that ended last."""
+        self.is_script = False
+        """Whether generated code drives it. By hand, a `with` or an `if` is Python's own."""
         self._tokens: list[Token[IRBuilder | None]] = []
 
     def __enter__(self: _B) -> _B:
@@ -119,6 +122,9 @@ class Frame:
     runs_once = False
     """Whether its body is sure to run exactly once, so that a script may change a Python object in it."""
 
+    snapshot: Snapshot | None = None
+    """Otherwise the Python state as its body began, which must be the same when it ends."""
+
     def __init__(self) -> None:
         self.span = current_span()
         self.result: object = None
@@ -134,11 +140,18 @@ class Frame:
     def name_targets(self, names: Sequence[str]) -> None:
         """Called before `enter` with the names after `as`."""
 
+    def watch_host_state(self) -> None:
+        """Refuse, as this frame ends, any change to the Python objects that the script can reach now."""
+        if IRBuilder.current().is_script:
+            self.snapshot = Snapshot.of_script(sys._getframe(1))
+
     def __enter__(self) -> object:
         """Open the frame. If nobody leaves it, it ends just before its parent does."""
         frames = IRBuilder.current().frames
         frames.append(self)
         try:
+            if not self.runs_once and SOURCE in sys._getframe(1).f_globals:
+                self.watch_host_state()
             return self.enter()
         except BaseException:
             del frames[frames.index(self) :]
@@ -155,6 +168,9 @@ class Frame:
         try:
             while kind is None and frame is not self:
                 frame = frames.pop()
+                if frame.snapshot is not None:
+                    frame.snapshot.check(frame.span)
+                    frame.snapshot = None
                 frame.exit()
         except Mistake as mistake:
             mistake.span = mistake.span or (frame or self).span

@@ -8,26 +8,21 @@ from itertools import compress
 from numbers import Number
 from typing import SupportsIndex, cast
 
-from tvmscript_tx.builder.base import IRBuilder, warn
-from tvmscript_tx.builder.frames import enclosing_function
+from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.transpiler.format import CHANGING_METHODS, SEARCHING_METHODS
 
-CHANGED_ONCE = "{} is changed inside a loop or a branch, which Python reads once, however often it runs"
-USE_A_BUFFER = "keep values that change at run time in a buffer"
+
+def note_change(owner: object) -> None:
+    """The current statement changes `owner`, so it is the place to point at if a snapshot objects."""
+    builder = IRBuilder.active()
+    for frame in reversed(builder.frames if builder else ()):
+        if frame.snapshot is not None:
+            frame.snapshot.statements.setdefault(id(owner), current_span())
+            return
 
 
-def runs_once() -> bool:
-    """Whether the statement being built runs once for each call of its function."""
-    if (function := enclosing_function()) is None:
-        return True
-    frames = IRBuilder.current().frames
-    return all(frame.runs_once for frame in frames[frames.index(function) + 1 :])
-
-
-def watched_method(
-    owner: object, name: str, is_runtime: Callable[[object], bool], *, is_local: bool
-) -> Callable[..., object]:
+def watched_method(owner: object, name: str, is_runtime: Callable[[object], bool]) -> Callable[..., object]:
     """`owner.name`. If `owner` is a container, a call that cannot do what it seems to is reported."""
     method: Callable[..., object] = getattr(owner, name)
     if not isinstance(owner, Sequence | Mapping | Set):
@@ -38,8 +33,8 @@ def watched_method(
         if name in SEARCHING_METHODS and args and _depends_on_value(args[0], owner, is_runtime):
             message = f"`{name}` of {kind} cannot look for a value that is known only at run time"
             raise Mistake("not-constant", message, "write `a if x == key else b`, or look it up in a buffer")
-        if name in CHANGING_METHODS and not is_local and not runs_once():
-            warn("host-mutation", CHANGED_ONCE.format(kind), USE_A_BUFFER)
+        if name in CHANGING_METHODS:
+            note_change(owner)
         return method(*args, **keywords)
 
     return call

@@ -10,8 +10,9 @@ from functools import partial
 from itertools import islice
 from typing import SupportsIndex, TypeAlias, cast
 
-from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder, warn
+from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder
 from tvmscript_tx.builder.containers import watched_method
+from tvmscript_tx.builder.host_state import read_once
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import Scoping
 
@@ -76,6 +77,7 @@ class ControlFlow(ABC):
         conditional.frames[-1].__enter__()
         conditional.branch = self.then_()
         conditional.branch.__enter__()
+        conditional.branch.watch_host_state()
         return True
 
     def begin_else_(self) -> bool:
@@ -84,7 +86,9 @@ class ControlFlow(ABC):
         if conditional.branch is not None:
             conditional.branch.__exit__()
             conditional.branch = None
-            self.else_().__enter__()
+            otherwise = self.else_()
+            otherwise.__enter__()
+            otherwise.watch_host_state()
         return not conditional.decided
 
     def end_if_(self) -> object:
@@ -102,7 +106,7 @@ class ControlFlow(ABC):
         if conditional is None or not conditional.frames:
             return inner
         if inner is not outer and outer is not MISSING:
-            warn(
+            raise Mistake(
                 "lost-assignment",
                 f"this `if` assigns `{name}`, but that makes a new `{name}` that ends with its branch",
                 self.scoping.lost_assignment_help.format(name=name),
@@ -131,7 +135,7 @@ class ControlFlow(ABC):
     ) -> object:
         for thunk in rest:
             if self.is_runtime_(value):
-                operand = thunk()
+                operand = read_once(thunk)
                 value = join(value, operand)
                 if not self.is_runtime_(operand) and bool(operand) is decisive:
                     break
@@ -141,26 +145,33 @@ class ControlFlow(ABC):
                 value = thunk()
         return value
 
+    def repeated_(self, condition: Thunk) -> object:
+        """The condition of a `while`, where it calls Python code."""
+        return read_once(condition)
+
     def negate_(self, value: object) -> object:
         """`not value`."""
         return self.not_(value) if self.is_runtime_(value) else not value
 
     def compare_(self, left: object, *chain: str | Thunk) -> object:
         """`left < a <= b`, given as `left, "<", lambda: a, "<=", lambda: b`."""
-        operands = [left]
+        result: object = True
+        for symbol, thunk in zip(chain[::2], cast(tuple[Thunk, ...], chain[1::2]), strict=True):
+            is_open = self.is_runtime_(result)
+            if not is_open and not result:
+                break
+            right = read_once(thunk) if is_open else thunk()
+            link, left = self._link(left, str(symbol), right), right
+            result = self.and_(result, link) if is_open else link
+            if is_open and not self.is_runtime_(link) and not link:
+                break
+        return result
 
-        def link(symbol: str | Thunk, thunk: str | Thunk) -> Thunk:
-            def compare() -> object:
-                operands.append(cast(Thunk, thunk)())
-                if symbol in _COMPARISONS:
-                    return _COMPARISONS[str(symbol)](*operands[-2:])
-                is_member = self._contains(*operands[-2:])
-                return is_member if symbol == "in" else self.negate_(is_member)
-
-            return compare
-
-        first, *rest = map(link, chain[::2], chain[1::2])
-        return self.all_(first(), *rest)
+    def _link(self, left: object, symbol: str, right: object) -> object:
+        if symbol in _COMPARISONS:
+            return _COMPARISONS[symbol](left, right)
+        is_member = self._contains(left, right)
+        return is_member if symbol == "in" else self.negate_(is_member)
 
     def _contains(self, item: object, items: object) -> object:
         """`item in items`. Python would take a run-time `==` for a bool, so it becomes a chain of `or`."""
@@ -186,22 +197,26 @@ class ControlFlow(ABC):
         return self.is_runtime_(item) and isinstance(items, Iterable) and not self.is_runtime_(items)
 
     def method_(self, owner: object, name: str, *, local: bool = False) -> Callable[..., object]:
-        """`owner.name`, where `owner` may be a Python container; `local` if this loop or branch made it."""
-        return watched_method(owner, name, self.is_runtime_, is_local=local)
+        """`owner.name`, where `owner` may be a Python container. Stored modules may pass `local`."""
+        return watched_method(owner, name, self.is_runtime_)
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
         """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""
-        open_choices = []
+        open_choices: list[tuple[object, object]] = []
+
+        def read(thunk: Thunk) -> object:
+            return read_once(thunk) if open_choices else thunk()
+
         for index in range(0, len(rest) - 1, 2):
             if index:
-                condition = rest[index - 1]()
+                condition = read(rest[index - 1])
             if self.is_runtime_(condition):
-                open_choices.append((condition, rest[index]()))
+                open_choices.append((condition, read_once(rest[index])))
             elif condition:
-                value = rest[index]()
+                value = read(rest[index])
                 break
         else:
-            value = rest[-1]()
+            value = read(rest[-1])
         for test, then in reversed(open_choices):
             value = self.if_then_else_(test, then, value)
         return value

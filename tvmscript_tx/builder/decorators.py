@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar, overload
 
 from tvmscript_tx import registry
+
+IMPORTED_AT = time.time()
+"""A file that has changed since may no longer be what Python read."""
 
 _R = TypeVar("_R")
 _R_co = TypeVar("_R_co", covariant=True)

@@ -60,6 +60,7 @@ def _building() -> Iterator[tuple[IRBuilder, _Failures]]:
     """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
     failures = _Failures()
     with collector_paused(), IRBuilder() as builder:
+        builder.is_script = True
         yield builder, failures
     failures.raise_any()
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import libcst as cst
 
 from tvmscript_tx import registry
-from tvmscript_tx.diagnostics import Diagnostic, Note
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span
 from tvmscript_tx.transpiler.expressions import SYMBOLS, Expressions
 from tvmscript_tx.transpiler.host import is_opaque
 from tvmscript_tx.transpiler.nodes import dotted, plain_items
@@ -18,7 +20,6 @@ from tvmscript_tx.transpiler.text import Place, normalized, quoted
 from tvmscript_tx.transpiler.writer import Line, listed
 
 _ARITHMETIC = (cst.Integer, cst.Float, cst.BinaryOperation, cst.UnaryOperation, cst.Subscript, cst.Comparison)
-_CONTAINERS = (cst.List, cst.Dict, cst.Set, cst.ListComp, cst.DictComp, cst.SetComp)
 
 
 class Value(NamedTuple):
@@ -134,7 +135,7 @@ class Assignments(Expressions):
         binding = (
             self.scope.lookup(normalized(target.value.value)) if isinstance(target.value, cst.Name) else None
         )
-        is_safe = (binding is not None and binding.is_own) or self.is_local_container(target.value)
+        is_safe = binding is not None and binding.is_own
         return (container if is_safe else f"{self.X}.target_({container})") + self.indices(target)
 
     def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
@@ -187,17 +188,16 @@ class Assignments(Expressions):
             kind = self._plain(name, may_declare=value.callee is not None)
             kind = Kind.UNDECIDED if hook == "assign_" else kind
         elif not hook:
-            self._watch_for_loss(previous)
+            self._watch_for_loss(name, may_store=False)
         known = self.symbolic(value.node) if value.node is not None and dotted(value.node) else UNKNOWN
         is_runtime = isinstance(value.node, _ARITHMETIC) and self.is_runtime(value.node)
         binding = self._bind_as(name, kind)
         self._describe(binding, value.producer)
         binding.known = UNKNOWN if isinstance(known, property) else known
         binding.is_runtime |= is_runtime or hook == "scope_var_query_or_decl_"
-        binding.is_scalar = isinstance(value.node, _ARITHMETIC) or bool(
+        binding.is_scalar = _is_number(value.node, is_runtime) or bool(
             registry.get_type_var_decl(value.producer)
         )
-        binding.is_new_container = isinstance(value.node, _CONTAINERS)
         if hook == "assign_" and previous is not None:
             binding.is_scalar |= previous.is_scalar
         return binding.variable, f"{self.X}.{hook}({value.code}, {options})" if hook else value.code
@@ -232,7 +232,7 @@ class Assignments(Expressions):
         previous = self.scope.lookup(name)
         if previous is not None and not may_declare:
             self._check_rebinding(previous)
-        self._watch_for_loss(previous)
+        self._watch_for_loss(name)
         return Kind.UNDECIDED if self.function.scoping.mutable_bindings else Kind.PLAIN
 
     def _check_rebinding(self, previous: Binding) -> None:
@@ -251,48 +251,61 @@ class Assignments(Expressions):
                 first,
             )
 
-    def _watch_for_loss(self, outer: Binding | None) -> None:
-        """Warn if Python would have let a later read of `outer` see this assignment."""
+    def _watch_for_loss(self, name: str, *, may_store: bool = True) -> None:
+        """Refuse this assignment if it makes a new `name`, and Python would let a read of the old see it."""
+        function = self.function
+        outer = self.scope.lookup(name) or self.host_binding(name)
         if outer is None:
             return
-        crossed = []
-        for scope in self.scope.outward():
-            if scope is outer.scope or scope is self.function.scope:
-                break
-            crossed.append(scope)
-        if outer.kind is Kind.MUTABLE or all(scope.shared is not None for scope in crossed):
+        is_scalar = outer.kind is Kind.UNDECIDED and outer.is_scalar and function.scoping.mutable_bindings
+        if may_store and (outer.kind is Kind.MUTABLE or is_scalar):
             return
-        if outer.kind is Kind.UNDECIDED and outer.is_scalar and self.function.scoping.mutable_bindings:
+        crossed = list(takewhile(lambda it: it not in (outer.scope, function.scope), self.scope.outward()))
+        # The names of a branch that Python may choose outlive it; `after_if_` knows whether they did.
+        ending = next((scope for scope in crossed if scope.shared is None), None)
+        is_foreign = outer.scope.function is not function or outer is function.host_bindings.get(name)
+        if is_foreign and name in function.nonlocals:
+            self._loss_report(outer, may_store)()
             return
-        warning = Diagnostic(
-            "lost-assignment",
-            f"this makes a new `{outer.name}` that ends with its block; the outer one keeps its value",
-            self.narrowed(outer.name),
-            self.function.scoping.lost_assignment_help.format(name=outer.name),
-            (Note("the outer one is bound here", outer.span),),
-            "warning",
-        )
+        losing = [ending] if ending else []
+        if function.kind == "macro" and outer in function.outer_reads:  # As in `x = x + 1`.
+            losing.append(function.scope)
+        if losing:
+            report = self._loss_report(outer, may_store)
+            for scope in losing:
+                scope.lost.append((outer, report))
+        is_straight = all(scope.is_loop or scope.exports is not None for scope in crossed)
+        if function.scoping.loops_end_names and is_straight and any(each.is_loop for each in crossed):
+            loop = next(scope for scope in crossed if scope.is_loop)
+            loop.after.append((outer, partial(self._refuse_after_loop, outer, self.span)))
+
+    def _loss_report(self, outer: Binding, may_store: bool) -> Callable[[], None]:
+        """What reports that the current assignment does not change `outer`."""
+        name, place = outer.name, self.place
+        help = self.function.scoping.lost_assignment_help.format(name=name)
+        may_store &= outer.kind is Kind.UNDECIDED
+        is_certain = not may_store and not self.uncertainty
         check = Line(self.depth, None, self.span)
         self._afterwards.append(check)
 
-        def warn() -> None:
-            if outer.kind is not Kind.UNDECIDED:
-                self.unit.diagnostics[warning] = None
-            else:
-                check.text = f"{self.X}.expect_store_({outer.need()}, name={quoted(outer.name)})"
+        def report() -> None:
+            if not is_certain:  # Only the builder knows the old value, and whether this line is read.
+                previous = outer.need() if may_store else None
+                check.text = f"{self.X}.expect_store_({previous}, name={quoted(name)})"
+                return
+            text = self.unit.syntax.text
+            message = f"this makes a new `{name}` that ends with its block; the outer one keeps its value"
+            notes = () if outer.span == NOWHERE else (Note("the outer one is bound here", outer.span),)
+            span = text.span(text.find(place, name))
+            self.unit.diagnostics[Diagnostic("lost-assignment", message, span, help, notes)] = None
 
-        if any(scope.is_loop and outer.last_read > scope.opened for scope in crossed):
-            warn()
-        else:
-            self.scope.lost.append((outer, warn))
-        is_straight = all(scope.is_loop or scope.exports is not None for scope in crossed)
-        if self.function.scoping.loops_end_names and is_straight and any(each.is_loop for each in crossed):
-            self.scope.lost.append((outer, lambda: self._refuse_after_loop(outer, warning)))
+        return report
 
-    def _refuse_after_loop(self, outer: Binding, lost: Diagnostic) -> None:
+    def _refuse_after_loop(self, outer: Binding, assignment: Span) -> None:
         if outer.kind is not Kind.UNDECIDED and not self.uncertainty:
             message = f"`{outer.name}` is used after a loop that binds it anew"
-            self.error("out-of-scope", message, lost.help, outer.name, Note("bound anew here", lost.span))
+            help = self.function.scoping.lost_assignment_help.format(name=outer.name)
+            self.error("out-of-scope", message, help, outer.name, Note("bound anew here", assignment))
 
     def annotated(self, node: cst.AnnAssign) -> None:
         if not isinstance(node.target, cst.Name):
@@ -320,10 +333,11 @@ class Assignments(Expressions):
             f"name={quoted(name)}",
             f"ty={self.expression(annotation)}",
         ]
-        if kind is Kind.CONSTANT and (previous := self.scope.lookup(name)) is not None:
-            if previous.kind is not Kind.DECLARED_SIZE:
-                self._check_rebinding(previous)
-            self._watch_for_loss(previous)
+        previous = self.scope.lookup(name)
+        if kind is Kind.CONSTANT and previous is not None and previous.kind is not Kind.DECLARED_SIZE:
+            self._check_rebinding(previous)
+        if value is not None:
+            self._watch_for_loss(name, may_store=False)
         binding = self.bind(name, kind)
         binding.is_runtime = kind is not Kind.UNDECIDED
         binding.members = registry.get_result_members(constructor)
@@ -343,6 +357,8 @@ class Assignments(Expressions):
                 f"{self._element(node.target)} {SYMBOLS[type(operator)]}= {self.expression(node.value)}"
             )
             return
+        if isinstance(node.target, cst.Name) and self.function.kind == "macro":
+            self.function.nonlocals.add(normalized(node.target.value))  # It can mean nothing else.
         left, right = self.expression(node.target), self.expression(node.value)
         is_atom = isinstance(node.value, (cst.Name, cst.BaseNumber, cst.Call, cst.Subscript, cst.Attribute))
         code = f"{left} {SYMBOLS[type(operator)]} {right if is_atom or node.value.lpar else f'({right})'}"
@@ -377,6 +393,14 @@ def _declaring_hook(producer: object) -> tuple[str | None, Kind]:
     if registry.is_mutable_var_decl(producer, syntax="call"):
         return "decl_mutable_var_", Kind.MUTABLE
     return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
+
+
+def _is_number(node: cst.BaseExpression | None, is_runtime: bool) -> bool:
+    """Whether an expression is sure to give a scalar, and no list, string or region."""
+    if isinstance(node, cst.Subscript):
+        return is_runtime and not any(isinstance(each.slice, cst.Slice) for each in node.slice)
+    operand = node.expression if isinstance(node, cst.UnaryOperation) else node
+    return is_runtime or isinstance(operand, (cst.Integer, cst.Float))
 
 
 def _is_declaration(value: Value) -> bool:

@@ -90,7 +90,10 @@ class _Definitions(Statements):
         if kind == "macro":
             binding = self.bind(name, Kind.CONSTANT)
             binding.known = PLAIN if decoration.is_hygienic else CallerScoped(frozenset(self._words(node)))
-            self._macro(node, decoration, binding.variable)
+            macro = self._macro(node, decoration, binding.variable)
+            binding.captures = list(macro.outer_reads)
+            for outer, report in macro.scope.lost:
+                outer.on_read.append(report)
         elif not in_module:
             variable = self.function.fresh(name) if self.scope.lookup(name) else None
             binding = self.scope.bind(name, Kind.CONSTANT, self.span, variable)
@@ -288,7 +291,7 @@ class _Definitions(Statements):
         is_captured = isinstance(node, cst.Name) and node.value != "None"
         return f"{self.I}.annotation_value_({quoted(name)}, {code})" if is_captured else code
 
-    def _macro(self, node: cst.FunctionDef, decoration: Decoration, variable: str) -> None:
+    def _macro(self, node: cst.FunctionDef, decoration: Decoration, variable: str) -> Function:
         header = f"{variable}({self.signature(node.params, self.X)})"
         hook = "macro_" if self.function.kind in ("host", "module") else "local_macro_"
         with self._definition(node, decoration, hook, header) as function:
@@ -302,6 +305,7 @@ class _Definitions(Statements):
                     self.error("duplicate", f"there are two parameters `{name}`", "rename one of them")
                 self.scope.bind(name, kind, self.span, name)
             self.body(body_of(node))
+        return function
 
     # Modules
 
@@ -337,10 +341,12 @@ class _Definitions(Statements):
 
     def _helper(self, node: cst.FunctionDef, name: str) -> None:
         """A function that stays Python, inside a script whose names it may read."""
-        variable = self.bind(name, Kind.CONSTANT).variable
-        aliases = []
+        binding = self.bind(name, Kind.CONSTANT)
+        variable, aliases = binding.variable, []
         for word in sorted(self._words(node) - {each.name.value for _, each in parameters_of(node.params)}):
-            if self.scope.lookup(word) is None:
+            if (outer := self.scope.lookup(word)) is not None:
+                binding.captures.append(outer)
+            if outer is None:
                 if self.host_value(word) is not UNBOUND:
                     self.read_host(word)
             elif word != name and self.variable_of(word) != word:

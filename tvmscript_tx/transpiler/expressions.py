@@ -71,6 +71,8 @@ class Expressions(Names):
         """Inside `constexpr`, where `and`, `or`, `not` and `if` are Python's."""
         self._size_dtype: list[object] = []
         """Not empty inside an expression string."""
+        self.python_calls = 0
+        """How many calls have been read of what may be Python code with a state."""
         self._terms = 0
         """How many operators are open around this point, which is how deep Python's compiler goes."""
         self._callees: dict[_Key | None, tuple[str, Policed | None]] = {}
@@ -292,8 +294,10 @@ class Expressions(Names):
         callee = self.known(node.func)
         if callee is registry.constexpr:
             return f"({self.constant_condition(node)})"
+        is_dialects = self.is_dialect_name(node.func)
+        self.python_calls += not is_dialects
         code = (callee is UNKNOWN and self._watched_method(node.func)) or self._callee(node.func)
-        if key is not None and not is_opaque(callee) and not isinstance(callee, CallerScoped):
+        if key is not None and not is_opaque(callee) and is_dialects:
             self._callees[key] = code, policy_of(callee)
         if callee_variable is not None:
             code = f"({callee_variable} := {code})"
@@ -312,8 +316,7 @@ class Expressions(Names):
         if node.attr.value not in SEARCHING_METHODS | CHANGING_METHODS:
             return None
         self.check_attributes(node)
-        local = ", local=True" * self.is_local_container(node.value)
-        return f'{self.X}.method_({self._callee(node.value)}, "{node.attr.value}"{local})'
+        return f'{self.X}.method_({self._callee(node.value)}, "{node.attr.value}")'
 
     def _host_attribute(self, node: cst.BaseExpression) -> _Key | None:
         """What identifies a callee such as `T.int64`, which printed scripts repeat many times over."""

@@ -5,12 +5,11 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import takewhile
 
 import libcst as cst
 
 from tvmscript_tx import registry
-from tvmscript_tx.diagnostics import Diagnostic, Note, Span, nearest
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span, nearest
 from tvmscript_tx.transpiler import host
 from tvmscript_tx.transpiler.host import UNBOUND, Imported, SizeVariable
 from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted
@@ -73,14 +72,6 @@ class Names:
 
     # Reading names
 
-    def is_local_container(self, node: cst.BaseExpression) -> bool:
-        """Whether `node` names a Python container that was made in this very loop or branch."""
-        binding = self.scope.lookup(normalized(node.value)) if isinstance(node, cst.Name) else None
-        if binding is None or not binding.is_new_container:
-            return False
-        crossed = takewhile(lambda scope: scope is not binding.scope, self.scope.outward())
-        return all(scope.exports is not None for scope in crossed)  # Only `with` blocks.
-
     def host_value(self, name: str) -> object:
         function = self.function
         in_body = function.kind != "host" and not (function.in_signature and name in function.class_variables)
@@ -93,15 +84,39 @@ class Names:
         binding = self.scope.lookup(name)
         if binding is None:
             return name if name in CONSTANTS else self._read_free(name)
-        self.clock += 1
-        binding.last_read = self.clock
-        while binding.on_read:
-            binding.on_read.pop()()
+        self._note_read(binding)
         if binding.complete is not None:
             binding.need()
         if binding.may_be_missing:
             return f"{self.I}.require_defined({binding.variable}, {quoted(name)})"
         return binding.variable
+
+    def _note_read(self, binding: Binding) -> None:
+        """Report the assignments that Python would have let a read of `binding` see."""
+        self.clock += 1
+        pending = [binding]
+        while pending:
+            each = pending.pop()
+            each.last_read = self.clock
+            if each.scope.function is not self.function:
+                self.function.outer_reads[each] = None
+            while each.on_read:
+                each.on_read.pop()()
+            if each is not binding:  # A macro sees the outer binding even where an inner one hides it.
+                for scope in self.scope.outward():
+                    for report in [report for outer, report in scope.lost if outer is each]:
+                        report()
+            pending += [captured for captured in each.captures if captured.last_read != self.clock]
+
+    def host_binding(self, name: str) -> Binding | None:
+        """What stands for a variable of the Python around the script, if `name` is one."""
+        function = self.function
+        if name not in function.host_bindings:
+            is_bound = self.host_value(name) is not UNBOUND and not self.is_default(name)
+            if not is_bound and not self._may_be_callers(name):
+                return None
+            function.host_bindings[name] = Binding(name, name, Kind.CONSTANT, NOWHERE, function.scope)
+        return function.host_bindings[name]
 
     def read_host(self, name: str) -> str:
         self.function.host_reads.add(name)
@@ -120,6 +135,8 @@ class Names:
             is_free = value is UNBOUND or self.is_default(name)
             if function.in_signature and is_free and name in function.size_dtypes:
                 return self.size(name, name, None)
+        if (stand_in := self.host_binding(name)) is not None:
+            self._note_read(stand_in)
         if self._may_be_callers(name):
             return f"{self.I}.from_caller_({quoted(name)}, lambda: {self.read_host(name)})"
         if value is not UNBOUND:
@@ -199,10 +216,15 @@ class Names:
     def end_scope(self, scope: Scope) -> None:
         """Call once the statement that `scope` is part of is over."""
         self.function.ended.update((name, binding.span) for name, binding in scope.bindings.items())
-        for binding, warn in scope.lost:
-            binding.on_read.append(warn)
+        for binding, report in scope.after:
+            binding.on_read.append(report)
+            self.scope.after.append((binding, report))
+        for binding, report in scope.lost:
+            if scope.is_loop and binding.last_read > scope.opened:
+                report()  # The next iteration reads it.
+            binding.on_read.append(report)
             if binding.scope is not self.scope:
-                self.scope.lost.append((binding, warn))
+                self.scope.lost.append((binding, report))
 
     def bind(self, name: str, kind: Kind) -> Binding:
         return self.scope.bind(name, kind, self.span)
@@ -260,6 +282,13 @@ class Names:
                 return
             value = following
         self._checked.add(tuple(parts))
+
+    def is_dialect_name(self, node: cst.BaseExpression) -> bool:
+        """Whether `node` is something like `T.int32`, which is the builder's own."""
+        parts = dotted(node)
+        if parts is None or self.scope.lookup(parts[0]) is not None:
+            return False
+        return self._is_dialect(self.host_value(parts[0]))
 
     def _is_dialect(self, value: object) -> bool:
         if not isinstance(value, Imported) or (found := split_path(value.path, None)) is None:

@@ -47,12 +47,12 @@ class Binding:
         """Whether it looks like a number, which a generation with mutable bindings makes mutable."""
         self.is_own = False
         """Whether the dialect is sure to have made its value, so that it is no Python container."""
-        self.is_new_container = False
-        """Whether its value was written out as a list, a dict or a set."""
         self.may_be_missing = False
         self.last_read = -1
         self.on_read: list[Callable[[], None]] = []
-        """The warnings to give if it is read again."""
+        """Each reports an assignment that is lost if it is read again."""
+        self.captures: list[Binding] = []
+        """For a macro or a Python function: the bindings around it that a call reads."""
         self.complete: Callable[[], list[Binding]] | None = None
         """Fills in the lines that give its variable a value; returns the bindings that those use."""
 
@@ -83,7 +83,9 @@ class Scope:
         self.exports: list[str] | None = None
         """In a `with` block: the names that outlive it."""
         self.lost: list[tuple[Binding, Callable[[], None]]] = []
-        """The outer bindings that assignments inside failed to change, each with its warning."""
+        """The outer bindings that assignments inside failed to change, each with its report."""
+        self.after: list[tuple[Binding, Callable[[], None]]] = []
+        """In a loop: the outer bindings that may not be read after it, each with its report."""
 
     def outward(self) -> Iterator[Scope]:
         scope: Scope | None = self
@@ -132,6 +134,11 @@ class Function:
         """The host's names that it reads, and so must not use as variables."""
         self.variables: set[str] = set()
         self.host_reads: set[str] = set()
+        self.outer_reads: dict[Binding, None] = {}
+        """The bindings of the functions around it that it reads."""
+        self.host_bindings: dict[str, Binding] = {}
+        """Stand-ins for the host's names, by which an assignment that hides one is found to be lost."""
+        self.nonlocals: set[str] = set()
         self.ended: dict[str, Span] = {}
         """Where each name whose scope has ended was bound."""
         self.prologue: list[Line] = []

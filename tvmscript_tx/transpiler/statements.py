@@ -93,6 +93,7 @@ class Statements(Assignments, ABC):
             case cst.Pass():
                 self.write("pass")
             case cst.Nonlocal() if self.function.kind == "macro":
+                self.function.nonlocals.update(normalized(each.name.value) for each in node.names)
                 self.write("pass")  # A macro stores to the mutable variables around it in any case.
             case _:
                 word = type(node).__name__.lower()
@@ -182,7 +183,10 @@ class Statements(Assignments, ABC):
     def _while(self, node: cst.While) -> None:
         with self.inner_scope() as scope:
             scope.is_loop = True
-            self.write(f"with {self.X}.while_({self.expression(node.test)}):")
+            calls, test = self.python_calls, self.expression(node.test)
+            if self.python_calls > calls:
+                test = f"{self.X}.repeated_(lambda: {test})"
+            self.write(f"with {self.X}.while_({test}):")
             self._loop_body(node)
         self.end_scope(scope)
 
@@ -267,8 +271,8 @@ class Statements(Assignments, ABC):
                 scope.shared = shared
                 self.body(body_of(branch))
             merge.branches.append(scope)
-            for binding, warn in scope.lost:  # The other branches are not what follows this one.
-                binding.on_read = [each for each in binding.on_read if each is not warn]
+            for binding, report in (*scope.lost, *scope.after):  # The other branches do not follow it.
+                binding.on_read = [each for each in binding.on_read if each is not report]
         self.span = span
         for scope in merge.branches:
             scope.lost = [each for each in scope.lost if each[0].name != result]
@@ -347,8 +351,8 @@ class Statements(Assignments, ABC):
             is_always_bound or is_host or (outer is not None and not outer.may_be_missing)
         )
         binding.is_scalar = all(each.is_scalar for each in sources)
-        if outer is not None:
-            binding.on_read, binding.last_read = outer.on_read, outer.last_read
+        if (hidden := outer or self.host_binding(name)) is not None:
+            binding.on_read, binding.last_read = hidden.on_read, hidden.last_read
         depth, span, function = self.depth, self.span, self.function
 
         def complete() -> list[Binding]:

@@ -13,6 +13,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from tvmscript_tx import registry
+from tvmscript_tx.api.loading.edits import refuse_edited
 from tvmscript_tx.builder.base import report
 from tvmscript_tx.builder.captures import Globals
 from tvmscript_tx.builder.decorators import Decorator
@@ -76,6 +77,8 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     name = getattr(definition, "__name__", "")
     code = definition.__code__ if isinstance(definition, FunctionType) else caller.f_code
     line = caller.f_lineno if code is caller.f_code else code.co_firstlineno
+    if getattr(visible.globals.get(SOURCE), "generated", None) is None:
+        refuse_edited(definition, caller, visible.globals, _file_text(code, visible.globals), line)
     located = None if hasattr(definition, "__wrapped__") else _locate(code, visible.globals, line, name)
     if located is None:
         raise ScriptError([_unreadable(definition, code.co_filename, line, visible.globals.get(SOURCE))])
@@ -119,14 +122,18 @@ def _scanned(content: str, filename: str) -> tuple[Text, list[Place]]:
     return text, list(text.logical_lines())
 
 
+def _file_text(code: CodeType, names: dict[str, object]) -> str:
+    linecache.checkcache(code.co_filename)
+    return "".join(linecache.getlines(code.co_filename, names)).removeprefix("\ufeff")
+
+
 def _locate(code: CodeType, names: dict[str, object], line: int, name: str) -> _Located | None:
     """The definition of `name` that starts at `line`, or else the last one before it."""
     source = names.get(SOURCE)
     if isinstance(source, Source) and source.generated is not None:
         content = source.generated
     else:
-        linecache.checkcache(code.co_filename)
-        content = "".join(linecache.getlines(code.co_filename, names)).removeprefix("\ufeff")
+        content = _file_text(code, names)
     text, lines = _scanned(content, code.co_filename)
     index = max(bisect_left(lines, (text.offset_of(line + 1),)) - 1, 0)
     while index < len(lines) - 1 and text[lines[index]].startswith("@"):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
-from tvmscript_tx.builder.base import IRBuilder, warn
+from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing, operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
@@ -123,7 +123,7 @@ class Value:
         node = self.node
         if type(self) is Value and _reads_memory(node) and IRBuilder.active() is not None:
             message = "a Python dict or set finds this by its identity, not by its value at run time"
-            warn("not-constant", message, "write `a if x == key else b`, or look it up in a buffer")
+            raise Mistake("not-constant", message, "write `a if x == key else b`, or look it up in a buffer")
         return hash(node.value if type(node) is IntImm else node)
 
     def __neg__(self) -> Value:
@@ -172,7 +172,7 @@ class Value:
 
             is_same = structural_equal(node.a, node.b)
             if not is_same:
-                _warn_if_it_varies(node)
+                _refuse_if_it_varies(node)
             return is_same == isinstance(node, e.EQ)
         advice = "use `T.max`, `T.min` or `T.if_then_else`, or make the Python function a `@T.inline`"
         raise _needed_by_python("`if`, `and`, `or`, `max` or `min`", advice)
@@ -199,7 +199,7 @@ def _reads_memory(node: Expr) -> bool:
     return any(isinstance(part, BufferLoad | e.Call) for part in walk(node))
 
 
-def _warn_if_it_varies(comparison: e.Binary) -> None:
+def _refuse_if_it_varies(comparison: e.Binary) -> None:
     """Python may well ask whether a size is 1. To ask that of a loop's variable is a slip."""
     from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
 
@@ -212,7 +212,9 @@ def _warn_if_it_varies(comparison: e.Binary) -> None:
     sizes = function.sizes()
     if var := next((var for var in free_vars(comparison) if var not in sizes), None):
         message = f"Python decides this comparison now, so it ignores what `{var.name}` is at run time"
-        warn("not-constant", message, "use `T.if_then_else`, or make the Python function a `@T.inline`")
+        raise Mistake(
+            "not-constant", message, "use `T.if_then_else`, or make the Python function a `@T.inline`"
+        )
 
 
 def _check_size(node: Expr) -> None:
