@@ -239,3 +239,14 @@ def test_a_script_that_python_would_not_compile_gives_no_code(statement):
 def test_what_python_refuses_around_a_wrong_script_is_reported_with_it():
     translation = translate(function("undefined", before="return 1"), "a.py")
     assert [each.code for each in translation.diagnostics] == ["syntax-error", "undefined-name"]
+
+
+@pytest.mark.parametrize("key", ["(", "#", "]", "a"])
+def test_no_statement_is_dropped_after_an_f_string_with_nested_quotes(key):
+    body = f'x = int(f"{{CODES["{key}"]}}"); D.record(x)\nD.record(2)'
+    text = function(body, before=f'CODES = {{"{key}": 7}}')
+    if sys.version_info < (3, 12):
+        with pytest.raises(tx.ScriptError, match=r":5:\d+: error\[syntax-error\]"):
+            tx.parse(text)
+    else:
+        assert tx.parse(text).lines[-2:] == ["record 7", "record 2"]

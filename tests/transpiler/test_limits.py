@@ -32,7 +32,7 @@ def test_a_long_chain_of_any_kind_is_refused(value):
 
 
 def test_a_file_of_too_many_tokens_is_refused(monkeypatch):
-    monkeypatch.setattr(syntax, "MAX_TOKENS", 100)
+    monkeypatch.setattr("tvmscript_tx.transpiler.text.MAX_TOKENS", 100)
     assert tx.parse(f"{HEAD}A[0] = 1  # {'a b ' * 100}\n").params
     assert code_of(f"{HEAD}x = [{'1,' * 100}]\n") == "limit-exceeded"
 

@@ -27,7 +27,7 @@ from tvmscript_tx.transpiler import format as generated
 if TYPE_CHECKING:
     from tvmscript_tx.ir.node import Node
 
-FORMATS = {"builder": f"1.{generated.FORMAT}", "ir": "1"}
+FORMATS = {"builder": f"2.{generated.FORMAT}", "ir": "1"}
 """Each stage's version. Raise it whenever an unchanged script would give other text, so that a user is told
 of an older format and not shown a difference. The builder stage's ends with that of generated modules."""
 

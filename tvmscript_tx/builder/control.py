@@ -145,10 +145,6 @@ class ControlFlow(ABC):
                 value = thunk()
         return value
 
-    def repeated_(self, condition: Thunk) -> object:
-        """The condition of a `while`, where it calls Python code."""
-        return read_once(condition)
-
     def negate_(self, value: object) -> object:
         """`not value`."""
         return self.not_(value) if self.is_runtime_(value) else not value
@@ -201,7 +197,12 @@ class ControlFlow(ABC):
         return watched_method(owner, name, self.is_runtime_)
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
-        """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`."""
+        """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`.
+
+        A lone thunk is the condition of a `while` that calls Python code, which may change no state either.
+        """
+        if len(rest) == 1:
+            return read_once(rest[0])
         open_choices: list[tuple[object, object]] = []
 
         def read(thunk: Thunk) -> object:

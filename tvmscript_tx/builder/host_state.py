@@ -43,7 +43,6 @@ _V = TypeVar("_V")
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _ABSENT = object()
-_HEAP_TYPE = 1 << 9  # Among the flags of any class that a `class` statement made.
 CO_GENERATOR = 0x20  # As in `inspect`, which is slow to import.
 
 
@@ -239,11 +238,9 @@ def _is_inert(kind: type) -> bool:
 
 def _file_of(kind: type) -> str | None:
     """None for a class of the interpreter's own. A loaded script need not be among the modules."""
-    module = sys.modules.get(kind.__module__)
-    is_nameless = kind.__module__ in ("__main__", "builtins") and kind.__flags__ & _HEAP_TYPE
-    if module is None or is_nameless:
-        return ""
-    return vars(module).get("__file__")
+    name = str(kind.__module__)
+    file: str | None = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    return file or (None if name.partition(".")[0] in sys.stdlib_module_names else "")
 
 
 # Each state is a flat list, whose numbers and strings are compared by value and the rest by identity.

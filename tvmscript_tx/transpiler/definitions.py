@@ -17,7 +17,7 @@ from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.statements import Statements
 from tvmscript_tx.transpiler.syntax import body_of, statements_of
-from tvmscript_tx.transpiler.text import Place, identifiers, normalized, quoted
+from tvmscript_tx.transpiler.text import Place, normalized, quoted
 from tvmscript_tx.transpiler.writer import Block, Line
 
 
@@ -130,7 +130,7 @@ class _Definitions(Statements):
 
     def _words(self, node: cst.FunctionDef) -> set[str]:
         syntax = self.unit.syntax
-        return identifiers(syntax.text[Place(syntax.place(node).start, syntax.end(node))])
+        return syntax.text.identifiers(Place(syntax.place(node).start, syntax.end(node)))
 
     @contextmanager
     def _definition(
@@ -212,8 +212,8 @@ class _Definitions(Statements):
         host, syntax = self.unit.host, self.unit.syntax
         if self.function.kind != "host" or not host.is_class:
             return {}
-        header = syntax.text[syntax.place(node)].partition("(")[2]
-        words = identifiers(re.sub(r"\.\s*\w+|\w+\s*[:=](?!=)", " ", header))
+        header = normalized(" ".join(syntax.text.tokens(syntax.place(node)))).partition("(")[2]
+        words = set(re.findall(r"\w+", re.sub(r"\.\s*\w+|\w+\s*[:=](?!=)", " ", header)))
         found = [word for word in sorted(words) if host.has(word, self.unit.offset)]
         return {name: self.function.fresh(name) for name in found}
 

@@ -23,7 +23,7 @@ from tvmscript_tx.transpiler.prescan import Prescan, is_hygienic, kind_of
 from tvmscript_tx.transpiler.resources import on_deep_stack
 from tvmscript_tx.transpiler.scopes import Unit, unused
 from tvmscript_tx.transpiler.syntax import Syntax, body_of, statements_of
-from tvmscript_tx.transpiler.text import Place, Text, identifiers, normalized, quoted, without_comments
+from tvmscript_tx.transpiler.text import Place, Text, normalized, quoted
 
 LIVE_NAMES = _HOOKS, _DECORATOR = ("__tx_hooks__", "__tx_decorator__")
 """The globals from which a live definition takes `I` and its decorator."""
@@ -77,7 +77,7 @@ def translate_live(
                 "misplaced", "only a `def` or a `class` can be a script", None, syntax.lines[0]
             )
         host = LiveScope(members, LiveScope(values), is_class=True) if members else LiveScope(values)
-        unit = Unit(syntax, Resolver(None), host, 0, identifiers(text.content), _HOOKS)
+        unit = Unit(syntax, Resolver(None), host, 0, text.identifiers(), _HOOKS)
         decoration = Decoration(decorator, None, _DECORATOR, is_hygienic)
         lines = translate_definition(unit, node, decoration).render("", _HOOKS)
         code = "".join(line + "\n" for line, _ in lines)
@@ -148,7 +148,7 @@ class _File:
         self._resolve = Resolver(generation)
         self._given = LiveScope(given) if given else None
         self._prescan = Prescan(syntax, self._resolve, self._given)
-        self._code = normalized(without_comments(self._text.content, strings=False))
+        self._code = self._text.code()
         self._hooks = self._name_of_hooks()
 
     def translate(self) -> Translation:
@@ -159,7 +159,7 @@ class _File:
         implied: set[str] = set()
         for node, decorator, value, scope, owner in prescan.definitions:
             place = Place(syntax.place(decorator).start, syntax.end(node))
-            unit = Unit(syntax, self._resolve, scope, place.start, identifiers(text[place]), self._hooks)
+            unit = Unit(syntax, self._resolve, scope, place.start, text.identifiers(place), self._hooks)
             block = translate_definition(unit, node, Decoration(value, decorator, "", is_hygienic(decorator)))
             indent = text.indent_at(place.start).rpartition("\f")[2]
             lines = block.render(indent, self._hooks if self._spans else None)

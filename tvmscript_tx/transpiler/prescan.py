@@ -26,7 +26,7 @@ from tvmscript_tx.transpiler.host import (
 from tvmscript_tx.transpiler.nodes import dotted, literal, parameters_of, target_names
 from tvmscript_tx.transpiler.paths import UNKNOWN, by_letter, is_tvm, split_path
 from tvmscript_tx.transpiler.syntax import Clause, Syntax, body_of, clauses, statements_of
-from tvmscript_tx.transpiler.text import Place, identifiers, normalized, without_comments
+from tvmscript_tx.transpiler.text import Place, normalized
 
 _TYPE_VARS = ("typing.TypeVar", "typing_extensions.TypeVar")
 _COMMENTED_IMPORT = re.compile(
@@ -246,8 +246,8 @@ class Prescan:
             if (kind := kind_of(value)) not in (None, "python"):
                 self.definitions.append(Found(node, decorator, value, scope, owner))
                 if kind == "macro" and not is_hygienic(decorator):
-                    code = self._syntax.text[Place(start, self._syntax.end(node))]
-                    return CallerScoped(frozenset(identifiers(code)))
+                    words = self._syntax.text.identifiers(Place(start, self._syntax.end(node)))
+                    return CallerScoped(frozenset(words))
                 return PLAIN if known is PLAIN or len(node.decorators) == 1 else UNKNOWN
             if self._uses_registry:
                 known = self._policy(decorator, node, scope) or known
@@ -285,7 +285,7 @@ class Prescan:
         return Policed(registry.ArgsPolicy(MappingProxyType(fields), expression, tuple(positions)))
 
     def _refuse_computed_policies(self, place: Place, scope: HostScope) -> None:
-        for callee in re.findall(r"([\w.]+)\s*\(", without_comments(self._syntax.text[place], strings=False)):
+        for callee in re.findall(r"([\w.]+)\s*\(", self._syntax.text.code(place)):
             if self._resolve(self._dotted(callee.split("."), scope, place.start)) is registry.args_policy:
                 self._refuse_policy(place)
 

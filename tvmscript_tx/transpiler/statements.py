@@ -185,7 +185,7 @@ class Statements(Assignments, ABC):
             scope.is_loop = True
             calls, test = self.python_calls, self.expression(node.test)
             if self.python_calls > calls:
-                test = f"{self.X}.repeated_(lambda: {test})"
+                test = f"{self.X}.choose_(True, lambda: {test})"
             self.write(f"with {self.X}.while_({test}):")
             self._loop_body(node)
         self.end_scope(scope)

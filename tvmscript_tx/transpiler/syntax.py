@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
+from tokenize import TokenError
 from typing import TypeAlias
 
 import libcst as cst
 
 from tvmscript_tx.diagnostics import ScriptError
-from tvmscript_tx.transpiler.text import STRING, Place, Text
+from tvmscript_tx.transpiler.text import Place, Text, is_string
 
-MAX_TOKENS = 2_000_000
-"""In one file. Each costs about a kilobyte while the file is read."""
 MAX_LINES = 300_000
 """In one file, where a `;` counts as a line. The shortest statement costs four kilobytes."""
 MAX_OPERATORS = 20_000
@@ -20,8 +22,8 @@ MAX_OPERATORS = 20_000
 MAX_BRANCHES = 2_500
 """In one `if` statement, or operators in one chain: CPython's compiler gives up near 3,000."""
 
-_SIGN = r"[-+*/%@&|^~<>.,()\[\]{}]|[=!]=|\b(?:and|or|not|in|is|if|lambda|await|for)\b"
-_OPERATOR = re.compile(rf"(?P<formatted>\b(?:[fF][rR]?|[rR][fF]))?(?:{STRING})|#[^\n]*|{_SIGN}", re.DOTALL)
+_SIGN = re.compile(r"[-+*/%@&|^~<>.,()\[\]{}]|[=!]=|\b(?:and|or|not|in|is|if|lambda|await|for)\b")
+_FORMATTED = re.compile(r"(?:[ft]r?|r[ft])['\"]", re.IGNORECASE)
 
 Clause: TypeAlias = (
     "cst.BaseCompoundStatement | cst.Else | cst.ExceptHandler | cst.ExceptStarHandler | cst.Finally"
@@ -35,8 +37,12 @@ class Syntax:
     def __init__(self, text: Text) -> None:
         self.text = text
         _check_size(text)
-        self.lines = list(text.logical_lines())
+        try:
+            self.lines = list(text.logical_lines())
+        except (TokenError, SyntaxError) as error:
+            raise _syntax_error(text, error) from None
         _check_limits(text, self.lines)
+        _check_strings(text, self.lines)
         self.tree = _parse(text)
         self._places: dict[int, Place] = {}
         self._ends: dict[int, int] = {}
@@ -125,11 +131,17 @@ def statements_of(body: Sequence[cst.CSTNode]) -> Iterator[cst.CSTNode]:
 def _check_size(text: Text) -> None:
     if text.content.count("\n") + text.content.count(";") > MAX_LINES:
         message = f"the file has more than {MAX_LINES:,} lines or statements"
-    elif len(text.content) > MAX_TOKENS and text.has_more_tokens(MAX_TOKENS):
-        message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
-    else:
-        return
-    raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+        raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+
+
+def _check_strings(text: Text, lines: Sequence[Place]) -> None:
+    """Before Python 3.12 an f-string ends at its own quote, even inside braces. For libcst it never does."""
+    for line in lines if sys.version_info < (3, 12) else ():
+        for token in text.tokens(line) if "{" in text[line] else ():
+            if _FORMATTED.match(token) and "{" in token and (error := _python_error(token)):
+                message = f"this is not valid Python: {error.msg}"
+                help = "an f-string that reuses its own quotes inside the braces needs Python 3.12"
+                raise text.refusal("syntax-error", message, help, line)
 
 
 def _check_limits(text: Text, lines: Sequence[Place]) -> None:
@@ -141,16 +153,16 @@ def _check_limits(text: Text, lines: Sequence[Place]) -> None:
             if branches[column] > MAX_BRANCHES:
                 message = f"this `if` has more than {MAX_BRANCHES:,} branches"
                 raise text.refusal("limit-exceeded", message, "look the value up in a buffer", line)
-        if line.end - line.start > MAX_OPERATORS and _longest_run(text[line]) > MAX_OPERATORS:
+        if line.end - line.start > MAX_OPERATORS and _longest_run(text.tokens(line)) > MAX_OPERATORS:
             message = f"this expression has more than {MAX_OPERATORS:,} operators"
             raise text.refusal("limit-exceeded", message, "split it into several statements", line)
 
 
-def _longest_run(code: str) -> int:
+def _longest_run(tokens: list[str]) -> int:
     """A bound on the depth of an expression: its operators, not counting those of other items of a list."""
     counts = [0]
     longest = total = 0
-    for token in _operators(code):
+    for token in _operators(tokens):
         if token == ",":
             total -= counts[-1]
             counts[-1] = 0
@@ -165,13 +177,25 @@ def _longest_run(code: str) -> int:
     return longest
 
 
-def _operators(code: str) -> Iterator[str]:
-    """The brackets, commas, operators and strings of `code`; of an f-string, its operators."""
-    for token in _OPERATOR.finditer(code):
-        if token["formatted"]:
-            yield from re.findall(_SIGN, token[0])
-        elif token[0][0] != "#":
-            yield token[0]
+def _operators(tokens: list[str]) -> Iterator[str]:
+    """The brackets, commas, operators and strings among `tokens`; of an f-string, its operators."""
+    for token in tokens:
+        if _FORMATTED.match(token):
+            yield from _SIGN.findall(token)
+        elif is_string(token) or _SIGN.match(token):
+            yield token
+
+
+def _python_error(code: str) -> SyntaxError | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(code)
+    except SyntaxError as error:
+        return error
+    except (RecursionError, MemoryError, ValueError):
+        pass
+    return None
 
 
 def _parse(text: Text) -> cst.Module:
@@ -183,25 +207,21 @@ def _parse(text: Text) -> cst.Module:
 
 def _syntax_error(text: Text, error: Exception) -> ScriptError:
     """CPython's account is the clearer, where it finds the same fault and not just newer syntax."""
-    import ast
-    import warnings
-
     line, column, message = 1, 1, str(error)
     if isinstance(error, cst.ParserSyntaxError):
         line, column = error.raw_line, error.raw_column + 1
         message = re.sub(
             r"^\w+ error: (error at \d+:\d+: )?| at byte range .*", "", error.message, flags=re.S
         )
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(text.content)
-    except SyntaxError as python:
+    elif isinstance(error, TokenError):
+        message, (line, column) = error.args
+        column += 1
+    elif isinstance(error, SyntaxError):
+        line, message = error.lineno or 1, error.msg
+    if python := _python_error(text.content):
         is_newer = re.match(r"\s*(def|class)\s+\w+\s*\[", python.text or "") and (line, column) != (1, 1)
         if python.lineno and not is_newer:
             line, column, message = python.lineno, max(python.offset or 1, 1), python.msg
-    except (RecursionError, MemoryError, ValueError):
-        pass
     start = text.offset_of(line + text.line_of(0) - 1, column)
     end = start + (text.content[start : start + 1] not in ("", "\n"))
     return text.refusal("syntax-error", f"this is not valid Python: {message}", None, Place(start, end))

@@ -1,12 +1,16 @@
-"""A script as text: its encoding, its logical lines, and the positions of its pieces."""
+"""A script as text: its encoding, its tokens and logical lines, and the positions of its pieces."""
 
 from __future__ import annotations
 
-import codecs
+import io
 import re
-from bisect import bisect_right
+import tokenize
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, islice
+from contextlib import suppress
+from functools import cached_property
+from importlib.util import decode_source
+from itertools import accumulate
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
@@ -15,15 +19,16 @@ from tvmscript_tx.transpiler.format import MAX_FILE_SIZE
 MAX_BRACKETS = 190
 """CPython refuses 200, and generated code adds a few."""
 
-STRING = (
-    r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'
-    r"'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
-)
-_OPAQUE = rf"{STRING}|#[^\n]*"
-_LAYOUT = re.compile(rf"[()\[\]{{}}\n]|{_OPAQUE}|\\\n", re.DOTALL)
-_COOKIE = re.compile(rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n?|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)")
+MAX_TOKENS = 2_000_000
+"""In one file. Each costs about a kilobyte while the file is read."""
+
+_SAVE_AS_UTF8 = "save it as UTF-8 (Python reads no UTF-16), or name its encoding in a `# coding:` comment"
+_LONGEST_SEARCH = 500
+_LAYOUT = frozenset({tokenize.NEWLINE, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER})
+_STRING_STARTS = frozenset(kind for kind, name in tokenize.tok_name.items() if name.endswith("STRING_START"))
+_STRING_ENDS = frozenset(kind for kind, name in tokenize.tok_name.items() if name.endswith("STRING_END"))
+_OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
 _LONE_BACKSLASHES = re.compile(r"^((?:[ \t\f]*\\\n)+)([ \t\f]*)", re.MULTILINE)
-_BLANKS = re.compile(r"(?:[ \t\f\n]+|#[^\n]*|\\\n)*")
 
 
 class Place(NamedTuple):
@@ -42,8 +47,8 @@ def decode(content: bytes | str, filename: str) -> str:
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if bad := re.search("[\0\ud800-\udfff]", text) if not text.isascii() or "\0" in text else None:
         line = text.count("\n", 0, bad.start()) + 1
-        message = "the text has a NUL or an invalid character"
-        raise _refusal("bad-encoding", message, "remove it", filename, line)
+        message = "the text has a NUL or an invalid character, as a UTF-16 or a binary file does"
+        raise _refusal("bad-encoding", message, _SAVE_AS_UTF8, filename, line)
     return without_lone_backslashes(text)
 
 
@@ -51,12 +56,18 @@ def without_lone_backslashes(text: str) -> str:
     """Blank each line before a statement that is only a backslash: Python allows it, and libcst does not."""
     if not _LONE_BACKSLASHES.search(text):
         return text
+    # Such lines mislead the tokenizer about indentation, so it is given none.
+    lines = text.split("\n")
+    unindented = (line.lstrip(" \t\f") + "\n" for line in lines)
+    first_lines = [0]
+    with suppress(tokenize.TokenError, SyntaxError):
+        for token in tokenize.generate_tokens(unindented.__next__):
+            first_lines += [token.start[0]] * (token.type in (tokenize.NEWLINE, tokenize.NL))
+    starts = [0, *accumulate(len(line) + 1 for line in lines)]
     pieces: list[str] = []
-    done = depth = 0
-    for token in _LAYOUT.finditer("\n" + text):
-        depth += (token[0] in "([{") - (token[0] in ")]}")
-        start = token.end() - 1
-        if token[0] == "\n" and depth <= 0 and (found := _LONE_BACKSLASHES.match(text, start)):
+    done = 0
+    for start in (starts[line] for line in first_lines if line < len(lines)):
+        if start >= done and (found := _LONE_BACKSLASHES.match(text, start)):
             # The statement is indented as far as the first of these lines that is indented at all.
             indent = next(filter(None, found[1].split("\\\n")), found[2])
             pieces += text[done:start], "\n" * found[1].count("\n"), indent
@@ -65,36 +76,58 @@ def without_lone_backslashes(text: str) -> str:
 
 
 def encoding_of(content: bytes) -> str:
-    """What a BOM or else a `# coding:` comment says, which need not be an encoding at all."""
-    if content.startswith(codecs.BOM_UTF8):
-        return "UTF-8-sig"
-    if not (cookie := _COOKIE.match(content)):
-        return "UTF-8"
-    name = cookie[1].decode()
-    # Python ignores what follows these, such as the line ending in Emacs's `utf-8-unix`.
-    known = re.match(r"(utf-8|iso-8859-1)(?:-|$)|(?:iso-)?latin-1(?:-|$)", name.lower().replace("_", "-"))
-    return (known[1] or "latin-1") if known else name
+    """The encoding that Python reads `content` in. Raises `LookupError` if it finds none."""
+    try:
+        return tokenize.detect_encoding(iter(content.splitlines(keepends=True)).__next__)[0]
+    except SyntaxError as error:
+        raise LookupError(error.msg) from error
 
 
 def _decode(content: bytes, filename: str) -> str:
-    advice = "save it as UTF-8"
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        raise _refusal("bad-encoding", "the file is UTF-32", advice, filename)
-    fewer, more = sorted((content[:4096:2].count(0), content[1:4096:2].count(0)))
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or more > 4 + 10 * fewer:
-        raise _refusal("bad-encoding", "the file is UTF-16", advice, filename)
-    if b"\0" in content:
-        line = content.count(b"\n", 0, content.index(0)) + 1
-        raise _refusal("bad-encoding", "the file is binary: it has a NUL byte", None, filename, line)
-    encoding = encoding_of(content)
     try:
-        return content.decode(encoding)
+        return decode_source(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))
     except UnicodeDecodeError as error:
-        line = len(error.object[: error.start + 1].splitlines())
-        advice = f"{advice}, or name its encoding in a `# coding:` comment"
-        raise _refusal("bad-encoding", f"the text is not {encoding}", advice, filename, line) from error
-    except (LookupError, UnicodeError) as error:
-        raise _refusal("bad-encoding", f"`{encoding}` is not a text encoding", advice, filename) from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"the text is not {error.encoding.upper()}"
+        raise _refusal("bad-encoding", message, _SAVE_AS_UTF8, filename, line) from error
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        is_undecodable = isinstance(error.__context__, UnicodeDecodeError)
+        message = (
+            "the text is not UTF-8: it may be UTF-16, UTF-32, Latin-1 or binary"
+            if is_undecodable
+            else f"its `# coding:` comment disagrees with its BOM, or is not a text encoding: {error}"
+        )
+        raise _refusal("bad-encoding", message, _SAVE_AS_UTF8, filename) from error
+
+
+def tokens_of(code: str) -> Iterator[tuple[str, int]]:
+    """Each token and its offset, without comments. An f-string is one token, and a logical line ends in "".
+
+    Raises `SyntaxError` or `tokenize.TokenError` where this Python cannot read on.
+    """
+    position = depth = opened = 0
+    for kind, word, (line, column), _, _ in tokenize.generate_tokens(io.StringIO(code).readline):
+        if kind in _LAYOUT:
+            if kind == tokenize.NEWLINE:
+                yield "", position
+            continue
+        start = code.find(word, position)  # The tokenizer's columns are unreliable before Python 3.12.2.
+        position = start + len(word)
+        if kind in _STRING_STARTS:
+            opened = opened if depth else start
+            depth += 1
+        elif kind in _STRING_ENDS:
+            depth -= 1
+            if not depth:
+                yield code[opened:position], opened
+        elif kind == tokenize.ERRORTOKEN and word[:1] in ("'", '"'):
+            raise tokenize.TokenError("unterminated string literal", (line, column))
+        elif not depth and kind != tokenize.COMMENT and not word.isspace():
+            yield word, start
+
+
+def is_string(token: str) -> bool:
+    return token[-1:] in ("'", '"')
 
 
 def _refusal(code: str, message: str, help: str | None, filename: str, line: int = 1) -> ScriptError:
@@ -135,42 +168,60 @@ class Text:
     def refusal(self, code: str, message: str, help: str | None, place: Place) -> ScriptError:
         return ScriptError([Diagnostic(code, message, self.span(place), help)])
 
-    def has_more_tokens(self, count: int) -> bool:
-        return next(islice(_TOKEN.finditer(self.content), count, None), None) is not None
+    @cached_property
+    def _tokens(self) -> tuple[list[str], list[int]]:
+        """The tokens and their offsets. Raises as `tokens_of` does, and `ScriptError` beyond a limit."""
+        words: list[str] = []
+        offsets: list[int] = []
+        depth = 0
+        for word, offset in tokens_of(self.content):
+            words.append(word)
+            offsets.append(offset)
+            depth += (word in _OPENING) - (word in _CLOSING and depth > 0)
+            if depth > MAX_BRACKETS:
+                message = f"brackets are nested more than {MAX_BRACKETS} deep"
+                raise self.refusal(
+                    "limit-exceeded", message, "name some of the parts", Place(offset, offset + 1)
+                )
+            if len(words) > MAX_TOKENS:
+                message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
+                raise self.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+        return words, offsets
+
+    def _indices(self, place: Place) -> range:
+        offsets = self._tokens[1]
+        return range(bisect_left(offsets, place.start), bisect_left(offsets, place.end))
+
+    def tokens(self, place: Place | None = None) -> list[str]:
+        """The tokens that start in `place`, or all of them."""
+        indices = self._indices(place or Place(0, len(self.content)))
+        return self._tokens[0][indices.start : indices.stop]
+
+    def code(self, place: Place | None = None) -> str:
+        """The tokens but for strings, with blanks between them except around a dot."""
+        return normalized(" ".join([each for each in self.tokens(place) if not is_string(each)])).replace(
+            " . ", "."
+        )
+
+    def identifiers(self, place: Place | None = None) -> set[str]:
+        """Every word outside the comments, as Python would normalise it."""
+        return set(re.findall(r"\w+", normalized(" ".join(set(self.tokens(place))))))
 
     def logical_lines(self) -> Iterator[Place]:
         """Each line as Python counts them, without its indentation and its comment."""
-        content = self.content
-        start = depth = 0
-        comment = None
-        for token in _LAYOUT.finditer(content + "\n"):
-            first = token[0][0]
-            if first in "([{":
-                depth += 1
-                if depth > MAX_BRACKETS:
-                    message = f"brackets are nested more than {MAX_BRACKETS} deep"
-                    raise self.refusal(
-                        "limit-exceeded", message, "name some of the parts", Place(*token.span())
-                    )
-            elif first in ")]}":
-                depth = max(depth - 1, 0)
-            elif depth:
-                continue
-            elif first == "#":
-                comment = token.start()
-            elif first == "\n":
-                place = self.trimmed(start, token.start() if comment is None else comment)
-                if place.start < place.end:
-                    yield place
-                start, comment = token.end(), None
-        if depth:
-            yield self.trimmed(start, len(content))
+        words, offsets = self._tokens
+        first = 0
+        for index in [index for index, word in enumerate(words) if not word]:
+            if first < index:
+                yield Place(offsets[first], offsets[index - 1] + len(words[index - 1]))
+            first = index + 1
 
     def trimmed(self, start: int, end: int) -> Place:
-        """A stretch without the blanks and comments before it and the blanks after it."""
-        blanks = _BLANKS.match(self.content, start, end)
-        start = blanks.end() if blanks else start
-        return Place(start, start + len(self.content[start:end].rstrip()))
+        """A stretch from its first token to its last."""
+        (words, offsets), indices = self._tokens, self._indices(Place(start, end))
+        if not indices:
+            return Place(end, end)
+        return Place(offsets[indices[0]], offsets[indices[-1]] + len(words[indices[-1]]))
 
     def split(self, place: Place, separator: str) -> list[Place]:
         """The pieces between separators that are outside brackets and the parameters of lambdas.
@@ -180,30 +231,31 @@ class Text:
         pieces = []
         start, end = place
         depth = lambdas = 0
-        for token in _SEPARATORS.finditer(self.content, start, end):
-            text = token[0]
-            if text in "([{":
+        words, offsets = self._tokens
+        for index in self._indices(place):
+            text = words[index]
+            if text in _OPENING:
                 depth += 1
-            elif text in ")]}":
+            elif text in _CLOSING:
                 depth -= 1
                 if depth < 0:
-                    end = token.start()
+                    end = offsets[index]
                     break
             elif depth:
                 continue
             elif text == "lambda" or (lambdas and text == ":"):
                 lambdas += 1 if text == "lambda" else -1
             elif text == separator and not lambdas:
-                pieces.append(self.trimmed(start, token.start()))
-                start = token.end()
+                pieces.append(self.trimmed(start, offsets[index]))
+                start = offsets[index] + len(text)
         return [*pieces, self.trimmed(start, end)]
 
     def find(self, place: Place, code: str) -> Place:
         """The first occurrence in `place` of the tokens of `code`, or else `place` itself."""
-        wanted = [token for token, _ in _tokens(code, 0, len(code))]
+        wanted = [token for token, _ in _fragment_tokens(code, 0)]
         if not wanted or len(wanted) > _LONGEST_SEARCH:
             return place
-        found = list(_tokens(self.content, *place))
+        found = _fragment_tokens(self[place], place.start)
         texts = [token for token, _ in found]
         for index, token in enumerate(texts):
             if token != wanted[0] or texts[index : index + len(wanted)] != wanted:
@@ -216,25 +268,14 @@ class Text:
         return place
 
 
-_SEPARATORS = re.compile(rf"[()\[\]{{}};,]|:=?|{_OPAQUE}|\blambda\b", re.DOTALL)
-_TOKEN = re.compile(rf"{_OPAQUE}|\w+|[<>=!]=|[^\s\\]", re.DOTALL)
-_LONGEST_SEARCH = 500
-
-
-def _tokens(content: str, start: int, end: int) -> Iterator[tuple[str, int]]:
-    for token in _TOKEN.finditer(content, start, end):
-        if token[0][0] != "#":
-            yield token[0], token.start()
-
-
-def without_comments(code: str, strings: bool = True) -> str:
-    """`code` with its comments taken out, and unless `strings`, its strings too."""
-    return re.sub(_OPAQUE, lambda it: it[0] if strings and it[0][0] != "#" else " ", code, flags=re.DOTALL)
-
-
-def identifiers(code: str) -> set[str]:
-    """Every word of `code` outside its comments, as Python would normalise it."""
-    return set(re.findall(r"\w+", normalized(without_comments(code))))
+def _fragment_tokens(code: str, offset: int) -> list[tuple[str, int]]:
+    """The tokens of a piece of a statement that is at `offset`, as far as they can be read."""
+    found = []
+    with suppress(tokenize.TokenError, SyntaxError):
+        for word, start in tokens_of(f"({code}\n)"):  # In brackets, indentation means nothing.
+            if word and 0 < start <= len(code):
+                found.append((word, offset + start - 1))
+    return found
 
 
 def normalized(name: str) -> str:

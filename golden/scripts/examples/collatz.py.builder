@@ -1,4 +1,4 @@
-# tvmscript-tx golden file, format 1.1
+# tvmscript-tx golden file, format 2.1
 """Control flow and mutable scalars, in the newest spelling."""
 
 from tvmscript_tx.script import ir as I

@@ -1,4 +1,4 @@
-# tvmscript-tx golden file, format 1.1
+# tvmscript-tx golden file, format 2.1
 """A matrix product as three plain loops, in the classic spelling."""
 
 from tvmscript_tx.script import ir as I

@@ -1,4 +1,4 @@
-# tvmscript-tx golden file, format 1.1
+# tvmscript-tx golden file, format 2.1
 """A two-layer classifier in Relax, for any batch size."""
 
 from tvmscript_tx.script import ir as I

@@ -1,4 +1,4 @@
-# tvmscript-tx golden file, format 1.1
+# tvmscript-tx golden file, format 2.1
 """Softmax over the rows of a matrix of any size, as four plain blocks."""
 
 from tvmscript_tx.script import ir as I

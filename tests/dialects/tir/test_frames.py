@@ -46,11 +46,11 @@ def test_blocks_get_one_root_that_holds_the_classic_allocations():
     assert (written_root.name, written_root.reads) == ("top", ())
 
 
-@pytest.mark.parametrize(("generation", "result"), [("classic", 1), ("0.27", 4)])
-@pytest.mark.filterwarnings("ignore::tvmscript_tx.diagnostics.ScriptWarning")
-def test_a_plain_assignment_reaches_out_of_a_loop_only_where_it_stores(generation, result):
+def test_a_plain_assignment_reaches_out_of_a_loop_only_where_it_stores():
     body = "x = Y[0]\nfor i in range(3):\n    x = x + 1\nY[0] = x"
-    assert run(body, generation, Y=np.int32([1])).tolist() == [result]
+    assert run(body, "0.27", Y=np.int32([1])).tolist() == [4]
+    with pytest.raises(tx.ScriptError, match="lost-assignment"):
+        run(body, "classic", Y=np.int32([1]))
 
 
 @pytest.mark.parametrize("generation", ["0.27", "tirx"])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tvmscript_tx as tx
 from tests.dialects.tir.support import GENERATIONS, build, refusal, run
 
 IN_A_LOOP = "with T.sblock():\n    for i in range(2):\n        {}"
@@ -38,9 +39,10 @@ def test_a_handle_is_not_matched_under_a_condition():
 
 
 def test_in_tirx_a_name_that_a_loop_binds_anew_ends_with_it():
-    diagnostic, line = refusal("x = A[0]\nfor i in range(3):\n    x = x + A[i]\nA[0] = x", generation="tirx")
-    assert (diagnostic.code, line) == ("out-of-scope", "A[0] = x")
-    assert "x: T.int32" in diagnostic.help
+    with pytest.raises(tx.ScriptError) as caught:
+        build("x = A[0]\nfor i in range(3):\n    x = x + A[i]\nA[0] = x", generation="tirx")
+    assert [each.code for each in caught.value.diagnostics] == ["lost-assignment", "out-of-scope"]
+    assert all("x: T.int32" in each.help for each in caught.value.diagnostics)
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)

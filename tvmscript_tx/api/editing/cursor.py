@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from tvmscript_tx.transpiler.text import STRING
-
-_TOKEN = re.compile(rf"{STRING}|#[^\n]*|[()\[\]{{}},]", re.DOTALL)
+_STRING = (
+    r'"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""|"[^"\\\n]*(?:\\.[^"\\\n]*)*"|'
+    r"'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*'''|'[^'\\\n]*(?:\\.[^'\\\n]*)*'"
+)
+_TOKEN = re.compile(rf"{_STRING}|#[^\n]*|[()\[\]{{}},]", re.DOTALL)
 _LONGEST_NAME = 200
 
 

@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from tokenize import TokenError
 from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
@@ -119,7 +120,10 @@ def _unreadable(definition: object, file: str, line: int, source: object) -> Dia
 @lru_cache(maxsize=4)
 def _scanned(content: str, filename: str) -> tuple[Text, list[Place]]:
     text = Text(without_lone_backslashes(content), filename)
-    return text, list(text.logical_lines())
+    try:
+        return text, list(text.logical_lines())
+    except (TokenError, SyntaxError):  # It is not what Python ran.
+        return text, []
 
 
 def _file_text(code: CodeType, names: dict[str, object]) -> str:

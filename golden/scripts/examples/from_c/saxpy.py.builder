@@ -1,4 +1,4 @@
-# tvmscript-tx golden file, format 1.1
+# tvmscript-tx golden file, format 2.1
 from tvmscript_tx.script import ir as I
 I.begin_(format=1)
 from tvmscript_tx.script import tirx as T
