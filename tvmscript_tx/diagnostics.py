@@ -12,6 +12,7 @@ CODES = frozenset({
     "bad-encoding", "syntax-error", "unsupported-syntax", "limit-exceeded",
     # Names
     "undefined-name", "unknown-name", "unknown-dtype", "out-of-scope", "cannot-assign", "unbound-variable",
+    "lost-assignment",
     # Values
     "bad-annotation", "wrong-arguments", "wrong-count", "wrong-indices", "type-mismatch", "shape-mismatch",
     "vector-lanes", "literal-range", "division-by-zero", "out-of-bounds", "not-constant",
@@ -23,7 +24,7 @@ CODES = frozenset({
     # Compiling, printing and migrating
     "cannot-compile", "unknown-symbol", "not-in-generation", "unprintable",
     # Warnings
-    "lost-assignment", "buffer-overrun", "parallel-race", "never-written", "unbuilt", "changed-signature",
+    "buffer-overrun", "parallel-race", "never-written", "unbuilt", "changed-signature",
     "unknown-code",
 })  # fmt: skip
 """Every code of ours. None is ever removed or given another meaning. A plugin's own codes have a dot."""

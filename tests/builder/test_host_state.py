@@ -48,7 +48,10 @@ def codes(text):
         ("n = 0\ndef step():\n    global n\n    n += 1\n    return n", "A[i] = step()"),
         ("def step(log=[]):\n    log.append(0)\n    return len(log)", "A[i] = step()"),
         ("def step():\n    step.n += 1\n    return 1\nstep.n = 0", "A[i] = step()"),
-        ("def make(n):\n    def step():\n        nonlocal n\n        n += 1\n    return step\ng = make(0)", "g()"),
+        (
+            "def make(n):\n    def step():\n        nonlocal n\n        n += 1\n    return step\ng = make(0)",
+            "g()",
+        ),
         (COUNTER.format("n = 0", "self.n"), "A[i] = c.step()"),
         (COUNTER.format("n = 0", "type(self).n"), "A[i] = c.step()"),
         (COUNTER.format("__slots__ = ('n',)", "self.n") + "c.n = 0", "A[i] = c.step()"),

@@ -86,6 +86,12 @@ def test_golden_files_still_pass_or_are_known_to_be_of_an_older_format(stage, tm
     )
 
 
+def test_builder_goldens_of_version_2_1_still_pass_or_are_known_to_be_older(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / "format-2.1", tmp_path / "project"))
+    result = CliRunner().invoke(app, ["golden"], catch_exceptions=False)
+    assert "1 unchanged" in result.output or "older format" in result.output
+
+
 def test_the_pytest_fixture_still_finds_what_it_stored():
     stored = Golden(SAMPLES / "fixture" / "tests" / "test_kernels.py", "test_clear[a/b]")
     try:

@@ -102,7 +102,6 @@ PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')"
         ("#!/bin/python\n# coding: latin-1\n" + PLAIN).encode("latin-1"),
         ("# -*- coding: utf-8-unix -*-\n" + PLAIN).encode(),
         ("# -*- coding: iso-latin-1-dos -*-\n" + PLAIN).encode("latin-1"),
-        ("# coding: latin-1\n" + PLAIN).encode("utf-8-sig"),
         ("N = 1 \\\n\n" + PLAIN).encode(),
         (
             "\\\n"
@@ -121,7 +120,6 @@ PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')"
         "cookie",
         "emacs",
         "emacs-latin",
-        "bom-and-cookie",
         "continued-by-nothing",
         "lone-backslashes",
         "unended",
@@ -144,10 +142,21 @@ def test_files_as_people_save_them_build_the_same(content, tmp_path):
         (PLAIN.replace("\n", "\r").encode("latin-1"), r":5:1.*not UTF-8"),
         (b"\x7fELF\x02\x01\x01\0\0\0", "binary"),
         (PLAIN.encode("latin-1"), r":5:1.*not UTF-8"),
+        (("# coding: latin-1\n" + PLAIN).encode("utf-8-sig"), "disagrees with its BOM"),
         (b"# coding: hex\n", "not a text encoding"),
         (b"#" * 9_000_000, "larger than"),
     ],
-    ids=["utf-16", "no-bom", "no-bom-chinese", "cr", "binary", "latin-1", "cookie", "large"],
+    ids=[
+        "utf-16",
+        "no-bom",
+        "no-bom-chinese",
+        "cr",
+        "binary",
+        "latin-1",
+        "bom-and-cookie",
+        "cookie",
+        "large",
+    ],
 )
 def test_a_file_that_cannot_be_read_is_refused_with_the_cause(content, cause):
     with pytest.raises(tx.ScriptError, match=cause):
@@ -249,4 +258,4 @@ def test_no_statement_is_dropped_after_an_f_string_with_nested_quotes(key):
         with pytest.raises(tx.ScriptError, match=r":5:\d+: error\[syntax-error\]"):
             tx.parse(text)
     else:
-        assert tx.parse(text).lines[-2:] == ["record 7", "record 2"]
+        assert tx.parse(text).lines[-2:] == ("record x", "record 2")
