@@ -240,7 +240,7 @@ def _parts(value: Any) -> Iterable[object]:
         return held if _is_users(value) else [getattr(value, "__wrapped__", None)]
     if issubclass(kind, type):
         return [*value.__bases__, *_public(vars(value))] if _is_users(value) else ()
-    if issubclass(kind, Node) or kind.__module__.startswith("tvmscript_tx."):
+    if issubclass(kind, Node) or str(kind.__module__).startswith("tvmscript_tx."):
         return ()
     base = [value.base] if kind.__module__ == "numpy" and hasattr(value, "base") else []  # Of a view.
     return [*gc.get_referents(value), *base]
