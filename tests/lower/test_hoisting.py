@@ -107,3 +107,22 @@ def test_a_product_whose_sizes_differ_between_buffers_is_tiled_under_a_test():
     assert_array_equal(c, a @ b[:30])
     with pytest.raises(IndexError, match=r"`B\[29, \d+\]` is outside the shape \(29, 48\) at .*:12$"):
         run(a, b[:29], c)
+
+
+def test_a_convolution_with_unrelated_sizes_is_scheduled_without_a_check():
+    script = """
+        @T.prim_func(s_tir=True)
+        def main(a: T.handle, W: T.Buffer((16, 3, 3), "float32"), c: T.handle):
+            T.func_attr({"tirx.noalias": True})
+            h, w, rows, columns = T.int64(), T.int64(), T.int64(), T.int64()
+            A = T.match_buffer(a, (h, w), "float32")
+            C = T.match_buffer(c, (16, rows, columns), "float32")
+            for o, y, x, p, q in T.grid(16, rows, columns, 3, 3):
+                with T.sblock("C"):
+                    vo, vy, vx, vp, vq = T.axis.remap("SSSRR", [o, y, x, p, q])
+                    with T.init():
+                        C[vo, vy, vx] = 0.0
+                    C[vo, vy, vx] += A[vy + vp, vx + vq] * W[vo, vp, vq]
+    """
+    scheduled, _, as_written = stage_text(parse(script), "scheduled").rpartition("else:")
+    assert ("A_flat[" in scheduled, "A[" in scheduled, "A[" in as_written) == (True, False, True)

@@ -23,6 +23,7 @@ from tvmscript_tx.schedule.reading.extraction import extract
 from tvmscript_tx.schedule.reading.scalars import with_plain_scalars
 from tvmscript_tx.schedule.reading.stores import NotStages
 from tvmscript_tx.schedule.stage import Stage, may_fail
+from tvmscript_tx.schedule.versioning import find_bounds_test
 
 LEAST_WORK = 4000
 """Operations. Less than this is left to the code generator: it takes about as long as a call does."""
@@ -102,6 +103,7 @@ class _Body:
         self.users = Counter(storage for each in stmts for storage in self.mentions.get(each, ()))
         self.done: list[s.Stmt] = []
         self.run: list[Stage] = []
+        self.run_nests: list[s.Stmt] = []
         self.run_users: Counter[Buffer] = Counter()
 
     def scheduled(self) -> s.Stmt:
@@ -142,14 +144,22 @@ class _Body:
             self.done += map(s.AllocBuffer, buffers)
             self.allocated.update(buffers)
             self.run += stages
+            self.run_nests.append(stmt)
             self.run_users.update(self.mentions[stmt])
 
     def _end_run(self) -> None:
         if self.run:
             private = {each for each in self.allocated if self.users[each] == self.run_users[each]}
-            loops = schedule_run(self.run, private, self.context)
-            self.done.append(s.AttrStmt(0, s.GENERATED, build.as_expr(1), loops))
-        self.run, self.run_users = [], Counter()
+            context, test = self.context, find_bounds_test(self.run, self.context.facts)
+            if test is not None:
+                context = context._replace(facts=context.facts.assuming(test))
+            loops: s.Stmt = s.AttrStmt(
+                0, s.GENERATED, build.as_expr(1), schedule_run(self.run, private, context)
+            )
+            if test is not None:
+                loops = build.when(test, loops, with_fresh_definitions(s.sequence(*self.run_nests)))
+            self.done.append(loops)
+        self.run, self.run_nests, self.run_users = [], [], Counter()
 
     def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
         report, outcome = self.context.report, "left as written"
