@@ -1,3 +1,6 @@
+import random
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -53,3 +56,26 @@ def test_each_file_gets_the_settings_of_its_own_project(tree):
 def test_a_missing_path_is_named(tree):
     with pytest.raises(InputError, match="nowhere: no such file"):
         discover(["nowhere"])
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is the oracle")
+def test_a_search_finds_what_git_does(tree):
+    def git(*words):
+        return subprocess.run(["git", *words], capture_output=True, text=True, check=True).stdout
+
+    folders = ["", "a/", "a/b/", "b/", "b/a/", "a/b/c/"]
+    tree(*(folder + name for folder in folders for name in ("k.py", "m1.py", "{k}.py")))
+    git("init")
+    git("add", "b/a/k.py")
+    patterns = (
+        "* */ *.py a a/ /a b/ a/* a/** **/b a/**/k.py /k.py k.py m[0-9].py ?.py {k}.py a/b b/*.py [ */*"
+    )
+    choose = random.Random(0)
+    for _ in range(60):
+        for file in (".gitignore", "a/.gitignore", ".git/info/exclude"):
+            lines = [choose.choice(["", "!"]) + each for each in choose.sample(patterns.split(), 3)]
+            Path(file).write_text(
+                choose.choice(["\n", "\r\n"]).join(lines), choose.choice(["utf-8", "utf-8-sig"])
+            )
+        listed = git("ls-files", "--cached", "--others", "--exclude-standard", "*.py")
+        assert sorted(found(".")) == sorted(listed.split())

@@ -6,14 +6,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config, config_for
 from tvmscript_tx.transpiler.format import MAX_FILE_SIZE, is_generated
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
 
 SCRIPTS = (".py",)
 SCRIPTS_AND_NOTEBOOKS = (".py", ".ipynb")
@@ -63,7 +60,7 @@ def discover(
 ) -> list[SourceFile]:
     """Each file once, in the order of `paths`, and by name within a folder.
 
-    A folder's search leaves out hidden folders, virtual environments, and what `.gitignore` or `exclude`
+    A folder's search leaves out hidden folders, virtual environments, and what git ignores or `exclude`
     lists. A file that is named itself is always taken, unless `force_exclude` applies `exclude` to it too.
     """
     found: dict[str, SourceFile] = {}
@@ -76,7 +73,13 @@ def discover(
 
 def is_excluded(path: Path, config: Config) -> bool:
     """Whether the `exclude` setting lists `path`."""
-    return _ignored(path, _exclusions(config))
+    absolute = Path(os.path.abspath(path))
+    if not config.exclude or not absolute.is_relative_to(config.root):
+        return False
+    from tvmscript_tx.api.project.ignoring import exclusions
+
+    name, patterns = absolute.relative_to(config.root).as_posix(), exclusions(config)
+    return bool(patterns.may_prune_directory(name) if os.path.isdir(path) else patterns.is_ignored(name))
 
 
 def _expand(name: str, suffixes: tuple[str, ...], stdin_filename: str | None) -> Iterable[SourceFile]:
@@ -90,92 +93,35 @@ def _expand(name: str, suffixes: tuple[str, ...], stdin_filename: str | None) ->
     return [SourceFile(Path(name), config_for(name))]
 
 
-class _Patterns(NamedTuple):
-    """Lines in the syntax of `.gitignore`, and the absolute folder from which they start."""
-
-    base: Path
-    spec: GitIgnoreSpec
-
-
 def _search(top: Path, suffixes: tuple[str, ...]) -> Iterator[SourceFile]:
-    pending = [(top, config_for(top), _gitignores_above(top))]
+    from tvmscript_tx.api.project.ignoring import WorkTree
+
+    pending = [(top, config_for(top), WorkTree.around(top))]
     while pending:
-        folder, config, gitignores = pending.pop()
+        folder, config, tree = pending.pop()
+        if folder != top and os.path.exists(folder / ".git"):
+            tree = WorkTree(folder)
         if os.path.isfile(folder / "pyproject.toml"):
             config = config_for(folder)
-        gitignores = gitignores + _gitignore(folder)
-        patterns = gitignores + _exclusions(config)
         try:
             entries = list(os.scandir(folder))
         except OSError as error:
             raise InputError(f"{folder}: {error.strerror}") from error
         for entry in entries:
             path = folder / entry.name
-            if entry.is_dir(follow_symlinks=False):
-                if not _is_foreign(path) and not _ignored(path, patterns):
-                    pending.append((path, config, gitignores))
-            elif entry.name.endswith(suffixes) and os.path.isfile(path) and not _ignored(path, patterns):
-                yield SourceFile(path, config, top)
+            is_folder = entry.is_dir(follow_symlinks=False)
+            is_source = entry.name.endswith(suffixes) and os.path.isfile(path)
+            is_wanted = not _is_foreign(path) if is_folder else is_source
+            if not is_wanted or is_excluded(path, config) or tree.ignores(path):
+                continue
+            if is_folder:
+                pending.append((path, config, tree))
+            else:  # Whether settings may run code depends on who owns the file.
+                yield SourceFile(
+                    path, config_for(path) if config.plugins or config.instances else config, top
+                )
 
 
 def _is_foreign(folder: Path) -> bool:
     is_environment = os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
     return is_environment or folder.name.startswith(".") or folder.name in _FOREIGN_FOLDERS
-
-
-def _ignored(path: Path, patterns: list[_Patterns]) -> bool:
-    """Whether the last pattern that matches `path`, if any does, leaves it out."""
-    absolute = Path(os.path.abspath(path))
-    ending = "/" if patterns and os.path.isdir(path) else ""
-    for base, spec in reversed(patterns):
-        if absolute.is_relative_to(base):
-            verdict = spec.check_file(absolute.relative_to(base).as_posix() + ending).include
-            if verdict is not None:
-                return verdict
-    return False
-
-
-def _gitignores_above(folder: Path) -> list[_Patterns]:
-    """Those of the enclosing repository, outermost first, unless they ignore `folder` itself."""
-    absolute = Path(os.path.abspath(folder))
-    patterns: list[_Patterns] = []
-    for parent in (absolute, *absolute.parents):
-        if parent != absolute:
-            patterns = _gitignore(parent) + patterns
-        if os.path.exists(parent / ".git"):
-            return [] if _ignored(folder, patterns) else patterns
-    return []
-
-
-def _gitignore(folder: Path) -> list[_Patterns]:
-    try:
-        text = (folder / ".gitignore").read_text("utf-8-sig", "surrogateescape")
-    except OSError:
-        return []
-    # Git passes over a malformed line.
-    return [_Patterns(Path(os.path.abspath(folder)), _compile(filter(_is_pattern, text.splitlines())))]
-
-
-def _exclusions(config: Config) -> list[_Patterns]:
-    for pattern in config.exclude:
-        if not _is_pattern(pattern):
-            raise InputError(
-                f"{config.root / 'pyproject.toml'}: `exclude` has a malformed pattern: {pattern}"
-            )
-    return [_Patterns(config.root, _compile(config.exclude))] if config.exclude else []
-
-
-def _is_pattern(line: str) -> bool:
-    from re import error as RegexError
-
-    try:
-        _compile([line])
-    except (ValueError, RegexError):
-        return False
-    return True
-
-
-def _compile(lines: Iterable[str]) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec
-
-    return GitIgnoreSpec.from_lines(lines)
