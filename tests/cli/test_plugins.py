@@ -9,7 +9,8 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.transpiling import plugins
+from tvmscript_tx.api.project.config import config_for
+from tvmscript_tx.api.transpiling import building, plugins
 
 SCRIPT = """\
 import {name}
@@ -82,6 +83,15 @@ def test_in_one_process_another_projects_modules_are_refused():
         with pytest.raises(InputError, match="a plugin has loaded `first"):
             tx.load(f"{folder}/k.py")
     tx.load("one/k.py")
+
+
+def test_an_editor_builds_nothing_with_a_plugin_that_was_edited_since_it_loaded():
+    plugins._DEPENDENCIES.clear()
+    make_project(".", "DIRECT = False", "edited")
+    plugins.load_plugins(config_for("k.py"))
+    make_project(".", "DIRECT = True", "edited")
+    with pytest.raises(InputError, match=r"edited\.py has changed"):
+        building.regenerate(Path("k.py"), Path("k.py").read_text(), config_for("k.py"), create=True)
 
 
 def test_a_plugin_in_the_working_folder_does_not_serve_another_project(cli):

@@ -88,6 +88,9 @@ def regenerate(path: Path, text: str, config: Config, create: bool) -> None:
     output = output_path(SourceFile(path, config))
     if is_generated(text) or not (create or output.exists()):
         return
+    from tvmscript_tx.api.transpiling.plugins import require_current_plugins
+
+    require_current_plugins()
     translation = translate(text, str(path), config, spans=config.spans)
     if translation.definitions and not translation.errors:
         update(output, translation.code)

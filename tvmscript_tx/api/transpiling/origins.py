@@ -40,7 +40,7 @@ def locate_package(name: str) -> list[str]:
 
 def imported_files() -> dict[str, str]:
     """The file of each imported module, by its name."""
-    # Asking a lazy module for an attribute would load it.
+    # A module's own `__getattr__` may answer to any name, or raise anything.
     attributes = {name: getattr(module, "__dict__", {}) for name, module in list(sys.modules.items())}
     return {name: file for name, each in attributes.items() if isinstance(file := each.get("__file__"), str)}
 

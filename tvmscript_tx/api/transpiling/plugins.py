@@ -96,6 +96,13 @@ def plugin_dependencies() -> dict[str, str | None]:
     return dict(_DEPENDENCIES)
 
 
+def require_current_plugins() -> None:
+    """Raises `InputError` if a file has changed since a plugin in this process read it."""
+    for file, fingerprint in _DEPENDENCIES.items():
+        if fingerprint_file(file) != fingerprint:
+            raise InputError(f"{file} has changed since a plugin read it; nothing is built until a restart")
+
+
 def unexpected_namespaces(names: Iterable[str]) -> list[registry.Namespace]:
     """The import paths that no built-in or installed plugin has registered, nor any of `names`."""
     wanted = set(names)
