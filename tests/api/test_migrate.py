@@ -108,3 +108,46 @@ def test_long_sums_and_elif_chains_migrate():
     branches = "".join(f"elif n == {each}:\n    x = A[1]\n" for each in range(320))
     text = script("classic", f"y = {' + '.join(['A[0]'] * 1500)}\nif n < 0:\n    A[0] = y\n{branches}")
     assert migrate_text(text, "script.py", "0.27").text.count(": T.let = ") == 321
+
+
+@pytest.mark.parametrize(
+    ("classic", "current"),
+    [
+        ("import tvm\ntvm.tir.Schedule(f), tvm.tir.Var", "import tvm\ntvm.s_tir.Schedule(f), tvm.tirx.Var"),
+        ("import tvm\ntvm.nd.array(a)", "import tvm\ntvm.runtime.tensor(a)"),
+        ("import tvm.tir.schedule as s", "import tvm.s_tir.schedule as s"),
+        ("from tvm.tir import Block as B", "from tvm.s_tir import SBlock as B"),
+        ("from tvm import dlight as dl", "from tvm.s_tir import dlight as dl"),
+    ],
+)
+def test_tvms_other_names_move_both_ways(classic, current):
+    before, after = f"{IMPORTS['classic']}\n{classic}\n", f"{IMPORTS['0.27']}\n{current}\n"
+    assert (migrated(before, "0.27"), migrated(after, "classic")) == (after, before)
+
+
+@pytest.mark.parametrize(
+    ("classic", "current"),
+    [
+        ("from tvm.tir import Var, Schedule", "from tvm.tirx import Var\nfrom tvm.s_tir import Schedule"),
+        (
+            "from tvm import tir\ntir.Var, tir.transform.LowerInitBlock()",
+            "import tvm\nfrom tvm import tirx as tir\ntir.Var, tvm.s_tir.transform.LowerInitBlock()",
+        ),
+    ],
+)
+def test_a_name_that_left_its_module_gets_an_import(classic, current):
+    assert migrated(f"{IMPORTS['classic']}\n{classic}\n", "0.27") == f"{IMPORTS['0.27']}\n{current}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "target"),
+    [
+        ("tvm.tir.BufferRealize", "0.27"),
+        ("from tvm.tir import *", "0.27"),
+        ("tvm.tir.Schedule(f)", "tirx"),
+        ("from tvm import te", "tirx"),
+    ],
+)
+def test_a_name_that_the_target_lacks_is_refused(line, target):
+    result = migrate_text(f"import tvm\n{IMPORTS['classic']}\n{line}\n", "script.py", target)
+    assert result.is_refused and [each.span.line for each in result.diagnostics] == [3]

@@ -88,3 +88,22 @@ def test_a_utf16_script_is_refused_and_not_taken_for_migrated(cli, old):
     old.write_text(OLD, "utf-16")
     result = cli("migrate", "--to", "0.27", "--check")
     assert result.exit_code == 1 and "the file is UTF-16" in result.stderr
+
+
+def test_only_code_cells_change_whatever_else_has_their_text(cli):
+    def with_code(code):
+        others = [{"cell_type": kind, "source": OLD} for kind in ("markdown", "raw")]
+        cell = {"metadata": {"source": OLD}, "cell_type": "code", "source": code}
+        return json.dumps({"metadata": {"source": OLD}, "cells": [*others, cell, *others, cell]})
+
+    Path("a.ipynb").write_text(with_code(OLD))
+    assert cli("migrate", "--to", "0.27").exit_code == 0
+    assert Path("a.ipynb").read_text() == with_code(NEW)
+
+
+def test_a_notebook_is_not_left_half_migrated_by_a_magic(cli):
+    text = notebook(OLD + "import tvm\n%time tvm.tir.Schedule(f)\n")
+    Path("a.ipynb").write_text(text, "utf-8")
+    result = cli("migrate", "--to", "0.27")
+    assert (result.exit_code, Path("a.ipynb").read_text("utf-8")) == (1, text)
+    assert "IPython's own syntax" in result.stderr

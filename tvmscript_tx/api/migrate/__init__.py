@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from tokenize import detect_encoding
 from typing import NamedTuple
 
 from tvmscript_tx.api.errors import InputError
@@ -10,9 +11,10 @@ from tvmscript_tx.api.migrate.notebook import migrate_notebook
 from tvmscript_tx.api.migrate.pipeline import Migrated, migrate_text
 from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.api.project.files import SourceFile
+from tvmscript_tx.api.project.notebooks import is_notebook
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.format import is_generated
-from tvmscript_tx.transpiler.text import decode, encoding_of
+from tvmscript_tx.transpiler.text import decode
 
 _MAY_HOLD_SCRIPTS = re.compile(rb"\btvm(_tirx|script_tx)?\b|@[TIR]\.")
 
@@ -33,7 +35,7 @@ class Migration(NamedTuple):
         return self.new.text.encode(self.encoding)
 
 
-def _left_alone(data: bytes, diagnostics: tuple[Diagnostic, ...] = ()) -> Migration:
+def _leave_alone(data: bytes, diagnostics: tuple[Diagnostic, ...] = ()) -> Migration:
     text = data.decode("latin-1")  # Gives any bytes back as they were.
     return Migration(text, Migrated(text, diagnostics), "latin-1")
 
@@ -45,12 +47,12 @@ def migrate(file: SourceFile, target: str) -> Migration:
     """
     data = file.read()
     if is_generated(data) or not _MAY_HOLD_SCRIPTS.search(data.replace(b"\0", b"")):  # It may be UTF-16.
-        return _left_alone(data)
+        return _leave_alone(data)
     try:
-        if file.path.suffix != ".ipynb":  # A notebook's outputs may take it past a script's limit.
+        if not is_notebook(file.path):  # A notebook's outputs may take it past a script's limit.
             decode(data, str(file.path))
     except ScriptError as error:
-        return _left_alone(data, error.diagnostics)
+        return _leave_alone(data, error.diagnostics)
     settings = config_for(file.path)
     if settings.generation not in (None, target):
         raise InputError(
@@ -59,9 +61,9 @@ def migrate(file: SourceFile, target: str) -> Migration:
             f"then migrate once with `--generation {settings.generation}`"
         )
     try:
-        encoding = encoding_of(data)
+        encoding, _ = detect_encoding(iter(data.splitlines(keepends=True)).__next__)
         text = data.decode(encoding)
-    except (LookupError, UnicodeError) as error:
+    except (SyntaxError, LookupError, UnicodeError) as error:
         raise InputError(f"{file.path}: the text cannot be decoded; save it as UTF-8") from error
-    rewrite = migrate_notebook if file.path.suffix == ".ipynb" else migrate_text
+    rewrite = migrate_notebook if is_notebook(file.path) else migrate_text
     return Migration(text, rewrite(text, str(file.path), target, file.config.generation), encoding)

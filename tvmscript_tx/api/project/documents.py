@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from bisect import bisect_right
 from collections.abc import Iterable
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,13 +57,13 @@ class Document(NamedTuple):
 
     def lines(self) -> list[str]:
         """The source's lines as Python counts them, with a stand-in for any byte that cannot be decoded."""
-        from tvmscript_tx.transpiler.text import encoding_of
+        from tokenize import detect_encoding
 
         source = self.source.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         try:
-            text = source.decode(encoding_of(source), "replace")
-        except (LookupError, UnicodeError):
-            text = source.decode("utf-8", "replace")
+            text = source.decode(detect_encoding(BytesIO(source).readline)[0], "replace")
+        except (SyntaxError, LookupError, UnicodeError):
+            text = source.decode("utf-8-sig", "replace")
         return text.split("\n")
 
 
