@@ -92,7 +92,7 @@ def _total_and_term(store: s.BufferStore) -> tuple[BufferLoad, Expr] | None:
 
     own = [load for load in find(store.value, BufferLoad) if load.buffer is store.buffer and is_total(load)]
     term = added_term(substitute(store.value, dict.fromkeys(own, total)), total)
-    return term and (total, build.cast(term, accumulator_dtype(term.dtype, total.dtype)))
+    return None if term is None else (total, build.cast(term, accumulator_dtype(term.dtype, total.dtype)))
 
 
 def _summing_loops(update: _Update) -> Sequence[s.For]:
