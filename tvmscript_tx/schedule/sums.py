@@ -14,11 +14,11 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import FLOAT32, DType
 from tvmscript_tx.ir.expr import Expr, Var
-from tvmscript_tx.ir.stmt import Bind, Stmt, sequence
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import substitute, walk
 from tvmscript_tx.schedule.layout import blocks
-from tvmscript_tx.schedule.loops import assign
-from tvmscript_tx.schedule.stage import Axis, Reduction, Stage
+from tvmscript_tx.schedule.loops import assign, local_array, serial
+from tvmscript_tx.schedule.stage import Axis, Reduction, Stage, count
 
 CHAIN = 64
 """Additions in a row. In float32 they lose about 6e-7 of a sum of equal terms."""
@@ -107,14 +107,32 @@ def split_axes(axes: tuple[Axis, ...], length: int, lanes: int = 1) -> Chains:
     return Chains((), axes, {})
 
 
-def split_into_chains(
-    reduction: Reduction, length: int, lanes: int = 1
-) -> tuple[tuple[Axis, ...], Reduction]:
-    """The axes that count the chains of a long sum, and the reduction of one chain; else no axes."""
+class Carries(NamedTuple):
+    """When a sum carries: at each point of `axes`, once it has gone `length` steps since the last time."""
+
+    axes: tuple[Axis, ...] = ()
+    steps: Expr | None = None
+    """At each point; None if static sizes make each point a whole chain."""
+    length: int = CHAIN
+
+    def loops(self, updates: Stmt, carries: Stmt) -> Stmt:
+        if self.steps is None:
+            return serial(self.axes, updates, carries)
+        taken = build.load(local_array("steps", [], self.steps))
+        when_due = build.when(build.ge(taken, self.length), sequence(carries, assign(taken, 0)))
+        nest = serial(self.axes, updates, assign(taken, build.add(taken, self.steps)), when_due)
+        return sequence(AllocBuffer(taken.buffer), assign(taken, 0), nest)
+
+
+def split_into_chains(reduction: Reduction, length: int, lanes: int = 1) -> tuple[Carries, Reduction]:
+    """When a long sum carries, and the reduction in between. Any other reduction has no axes to carry at."""
     if not is_free_sum(reduction):
-        return (), reduction
-    chains = split_axes(reduction.axes, length, lanes)
-    return chains.outer, reduction._replace(axes=chains.inner, term=substitute(reduction.term, chains.places))
+        return Carries(), reduction
+    chains, steps = split_axes(reduction.axes, length, lanes), None
+    if any(axis.size is None for axis in reduction.axes):
+        steps = build.mul(count(chains.inner[:-1]), build.ceildiv(chains.inner[-1].extent, lanes))
+    chain = reduction._replace(axes=chains.inner, term=substitute(reduction.term, chains.places))
+    return Carries(chains.outer, steps, length), chain
 
 
 def carry(partial: BufferLoad, total: BufferLoad) -> Stmt:

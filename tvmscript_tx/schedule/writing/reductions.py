@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from tvmscript_tx.ir import build
@@ -38,7 +38,7 @@ from tvmscript_tx.schedule.stage import (
     used,
     within,
 )
-from tvmscript_tx.schedule.sums import CHAIN, carry, split_into_chains
+from tvmscript_tx.schedule.sums import CHAIN, Carries, carry, split_into_chains
 
 FEW_RESULTS = 1 << 14
 """Where their number is symbolic, the most results for which there are partial totals."""
@@ -142,19 +142,19 @@ def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         cut = blocks(axis, size)
         work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
         stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
-        chains, chain = split_into_chains(_reduction(stage), _STREAMED_CHAIN if streams else CHAIN)
+        carries, chain = split_into_chains(_reduction(stage), _STREAMED_CHAIN if streams else CHAIN)
         stage = stage._replace(reduction=chain)
         if streams:
-            body = _by_rows(stage, chains, cut.inner, width, size)
+            body = _by_rows(stage, carries, cut.inner, width, size)
         else:
-            body = _in_registers(stage, chains, cut.inner, width)
+            body = _in_registers(stage, carries, cut.inner, width)
         how = f"vectors of {width} results, accumulated " + ("row by row" if streams else "in registers")
     else:
         together = _SCALAR_SUMS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
         if not stage.axes or stage.axes[-1] in varying or stage.axes[-1].estimate < 2 * together:
             together = 1
-        chains, chain = split_into_chains(reduction, CHAIN, 1 if axis is None else 2 * width)
-        code = partial(_in_order, chains) if axis is None else partial(_along_terms, chains, width)
+        carries, chain = split_into_chains(reduction, CHAIN, 1 if axis is None else 2 * width)
+        code = partial(_in_order, carries) if axis is None else partial(_along_terms, carries, width)
         outer, body = _several_at_once(stage._replace(reduction=chain), together, code)
         work = build.floordiv(build.mul(work, together), 1 if axis is None else width)
         how = (
@@ -209,35 +209,35 @@ def _update(reduction: Reduction, cell: BufferLoad, term: Expr | None = None) ->
 
 
 def _accumulate(
-    starts: dict[BufferLoad, Expr], chains: Sequence[Axis], updates: Stmt, lanes: Lanes = sequence
+    starts: dict[BufferLoad, Expr], carries: Carries, updates: Stmt, lanes: Lanes = sequence
 ) -> Stmt:
     """Declares and starts the accumulators, and leaves their totals in them. `updates` runs one chain."""
     declared = sequence(*(AllocBuffer(each.buffer) for each in starts))
-    if not chains:
+    if not carries.axes:
         return sequence(declared, lanes(sequence(*map(assign, starts, starts.values()))), updates)
     sums = {each: each.replace(buffer=each.buffer.replace(name="sums")) for each in starts}
     return sequence(
         declared,
         *(AllocBuffer(each.buffer) for each in sums.values()),
         lanes(sequence(*map(assign, sums.values(), starts.values()), *(assign(each, -0.0) for each in sums))),
-        serial(chains, updates, lanes(sequence(*map(carry, sums, sums.values())))),
-        lanes(sequence(*map(assign, sums, sums.values()))),
+        carries.loops(updates, lanes(sequence(*map(carry, sums, sums.values())))),
+        lanes(sequence(*(assign(each, build.add(total, each)) for each, total in sums.items()))),
     )
 
 
-def _in_order(chains: Sequence[Axis], stages: list[Stage]) -> Stmt:
+def _in_order(carries: Carries, stages: list[Stage]) -> Stmt:
     """One scalar accumulator for each result."""
     totals = [(stage, build.load(local_array("total", [], _reduction(stage).total))) for stage in stages]
     updates = serial(
         _reduction(stages[0]).axes, *(_update(_reduction(stage), total) for stage, total in totals)
     )
     return sequence(
-        _accumulate({total: _reduction(stage).init for stage, total in totals}, chains, updates),
+        _accumulate({total: _reduction(stage).init for stage, total in totals}, carries, updates),
         *(stage.store(total) for stage, total in totals),
     )
 
 
-def _along_terms(chains: Sequence[Axis], width: int, stages: list[Stage]) -> Stmt:
+def _along_terms(carries: Carries, width: int, stages: list[Stage]) -> Stmt:
     """For each result, each lane totals its own share of the terms, and the lanes are then combined."""
     reductions = [_reduction(stage) for stage in stages]
     first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
@@ -252,7 +252,7 @@ def _along_terms(chains: Sequence[Axis], width: int, stages: list[Stage]) -> Stm
         pairs = zip(reductions, totals, strict=True)
         return lanes(sequence(*(_update(reduction, build.load(own[each], lane)) for reduction, own in pairs)))
 
-    steps = [_accumulate(starts, chains, serial(outer, in_vectors(axis, widths, step, exact_tail=False)))]
+    steps = [_accumulate(starts, carries, serial(outer, in_vectors(axis, widths, step, exact_tail=False)))]
     for stage, reduction, own in zip(stages, reductions, totals, strict=True):
         value: Expr = _all_of(own[widths[0]])
         while (lanes := value.dtype.lanes) > 1:
@@ -270,7 +270,7 @@ def _all_of(buffer: Buffer) -> BufferLoad:
     return build.load(buffer, e.Ramp(build.as_expr(0), build.as_expr(1), estimate(buffer.shape[0])))
 
 
-def _in_registers(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int) -> Stmt:
+def _in_registers(stage: Stage, carries: Carries, axis: Axis, width: int) -> Stmt:
     """A few vectors of results at a time, each from its first value to its store."""
     reduction = _reduction(stage)
     rolled = list(reduction.axes)
@@ -283,16 +283,16 @@ def _in_registers(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int) 
         update = lanes(_update(reduction, total))
         for inner in reversed(flat):
             update = unrolled(inner, update)
-        totalling = _accumulate({total: reduction.init}, chains, serial(rolled, update), lanes)
+        totalling = _accumulate({total: reduction.init}, carries, serial(rolled, update), lanes)
         return sequence(totalling, lanes(stage.store(total)))
 
     # The processor overlaps short chains of additions by itself.
-    is_long = bool(rolled or chains)
+    is_long = bool(rolled or carries.axes)
     widths = [width * _ACCUMULATORS, width] if is_long else [width]
     return in_vectors(axis, widths, step, exact_tail=not is_long)
 
 
-def _by_rows(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int, size: int) -> Stmt:
+def _by_rows(stage: Stage, carries: Carries, axis: Axis, width: int, size: int) -> Stmt:
     """A block of results that stays in the cache while whole rows of terms stream past, a few at once."""
     reduction = _reduction(stage)
     total = build.load(local_array("totals", [size], reduction.total), axis.var)
@@ -305,4 +305,4 @@ def _by_rows(stage: Stage, chains: Sequence[Axis], axis: Axis, width: int, size:
     lanes = partial(vector_loop, axis, width)
     several_rows = lanes(sequence(*(_update(reduction, total, term) for term in terms)))
     updates = serial(outer, serial([groups], several_rows), left_over)
-    return sequence(_accumulate({total: reduction.init}, chains, updates, lanes), lanes(stage.store(total)))
+    return sequence(_accumulate({total: reduction.init}, carries, updates, lanes), lanes(stage.store(total)))
