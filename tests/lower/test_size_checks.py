@@ -5,7 +5,9 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.lower.support import compiled, parse
+from tvmscript_tx.lower.size_checks import check_sizes
 from tvmscript_tx.runtime.targets import runnable_target
+from tvmscript_tx.schedule.functions import schedule_function
 
 DTYPES = ["int32", "int64"]
 
@@ -119,9 +121,6 @@ def test_the_size_of_a_relax_result_is_exact_or_raises():
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_checks_let_the_scheduler_take_a_fused_loop_apart(dtype):
-    from tvmscript_tx.lower.size_checks import check_sizes
-    from tvmscript_tx.schedule.functions import schedule_function
-
     function = parse(
         f"""
         @T.prim_func
@@ -136,6 +135,47 @@ def test_the_checks_let_the_scheduler_take_a_fused_loop_apart(dtype):
     assert "vectors of" in line
     tx.compile(function)(a := np.zeros((3, 5, 19), "float32"))
     assert a.all()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_copy_at_an_offset_is_scheduled_and_raises_where_the_offset_wraps(dtype):
+    function = parse(
+        f"""
+        @T.prim_func
+        def main(a: T.handle, b: T.handle, first: T.{dtype}):
+            T.func_attr({{"tirx.noalias": True}})
+            m, n = T.{dtype}(), T.{dtype}()
+            A = T.match_buffer(a, (n,), "float32")
+            B = T.match_buffer(b, (m,), "float32")
+            for i in range(n):
+                B[first + i] = A[i]
+        """
+    )
+    assert "vectors of" in schedule_function(check_sizes(function), runnable_target(None).machine).report[0]
+    run, a, b = tx.compile(function), np.ones(40, "float32"), np.zeros(50, "float32")
+    run(a, b, 7)
+    assert b.tolist() == [0] * 7 + [1] * 40 + [0] * 3
+    for first in (*extremes(dtype)[:4].tolist(), -1, 11):
+        with pytest.raises(IndexError):
+            run(a, b, first)
+
+
+@pytest.mark.parametrize("loop", ["range", "T.parallel"])
+def test_loops_whose_lengths_multiply_to_zero_are_not_skipped(loop):
+    run = compiled(
+        f"""
+        @T.prim_func
+        def main(A: T.Buffer((4, 4), "int8"), n: T.int64):
+            bounded = T.decl_buffer((n,), "int8", data=A.data)
+            for i in {loop}(n):
+                for j in {loop}(n):
+                    A[i, j] = T.int8(1)
+        """,
+        schedule=True,
+        threads=1,
+    )
+    with pytest.raises(IndexError):
+        run(np.zeros((4, 4), "int8"), 2**32)
 
 
 def test_a_ceiling_prints_as_it_was_written():

@@ -102,6 +102,12 @@ class Polynomial:
                 return monomial[0]
         return None
 
+    @property
+    def unwrapped(self) -> Polynomial:
+        """What wraps to it, if it is one wrapped value; otherwise itself."""
+        atom = self.only_atom
+        return atom.a if isinstance(atom, Compound) and atom.kind is Cast else self
+
     def atoms(self) -> Iterator[Atom]:
         """The factors of its terms, without those inside a compound."""
         return (atom for monomial in self.terms for atom in monomial)

@@ -95,6 +95,8 @@ def _collapsed(outer: ir.For) -> ir.For:
     rows, columns = (
         build.maximum(build.sub(build.cast(each.stop, INT64), each.start), 0) for each in (outer, inner)
     )
+    # More iterations than an int64 counts would never end, but the first may raise.
+    rows = build.minimum(rows, build.floordiv(INT64.limits[1], build.maximum(columns, 1)))
     both = build.variable(f"{outer.var.name}_{inner.var.name}")
     bindings = (
         ir.Bind(build.cast(build.add(each.start, kind(both, columns)), each.var.dtype), each.var)

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.polynomial import Compound, Polynomial
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
-from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import Bind, Block, BufferStore, For, Seq, Stmt
@@ -94,7 +94,11 @@ def is_one_to_one(target: BufferLoad, axes: Sequence[Axis], facts: Facts) -> boo
     """Whether each point of `axes` has an element of its own."""
     variables = {axis.var for axis in axes}
     told_apart: set[Var] = set()
-    for index in map(facts.polynomial, target.indices):
+    for exact in map(facts.polynomial, target.indices):
+        # Wrapping keeps values apart that are this close.
+        moving, _ = exact.unwrapped.partition(lambda monomial, _: not variables.isdisjoint(monomial))
+        is_wide = isinstance(wrap := exact.only_atom, Compound) and wrap.b == INT64.bits
+        index = exact.unwrapped if facts.known.fits(moving, INT64 if is_wide else INT32) else exact
         steps = {axis: index.coefficient(axis.var) for axis in axes if axis.var in index.variables}
         digits = [
             (step, axis)

@@ -16,7 +16,7 @@ from tvmscript_tx.ir.traversal import defined_by, find, fold, free_vars, rewrite
 from tvmscript_tx.schedule.context import Context
 from tvmscript_tx.schedule.dependence import iterations_are_independent
 from tvmscript_tx.schedule.loops import spread
-from tvmscript_tx.schedule.stage import Axis, is_countable, may_fail, points
+from tvmscript_tx.schedule.stage import Axis, count, is_countable, may_fail, points
 
 _ENOUGH_ITERATIONS = 64
 _UNKNOWN_TRIPS = 16  # Of a loop whose length depends on data.
@@ -84,7 +84,9 @@ def in_parallel(
             a.var in length.variables for a in axes
         ):
             break
-        if not is_countable(length, facts) or (axes and (may_fail(body.start) or may_fail(body.stop))):
+        if not is_countable(length * facts.residue(count(axes)), facts) or (
+            axes and (may_fail(body.start) or may_fail(body.stop))
+        ):
             break
         axis = Axis.new(body.var.name, facts.simplify(build.maximum(length.to_expr(INT64), 0)))
         position = build.add(start.to_expr(INT64), axis.var)

@@ -26,7 +26,7 @@ def _derive_stage_tests(stage: Stage, outside: Facts) -> Iterator[Polynomial]:
     for access in (each for each in stage.accesses() if each in evaluated):
         for index, size in zip(access.indices, access.buffer.shape, strict=True):
             position = inside.polynomial(index)
-            if not is_index(index) or not _is_affine_in(position, axes):
+            if not is_index(index) or not _is_affine_in(position.unwrapped, axes):
                 continue
             for less, more in (Polynomial(), position), (position + 1, inside.polynomial(size)):
                 if not inside.known.is_non_negative(more - less):

@@ -20,6 +20,8 @@ from tvmscript_tx.schedule.stage import (
     Axis,
     Reduction,
     Stage,
+    count,
+    is_countable,
     is_in_bounds,
     tree_size,
     used,
@@ -49,6 +51,10 @@ class StoreReader:
         axes = used(loops, target)
         if not is_compact(store.buffer) or not is_one_to_one(target, axes, facts):
             raise NotStages("several iterations may store to one element")
+        if len(axes) > 1 and not (
+            is_in_bounds(target, facts) or is_countable(facts.residue(count(axes)), facts)
+        ):
+            raise NotStages("the product of its loops' lengths may overflow")
         value = self._normalised(store.value, facts)
         stage = Stage(name or store.buffer.name, axes, target, value, span=store.span)
         storage = self.memory.storage(store.buffer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.dialects.relax.ops.emitter import Emitter, Tensor, filled
 from tvmscript_tx.dialects.relax.ops.entry import Entry
 from tvmscript_tx.dialects.relax.ops.operands import Result, Shaped, TensorInfo
@@ -109,7 +109,7 @@ class Arange(Entry):
         if not any(each.dtype.is_float for each in (start, end, step)):
             count = range_length(size(start), size(end), size(step))
             # `arange(n)` has the size `n`, as scripts annotate it, and a negative `n` is refused.
-            as_sizes = NO_FACTS.with_sizes(list(find(count.expr, Var)))
+            as_sizes = SIZE_FACTS.with_sizes(list(find(count.expr, Var)))
             return count if as_sizes.proves((count >= 0).expr) else count.max(0)
         first, last, stride = (each.astype(FLOAT64) for each in (start, end, step))
         numbers = [each.expr.value for each in (first, last, stride) if isinstance(each.expr, FloatImm)]
