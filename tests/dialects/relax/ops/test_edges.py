@@ -14,22 +14,24 @@ SPECIAL = [NAN, -INF, -3e38, -1e10, -90, -6, -1, -0.5, -1e-6, -1e-30, -0.0]
 SPECIAL += [0, 1e-30, 1e-6, 0.1, 0.5, 1, 2.5, 3, 90, 1e10, 3e38, INF]
 
 
-def check_table(table, symbolic=False, rtol=1e-5, atol=0.0, **arrays):
-    """Assert that each row, `(script, expected)`, is right. With `symbolic`, no size is known."""
+def check_table(table, symbolic=(), rtol=1e-5, atol=0.0, **arrays):
+    """Assert that each row, `(script, expected)`, is right.
+
+    A script names the sizes of `x` as `x0`, `x1` and so on. Those in `symbolic` are unknown as it compiles.
+    """
 
     def annotation(name, array):
-        shape = tuple(
-            f"{name}{axis}" if symbolic and size != 1 else size for axis, size in enumerate(array.shape)
+        sizes = {f"{name}{axis}": size for axis, size in enumerate(array.shape)}
+        lines.extend(
+            f"{key} = T.int64()" if key in symbolic else f"{key} = I.meta_var({size})"
+            for key, size in sizes.items()
         )
+        shape = tuple(key if key in symbolic else size for key, size in sizes.items())
         return f'{name}: R.Tensor({shape}, "{array.dtype.name}")'
 
-    sizes = [f"{name}{axis}" for name, x in arrays.items() for axis in range(x.ndim) if x.shape[axis] != 1]
-    lines = [
-        f"{name} = {'T.int64()' if symbolic else arrays[name[:-1]].shape[int(name[-1])]}" for name in sizes
-    ]
-    lines = [line if symbolic else line.replace("= ", "= I.meta_var(") + ")" for line in lines]
-    lines.append(f"return ({', '.join(script for script, _ in table)},)")
+    lines = []
     head = f"@R.function\ndef main({', '.join(annotation(*each) for each in arrays.items())}):"
+    lines.append(f"return ({', '.join(script for script, _ in table)},)")
     function = tx.parse("\n    ".join([head, *lines]))
     tx.assert_structural_equal(tx.parse(function.script()), function)
     results = tx.compile(function)(*arrays.values())
@@ -195,7 +197,7 @@ def test_bools_and_mixed_dtypes():
     check_table(table, m=m)
 
 
-@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("symbolic", [(), ("x0", "x1")])
 def test_negative_and_huge_attributes(symbolic):
     x = np.arange(30, dtype="float32").reshape(10, 3)
     bounds = [
@@ -247,7 +249,7 @@ def test_negative_and_huge_attributes(symbolic):
     check_table(table, symbolic, x=x)
 
 
-@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize("symbolic", [(), ("e1",)])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_empty_tensors(symbolic):
     e, x = np.zeros((2, 0, 4), "float32"), np.ones((2, 3, 4), "float32")
