@@ -1,4 +1,4 @@
-"""What programs around tvmscript-tx rely on, besides names and flags. Add to these tests; weaken none."""
+"""What the docs promise to programs around tvmscript-tx, besides names and flags."""
 
 import json
 import re
