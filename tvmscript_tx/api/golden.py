@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tvmscript_tx.api.batches import map_by_project
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.config import Config
 from tvmscript_tx.api.project.documents import Document
@@ -19,7 +20,6 @@ from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.api.project.outputs import read_output
 from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling.building import translate_script
-from tvmscript_tx.api.transpiling.projects import map_by_project
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.storage import require_writable, write_atomically
 from tvmscript_tx.transpiler import format as generated

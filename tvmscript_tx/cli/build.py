@@ -12,12 +12,12 @@ from typing import NoReturn
 
 import click
 
+from tvmscript_tx.api.batches import map_by_project
 from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.api.project.documents import Document
 from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.api.project.silencing import unsilenced
 from tvmscript_tx.api.transpiling import building
-from tvmscript_tx.api.transpiling.projects import map_by_project
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_code

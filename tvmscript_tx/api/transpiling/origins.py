@@ -35,7 +35,8 @@ def locate_package(name: str) -> list[str]:
         return []
     if spec is None:
         return []
-    return [os.path.realpath(each) for each in spec.submodule_search_locations or [spec.origin] if each]
+    places = spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else [])
+    return [os.path.realpath(each) for each in places]
 
 
 def imported_files() -> dict[str, str]:

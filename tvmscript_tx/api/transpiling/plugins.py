@@ -56,7 +56,7 @@ def load_plugins(config: Config) -> list[Plugin]:
     plugins += [_load(name, origin) for name, origin in _installed() if name not in left_out]
     for name in config.plugins:
         if name not in left_out:
-            folders = [os.path.realpath(each) for each in (config.root, *["."] * (name in config.requested))]
+            folders = [os.path.realpath(config.root), *([os.getcwd()] if name in config.requested else [])]
             _require_reachable(name, folders)
             if not config.trusted and origins.locate_package(name):
                 folders = []  # An import that an installed plugin only tries must not find a project file.
