@@ -95,3 +95,17 @@ def test_a_constant_extent_runs_as_whole_registers(lanes, widest):
     assert widest_store(script) == widest
     compiled(script)(c := np.zeros(70, "int32"))
     assert list(c) == [i if 2 <= i < lanes + 2 else 0 for i in range(70)]
+
+
+def test_a_widened_sum_is_contiguous_and_still_wraps_as_written():
+    script = """
+        @T.prim_func
+        def main(A: T.Buffer((8,), "int64"), k: T.int32, at: T.int32):
+            for i in T.vectorized(4):
+                A[at + i] = T.Cast("int64", k + i)
+    """
+    assert isinstance(next(ir.find(lowered(script), ir.BufferStore)).indices[0], ir.Ramp)
+    run, a = compiled(script), np.zeros(8, "int64")
+    run(a, 5, 0)
+    run(a, 2**31 - 2, 4)
+    assert a.tolist() == [5, 6, 7, 8, 2**31 - 2, 2**31 - 1, -(2**31), 1 - 2**31]

@@ -15,7 +15,7 @@ from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import is_pure, is_statement, trip_count, variables_in
 from tvmscript_tx.analysis.range_tests import all_pass, derive_tests
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.lower.intrinsics import is_check
@@ -59,11 +59,20 @@ def _bind_bounds(loop: ir.For) -> ir.Stmt:
     if (is_pure(loop.start) and is_pure(loop.stop)) or not _has_checks(loop.body):
         return loop
     start, stop = (build.variable(name, loop.var.dtype) for name in ("start", "stop"))
-    return ir.sequence(
-        ir.Bind(loop.start, start, span=loop.span),
-        ir.Bind(loop.stop, stop, span=loop.span),
-        loop.replace(start=start, stop=stop),
-    )
+    bindings = ir.Bind(loop.start, start, span=loop.span), ir.Bind(loop.stop, stop, span=loop.span)
+    loop = loop.replace(start=start, stop=stop)
+    return ir.sequence(*bindings, _widen_counter(loop) if loop.kind is ir.ForKind.SERIAL else loop)
+
+
+def _widen_counter(loop: ir.For) -> ir.For:
+    """Under a range test, LLVM would keep an int32 counter beside the one that it uses for addresses."""
+    if loop.var.dtype is not INT32 or loop.step is not None:
+        return loop
+    wide = build.variable(loop.var.name, INT64)
+    casts = (each for each in ir.find(loop.body, ir.Cast) if each.value is loop.var and each.dtype is INT64)
+    body = ir.rewrite(loop.body, replacing={loop.var: ir.Cast(INT32, wide), **dict.fromkeys(casts, wide)})
+    start, stop = (build.cast(each, INT64) for each in (loop.start, loop.stop))
+    return loop.replace(var=wide, start=start, stop=stop, body=body)
 
 
 def _make_fallback(loop: ir.For) -> ir.Stmt:

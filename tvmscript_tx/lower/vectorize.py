@@ -14,8 +14,9 @@ from tvmscript_tx.analysis.queries import is_pure, is_statement, own_jumps, trip
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import FINAL
-from tvmscript_tx.ir.traversal import Rules, with_fresh_definitions
+from tvmscript_tx.ir.traversal import Rules, defined_by, with_fresh_definitions
 from tvmscript_tx.lower.intrinsics import FAIL, is_check
+from tvmscript_tx.schedule.stage import may_fail
 
 MOST_LANES_AT_ONCE = 64
 _LANES_OF_A_LONG_LOOP = 16
@@ -96,13 +97,20 @@ class _Lanes:
         self._loop, self._lanes = loop, lanes
         self._ramp = ir.Ramp(first, build.const(step, first.dtype), lanes)
         self._private: set[ir.Buffer] = set()
+        self._assumed: list[ir.Expr] = []
         self._polynomial = cache(NO_FACTS.residue)
 
     def body(self) -> ir.Stmt:
         rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
         body = ir.rewrite(self._loop.body, rules, replacing=self._varying())
         self._check_dependences(body)
-        return ir.sequence(*map(_with_fast_path, ir.statements(body)))
+        body = ir.sequence(*map(_with_fast_path, ir.statements(body)))
+        return build.when(build.all_of(self._assumed), body, self._one_by_one()) if self._assumed else body
+
+    def _one_by_one(self) -> ir.Stmt:
+        loop, lane = with_fresh_definitions(self._loop), build.variable("lane", self._loop.var.dtype)
+        position = ir.Bind(build.add(self._ramp.base, build.mul(lane, self._ramp.stride)), loop.var)
+        return build.loop(lane, self._lanes, position, loop.body).replace(annotations={FINAL: True})
 
     def _varying(self) -> dict[ir.Var, ir.Expr]:
         """What takes the place of each variable and buffer that differs between lanes."""
@@ -155,11 +163,19 @@ class _Lanes:
         return expr
 
     def _cast(self, value: ir.Expr, dtype: ir.DType) -> ir.Expr:
-        # The loop's own variable cannot have wrapped between its lanes, as the result of arithmetic may.
-        ramp = self._ramp
-        if value is ramp and dtype is INT64 and ramp.base.dtype is INT32:
-            return ir.Ramp(build.cast(ramp.base, dtype), build.cast(ramp.stride, dtype), ramp.lanes)
+        """A widened ramp is still a ramp, and needs no gather, unless it has wrapped between its lanes."""
+        if isinstance(value, ir.Ramp) and dtype is INT64 and value.base.dtype is INT32:
+            wide = ir.Ramp(build.cast(value.base, dtype), build.cast(value.stride, dtype), value.lanes)
+            if value is self._ramp:
+                return wide
+            if _lane(value, 0) is not None and self._is_known_before(value.base):
+                self._assumed.append(_does_not_wrap(value))
+                return wide
         return ir.Cast(dtype.shaped_like(value.dtype), value)
+
+    def _is_known_before(self, value: ir.Expr) -> bool:
+        inner = {var for each in ir.walk(self._loop.body) for var in defined_by(each)}
+        return is_pure(value) and not may_fail(value) and inner.isdisjoint(variables_in(value))
 
     def _indices(self, access: ir.BufferLoad | ir.BufferStore) -> tuple[ir.Expr, ...]:
         if access.buffer in self._private:
