@@ -118,6 +118,7 @@ for i in range(4):
         "x = [1]\n@T.inline\ndef put():\n    A[0] = x[0]\nif A[1] > 0:\n    x = [2]\n    put()",
         "x = T.meta_var(1)\n@T.inline\ndef bump():\n    nonlocal x\n    x = 2\nbump()\nA[0] = x",
         "x = T.meta_var(1)\n@T.inline\ndef bump():\n    x = x + 1\nbump()\nA[0] = x",
+        "i = 0\nfor i in range(4):\n    A[i] = 1\nA[0] = i",
         "@T.inline\ndef bump():\n    scale += 1\nbump()\nA[0] = scale",
         "x: T.int32 = 0\nfor i in range(4):\n    x: T.int32 = x + A[i]\nA[0] = x",
     ],

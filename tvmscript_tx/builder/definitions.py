@@ -140,6 +140,8 @@ class _Function:
         outer, builder.checks = builder.checks, builder.checks and self.checks
         try:
             with self.frame:
+                if self.frame.local:  # It runs as often as it is called.
+                    self.frame.watch_host_state()
                 yield
         finally:
             builder.checks = outer

@@ -105,7 +105,10 @@ class Snapshot:
         self._pending += [each for each in variables.items() if not _is_inert(type(each[1]))]
         mentioned = _mentioned(code)
         self._names.update(mentioned)
-        self._pending += zip(mentioned, _look_up(names, mentioned), strict=True)
+        if type(names) is dict:  # Most of these names are attributes, and exceptions are slow.
+            self._pending += [(name, names[name]) for name in mentioned if name in names]
+        else:
+            self._pending += zip(mentioned, _look_up(names, mentioned), strict=True)
 
     def _explore(self) -> None:
         while self._pending:

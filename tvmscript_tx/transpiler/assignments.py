@@ -81,6 +81,9 @@ class Assignments(Expressions):
 
     def _write_steps(self, steps: Sequence[str]) -> None:
         self.write("; ".join(steps))
+        self._write_checks()
+
+    def _write_checks(self) -> None:
         self.block.items += self._afterwards
         self._afterwards = []
 

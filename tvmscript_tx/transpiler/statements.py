@@ -211,12 +211,17 @@ class Statements(Assignments, ABC):
             star = "*" * isinstance(element, cst.StarredElement)
             for name in target_names(element.value):
                 is_repeated = name in self.scope.bindings
+                outer = self.scope.lookup(name)
+                # One loop's variable may hide another's, as in TVM; it may not hide what was assigned.
+                if name != "_" and (outer is None or outer.kind is not Kind.CONSTANT):
+                    self._watch_for_loss(name, may_store=False)
                 binding = self.bind(name, Kind.CONSTANT)
                 binding.is_runtime = is_runtime and not star
                 if is_repeated and name != "_":
                     self.error("duplicate", f"`{name}` is bound twice here", "rename one of them")
                 names.append(star + name)
                 variables.append(star + binding.variable)
+        self._write_checks()
         return names or ["_"], f"({listed(variables)})" if is_sequence else "".join(variables)
 
     def _with(self, node: cst.With) -> None:

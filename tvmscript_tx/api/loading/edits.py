@@ -37,7 +37,7 @@ def refuse_edited(
         bytecode = names.get("__cached__")
         if is_recent and isinstance(bytecode, str) and not sys.dont_write_bytecode:
             is_edited |= os.access(bytecode, os.W_OK) and _is_stale(bytecode, file)
-    else:  # Its loader may rewrite code, as pytest's does each `assert`, so a difference alone proves nothing.
+    else:  # Its loader may rewrite code, as pytest's does each `assert`, so a difference proves little.
         is_edited = is_recent and not _code_objects(content, file).issuperset(filter(_is_as_written, running))
     if is_edited:
         message = "this file was edited after its import, so the script that Python read is no longer there"
