@@ -76,8 +76,8 @@ def _of_floats(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str) -
     if kind in (ir.Min, ir.Max):
         return _extreme(f, kind, a, b, dtype)
     if kind in (ir.FloorDiv, ir.FloorMod):
-        name = "floordiv" if kind is ir.FloorDiv else "floormod"
-        routine = maths.function(f.module, name, register_type(dtype.element), dtype.lanes)
+        element = register_type(dtype.element)
+        routine = maths.floored_division(f.module, element, dtype.lanes, remainder=kind is ir.FloorMod)
         return f.op(f"call {type_} {routine}({type_} {a}, {type_} {b})")
     raise Mistake("type-mismatch", f"`{kind.SYMBOL}` takes integers, not {dtype}")
 

@@ -173,7 +173,7 @@ def call_packed_lowered(*args: _Any, **keywords: _Any) -> _Any: "Calls a functio
 def call_pure_extern(*args: _Any, **keywords: _Any) -> _Any: 'Calls a C function that has no side effect.'
 def cast(value: _Any, dtype: _Any = None, *, ty: _Any = None) -> _Any: '`value` converted to `dtype`.'
 def ceil(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'Rounds up.'
-def ceildiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`(a + b - 1) // b`.'
+def ceildiv(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: 'The quotient, rounded up.'
 class cluster(_Any):
     @staticmethod
     def add(*args: _Any, **keywords: _Any) -> _Any: '`add` of two regions, or of a region and a scalar.'

@@ -25,6 +25,35 @@ _LIBRARY = {
     **dict.fromkeys(("erf", "asinh", "acosh", "atanh"), 1),
     **dict.fromkeys(("hypot", "fmod", "nextafter"), 2),
 }
+_COMPOSED: dict[str, Callable[..., Value]] = {
+    "round": lambda f, x: f.intrinsic("nearbyint", x),
+    "round_away": lambda f, x: f.intrinsic("round", x),
+    "rsqrt": lambda f, x: f.op("fdiv", 1, f.intrinsic("sqrt", x)),
+}
+ARITY = {**_INTRINSICS, **_LIBRARY, **dict.fromkeys((*_COMPOSED, *APPROXIMATIONS["double"]), 1)}
+"""The number of operands of each function, by its name in a script."""
+
+
+def function(module: ModuleText, name: str, element: str, lanes: int) -> str:
+    """The symbol of the function `name` on `lanes` lanes of `element`, which is `float` or `double`."""
+    write = APPROXIMATIONS[element].get(name) or _COMPOSED.get(name) or partial(_standard, name)
+    return define_formula(module, name, [element] * ARITY[name], lanes, write)
+
+
+def _standard(name: str, f: Formula, *operands: Value) -> Value:
+    if name in _INTRINSICS:
+        return f.intrinsic(name, *operands)
+    element = operands[0].element
+    symbol = f"@{name}f" if element == "float" else f"@{name}"
+    parameters = ", ".join(operand.element for operand in operands)
+    f.module.declare(element, symbol, parameters, "nounwind willreturn memory(none)")
+    return f.each_lane(symbol, *operands)
+
+
+def floored_division(module: ModuleText, element: str, lanes: int, *, remainder: bool) -> str:
+    """The symbol of Python's `//` on floats, or of its `%`."""
+    name, write = ("floormod", _floor_mod) if remainder else ("floordiv", _floor_divide)
+    return define_formula(module, name, [element] * 2, lanes, write)
 
 
 def _floor_mod(f: Formula, a: Value, b: Value) -> Value:
@@ -46,35 +75,3 @@ def _floor_divide(f: Formula, a: Value, b: Value) -> Value:
 def _signs_differ(f: Formula, rest: Value, divisor: Value) -> Value:
     opposite = f.op("xor", f.op("fcmp olt", rest, 0), f.op("fcmp olt", divisor, 0))
     return f.op("and", opposite, f.op("fcmp one", rest, 0))
-
-
-_FLOORED = {"floordiv": _floor_divide, "floormod": _floor_mod}
-_COMPOSED: dict[str, Callable[..., Value]] = {
-    "round": lambda f, x: f.intrinsic("nearbyint", x),
-    "round_away": lambda f, x: f.intrinsic("round", x),
-    "rsqrt": lambda f, x: f.op("fdiv", 1, f.intrinsic("sqrt", x)),
-    **_FLOORED,
-}
-ARITY = {
-    **_INTRINSICS,
-    **_LIBRARY,
-    **dict.fromkeys((*_COMPOSED, *APPROXIMATIONS["double"]), 1),
-    **dict.fromkeys(_FLOORED, 2),
-}
-"""The number of operands of each function, by its name in a script."""
-
-
-def function(module: ModuleText, name: str, element: str, lanes: int) -> str:
-    """The symbol of the function `name` on `lanes` lanes of `element`, which is `float` or `double`."""
-    write = APPROXIMATIONS[element].get(name) or _COMPOSED.get(name) or partial(_standard, name)
-    return define_formula(module, name, [element] * ARITY[name], lanes, write)
-
-
-def _standard(name: str, f: Formula, *operands: Value) -> Value:
-    if name in _INTRINSICS:
-        return f.intrinsic(name, *operands)
-    element = operands[0].element
-    symbol = f"@{name}f" if element == "float" else f"@{name}"
-    parameters = ", ".join(operand.element for operand in operands)
-    f.module.declare(element, symbol, parameters, "nounwind willreturn memory(none)")
-    return f.each_lane(symbol, *operands)
