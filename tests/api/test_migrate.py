@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 from textwrap import indent
 
@@ -151,3 +152,9 @@ def test_a_name_that_left_its_module_gets_an_import(classic, current):
 def test_a_name_that_the_target_lacks_is_refused(line, target):
     result = migrate_text(f"import tvm\n{IMPORTS['classic']}\n{line}\n", "script.py", target)
     assert result.is_refused and [each.span.line for each in result.diagnostics] == [3]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="an f-string may reuse its quotes from Python 3.12")
+def test_an_f_string_with_nested_quotes_hides_no_code():
+    body = 'T.block_attr({"a": f"{"#"}", "b": T.exp(A[0], dtype="float32")})'
+    assert '{"a": f"{"#"}", "b": T.exp(A[0])}' in migrated(script("classic", body), "0.27")

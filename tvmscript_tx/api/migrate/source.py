@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+import tokenize
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
+from io import StringIO
 from typing import NamedTuple
 
 Located = ast.expr | ast.stmt | ast.arg | ast.keyword | ast.alias
 
-_STRING_OR_COMMENT = re.compile(
-    r"""'''(?:\\.|[^\\])*?'''|\"\"\"(?:\\.|[^\\])*?\"\"\"|'(?:\\\r\n|\\.|[^\\'\n])*'|"(?:\\\r\n|\\.|[^\\"\n])*\""""
-    r"|#[^\r\n]*",
-    re.DOTALL,
-)
 _TYPE_PARAMETERS = re.compile(r"\bdef +\w+ *(\[[\w, ]+\]) *\(")
 _LOOSE = (ast.BinOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Lambda, ast.UnaryOp, ast.NamedExpr)
 
@@ -36,10 +34,13 @@ class Source:
         self._newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
         self._edits: list[Edit] = []
         self._made = 0
-        tokens = list(_STRING_OR_COMMENT.finditer(text))
-        self.comments = [token.span() for token in tokens if token[0].startswith("#")]
-        # Finding punctuation is safe in this copy.
-        self._bare = _STRING_OR_COMMENT.sub(lambda t: (" " if t[0][0] == "#" else '"') * len(t[0]), text)
+        self.comments: list[tuple[int, int]] = []
+        bare = list(text)
+        for start, end in self._find_strings_and_comments():
+            if text[start] == "#":
+                self.comments.append((start, end))
+            bare[start:end] = (" " if text[start] == "#" else '"') * (end - start)
+        self._bare = "".join(bare)  # Finding punctuation is safe in this copy.
         self.type_parameters = [found.span(1) for found in _TYPE_PARAMETERS.finditer(self._bare)]
         for start, end in self.type_parameters:  # Python before 3.12 cannot parse `def f[n](...)`.
             text = text[:start] + " " * len(text[start:end].encode()) + text[end:]
@@ -77,7 +78,7 @@ class Source:
 
     def text(self, node: Located) -> str:
         """A node's text with the edits made so far."""
-        return self._rendered(self.start(node), self.end(node))
+        return self._render(self.start(node), self.end(node))
 
     def operand(self, node: ast.expr) -> str:
         """`text`, in parentheses unless it is safe beside any operator."""
@@ -191,7 +192,7 @@ class Source:
                     above = (each for each in statements if self.start(each) <= start)
                     owner = max((each for each in above if not self._before(each).strip()), key=self.start)
                     self.edit(self.start(owner), self.start(owner), comment + self.separator(owner))
-        return self._rendered(0, len(self.original), whole=True)
+        return self._render(0, len(self.original), whole=True)
 
     def origin(self, offset: int) -> int:
         """Where a character of the edited text came from."""
@@ -202,11 +203,29 @@ class Source:
             shift += len(edit.text) - (edit.end - edit.start)
         return offset - shift
 
+    def _find_strings_and_comments(self) -> Iterator[tuple[int, int]]:
+        """An f-string counts as one string, although Python 3.12 and later give its parts."""
+        opened: list[int] = []
+        lines = StringIO(re.sub(r"\r(?!\n)", "\n", self.original))
+        with suppress(tokenize.TokenError, SyntaxError):  # The parser says what is wrong.
+            for token in tokenize.generate_tokens(lines.readline):
+                kind = tokenize.tok_name[token.type]
+                if kind not in ("STRING", "COMMENT") and not kind.endswith(("STRING_START", "STRING_END")):
+                    continue
+                start = self._line_starts[token.start[0] - 1] + token.start[1]
+                end = start + len(token.string)
+                if kind.endswith("START"):
+                    opened.append(start)
+                    continue
+                start = opened.pop() if kind.endswith("END") else start
+                if not opened:
+                    yield start, end
+
     def _within(self, start: int, end: int) -> slice:
         """The edits inside a stretch. An insertion at either end of it is outside."""
         return slice(bisect_left(self._edits, (start, start + 1)), bisect_left(self._edits, (end, end)))
 
-    def _rendered(self, start: int, end: int, whole: bool = False) -> str:
+    def _render(self, start: int, end: int, whole: bool = False) -> str:
         parts = []
         for edit in self._edits if whole else self._edits[self._within(start, end)]:
             if start <= edit.start and edit.end <= end:
