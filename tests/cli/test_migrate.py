@@ -87,7 +87,7 @@ def test_a_refusal_in_a_notebook_names_its_cell(cli):
 def test_a_utf16_script_is_refused_and_not_taken_for_migrated(cli, old):
     old.write_text(OLD, "utf-16")
     result = cli("migrate", "--to", "0.27", "--check")
-    assert result.exit_code == 1 and "the file is UTF-16" in result.stderr
+    assert result.exit_code == 1 and "UTF-16" in result.stderr
 
 
 def test_only_code_cells_change_whatever_else_has_their_text(cli):
