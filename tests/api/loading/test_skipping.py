@@ -140,3 +140,48 @@ def test_a_generated_module_that_python_imports_is_as_strict(tmp_path, setup, is
     else:
         spec.loader.exec_module(module)
         assert module.M.attrs.n == 4
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "absent.save('n.txt')\nN = int(open('n.txt').read())",
+        "absent.save('size')\nN = int(open('size').read())",
+        "import os\nabsent.save('new.log')\nN = 8 if os.path.exists('./new.log') else 4",
+        "from pathlib import Path\nF = Path('n.txt')\nF.write_text(absent.text())\nN = int(F.read_text())",
+        "from numpy import loadtxt\ndef tune():\n    absent.save('n.txt')\ntune()\nN = int(loadtxt('n.txt'))",
+        "absent.save('sizes.py')\nfrom sizes import K as N",
+    ],
+)
+def test_a_file_that_a_skipped_statement_names_is_not_read(tmp_path, monkeypatch, setup):
+    monkeypatch.chdir(tmp_path)
+    for name in ("n.txt", "size"):
+        (tmp_path / name).write_text("4")
+    module = tx.load(write(tmp_path, setup))
+    with pytest.raises(Mistake, match="was skipped"):
+        _ = module.M
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "absent.save('other.txt', 'r')\nN = int(open('n.txt', 'r').read())",
+        "absent.f('tir.noalias')\nN = len({'tir.noalias': 1}) * 8",
+        "import os\nabsent.f(__file__)\nN = 8 * os.path.isfile(__file__)",
+    ],
+)
+def test_other_files_and_strings_stay_usable(tmp_path, monkeypatch, setup):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "n.txt").write_text("8")
+    assert tx.load(write(tmp_path, setup)).M.attrs.n == 8
+
+
+def test_a_dotted_name_in_a_definition_is_no_file(tmp_path):
+    setup = """from tvm.script import relax as R
+@tvm.register_func("env.relu")
+def relu(x, out):
+    pass
+@R.function
+def f(x: R.Tensor((N,), "float32")):
+    return R.call_dps_packed("env.relu", (x,), R.Tensor((N,), "float32"))"""
+    assert "env.relu" in tx.load(write(tmp_path, setup)).f.script()

@@ -40,6 +40,8 @@ _WRITING_METHODS = {*dir(list), *dir(dict), *dir(set)} - {
 }
 _REFLECTION = {"globals", "vars", "exec", "eval"}
 _WRITING_NAMES = {*_WRITING_METHODS, *_REFLECTION, "setattr", "delattr", "getattr", "next", "__setattr__"}
+_FILELESS_PACKAGES = ("builtins", "tvmscript_tx", "math", "typing")
+_OPENING_NAMES = {*_REFLECTION, "open", "__import__"}
 _READING_PACKAGES = ("builtins", "tvmscript_tx", "numpy", "math", "typing")
 _ITEM_STORES = ("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE")
 _ATTRIBUTE_STORES = ("STORE_ATTR", "DELETE_ATTR")
@@ -64,6 +66,8 @@ class Effects:
         """Those with a state of their own that it may change, as `random.seed` and `random.random` do."""
         self.texts: set[str] = set()
         """The strings that it holds or reaches, of which some may name files."""
+        self.may_open_files = False
+        """Whether it has a means to, as most definitions have not."""
         self._project = project
         self._reached: dict[int, object] = {}
         self._written: set[int] = set()
@@ -106,9 +110,11 @@ class Effects:
         self._pending += _parts(value)
         if issubclass(type(value), (str, PurePath)):
             self.texts.add(str(value))
+            self.may_open_files |= isinstance(value, PurePath)
         elif type(value) is FunctionType and SOURCE in value.__globals__:
             self._scan(value.__code__, value.__globals__, value.__globals__, is_top=False)
         elif not issubclass(type(value), _FROZEN + _CONSTANTS) and not _is_users(value):
+            self.may_open_files |= _package(value) not in _FILELESS_PACKAGES
             is_code = callable(value) or isinstance(value, ModuleType)
             self._may_write |= is_code and _package(value) not in _READING_PACKAGES
             self._may_write |= getattr(value, "__name__", None) in _WRITING_NAMES if is_code else False
@@ -125,6 +131,7 @@ class Effects:
             is_in_place = kind == "BINARY_OP" and step.argrepr.endswith("=")
             self._may_write |= kind.startswith(_WRITES) or is_in_place or word in _WRITING_NAMES
             self._may_write_modules |= not is_top and (kind in _ITEM_STORES or word.startswith("update"))
+            self.may_open_files |= kind == "IMPORT_NAME" or word in _OPENING_NAMES
             if kind == "LOAD_CONST" and word:
                 self.texts.add(word)
             elif isinstance(step.argval, CodeType):

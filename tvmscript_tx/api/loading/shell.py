@@ -14,7 +14,6 @@ from tvmscript_tx.api.loading.placeholders import NEEDS_TVM, Placeholder, use
 from tvmscript_tx.api.loading.skipping import unbind_affected
 from tvmscript_tx.api.project.notebooks import to_python
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir.node import Node
 
 # Magics that only show something or set up IPython itself.
 _HARMLESS = re.compile(
@@ -120,12 +119,20 @@ class Shell:
 
     def _skip_unknown(self, magic: str) -> None:
         """It may bind or change any variable, as `%run` and `%store` do, or the environment."""
-        scope, failure = builtins_of(self._module), _not_run(magic)
+        failure = _not_run(magic)
         self._project.unsettled[os] = failure
-        for name, value in list(vars(self._module).items()):
-            if not (name.startswith("__") or isinstance(value, (Placeholder, ModuleType, Node))):
-                scope.unbind(name, failure)
-        scope.refuse_listing(failure)
+        for module in self._project.scripts:
+            scope = builtins_of(module)
+            for name, value in list(vars(module).items()):
+                if not (name.startswith("__") or _is_script_language(value)):
+                    scope.unbind(name, failure)
+            scope.refuse_listing(failure)
+
+
+def _is_script_language(value: object) -> bool:
+    """`T`, `tvm` and their like, whose meaning the transpiler has taken from the file's own imports."""
+    is_namespace = isinstance(value, ModuleType) and value.__name__.startswith("tvmscript_tx.")
+    return is_namespace or isinstance(value, Placeholder)
 
 
 def _not_run(command: str) -> Placeholder:

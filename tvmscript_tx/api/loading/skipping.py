@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from types import CodeType, ModuleType
@@ -14,16 +15,23 @@ from tvmscript_tx.api.loading.modules import ScriptModule, builtins_of
 from tvmscript_tx.api.loading.placeholders import Placeholder, is_missing
 from tvmscript_tx.ir.node import Node
 
+_SUFFIX = re.compile(r"\.[A-Za-z]\w*$")
+
 
 def unbind_affected(
     project: Project, effects: Effects, failure: Placeholder, kept: Iterable[str] = ()
 ) -> None:
-    """Unbind, in all of the project's modules, each name that may be rebound or hold a changed object."""
+    """Unbind, in all of the project's modules, each name that may be rebound or hold a changed object.
+
+    The files that the statement names and the libraries that it may change are marked as unsettled.
+    """
     stale = [(builtins_of(each), name) for each in project.scripts for name in effects.stale_names(each)]
     for scope, name in [*(each for each in effects.rebound if each[1] not in kept), *stale]:
         scope.unbind(name, failure)
         scope.refuse_listing(failure)
-    project.unsettled.update(dict.fromkeys(effects.changed_libraries, failure))
+    texts = effects.texts - {vars(each).get("__file__") for each in project.scripts}
+    files = [os.path.basename(each) for each in texts if _SUFFIX.search(each) or os.path.isfile(each)]
+    project.unsettled.update(dict.fromkeys([*effects.changed_libraries, *files], failure))
 
 
 def settled_names(
@@ -55,5 +63,5 @@ def unsettled_input(project: Project, module: ScriptModule, code: CodeType) -> P
     if not project.unsettled:
         return None
     effects = Effects(project, code, vars(module), {})
-    inputs = [*effects.libraries, *map(os.path.basename, effects.texts)]
+    inputs = [*effects.libraries, *map(os.path.basename, effects.texts if effects.may_open_files else ())]
     return next((project.unsettled[each] for each in inputs if each in project.unsettled), None)
