@@ -24,6 +24,7 @@ class _Check(NamedTuple):
     condition: ir.Call
     problem: str
     span: Span | None
+    error_kind: str = "OverflowError"
 
 
 def check_sizes(function: ir.PrimFunc) -> ir.PrimFunc:
@@ -38,7 +39,7 @@ def check_sizes(function: ir.PrimFunc) -> ir.PrimFunc:
     arrays = [param for param in function.params if isinstance(param, ir.Buffer)]
     placer = _Placer({*function.params, *size_variables(function)} - {*arrays})
     body, checks = trampoline(placer.place(scalars_as_bindings(function.body)))
-    checks[:0] = (check for array in arrays for check in placer.of_buffer(array, function.span))
+    checks[:0] = (check for array in arrays for check in placer.of_buffer(array, function))
     facts = NO_FACTS.with_sizes(size for each in arrays for size in each.shape if type(size) is ir.Var)
     return function.replace(body=ir.sequence(*_assertions(checks, facts), body))
 
@@ -75,7 +76,7 @@ class _Placer:
                 value = ir.substitute(stmt.value, self._named_sizes)
                 if self._is_fixed(value):
                     self._named_sizes[stmt.var] = value
-            checks = [check for buffer in _buffers(stmt) for check in self.of_buffer(buffer, stmt.span)]
+            checks = [check for buffer in _buffers(stmt) for check in self.of_buffer(buffer, stmt)]
             for bound in _bounds(stmt):
                 found = self._of_size(bound, "a bound of the loop", stmt.span)
                 checks += (check for check in found if self._is_fixed(check.condition))
@@ -99,8 +100,8 @@ class _Placer:
         """Whether the arguments' sizes and scalars alone decide it."""
         return variables_in(value) <= self._parameters and is_pure(value)
 
-    def of_buffer(self, buffer: ir.Buffer, span: Span | None) -> Iterator[_Check]:
-        ty, span = buffer.ty, buffer.span or span
+    def of_buffer(self, buffer: ir.Buffer, owner: ir.Node) -> Iterator[_Check]:
+        ty, span = buffer.ty, buffer.span or owner.span
         sizes = [*ty.shape, *ty.strides]
         if ty.layout is not None:
             digits = ir.find(ty.layout, LayoutDigit)
@@ -113,7 +114,10 @@ class _Placer:
         extents = [ir.substitute(size, self._named_sizes) for size in ty.shape if is_index(size)]
         if any(type(each) is not ir.IntImm for each in extents) and not any(map(has_effect, extents)):
             condition = ir.Call(COUNT_FITS, (build.as_expr(MOST_ELEMENTS), *extents), ty=build.TRUE.ty)
-            yield _Check(condition, f"the extents of `{buffer.name}` multiply to more than 2 ** 48", span)
+            kind = "MemoryError" if isinstance(owner, ir.AllocBuffer | ir.Block) else "OverflowError"
+            yield _Check(
+                condition, f"the extents of `{buffer.name}` multiply to more than 2 ** 48", span, kind
+            )
 
     def _of_size(self, size: ir.Expr, subject: str, span: Span | None) -> Iterator[_Check]:
         if type(size) is ir.IntImm or has_effect(size):
@@ -142,7 +146,7 @@ def _factors(product: ir.Expr) -> list[ir.Expr]:
 def _assertions(checks: Sequence[_Check], facts: Facts = NO_FACTS) -> Iterator[ir.Stmt]:
     """One for each check that those before it do not settle."""
     counted: set[tuple[object, ...]] = set()
-    for condition, problem, span in checks:
+    for condition, problem, span, error_kind in checks:
         if condition.op is STEP_FITS:
             if facts.step_fits(condition.args[0]):
                 continue
@@ -152,7 +156,7 @@ def _assertions(checks: Sequence[_Check], facts: Facts = NO_FACTS) -> Iterator[i
             counted.add(extents)
         facts = facts.assuming(condition)
         message = ir.StringImm(problem + (f" at {span.file}:{span.line}" if span else ""))
-        yield ir.Assert(condition, "OverflowError", (message,), span=span)
+        yield ir.Assert(condition, error_kind, (message,), span=span)
 
 
 def expand_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
