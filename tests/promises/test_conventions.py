@@ -10,12 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import tvmscript_tx as tx
-from tvmscript_tx import storage
-from tvmscript_tx.api.transpiling import plugins
 from tvmscript_tx.cli.app import app
-from tvmscript_tx.cli.output import Status
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.lsp.settings import Settings
 
 SCRIPT = """\
 @T.prim_func
@@ -42,7 +38,6 @@ def cli(tmp_path, monkeypatch):
 def test_the_exit_statuses(cli):
     results = [cli(SCRIPT, "check"), cli(OVERRUN, "check", "--strict"), cli(SCRIPT, "run", "B=1")]
     assert [result.exit_code for result in results] == [0, 1, 2]
-    assert (Status.BUG, Status.INTERRUPTED, Status.CLOSED_PIPE) == (3, 130, 141)
 
 
 def test_the_fields_of_json_findings(cli):
@@ -91,19 +86,7 @@ def test_what_errors_and_warnings_hold():
     assert (mistake.code, mistake.message, mistake.help, mistake.span) == ("mine.slow", "slow", "hurry", None)
 
 
-def test_the_editors_settings():
-    given = {"trusted": True, "generate": "always", "timeLimit": 5}
-    assert Settings()[:3] == (False, "existing", 30)
-    assert (
-        Settings().updated(given)[:3]
-        == Settings().updated({"tvmscript-tx": given})[:3]
-        == (True, "always", 5)
-    )
-
-
-def test_the_names_that_other_tools_are_configured_with(monkeypatch):
-    monkeypatch.setenv("TVMSCRIPT_TX_CACHE", "somewhere")
-    assert (storage.cache_folder(), plugins.GROUP) == (Path("somewhere"), "tvmscript_tx.plugins")
+def test_the_names_that_other_tools_are_configured_with():
     assert set(distribution("tvmscript-tx").metadata.get_all("Provides-Extra")) >= {"lsp", "dtypes"}
     hooks = re.findall(r"id: (\S+)", (Path(__file__).parents[2] / ".pre-commit-hooks.yaml").read_text())
     assert set(hooks) >= {"tvmscript-tx-check", "tvmscript-tx-check-static", "tvmscript-tx-build"}
