@@ -19,7 +19,9 @@ MOST_ELEMENTS = 1 << 48
 
 
 def _define_check(name: str, doc: str) -> Op:
-    return define_operator(f"tirx.{name}", NativeIntrinsic(name, doc, lambda _: type_of_dtype(BOOL)))
+    return define_operator(
+        f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, lambda _: type_of_dtype(BOOL))
+    )
 
 
 STEP_FITS = _define_check("step_fits", "Whether the outermost sum, product or cast of a size does not wrap.")

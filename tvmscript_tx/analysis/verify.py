@@ -10,12 +10,13 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.dtype import BOOL, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Var
-from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.intrinsics import ADDRESS_OF
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.tir_extras import IndexMap, ScopeIds
-from tvmscript_tx.ir.traversal import children, free_vars, nodes_in
+from tvmscript_tx.ir.traversal import children, free_vars, nodes_in, walk
 from tvmscript_tx.ir.types import PrimType
 
 _FLAT_DEFINITIONS = (s.Bind, s.AllocBuffer, s.AllocConst, s.DeclBuffer, ScopeIds, s.BlockAxis, s.MatchBuffer)
@@ -178,3 +179,43 @@ def _is_reached(parent: Node, field: str) -> bool:
         start, stop = build.constant(parent.start), build.constant(parent.stop)
         return start is None or stop is None or start < stop
     return True
+
+
+def verify_module(module: IRModule) -> None:
+    """What a pass must leave true of each TensorIR function: `verify`, and that dtypes agree.
+
+    The builder converts or refuses mixed dtypes, so only IR that was made from nodes can have them.
+    """
+    for function in module.functions.values():
+        if isinstance(function, PrimFunc):
+            verify(function, isolated_blocks=function.generation != "classic")
+            _verify_dtypes(function)
+
+
+def _verify_dtypes(function: PrimFunc) -> None:
+    span = function.span
+    for part in walk(function):
+        span = part.span or span
+        dtypes = list(dict.fromkeys(_dtypes_to_agree(part)))
+        if len(dtypes) > 1:
+            message = f"a {type(part).__name__} in `{function.name}` mixes {' and '.join(dtypes)}"
+            raise Mistake("type-mismatch", message, "convert one with a `Cast`", span)
+
+
+def _dtypes_to_agree(part: Node) -> Sequence[DType]:
+    match part:
+        case e.Binary():
+            return part.a.dtype, part.b.dtype
+        case e.Choice():
+            return part.true_value.dtype, part.false_value.dtype
+        case e.Ramp():
+            return part.base.dtype, part.stride.dtype
+        case s.Bind() | e.Let() if type(part.var.ty) is PrimType:
+            return part.var.dtype, part.value.dtype
+        case s.For():
+            return [each.dtype for each in (part.var, part.start, part.stop, part.step) if each is not None]
+        case s.BufferStore():
+            return part.buffer.dtype.element, part.value.dtype.element
+        case s.IfThenElse() | s.While() | s.Assert():
+            return BOOL, part.condition.dtype
+    return ()

@@ -89,7 +89,7 @@ LIKELY = _elementwise("likely", "The condition itself, marked as usually true.",
 REINTERPRET = _native("reinterpret", "The same bits as another type of the same size.", elementwise=True)
 STREAM_ALIGNMENT = 16  # Bytes. NumPy promises no more.
 STREAMED = _native(
-    "streamed",
+    "tx.streamed",
     "The value itself. Stored as a whole vector at an aligned address, it passes by the caches.",
     lambda args: args[0].ty,
     elementwise=True,

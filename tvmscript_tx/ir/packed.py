@@ -7,11 +7,11 @@ from tvmscript_tx.ir.operators import Effect, NativeIntrinsic, Op, define_operat
 
 
 def _intrinsic(name: str, doc: str, effect: Effect) -> Op:
-    return define_operator(f"tirx.packed.{name}", NativeIntrinsic(f"packed.{name}", doc, effect=effect))
+    return define_operator(f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, effect=effect))
 
 
-FIELD_GET = _intrinsic("get", "Of (pointer, index, field): a field of a packed structure.", Effect.READS)
-FIELD_SET = _intrinsic("set", "Of (pointer, index, field, value): stores that field.", Effect.OPAQUE)
+FIELD_GET = _intrinsic("get_field", "A field of the packed structure `pointer[index]`.", Effect.READS)
+FIELD_SET = _intrinsic("set_field", "Stores a field of the packed structure `pointer[index]`.", Effect.OPAQUE)
 LONG_CALL = _intrinsic("long_call", "Lets other Python threads run until this call ends.", Effect.OPAQUE)
 
 

@@ -46,6 +46,7 @@ def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
     exported = {each.attrs.get("global_symbol"): name for name, each in module.functions.items()}
 
     def resolved(call: ir.Call) -> ir.Expr:
+        names_function = isinstance(call.op, ir.GlobalVar)
         if call.op in (intrinsics.CALL_EXTERN, intrinsics.CALL_PURE_EXTERN):
             symbol = call.args[0]
             if isinstance(symbol, ir.StringImm) and symbol.value in exported:
@@ -57,11 +58,19 @@ def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
         if not isinstance(callee, ir.PrimFunc):
             message = f"`{call.op.name}` is not a TensorIR function of what is being compiled"
             raise Mistake("cannot-compile", message, "compile the module that defines it", call.span)
+        if names_function and _passes_sizes(call, callee):
+            callee = callee.replace(params=(*callee.params, *size_variables(callee)))
         return _explicit(call, callee)
 
     if not any(isinstance(each, ir.Call) for each in ir.walk(function.body)):
         return function
     return ir.rewrite(function, {ir.Call: resolved})
+
+
+def _passes_sizes(call: ir.Call, callee: ir.PrimFunc) -> bool:
+    """Whether it is explicit already, as `T.tx.call` is."""
+    has_array = any(isinstance(each, ir.Buffer) for each in call.args)
+    return not has_array and len(call.args) == len(callee.params) + len(size_variables(callee))
 
 
 def _pointer(value: ir.Expr) -> ir.Expr:

@@ -10,9 +10,9 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.operators import NativeIntrinsic, runs_on_cpu
 
 FAIL = ir.define_operator(
-    "tirx.fail",
+    "tirx.tx.fail",
     NativeIntrinsic(
-        "fail",
+        "tx.fail",
         "Raises the exception that its first argument names. The others begin the message.",
         effect=ir.Effect.OPAQUE,
     ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmscript_tx.diagnostics import Mistake, ScriptError
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.printer import calls, devices, functions  # noqa: F401 (they register their rules)
+from tvmscript_tx.printer import calls, devices, functions, relax  # noqa: F401 (they register their rules)
 from tvmscript_tx.printer.spellings import SPELLINGS
 from tvmscript_tx.printer.writer import Printer
 

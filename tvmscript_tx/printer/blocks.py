@@ -11,10 +11,10 @@ from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.stmt import AxisKind, Block, BlockAxis, Stmt
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.printer.buffers import declaration, write_definition
-from tvmscript_tx.printer.code import call, list_of, quoted, tuple_of
+from tvmscript_tx.printer.code import call, list_of, quote, tuple_of
 from tvmscript_tx.printer.expressions import is_zero
 from tvmscript_tx.printer.spellings import TIRX
-from tvmscript_tx.printer.statements import indented_suite, suite
+from tvmscript_tx.printer.statements import write_indented_suite, write_suite
 from tvmscript_tx.printer.writer import Printer, statement
 
 _REMAP_LETTERS = {AxisKind.SPATIAL: "S", AxisKind.REDUCE: "R"}
@@ -36,18 +36,18 @@ def is_implicit_root(block: Block) -> bool:
 
 def write_allocations(printer: Printer, block: Block) -> None:
     for buffer in block.alloc_buffers:
-        printer.lacks("a buffer that belongs to a block", TIRX)
+        printer.refuse_in("a buffer that belongs to a block", TIRX)
         write_definition(printer, buffer, declaration(printer, printer.spelling.block_alloc, buffer.ty))
 
 
 @statement(Block)
 def _block(printer: Printer, node: Block) -> Steps[None]:
-    printer.lacks("a block", TIRX)
+    printer.refuse_in("a block", TIRX)
     spelling = printer.spelling
     printer.line(
-        f"with {call(spelling.block, quoted(node.name), no_realize=None if node.realized else 'True')}:"
+        f"with {call(spelling.block, quote(node.name), no_realize=None if node.realized else 'True')}:"
     )
-    with printer.indented():
+    with printer.indent():
         _write_axes(printer, node.axes)
         if node.predicate is not None:
             printer.line(call("T.where", printer.code(node.predicate)))
@@ -59,15 +59,15 @@ def _block(printer: Printer, node: Block) -> Steps[None]:
         if node.annotations:
             printer.line(call(spelling.block_attr, printer.attributes(node.annotations)))
         if node.init is not None:
-            yield indented_suite(printer, "with T.init()", node.init)
-        yield suite(printer, node.body)
+            yield write_indented_suite(printer, "with T.init()", node.init)
+        yield write_suite(printer, node.body)
 
 
 def _write_axes(printer: Printer, axes: Sequence[BlockAxis]) -> None:
     for remappable, group in groupby(axes, lambda axis: _repeats_its_loop(printer, axis)):
         run = list(group)
         if remappable and len(run) > 1:
-            letters = quoted("".join(_REMAP_LETTERS[axis.kind] for axis in run))
+            letters = quote("".join(_REMAP_LETTERS[axis.kind] for axis in run))
             loops = list_of([printer.code(axis.value) for axis in run if axis.value])
             names = ", ".join(printer.names.define(axis.var) for axis in run)
             printer.line(f"{names} = {call('T.axis.remap', letters, loops)}")
@@ -90,6 +90,6 @@ def _axis(printer: Printer, node: BlockAxis) -> None:
     start, stop = node.domain.start, node.domain.stop or node.domain.start
     domain = printer.code(stop) if is_zero(start) else tuple_of(printer.codes((start, stop)))
     value = [] if node.value is None else [printer.code(node.value)]
-    dtype = None if node.var.dtype is stop.dtype else quoted(node.var.dtype)
+    dtype = None if node.var.dtype is stop.dtype else quote(node.var.dtype)
     code = call(f"T.axis.{node.kind.value}", domain, *value, dtype=dtype)
     printer.line(f"{printer.names.define(node.var)} = {code}")

@@ -9,7 +9,7 @@ from tvmscript_tx.ir.dtype import INT32, VOID
 from tvmscript_tx.ir.expr import Range, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, AllocConst, BufferStore, DeclBuffer, MatchBuffer
 from tvmscript_tx.ir.traversal import Steps
-from tvmscript_tx.printer.code import Code, call, list_of, number, quoted, subscript, tuple_of
+from tvmscript_tx.printer.code import Code, call, list_of, number, quote, subscript, tuple_of
 from tvmscript_tx.printer.expressions import bare_literal
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
 from tvmscript_tx.printer.writer import Printer, expression, statement
@@ -29,14 +29,14 @@ def _scalar_type(printer: Printer, node: types.PrimType) -> Code:
 @expression(types.PointerType)
 def _pointer_type(printer: Printer, node: types.PointerType) -> Code:
     element = node.element_type
-    scope = [] if node.storage_scope == "global" else [quoted(node.storage_scope)]
+    scope = [] if node.storage_scope == "global" else [quote(node.storage_scope)]
     if isinstance(element, types.TensorMapType):
-        return call("T.handle", quoted("tensormap")) if printer.spelling is CLASSIC else call("T.TensorMap")
+        return call("T.handle", quote("tensormap")) if printer.spelling is CLASSIC else call("T.TensorMap")
     if not isinstance(element, types.PrimType):
         return call("T.Ptr", printer.code(element), *scope)
     if element.dtype is VOID and not scope:
         return Code("T.handle")
-    return call("T.handle", quoted(element.dtype), *scope)
+    return call("T.handle", quote(element.dtype), *scope)
 
 
 @expression(types.TupleType)
@@ -68,7 +68,7 @@ def declaration(
         "data": data,
         "strides": tuple_of(printer.codes(ty.strides)) if ty.strides else None,
         "elem_offset": None,
-        "scope": None if ty.scope == scope else quoted(ty.scope),
+        "scope": None if ty.scope == scope else quote(ty.scope),
         "layout": printer.code(ty.layout) if ty.layout else None,
         **{key: printer.value(hint) for key, hint in ty.hints.items()},
     }
@@ -82,8 +82,8 @@ def declaration(
         keywords["layout"] = f"T.TileLayout(T.S[{shape} : {keywords.pop('strides')}])"
     for key, code in keywords.items():
         if code is not None:
-            printer.lacks(f"this buffer's `{key}`", *_LACKING.get(key, ()))
-    return call(callee, *leading, shape, quoted(ty.dtype), **keywords, annotations=annotations)
+            printer.refuse_in(f"this buffer's `{key}`", *_LACKING.get(key, ()))
+    return call(callee, *leading, shape, quote(ty.dtype), **keywords, annotations=annotations)
 
 
 def takes_any_offset(printer: Printer, ty: BufferType) -> bool:
@@ -124,7 +124,7 @@ def _load(printer: Printer, node: BufferLoad) -> Steps[Code]:
     name = printer.name(node.buffer)
     indices = yield printer.codes_steps(node.indices)
     if node.predicate is not None:
-        printer.lacks("a predicate on a load or a store", TIRX)
+        printer.refuse_in("a predicate on a load or a store", TIRX)
         return call(f"{name}.vload", list_of(indices), predicate=printer.code(node.predicate))
     return Code(name) if node.buffer in printer.scalars else subscript(name, indices)
 
@@ -142,7 +142,7 @@ def _slice(printer: Printer, axis: Range) -> str:
 @statement(BufferStore)
 def _store(printer: Printer, node: BufferStore) -> None:
     if node.predicate is not None:
-        printer.lacks("a predicate on a load or a store", TIRX)
+        printer.refuse_in("a predicate on a load or a store", TIRX)
         indices, value = list_of(printer.codes(node.indices)), printer.code(node.value)
         method = f"{printer.name(node.buffer)}.vstore"
         printer.line(call(method, indices, value, predicate=printer.code(node.predicate)))
@@ -162,12 +162,12 @@ def _allocation(printer: Printer, node: AllocBuffer) -> None:
     annotations = annotations_of(printer, node.annotations)
     if buffer in printer.pointers:
         shape = list_of(printer.codes(ty.shape))
-        code = call("T.allocate", shape, quoted(ty.dtype), quoted(ty.scope), annotations=annotations)
+        code = call("T.allocate", shape, quote(ty.dtype), quote(ty.scope), annotations=annotations)
     elif buffer in printer.scalars:
-        code = call("T.local_scalar", quoted(ty.dtype))
+        code = call("T.local_scalar", quote(ty.dtype))
     elif printer.spelling is CLASSIC:
         if annotations:
-            printer.lacks("annotations on a buffer's allocation", CLASSIC)
+            printer.refuse_in("annotations on a buffer's allocation", CLASSIC)
         code = declaration(
             printer, "T.alloc_buffer" if annotations else "T.decl_buffer", ty, annotations=annotations
         )
@@ -188,13 +188,13 @@ def _tensor_argument(printer: Printer, ty: BufferType) -> Code:
 def _constants(printer: Printer, node: AllocConst) -> None:
     from tvmscript_tx.ir.elements import unpack
 
-    printer.lacks("a table of constants", CURRENT, TIRX)
+    printer.refuse_in("a table of constants", CURRENT, TIRX)
     ty = node.buffer.ty
     elements = [number(each) for each in unpack(node.data, ty.dtype)]
     shape, annotations = list_of(printer.codes(ty.shape)), annotations_of(printer, node.annotations)
-    code = call("T.allocate_const", list_of(elements), quoted(ty.dtype), shape, annotations=annotations)
+    code = call("T.allocate_const", list_of(elements), quote(ty.dtype), shape, annotations=annotations)
     if node.buffer not in printer.pointers:
-        printer.unprintable("a table of constants that is read other than through its pointer")
+        printer.refuse("a table of constants that is read other than through its pointer")
     write_definition(printer, node.buffer, code)
 
 

@@ -9,10 +9,11 @@ from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar
+from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.ir.types import HANDLE_TYPE, FuncType, PointerType, PrimType
-from tvmscript_tx.printer.code import Code, call, quoted
+from tvmscript_tx.printer.code import Code, call, quote
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
 from tvmscript_tx.printer.vocabulary import name_in
 from tvmscript_tx.printer.writer import Printer, expression
@@ -24,10 +25,10 @@ def _global(printer: Printer, node: GlobalVar) -> Code:
         return Code(f"{printer.module_name or 'Module'}.{node.name}")
     ty = node.ty
     if printer.dialect == "T" or not isinstance(ty, FuncType):
-        return call("I.GlobalVar", quoted(node.name))
+        return call("I.GlobalVar", quote(node.name))
     if any(isinstance(param, BufferType | PointerType) for param in ty.params or ()):
         ty = ty.replace(params=None)  # Relax has no words for a kernel's parameters.
-    return call("I.GlobalVar", quoted(node.name), printer.code(ty))
+    return call("I.GlobalVar", quote(node.name), printer.code(ty))
 
 
 def _is_foreign(printer: Printer, callee: Expr) -> bool:
@@ -45,19 +46,27 @@ def _call(printer: Printer, node: Call) -> Steps[Code]:
     args = yield printer.codes_steps(node.args)
     op = node.op
     if _is_foreign(printer, op):
-        return _typed(printer, node, "T.call_intrin", [printer.code(op), *args])
+        return _call_with_type(printer, node, "T.call_intrin", [printer.code(op), *args])
+    if isinstance(op, GlobalVar) and _is_lowered_call(printer, op, node):
+        return call("T.tx.call", printer.code(op), *args)
     if not isinstance(op, Op) or not isinstance(op.definition, Intrinsic):
         return call(printer.code(op), *args)
     entry, is_ours = op.definition, op.name.startswith("tirx.")
     has_function = is_ours or _import_plugin(printer, op)
     if node.attrs or not has_function or not _is_inferred(entry, node):
-        name = quoted(printer.spelling.key(op.name))
+        name = quote(printer.spelling.key(op.name))
         attrs = printer.attributes(node.attrs) if node.attrs else None
-        return _typed(printer, node, "T.call_intrin", [name, *args], attrs=attrs)
+        return _call_with_type(printer, node, "T.call_intrin", [name, *args], attrs=attrs)
     callee = f"T.{_spelling(printer, op)}" if is_ours else op.name
     if entry.infer or op is intrinsics.ADDRESS_OF:
         return call(callee, *args)
-    return _typed(printer, node, callee, args)
+    return _call_with_type(printer, node, callee, args)
+
+
+def _is_lowered_call(printer: Printer, callee: GlobalVar, node: Call) -> bool:
+    """Whether it passes the callee's sizes after its arguments."""
+    function = printer.module.functions.get(callee.name) if printer.module else None
+    return isinstance(function, PrimFunc) and len(node.args) > len(function.params)
 
 
 def _import_plugin(printer: Printer, op: Op) -> bool:
@@ -81,10 +90,10 @@ def _is_inferred(entry: Intrinsic, node: Call) -> bool:
 def _spelling(printer: Printer, op: Op) -> str:
     spelling = op.definition.spelling
     if op is intrinsics.ROUND_AWAY:
-        printer.lacks("rounding with ties away from zero", CURRENT, TIRX)
+        printer.refuse_in("rounding with ties away from zero", CURRENT, TIRX)
         return "round" if printer.spelling is CLASSIC else spelling
     if op is intrinsics.ROUND and printer.spelling is CLASSIC:
-        printer.lacks("`T.round` with ties to even", CLASSIC, help="write `T.nearbyint`")
+        printer.refuse_in("`T.round` with ties to even", CLASSIC, help="write `T.nearbyint`")
         return "nearbyint"
     return member(printer, spelling)
 
@@ -94,14 +103,16 @@ def member(printer: Printer, spelling: str) -> str:
     head, dot, rest = spelling.partition(".")
     name = name_in(printer.spelling.generation, head)
     if name is None:
-        printer.lacks(f"`T.{spelling}`", printer.spelling)
+        printer.refuse_in(f"`T.{spelling}`", printer.spelling)
     return (name or head) + dot + rest
 
 
-def _typed(printer: Printer, node: Call, callee: str, args: list[Code], attrs: str | None = None) -> Code:
+def _call_with_type(
+    printer: Printer, node: Call, callee: str, args: list[Code], attrs: str | None = None
+) -> Code:
     """A call that states the type of its result."""
     has_name = isinstance(node.ty, PrimType) or structural_equal(node.ty, HANDLE_TYPE)
-    ty = quoted(node.dtype) if has_name else printer.code(node.ty)
+    ty = quote(node.dtype) if has_name else printer.code(node.ty)
     if printer.spelling is TIRX:
         return call(callee, *args, ty=ty, attrs=attrs)
     return call(callee, ty, *args, attrs=attrs)

@@ -42,13 +42,13 @@ def _depth(parts: Iterable[str]) -> int:
     return max((part.depth for part in parts if isinstance(part, Code)), default=0)
 
 
-def _enclosed(opening: str, items: Sequence[str], closing: str) -> Code:
+def _enclose(opening: str, items: Sequence[str], closing: str) -> Code:
     return Code(f"{opening}{', '.join(items)}{closing}", depth=_depth(items) + 1)
 
 
 def operand(code: str, least: int = Precedence.ATOM) -> str:
     """`code`, in parentheses if it binds less tightly than `least`."""
-    return _enclosed("(", [code], ")") if isinstance(code, Code) and code.precedence < least else code
+    return _enclose("(", [code], ")") if isinstance(code, Code) and code.precedence < least else code
 
 
 def infix(left: str, symbol: str, right: str, precedence: Precedence) -> Code:
@@ -66,24 +66,24 @@ def prefix(symbol: str, value: str, precedence: Precedence) -> Code:
 def call(callee: str, /, *args: str, **keywords: str | None) -> Code:
     """A call, without the keywords that are None."""
     named = [prefix(f"{key}=", code, Precedence.LAMBDA) for key, code in keywords.items() if code is not None]
-    return _enclosed(f"{operand(callee)}(", [*args, *named], ")")
+    return _enclose(f"{operand(callee)}(", [*args, *named], ")")
 
 
 def subscript(value: str, indices: Sequence[str]) -> Code:
-    return _enclosed(f"{operand(value)}[", indices or ["()"], "]")
+    return _enclose(f"{operand(value)}[", indices or ["()"], "]")
 
 
 def tuple_of(items: Sequence[str]) -> Code:
-    return _enclosed("(", items, ",)" if len(items) == 1 else ")")
+    return _enclose("(", items, ",)" if len(items) == 1 else ")")
 
 
 def list_of(items: Sequence[str]) -> Code:
-    return _enclosed("[", items, "]")
+    return _enclose("[", items, "]")
 
 
 def dict_of(entries: Mapping[str, str]) -> Code:
     """A dict, from the code of its keys and values."""
-    return _enclosed("{", [prefix(f"{key}: ", code, Precedence.LAMBDA) for key, code in entries.items()], "}")
+    return _enclose("{", [prefix(f"{key}: ", code, Precedence.LAMBDA) for key, code in entries.items()], "}")
 
 
 def lambda_of(parameters: Sequence[str], results: Sequence[str]) -> Code:
@@ -92,7 +92,7 @@ def lambda_of(parameters: Sequence[str], results: Sequence[str]) -> Code:
     return prefix(f"lambda {', '.join(parameters)}: ", body, Precedence.LAMBDA)
 
 
-def quoted(text: str) -> Code:
+def quote(text: str) -> Code:
     """A string literal, in double quotes unless those would need escapes."""
     literal = repr(str(text))
     return Code(literal if '"' in text else f'"{literal[1:-1]}"')
@@ -103,5 +103,5 @@ def number(value: float) -> Code:
     # A subclass, such as NumPy's float64 or an enum, has a `repr` of its own.
     text = repr(value if isinstance(value, bool) else int(value) if isinstance(value, int) else float(value))
     if text in ("inf", "-inf", "nan"):
-        return call("float", quoted(text))
+        return call("float", quote(text))
     return Code(text, Precedence.SIGN if text[0] == "-" else Precedence.ATOM)

@@ -8,7 +8,7 @@ from tvmscript_tx.ir import tir_extras as ir
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.printer.calls import member
-from tvmscript_tx.printer.code import Code, Precedence, call, infix, lambda_of, list_of, quoted, tuple_of
+from tvmscript_tx.printer.code import Code, Precedence, call, infix, lambda_of, list_of, quote, tuple_of
 from tvmscript_tx.printer.spellings import CURRENT, TIRX
 from tvmscript_tx.printer.writer import Printer, expression, statement
 
@@ -20,7 +20,7 @@ def _target(printer: Printer, node: ir.Target) -> Code:
 
 @expression(ir.IterVar)
 def _iteration(printer: Printer, node: ir.IterVar) -> Code:
-    parts = printer.code(node.var), printer.value(node.domain), quoted(node.kind), quoted(node.thread)
+    parts = printer.code(node.var), printer.value(node.domain), quote(node.kind), quote(node.thread)
     return call(f"T.{member(printer, 'iter_var')}", *parts)
 
 
@@ -28,17 +28,17 @@ def _iteration(printer: Printer, node: ir.IterVar) -> Code:
 def _index_map(printer: Printer, node: ir.IndexMap) -> Code:
     dtype = node.initial[0].dtype if node.initial else INT64
     inverse = _mapping(printer, node.inverse) if node.inverse else None
-    index_dtype = None if dtype is INT64 else quoted(dtype)
+    index_dtype = None if dtype is INT64 else quote(dtype)
     return call("T.index_map", _mapping(printer, node), inverse_index_map=inverse, index_dtype=index_dtype)
 
 
 def _mapping(printer: Printer, node: ir.IndexMap) -> Code:
-    with printer.names.scope(), printer.hoisting(False), printer.using("T"):
+    with printer.names.scope(), printer.allow_hoisting(False), printer.use_dialect("T"):
         parameters = [printer.names.define(var) for var in node.initial]
         results = printer.codes(node.final)
     for position in reversed(node.separators):
-        printer.lacks("an axis separator", CURRENT, TIRX)
-        results.insert(position, quoted("axis_separator"))
+        printer.refuse_in("an axis separator", CURRENT, TIRX)
+        results.insert(position, quote("axis_separator"))
     is_predicate = len(node.final) == 1 and node.final[0].dtype.is_bool
     return lambda_of(parameters, results if is_predicate else [tuple_of(results)])
 
@@ -79,7 +79,7 @@ def _swizzled_layout(printer: Printer, node: ir.ComposeLayout) -> Code:
 def _scope_ids(printer: Printer, node: ir.ScopeIds) -> None:
     extents = [list_of(printer.codes(node.extents))] if node.extents else []
     preferred = list_of(printer.codes(node.preferred)) if node.preferred else None
-    dtype = None if node.vars[0].dtype is INT32 else quoted(node.vars[0].dtype)
+    dtype = None if node.vars[0].dtype is INT32 else quote(node.vars[0].dtype)
     code = call(f"T.{member(printer, node.query)}", *extents, preferred=preferred, dtype=dtype)
     printer.line(f"{', '.join(map(printer.names.define, node.vars))} = {code}")
 
@@ -88,7 +88,7 @@ def _scope_ids(printer: Printer, node: ir.ScopeIds) -> None:
 def _tile_primitive(printer: Printer, node: ir.TilePrimitiveCall) -> None:
     keywords = {
         "workspace": printer.value(node.workspace) if node.workspace else None,
-        "dispatch": node.dispatch and quoted(node.dispatch),
+        "dispatch": node.dispatch and quote(node.dispatch),
         **{key: printer.value(value) for key, value in node.config.items()},
     }
     scope = "" if node.scope == "thread" else f"{node.scope}."
@@ -102,7 +102,7 @@ def _tile_primitive(printer: Printer, node: ir.TilePrimitiveCall) -> None:
         printer.line(call(callee, *args, **keywords))
         return
     printer.line(f"with {call(callee, **keywords)}:")
-    with printer.indented():
+    with printer.indent():
         for each in fused:
             printer.write(each)
         if not fused:

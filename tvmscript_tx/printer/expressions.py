@@ -21,7 +21,7 @@ from tvmscript_tx.printer.code import (
     number,
     operand,
     prefix,
-    quoted,
+    quote,
 )
 from tvmscript_tx.printer.writer import Printer, expression
 
@@ -81,20 +81,20 @@ def is_zero(node: Expr | None) -> bool:
 def _integer(printer: Printer, node: IntImm) -> Code:
     literal = number(bool(node.value) if node.dtype.is_bool else node.value)
     if node.value > INT64.limits[1]:  # TVM's `T.uint64` takes only what an int64 holds.
-        return call("T.IntImm", quoted(node.dtype), literal)
+        return call("T.IntImm", quote(node.dtype), literal)
     return literal if node.dtype is INT32 else call(f"T.{node.dtype}", literal)
 
 
 @expression(FloatImm)
 def _float(printer: Printer, node: FloatImm) -> Code:
     finite = math.isfinite(node.value)
-    literal = number(shortest_float(node.value, node.dtype)) if finite else quoted(repr(node.value))
+    literal = number(shortest_float(node.value, node.dtype)) if finite else quote(repr(node.value))
     return call(f"T.{node.dtype}", literal)
 
 
 @expression(e.StringImm)
 def _string(printer: Printer, node: e.StringImm) -> Code:
-    return quoted(node.value)
+    return quote(node.value)
 
 
 @expression(e.Var)
@@ -136,10 +136,12 @@ def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     if symbol not in _PRECEDENCE:
         return call(f"T.{symbol}", a, b)
     precedence = _PRECEDENCE[symbol]
-    return infix(_clarified(a, precedence), symbol, _clarified(b, precedence), precedence)
+    return infix(
+        _parenthesize_bitwise(a, precedence), symbol, _parenthesize_bitwise(b, precedence), precedence
+    )
 
 
-def _clarified(code: Code, around: Precedence) -> str:
+def _parenthesize_bitwise(code: Code, around: Precedence) -> str:
     """Few readers know how the bit operators rank, so one within another operator gets parentheses."""
     is_bitwise = Precedence.BIT_OR <= code.precedence <= Precedence.SHIFT
     return operand(code) if is_bitwise and code.precedence is not around else code
@@ -155,7 +157,7 @@ def _not(printer: Printer, node: e.Not) -> Steps[Code]:
 
 @expression(e.Cast)
 def _cast(printer: Printer, node: e.Cast) -> Steps[Code]:
-    return call("T.Cast", quoted(node.dtype), (yield printer.code_steps(node.value)))
+    return call("T.Cast", quote(node.dtype), (yield printer.code_steps(node.value)))
 
 
 @expression(e.Choice)
@@ -200,7 +202,7 @@ def _range(printer: Printer, node: e.Range) -> Code:
 
 @expression(CommReducer)
 def _reducer(printer: Printer, node: CommReducer) -> Code:
-    with printer.names.scope(), printer.hoisting(False):
+    with printer.names.scope(), printer.allow_hoisting(False):
         parameters = [printer.names.define(var) for var in (*node.lhs, *node.rhs)]
         combiner = lambda_of(parameters, printer.codes(node.result))
     return call("T.comm_reducer", combiner, list_of([printer.value(each) for each in node.identity]))

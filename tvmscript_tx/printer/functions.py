@@ -16,10 +16,10 @@ from tvmscript_tx.ir.traversal import Steps, find, free_vars, walk
 from tvmscript_tx.ir.types import PrimType, is_unit
 from tvmscript_tx.printer.blocks import has_block, is_implicit_root, write_allocations
 from tvmscript_tx.printer.buffers import declaration, takes_any_offset
-from tvmscript_tx.printer.code import call, quoted
+from tvmscript_tx.printer.code import call, quote
 from tvmscript_tx.printer.names import RESERVED, identifier
 from tvmscript_tx.printer.spellings import CLASSIC, CURRENT, TIRX
-from tvmscript_tx.printer.statements import suite
+from tvmscript_tx.printer.statements import write_suite
 from tvmscript_tx.printer.writer import Printer, statement
 
 _LINE_WIDTH = 100
@@ -51,7 +51,7 @@ def write_header(
         printer.line(one_line)
         return
     printer.line(f"def {name}(")
-    with printer.indented():
+    with printer.indent():
         for param in params:
             printer.line(f"{param},")
     printer.line(ending)
@@ -59,8 +59,8 @@ def write_header(
 
 def declare_dynamic(printer: Printer, size: Var) -> str:
     """Declare a symbolic size as tirx does, above the definition."""
-    dtype = [] if size.dtype == "int32" else [quoted(size.dtype)]
-    return printer.define_globally(size, lambda name: call("T.dynamic", quoted(name), *dtype))
+    dtype = [] if size.dtype == "int32" else [quote(size.dtype)]
+    return printer.define_globally(size, lambda name: call("T.dynamic", quote(name), *dtype))
 
 
 def declare_undefined(printer: Printer) -> None:
@@ -69,7 +69,7 @@ def declare_undefined(printer: Printer) -> None:
     while printer.undefined:
         batch, printer.undefined = printer.undefined, []
         lines[:0] = [
-            f"{printer.names.throughout[var]} = {_declared(printer, var)}"
+            f"{printer.names.throughout[var]} = {_declaration_of(printer, var)}"
             for var in sorted(batch, key=_is_buffer)
         ]
     for line in lines:
@@ -80,7 +80,7 @@ def _is_buffer(var: Var) -> bool:
     return isinstance(var, Buffer)
 
 
-def _declared(printer: Printer, var: Var) -> str:
+def _declaration_of(printer: Printer, var: Var) -> str:
     ty = printer.code(var.ty)
     return ty if ty.endswith(")") else call(ty)
 
@@ -96,20 +96,20 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
     params, handles = _signature(printer, node)
     result = None if is_unit(node.ret_type) else printer.code(node.ret_type)
     write_header(printer, printer.spelling.function, options, name, params, result)
-    with printer.indented():
+    with printer.indent():
         if attrs:
             printer.line(call("T.func_attr", printer.attributes(attrs)))
         top = len(printer.lines)
         for buffer, handle in handles.items():
             match = declaration(printer, "T.match_buffer", buffer.ty, handle, matched=True)
             printer.line(f"{printer.name(buffer)} = {match}")
-        with printer.hoisting(True):
+        with printer.allow_hoisting(True):
             body = node.body
             if isinstance(body, Block) and is_implicit_root(body):
                 write_allocations(printer, body)
                 body = body.body
-            yield suite(printer, body)
-        with printer.inserting_at(top):
+            yield write_suite(printer, body)
+        with printer.insert_at(top):
             declare_undefined(printer)
 
 
@@ -194,9 +194,9 @@ def _module(printer: Printer, node: IRModule) -> None:
     name = definition_name(printer, node.name)
     printer.module, printer.module_name = node, name
     printer.line(f"class {name}:")
-    with printer.indented():
+    with printer.indent():
         top = len(printer.lines)
-        with printer.using("R" if node.global_infos else "T"):
+        with printer.use_dialect("R" if node.global_infos else "T"):
             if node.attrs:
                 printer.line(call("I.module_attrs", printer.attributes(node.attrs)))
             if node.global_infos:
@@ -207,15 +207,15 @@ def _module(printer: Printer, node: IRModule) -> None:
             _write_member(printer, key, function)
         if len(printer.lines) == top:
             printer.line("pass")
-    with printer.inserting_at(top - 1):
+    with printer.insert_at(top - 1):
         printer.line("@I.ir_module" if printer.is_well_formed else "@I.ir_module(check_well_formed=False)")
 
 
 def _write_member(printer: Printer, name: str, function: BaseFunc) -> None:
     if definition_name(printer, name) != name:
-        printer.unprintable(f"a function named {name!r}")
+        printer.refuse(f"a function named {name!r}")
     if hasattr(function, "name"):
         printer.write_root(function.replace(name=name))
     else:
-        with printer.using("R"):
+        with printer.use_dialect("R"):
             printer.line(f"{name} = {printer.code(function)}")

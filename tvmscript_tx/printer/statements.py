@@ -12,13 +12,13 @@ from tvmscript_tx.ir.stmt import For, ForKind, Stmt
 from tvmscript_tx.ir.traversal import Steps, find
 from tvmscript_tx.printer.buffers import annotations_of, stored_value
 from tvmscript_tx.printer.calls import member
-from tvmscript_tx.printer.code import call, list_of, quoted, tuple_of
+from tvmscript_tx.printer.code import call, list_of, quote, tuple_of
 from tvmscript_tx.printer.expressions import is_zero
 from tvmscript_tx.printer.spellings import CLASSIC, TIRX
 from tvmscript_tx.printer.writer import Printer, statement
 
 
-def suite(printer: Printer, body: Stmt) -> Steps[None]:
+def write_suite(printer: Printer, body: Stmt) -> Steps[None]:
     """Write `body` at the current indentation, as all that is left of its suite."""
     pending = list(reversed(s.statements(body) or (body,)))
     while pending:
@@ -35,10 +35,10 @@ def suite(printer: Printer, body: Stmt) -> Steps[None]:
             yield printer.write_steps(current)
 
 
-def indented_suite(printer: Printer, header: str, body: Stmt) -> Steps[None]:
+def write_indented_suite(printer: Printer, header: str, body: Stmt) -> Steps[None]:
     printer.line(f"{header}:")
-    with printer.indented():
-        yield suite(printer, body)
+    with printer.indent():
+        yield write_suite(printer, body)
 
 
 def _initial_value(printer: Printer, current: Stmt, following: Stmt) -> s.BufferStore | None:
@@ -56,7 +56,7 @@ def _initial_value(printer: Printer, current: Stmt, following: Stmt) -> s.Buffer
 
 @statement(s.Seq)
 def _sequence(printer: Printer, node: s.Seq) -> Steps[None]:
-    return suite(printer, node)
+    return write_suite(printer, node)
 
 
 @statement(s.Evaluate)
@@ -94,13 +94,13 @@ def _iterator(printer: Printer, loops: Sequence[For]) -> str:
     [loop] = loops
     step = printer.code(loop.step) if loop.step else None
     if step:
-        printer.lacks("a loop with a step", CLASSIC)
+        printer.refuse_in("a loop with a step", CLASSIC)
     if loop.thread is not None:
-        printer.lacks("a loop that is bound to a thread", TIRX)
+        printer.refuse_in("a loop that is bound to a thread", TIRX)
     bounds = printer.codes([loop.stop] if is_zero(loop.start) and not step else [loop.start, loop.stop])
     if loop.kind is ForKind.SERIAL and not loop.annotations:
         return call("range", *bounds, *([step] if step else []))
-    thread = None if loop.thread is None else quoted(loop.thread)
+    thread = None if loop.thread is None else quote(loop.thread)
     annotations = annotations_of(printer, loop.annotations)
     return call(f"T.{loop.kind.value}", *bounds, thread=thread, step=step, annotations=annotations)
 
@@ -112,19 +112,19 @@ def _loop(printer: Printer, node: For) -> Steps[None]:
     printer.loops.update({each.var: (each.start, each.stop) for each in loops if each.step is None})
     with printer.names.scope():
         targets = ", ".join(printer.names.define(each.var) for each in loops)
-        yield indented_suite(printer, f"for {targets} in {iterator}", loops[-1].body)
+        yield write_indented_suite(printer, f"for {targets} in {iterator}", loops[-1].body)
 
 
 @statement(s.LaunchThread)
 def _launch(printer: Printer, node: s.LaunchThread) -> Steps[None]:
-    launch = call("T.launch_thread", quoted(node.thread), printer.code(node.extent))
+    launch = call("T.launch_thread", quote(node.thread), printer.code(node.extent))
     with printer.names.scope():
-        yield indented_suite(printer, f"with {launch} as {printer.names.define(node.var)}", node.body)
+        yield write_indented_suite(printer, f"with {launch} as {printer.names.define(node.var)}", node.body)
 
 
 @statement(s.While)
 def _while(printer: Printer, node: s.While) -> Steps[None]:
-    return indented_suite(printer, f"while {printer.code(node.condition)}", node.body)
+    return write_indented_suite(printer, f"while {printer.code(node.condition)}", node.body)
 
 
 @statement(s.IfThenElse)
@@ -135,22 +135,24 @@ def _branches(printer: Printer, node: s.IfThenElse) -> Steps[None]:
     # All the conditions first: no line can be hoisted to just before an `elif`.
     conditions = printer.codes(each.condition for each in chain)
     for branch, condition in zip(chain, conditions, strict=True):
-        yield indented_suite(printer, f"{'if' if branch is node else 'elif'} {condition}", branch.then_case)
+        yield write_indented_suite(
+            printer, f"{'if' if branch is node else 'elif'} {condition}", branch.then_case
+        )
     if following is not None:
-        yield indented_suite(printer, "else", following)
+        yield write_indented_suite(printer, "else", following)
 
 
 @statement(s.Break, s.Continue)
 def _jump(printer: Printer, node: s.Break | s.Continue) -> None:
     word = type(node).__name__.lower()
-    printer.lacks(f"`{word}`", CLASSIC)
+    printer.refuse_in(f"`{word}`", CLASSIC)
     printer.line(word)
 
 
 @statement(s.Return)
 def _return(printer: Printer, node: s.Return) -> None:
     if node.value is None:
-        printer.lacks("a `return` without a value", CLASSIC, TIRX)
+        printer.refuse_in("a `return` without a value", CLASSIC, TIRX)
         printer.line("T.Return()")
     else:
         value = printer.code(node.value)
@@ -163,18 +165,18 @@ def _assert(printer: Printer, node: s.Assert) -> None:
     if node.error_kind == "RuntimeError" and [type(part) for part in node.message] == [StringImm]:
         printer.line(f"assert {condition}, {parts[0]}")
     else:
-        printer.lacks("an assertion with its own exception, or with a message in parts", CLASSIC)
-        printer.line(f"assert {condition}, {tuple_of([quoted(node.error_kind), list_of(parts)])}")
+        printer.refuse_in("an assertion with its own exception, or with a message in parts", CLASSIC)
+        printer.line(f"assert {condition}, {tuple_of([quote(node.error_kind), list_of(parts)])}")
 
 
 def _attribute_call(printer: Printer, node: s.AttrStmt) -> str:
     if node.key == "tirx.device_entry" and node.subject == 0 and structural_equal(node.value, TRUE):
         return call(f"T.{member(printer, 'device_entry')}")
-    printer.lacks("`T.attr`", TIRX)
-    key = quoted(printer.spelling.key(node.key))
+    printer.refuse_in("`T.attr`", TIRX)
+    key = quote(printer.spelling.key(node.key))
     return call("T.attr", printer.value(node.subject), key, printer.code(node.value))
 
 
 @statement(s.AttrStmt)
 def _attribute(printer: Printer, node: s.AttrStmt) -> Steps[None]:
-    return indented_suite(printer, f"with {_attribute_call(printer, node)}", node.body)
+    return write_indented_suite(printer, f"with {_attribute_call(printer, node)}", node.body)

@@ -11,17 +11,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any, Literal, TypeVar
 
 from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.expr import Call, Expr, IntImm, StringImm, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps, trampoline, walk
 from tvmscript_tx.ir.types import TupleType, Type
-from tvmscript_tx.printer.code import Code, call, dict_of, list_of, number, quoted, subscript
+from tvmscript_tx.printer.code import Code, call, dict_of, list_of, number, quote, subscript
 from tvmscript_tx.printer.names import Names
 from tvmscript_tx.printer.spellings import Spelling
 
@@ -34,6 +34,13 @@ Rule = TypeVar("Rule")
 
 _EXPRESSIONS: dict[tuple[type, Dialect | None], ExpressionRule] = {}
 _STATEMENTS: dict[tuple[type, Dialect | None], StatementRule] = {}
+_RELAX_NODES = (
+    (relax.AnyType | relax.PackedFuncType | relax.ValuedPrimType | relax.ShapeType)
+    | (relax.TensorType | relax.DTensorType | relax.VDevice | relax.DeviceMesh)
+    | (relax.DataflowVar | relax.Constant | relax.DataTypeImm | relax.ShapeExpr | relax.Tuple)
+    | (relax.TupleGetItem | relax.Binding | relax.BindingBlock | relax.SeqExpr | relax.If)
+    | (relax.Function | relax.ExternFunc)
+)
 _INDENT = "    "
 _DEEPEST_BRACKETS = 60  # Python reads 200, and a script's generated code needs some of those.
 
@@ -67,7 +74,7 @@ def dialect_of(node: Node) -> Dialect:
         return "R"
     subject = node.ty if isinstance(node, Var | Call) else node
     parts = (node, *walk(subject)) if isinstance(subject, Type) else (node,)
-    return "R" if any(type(each).__module__.startswith("tvmscript_tx.ir.relax") for each in parts) else "T"
+    return "R" if any(isinstance(each, _RELAX_NODES) for each in parts) else "T"
 
 
 class Printer:
@@ -118,7 +125,7 @@ class Printer:
         rule = self._rule(_EXPRESSIONS, node)
         result = rule(self, node) if rule else self._unknown(node)
         code: Code = result if isinstance(result, Code) else (yield result)
-        return self._hoisted(code) if code.depth > _DEEPEST_BRACKETS and self.can_hoist else code
+        return self._hoist(code) if code.depth > _DEEPEST_BRACKETS and self.can_hoist else code
 
     def codes_steps(self, nodes: Iterable[Node]) -> Steps[list[Code]]:
         codes = []
@@ -135,7 +142,7 @@ class Printer:
                 return call("T.StringImm", code)
             return call(f"T.{value.dtype}", code) if isinstance(value, IntImm) and code[-1] != ")" else code
         if isinstance(value, str):
-            return quoted(value)
+            return quote(value)
         if value is None or isinstance(value, bool | bytes):
             return Code(repr(value))
         if isinstance(value, int | float):
@@ -143,13 +150,13 @@ class Printer:
         if isinstance(value, tuple | list):
             return list_of([self.value(item) for item in value])
         if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-            return dict_of({quoted(key): self.value(item) for key, item in value.items()})
-        self.unprintable(f"an attribute of type {type(value).__name__}")
+            return dict_of({quote(key): self.value(item) for key, item in value.items()})
+        self.refuse(f"an attribute of type {type(value).__name__}")
         return Code(repr(value))
 
     def attributes(self, attrs: Mapping[str, object]) -> Code:
         """A dict of attributes, with the keys as this generation spells them."""
-        return dict_of({quoted(self.spelling.key(key)): self.value(item) for key, item in attrs.items()})
+        return dict_of({quote(self.spelling.key(key)): self.value(item) for key, item in attrs.items()})
 
     def name(self, var: Var) -> str:
         """The name of a variable that is used here. One that is not in scope joins `undefined`."""
@@ -181,14 +188,14 @@ class Printer:
         """Write a node that shares no names with what came before: a function, or all there is."""
         self.names = Names([self.module_name] if self.module_name else [])
         self.undefined, self.loops = [], {}
-        with self.using(dialect_of(node)):
+        with self.use_dialect(dialect_of(node)):
             self.write(node)
 
     def line(self, text: str = "") -> None:
         self.lines.append(self.indentation + text if text else "")
 
     @contextmanager
-    def indented(self) -> Iterator[None]:
+    def indent(self) -> Iterator[None]:
         """The lines of a suite. Names defined in it end with it."""
         outer = self.indentation
         self.indentation += _INDENT
@@ -197,7 +204,7 @@ class Printer:
         self.indentation = outer
 
     @contextmanager
-    def inserting_at(self, position: int) -> Iterator[None]:
+    def insert_at(self, position: int) -> Iterator[None]:
         """Write lines before `lines[position]`: declarations that only the later lines called for."""
         later = self.lines[position:]
         del self.lines[position:]
@@ -205,20 +212,18 @@ class Printer:
         self.lines += later
 
     @contextmanager
-    def using(self, dialect: Dialect) -> Iterator[None]:
-        if dialect == "R":
-            import_module("tvmscript_tx.printer.relax")  # Registers its rules.
+    def use_dialect(self, dialect: Dialect) -> Iterator[None]:
         outer, self.dialect = self.dialect, dialect
         yield
         self.dialect = outer
 
     @contextmanager
-    def hoisting(self, allowed: bool) -> Iterator[None]:
+    def allow_hoisting(self, allowed: bool) -> Iterator[None]:
         outer, self.can_hoist = self.can_hoist, allowed and self.exact
         yield
         self.can_hoist = outer
 
-    def lacks(self, construct: str, *spellings: Spelling, help: str | None = None) -> None:
+    def refuse_in(self, construct: str, *spellings: Spelling, help: str | None = None) -> None:
         """Refuse to translate `construct` into one of `spellings`.
 
         A script of that generation can only have borrowed another's words for it, and does so again.
@@ -227,7 +232,7 @@ class Printer:
             message = f"the {self.spelling.generation} generation cannot express {construct}"
             raise Mistake("not-in-generation", message, help or "print it in its own generation")
 
-    def unprintable(self, construct: str) -> None:
+    def refuse(self, construct: str) -> None:
         """Refuse what no script can express, unless the text is only for reading."""
         if self.exact:
             raise Mistake("unprintable", f"no script can express {construct}", "`repr` shows any IR")
@@ -254,13 +259,13 @@ class Printer:
                 return rule
         return None
 
-    def _hoisted(self, code: Code) -> Code:
+    def _hoist(self, code: Code) -> Code:
         """Name a part of a deep expression. A list holds it unevaluated, in every generation."""
         name = self.names.fresh("part")
         self.line(f"{name} = {list_of([code])}")
         return subscript(name, ["0"])
 
     def _unknown(self, node: Node) -> Code:
-        self.unprintable(f"a {type(node).__name__} here")
+        self.refuse(f"a {type(node).__name__} here")
         fields = {field.name: self.value(getattr(node, field.name)) for field in node.COMPARED}
         return call(type(node).__name__, **fields)

@@ -25,7 +25,7 @@ from tvmscript_tx.ir.relax_operator import Arguments, is_computation, relax_oper
 from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.ir.types import PrimType
-from tvmscript_tx.printer.code import Code, call, lambda_of, list_of, number, quoted, subscript, tuple_of
+from tvmscript_tx.printer.code import Code, call, lambda_of, list_of, number, quote, subscript, tuple_of
 from tvmscript_tx.printer.expressions import shortest_float
 from tvmscript_tx.printer.relax.types import place, sizes
 from tvmscript_tx.printer.spellings import CLASSIC
@@ -42,7 +42,7 @@ def operand(printer: Printer, node: Expr) -> Steps[Code]:
         return code
     if isinstance(node, IntImm | FloatImm) and node.dtype in (BOOL, INT64, FLOAT64) and isfinite(node.value):
         return call("R.prim_value", number(bool(node.value) if node.dtype is BOOL else node.value))
-    with printer.using("T"):
+    with printer.use_dialect("T"):
         code = printer.value(node) if isinstance(node, IntImm) else (yield printer.code_steps(node))
     return call("R.prim_value", code)
 
@@ -59,11 +59,11 @@ def _argument(printer: Printer, value: object) -> Steps[Code]:
     if isinstance(value, Expr):
         code: Code = yield operand(printer, value)
         return code
-    with printer.using("T" if isinstance(value, Mapping) else "R"):
+    with printer.use_dialect("T" if isinstance(value, Mapping) else "R"):
         return printer.value(value)
 
 
-def _written(printer: Printer, node: Call) -> tuple[str, Arguments]:
+def _callee_and_arguments(printer: Printer, node: Call) -> tuple[str, Arguments]:
     if operator := relax_operator(node.op):
         return f"R.{operator.spelling}", operator.arguments(node)
     stated = {"ty_args": node.ty_args} if node.ty_args else {}
@@ -79,7 +79,7 @@ def _call(printer: Printer, node: Call) -> Steps[Code]:
     if not is_computation(node):
         code: Code = yield operand(printer, node)
         return code
-    callee, (positional, keywords) = _written(printer, node)
+    callee, (positional, keywords) = _callee_and_arguments(printer, node)
     spellings = _CLASSIC_KEYWORDS if printer.spelling is CLASSIC else {}
     args, named = [], {}
     for value in positional:
@@ -112,18 +112,18 @@ def _shape(printer: Printer, node: ShapeExpr) -> Code:
 
 @expression(StringImm, dialect="R")
 def _string(printer: Printer, node: StringImm) -> Code:
-    return call("R.str", quoted(node.value))
+    return call("R.str", quote(node.value))
 
 
 @expression(DataTypeImm)
 def _dtype(printer: Printer, node: DataTypeImm) -> Code:
-    return call("R.dtype", quoted(node.value))
+    return call("R.dtype", quote(node.value))
 
 
 @expression(ExternFunc)
 def _extern(printer: Printer, node: ExternFunc) -> Code:
     ty = [] if node.ty is EXTERN_FUNC_TYPE else [printer.code(node.ty)]
-    return call("R.ExternFunc", quoted(node.global_symbol), *ty)
+    return call("R.ExternFunc", quote(node.global_symbol), *ty)
 
 
 @expression(IndexMap, dialect="R")
@@ -142,16 +142,16 @@ def _constant(printer: Printer, node: Constant) -> Code:
     if not is_listed:
         value = "..." if elements else "[]"
     elif ty.dtype.is_float:
-        value = _nested([number(shortest_float(each, ty.dtype)) for each in elements], shape)
+        value = _nest([number(shortest_float(each, ty.dtype)) for each in elements], shape)
     else:
-        value = _nested([number(each) for each in elements], shape)
+        value = _nest([number(each) for each in elements], shape)
     if isinstance(node.ty, DTensorType):
         return call("R.dist.const", value, printer.code(node.ty))
     stated = None if is_listed else tuple_of([str(each) for each in shape])
-    return call("R.const", value, quoted(ty.dtype), shape=stated)
+    return call("R.const", value, quote(ty.dtype), shape=stated)
 
 
-def _nested(items: list[Code], shape: Sequence[int]) -> Code:
+def _nest(items: list[Code], shape: Sequence[int]) -> Code:
     for length in reversed(shape):
         items = [list_of(items[start : start + length]) for start in range(0, len(items), length)]
     return items[0]

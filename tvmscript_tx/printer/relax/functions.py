@@ -51,15 +51,15 @@ class _Writer:
             del attrs["global_symbol"]
         with printer.names.scope():
             write_header(printer, "R.function", options, name, *self.signature(node, is_local))
-            with printer.indented():
+            with printer.indent():
                 if attrs:
-                    with printer.using("T"):
+                    with printer.use_dialect("T"):
                         printer.line(call("R.func_attr", printer.attributes(attrs)))
                 top, body = len(printer.lines), as_sequence(node.body)
                 yield self.blocks(body.blocks)
                 printer.line(f"return {(yield operand(printer, body.body))}")
                 if not is_local:
-                    with printer.inserting_at(top), printer.using("T"):
+                    with printer.insert_at(top), printer.use_dialect("T"):
                         declare_undefined(printer)
 
     def signature(self, node: Function, is_local: bool) -> tuple[list[str], str | None]:
@@ -91,7 +91,7 @@ class _Writer:
             outputs = [each.var for each in block.bindings if not isinstance(each.var, DataflowVar)]
             names = {var: printer.names.define(var) for var in outputs}
             printer.line("with R.dataflow():")
-            with printer.indented():
+            with printer.indent():
                 for binding in block.bindings:
                     yield self.binding(binding, names.get(binding.var))
                 printer.line(call("R.output", *names.values()))
@@ -127,7 +127,7 @@ class _Writer:
         yield self.branch(as_sequence(node.false_branch), name)
 
     def branch(self, node: SeqExpr, name: str) -> Steps[None]:
-        with self.printer.indented():
+        with self.printer.indent():
             last = _result_binding(node)
             if last is None:
                 yield self.blocks(node.blocks)

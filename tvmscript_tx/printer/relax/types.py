@@ -20,7 +20,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.ir.types import FuncType, PrimType, StringType, TupleType
-from tvmscript_tx.printer.code import Code, call, list_of, number, quoted, tuple_of
+from tvmscript_tx.printer.code import Code, call, list_of, number, quote, tuple_of
 from tvmscript_tx.printer.spellings import CLASSIC
 from tvmscript_tx.printer.writer import Printer, expression
 
@@ -29,10 +29,10 @@ def size(printer: Printer, node: Expr) -> Code:
     """A size. In a signature it is a string, since the body is where its variables are declared."""
     if type(node) is IntImm:
         return number(node.value)
-    with printer.using("T"), printer.hoisting(False):
+    with printer.use_dialect("T"), printer.allow_hoisting(False):
         code = printer.code(node)
     is_quoted = printer.quoted_sizes and any(var in printer.quoted_sizes for var in find(node, Var))
-    return quoted(code) if is_quoted else code
+    return quote(code) if is_quoted else code
 
 
 def sizes(printer: Printer, nodes: Iterable[Expr]) -> list[Code]:
@@ -46,7 +46,7 @@ def _any(printer: Printer, node: AnyType) -> Code:
 
 @expression(PrimType, dialect="R")
 def _scalar(printer: Printer, node: PrimType) -> Code:
-    return call("R.Prim", quoted(node.dtype))
+    return call("R.Prim", quote(node.dtype))
 
 
 @expression(StringType, dialect="R")
@@ -56,7 +56,7 @@ def _string(printer: Printer, node: StringType) -> Code:
 
 @expression(ValuedPrimType)
 def _valued_scalar(printer: Printer, node: ValuedPrimType) -> Code:
-    return call("R.Prim", quoted(node.dtype), value=size(printer, node.value))
+    return call("R.Prim", quote(node.dtype), value=size(printer, node.value))
 
 
 @expression(ShapeType)
@@ -73,7 +73,7 @@ def _tensor_call(printer: Printer, callee: str, node: TensorType, **place: str |
     elif node.shape is not None:
         shape = [printer.code(node.shape)]
     is_implied = node.ndim < 0 or (node.shape is not None and getattr(node.shape.ty, "ndim", -1) == node.ndim)
-    dtype = None if node.dtype is None else quoted(node.dtype)
+    dtype = None if node.dtype is None else quote(node.dtype)
     code = call(callee, *shape, dtype=dtype, ndim=None if is_implied else str(node.ndim), **place)
     return Code(callee) if code.endswith("()") else code
 
@@ -88,7 +88,7 @@ def _tensor(printer: Printer, node: TensorType) -> Code:
 def _distributed_tensor(printer: Printer, node: DTensorType) -> Code:
     mesh = place(printer, node.device_mesh)
     return _tensor_call(
-        printer, "R.DTensor", node.tensor_ty, device_mesh=mesh, placement=quoted(node.placement)
+        printer, "R.DTensor", node.tensor_ty, device_mesh=mesh, placement=quote(node.placement)
     )
 
 
@@ -103,14 +103,14 @@ def _function(printer: Printer, node: FuncType) -> Code:
         params = tuple_of(printer.codes(node.params))
         return call("R.Callable", params, printer.code(node.ret), str(node.purity))
     ret = None if isinstance(node.ret, AnyType) else printer.code(node.ret)
-    derive_func = node.derive_func and quoted(node.derive_func)
+    derive_func = node.derive_func and quote(node.derive_func)
     code = call("R.Callable", ret=ret, purity="True" if node.purity else None, derive_func=derive_func)
     return Code("R.Callable") if code.endswith("Callable()") else code
 
 
 @expression(PackedFuncType)
 def _packed_function(printer: Printer, node: PackedFuncType) -> Code:
-    printer.unprintable("the type of a packed function")
+    printer.refuse("the type of a packed function")
     return call("R.Callable")
 
 
@@ -125,7 +125,7 @@ def place(printer: Printer, node: VDevice | DeviceMesh) -> Code:
                 ]
             for position, entry in enumerate(entries):
                 if same(node, entry):
-                    return quoted(
+                    return quote(
                         f"{node.kind}:{position}" if isinstance(node, VDevice) else f"{key}[{position}]"
                     )
     return printer.code(node)
@@ -133,7 +133,7 @@ def place(printer: Printer, node: VDevice | DeviceMesh) -> Code:
 
 @expression(VDevice)
 def _vdevice(printer: Printer, node: VDevice) -> Code:
-    return call("I.vdevice", printer.value(node.target), str(node.vdevice_id), quoted(node.memory_scope))
+    return call("I.vdevice", printer.value(node.target), str(node.vdevice_id), quote(node.memory_scope))
 
 
 @expression(DeviceMesh)

@@ -15,6 +15,7 @@ _F = TypeVar("_F", bound=Callable[..., object])
 _TOPICS = (
     *("types", "buffers", "loops", "blocks", "statements", "expressions", "maths", "pointers"),
     *("vectors", "llvm", "objects", "packed", "threads", "tiles", "devices", "cuda", "ptx", "newest"),
+    "compiler",
 )
 _NAMES: dict[str, object] = {}
 
