@@ -108,6 +108,8 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
             if isinstance(body, Block) and is_implicit_root(body):
                 write_allocations(printer, body)
                 body = body.body
+            elif has_block(body) and (not isinstance(body, Block) or body.axes):
+                printer.line(call("T.tx.no_root_block"))
             yield write_suite(printer, body)
         with printer.insert_at(top):
             declare_undefined(printer)

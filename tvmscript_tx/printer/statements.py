@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.build import TRUE
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.ir.expr import Call, StringImm, Var
+from tvmscript_tx.ir.expr import Call, Expr, StringImm, Var
 from tvmscript_tx.ir.stmt import For, ForKind, Stmt
 from tvmscript_tx.ir.traversal import Steps, find
 from tvmscript_tx.printer.buffers import annotations_of, stored_value
@@ -161,12 +161,17 @@ def _return(printer: Printer, node: s.Return) -> None:
 
 @statement(s.Assert)
 def _assert(printer: Printer, node: s.Assert) -> None:
-    condition, parts = printer.code(node.condition), printer.codes(node.message)
+    condition, parts = printer.code(node.condition), [_message_part(printer, each) for each in node.message]
     if node.error_kind == "RuntimeError" and [type(part) for part in node.message] == [StringImm]:
         printer.line(f"assert {condition}, {parts[0]}")
     else:
         printer.refuse_in("an assertion with its own exception, or with a message in parts", CLASSIC)
         printer.line(f"assert {condition}, {tuple_of([quote(node.error_kind), list_of(parts)])}")
+
+
+def _message_part(printer: Printer, part: Expr) -> str:
+    is_pointer = not isinstance(part, StringImm) and part.dtype.kind == "handle"
+    return call("T.tx.c_string", printer.code(part)) if is_pointer else printer.code(part)
 
 
 def _attribute_call(printer: Printer, node: s.AttrStmt) -> str:

@@ -42,6 +42,7 @@ class PrimFuncFrame(FunctionFrame, Collector):
         self.pointers: dict[Var, Buffer] = {}
         """Variables, those handles among them, that stand for a buffer's data."""
         self.root_buffers: list[Buffer] = []
+        self.implies_root = True
         self.described: set[Buffer] = set()
         """The buffers of `T.Buffer` calls in the body that no statement has given memory yet."""
         self.threads: dict[Var, str] = {}
@@ -108,7 +109,7 @@ class PrimFuncFrame(FunctionFrame, Collector):
         """The body, under one root block if it has blocks. A root's regions are never inferred."""
         body = s.sequence(*self.stmts)
         if not self.root_buffers:
-            if self.last_block is None:
+            if self.last_block is None or not self.implies_root:
                 return body
             if isinstance(body, s.Block) and not body.axes:
                 return self.last_block

@@ -204,7 +204,7 @@ def result_buffer(name: str, tensor: Tensor, emit: Emitter) -> Buffer:
 
 
 def native_function(params: Sequence[Var], body: Stmt) -> PrimFunc:
-    return PrimFunc(tuple(params), UNIT_TYPE, body, FrozenMap({"tirx.noalias": True}))
+    return PrimFunc(tuple(params), UNIT_TYPE, body, FrozenMap({"tirx.noalias": True, "s_tir": True}))
 
 
 def with_native_function(

@@ -6,9 +6,11 @@ from tvmscript_tx.analysis.sizes import COUNT_FITS, STEP_FITS
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.arguments import as_argument
+from tvmscript_tx.dialects.tir.function_frame import enclosing_function
 from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names.statements import CString
 from tvmscript_tx.dialects.tir.signatures import offer
-from tvmscript_tx.dialects.tir.values import Value
+from tvmscript_tx.dialects.tir.values import Value, describe
 from tvmscript_tx.ir.expr import Call, GlobalVar
 from tvmscript_tx.ir.intrinsics import STREAMED
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
@@ -22,6 +24,21 @@ offer("tx.streamed(value:number) -> value", STREAMED)
 offer("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD_GET)
 offer("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET)
 offer("tx.long_call() -> ?", LONG_CALL)
+
+
+@named("tx.no_root_block")
+def no_root_block() -> None:
+    """Puts no root block around this function's body, whose first statements precede any allocation."""
+    enclosing_function("T.tx.no_root_block").implies_root = False
+
+
+@named("tx.c_string")
+def c_string(pointer: object) -> CString:
+    """A part of an assertion's message: the text that `pointer` points at."""
+    argument = as_argument(pointer)
+    if argument.dtype.kind != "handle":
+        raise Mistake("type-mismatch", f"`T.tx.c_string` takes a pointer, not {describe(pointer)}")
+    return CString(argument)
 
 
 @named("tx.call")

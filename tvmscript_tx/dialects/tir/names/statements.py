@@ -202,7 +202,16 @@ def assertion(condition: object, message: object, error_kind: object) -> s.Asser
     return s.Assert(test, kind, parts, span=current_span())
 
 
+class CString:
+    """A pointer that a message shows as the text that it points at."""
+
+    def __init__(self, pointer: Expr) -> None:
+        self.pointer = pointer
+
+
 def _message_part(part: object) -> Expr:
+    if isinstance(part, CString):
+        return part.pointer
     if not isinstance(part, Value | Expr):
         return StringImm(str(part))
     expr = as_expr(part)
