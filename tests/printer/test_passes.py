@@ -70,7 +70,7 @@ class Module:
         Module.mark(A, at)
 """)
     text = stage_text(module, "lowered")
-    assert "T.tx.call(Module.mark, A.data, at, 5)" in text
+    assert "T.tx.call(Module.mark, T.address_of(A[T.int64(0)]), at, 5)" in text
     main, array = tx.compile(tx.parse(text), checked=False)["main"], np.zeros(5, "int32")
     main(array, 3)
     assert array.tolist() == [0, 0, 0, 5, 0]

@@ -146,6 +146,10 @@ class IfThenElse(Stmt):
     then_case: Stmt
     else_case: Stmt | None = None
 
+    def __post_init__(self) -> None:
+        if not statements(self.else_case):  # One form, so that a script reads back as the same IR.
+            object.__setattr__(self, "else_case", None)
+
 
 @node
 class Break(Stmt):

@@ -35,8 +35,6 @@ def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
             return node.true_value if node.condition.value else node.false_value
         case ir.IfThenElse() if isinstance(node.condition, ir.IntImm):
             return build.when(node.condition, node.then_case, node.else_case)
-        case ir.IfThenElse() if node.else_case and not ir.statements(node.else_case):
-            return node.replace(else_case=None)
         case ir.Assert() if build.constant(node.condition):
             return NOTHING
         case ir.Evaluate() if isinstance(node.value, ir.IntImm):

@@ -31,6 +31,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
+from tvmscript_tx.ir.operators import operator_named
 
 _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
     e.Add: operator.add,
@@ -151,10 +152,16 @@ def inverted(value: Operand) -> Expr:
     return build.call(intrinsics.BITWISE_NOT, expr)
 
 
+def _is_failure(value: Operand) -> bool:
+    return isinstance(value, e.Call) and value.op is operator_named("tirx.tx.fail")
+
+
 def choice(kind: type[e.Choice], test: Operand, true_value: Operand, false_value: Operand) -> Expr:
     """One of two values, in their common dtype. It is folded only if `test` is a Python bool."""
     chosen = condition(test, "a conditional value")
-    if dtype_of(true_value).kind == dtype_of(false_value).kind == "handle":
+    kinds = {dtype_of(true_value).kind, dtype_of(false_value).kind}
+    # A checked call of a function without a result chooses between it and a failure.
+    if kinds == {"handle"} or (kinds == {"void"} and kind is e.Conditional and _is_failure(false_value)):
         true_value, false_value = typed(true_value), typed(false_value)
     else:
         true_value, false_value = promoted(true_value, false_value)
