@@ -232,11 +232,13 @@ def _is_dialect(module: object) -> bool:
     return str(module).partition(".")[0] == "tvmscript_tx" or module in registry.namespaces()
 
 
-@lru_cache(maxsize=1024)
-def _is_inert(kind: type) -> bool:
+def _never_changes(kind: type) -> bool:
     """Whether the values of a class never change, or change only as the builder or a log does."""
     modules = [str(each.__module__) for each in kind.__mro__]
     return kind in _ATOMS or kind is object or any(_is_dialect(it) or it == "logging" for it in modules)
+
+
+_is_inert: Callable[[type], bool] = lru_cache(maxsize=1024)(_never_changes)
 
 
 def _file_of(kind: type) -> str | None:

@@ -38,7 +38,8 @@ def refuse_edited(
         if is_recent and isinstance(bytecode, str) and not sys.dont_write_bytecode:
             is_edited |= os.access(bytecode, os.W_OK) and _is_stale(bytecode, file)
     else:  # Its loader may rewrite code, as pytest's does each `assert`, so a difference proves little.
-        is_edited = is_recent and not _code_objects(content, file).issuperset(filter(_is_as_written, running))
+        comparable = [code for code in running if _is_as_written(code)]
+        is_edited = is_recent and not _code_objects(content, file).issuperset(comparable)
     if is_edited:
         message = "this file was edited after its import, so the script that Python read is no longer there"
         help = "reload the module with `importlib.reload`, or start Python again"
