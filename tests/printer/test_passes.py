@@ -39,7 +39,13 @@ class ThroughText(run.Tx):
 
 
 @pytest.mark.parametrize(
-    "name", ["ops/logical", "gpu/bind_elementwise", "authored/rope", "relax_classic/inplace_and_two_results"]
+    "name",
+    [
+        "ops/logical",
+        "gpu/bind_elementwise",
+        "relax_ops/float_floor_divide_power",
+        "relax_classic/inplace_and_two_results",
+    ],
 )
 def test_each_step_leaves_a_script(name):
     _, _, ir = load_case(name)
@@ -83,12 +89,15 @@ class Module:
     [
         ("T.tx.call(n)", "takes a function of the module"),
         ('assert n > 0, ("ValueError", [T.tx.c_string(n)])', "takes a pointer"),
+        ("T.tx.step_fits(n)", "takes a sum"),
+        ('T.tx.get_field("int32", p, 0, "rank")', "no field 'rank'"),
+        ('T.tx.get_field("int32", p, T.int64(0), "ndim")', "is an int32"),
         ('T.tx.fail("int32", n)', "must be a string"),
     ],
 )
 def test_a_misused_intrinsic_is_refused(statement, message):
     with pytest.raises(tx.ScriptError, match=message):
-        tx.parse(f"@T.prim_func\ndef f(n: T.int32):\n    {statement}")
+        tx.parse(f"@T.prim_func\ndef f(n: T.int32, p: T.handle):\n    {statement}")
 
 
 def test_the_verifier_finds_dtypes_that_a_pass_mixed():

@@ -126,7 +126,10 @@ def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
         a, b = yield printer.codes_steps(operands)
         return call("T.ceildiv", a, bare_literal(operands[1]) or b)
     a, b = yield printer.codes_steps((node.a, node.b))
-    if (dtype.is_vector and kind in (e.And, e.Or)) or _operator_folds(node):
+    lacks_operator = (dtype.is_vector and kind in (e.And, e.Or)) or (
+        dtype.is_float and kind in (e.FloorDiv, e.FloorMod)
+    )
+    if lacks_operator or _operator_folds(node):
         return call(f"T.{_CONSTRUCTORS.get(kind, kind.__name__)}", a, b)
     if isinstance(node, e.Comparison) and _constant(node.a) is not None:
         a = printer.value(node.a)  # Python would turn `2 <= x` into `x >= 2`.

@@ -2,27 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+from functools import wraps
+
 from tvmscript_tx.analysis.sizes import COUNT_FITS, STEP_FITS
 from tvmscript_tx.builder.base import current_span
+from tvmscript_tx.codegen.abi import FIELDS
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.arguments import as_argument
+from tvmscript_tx.dialects.tir.arguments import as_argument, as_text
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.names.statements import CString
-from tvmscript_tx.dialects.tir.signatures import offer
+from tvmscript_tx.dialects.tir.signatures import Signature, caller, offer
 from tvmscript_tx.dialects.tir.values import Value, describe
-from tvmscript_tx.ir.expr import Call, GlobalVar
+from tvmscript_tx.ir.dtype import INT32
+from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, GlobalVar, Mul, Sub
 from tvmscript_tx.ir.intrinsics import STREAMED
+from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
 from tvmscript_tx.lower.intrinsics import FAIL
 
+
+def _offer_checked(text: str, op: Op, check: Callable[[Sequence[Expr]], None]) -> None:
+    """`offer`, for an operator that asks more of its arguments than their kinds."""
+    signature = Signature(text)
+    make_call = caller(signature, op)
+
+    @wraps(make_call)
+    def checked_call(*args: object, **keywords: object) -> Value:
+        value = make_call(*args, **keywords)
+        assert isinstance(value.node, Call)
+        check(value.node.args)
+        return value
+
+    named(signature.name)(checked_call)
+
+
+def _check_step(args: Sequence[Expr]) -> None:
+    if not isinstance(args[0], Add | Sub | Mul | Cast):
+        raise Mistake("wrong-arguments", "`T.tx.step_fits` takes a sum, a difference, a product or a cast")
+
+
+def _check_field(args: Sequence[Expr]) -> None:
+    if args[1].dtype is not INT32:
+        raise Mistake("type-mismatch", f"the index of a packed structure is an int32, not {args[1].dtype}")
+    if (name := as_text(args[2], "a field's name")) not in FIELDS:
+        raise Mistake("unknown-name", f"there is no field {name!r}", f"choose one of {', '.join(FIELDS)}")
+
+
+_offer_checked("tx.step_fits(size:int) -> bool", STEP_FITS, _check_step)
+_offer_checked("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD_GET, _check_field)
+_offer_checked("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET, _check_field)
 offer("tx.fail(exception:str, *message:any) -> ?", FAIL)
-offer("tx.step_fits(size:int) -> bool", STEP_FITS)
 offer("tx.count_fits(limit:int, extent:int, *extents:int) -> bool", COUNT_FITS)
 offer("tx.streamed(value:number) -> value", STREAMED)
-offer("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD_GET)
-offer("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET)
 offer("tx.long_call() -> ?", LONG_CALL)
 
 

@@ -71,15 +71,16 @@ _binary(operations.logical, e.Or, "`a or b`.", "Or")
 
 _INTEGER_NODES = {
     "Mod": e.Mod,
-    "FloorDiv": e.FloorDiv,
-    "FloorMod": e.FloorMod,
     "BitwiseAnd": e.BitAnd,
     "BitwiseOr": e.BitOr,
     "BitwiseXor": e.BitXor,
     "LShift": e.ShiftLeft,
     "RShift": e.ShiftRight,
 }
-_NUMBER_NODES = (e.Add, e.Sub, e.Mul, e.Div, e.Min, e.Max, e.EQ, e.NE, e.LT, e.LE, e.GT, e.GE)
+_NUMBER_NODES = (
+    *(e.Add, e.Sub, e.Mul, e.Div, e.FloorDiv, e.FloorMod, e.Min, e.Max),
+    *(e.EQ, e.NE, e.LT, e.LE, e.GT, e.GE),
+)
 
 
 def _unfolded(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
