@@ -6,10 +6,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from tvmscript_tx.dialects.relax import ops
-from tvmscript_tx.dialects.relax.ops.lowering import how_it_runs
-from tvmscript_tx.dialects.relax.ops.parameters import attribute_kind
-from tvmscript_tx.dialects.relax.ops.table import Definition, Signature
+from tvmscript_tx.relax.op import families
+from tvmscript_tx.relax.op.lowering import how_it_runs
+from tvmscript_tx.relax.op.parameters import attribute_kind
+from tvmscript_tx.relax.op.table import Definition, Signature
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
 
@@ -68,7 +68,7 @@ not: it wraps around the key heads, and so reads those of other batches.
 
 ## Adding an operator
 
-Add one class to a module under `tvmscript_tx/dialects/relax/ops/`; `table.py` there shows the form. Then run
+Add one class to a module under `tvmscript_tx/relax/op/`; `table.py` there shows the form. Then run
 `python scripts/operator_reference.py`.
 """
 
@@ -93,8 +93,8 @@ def row(entry: Signature) -> str:
 
 def page() -> str:
     rows: dict[str, list[str]] = {namespace: [] for namespace in SECTIONS}
-    for spelling in ops.spellings():
-        entry = ops.lookup(spelling)
+    for spelling in families.spellings():
+        entry = families.lookup(spelling)
         assert isinstance(entry, Signature)
         rows[spelling.rpartition(".")[0]].append(row(entry))
     header = "| Operator | Runs | Result |\n| --- | --- | --- |\n"

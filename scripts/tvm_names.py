@@ -10,7 +10,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-TABLE = Path(__file__).parents[1] / "tvmscript_tx/api/migrate/tvm_names.txt"
+TABLE = Path(__file__).parents[1] / "tvmscript_tx/tools/migrate/tvm_names.txt"
 GENERATIONS = ("classic", "0.27", "tirx")
 HEADER = """\
 # Written by scripts/tvm_names.py from TVM 0.21, apache-tvm 0.27 and apache-tvm-tirx 0.1.0a4.

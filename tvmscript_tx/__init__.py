@@ -7,12 +7,12 @@ from tvmscript_tx import forks  # noqa: F401  Its hooks must be there before the
 
 TYPE_CHECKING = False  # Importing `typing` would add a fifth to the time of a cached build.
 if TYPE_CHECKING:
-    from tvmscript_tx.api.compiling import compile
-    from tvmscript_tx.api.loading.loader import load, parse
-    from tvmscript_tx.api.transpiling.translating import transpile
     from tvmscript_tx.diagnostics import Diagnostic, ScriptError, ScriptWarning, Span
+    from tvmscript_tx.driver.compile import compile
     from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
     from tvmscript_tx.ir.structural import DefRegion, WalkResult, structural_map, structural_walk
+    from tvmscript_tx.loading.loader import load, parse
+    from tvmscript_tx.loading.transpiling.translating import transpile
 
 __version__ = "0.1.0"
 
@@ -35,9 +35,9 @@ __all__ = [
 ]
 
 _HOMES = {
-    "api.compiling": ("compile",),
-    "api.loading.loader": ("load", "parse"),
-    "api.transpiling.translating": ("transpile",),
+    "driver.compile": ("compile",),
+    "loading.loader": ("load", "parse"),
+    "loading.transpiling.translating": ("transpile",),
     "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
     "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),
     "ir.structural": ("DefRegion", "WalkResult", "structural_map", "structural_walk"),

@@ -1,4 +1,4 @@
-"""Private. Makes `os.fork` wait for a moment that its child can go on from.
+"""Makes `os.fork` wait for a moment that its child can go on from.
 
 The child has only the thread that forked. A lock that another thread held would stay locked, and a module
 that it was importing would stay half made. Importing the package loads this, so it must stay light.

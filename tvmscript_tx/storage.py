@@ -1,4 +1,4 @@
-"""Private. Writing files safely, and the store on disk behind every cache."""
+"""Writing files safely, and the store on disk behind every cache."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Private. Moves work off a thread that is unfit for it.
+"""Moves work off a thread that is unfit for it.
 
 A small stack overflows before Python's recursion limit is reached. A thread that flushes subnormals, or
 does not round to the nearest, would get a script's constants wrong, and the caches would keep them.

@@ -8,8 +8,8 @@ import click
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.transpiling import building
 from tvmscript_tx.cli.output import show_diff
+from tvmscript_tx.tools import build as building
 
 
 @pytest.mark.parametrize(

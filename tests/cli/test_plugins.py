@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.config import config_for
-from tvmscript_tx.api.transpiling import building, plugins
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.config import config_for
+from tvmscript_tx.loading.transpiling import plugins
+from tvmscript_tx.tools import build as building
 
 SCRIPT = """\
 import {name}

@@ -9,7 +9,7 @@ from unittest import mock
 
 from tests.fuzzing import batches, differential
 from tvmscript_tx import ir
-from tvmscript_tx.codegen.values import literal, register_type
+from tvmscript_tx.backend.values import literal, register_type
 from tvmscript_tx.ir import build
 
 

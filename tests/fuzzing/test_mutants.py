@@ -6,9 +6,9 @@ import signal
 import pytest
 
 from tests.fuzzing import batches, mutants
-from tvmscript_tx.api.loading import loader
 from tvmscript_tx.diagnostics import NOWHERE
 from tvmscript_tx.dialects.tir import promotion
+from tvmscript_tx.loading import loader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 

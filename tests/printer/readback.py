@@ -8,10 +8,10 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.analysis.verify import verify_module
+from tvmscript_tx.driver import pipeline as compiler
 from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.lower import pipeline
-from tvmscript_tx.runtime import compiler
-from tvmscript_tx.schedule import functions as autoschedule
+from tvmscript_tx.tir.autoschedule import functions as autoschedule
+from tvmscript_tx.tir.transform import pipeline
 
 
 def assert_reads_back(ir):
@@ -55,5 +55,5 @@ def check_each_step(check=assert_reads_back):
                 if str(step.__annotations__.get("return")).endswith("PrimFunc"):
                     patch.setattr(home, name, instrument(step))
         patch.setattr(autoschedule, "schedule_function", instrument(autoschedule.schedule_function))
-        patch.setattr(compiler.Unit, "lowered", instrument(compiler.Unit.lowered))
+        patch.setattr(compiler.Unit, "lowered", instrument(pipeline.Unit.lowered))
         yield steps

@@ -10,8 +10,8 @@ import tvmscript_tx as tx
 from tests.corpus import run
 from tests.printer.readback import check_each_step
 from tvmscript_tx.analysis.verify import verify_module
-from tvmscript_tx.api.compiling import stage_text
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.driver.compile import stage_text
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.dtype import INT32, INT64

@@ -11,11 +11,11 @@ from click.testing import CliRunner
 
 import tvmscript_tx as tx
 from tvmscript_tx import builder, transpiler
-from tvmscript_tx.api import golden
-from tvmscript_tx.api.project import config
 from tvmscript_tx.cli.app import app
+from tvmscript_tx.loading.project import config
 from tvmscript_tx.script import ir as I
 from tvmscript_tx.testing import Golden
+from tvmscript_tx.tools import golden
 from tvmscript_tx.transpiler.format import FORMAT
 
 DATA = Path(__file__).parent / "data"

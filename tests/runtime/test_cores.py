@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from tvmscript_tx.codegen.support import SERVICES, services
-from tvmscript_tx.codegen.target import named_target
+from tvmscript_tx.backend.support import SERVICES, services
 from tvmscript_tx.runtime import llvm
-from tvmscript_tx.runtime.cores import cpu_quota
-from tvmscript_tx.runtime.targets import target_for
+from tvmscript_tx.target.cores import cpu_quota
+from tvmscript_tx.target.host import target_for
+from tvmscript_tx.target.record import named_target
 
 
 @pytest.fixture(scope="module")

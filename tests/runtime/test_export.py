@@ -9,7 +9,7 @@ import pytest
 import tvm_ffi
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.compiling import export
+from tvmscript_tx.driver.compile import export
 from tvmscript_tx.runtime import llvm
 
 EXAMPLE = Path(__file__).parents[2] / "scripts" / "examples" / "from_c"

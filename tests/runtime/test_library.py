@@ -6,7 +6,7 @@ import platform
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.compiling import stage_text
+from tvmscript_tx.driver.compile import stage_text
 
 SUCCESSOR = "@T.prim_func\ndef successor(x: T.int32) -> T.int32:\n    return x + 1\n"
 ABSENT = '@T.prim_func\ndef main() -> T.int32:\n    return T.call_extern("int32", "no_such_function")\n'

@@ -1,1 +1,1 @@
-"""Private. What can be learned from IR without running it: index arithmetic, regions, mistakes."""
+"""What can be learned from IR without running it: index arithmetic, regions, mistakes."""

@@ -36,7 +36,7 @@ class Decorator(Generic[_R_co]):
         vars(configured).update(vars(self), options={**self.options, **options})
         if definition is None:
             return configured
-        from tvmscript_tx.api.loading.live import apply_decorator
+        from tvmscript_tx.loading.live import apply_decorator
 
         return apply_decorator(configured, definition, sys._getframe(1))
 

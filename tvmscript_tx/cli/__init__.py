@@ -1,4 +1,4 @@
-"""Private. The command line: input, output and rendering. Its commands and flags are public."""
+"""The command line: input, output and rendering. Its commands and flags are public."""
 
 import gc
 import os

@@ -12,9 +12,9 @@ from typing import TextIO
 import click
 
 from tvmscript_tx import __version__
-from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.cli.output import Status, complain, say
 from tvmscript_tx.diagnostics import ScriptError, nearest
+from tvmscript_tx.errors import InputError
 
 COMMANDS = ("build", "check", "golden", "migrate", "show", "run", "bench", "export", "plugins", "lsp")
 """Each is the click command of that name in the module of that name, which loads only when it is needed.

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import click
 
-from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import (
     calling,
     checked_option,
@@ -15,6 +14,7 @@ from tvmscript_tx.cli.calls import (
 )
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
+from tvmscript_tx.loading.project.files import SourceFile
 
 
 @click.command()
@@ -47,8 +47,8 @@ def bench(
     NAME and PARAM=VALUE are as for `run`. The first call is checked even with --unchecked, so that made-up
     inputs cannot lead the timed calls outside an array.
     """
-    from tvmscript_tx.api.compiling import compile
-    from tvmscript_tx.api.running import calls
+    from tvmscript_tx.driver.compile import compile
+    from tvmscript_tx.tools.run import calls
 
     target, arguments = prepare(file, words, seed)
     functions = {

@@ -12,15 +12,15 @@ from typing import NoReturn
 
 import click
 
-from tvmscript_tx.api.batches import map_by_project
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.api.project.silencing import unsilenced
-from tvmscript_tx.api.transpiling import building
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.files import SourceFile
+from tvmscript_tx.tools import build as building
+from tvmscript_tx.tools.batches import map_by_project
+from tvmscript_tx.tools.suppression import unsilenced
 from tvmscript_tx.transpiler.format import Translation
 
 _POLL_SECONDS = 0.25
@@ -115,7 +115,7 @@ class _Builder:
 
 
 def _watch(inputs: Inputs, builder: _Builder) -> NoReturn:
-    from tvmscript_tx.api.project.watching import Watcher
+    from tvmscript_tx.tools.watch import Watcher
 
     watcher = Watcher()
     builder.build(watcher.changed(inputs.files()))

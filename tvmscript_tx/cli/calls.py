@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.output import Status, complain, say
+from tvmscript_tx.loading.project.files import SourceFile
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.loading.scripts import Script, Target
-    from tvmscript_tx.api.running.arguments import Arguments
+    from tvmscript_tx.loading.scripts import Script, Target
+    from tvmscript_tx.tools.run.arguments import Arguments
 
 words_argument = click.argument(
     "words", nargs=-1, metavar="[NAME] [PARAM=VALUE]...", type=click.Path(readable=False)
@@ -35,8 +35,8 @@ threads_option = click.option(
 @contextmanager
 def opened(file: SourceFile) -> Iterator[Script]:
     """Run a script, and afterwards show the warnings of whatever was built."""
-    from tvmscript_tx.api.loading.scripts import Script
-    from tvmscript_tx.api.project.silencing import unsilenced
+    from tvmscript_tx.loading.scripts import Script
+    from tvmscript_tx.tools.suppression import unsilenced
 
     with redirect_stdout(sys.stderr):  # What the script prints is not the command's output.
         script = Script(file)
@@ -48,7 +48,7 @@ def opened(file: SourceFile) -> Iterator[Script]:
 
 def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, Arguments]:
     """The function and the arguments that `[NAME] [PARAM=VALUE]...` stand for."""
-    from tvmscript_tx.api.running.arguments import DEFAULT_SIZE, make_arguments
+    from tvmscript_tx.tools.run.arguments import DEFAULT_SIZE, make_arguments
 
     has_name = bool(words) and not re.match(r"[\w.]+=", words[0])
     with opened(file) as script:
@@ -62,7 +62,7 @@ def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, 
 @contextmanager
 def calling() -> Iterator[None]:
     """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
-    from tvmscript_tx.api.running.calls import CallFailed
+    from tvmscript_tx.tools.run.calls import CallFailed
 
     can_choose = threading.current_thread() is threading.main_thread()
     interruptible = can_choose and signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 import click
 
-from tvmscript_tx.api.project.config import OUTPUT_FORMATS, Config, require_codes
-from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, with_progress
+from tvmscript_tx.loading.project.config import OUTPUT_FORMATS, Config, require_codes
+from tvmscript_tx.loading.project.files import SCRIPTS_AND_NOTEBOOKS
 
 
 @click.command()
@@ -36,7 +36,7 @@ def check(
     A file that holds a script is run, as an import runs it, unless --static is given. A comment
     `# tx: ignore[CODE]` silences one line.
     """
-    from tvmscript_tx.api.checking import check_files
+    from tvmscript_tx.tools.check import check_files
 
     codes = [code for listed in ignore for code in listed.replace(",", " ").split()]
     require_codes(codes, "--ignore")
@@ -71,7 +71,7 @@ def check(
 
 def _report_untrusted_plugins(configs: Iterable[Config]) -> None:
     for config in configs:
-        from tvmscript_tx.api.transpiling.plugins import untrusted_plugins
+        from tvmscript_tx.loading.transpiling.plugins import untrusted_plugins
 
         for name in untrusted_plugins(config):
             say(

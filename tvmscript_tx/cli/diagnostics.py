@@ -6,9 +6,9 @@ import os
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from tvmscript_tx.api.project.documents import Document, Place, Sources
 from tvmscript_tx.cli.output import paint, printable, write
 from tvmscript_tx.diagnostics import Diagnostic, Span
+from tvmscript_tx.loading.project.documents import Document, Place, Sources
 
 _COLOURS = {"error": "red", "warning": "yellow"}
 _EXCERPT_WIDTH = 110

@@ -6,12 +6,12 @@ import os
 
 import click
 
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
-from tvmscript_tx.api.project.outputs import OBJECT_FILE, require_replaceable
 from tvmscript_tx.cli.calls import checked_option, opened, threads_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
+from tvmscript_tx.tools.outputs import OBJECT_FILE, require_replaceable
 
 
 @click.command()
@@ -42,7 +42,7 @@ def export(
 
     It has a `__tvm_ffi_NAME` entry for each public function of NAME, and needs nothing of this project.
     """
-    from tvmscript_tx.api import compiling
+    from tvmscript_tx.driver import compile as compiling
 
     if output.endswith(SCRIPTS_AND_NOTEBOOKS) or os.path.realpath(output) == os.path.realpath(file.path):
         raise InputError(f"{output} names a script; name the library, as in `-o {file.path.stem}.so`")

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import click
 
-from tvmscript_tx.api import golden as stored
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.golden import Comparison, Mirror, Rendering, Verdict
-from tvmscript_tx.api.project.config import GOLDEN_STAGES, config_for
-from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.diagnostics import annotation, show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff, write
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.config import GOLDEN_STAGES, config_for
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
+from tvmscript_tx.tools import golden as stored
+from tvmscript_tx.tools.golden import Comparison, Mirror, Rendering, Verdict
 
 _PROBLEMS = {
     Verdict.CHANGED: "differs from what its script gives now",

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 import click
 
-from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.cli.options import plugin_option
+from tvmscript_tx.errors import InputError
 
 
 @click.command()

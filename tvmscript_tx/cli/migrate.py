@@ -6,13 +6,13 @@ from collections import Counter
 
 import click
 
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.config import GENERATIONS
-from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, takes_paths
 from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.config import GENERATIONS
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.files import SCRIPTS_AND_NOTEBOOKS, SourceFile
 from tvmscript_tx.storage import write_atomically
 
 
@@ -48,7 +48,7 @@ def migrate(inputs: Inputs, target: str, check: bool, diff: bool) -> Status:
 
 def _migrate_file(file: SourceFile, target: str, write: bool, diff: bool) -> str:
     """Migrate one file, and say in a word or two what became of it."""
-    from tvmscript_tx.api.migrate import migrate
+    from tvmscript_tx.tools.migrate import migrate
 
     migration = migrate(file, target)
     if migration.new.diagnostics:

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import click
 
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.config import GENERATIONS, Config, config_for
-from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SCRIPTS, SourceFile, discover
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.output import Status
 from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.config import GENERATIONS, Config, config_for
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.files import SCRIPTS, SourceFile, discover
 
 Callback = Callable[..., Status | None]
 

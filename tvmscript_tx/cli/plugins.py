@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.project.config import config_for
 from tvmscript_tx.cli.options import plugin_option
 from tvmscript_tx.cli.output import paint, printable, write
+from tvmscript_tx.loading.project.config import config_for
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.transpiling.plugins import Plugin
+    from tvmscript_tx.loading.transpiling.plugins import Plugin
 
 
 @click.command()
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 )
 def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
     """List the plugins and what each has registered."""
-    from tvmscript_tx.api.transpiling.plugins import load_plugins
+    from tvmscript_tx.loading.transpiling.plugins import load_plugins
 
     config = config_for(Path.cwd()).overridden(plugins=plugins)
     for plugin in load_plugins(config):
@@ -33,7 +33,7 @@ def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
 
 def _described(plugin: Plugin, verbose: bool) -> Iterator[str]:
     """Each of its namespaces, with the paths that import it and the names that it holds."""
-    from tvmscript_tx.api.editing.names import dialect_names
+    from tvmscript_tx.tools.editor.names import dialect_names
 
     for target in dict.fromkeys(entry.target for entry in plugin.namespaces):
         entries = [entry for entry in plugin.namespaces if entry.target == target]

@@ -6,9 +6,6 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.files import SourceFile
-from tvmscript_tx.api.project.outputs import ZIP_ARCHIVE, require_replaceable
 from tvmscript_tx.cli.calls import (
     calling,
     checked_option,
@@ -19,9 +16,12 @@ from tvmscript_tx.cli.calls import (
 )
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import show_table
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.files import SourceFile
+from tvmscript_tx.tools.outputs import ZIP_ARCHIVE, require_replaceable
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.running.arguments import Value
+    from tvmscript_tx.tools.run.arguments import Value
 
 _VALUES_SHOWN = 4
 
@@ -50,8 +50,8 @@ def run(
     NAME is a definition, Module.function, or a factory's call such as 'make(128)'. A PARAM is a parameter or
     a symbolic size, and a VALUE is a number or a .npy file. An input that is not given is seeded random.
     """
-    from tvmscript_tx.api.compiling import compile
-    from tvmscript_tx.api.running import calls
+    from tvmscript_tx.driver.compile import compile
+    from tvmscript_tx.tools.run import calls
 
     if save is not None and not save.endswith(".npz"):
         raise InputError(f"--save writes a NumPy archive, so name a file that ends in .npz, not {save}")

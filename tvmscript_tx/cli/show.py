@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.documents import Document
-from tvmscript_tx.api.project.files import SourceFile
 from tvmscript_tx.cli.calls import checked_option, opened
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.files import SourceFile
 
 if TYPE_CHECKING:
-    from tvmscript_tx.api.loading.scripts import Built
+    from tvmscript_tx.loading.scripts import Built
 
 # Each stage, with the language that it is highlighted as.
 _STAGES = {
@@ -49,7 +49,7 @@ def show(
         if name:
             say(f"note: this stage is of the whole file, so `{name}` was not looked for", err=True)
         return
-    from tvmscript_tx.api.compiling import stage_text
+    from tvmscript_tx.driver.compile import stage_text
 
     with opened(file) as script:
         several = [] if name or script.has_errors else list(script.definitions())
@@ -64,7 +64,7 @@ def show(
 
 
 def _builder_code(file: SourceFile) -> str:
-    from tvmscript_tx.api.transpiling.building import translate_script
+    from tvmscript_tx.tools.build import translate_script
 
     translation = translate_script(file, Document.of(file), file.config.spans)
     if translation is None:
@@ -75,8 +75,8 @@ def _builder_code(file: SourceFile) -> str:
 
 
 def _ir_text(ir: Built, function: str | None) -> str:
+    from tvmscript_tx.driver.program import Program
     from tvmscript_tx.ir.function import IRModule
-    from tvmscript_tx.runtime.program import Program
 
     if function is None or not isinstance(ir, IRModule):
         return ir.script()

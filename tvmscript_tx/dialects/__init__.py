@@ -1,1 +1,1 @@
-"""Private. The built-in plugins: `I` for modules, `T` for TensorIR and `R` for Relax."""
+"""The built-in plugins: `I` for modules, `T` for TensorIR and `R` for Relax."""

@@ -1,1 +1,1 @@
-"""Private. The language server: the protocol's input and output around `api`."""
+"""The language server: the protocol's input and output around `api`."""

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 from lsprotocol import types
 
-from tvmscript_tx.api.editing import cursor
-from tvmscript_tx.api.editing.findings import respelling
-from tvmscript_tx.api.editing.names import Imports, documentation_of, members_of, parameters_of
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.lsp.buffers import Buffer
+from tvmscript_tx.tools.editor import cursor
+from tvmscript_tx.tools.editor.findings import respelling
+from tvmscript_tx.tools.editor.names import Imports, documentation_of, members_of, parameters_of
 
 _LINES_OF_A_CALL = 40
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from tvmscript_tx.api.errors import InputError
 from tvmscript_tx.diagnostics import Diagnostic, Note, Span
+from tvmscript_tx.errors import InputError
 
 
 class _Note(TypedDict):

@@ -8,10 +8,10 @@ from contextlib import redirect_stdout
 
 from lsprotocol import types
 
-from tvmscript_tx.api.editing.names import Imports
 from tvmscript_tx.lsp import assistance
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.session import Session
+from tvmscript_tx.tools.editor.names import Imports
 
 
 def serve(plugins: tuple[str, ...] = ()) -> None:

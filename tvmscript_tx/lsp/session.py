@@ -11,16 +11,16 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from tvmscript_tx import __version__
-from tvmscript_tx.api.editing.findings import LiveCheck
-from tvmscript_tx.api.errors import InputError
-from tvmscript_tx.api.project.config import Config, config_for
-from tvmscript_tx.api.project.files import is_excluded
-from tvmscript_tx.api.transpiling import building
-from tvmscript_tx.api.transpiling.plugins import load_plugins, untrusted_plugins
 from tvmscript_tx.diagnostics import Diagnostic
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.loading.project.config import Config, config_for
+from tvmscript_tx.loading.project.files import is_excluded
+from tvmscript_tx.loading.transpiling.plugins import load_plugins, untrusted_plugins
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.full_check import full_check
 from tvmscript_tx.lsp.settings import Settings
+from tvmscript_tx.tools import build as building
+from tvmscript_tx.tools.editor.findings import LiveCheck
 
 _PAUSE_SECONDS = 0.002  # Long enough to read the edits that are already waiting, and so check only the last.
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from tvmscript_tx.api.errors import InputError
+from tvmscript_tx.errors import InputError
 
 SECTION = "tvmscript-tx"
 

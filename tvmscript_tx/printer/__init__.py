@@ -1,4 +1,4 @@
-"""Private. IR as TVMScript: a file that reads back as the same IR, or a fragment for `repr`."""
+"""IR as TVMScript: a file that reads back as the same IR, or a fragment for `repr`."""
 
 from __future__ import annotations
 

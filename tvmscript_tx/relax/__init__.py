@@ -3,49 +3,52 @@
 The names are TVM's, so that a pass written for `tvm.relax` runs after a change of imports.
 """
 
-from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.dialects.relax import overloads
-from tvmscript_tx.dialects.relax.language.calls import (
-    call_dps_packed,
-    call_pure_packed,
-    call_tir,
-    call_tir_inplace,
-)
-from tvmscript_tx.dialects.relax.language.literals import const, prim_value
-from tvmscript_tx.graph.block_builder import BlockBuilder
-from tvmscript_tx.graph.functor import ExprFunctor, mutator, visitor
-from tvmscript_tx.graph.mutator import PyExprMutator
-from tvmscript_tx.graph.visitor import PyExprVisitor
-from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
-from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.operators import Op
-from tvmscript_tx.ir.relax import (
-    AnyType,
-    Binding,
-    BindingBlock,
-    Constant,
-    DataflowBlock,
-    DataflowVar,
-    DataTypeImm,
-    DeviceMesh,
-    DTensorType,
-    ExternFunc,
-    Function,
-    If,
-    MatchCast,
-    PackedFuncType,
-    SeqExpr,
-    ShapeExpr,
-    ShapeType,
-    TensorType,
-    Tuple,
-    TupleGetItem,
-    VarBinding,
-    VDevice,
-)
-from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-from tvmscript_tx.relax import analysis, expr_functor, op
-from tvmscript_tx.runtime.relax.packed import register_func
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tvmscript_tx.diagnostics import Span
+    from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
+    from tvmscript_tx.ir.function import IRModule
+    from tvmscript_tx.ir.operators import Op
+    from tvmscript_tx.ir.relax import (
+        AnyType,
+        Binding,
+        BindingBlock,
+        Constant,
+        DataflowBlock,
+        DataflowVar,
+        DataTypeImm,
+        DeviceMesh,
+        DTensorType,
+        ExternFunc,
+        Function,
+        If,
+        MatchCast,
+        PackedFuncType,
+        SeqExpr,
+        ShapeExpr,
+        ShapeType,
+        TensorType,
+        Tuple,
+        TupleGetItem,
+        VarBinding,
+        VDevice,
+    )
+    from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
+    from tvmscript_tx.relax import analysis, expr_functor, op
+    from tvmscript_tx.relax.block_builder import BlockBuilder
+    from tvmscript_tx.relax.expr_mutator import PyExprMutator
+    from tvmscript_tx.relax.expr_visitor import PyExprVisitor
+    from tvmscript_tx.relax.functor import ExprFunctor, mutator, visitor
+    from tvmscript_tx.relax.op.language.calls import (
+        call_dps_packed,
+        call_pure_packed,
+        call_tir,
+        call_tir_inplace,
+    )
+    from tvmscript_tx.relax.op.language.literals import const, prim_value
+    from tvmscript_tx.relax.packed import register_func
 
 __all__ = [
     "AnyType",
@@ -100,4 +103,58 @@ __all__ = [
     "visitor",
 ]
 
-overloads.install()
+_HOMES = {
+    "diagnostics": ("Span",),
+    "relax.op.language.calls": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace"),
+    "relax.op.language.literals": ("const", "prim_value"),
+    "relax.block_builder": ("BlockBuilder",),
+    "relax.functor": ("ExprFunctor", "mutator", "visitor"),
+    "relax.expr_mutator": ("PyExprMutator",),
+    "relax.expr_visitor": ("PyExprVisitor",),
+    "ir.expr": ("Call", "Expr", "GlobalVar", "StringImm", "Var"),
+    "ir.function": ("IRModule",),
+    "ir.operators": ("Op",),
+    "ir.relax": (
+        "AnyType",
+        "Binding",
+        "BindingBlock",
+        "Constant",
+        "DataflowBlock",
+        "DataflowVar",
+        "DataTypeImm",
+        "DeviceMesh",
+        "DTensorType",
+        "ExternFunc",
+        "Function",
+        "If",
+        "MatchCast",
+        "PackedFuncType",
+        "SeqExpr",
+        "ShapeExpr",
+        "ShapeType",
+        "TensorType",
+        "Tuple",
+        "TupleGetItem",
+        "VarBinding",
+        "VDevice",
+    ),
+    "ir.types": ("FuncType", "PrimType", "TupleType", "Type"),
+    "relax.packed": ("register_func",),
+}
+
+
+def __getattr__(name: str) -> object:
+    """Names load on first use: the compiler imports this package for parts that need few of them."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module("tvmscript_tx.dialects.relax.overloads").install()
+    import_module("tvmscript_tx.relax.op.families").spellings()  # So that `Op.get` finds every operator.
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = value = getattr(import_module(f"tvmscript_tx.{home}"), name)
+            return value
+    return import_module(f"{__name__}.{name}")
+
+
+def __dir__() -> list[str]:
+    return __all__

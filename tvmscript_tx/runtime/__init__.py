@@ -1,1 +1,1 @@
-"""Private. Turns LLVM IR into calls: the JIT, the object cache and exported libraries."""
+"""Turns LLVM IR into calls: the JIT, the object cache and exported libraries."""

@@ -16,7 +16,7 @@ from llvmlite import binding
 from tvmscript_tx import forks, threads
 
 if TYPE_CHECKING:
-    from tvmscript_tx.codegen.target import Target
+    from tvmscript_tx.target.record import Target
 
 # The older linker scatters an object's sections, and aborts when AArch64 code cannot reach between them.
 _JIT_LINK = os.name == "posix"

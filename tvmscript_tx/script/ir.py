@@ -1,7 +1,5 @@
 """`I`: modules. Its names that end in `_` are the hooks of generated code that belong to no dialect."""
 
-from tvmscript_tx.api.loading.generated import at_, begin_, key_
-from tvmscript_tx.api.loading.placeholders import import_
 from tvmscript_tx.builder.adapter import unrewritten_
 from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, require_defined, with_at_group_
 from tvmscript_tx.builder.definitions import function_, local_function_, member_, module_, template_
@@ -27,6 +25,8 @@ from tvmscript_tx.dialects.module import (
     resolve_global_info_,
     vdevice,
 )
+from tvmscript_tx.loading.generated import at_, begin_, key_
+from tvmscript_tx.loading.placeholders import import_
 from tvmscript_tx.registry import constexpr
 
 __all__ = [

@@ -9,12 +9,12 @@ import builtins as _builtins  # `R.str` hides the type.
 import typing as _typing
 
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
-from tvmscript_tx.dialects.relax.namespace import Operators as _Operators
 from tvmscript_tx.dialects.relax.places import cpu, cuda, device, device_mesh
 from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function, macro, match_cast, output
 from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
+from tvmscript_tx.relax.op.namespace import Operators as _Operators
 
 if _typing.TYPE_CHECKING:
     from tvmscript_tx.script._relax_names import *  # noqa: F403

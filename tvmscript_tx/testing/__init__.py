@@ -26,9 +26,9 @@ class Golden:
     def script(self, path: str | os.PathLike[str], stage: str | None = None) -> None:
         """Compare a script as the `golden` command does. `path` starts at the test's folder."""
         __tracebackhide__ = True
-        from tvmscript_tx.api import golden
-        from tvmscript_tx.api.project.config import GOLDEN_STAGES, config_for
-        from tvmscript_tx.api.project.files import SourceFile
+        from tvmscript_tx.loading.project.config import GOLDEN_STAGES, config_for
+        from tvmscript_tx.loading.project.files import SourceFile
+        from tvmscript_tx.tools import golden
 
         source = Path(os.path.abspath(self._test_file.parent / path))
         config = config_for(source)
@@ -44,8 +44,8 @@ class Golden:
     def ir(self, ir: Node, name: str | None = None) -> None:
         """Compare IR with a file that is named after the test. Several in one test each need a `name`."""
         __tracebackhide__ = True
-        from tvmscript_tx.api import golden
-        from tvmscript_tx.api.project.config import config_for
+        from tvmscript_tx.loading.project.config import config_for
+        from tvmscript_tx.tools import golden
 
         title = self._test_name if name is None else f"{self._test_name}.{name}"
         if title in self._stored:
@@ -56,7 +56,7 @@ class Golden:
 
     def _compare(self, path: Path, current: str) -> None:
         __tracebackhide__ = True
-        from tvmscript_tx.api import golden
+        from tvmscript_tx.tools import golden
 
         comparison = golden.compare(path, current)
         if self._update:

@@ -1,4 +1,4 @@
-"""Private. What pytest loads, in every project where this package is installed; so it imports little."""
+"""What pytest loads, in every project where this package is installed; so it imports little."""
 
 from __future__ import annotations
 

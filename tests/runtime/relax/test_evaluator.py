@@ -5,8 +5,9 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import relax
-from tvmscript_tx.api.compiling import stage_text
-from tvmscript_tx.runtime.relax import evaluator, packed
+from tvmscript_tx.driver.compile import stage_text
+from tvmscript_tx.relax import packed
+from tvmscript_tx.runtime.relax import evaluator
 
 X = np.float32([3, 1, 3, 2])
 COUNTDOWN = """

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.api.compiling import export, stage_text
+from tvmscript_tx.driver.compile import export, stage_text
 
 X = np.arange(6, dtype="float32").reshape(2, 3)
 LAYERS = """

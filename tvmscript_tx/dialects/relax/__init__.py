@@ -1,1 +1,1 @@
-"""Private. The `R` plugin: Relax as scripts write it."""
+"""The `R` plugin: Relax as scripts write it."""

@@ -8,11 +8,6 @@ from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.builder.frames import FunctionFrame, current_function
 from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.dialects.relax.values import plain, shown
-from tvmscript_tx.graph.convert import to_size
-from tvmscript_tx.graph.inference import check_condition, result_type
-from tvmscript_tx.graph.normaliser import Normaliser
-from tvmscript_tx.graph.relations import join
-from tvmscript_tx.graph.types import definable_sizes, erased, used_variables
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
@@ -31,6 +26,11 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import Type
+from tvmscript_tx.relax.convert import to_size
+from tvmscript_tx.relax.inference import check_condition, result_type
+from tvmscript_tx.relax.normaliser import Normaliser
+from tvmscript_tx.relax.relations import join
+from tvmscript_tx.relax.types import definable_sizes, erased, used_variables
 
 if TYPE_CHECKING:
     from tvmscript_tx.builder.dialect import Dialect

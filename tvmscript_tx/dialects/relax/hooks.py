@@ -21,16 +21,10 @@ from tvmscript_tx.dialects.relax.frames import (
     match_scalars,
     relax_function,
 )
-from tvmscript_tx.dialects.relax.operators import apply_operator, call_value
 from tvmscript_tx.dialects.relax.types import to_type, to_valued_type
 from tvmscript_tx.dialects.relax.values import PendingCast, RelaxValue, plain, shown
 from tvmscript_tx.dialects.tir import operations
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand
-from tvmscript_tx.graph.convert import const, to_expr
-from tvmscript_tx.graph.inference import check_annotation, check_condition, tuple_item
-from tvmscript_tx.graph.relations import Fit, fit, join
-from tvmscript_tx.graph.types import with_sizes
-from tvmscript_tx.graph.well_formed import check_well_formed
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.dtype import INT64
@@ -41,6 +35,12 @@ from tvmscript_tx.ir.relax import Function, If, ValuedPrimType, VarBinding
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.registry import Scoping
+from tvmscript_tx.relax.convert import const, to_expr
+from tvmscript_tx.relax.inference import check_annotation, check_condition, tuple_item
+from tvmscript_tx.relax.op.overloading import apply_operator, call_value
+from tvmscript_tx.relax.relations import Fit, fit, join
+from tvmscript_tx.relax.types import with_sizes
+from tvmscript_tx.relax.well_formed import check_well_formed
 
 
 class RelaxDialect(Dialect):

@@ -9,7 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from tvmscript_tx.dialects.relax.operators import (
+from tvmscript_tx.dialects.tir.values import Value, unwrap
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, IntImm, Var
+from tvmscript_tx.ir.relax import ExternFunc, TupleGetItem
+from tvmscript_tx.ir.types import PrimType, TupleType
+from tvmscript_tx.relax.inference import tuple_item
+from tvmscript_tx.relax.op.overloading import (
     BINARY,
     UNARY,
     apply_binary,
@@ -17,11 +22,6 @@ from tvmscript_tx.dialects.relax.operators import (
     call_value,
     items_of,
 )
-from tvmscript_tx.dialects.tir.values import Value, unwrap
-from tvmscript_tx.graph.inference import tuple_item
-from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, IntImm, Var
-from tvmscript_tx.ir.relax import ExternFunc, TupleGetItem
-from tvmscript_tx.ir.types import PrimType, TupleType
 
 
 def _overloaded(method: str, on_tensors: Callable[..., Expr]) -> Callable[..., object]:

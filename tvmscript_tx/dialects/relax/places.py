@@ -10,8 +10,8 @@ from operator import index
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.frames import ModuleFrame
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.graph.convert import described
 from tvmscript_tx.ir.relax import DeviceMesh, VDevice
+from tvmscript_tx.relax.convert import described
 
 
 def _global_infos(key: str) -> Sequence[object]:

@@ -12,11 +12,11 @@ from tvmscript_tx.dialects.relax.frames import Assignment, DataflowFrame, relax_
 from tvmscript_tx.dialects.relax.hooks import BUILDER
 from tvmscript_tx.dialects.relax.types import to_valued_type
 from tvmscript_tx.dialects.relax.values import PendingCast, plain
-from tvmscript_tx.graph.convert import to_expr
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType
+from tvmscript_tx.relax.convert import to_expr
 
 function: Decorator[Function] = function_decorator(
     "function",

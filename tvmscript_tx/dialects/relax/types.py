@@ -9,8 +9,6 @@ from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.places import to_mesh, to_placement, to_vdevice
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_dtype, unwrap, wrap
-from tvmscript_tx.graph.convert import described, to_dtype, to_expr, to_shape
-from tvmscript_tx.graph.types import map_leaves
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
@@ -22,6 +20,8 @@ from tvmscript_tx.ir.relax import (
     ValuedPrimType,
 )
 from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, StringType, TupleType, Type
+from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
+from tvmscript_tx.relax.types import map_leaves
 
 _CONSTRUCTORS: list[object] = []
 

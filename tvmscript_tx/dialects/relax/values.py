@@ -13,7 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.operators import (
+from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
+from tvmscript_tx.dialects.tir.values import DTypeName, Value
+from tvmscript_tx.ir.expr import Call, Expr
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.relax_operator import is_computation
+from tvmscript_tx.ir.types import PrimType, Type
+from tvmscript_tx.relax.inference import tuple_item
+from tvmscript_tx.relax.op.overloading import (
     BINARY,
     UNARY,
     apply_binary,
@@ -22,13 +29,6 @@ from tvmscript_tx.dialects.relax.operators import (
     items_of,
     known_items,
 )
-from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
-from tvmscript_tx.dialects.tir.values import DTypeName, Value
-from tvmscript_tx.graph.inference import tuple_item
-from tvmscript_tx.ir.expr import Call, Expr
-from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.relax_operator import is_computation
-from tvmscript_tx.ir.types import PrimType, Type
 
 
 class PendingCast(NamedTuple):

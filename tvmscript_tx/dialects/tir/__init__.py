@@ -1,4 +1,4 @@
-"""Private. The TensorIR dialect: everything behind `T`. From the ground up:
+"""The TensorIR dialect: everything behind `T`. From the ground up:
 
 rules       `generations`, `promotion`, `operations` and `indexing` say what an expression means, on nodes
 values      `values`, `buffer_values` and `annotations` are what scripts hold; `arguments` unwraps them

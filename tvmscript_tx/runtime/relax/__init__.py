@@ -1,1 +1,1 @@
-"""Private. Runs Relax functions: native segments, and an evaluator for what lies between them."""
+"""Runs Relax functions: native segments, and an evaluator for what lies between them."""

@@ -6,19 +6,13 @@ from collections.abc import Callable, Collection, Hashable
 from functools import cache
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.graph.types import definable_sizes
+from tvmscript_tx.driver.library import load_function
+from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
-from tvmscript_tx.lower.relax.passes import (
-    bindings_of,
-    checked_body,
-    find_written_arguments,
-    overwrites_tensors,
-    uses,
-)
-from tvmscript_tx.lower.relax.segments import (
+from tvmscript_tx.relax.lowering.segments import (
     TYPED,
     Kind,
     Segment,
@@ -27,9 +21,15 @@ from tvmscript_tx.lower.relax.segments import (
     lower_segment,
     with_native_function,
 )
+from tvmscript_tx.relax.transform.prepare import (
+    bindings_of,
+    checked_body,
+    find_written_arguments,
+    overwrites_tensors,
+    uses,
+)
+from tvmscript_tx.relax.types import definable_sizes
 from tvmscript_tx.runtime.jit import NativeFunction
-from tvmscript_tx.runtime.library import load_function
-from tvmscript_tx.runtime.program import Options, Program
 from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of
 from tvmscript_tx.runtime.relax.values import Values
 

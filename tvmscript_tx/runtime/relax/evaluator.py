@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span, nearest
-from tvmscript_tx.dialects.relax.ops.lowering import definition_of, how_it_runs, numpy_function
-from tvmscript_tx.graph.types import leaves
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
 from tvmscript_tx.ir.relax import (
     Binding,
@@ -31,13 +29,15 @@ from tvmscript_tx.ir.relax import (
 from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.traversal import Steps, trampoline
 from tvmscript_tx.ir.types import TupleType, Type
-from tvmscript_tx.lower.relax.passes import operator_name
-from tvmscript_tx.lower.relax.tracing import KERNEL_CALLS, UNCHANGED
+from tvmscript_tx.relax.lowering.tracing import KERNEL_CALLS, UNCHANGED
+from tvmscript_tx.relax.op.lowering import definition_of, how_it_runs, numpy_function
+from tvmscript_tx.relax.packed import REGISTERED, python_members
+from tvmscript_tx.relax.transform.prepare import operator_name
+from tvmscript_tx.relax.types import leaves
 from tvmscript_tx.runtime.relax.bodies import Body, Compiler
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
 from tvmscript_tx.runtime.relax.native import Replay
 from tvmscript_tx.runtime.relax.overwriting import copy_if_constant
-from tvmscript_tx.runtime.relax.packed import REGISTERED, python_members
 from tvmscript_tx.runtime.relax.primitives import BUILTINS, PRIMITIVES, truth
 from tvmscript_tx.runtime.relax.scalars import scalar, size
 from tvmscript_tx.runtime.relax.values import (

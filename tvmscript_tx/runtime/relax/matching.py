@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvmscript_tx.graph.types import bare_variable, shape_values
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.relax import Function, PackedFuncType, ShapeType, TensorType
 from tvmscript_tx.ir.types import FuncType, PrimType, StringType, TupleType, Type
-from tvmscript_tx.lower.binder.wording import describe
+from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.runtime.relax import scalars
 from tvmscript_tx.runtime.relax.values import ShapeValue, Values, as_array, our_dtype
+from tvmscript_tx.tir.transform.binder.wording import describe
 
 
 class _Mismatch(Exception):

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvmscript_tx.dialects.relax.ops.emitter import Tensor
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
 from tvmscript_tx.ir.expr import Expr, StringImm, Var
 from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
-from tvmscript_tx.lower.relax.segments import TYPED, Kind, Segment, is_complete
-from tvmscript_tx.lower.relax.tracing import Value
+from tvmscript_tx.relax.lowering.segments import TYPED, Kind, Segment, is_complete
+from tvmscript_tx.relax.lowering.tracing import Value
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.overwriting import separate_arguments
 from tvmscript_tx.runtime.relax.scalars import scalar, size
@@ -27,6 +26,7 @@ from tvmscript_tx.runtime.relax.values import (
     numpy_dtype,
     our_dtype,
 )
+from tvmscript_tx.tir.te.emitter import Tensor
 
 _OTHER = Kind("other")
 

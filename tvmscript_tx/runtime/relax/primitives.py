@@ -8,13 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.language.run_time import formatted
-from tvmscript_tx.dialects.relax.operators import apply_operator
-from tvmscript_tx.dialects.relax.ops.lowering import numpy_function
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Call, Var
 from tvmscript_tx.ir.packed import dtype_code
 from tvmscript_tx.ir.relax import TensorType
+from tvmscript_tx.relax.op.language.run_time import formatted
+from tvmscript_tx.relax.op.lowering import numpy_function
+from tvmscript_tx.relax.op.overloading import apply_operator
 from tvmscript_tx.runtime.relax.values import Array, ShapeValue, allocate, copied, numpy_dtype
 
 _BYTE = np.dtype(np.uint8)

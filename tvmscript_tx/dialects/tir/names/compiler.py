@@ -21,7 +21,7 @@ from tvmscript_tx.ir.intrinsics import STREAMED
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
-from tvmscript_tx.lower.intrinsics import FAIL
+from tvmscript_tx.tir.transform.intrinsics import FAIL
 
 
 def _offer_checked(text: str, op: Op, check: Callable[[Sequence[Expr]], None]) -> None:

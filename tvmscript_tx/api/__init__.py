@@ -1,1 +1,0 @@
-"""Private. What the commands and the language server do, apart from input, output and rendering."""

@@ -1,1 +1,0 @@
-"""Private. What an editor asks about a text that is being typed. None of the text is run."""

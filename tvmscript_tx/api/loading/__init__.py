@@ -1,1 +1,0 @@
-"""Private. From a script to IR, by running it: loaded from a file, generated, or under a live decorator."""

@@ -1,1 +1,0 @@
-"""Private. Calling a function from the command line: making up its arguments, and timing it."""

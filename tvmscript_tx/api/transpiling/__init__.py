@@ -1,1 +1,0 @@
-"""Private. From a script to builder Python, with the plugins and the cache. None of the script is run."""

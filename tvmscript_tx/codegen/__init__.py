@@ -1,1 +1,0 @@
-"""Private. LLVM IR as text: statements, vector maths, the native entries and the support library."""

@@ -1,1 +1,0 @@
-"""Private. The operators of `R.nn`, and their gradients in `R.grad`."""

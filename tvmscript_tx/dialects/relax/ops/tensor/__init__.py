@@ -1,1 +1,0 @@
-"""Private. The operators directly under `R`, and `R.ccl`."""

@@ -1,1 +1,0 @@
-"""Private. The operators of `R.vision`."""

@@ -1,0 +1,1 @@
+"""`compile` and `export`: the one pipeline, from built IR to native code."""

@@ -1,0 +1,79 @@
+"""Writes functions as a shared library or an object file with TVM-FFI's entries."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from tvmscript_tx.backend.entry import define_exported_entry
+from tvmscript_tx.backend.module import global_name
+from tvmscript_tx.backend.support import services
+from tvmscript_tx.driver.pipeline import Unit
+from tvmscript_tx.driver.program import Options
+from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.runtime import llvm
+from tvmscript_tx.runtime.errors import UsageError
+from tvmscript_tx.storage import write_atomically
+from tvmscript_tx.target.host import target_for
+from tvmscript_tx.target.record import Target
+
+_LINKER_FLAGS = {
+    # `nodelete`: the pool's threads run this code, so it must outlive `dlclose`.
+    "linux": ("-shared", "-Wl,-z,nodelete", "-lm", "-pthread"),
+    "darwin": ("-dynamiclib", "-Wl,-undefined,dynamic_lookup"),
+}
+_WITHOUT_LINKER = "export an object file with `-o NAME.o` and link it"
+
+
+def export(module: IRModule, public: Mapping[str, str], path: Path, options: Options, threads: int) -> None:
+    """Write an entry for each name in `public`: to an object file if `path` ends in `.o`."""
+    if not public:
+        raise UsageError("there is no public function to export")
+    target = target_for(options.cpu)
+    linker = None if path.suffix == ".o" else _linker(target)
+    unit = Unit(module, public, options, target)
+    text = unit.emitted()
+    entries = [define_exported_entry(text, name, global_name(unit.symbol(name)), threads) for name in public]
+    code = llvm.translate(llvm.Job([text.text(), *services(target)], target, entries))
+    if linker is None:
+        write_atomically(path, code)
+    else:
+        write_atomically(path, _link(linker, code, path.name, target), mode=0o777)
+
+
+def _linker(target: Target) -> list[str]:
+    """The command of the C compiler, which knows the system's linker and libraries."""
+    if target.system not in _LINKER_FLAGS:
+        raise UsageError(f"shared libraries are linked only on Linux and macOS; {_WITHOUT_LINKER}")
+    if chosen := shlex.split(os.environ.get("CC", "")):
+        if not shutil.which(chosen[0]):
+            raise UsageError(f"the linker `{chosen[0]}`, which CC names, was not found; or {_WITHOUT_LINKER}")
+        return chosen
+    if target.architecture != target_for(None).architecture:
+        raise UsageError(
+            f"linking for {target.architecture} needs a cross linker in CC; or {_WITHOUT_LINKER}"
+        )
+    if found := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None):
+        return [found]
+    raise UsageError(
+        "a shared library needs a system linker, and none of cc, gcc and clang was found; "
+        f"install one, or {_WITHOUT_LINKER} elsewhere"
+    )
+
+
+def _link(linker: list[str], code: bytes, name: str, target: Target) -> bytes:
+    flags = list(_LINKER_FLAGS[target.system])
+    if target.system == "darwin":  # It would otherwise record the temporary path.
+        flags += ["-install_name", f"@rpath/{name}"]
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "functions.o").write_bytes(code)
+        command = [*linker, f"{folder}/functions.o", "-o", f"{folder}/library", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        if done.returncode or not Path(folder, "library").exists():
+            raise UsageError(f"the linker `{linker[0]}` failed:\n{done.stderr.strip()}")
+        return Path(folder, "library").read_bytes()

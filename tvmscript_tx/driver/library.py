@@ -1,0 +1,84 @@
+"""A compiled module, as its user holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvmscript_tx.driver.program import Options, Program
+from tvmscript_tx.ir.equality import fingerprint
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax import Function
+from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
+from tvmscript_tx.runtime.objects import ObjectCode, cached
+from tvmscript_tx.threads import on_fit_thread
+
+
+class Library:
+    """The public functions of a module, by name. Each is compiled when it is first looked up."""
+
+    def __init__(self, program: Program, options: Options, threads: int) -> None:
+        self._program, self._options, self._threads = program, options, threads
+        self._functions: dict[str, NativeFunction] = {}
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._program.public)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._program.public)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._program.public
+
+    def __getitem__(self, name: str) -> NativeFunction:
+        """The function as a Python callable, which stays valid after the library is gone."""
+        name = self._program.resolve(name)
+        if name not in self._functions:
+            self._functions.setdefault(name, self._load(name))
+        return self._functions[name]
+
+    def __call__(self, *args: object) -> object:
+        """Call the only public function, or else `main`."""
+        return self[self.names[0] if len(self.names) == 1 else "main"](*args)
+
+    def __repr__(self) -> str:
+        return f"<Library of {', '.join(self) or 'no public function'}>"
+
+    @on_fit_thread
+    def _load(self, name: str) -> NativeFunction:
+        module, key = self._program.needed_by([name]), self._program.public[name]
+        if isinstance(module[key], Function):
+            from tvmscript_tx.driver.relax import load_relax_function
+
+            return load_relax_function(module, key, name, self._options, self._threads)
+        return load_function(module, key, name, self._options, self._threads)
+
+
+@on_fit_thread
+def load_function(module: IRModule, key: str, name: str, options: Options, threads: int) -> NativeFunction:
+    """`module[key]` as native code that calls itself `name`, from the object cache if it is there."""
+
+    def make() -> ObjectCode:
+        from tvmscript_tx.driver.pipeline import compile_function
+
+        return compile_function(module, key, name, options)
+
+    inputs = ("function", fingerprint(module), key, name, repr(options))
+    code = cached(inputs, make) if _has_only_our_operators(module) else make()
+    if missing_symbols(code.externals):  # They were there when it was cached; compiling says which is not.
+        code = make()
+    function = module[key]
+    assert isinstance(function, PrimFunc)
+    return native_function(name, code, len(function.params), threads)
+
+
+def _has_only_our_operators(module: IRModule) -> bool:
+    """A plugin reaches the code only through the IR, or by lowering an operator, which no key can cover."""
+    for op in find(module, Op):
+        lower = getattr(op.definition, "lower", None)
+        author = getattr(getattr(lower, "func", lower), "__module__", "")
+        if lower is not None and not author.startswith("tvmscript_tx."):
+            return False
+    return True

@@ -1,1 +1,0 @@
-"""Private. Relax's type relations, normaliser, `BlockBuilder`, visitors and mutators."""

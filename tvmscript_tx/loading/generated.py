@@ -1,0 +1,56 @@
+"""What a generated module calls to say where it came from."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TypeVar, overload
+
+from tvmscript_tx.builder import base
+from tvmscript_tx.builder.positions import SOURCE, Source, source_of
+from tvmscript_tx.loading import imports
+from tvmscript_tx.loading.placeholders import raise_caught_use
+from tvmscript_tx.transpiler.format import FORMAT
+
+_V = TypeVar("_V")
+
+
+def begin_(*, format: int, source: str | None = None) -> None:
+    """Check the calling module's format, and let it import the scripts beside it."""
+    names = sys._getframe(1).f_globals
+    file = names.get("__file__")
+    if format > FORMAT:
+        message = f"{file or 'this module'} has format {format}, and this release runs up to {FORMAT}"
+        raise ImportError(f"{message}; upgrade tvmscript-tx, or build the script again")
+    if SOURCE not in names or names[SOURCE].generated is None:
+        beside = os.path.join(os.path.dirname(file), source) if file and source else None
+        names[SOURCE] = Source(beside if beside and os.path.isfile(beside) else source or "<unknown>")
+    imports.install()
+
+
+@overload
+def at_(location: base.Location, value: _V, /) -> _V: ...
+@overload
+def at_(*, line: int, table: str) -> Callable[[_V], _V]: ...
+def at_(location: base.Location = None, value: object = None, /, *, line: int = 0, table: str = "") -> object:
+    """Give a value its position, and return it.
+
+    As a decorator, it says that a definition is at `line` of the script, and where each of its own lines is.
+    """
+    if not table:
+        return base.at_(location, value)
+    raise_caught_use()
+    caller = sys._getframe(1)
+    if (source := source_of(caller)) is not None:
+        source.add_table(source.line_of(caller), line, table)
+    return lambda definition: definition
+
+
+class _Key:
+    def __getitem__(self, key: _V) -> _V:
+        return key
+
+
+key_ = _Key()
+"""`key_[a:b]` is that slice."""

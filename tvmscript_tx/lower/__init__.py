@@ -1,1 +1,0 @@
-"""Private. Passes from the IR that scripts build to the small IR that the code generator takes."""

@@ -1,1 +1,0 @@
-"""Private. From Relax to TensorIR: each straight run of bindings becomes one function."""

@@ -1,0 +1,1 @@
+"""From Relax to TensorIR: each straight run of bindings becomes one function."""

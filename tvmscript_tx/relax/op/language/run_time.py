@@ -1,0 +1,119 @@
+"""Operators that look at values as the function runs: printing, assertions, and shapes as values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir.build import constant
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import Call, Expr, StringImm
+from tvmscript_tx.ir.operators import Effect
+from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
+from tvmscript_tx.ir.relax_operator import Arguments
+from tvmscript_tx.ir.types import UNIT_TYPE, Type
+from tvmscript_tx.relax.convert import to_expr, to_shape
+from tvmscript_tx.relax.inference import check_condition, undistributed
+from tvmscript_tx.relax.op.language.table import Parts, composite, operator, require, wrong
+from tvmscript_tx.relax.types import shape_values
+
+
+def formatted(text: str, values: Sequence[object]) -> str:
+    """What `R.print` and `R.assert_op` make of a format and its values; without one, the values in a row."""
+    try:
+        return text.format(*map(str, values)) if text else " ".join(map(str, values))
+    except (LookupError, ValueError, AttributeError):
+        problem = f"the format {text!r} cannot be filled in with {len(values)} value(s)"
+        raise Mistake("wrong-arguments", problem, "write `{}` for each value, and `{{` for a brace") from None
+
+
+def _format(text: Expr) -> dict[str, object]:
+    if isinstance(text, StringImm):
+        return {"format": text.value} if text.value else {}
+    return {"format": text}
+
+
+@operator(
+    "print",
+    lambda call: UNIT_TYPE,
+    lambda call: Arguments(call.args[1:], _format(call.args[0])),
+    effect=Effect.OPAQUE,
+)
+def print_values(*values: object, format: object = "") -> Parts:
+    """Prints the values, in the place of each `{}` of `format` if that is given."""
+    return Parts([to_expr(format), *map(to_expr, values)])
+
+
+def _assertion_type(call: Call) -> Type:
+    check_condition(call.args[0])
+    return UNIT_TYPE
+
+
+def _assertion_arguments(call: Call) -> Arguments:
+    condition, text, *values = call.args
+    return Arguments([condition, values] if values else [condition], _format(text))
+
+
+@operator("assert_op", _assertion_type, _assertion_arguments, effect=Effect.OPAQUE)
+def assert_op(condition: object, format_args: object = None, format: object = "") -> Parts:
+    """Raises `AssertionError`, with `format` filled in from `format_args`, unless the condition holds."""
+    values = format_args if isinstance(format_args, tuple | list) else [format_args]
+    return Parts(
+        [to_expr(condition), to_expr(format), *(to_expr(each) for each in values if each is not None)]
+    )
+
+
+@operator("null_value", lambda call: ANY_TYPE)
+def null_value() -> Parts:
+    """The value that stands for none."""
+    return Parts()
+
+
+def _shape_of_type(call: Call) -> Type:
+    ty = undistributed(call.args[0].ty)
+    if isinstance(ty, TensorType):
+        return ShapeType(shape_values(ty), ty.ndim)
+    require(call, 0, TensorType, "a tensor")
+    return ShapeType()
+
+
+@operator("shape_of", _shape_of_type)
+def shape_of(expr: object) -> Parts:
+    """The shape of a tensor."""
+    return Parts([to_expr(expr)])
+
+
+def _shape_to_tensor_type(call: Call) -> Type:
+    require(call, 0, ShapeType, "a shape")
+    ty = call.args[0].ty
+    ndim = ty.ndim if isinstance(ty, ShapeType) else -1
+    return TensorType(to_shape([ndim]) if ndim >= 0 else None, INT64, ndim=1)
+
+
+@operator("shape_to_tensor", _shape_to_tensor_type)
+def shape_to_tensor(expr: object) -> Parts:
+    """The sizes of a shape, as a vector of int64."""
+    return Parts([to_shape(expr)])
+
+
+def _tensor_to_shape_type(call: Call) -> Type:
+    require(call, 0, TensorType, "a tensor")
+    ty = call.args[0].ty
+    if isinstance(ty, TensorType) and (ty.ndim not in (-1, 1) or (ty.dtype and not ty.dtype.is_integer)):
+        raise wrong(call, f"expects a vector of integers, but is given {ty!r}")
+    sizes = shape_values(ty)
+    length = constant(sizes[0]) if sizes else None
+    return ShapeType(None, -1 if length is None else length)
+
+
+@operator("tensor_to_shape", _tensor_to_shape_type)
+def tensor_to_shape(expr: object) -> Parts:
+    """The shape whose sizes a vector of integers holds."""
+    return Parts([to_expr(expr)])
+
+
+@composite("stop_lift_params")
+@operator("builtin.stop_lift_params", lambda call: call.args[0].ty)
+def stop_lift_params(x: object) -> Parts:
+    """Its operand, marked for a pass that lifts the work on weights out of a function to stop at."""
+    return Parts([to_expr(x)])

@@ -1,0 +1,86 @@
+"""Relax's operators by name, and what Python's own operators mean on its expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir.expr import Call, Expr
+from tvmscript_tx.ir.relax import ShapeType, Tuple
+from tvmscript_tx.ir.types import TupleType
+from tvmscript_tx.relax.convert import described, to_expr
+from tvmscript_tx.relax.inference import tuple_item, typed
+from tvmscript_tx.relax.op import families, language
+
+NAMESPACES = (*families.NAMESPACES, "builtin", "dist", "inspect", "memory", "vm")
+
+# The operator that each of Python's stands for, by the name of its method.
+UNARY = {"neg": "negative", "invert": "bitwise_not", "abs": "abs"}
+BINARY = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "floor_mod",
+    "pow": "power",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
+}
+
+
+def lookup(spelling: str) -> Callable[..., Expr] | None:
+    """The function of nodes that a script calls as `R.<spelling>`."""
+    return language.CALLABLES.get(spelling) or families.lookup(spelling)
+
+
+def names_in(namespace: str) -> list[str]:
+    """The operators directly within `R` (""), `R.nn` ("nn"), and so on."""
+    parts = (spelling.rpartition(".") for spelling in [*language.CALLABLES, *families.spellings()])
+    return sorted(name for prefix, _, name in parts if prefix == namespace)
+
+
+def apply_operator(spelling: str, *args: object) -> Expr:
+    function = lookup(spelling)
+    assert function is not None, spelling
+    return function(*args)
+
+
+def apply_binary(spelling: str, own: Expr, other: object, *, reflected: bool = False) -> Expr:
+    if not isinstance(other, Expr):
+        raise Mistake(
+            "type-mismatch",
+            f"one operand is {own.ty!r}, and the other is the Python number {other!r}",
+            f'write `R.const({other!r}, "{own.ty.dtype or "float32"}")`',
+        )
+    return apply_operator(spelling, other, own) if reflected else apply_operator(spelling, own, other)
+
+
+def call_value(callee: Expr, *args: object) -> Call:
+    return typed(Call(callee, tuple(map(to_expr, args))))
+
+
+def known_items(whole: Expr) -> Sequence[Expr] | None:
+    """The fields of a literal tuple, or the sizes of a shape whose type has them."""
+    if isinstance(whole, Tuple):
+        return whole.fields
+    return whole.ty.values if isinstance(whole.ty, ShapeType) else None
+
+
+def items_of(whole: Expr) -> Sequence[Expr]:
+    """What unpacking a tuple or a shape gives."""
+    if (known := known_items(whole)) is not None:
+        return known
+    if not isinstance(whole.ty, TupleType):
+        raise Mistake("wrong-count", f"only a tuple can be unpacked, and this is {described(whole)}")
+    return [tuple_item(whole, index) for index in range(len(whole.ty.fields))]

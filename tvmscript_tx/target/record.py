@@ -1,0 +1,91 @@
+"""The processor that code is generated for, as plain data."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from tvmscript_tx.target.machine import Machine
+
+
+class Target(NamedTuple):
+    """A processor and operating system, in LLVM's names."""
+
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
+    """Each is `+name` or `-name`."""
+    l1: int = 32 << 10
+    l2: int = 512 << 10
+    cores: int = 8
+    l3: int | None = None
+
+    @property
+    def architecture(self) -> str:
+        name = self.triple.partition("-")[0]
+        return "aarch64" if name == "arm64" else name
+
+    @property
+    def system(self) -> str:
+        """`linux`, `darwin`, `windows`, or `other`."""
+        system = self.triple.replace("macos", "darwin")
+        return next((name for name in ("linux", "darwin", "windows") if name in system), "other")
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features
+
+    @property
+    def vector_bits(self) -> int:
+        return 512 if self.has("avx512f") else 256 if self.has("avx") else 128
+
+    @property
+    def fma(self) -> bool:
+        return self.has("fma") or self.architecture == "aarch64"
+
+    @property
+    def machine(self) -> Machine:
+        """What the scheduler needs to know of this target."""
+        from tvmscript_tx.target.machine import Machine
+
+        registers = 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
+        streams_from = self.l3 if self.architecture == "x86_64" else None
+        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2, self.cores, streams_from)
+
+
+class Family(NamedTuple):
+    """Processors that share the features which matter to our own choices of code."""
+
+    architecture: str
+    features: tuple[str, ...]
+    cpus: tuple[str, ...]
+
+
+_V2 = ("sse2", "ssse3", "sse4.1", "sse4.2", "popcnt")
+_V3 = (*_V2, "avx", "avx2", "fma", "f16c", "bmi", "bmi2")
+_V4 = (*_V3, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+
+# LLVM aborts the process on a name that it does not know, so only these are passed on.
+FAMILIES = (
+    Family("x86_64", ("sse2",), ("x86-64",)),
+    Family("x86_64", _V2, ("x86-64-v2", "nehalem", "westmere")),
+    Family("x86_64", (*_V2, "avx"), ("sandybridge", "ivybridge")),
+    Family("x86_64", _V3, ("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake", "raptorlake")),
+    Family("x86_64", _V3, ("znver1", "znver2", "znver3")),
+    Family("x86_64", _V4, ("x86-64-v4", "skylake-avx512", "cascadelake", "icelake-client", "icelake-server")),
+    Family("x86_64", _V4, ("tigerlake", "sapphirerapids", "emeraldrapids", "graniterapids")),
+    Family("x86_64", _V4, ("znver4", "znver5")),
+    Family("aarch64", ("neon",), ("aarch64", "cortex-a53", "cortex-a72", "cortex-a76", "cortex-a78")),
+    Family("aarch64", ("neon",), ("neoverse-n1", "neoverse-n2", "neoverse-v1", "neoverse-v2")),
+    Family("aarch64", ("neon",), ("apple-m1", "apple-m2", "apple-m3", "apple-m4")),
+)
+
+
+def named_target(cpu: str, host_triple: str) -> Target:
+    """The processor called `cpu`, under the host's operating system. Raises ValueError if unknown."""
+    for family in FAMILIES:
+        if cpu in family.cpus:
+            triple = f"{family.architecture}-{host_triple.partition('-')[2]}"
+            features = tuple(f"+{name}" for name in family.features)
+            return Target(triple, "generic" if cpu == "aarch64" else cpu, features)
+    known = ", ".join(name for family in FAMILIES for name in family.cpus)
+    raise ValueError(f"unknown CPU {cpu!r}; choose `native` or one of: {known}")

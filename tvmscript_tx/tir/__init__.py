@@ -1,0 +1,1 @@
+"""The TensorIR compiler: tensor expressions, schedules, the automatic scheduler and lowering."""

@@ -1,0 +1,186 @@
+"""Makes the float sums of the reduction blocks that stay in place accurate, without moving a loop.
+
+A buffer beside each total holds what has not yet been added to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.queries import child_statements, inner_statements, is_statement, trip_count
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.traversal import defined_by, find, free_vars, rewrite, substitute, walk
+from tvmscript_tx.tir.autoschedule.loops import assign, serial
+from tvmscript_tx.tir.autoschedule.memory import Memory
+from tvmscript_tx.tir.autoschedule.stage import Axis
+from tvmscript_tx.tir.autoschedule.sums import CHAIN, accumulator_dtype, added_term, carry
+
+_Sources = dict[Var, frozenset[Var]]
+"""For each named value, the loop variables, buffers and parameters that it is computed from."""
+
+
+class _Update(NamedTuple):
+    """A store in a reduction block, with what is around it."""
+
+    store: s.BufferStore
+    block: s.Block
+    loops: tuple[s.For, ...]
+    sources: _Sources
+
+    def depends_on(self, *values: Expr | None) -> frozenset[Var]:
+        return _depends_on(self.sources, *values)
+
+
+def compensate_sums(body: s.Stmt, may_overlap: bool) -> s.Stmt:
+    """`body` with each long float sum of a block compensated. If arguments `may_overlap`, none is put off."""
+    made: set[s.Stmt] = set()
+    for store in [update.store for update in _updates(body) if _total_and_term(update.store)]:
+        update = next((each for each in _updates(body) if each.store is store), None)
+        if update and (found := _compensate(update, body, may_overlap, made)):
+            body = rewrite(body, replacing=dict([found]), enter=is_statement)
+    return body
+
+
+def _depends_on(sources: _Sources, *values: Expr | None) -> frozenset[Var]:
+    variables = (var for value in values if value is not None for var in free_vars(value))
+    return frozenset(each for var in variables for each in sources.get(var, (var,)))
+
+
+def _updates(body: s.Stmt) -> Iterator[_Update]:
+    """The stores of reduction blocks, but for those in a plain loop of the block's own or on GPU threads."""
+    sources: _Sources = {}
+    stack: list[tuple[s.Stmt, tuple[s.For, ...], s.Block | None]] = [(body, (), None)]
+    while stack:
+        stmt, loops, block = stack.pop()
+        below = child_statements(stmt)
+        if isinstance(stmt, s.LaunchThread) or (isinstance(stmt, s.For) and stmt.thread):
+            continue
+        if isinstance(stmt, s.For | s.While):
+            loops, block = (*loops, stmt) if isinstance(stmt, s.For) else loops, None
+        elif isinstance(stmt, s.Bind):
+            sources[stmt.var] = _depends_on(sources, stmt.value)
+        elif isinstance(stmt, s.Block):
+            sources.update((axis.var, _depends_on(sources, axis.value)) for axis in stmt.axes)
+            block, below = stmt if _reduce_values(stmt) else None, [stmt.body]
+        elif isinstance(stmt, s.BufferStore) and block:
+            yield _Update(stmt, block, loops, sources)
+        stack += [(each, loops, block) for each in reversed(below)]
+
+
+def _reduce_values(block: s.Block) -> list[Expr | None]:
+    return [axis.value for axis in block.axes if axis.kind is s.AxisKind.REDUCE]
+
+
+def _total_and_term(store: s.BufferStore) -> tuple[BufferLoad, Expr] | None:
+    total = BufferLoad(store.buffer, store.indices, span=store.span)
+    if store.predicate is not None or total.dtype.is_vector or total.dtype.bits < 16 or has_effect(total):
+        return None
+
+    def is_total(load: BufferLoad) -> bool:
+        pairs = zip(load.indices, total.indices, strict=True)
+        return load.predicate is None and all(
+            structural_equal(a, b) or NO_FACTS.equal(a, b) for a, b in pairs
+        )
+
+    own = [load for load in find(store.value, BufferLoad) if load.buffer is store.buffer and is_total(load)]
+    term = added_term(substitute(store.value, dict.fromkeys(own, total)), total)
+    return None if term is None else (total, build.cast(term, accumulator_dtype(term.dtype, total.dtype)))
+
+
+def _summing_loops(update: _Update) -> Sequence[s.For]:
+    """The loops from the outermost one that the sum runs over; none if the sum is short."""
+    reduced, indexed = (
+        update.depends_on(*_reduce_values(update.block)),
+        update.depends_on(*update.store.indices),
+    )
+    loops = [loop for loop in update.loops if loop.var in reduced]
+    loops = [loop for loop in loops if loop.var not in indexed] or loops[-1:]
+    trips = [trip_count(loop) for loop in loops]
+    longest = CHAIN if update.store.buffer.dtype.bits >= 32 else 1
+    if None not in trips and prod(each or 0 for each in trips) <= longest:
+        return ()
+    return update.loops[update.loops.index(loops[0]) :]
+
+
+def _is_tiled(update: _Update, loops: Sequence[s.For]) -> bool:
+    """Whether its author has put a tile of results inside the sum, which a carry would slow many times."""
+    inner, every = {loop.var for loop in loops}, {loop.var for loop in update.loops}
+    spatial = (axis.value for axis in update.block.axes if axis.kind is not s.AxisKind.REDUCE)
+    return any(loop.kind in (s.ForKind.VECTORIZED, s.ForKind.UNROLLED) for loop in loops) or any(
+        value is not None and len(own := every.intersection(free_vars(value))) > 1 and own & inner
+        for value in spatial
+    )
+
+
+def _compensate(
+    update: _Update, body: s.Stmt, may_overlap: bool, made: set[s.Stmt]
+) -> tuple[s.For, s.Stmt] | None:
+    """The loop of the sum and what replaces it. The stores that this makes join `made`."""
+    found, buffer = _total_and_term(update.store), update.store.buffer
+    if found is None or not (loops := _summing_loops(update)):
+        return None
+    (total, term), scope, memory = found, loops[0], Memory(body)
+    defined = {var for each in walk(scope) for var in defined_by(each)}
+    written = memory.written(scope)
+    changing = defined | {each for each in find(scope, Buffer) if memory.storage(each) in written}
+    moving = [at for at, index in enumerate(total.indices) if update.depends_on(index) & changing]
+    kinds = {loop.kind for loop in loops}
+    if _is_tiled(update, loops) if moving else kinds - {s.ForKind.SERIAL, s.ForKind.UNROLLED}:
+        return None
+    if buffer in defined or scope.kind is s.ForKind.PARALLEL or _has_other_names(buffer, scope, memory):
+        return None
+    pending = build.new_buffer(f"{buffer.name}_pending", [buffer.shape[at] for at in moving], term.dtype)
+
+    def beside(indices: Sequence[Expr]) -> BufferLoad:
+        return build.load(pending, *(indices[at] for at in moving))
+
+    partial = beside(total.indices)
+    step = carry(partial, total)
+    if moving:  # A bad index is reported for the buffer that the author knows.
+        first: s.Stmt | None = s.Bind(total, build.variable("checked", total.dtype))
+    else:
+        first = None
+        if not may_overlap and _can_wait(update, term, memory):
+            loop = loops[-1]
+            is_due = build.eq(build.floormod(loop.var, CHAIN), CHAIN - 1)
+            step = build.when(build.any_of([is_due, build.eq(loop.var, build.sub(loop.stop, 1))]), step)
+    new = s.sequence(first, assign(partial, build.add(partial, term)), step)
+    made.update(inner_statements(new))
+
+    def restart(store: s.BufferStore) -> Node:
+        if store.buffer is not buffer or store in made or _total_and_term(store):
+            return store
+        return s.sequence(store, assign(beside(store.indices), -0.0))
+
+    axes = [Axis.new("i", size) for size in pending.shape]
+    return scope, s.sequence(
+        s.AllocBuffer(pending),
+        serial(axes, assign(build.load(pending, *(axis.var for axis in axes)), -0.0)),
+        rewrite(scope, {s.BufferStore: restart}, replacing={update.store: new}, enter=is_statement),
+    )
+
+
+def _has_other_names(buffer: Buffer, scope: s.For, memory: Memory) -> bool:
+    """Whether `scope` may change the buffer other than by scalar stores to it."""
+    stores = [each for each in find(scope, s.BufferStore) if each.buffer is buffer]
+    if any(each.value.dtype.is_vector for each in stores):
+        return True
+    rest = rewrite(scope, replacing={each: s.Evaluate(each.value) for each in stores})
+    return memory.storage(buffer) in memory.written(rest)
+
+
+def _can_wait(update: _Update, term: Expr, memory: Memory) -> bool:
+    """Whether the update runs in every turn of its loop, and nothing there looks at the total."""
+    loop, block = update.loops[-1], update.block
+    if loop.body is not block or block.body is not update.store or block.predicate or loop.step:
+        return False
+    reads = memory.mentioned(term) | memory.mentioned(loop.stop)
+    return not (has_effect(term) or has_effect(loop.stop) or reads & memory.written(loop))

@@ -1,0 +1,220 @@
+"""Schedules a whole function: finds the runs of stages in each body, and leaves the rest in place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.sizes import is_size_check
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import stmt as s
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
+from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.tir.autoschedule.compensation import compensate_sums
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.emission import schedule_run
+from tvmscript_tx.tir.autoschedule.extract.extraction import extract
+from tvmscript_tx.tir.autoschedule.extract.scalars import with_plain_scalars
+from tvmscript_tx.tir.autoschedule.extract.stores import NotStages
+from tvmscript_tx.tir.autoschedule.memory import Memory, are_disjoint
+from tvmscript_tx.tir.autoschedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
+from tvmscript_tx.tir.autoschedule.stage import Stage, may_fail
+from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
+
+LEAST_WORK = 4000
+"""Operations. Less than this is left to the code generator: it takes about as long as a call does."""
+_DEEPEST_BODY = 12
+
+
+class Scheduled(NamedTuple):
+    function: PrimFunc
+    report: tuple[str, ...]
+    """For each block, what was done or why not."""
+
+
+def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
+    """A function that computes the same, but for the order in which a block's reduce axes are summed."""
+    function, report = _schedule_stages(function, machine)
+    body = compensate_sums(function.body, may_overlap=not function.noalias)
+    return Scheduled(function if body is function.body else function.replace(body=body), report)
+
+
+def _schedule_stages(function: PrimFunc, machine: Machine) -> Scheduled:
+    plain = with_plain_scalars(function.body)
+    memory = Memory(plain)
+    arrays = [param for param in function.params if isinstance(param, Buffer)]
+    may_overlap = not function.noalias and len(arrays) > 1
+    work = build.constant(work_of(plain))
+    if not memory.is_traceable:
+        return _left_alone(function, "it reaches memory through pointers")
+    if may_overlap and not all(map(is_compact, arrays)):
+        return _left_alone(function, "its strided arguments may overlap; declare `noalias`")
+    if work is not None and work < LEAST_WORK:
+        return _left_alone(function, "it is too little work")
+    facts = NO_FACTS.with_sizes(size for array in arrays for size in array.shape)
+    context = Context(machine, memory, facts, [])
+    body = _schedule_body(plain, context, 0)
+    if body is plain:
+        return Scheduled(function, tuple(context.report))
+    if may_overlap:
+        apart = are_disjoint(arrays, memory.written(plain))
+        body = build.when(apart, body, with_fresh_definitions(function.body))
+        context.report.append("without `noalias`, a call whose arguments overlap runs the loops as written")
+    return Scheduled(function.replace(body=body), tuple(context.report))
+
+
+def _left_alone(function: PrimFunc, reason: str) -> Scheduled:
+    stmts = [each for each in s.statements(function.body) if not is_size_check(each)]
+    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_scope(stmts[0]):
+        stmts = list(s.statements(stmts[0].body))
+    nests = (each for each in stmts if any(find(each, s.For)))
+    return Scheduled(function, tuple(f"{name_of(nest)}: left as written, as {reason}" for nest in nests))
+
+
+def _is_scope(stmt: s.Stmt) -> bool:
+    """Whether it is a block that only holds allocations, as a function's root block does."""
+    return isinstance(stmt, s.Block) and not (stmt.axes or stmt.match_buffers or stmt.init or stmt.predicate)
+
+
+def _schedule_body(body: s.Stmt, context: Context, depth: int) -> s.Stmt:
+    if depth > _DEEPEST_BODY:
+        return body
+    if not (isinstance(body, s.Block) and _is_scope(body)):
+        return _Body(body, (), context, depth).scheduled()
+    inner = _Body(body.body, body.alloc_buffers, context, depth).scheduled()
+    if inner is body.body:
+        return body
+    needed = set(free_vars(inner))
+    return body.replace(body=inner, alloc_buffers=[each for each in body.alloc_buffers if each in needed])
+
+
+class _Body:
+    """One sequence of statements."""
+
+    def __init__(self, body: s.Stmt, allocated: tuple[Buffer, ...], context: Context, depth: int) -> None:
+        self.body, self.context, self.depth = body, context, depth
+        stmts = s.statements(body)
+        self.allocated = {*allocated, *(each.buffer for each in stmts if isinstance(each, s.AllocBuffer))}
+        self.mentions = {each: context.memory.mentioned(each) for each in stmts if not _is_declaration(each)}
+        self.users = Counter(storage for each in stmts for storage in self.mentions.get(each, ()))
+        self.done: list[s.Stmt] = []
+        self.run: list[Stage] = []
+        self.run_nests: list[s.Stmt] = []
+        self.run_users: Counter[Buffer] = Counter()
+
+    def scheduled(self) -> s.Stmt:
+        stmts = s.statements(self.body)
+        for stmt in stmts:
+            if _is_declaration(stmt):
+                self._declare(stmt)  # It moves ahead of the run that it is in.
+            else:
+                self._add(stmt)
+        self._end_run()
+        if len(self.done) == len(stmts) and all(
+            new is old for new, old in zip(self.done, stmts, strict=True)
+        ):
+            return self.body
+        return _without_unused_buffers(s.sequence(*self.done))
+
+    def _declare(self, stmt: s.Stmt) -> None:
+        self.done.append(stmt)
+        if isinstance(stmt, s.Bind):
+            self.context = self.context._replace(facts=self.context.facts.with_value(stmt.var, stmt.value))
+        elif isinstance(stmt, s.Assert):
+            self.context = self.context._replace(facts=self.context.facts.assuming(stmt.condition))
+
+    def _add(self, stmt: s.Stmt) -> None:
+        context = self.context
+        if not isinstance(stmt, s.For | s.Block | s.BufferStore):
+            self._end_run()
+            self.done.append(self._within(stmt))
+            return
+        try:
+            if is_scheduled_by_author(stmt):
+                raise NotStages("its author has scheduled it")
+            stages, buffers = extract(stmt, context.facts, context.memory)
+        except NotStages as reason:
+            self._end_run()
+            self.done.append(self._as_a_nest(stmt, str(reason)))
+        else:
+            self.done += map(s.AllocBuffer, buffers)
+            self.allocated.update(buffers)
+            self.run += stages
+            self.run_nests.append(stmt)
+            self.run_users.update(self.mentions[stmt])
+
+    def _end_run(self) -> None:
+        if self.run:
+            private = {each for each in self.allocated if self.users[each] == self.run_users[each]}
+            context, test = self.context, find_bounds_test(self.run, self.context.facts)
+            if test is not None:
+                context = context._replace(facts=context.facts.assuming(test))
+            loops: s.Stmt = s.AttrStmt(
+                0, s.GENERATED, build.as_expr(1), schedule_run(self.run, private, context)
+            )
+            if test is not None:
+                loops = build.when(test, loops, with_fresh_definitions(s.sequence(*self.run_nests)))
+            self.done.append(loops)
+        self.run, self.run_nests, self.run_users = [], [], Counter()
+
+    def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
+        report, outcome = self.context.report, "left as written"
+        result, inside = nest, self.context._replace(report=[])
+        if not is_scheduled_by_author(nest):
+            if isinstance(nest, s.For) and (shared := in_parallel(nest, inside, self._inner)):
+                result, outcome = shared, "only its outer loops run in parallel"
+            elif (inner := self._within(nest)) is not nest:
+                return inner
+        if any(find(nest, s.For)):
+            report += [f"{name_of(nest)}: {outcome}, as {reason}", *inside.report]
+        return result
+
+    def _inner(self, body: s.Stmt, context: Context) -> s.Stmt:
+        """The body of a loop or a branch, scheduled if it is large. Only a change is reported."""
+        work = build.constant(work_of(body))
+        if not any(find(body, s.For)) or (work is not None and work < LEAST_WORK):
+            return body
+        own = context._replace(report=[])
+        result = _schedule_body(body, own, self.depth + 1)
+        context.report.extend(own.report if result is not body else ())
+        return result
+
+    def _within(self, stmt: s.Stmt) -> s.Stmt:
+        """A statement that stays in order, with the bodies inside it scheduled."""
+        context, scheduled = self.context, self._inner
+        changes: dict[str, s.Stmt] = {}
+        if isinstance(stmt, s.For):
+            changes["body"] = scheduled(stmt.body, context._replace(facts=context.facts.with_loop(stmt)))
+        elif isinstance(stmt, s.While):
+            changes["body"] = scheduled(stmt.body, context)
+        elif isinstance(stmt, s.IfThenElse):
+            changes["then_case"] = scheduled(stmt.then_case, context)
+            if stmt.else_case:
+                changes["else_case"] = scheduled(stmt.else_case, context)
+        elif _is_scope(stmt):
+            return scheduled(stmt, context)
+        is_same = all(new is getattr(stmt, name) for name, new in changes.items())
+        return stmt if is_same else stmt.replace(**changes)
+
+
+def _is_declaration(stmt: s.Stmt) -> bool:
+    """Whether it only names something or checks a size, and so may happen earlier."""
+    if not isinstance(stmt, s.AllocBuffer | s.AllocConst | s.DeclBuffer | s.Bind) and not is_size_check(stmt):
+        return False
+    if isinstance(stmt, s.Bind) and may_fail(stmt.value):
+        return False
+    return not has_effect(stmt) and not any(isinstance(each, BufferLoad) for each in walk(stmt))
+
+
+def _without_unused_buffers(body: s.Stmt) -> s.Stmt:
+    needed: set[object] = set()
+    kept = []
+    for stmt in reversed(s.statements(body)):
+        if not isinstance(stmt, s.AllocBuffer | s.DeclBuffer) or stmt.buffer in needed:
+            kept.append(stmt)
+            needed.update(find(stmt, Buffer))
+    return s.sequence(*reversed(kept))

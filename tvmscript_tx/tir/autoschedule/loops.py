@@ -1,0 +1,188 @@
+"""The loops that every strategy is built from: serial, parallel and vector ones."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
+from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
+from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import fused_axis
+from tvmscript_tx.tir.autoschedule.stage import Axis, points
+
+TASK_CYCLES = 20_000
+"""The least work that is worth handing to another thread."""
+
+_CHEAP_CALLS = (
+    intrinsics.FABS,
+    intrinsics.FLOOR,
+    intrinsics.CEIL,
+    intrinsics.TRUNC,
+    intrinsics.FMA,
+    intrinsics.ISNAN,
+)
+
+
+def _values_in(part: Node) -> list[Node]:
+    return [] if isinstance(part, BufferLoad) else children(part)
+
+
+def cycles(value: Expr) -> int:
+    """About what one vector of `value` costs."""
+
+    def cost(part: Node, inner: list[int]) -> int:
+        if isinstance(part, e.Call):
+            return sum(inner) + (1 if part.op in _CHEAP_CALLS else 12)
+        if isinstance(part, build.DIVISIONS):
+            return sum(inner) + 5
+        return sum(inner) + isinstance(part, BufferLoad | e.Binary | e.Cast | e.Choice)
+
+    return fold(value, cost, _values_in)
+
+
+def lanes_for(machine: Machine, *values: Expr) -> int:
+    """As many lanes as fill a register with the widest type that the values compute in."""
+    parts = (
+        each
+        for value in values
+        for each in walk(value, lambda part: not isinstance(part, BufferLoad | e.Comparison))
+    )
+    dtypes = [each.dtype for each in parts if isinstance(each, Expr) and each.dtype.kind != "handle"]
+    return machine.vector_bits // max(
+        8, *(max(each.bits, 32) if each.is_float else each.bits for each in dtypes)
+    )
+
+
+def serial(axes: Iterable[Axis], *body: Stmt, kind: ForKind = ForKind.SERIAL) -> Stmt:
+    nest = sequence(*body)
+    for axis in reversed(list(axes)):
+        if axis.size == 1:
+            nest = substitute(nest, {axis.var: build.const(0, INT64)})
+        else:
+            nest = build.loop(axis.var, axis.extent, nest, kind=kind).replace(annotations={FINAL: True})
+    return nest
+
+
+def unrolled(axis: Axis, *body: Stmt) -> Stmt:
+    return serial([axis], *body, kind=ForKind.UNROLLED)
+
+
+def vectorized(axis: Axis, *body: Stmt) -> Stmt:
+    return serial([axis], *body, kind=ForKind.VECTORIZED)
+
+
+def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context) -> tuple[Stmt, bool]:
+    """Loops over `axes`, and whether they are parallel. `body` takes about `work` cycles.
+
+    Iterations are grouped into tasks by their work, so at run time a small call is one task, on the
+    caller's thread.
+    """
+    depth = next(
+        (n for n in range(len(axes)) if points(axes[:n]) >= 64 and all(a.size for a in axes[:n])), len(axes)
+    )
+    whole, values = fused_axis(axes[:depth])
+    work = build.maximum(build.product([work, *(axis.extent for axis in axes[depth:])]), 1)
+    share = build.add(build.floordiv(build.const(TASK_CYCLES - 1, INT64), work), 1)
+    tasks = Axis.new("task", build.ceildiv(whole.extent, share))
+    size = build.constant(build.mul(work, whole.extent))
+    if (
+        not context.may_fork
+        or tasks.size in (0, 1)
+        or whole.size == 1
+        or (size is not None and size < 2 * TASK_CYCLES)
+    ):
+        return serial(axes, body), False
+    body = sequence(*(Bind(value, var) for var, value in values.items()), serial(axes[depth:], body))
+    if build.constant(share) == 1:
+        return build.loop(whole.var, whole.extent, body, kind=ForKind.PARALLEL), True
+    # The share is named, so that nothing tries to reason about how it was worked out.
+    each = share if build.constant(share) else build.variable("share")
+    start = build.mul(tasks.var, each)
+    chunk = build.loop(whole.var, build.minimum(build.add(start, each), whole.extent), body, start=start)
+    nest = build.loop(
+        tasks.var,
+        build.ceildiv(whole.extent, each),
+        chunk.replace(annotations={FINAL: True}),
+        kind=ForKind.PARALLEL,
+    )
+    return sequence(Bind(share, each) if isinstance(each, Var) else None, nest), True
+
+
+Lanes = Callable[[Stmt], Stmt]
+"""Wraps a statement in a vector loop over the lanes that are in use."""
+
+
+def in_vectors(
+    axis: Axis, widths: Sequence[int], step: Callable[[Lanes, Var, int], Stmt], exact_tail: bool = True
+) -> Stmt:
+    """Covers `axis` with as many vectors of each width as fit, and then one partial vector.
+
+    `step(lanes, lane, width)` gives the code for one vector, in terms of `axis.var`.
+    """
+    parts: list[Stmt] = []
+    done = build.const(0, INT64)
+
+    def piece(start: Expr, width: int, masked: bool) -> Stmt:
+        lane = Axis.new("lane", width)
+        position = build.add(start, lane.var)
+
+        def lanes(body: Stmt) -> Stmt:
+            guarded = IfThenElse(build.lt(position, axis.extent), body) if masked else body
+            return with_fresh_definitions(vectorized(lane, substitute(guarded, {axis.var: position})))
+
+        return step(lanes, lane.var, width)
+
+    for width in widths:
+        vectors = Axis.new(axis.var.name, build.floordiv(build.sub(axis.extent, done), width))
+        if vectors.size != 0:
+            parts.append(
+                serial([vectors], piece(build.add(done, build.mul(vectors.var, width)), width, False))
+            )
+        done = build.mul(build.floordiv(axis.extent, width), width)
+    left = build.constant(build.sub(axis.extent, done))
+    if left is None:
+        parts.append(IfThenElse(build.lt(done, axis.extent), piece(done, widths[-1], True)))
+    elif left:
+        parts.append(piece(done, left, False) if exact_tail else piece(done, widths[-1], True))
+    return sequence(*parts)
+
+
+def vector_loop(axis: Axis, width: int, body: Stmt) -> Stmt:
+    return in_vectors(axis, [width], lambda lanes, *_: lanes(body))
+
+
+def assign(element: BufferLoad, value: build.Operand) -> Stmt:
+    return build.store(element.buffer, element.indices, value)
+
+
+def local_array(name: str, shape: Iterable[Expr | int], like: Expr) -> Buffer:
+    return build.new_buffer(name, shape, like.dtype, scope="local")
+
+
+def tidied(stmt: Stmt, facts: Facts) -> Stmt:
+    """A nest made here with simple bounds, and without what can never run."""
+    if isinstance(stmt, For):
+        loop = stmt.replace(start=facts.simplify(stmt.start), stop=facts.simplify(stmt.stop))
+        if facts.proves(build.le(loop.stop, loop.start)):
+            return sequence()
+        return loop.replace(body=tidied(loop.body, facts.with_loop(loop)))
+    if isinstance(stmt, IfThenElse):
+        condition = facts.simplify(stmt.condition)
+        otherwise = stmt.else_case and tidied(stmt.else_case, facts)
+        return build.when(condition, tidied(stmt.then_case, facts), otherwise)
+    if isinstance(stmt, Seq):
+        parts = []
+        for part in stmt.stmts:
+            parts.append(tidied(part, facts))
+            if isinstance(part, Bind):
+                facts = facts.with_binding(part.var, part.value)
+        return sequence(*parts)
+    return stmt

@@ -1,0 +1,337 @@
+"""Matrix products, convolutions and their kin: packed panels, cache blocks and a register tile.
+
+A task owns a block of columns and a chunk of rows. It packs its columns once, runs the tile over a
+strip of rows into a small buffer, and stores that strip through the stage's epilogue. Rows past the
+edge repeat the last one and columns past it are zeros, so one kernel serves every size. Every buffer
+has a constant size. Each result takes its terms in order, so a plain loop's sum keeps its bits; a block's
+long sum is taken in chains.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import lcm
+from typing import NamedTuple
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.expr import Expr, Mul, Var
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
+from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
+from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import Blocks, blocks, fused_axis, simplified, stride
+from tvmscript_tx.tir.autoschedule.loops import (
+    assign,
+    local_array,
+    serial,
+    spread,
+    unrolled,
+    vector_loop,
+    vectorized,
+)
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, count, points, row_major, within
+from tvmscript_tx.tir.autoschedule.strategies.maps import schedule_map
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import fetching_rows_ahead
+from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling
+from tvmscript_tx.tir.autoschedule.sums import Chains, carry, is_free_sum, split_axes
+
+_MOST_COLUMNS = 256
+_FEWEST_ROWS = 96  # For each packing of the columns, which costs about as much as a few rows.
+_TASKS_FOR_A_CORE = 6
+_UNROLLED_STEPS = 4
+_CHAIN = 256  # Terms between two visits of a tile to memory. Fewer would cost speed.
+_FEW_TERMS = 32 * _CHAIN  # So few chains are added up without a carry.
+
+
+class _Blocking(NamedTuple):
+    """The sizes of the cache blocks."""
+
+    columns: int
+    chunk_rows: int
+    strip_rows: int
+    depth: int
+    """The most terms in one block."""
+    has_all_terms: bool
+
+
+def schedule_contraction(stage: Stage, tiling: Tiling, context: Context) -> tuple[Stmt, str]:
+    """The loops of a flat contraction, and what was done."""
+    task = _Task(stage, tiling, context)
+    nest, parallel = spread(task.outer, task.work(), task.body(), context)
+    how = f"contraction in {tiling.height}x{tiling.width} tiles, packing {task.blocking.columns} columns"
+    return nest, how + ", in parallel" * parallel
+
+
+def _even_share(total: int, most: int, unit: int) -> int:
+    """A multiple of `unit`, about `most` at the largest, that cuts `total` into nearly equal parts."""
+    units = -(-total // unit)
+    return -(-units // -(-units // max(1, most // unit))) * unit
+
+
+def _block_depth(terms: Sequence[Axis], most: int) -> int:
+    """Up to `most` terms: whole inner axes, and an even share of the next."""
+    depth = 1
+    for axis in reversed(terms):
+        if axis.size is None:
+            # An inner axis may turn out too short to be a chain, so then each block is one.
+            return most // depth * depth if axis is terms[0] else max(depth, min(most, _CHAIN))
+        if depth * axis.size > most:
+            return depth * _even_share(axis.size, most // depth, 1)
+        depth *= axis.estimate
+    return depth
+
+
+def _blocking(
+    rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, machine: Machine
+) -> _Blocking:
+    room = machine.l2 // 2 // tiling.columns.value.dtype.bytes  # Elements of the packed block.
+    wanted = machine.cores * _TASKS_FOR_A_CORE if machine.cores > 1 else 1
+    widest = min(_MOST_COLUMNS, max(4 * tiling.width, columns.estimate * batches // wanted))
+    depth = points(terms)
+    has_all_terms = all(axis.size is not None for axis in terms) and depth * 2 * tiling.width <= room
+    if not has_all_terms:
+        depth = _block_depth(terms, max(1, room // (4 * tiling.width)))
+
+    widest, most_chunks = max(1, min(widest, room // depth)), max(1, rows.estimate // _FEWEST_ROWS)
+    if batches * most_chunks * -(-columns.estimate // widest) < 2 * machine.cores:
+        widest = columns.estimate * batches * most_chunks // (2 * machine.cores)
+    block = _even_share(columns.estimate, widest, tiling.width)
+
+    tasks = batches * -(-columns.estimate // block)
+    chunks = min(most_chunks, -(-wanted // tasks))
+    if tasks * chunks % 2 and tasks * chunks < 2 * wanted and rows.estimate >= 4 * tiling.height:
+        chunks += 1  # A few tasks of an odd number would leave a core idle at the end.
+    strip = lcm(tiling.height, 8) * (2 if tiling.height in (4, 8) else 1)  # Whole tiles of both kinds.
+    most_rows = -(-rows.estimate // chunks) + strip - 1 if rows.size else 4 * _FEWEST_ROWS
+    if has_all_terms:
+        return _Blocking(block, _even_share(rows.estimate, most_rows, strip), strip, depth, True)
+    # The totals of all the task's rows wait in the cache for the next block of terms.
+    strip = _even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
+    return _Blocking(block, strip, strip, depth, False)
+
+
+class _Task:
+    """The code for one batch, block of columns and chunk of rows."""
+
+    def __init__(self, stage: Stage, tiling: Tiling, context: Context) -> None:
+        assert stage.reduction is not None
+        self.tiling, self.stage, self.reduction = tiling, stage, stage.reduction
+        self.rows, row_values = fused_axis(tiling.rows.axes)
+        self.columns, column_values = fused_axis(tiling.columns.axes)
+        self.fused = row_values | column_values
+        batches = [axis for axis in stage.axes if axis not in tiling.rows.axes + tiling.columns.axes]
+        self.blocking = sizes = _blocking(
+            self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.machine
+        )
+        self.names: dict[Var, Stmt] = {}
+        self.block, self.chunk = (
+            self._blocks(self.columns, sizes.columns),
+            self._blocks(self.rows, sizes.chunk_rows),
+        )
+        self.strip = self._blocks(self.chunk.inner, sizes.strip_rows, sizes.chunk_rows)
+        self.row = substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value})
+        self.outer = [*batches, self.block.outer, self.chunk.outer]
+        self.shares: list[Stmt] = []
+        self.steps = {} if sizes.has_all_terms else self._blocks_of_terms()
+        self.terms = tuple(
+            self.steps[axis].inner if axis in self.steps else axis for axis in self.reduction.axes
+        )
+        self.context = context.inside(
+            [*self.outer, self.strip.outer, *(cut.outer for cut in self.steps.values())]
+        )
+        self.packed = local_array("packed", [sizes.depth * sizes.columns], tiling.columns.value)
+        self.packed_rows = local_array("packed_rows", [sizes.strip_rows * sizes.depth], tiling.rows.value)
+        self.results = local_array("results", [sizes.strip_rows * sizes.columns], self.reduction.total)
+        self.panels = Axis.new("panel", build.ceildiv(self.block.inner.extent, tiling.width))
+
+    def _blocks_of_terms(self) -> dict[Axis, Blocks]:
+        """The reduce axes that are cut. Each gets the share of a block that those inside it leave."""
+        cuts: dict[Axis, Blocks] = {}
+        share = build.const(self.blocking.depth, INT64)
+        for axis in reversed(self.reduction.axes):
+            fixed = build.constant(share)
+            if fixed is None:
+                self.shares.append(Bind(share, share := build.variable("share")))
+            if fixed == 1:
+                cuts[axis] = Blocks(axis, Axis.new("once", 1), axis.var)
+                continue
+            if fixed is None or axis.size is None or axis.size > fixed:
+                cuts[axis] = self._blocks(axis, share)
+            share = build.floordiv(share, build.maximum(build.minimum(axis.extent, share), 1))
+        return dict(reversed(cuts.items()))
+
+    def _blocks(self, axis: Axis, size: Expr | int, most: int | None = None) -> Blocks:
+        """Blocks whose length has a name, which keeps the indices short. `axis` is at `most` so long."""
+        if most is not None and most <= (build.constant(size) or 0):
+            return Blocks(Axis.new("once", 1), axis, axis.var)
+        cut = blocks(axis, size)
+        if cut.inner.size is not None:
+            return cut
+        length, var = cut.inner.extent, build.variable(f"{axis.var.name}_count")
+        factor, unit = (length.a, length.b) if isinstance(length, Mul) else (length, build.as_expr(1))
+        self.names[cut.outer.var] = Bind(factor, var)
+        return cut._replace(inner=cut.inner._replace(extent=build.mul(var, unit)))
+
+    def _each(self, cut: Blocks, *body: Stmt) -> Stmt:
+        return serial([cut.outer], sequence(self.names.get(cut.outer.var), *body))
+
+    def work(self) -> Expr:
+        sizes = self.blocking
+        rows, columns = (
+            build.minimum(self.rows.extent, sizes.chunk_rows),
+            build.minimum(self.columns.extent, sizes.columns),
+        )
+        updates = build.product([build.add(rows, 8), columns, build.add(count(self.reduction.axes), 8)])
+        return build.floordiv(updates, 2 * self.tiling.lanes)
+
+    def body(self) -> Stmt:
+        is_constant = not self.steps and not free_vars(self.reduction.init)
+        result = self._result(self.strip.inner.var, self.block.inner.var)
+        start = () if is_constant else (self._copy(result, self.reduction.init),)
+        value = substitute(self.stage.value, {self.reduction.total: result})
+        pack, tiles, finish = self._pack(), self._tiles(is_constant), self._copy(self.stage.target, value)
+        if self.tiling.relays_rows:
+            tiles = sequence(self._pack_rows(), tiles)
+        if self.steps:
+            loops = self._each(self.strip, *start, self._in_steps(sequence(pack, tiles)), finish)
+        else:
+            loops = sequence(pack, self._each(self.strip, *start, tiles, finish))
+        lengths = (self.names.get(cut.outer.var) for cut in (self.block, self.chunk))
+        buffers = [self.packed, self.results, *[self.packed_rows] * self.tiling.relays_rows]
+        return sequence(*lengths, *self.shares, *map(AllocBuffer, buffers), loops)
+
+    def _in_steps(self, step: Stmt) -> Stmt:
+        """Runs `step` for each block of terms. In a very long sum, each is then carried into a total."""
+        is_long = (
+            build.gt(count(self.reduction.axes), _FEW_TERMS) if is_free_sum(self.reduction) else build.FALSE
+        )
+        result = self._result(self.strip.inner.var, self.block.inner.var)
+        total = result.replace(buffer=self.results.replace(name="sums"))
+
+        def each_result(body: Stmt) -> Stmt:
+            nest = serial([self.strip.inner], vector_loop(self.block.inner, self.tiling.lanes, body))
+            return build.when(is_long, with_fresh_definitions(nest))
+
+        may_be_long = build.constant(is_long) != 0
+        nest = sequence(step, each_result(carry(result, total)) if may_be_long else None)
+        for cut in reversed(self.steps.values()):
+            nest = self._each(cut, nest)
+        if not may_be_long:
+            return nest
+        start = each_result(sequence(assign(total, result), assign(result, -0.0)))
+        return sequence(AllocBuffer(total.buffer), start, nest, each_result(assign(result, total)))
+
+    def _placed(self, value: Expr, row: Expr | None = None) -> Expr:
+        """`value` in terms of the position within the strip, the block and the block of terms."""
+        places = {self.columns.var: self.block.value, self.rows.var: row or self.row}
+        places |= {axis.var: cut.value for axis, cut in self.steps.items()}
+        return substitute(substitute(value, self.fused), places)
+
+    def _result(self, row: Expr, column: Expr) -> BufferLoad:
+        return build.load(self.results, build.add(build.mul(row, self.blocking.columns), column))
+
+    def _packed(self, panel: Expr, lane: Expr) -> BufferLoad:
+        step = row_major(self.terms)
+        return build.load(
+            self.packed,
+            build.add(
+                build.mul(build.add(build.mul(panel, self.blocking.depth), step), self.tiling.width), lane
+            ),
+        )
+
+    def _packed_row(self, row: Expr) -> BufferLoad:
+        return build.load(
+            self.packed_rows, build.add(build.mul(row, self.blocking.depth), row_major(self.terms))
+        )
+
+    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr, context: Context | None = None) -> Stmt:
+        assert isinstance(target, BufferLoad)
+        context = context or self.context
+        stage = simplified(
+            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), context.facts
+        )
+        return with_fresh_definitions(schedule_map(stage, context)[0])
+
+    def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
+        """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
+        axes = [self.strip.inner, self.block.inner]
+        placed, facts = self._placed(target), within(self.context.facts, axes)
+        assert isinstance(placed, BufferLoad)
+        axes.sort(key=lambda axis: stride(placed, axis, facts, self.tiling.lanes) == 1)
+        return self._map(axes, placed, self._placed(value))
+
+    def _pack(self) -> Stmt:
+        column, width = self.block.inner, self.tiling.width
+        target = self._packed(build.floordiv(column.var, width), build.floormod(column.var, width))
+        source = self._placed(self.tiling.columns.value)
+        ahead = fetching_rows_ahead(source, self.terms, column, self.context)
+        if ahead:
+            inside = self.context.inside(self.terms)
+            copy = serial(self.terms, ahead, self._map([column], target, source, inside))
+        else:
+            copy = self._map([*self.terms, column], target, source)
+        lane = Axis.new("lane", width)
+        edge = self._packed(build.sub(self.panels.extent, 1), lane.var)
+        zeros = serial(self.terms, vectorized(lane, assign(edge, 0)))
+        is_ragged = build.ne(build.floormod(column.extent, width), 0)
+        if self.columns.size is not None and self.columns.size % width == 0:
+            return copy
+        return sequence(build.when(is_ragged, with_fresh_definitions(zeros)), copy)
+
+    def _pack_rows(self) -> Stmt:
+        row = self.strip.inner
+        return self._map([row, *self.terms], self._packed_row(row.var), self._placed(self.tiling.rows.value))
+
+    def _tiles(self, is_constant: bool) -> Stmt:
+        """Every register tile of a strip. Each total is one machine vector: LLVM spills odd-sized ones."""
+        tiling, reduction = self.tiling, self.reduction
+        tiles = Axis.new("tile", build.ceildiv(self.strip.inner.extent, tiling.height))
+        lane = Axis.new("lane", tiling.lanes)
+        declared: list[Stmt] = []
+        firsts, starts, updates, ends = [], [], [], []
+        is_cut = is_free_sum(reduction) and self.blocking.depth > _CHAIN
+        restarts = is_cut or (is_free_sum(reduction) and bool(self.steps))
+        chains = split_axes(self.terms, _CHAIN) if is_cut else Chains((), self.terms, {})
+        for line in range(tiling.height):
+            in_strip = build.add(build.mul(tiles.var, tiling.height), line)
+            row = substitute(self.row, {self.strip.inner.var: in_strip})
+            operands: dict[Expr, BufferLoad] = {}
+            if tiling.relays_rows:
+                last, var = build.sub(self.strip.inner.extent, 1), build.variable("row")
+                declared.append(Bind(build.minimum(in_strip, last), var))
+                operands[tiling.rows.value] = self._packed_row(var)
+            elif self.rows.size is None or self.rows.size % tiling.height:
+                last, var = build.sub(self.rows.extent, 1), build.variable("row")
+                declared.append(Bind(build.minimum(row, last), var))
+                row = var
+            for vector in range(tiling.vectors):
+                total = build.load(
+                    local_array(f"total{line}{vector}", [tiling.lanes], reduction.total), lane.var
+                )
+                in_panel = build.add(lane.var, vector * tiling.lanes)
+                result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), in_panel))
+                packed = {tiling.columns.value: self._packed(self.panels.var, in_panel)}
+                term = substitute(
+                    self._placed(substitute(reduction.term, packed | operands), row), chains.places
+                )
+                declared.append(AllocBuffer(total.buffer))
+                updates.append(assign(total, reduction.updated(total, term)))
+                if restarts:
+                    firsts.append(assign(result, reduction.init))
+                    starts.append(assign(total, -0.0))
+                    ends.append(assign(result, build.add(result, total)))
+                else:
+                    starts.append(assign(total, reduction.init if is_constant else result))
+                    ends.append(assign(result, total))
+        start, update, end = (
+            with_fresh_definitions(vectorized(lane, *each)) for each in (starts, updates, ends)
+        )
+        first = with_fresh_definitions(vectorized(lane, *firsts)) if restarts and is_constant else sequence()
+        *outer, inner = chains.inner
+        is_short = inner.size is not None and inner.size <= _UNROLLED_STEPS
+        steps = unrolled(inner, update) if is_short else serial([inner], update)
+        return serial(
+            [tiles, self.panels], *declared, first, serial(chains.outer, start, serial(outer, steps), end)
+        )

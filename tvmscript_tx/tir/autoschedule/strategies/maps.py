@@ -1,0 +1,129 @@
+"""Element-wise stages: vectors along the rows of the result, and tiles where an operand lies across them."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
+from tvmscript_tx.ir.traversal import find, with_fresh_definitions
+from tvmscript_tx.target.machine import LINE_BYTES
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import blocks, merged, simplified, without_divisions
+from tvmscript_tx.tir.autoschedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, points
+from tvmscript_tx.tir.autoschedule.strategies.streaming import has_aligned_rows, has_long_rows, streamed_copy
+from tvmscript_tx.tir.autoschedule.strategies.transposes import crossing_axis, in_tiles
+
+_ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
+_BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
+_MOST_EDGES = 4
+_LONG_FORMULA = 12  # Cycles.
+_INTERLEAVED = 4
+_WIDEST_TILE = 8  # Two tiles of this many vectors fit the registers.
+
+
+def schedule_map(stage: Stage, context: Context) -> tuple[Stmt, str]:
+    """The loops of a flat stage without a reduction, and what was done."""
+    if not stage.axes:
+        return stage.store(), "one element"
+    width = lanes_for(context.machine, stage.target, stage.value)
+    stage = merged(without_divisions(stage, context.facts, stage.axes[-1], width), context.facts)
+    side, streams = min(width, _WIDEST_TILE), stage.streams and has_long_rows(stage, context)
+    across = crossing_axis(stage, side, context)
+    if across is None:
+        stage = stage._replace(streams=streams and has_aligned_rows(stage, context))
+        outer, elements, body = _by_rows(stage, context)
+        how = f"vectors of {width}"
+    else:
+        stage = stage._replace(streams=streams and context.may_fork)
+        outer, elements, body = _by_blocks(stage, across, side, context)
+        how = f"transposed in tiles of {side}x{side}"
+    work = build.ceildiv(build.mul(elements, cycles(stage.value) + 2), width)
+    nest, parallel = spread(outer, work, body, context)
+    return nest, how + ", stored past the caches" * stage.streams + ", in parallel" * parallel
+
+
+class _Split(NamedTuple):
+    """Outer loops, and a body that costs as much as so many elements."""
+
+    outer: list[Axis]
+    elements: Expr
+    body: Stmt
+
+
+def _by_rows(stage: Stage, context: Context) -> _Split:
+    row = stage.axes[-1]
+    is_cut = context.may_fork and points(stage.axes[:-1]) < 64
+    stage = _cut(stage, {row: _ROW_BLOCK} if is_cut else {})
+    body = sequence(*(_row(each, context) for each in _segments(stage, context)))
+    return _Split(
+        list(stage.axes[:-1]), build.minimum(row.extent, _ROW_BLOCK) if is_cut else row.extent, body
+    )
+
+
+def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Split:
+    row, size = stage.axes[-1], stage.target.dtype.bytes
+    block = _BLOCK_BYTES // size
+    while block > 8 * side and (
+        points(stage.axes) < 4 * context.machine.cores * block * block  # Too few blocks to share out.
+        or (stage.streams and block * block * size > context.machine.l2 // 2)
+    ):
+        block //= 2
+    elements = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
+    stage = stage._replace(axes=(*(axis for axis in stage.axes[:-1] if axis != across), across, row))
+    stage = _cut(stage, {across: block, row: block} if context.may_fork else {})
+    *outer, across, row = stage.axes
+    if not stage.streams:
+        return _Split(outer, elements, in_tiles(stage, side, context))
+    # A tile writes parts of many lines, which only a cache can gather. Padding spreads them over its sets.
+    held = build.load(
+        local_array("block", [block, block + LINE_BYTES // size], stage.target), across.var, row.var
+    )
+    fill = in_tiles(stage._replace(target=held, streams=False), side, context)
+    rows = serial([across], streamed_copy(stage._replace(value=held), context))
+    outer[-2:] = outer[-1], outer[-2]  # The next block goes on reading the same rows.
+    return _Split(outer, elements, sequence(AllocBuffer(held.buffer), fill, with_fresh_definitions(rows)))
+
+
+def _row(stage: Stage, context: Context) -> Stmt:
+    return in_vectors(stage.axes[-1], _row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
+
+
+def _segments(stage: Stage, context: Context) -> list[Stage]:
+    """The row cut where a condition on it changes, as at the edges of padding, to need no masks."""
+    row = stage.axes[-1]
+    edges = set()
+    for test in find(stage.value, e.Comparison):
+        for margin in context.facts.inequalities(test) or ():
+            slope = margin.terms.get((row.var,))
+            if len(margin.terms) == 1 and slope in (1, -1):
+                edges.add(-margin.constant if slope == 1 else margin.constant + 1)
+    inner = sorted(edge for edge in edges if 0 < edge < (row.size or 0))
+    if not 0 < len(inner) <= _MOST_EDGES or row.size is None:
+        return [stage]
+    parts = ((start, Axis.new(row.var.name, stop - start)) for start, stop in pairwise([0, *inner, row.size]))
+    return [
+        simplified(stage.replacing_axis(row, [part], build.add(part.var, start)), context.facts)
+        for start, part in parts
+    ]
+
+
+def _row_widths(stage: Stage, context: Context) -> list[int]:
+    """The lanes to take at a step. A long formula is one chain, so several vectors of it are interleaved."""
+    width = lanes_for(context.machine, stage.target, stage.value)
+    is_long = cycles(stage.value) >= _LONG_FORMULA and stage.axes[-1].estimate >= 2 * _INTERLEAVED * width
+    return [min(_INTERLEAVED * width, 64), width] if is_long and width < 64 else [width]
+
+
+def _cut(stage: Stage, sizes: dict[Axis, int]) -> Stage:
+    """Cuts the last axes into blocks, with the loops over blocks outside all the loops within one."""
+    cuts = {axis: blocks(axis, size) for axis, size in sizes.items()}
+    stage = stage.substituted({axis.var: cut.value for axis, cut in cuts.items()})
+    kept = [axis for axis in stage.axes if axis not in cuts]
+    return stage._replace(
+        axes=(*kept, *(cut.outer for cut in cuts.values()), *(cut.inner for cut in cuts.values()))
+    )

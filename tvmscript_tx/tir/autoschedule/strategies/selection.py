@@ -1,0 +1,109 @@
+"""Picks the strategy for one stage."""
+
+from __future__ import annotations
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import (
+    merged,
+    with_terms_in_memory_order,
+    without_divisions,
+)
+from tvmscript_tx.tir.autoschedule.matching import sides_of
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, count, used
+from tvmscript_tx.tir.autoschedule.strategies.contractions import schedule_contraction
+from tvmscript_tx.tir.autoschedule.strategies.maps import schedule_map
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
+from tvmscript_tx.tir.autoschedule.strategies.reductions import (
+    FEW_RESULTS,
+    prepared,
+    schedule_reduction,
+    split_for_threads,
+)
+from tvmscript_tx.tir.autoschedule.strategies.tiling import choose_tiling
+
+_FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
+_LARGEST_COPY = 16 << 20  # Bytes.
+
+
+def schedule_stage(stage: Stage, context: Context) -> Stmt:
+    """The loops of a flat stage. What was done is reported."""
+    reduction = stage.reduction
+    if reduction is None:
+        nest, how = schedule_map(stage, context)
+    else:
+        nest, how = _contraction(stage, context) or _reduction(stage, context)
+        if few := _rows_that_may_be_few(stage, context):
+            short = stage.with_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
+            in_place = with_fresh_definitions(_reduction(short, context)[0])
+            nest = build.when(build.le(count(few), _FEW_ROWS), in_place, nest)
+            how += f"; with up to {_FEW_ROWS} rows, nothing is packed"
+        if reduction.skips_empty:
+            nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in reduction.axes), nest)
+    context.say(stage, how)
+    return nest
+
+
+def _rows_that_may_be_few(stage: Stage, context: Context) -> tuple[Axis, ...]:
+    """In a product of any number of rows with a large matrix, the axes of those rows."""
+    sides = sides_of(stage)
+    if sides is None:
+        return ()
+    rows, matrix = sides[::-1] if stage.axes[-1] in sides[0].axes else sides
+    is_costly = any(is_large(load.buffer, context) for load in find(matrix.value, BufferLoad))
+    return rows.axes if is_costly and all(axis.size is None for axis in rows.axes) else ()
+
+
+def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
+    stage = prepared(stage, context)
+    if context.may_fork and (split := split_for_threads(stage, context)):
+        totals, parts, joined = split
+        nest, how = schedule_reduction(parts, context)
+        join = with_fresh_definitions(schedule_reduction(joined, context)[0])
+        nest, results = sequence(AllocBuffer(totals), nest, join), count(stage.axes)
+        if build.constant(results) is None:
+            whole = with_fresh_definitions(schedule_reduction(stage, context)[0])
+            nest = build.when(build.le(results, FEW_RESULTS), nest, whole)
+        return nest, f"split into partial totals; {how}"
+    return schedule_reduction(stage, context)
+
+
+def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
+    stage = without_divisions(stage, context.facts)
+    sides, reduction = sides_of(stage), stage.reduction
+    if sides is None or reduction is None:
+        return None
+    if not reduction.ordered and len(reduction.axes) > 1:
+        # The row operand is read in place, so the terms follow its layout.
+        rows = choose_tiling(stage, sides, context).rows.value
+        stage = with_terms_in_memory_order(stage, rows, context.facts)
+    stage = merged(stage, context.facts)
+    if (sides := sides_of(stage)) is None:
+        return None
+    tiling, ahead = choose_tiling(stage, sides, context), sequence()
+    if tiling.relays_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
+        buffer, producer, element = _relaid(stage, tiling.rows.value)
+        fill = with_fresh_definitions(schedule_map(producer, context)[0])
+        ahead = sequence(AllocBuffer(buffer), build.when(build.gt(count(stage.axes), 0), fill))
+        replaced = {tiling.rows.value: element}
+        stage = stage.with_operands(lambda each: substitute(each, replaced))
+        tiling = tiling._replace(rows=tiling.rows._replace(value=element), relays_rows=False)
+    nest, how = schedule_contraction(stage, tiling, context)
+    return sequence(ahead, nest), how
+
+
+def _is_small(operand: Expr, stage: Stage) -> bool:
+    size = build.constant(count(used(stage.all_axes, operand)))
+    return size is not None and size * operand.dtype.bytes <= _LARGEST_COPY
+
+
+def _relaid(stage: Stage, operand: Expr) -> tuple[Buffer, Stage, Expr]:
+    """A buffer of `operand` at every point, the stage that fills it, and the load that stands for it."""
+    axes = used(stage.all_axes, operand)
+    buffer = build.new_buffer(f"{stage.name}_rows", [axis.extent for axis in axes], operand.dtype)
+    element = build.load(buffer, *(axis.var for axis in axes))
+    return buffer, Stage(buffer.name, axes, element, operand, span=stage.span), element

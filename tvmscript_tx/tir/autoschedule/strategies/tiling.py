@@ -1,0 +1,124 @@
+"""Chooses how to tile a contraction, by a rough count of cycles for each way of doing it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.expr import Add, Binary, Call, Expr, FloatImm, IntImm, Mul, Var
+from tvmscript_tx.ir.intrinsics import FMA
+from tvmscript_tx.ir.traversal import find, substitute, walk
+from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import fused_axis, stride
+from tvmscript_tx.tir.autoschedule.loops import lanes_for
+from tvmscript_tx.tir.autoschedule.matching import Side
+from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, points, within
+
+# Cycles to move one vector's worth of elements, by how they lie.
+_COPY, _TRANSPOSE = 3, 8
+_GATHER_EACH = 2
+
+
+class Tiling(NamedTuple):
+    """A register tile is `height` rows by `vectors` vectors of columns.
+
+    The row operand is read an element at a time and broadcast; the column operand is packed into
+    panels as wide as a tile. The stage's other spatial axes are batches.
+    """
+
+    rows: Side
+    columns: Side
+    height: int
+    vectors: int
+    lanes: int
+    relays_rows: bool
+    """The row operand is first copied, so that its terms lie together."""
+
+    @property
+    def width(self) -> int:
+        return self.vectors * self.lanes
+
+
+def choose_tiling(stage: Stage, sides: tuple[Side, Side], context: Context) -> Tiling:
+    return min(_tilings(stage, sides, context), key=lambda entry: entry[0])[1]
+
+
+def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterator[tuple[float, Tiling]]:
+    """Each way to tile, with its cycles for one result."""
+    assert stage.reduction is not None
+    terms, facts = stage.reduction.axes, within(context.facts, stage.all_axes)
+    lanes = lanes_for(context.machine, stage.reduction.total, *(side.value for side in sides))
+    spare = _spare_registers(stage.reduction, sides, context.machine)
+    for row_side, column_side in sides, sides[::-1]:
+        relays = _needs_relaying(row_side, terms, facts)
+        for columns in _suffixes(column_side):
+            pack = _move_cost(columns.value, columns.axes, terms, lanes, facts)
+            for rows in _suffixes(row_side):
+                m, n, k = points(rows.axes), points(columns.axes), points(terms)
+                store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
+                moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
+                for height, vectors in _register_tiles(context.machine, spare):
+                    tiles = -(-m // height) * -(-n // (vectors * lanes))
+                    loads, updates = height + vectors, height * vectors
+                    # It takes half the registers as totals to hide the latency of a multiply-add.
+                    step = max(updates, loads, context.machine.registers / 2) / 2 + 0.05 * loads
+                    cost = tiles * (k * step + updates + 10) / (m * n) + moving
+                    yield cost, Tiling(rows, columns, height, vectors, lanes, relays)
+
+
+def _suffixes(side: Side) -> list[Side]:
+    """The side with fewer and fewer of its axes; the outer ones become batches."""
+    return [side._replace(axes=side.axes[start:]) for start in range(len(side.axes))]
+
+
+def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], machine: Machine) -> int:
+    """For the broadcast element, for a value on its way to a total, and for each other operand."""
+    operands = {side.value for side in sides} | {reduction.total}
+    update = reduction.updated(reduction.total)
+    parts = [
+        each
+        for each in walk(update, lambda part: part not in operands and not isinstance(part, BufferLoad))
+        if each not in operands
+    ]
+    others = sum(isinstance(each, BufferLoad | Var | IntImm | FloatImm) for each in parts)
+    steps = [
+        each.op if isinstance(each, Call) else type(each) for each in parts if isinstance(each, Binary | Call)
+    ]
+    is_fused = machine.fma and reduction.total.dtype.is_float and steps in ([Add, Mul], [FMA])
+    return min(1 + (not is_fused) + others, machine.registers // 2)
+
+
+def _register_tiles(machine: Machine, spare: int) -> Iterator[tuple[int, int]]:
+    for vectors in range(1, 5):
+        # Each row also takes a general register for its address.
+        for height in range(1, min(8, (machine.registers - spare - vectors) // vectors) + 1):
+            yield height, vectors
+
+
+def _needs_relaying(rows: Side, terms: tuple[Axis, ...], facts: Facts) -> bool:
+    if not isinstance(rows.value, BufferLoad):
+        return True
+    return min(abs(stride(rows.value, axis, facts)) for axis in terms) * rows.value.dtype.bytes >= 512
+
+
+def _move_cost(
+    value: Expr, along: tuple[Axis, ...], across: tuple[Axis, ...], lanes: int, facts: Facts
+) -> float:
+    """Cycles for one element of `value`, moved to or from a buffer in which `along` is contiguous."""
+
+    def is_contiguous(access: BufferLoad, axes: tuple[Axis, ...]) -> bool:
+        whole, values = fused_axis(axes)
+        return stride(substitute(access, values), whole, within(facts, [whole]), lanes) in (0, 1)
+
+    def cost(access: BufferLoad) -> float:
+        if is_contiguous(access, along):
+            return _COPY / lanes
+        runs = (across[start:] for start in range(len(across)))
+        if any(points(axes) >= lanes and is_contiguous(access, axes) for axes in runs):
+            return _TRANSPOSE / lanes
+        return _GATHER_EACH
+
+    return sum(map(cost, find(value, BufferLoad)))

@@ -1,0 +1,104 @@
+"""Where an operand lies across the rows of the result: square tiles, turned in registers."""
+
+from __future__ import annotations
+
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
+from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
+from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.layout import stride
+from tvmscript_tx.tir.autoschedule.loops import cycles, local_array, serial, unrolled, vector_loop, vectorized
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, always_evaluated, within
+
+
+def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:
+    """The loads that are contiguous along `across` and not along the row, and that always run."""
+    facts = within(context.facts, stage.axes)
+    certain = always_evaluated(stage.value)
+    return [
+        load
+        for load in stage.loads()
+        if load in certain
+        and stride(load, stage.axes[-1], facts, side) not in (0, 1)
+        and stride(load, across, facts, side) == 1
+    ]
+
+
+def crossing_axis(stage: Stage, side: int, context: Context) -> Axis | None:
+    """The axis along which an operand that is strided along the row is contiguous."""
+    if side < 2 or not stage.axes or stage.axes[-1].estimate < side:
+        return None
+    long_enough = (axis for axis in reversed(stage.axes[:-1]) if axis.estimate >= side)
+    return next((axis for axis in long_enough if _crossing_loads(stage, axis, side, context)), None)
+
+
+def in_tiles(stage: Stage, side: int, context: Context) -> Stmt:
+    """The last two axes: whole tiles through registers, then the two edges element by element."""
+    across, row = stage.axes[-2:]
+    down, along = (
+        Axis.new(f"{axis.var.name}_tile", build.floordiv(axis.extent, side)) for axis in (across, row)
+    )
+    line, lane = Axis.new("line", side), Axis.new("lane", side)
+
+    def at(across_offset: Expr, row_offset: Expr) -> dict[e.Var, Expr]:
+        return {
+            across.var: build.add(build.mul(down.var, side), across_offset),
+            row.var: build.add(build.mul(along.var, side), row_offset),
+        }
+
+    fills: list[Stmt] = []
+    turned: dict[Expr, Expr] = {}
+    for load in _crossing_loads(stage, across, side, context):
+        tile = local_array("tile", [side, side], load)
+        fill = build.store(tile, [line.var, lane.var], substitute(load, at(lane.var, line.var)))
+        lines = [
+            build.load(tile, index, e.Ramp(build.as_expr(0), build.as_expr(1), side)) for index in range(side)
+        ]
+        fills += [
+            AllocBuffer(tile),
+            with_fresh_definitions(unrolled(line, vectorized(lane, fill))),
+            _transposed(lines),
+        ]
+        turned[load] = build.load(tile, line.var, lane.var)
+    store = substitute(stage.store(), {**turned, **at(line.var, lane.var)})
+    each_line = unrolled if cycles(stage.value) <= 8 else lambda axis, body: serial([axis], body)
+    whole = serial(
+        [along, down] if context.may_fork else [down, along], *fills, each_line(line, vectorized(lane, store))
+    )
+
+    def edge(across_range: tuple[Expr, Expr], row_start: Expr) -> Stmt:
+        rest = Axis.new(row.var.name, build.sub(row.extent, row_start))
+        body = vector_loop(rest, side, substitute(stage.store(), {row.var: build.add(row_start, rest.var)}))
+        return with_fresh_definitions(build.loop(across.var, across_range[1], body, start=across_range[0]))
+
+    zero, covered = build.as_expr(0), build.mul(down.extent, side)
+    return sequence(
+        whole, edge((zero, covered), build.mul(along.extent, side)), edge((covered, across.extent), zero)
+    )
+
+
+def _transposed(lines: list[BufferLoad]) -> Stmt:
+    """Transposes a square of vectors in place, by swapping ever larger blocks across its diagonal."""
+    side = len(lines)
+    steps: list[Stmt] = []
+
+    def named(value: Expr) -> Expr:
+        var = build.variable("lanes", value.dtype)
+        steps.append(Bind(value, var))
+        return var
+
+    vectors = [named(line) for line in lines]
+    for block in (1 << power for power in range(side.bit_length() - 1)):
+        upper = [side + lane - block if lane & block else lane for lane in range(side)]
+        lower = [side + lane if lane & block else lane + block for lane in range(side)]
+        for first in (index for index in range(side) if not index & block):
+            pair = (vectors[first], vectors[first + block])
+            for index, order in (first, upper), (first + block, lower):
+                vectors[index] = named(e.Shuffle(pair, tuple(map(build.as_expr, order))))
+    return sequence(
+        *steps,
+        *(build.store(line.buffer, line.indices, new) for line, new in zip(lines, vectors, strict=True)),
+    )

@@ -1,0 +1,1 @@
+"""Tensor expressions: the language in which operators say what they compute."""

@@ -1,0 +1,1 @@
+"""Passes from the IR that scripts build to the small IR that the code generator takes."""

@@ -1,0 +1,106 @@
+"""The argument binder: wraps a function in one that takes packed arguments and checks them all.
+
+The checks run in this order, and the first to fail raises: the number of arguments; the kind of each, which
+binds the scalars; each tensor's rank, dtype and device; the sizes solved from linear dimensions; each
+tensor's repeated sizes, strides and memory; every other dimension; and last, overlap.
+"""
+
+from __future__ import annotations
+
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import build as b
+from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.buffer import Buffer
+from tvmscript_tx.ir.dtype import INT32, VOID
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
+from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.packed import LONG_CALL
+from tvmscript_tx.ir.stmt import Evaluate, sequence
+from tvmscript_tx.ir.traversal import free_vars
+from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
+from tvmscript_tx.tir.transform.binder.checks import Checks
+from tvmscript_tx.tir.transform.binder.effects import is_long, written_parameters
+from tvmscript_tx.tir.transform.binder.routines import Routines
+from tvmscript_tx.tir.transform.binder.scalars import bind_scalar, store_result
+from tvmscript_tx.tir.transform.binder.sizes import Sizes
+from tvmscript_tx.tir.transform.binder.tensors import Tensor, check_overlap
+from tvmscript_tx.tir.transform.binder.wording import signature
+from tvmscript_tx.tir.transform.calls import size_variables
+
+PACKED = "tx.packed"
+"""The attribute of a packed function, which is visible outside its module."""
+UNOPTIMIZED = "tx.unoptimized"
+
+_FEW_TENSORS = 3
+"""Past this, tensors share routines: optimising their own checks pays only after a million calls."""
+
+
+def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: str) -> dict[str, PrimFunc]:
+    """The packed function that calls `module[name]`, and its routines. Messages say `public_name`."""
+    function = module[name]
+    assert isinstance(function, PrimFunc)
+    args, count, result = Var("args", HANDLE_TYPE), b.variable("count", INT32), Var("result", HANDLE_TYPE)
+    checks = Checks(args, signature(function, public_name))
+    checks.require_count(count, len(function.params))
+
+    has_many = sum(isinstance(param, Buffer) for param in function.params) > _FEW_TENSORS
+    routines = Routines(checks, packed_name, module.functions, shared=has_many)
+    sizes, tensors = Sizes(checks), []
+    for position, param in enumerate(function.params):
+        if isinstance(param, Buffer):
+            _refuse_layout(param)
+            tensors.append(Tensor(checks, routines, position, param))
+        else:
+            bind_scalar(checks, position, param)
+            sizes.take_parameter(param)
+    for tensor in tensors:
+        tensor.check_header()
+    sizes.bind_bare([size for tensor in tensors for size in tensor.extents])
+    sizes.bind_bare([size for tensor in tensors for size in tensor.placement])
+    sizes.solve([size for tensor in tensors for size in (*tensor.extents, *tensor.placement)])
+    _refuse_unbound(function, sizes)
+
+    written = written_parameters(module, name)
+    for tensor in tensors:
+        sizes.check_repeated(tensor.extents)
+        tensor.check_memory(written=tensor.buffer in written)
+    for tensor in tensors:
+        sizes.check_rest([*tensor.extents, *tensor.placement])
+    if function.noalias:
+        check_overlap(checks, tensors, written)
+
+    long = is_long(module, name, sizes.known)
+    checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
+    store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
+    # Optimising the checks pays only where they can be much of a call's time.
+    is_always_long = bool(b.constant(long))
+    attrs = FrozenMap({PACKED: True, UNOPTIMIZED: is_always_long or has_many})
+    body = sequence(*checks.statements)
+    packed = PrimFunc((args, count, result), UNIT_TYPE, body, attrs, span=function.span)
+    return {packed_name: packed, **routines.functions(FrozenMap({UNOPTIMIZED: is_always_long}))}
+
+
+def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:
+    """A call in its lowered form: a pointer for each buffer, and then the sizes."""
+    pointers: dict[Var, Expr] = {tensor.buffer: tensor.data for tensor in tensors}
+    arguments = (*(pointers.get(param, param) for param in function.params), *size_variables(function))
+    return Call(callee, arguments, ty=function.ret_type, span=function.span)
+
+
+def _refuse_layout(param: Buffer) -> None:
+    if param.ty.layout is not None:
+        message = f"`{param.name}` has a layout that no array's strides can describe"
+        advice = "take a flat array, and view it with `T.decl_buffer(..., layout=...)`"
+        raise Mistake("cannot-compile", message, advice, param.span)
+
+
+def _refuse_unbound(function: PrimFunc, sizes: Sizes) -> None:
+    for param in function.params:
+        for var in free_vars(param.ty):
+            if var not in sizes.known:
+                raise Mistake(
+                    "unbound-variable",
+                    f"no argument determines `{var.name}`, which the type of `{param.name}` uses",
+                    f"make it a parameter, or a whole dimension such as `{var.name}` or `4 * {var.name} + 3`",
+                    param.span or var.span or function.span,
+                )

@@ -1,0 +1,78 @@
+"""Puts indices in normal form, and removes the conditions and checks that are sure to hold."""
+
+from __future__ import annotations
+
+from tvmscript_tx import ir
+from tvmscript_tx.analysis.arithmetic import has_effect, is_index
+from tvmscript_tx.analysis.queries import own_jumps, trip_count
+from tvmscript_tx.ir import build
+from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.stmt import NOTHING
+from tvmscript_tx.tir.transform.scopes import Scope, rewrite_in_scope
+from tvmscript_tx.tir.transform.vectorize import MOST_LANES_AT_ONCE
+
+
+def simplify(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Values are left as written, since they may overflow and indices may not."""
+    return rewrite_in_scope(function, _simplified)
+
+
+def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
+    match node:
+        case ir.Comparison() if is_index(node.a):
+            decided = scope.facts.simplify(node)
+            return decided if isinstance(decided, ir.IntImm) else node
+        case ir.And() | ir.Or():
+            decides = build.constant(node.b) == isinstance(node, ir.Or) and not has_effect(node.a)
+            return node.b if decides else build.binary(type(node), node.a, node.b)
+        case ir.Binary():
+            return node
+        case ir.BufferLoad() | ir.BufferStore() if node.indices:
+            return node.replace(indices=[_index(index, scope) for index in node.indices])
+        case ir.Not():
+            return build.negation(node.a)
+        case ir.Choice() if isinstance(node.condition, ir.IntImm):
+            return node.true_value if node.condition.value else node.false_value
+        case ir.IfThenElse() if isinstance(node.condition, ir.IntImm):
+            return build.when(node.condition, node.then_case, node.else_case)
+        case ir.Assert() if build.constant(node.condition):
+            return NOTHING
+        case ir.Evaluate() if isinstance(node.value, ir.IntImm):
+            return NOTHING
+        case ir.For():
+            return _loop(node, scope)
+    return node
+
+
+def _index(index: ir.Expr, scope: Scope) -> ir.Expr:
+    if isinstance(index, ir.Ramp):
+        return index.replace(base=scope.facts.simplify(index.base), stride=scope.facts.simplify(index.stride))
+    return scope.facts.simplify(index) if is_index(index) and not isinstance(index, ir.IntImm) else index
+
+
+def _loop(loop: ir.For, scope: Scope) -> ir.Stmt:
+    count = trip_count(loop)
+    if count == 0:
+        return NOTHING
+    if count == 1 and not own_jumps(loop.body):
+        return ir.sequence(ir.Bind(loop.start, loop.var), loop.body)
+    if count is not None or loop.step or loop.kind not in (ir.ForKind.VECTORIZED, ir.ForKind.UNROLLED):
+        return loop
+    if not is_index(loop.var) or own_jumps(loop.body):
+        return loop
+    # Vectors and unrolling need a constant extent. One that is only bounded becomes a condition.
+    least, most = scope.facts.interval(build.sub(loop.stop, loop.start))
+    if not 1 < most <= MOST_LANES_AT_ONCE or (least != most and loop.kind is ir.ForKind.UNROLLED):
+        return loop
+    start, stop, offset = (build.variable(name, loop.var.dtype) for name in ("start", "stop", loop.var.name))
+    position = build.add(start, offset)
+    # The position cannot wrap, so an index may add its terms in int64 and be seen to be contiguous.
+    wide = build.add(build.cast(start, INT64), build.cast(offset, INT64))
+    casts = (each for each in ir.find(loop.body, ir.Cast) if each.value is loop.var and each.dtype is INT64)
+    body = ir.rewrite(loop.body, replacing={loop.var: position, **dict.fromkeys(casts, wide)})
+    if least != most:
+        body = ir.IfThenElse(build.lt(position, stop), body)
+    constant = build.loop(offset, int(most), body, kind=loop.kind).replace(
+        annotations=loop.annotations, span=loop.span
+    )
+    return ir.sequence(ir.Bind(loop.start, start), ir.Bind(loop.stop, stop), constant)

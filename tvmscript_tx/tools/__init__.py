@@ -1,0 +1,1 @@
+"""What the commands and the language server do, apart from input, output and rendering."""

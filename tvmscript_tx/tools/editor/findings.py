@@ -1,0 +1,138 @@
+"""Static findings for a text that keeps changing, and fixes for them. None of the text is run."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from tvmscript_tx.diagnostics import Diagnostic, Span, nearest
+from tvmscript_tx.loading.project.config import Config
+from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.transpiling.translating import translate
+from tvmscript_tx.tools.build import looks_like_a_script
+from tvmscript_tx.tools.suppression import unsilenced
+from tvmscript_tx.transpiler.focus import focused
+from tvmscript_tx.transpiler.format import Translation, is_generated
+
+_SUGGESTION = re.compile(r"did you mean [`'\"]([\w.]+)[`'\"]\?")
+
+
+class _Checked(NamedTuple):
+    """The last version of the text that parsed."""
+
+    lines: list[str]
+    outline: list[str]
+    config: Config
+    diagnostics: Sequence[Diagnostic]
+
+
+class _Edit(NamedTuple):
+    """The lines, from 1, that were replaced, and those that replaced them."""
+
+    old: range
+    new: range
+
+    def moved(self, line: int) -> int:
+        return line + self.new.stop - self.old.stop if line >= self.old.stop else line
+
+
+class LiveCheck:
+    """Checks one file's successive versions. An edit inside a function costs about that function."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._last: _Checked | None = None
+
+    @property
+    def is_script(self) -> bool:
+        """Whether some version has held a script definition."""
+        return self._last is not None
+
+    def findings(self, text: str, config: Config) -> list[Diagnostic]:
+        """What `check --static` would list for `text`, whose lines end in `\\n`."""
+        source = text.encode("utf-8", "replace")
+        if is_generated(text) or "@" not in text:
+            return []
+        lines, outline = text.split("\n"), _outline(text)
+        last = self._last
+        if last is not None and (last.outline, last.config) == (outline, config):
+            translation = self._translate_edit(text, lines, last)
+        else:
+            translation = translate(text, self._name, config)
+        if translation.definitions:
+            self._last = _Checked(lines, outline, config, translation.diagnostics)
+        elif not looks_like_a_script(source):
+            return []
+        return unsilenced(translation.diagnostics, Document(self._name, source), config.ignore)
+
+    def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
+        edit = _difference(last.lines, lines)
+        # The line above too: deleting the end of a function changes no line that is left in it.
+        left = focused(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1))).split("\n")
+        # Parsing the thousands of blank lines that this leaves would cost ten times the function.
+        numbers = [number for number, line in enumerate(left, 1) if line or left[number - 2]]
+        translation = translate("\n".join(left[number - 1] for number in numbers), self._name, last.config)
+        found = [
+            _renumbered(each, lambda line: numbers[min(line, len(numbers)) - 1])
+            for each in translation.diagnostics
+        ]
+        if not translation.definitions:
+            # A syntax error beyond the edit may be reported at one of the lines that were left out.
+            if found and found[0].span.line in edit.new:
+                return translation._replace(diagnostics=tuple(found))
+            return translate(text, self._name, last.config)
+        earlier = [
+            _renumbered(each, edit.moved) for each in last.diagnostics if each.span.line not in edit.old
+        ]
+        kept = [each for each in earlier if left[each.span.line - 1] != lines[each.span.line - 1]]
+        return translation._replace(diagnostics=(*found, *kept))
+
+
+def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnostic:
+    def moved(span: Span) -> Span:
+        return span._replace(line=number(span.line), end_line=number(span.end_line))
+
+    notes = tuple(note._replace(span=moved(note.span)) for note in diagnostic.notes)
+    message = re.sub(r"(?<=\bon line )\d+", lambda line: str(number(int(line[0]))), diagnostic.message)
+    return diagnostic._replace(message=message, span=moved(diagnostic.span), notes=notes)
+
+
+def _outline(text: str) -> list[str]:
+    """All that one function's findings can depend on besides the function itself."""
+    return [line for line in focused(text, range(0)).split("\n") if line]
+
+
+def _difference(old: list[str], new: list[str]) -> _Edit:
+    most = min(len(old), len(new))
+    head = next((count for count in range(most) if old[count] != new[count]), most)
+    tail = next((count for count in range(most - head) if old[-1 - count] != new[-1 - count]), most - head)
+    return _Edit(range(head + 1, len(old) - tail + 1), range(head + 1, len(new) - tail + 1))
+
+
+class Respelling(NamedTuple):
+    span: Span
+    text: str
+
+
+def respelling(diagnostic: Diagnostic, lines: Sequence[str]) -> Respelling | None:
+    """The edit that a "did you mean" asks for, if the misspelt word can be found in the diagnostic's span."""
+    suggestion = _SUGGESTION.search(f"{diagnostic.message} {diagnostic.help}")
+    if suggestion is None:
+        return None
+    right = suggestion[1]
+    named = {word for word, _ in _words(diagnostic.message, right.count("."))} - {right}
+    span = diagnostic.span
+    candidates: dict[str, Span] = {}
+    for number, line in enumerate(lines[span.line - 1 : span.end_line], span.line):
+        for word, start in _words(line, right.count(".")):
+            is_inside = (span.line, span.column) <= (number, start + 1) < (span.end_line, span.end_column)
+            if is_inside and word in named:
+                candidates.setdefault(word, Span(span.file, number, start + 1, number, start + 1 + len(word)))
+    wrong = nearest(right, candidates)
+    return Respelling(candidates[wrong], right) if wrong else None
+
+
+def _words(text: str, dots: int) -> Iterator[tuple[str, int]]:
+    """Each name of `dots + 1` parts, with its offset."""
+    return ((found[1], found.start()) for found in re.finditer(rf"\b(?=(\w+(?:\.\w+){{{dots}}}))", text))

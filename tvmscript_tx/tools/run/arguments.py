@@ -1,0 +1,300 @@
+"""Makes a function's arguments from `PARAM=VALUE` settings. What is not given is seeded random."""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.warnings.accesses import accesses_in
+from tvmscript_tx.analysis.work import with_numbers
+from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.ir import relax
+from tvmscript_tx.ir.buffer import BufferLoad, BufferType
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.ir.types import PointerType, PrimType, TupleType, Type
+
+Array: TypeAlias = NDArray[np.generic]
+Value: TypeAlias = "Array | int | float | tuple[Value, ...]"
+
+DEFAULT_SIZE = 16
+
+
+class Arguments(NamedTuple):
+    values: dict[str, Value]
+    """By the parameter's name, in order."""
+
+    sizes: dict[Var, int]
+    """The symbolic sizes and the integer parameters."""
+
+    defaulted: tuple[str, ...]
+    """The sizes that nothing determined, and that so are `DEFAULT_SIZE`."""
+
+    written: frozenset[str]
+    """The parameters that the call may change."""
+
+
+def make_arguments(function: PrimFunc | relax.Function, settings: Sequence[str], seed: int = 0) -> Arguments:
+    """Raises `InputError` for a setting that is wrong, and for a parameter whose value cannot be made up."""
+    slots = dict(slot for param in function.params for slot in _slots(param.name, param.ty))
+    symbols = list(
+        dict.fromkeys(var for ty in slots.values() for size in _sizes(ty) for var in find(size, Var))
+    )
+    scalars = [param for param in function.params if isinstance(param.ty, PrimType)]
+    symbols += [param for param in scalars if param.dtype.is_integer and param not in symbols]
+    given = _parse(settings, [*slots, *(symbol.name for symbol in symbols)])
+    sizes, defaulted = _solve(symbols, slots, given)
+    read, written = _usage(function)
+    given |= {var.name: number for var, number in sizes.items() if var in function.params}
+    maker = _Maker(given, sizes, seed, read)
+    values = {param.name: maker.value(param.name, param.ty) for param in function.params}
+    return Arguments(values, sizes, defaulted, written)
+
+
+def _slots(name: str, ty: Type) -> Iterator[tuple[str, Type]]:
+    """What can be set: a parameter, or each field of a tuple as `name.0`, `name.1`."""
+    if isinstance(ty, TupleType):
+        for index, field in enumerate(ty.fields):
+            yield from _slots(f"{name}.{index}", field)
+    else:
+        yield name, ty
+
+
+def _shape(ty: Type) -> tuple[Expr, ...] | None:
+    match ty:
+        case BufferType():
+            return ty.shape
+        case relax.TensorType(shape=Expr(ty=relax.ShapeType(values=values))) | relax.ShapeType(values=values):
+            return values
+    return None
+
+
+def _sizes(ty: Type) -> tuple[Expr, ...]:
+    return _shape(ty) or ()
+
+
+def _usage(function: PrimFunc | relax.Function) -> tuple[frozenset[str] | None, frozenset[str]]:
+    """The parameters that may be read (None for all), and those that may be written."""
+    if not isinstance(function, PrimFunc):
+        return None, frozenset()
+    accesses = accesses_in(function)
+    read = accesses.escaped | {each.node.buffer for each in accesses.listed if type(each.node) is BufferLoad}
+    written = accesses.escaped | {
+        each.node.buffer for each in accesses.listed if type(each.node) is not BufferLoad
+    }
+    return (
+        frozenset(param.name for param in function.params if param in read),
+        frozenset(p.name for p in function.params if p in written or isinstance(p.ty, PointerType)),
+    )
+
+
+def _parse(settings: Sequence[str], names: Sequence[str]) -> dict[str, Value]:
+    given: dict[str, Value] = {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise InputError(f"`{setting}` is not of the form PARAM=VALUE")
+        if name not in names:
+            close = nearest(name, names)
+            advice = (
+                f"did you mean `{close}`?" if close else f"it has {', '.join(dict.fromkeys(names)) or 'none'}"
+            )
+            raise InputError(f"the function has no parameter or size `{name}`; {advice}")
+        if name in given:
+            raise InputError(f"`{name}` is given twice")
+        given[name] = _load(text) if text.endswith(".npy") else _numbers(name, text)
+    return given
+
+
+def _load(path: str) -> Array:
+    try:
+        with open(path, "rb") as file:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: not an array of numbers in NumPy's format: {error}") from error
+    return np.asarray(array, array.dtype.newbyteorder("="), order="C")
+
+
+def _numbers(name: str, text: str) -> Value:
+    if "," in text:
+        return tuple(_numbers(name, part) for part in text.strip("()[], ").split(",") if part)
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for parse in (int, lambda text: int(text, 0), float):
+        try:
+            return parse(text)
+        except ValueError:
+            continue
+    raise InputError(f"`{name}={text}`: a value is a number, a shape such as 2,3, or a .npy file")
+
+
+def _solve(
+    symbols: Sequence[Var], slots: Mapping[str, Type], given: Mapping[str, Value]
+) -> tuple[dict[Var, int], tuple[str, ...]]:
+    """A number for each symbol, from the settings or the arrays; and the names of those left to default."""
+    sizes = {symbol: _whole(symbol, given[symbol.name]) for symbol in symbols if symbol.name in given}
+    dimensions = list(_given_dimensions(slots, given))
+    _require_agreement(sizes, dimensions)
+    defaulted = []
+    while unknown := [symbol for symbol in symbols if symbol not in sizes]:
+        facts = with_numbers(sizes)
+        solutions = (_solution(facts.polynomial(declared), actual) for _, declared, actual in dimensions)
+        if (solution := next(filter(None, solutions), None)) is None:
+            solution = {unknown[0]: DEFAULT_SIZE}
+            defaulted.append(unknown[0].name)
+        sizes |= solution
+    return sizes, tuple(defaulted)
+
+
+def _given_dimensions(
+    slots: Mapping[str, Type], given: Mapping[str, Value]
+) -> Iterator[tuple[str, Expr, int]]:
+    """For each axis of a given array or shape: its parameter, its declared size and its actual one."""
+    for name, ty in slots.items():
+        match given.get(name):
+            case np.ndarray(shape=shape):
+                actual: Sequence[object] = shape
+            case tuple(shape):
+                actual = shape
+            case int(size) if isinstance(ty, relax.ShapeType):
+                actual = (size,)
+            case _:
+                continue
+        pairs = zip(_sizes(ty), actual, strict=False)  # The call says so if the rank is wrong.
+        yield from ((name, declared, size) for declared, size in pairs if isinstance(size, int))
+
+
+def _require_agreement(sizes: Mapping[Var, int], dimensions: Sequence[tuple[str, Expr, int]]) -> None:
+    """The call would take a size from its array, and the number that was given would be lost."""
+    facts = with_numbers(sizes)
+    for name, declared, actual in dimensions:
+        settings = dict.fromkeys(f"{var.name}={sizes[var]}" for var in find(declared, Var) if var in sizes)
+        if settings and (expected := facts.polynomial(declared).value) not in (None, actual):
+            raise InputError(f"with {' '.join(settings)}, `{name}` needs an axis of {expected}, not {actual}")
+
+
+def _solution(declared: Polynomial, actual: int) -> dict[Var, int] | None:
+    """The `n` of `factor * n + offset`. If that is not exact, the call says which array is wrong."""
+    if len(declared.variables) != 1:
+        return None
+    [var] = declared.variables
+    factor = declared.coefficient(var)
+    if factor is None or not factor.value:
+        return None
+    return {var: max(0, (actual - declared.constant) // factor.value)}
+
+
+def _whole(symbol: Var, value: Value) -> int:
+    low, high = symbol.dtype.limits
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if not isinstance(value, int) or not low <= value <= high:
+        raise InputError(f"`{symbol.name}` must be a whole number that fits {symbol.dtype}")
+    return value
+
+
+class _Maker:
+    def __init__(
+        self, given: Mapping[str, Value], sizes: Mapping[Var, int], seed: int, read: frozenset[str] | None
+    ) -> None:
+        self._given, self._facts, self._seed, self._read = given, with_numbers(sizes), seed, read
+
+    def value(self, name: str, ty: Type) -> Value:
+        given = self._given.get(name)
+        match ty:
+            case TupleType():
+                return tuple(self.value(f"{name}.{index}", field) for index, field in enumerate(ty.fields))
+            case BufferType() | relax.TensorType() if not isinstance(given, tuple):
+                array = given if isinstance(given, np.ndarray) else self._array(name, ty, given)
+                return self._laid_out(array, ty) if isinstance(ty, BufferType) else array
+            case relax.ShapeType() if isinstance(given, int):
+                return (given,)
+            case relax.ShapeType(values=values) if given is None and values is not None:
+                return self._extents(name, values)
+            case PrimType() if given is None or (isinstance(given, np.ndarray) and given.ndim == 0):
+                number: int | float = (self._random(name, (), ty.dtype) if given is None else given).item()
+                return number
+        if given is None:
+            raise InputError(
+                f"the type of `{name}` does not say what to make up; give it, as in {name}=FILE.npy"
+            )
+        return given
+
+    def _array(self, name: str, ty: BufferType | relax.TensorType, fill: float | None) -> Array:
+        sizes = _shape(ty)
+        if sizes is None or ty.dtype is None or ty.dtype.kind in ("void", "handle"):
+            raise InputError(f"the shape or dtype of `{name}` is open; give it, as in {name}=FILE.npy")
+        shape = self._extents(name, sizes) + ((ty.dtype.lanes,) if ty.dtype.is_vector else ())
+        dtype = _numpy_dtype(ty.dtype.element)
+        if fill is not None and not ty.dtype.is_float and not _holds(ty.dtype, fill):
+            raise InputError(f"`{name}` holds {ty.dtype}, which {fill} is not")
+        try:
+            if fill is None and (self._read is None or name in self._read):
+                return self._random(name, shape, ty.dtype).astype(dtype, copy=False)
+            return np.full(shape, fill or 0, dtype)
+        except (MemoryError, ValueError, OverflowError) as error:
+            raise InputError(f"`{name}`, of shape {shape}, cannot be made: {error}") from error
+
+    def _extents(self, name: str, sizes: Sequence[Expr]) -> tuple[int, ...]:
+        extents = tuple(self._facts.polynomial(size).value for size in sizes)
+        known = tuple(extent for extent in extents if extent is not None and extent >= 0)
+        if len(known) < len(extents):
+            raise InputError(f"with these sizes `{name}` would have the shape {extents}; give others")
+        return known
+
+    def _random(self, name: str, shape: tuple[int, ...], dtype: DType) -> Array:
+        """Floats in [0, 1), and integers from 1 to 7, which divide and mostly index without an error."""
+        # Seeded by name, so that giving one argument does not change the others.
+        generator = np.random.default_rng([self._seed, zlib.crc32(name.encode())])
+        if dtype.is_float:
+            return generator.random(shape, np.float64 if dtype.bits == 64 else np.float32)
+        return generator.integers(*((0, 2) if dtype.is_bool else (1, 8)), shape, np.int8)
+
+    def _laid_out(self, array: Array, ty: BufferType) -> Array:
+        """The same elements in a buffer's dtype and at its declared strides; an open stride is compact."""
+        if array.dtype.kind == "V" and not array.dtype.names and 8 * array.itemsize == ty.dtype.bits:
+            array = array.view(_numpy_dtype(ty.dtype.element))  # A .npy file forgets dtypes like bfloat16.
+        if array.ndim != len(ty.strides) or array.size == 0 or not ty.strides:
+            return array
+        strides: list[int] = []
+        reach = 1
+        for extent, stride in zip(array.shape[::-1], ty.strides[::-1], strict=True):
+            declared = self._facts.polynomial(stride).value
+            strides.insert(0, reach if declared is None else declared)
+            reach += abs(strides[0]) * (extent - 1)
+        start = sum(
+            -stride * (extent - 1) for stride, extent in zip(strides, array.shape, strict=True) if stride < 0
+        )
+        memory = np.zeros(reach, array.dtype)[start:]
+        view = np.lib.stride_tricks.as_strided(
+            memory, array.shape, [each * array.itemsize for each in strides]
+        )
+        view[...] = array
+        return view
+
+
+def _holds(dtype: DType, number: float) -> bool:
+    return math.isfinite(number) and number == int(number) and dtype.limits[0] <= number <= dtype.limits[1]
+
+
+def _numpy_dtype(dtype: DType) -> np.dtype[np.generic]:
+    if dtype in np.sctypeDict:
+        return np.dtype(str(dtype))
+    try:
+        import ml_dtypes
+
+        element: type[np.generic] = getattr(ml_dtypes, dtype)
+        return np.dtype(element)
+    except ImportError as error:
+        raise InputError(f"an array of {dtype} needs ml_dtypes: install tvmscript-tx[dtypes]") from error
+    except AttributeError as error:
+        raise InputError(f"NumPy has no arrays of {dtype}") from error
