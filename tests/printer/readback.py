@@ -55,5 +55,5 @@ def check_each_step(check=assert_reads_back):
                 if str(step.__annotations__.get("return")).endswith("PrimFunc"):
                     patch.setattr(home, name, instrument(step))
         patch.setattr(autoschedule, "schedule_function", instrument(autoschedule.schedule_function))
-        patch.setattr(compiler.Unit, "lowered", instrument(pipeline.Unit.lowered))
+        patch.setattr(compiler.Unit, "lowered", instrument(compiler.Unit.lowered))
         yield steps

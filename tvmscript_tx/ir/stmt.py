@@ -246,3 +246,9 @@ class Block(Stmt):
     body: Stmt
     annotations: Attrs = attribute(default=NO_ATTRS)
     realized: bool = True
+    identity: object = note(default=None, kw_only=True)
+    """What a schedule knows the block by. Rewrites keep it, and None makes a new one."""
+
+    def __post_init__(self) -> None:
+        if self.identity is None:
+            object.__setattr__(self, "identity", object())
