@@ -43,20 +43,20 @@ def _unsigned(dtype):
 
 BUGS = {
     "floor division rounds toward zero": Bug(
-        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 1
+        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 0
     ),
     "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 1),
     "a right shift loses the sign": Bug(
         "codegen.arithmetic._shifted",
         lambda right, f, kind, a, b, dtype: right(f, kind, a, b, _unsigned(dtype)),
         "wrong result",
-        5,
+        13,
     ),
     "widening loses the sign": Bug(
         "codegen.conversions._resized",
         lambda right, f, value, source, target: right(f, value, _unsigned(source), target),
         "wrong result",
-        2,
+        1,
     ),
     "the simplifier takes a bound for a proof": Bug(
         "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 1
@@ -65,20 +65,20 @@ BUGS = {
         "lower.vectorize._in_pieces",
         lambda right, loop, step: right(loop.replace(stop=build.sub(loop.stop, 1)), step),
         "wrong result",
-        10,
+        11,
     ),
     "nothing ever wraps": Bug("analysis.bounds.Knowledge.fits", lambda right, *args: True, "wrong", 5),
     "no size is checked": Bug(
         "runtime.compiler.check_sizes", lambda right, function: function, "wrong size", 5, kind="sizes"
     ),
     "no index is checked": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 0
+        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 2
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
         lambda right, value, dtype: float(f"{right(value, dtype):.2}"),
         "printed text",
-        0,
+        11,
     ),
     "the scheduler starts each partial total at one": Bug(
         "schedule.writing.reductions.identity",
