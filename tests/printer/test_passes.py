@@ -55,7 +55,7 @@ def test_each_step_leaves_a_script(name):
 
 
 @pytest.mark.parametrize("stage", ["scheduled", "lowered"])
-@pytest.mark.parametrize("name", ["ops/logical", "gpu/bind_elementwise"])
+@pytest.mark.parametrize("name", ["ops/logical", "gpu/bind_elementwise", "authored/vector_blas"])
 def test_what_a_stage_prints_computes_the_same(name, stage):
     path, case, _ = load_case(name)
     run.run_case(ThroughText(stage), path, case)
@@ -89,6 +89,7 @@ class Module:
     [
         ("T.tx.call(n)", "takes a function of the module"),
         ('assert n > 0, ("ValueError", [T.tx.c_string(n)])', "takes a pointer"),
+        ("T.tx.mask(n > 0)", "takes a vector of bools"),
         ("T.tx.step_fits(n)", "takes a sum"),
         ('T.tx.get_field("int32", p, 0, "rank")', "no field 'rank'"),
         ('T.tx.get_field("int32", p, T.int64(0), "ndim")', "is an int32"),

@@ -216,6 +216,8 @@ def _dtypes_to_agree(part: Node) -> Sequence[DType]:
             return [each.dtype for each in (part.var, part.start, part.stop, part.step) if each is not None]
         case s.BufferStore():
             return part.buffer.dtype.element, part.value.dtype.element
-        case s.IfThenElse() | s.While() | s.Assert():
+        case s.IfThenElse() | s.Assert():  # On a vector, these mask its lanes.
+            return BOOL, part.condition.dtype.element
+        case s.While():
             return BOOL, part.condition.dtype
     return ()

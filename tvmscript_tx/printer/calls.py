@@ -81,6 +81,8 @@ def _import_plugin(printer: Printer, op: Op) -> bool:
 
 def _is_inferred(entry: Intrinsic, node: Call) -> bool:
     """False for a call that was given another type than its operator's rule would give it."""
+    if node.op is intrinsics.ADD_BYTE_OFFSET and not structural_equal(node.args[0].ty, node.ty):
+        return False  # By its name, a script's call keeps the type of its pointer.
     try:
         return entry.infer is None or structural_equal(entry.infer(node.args), node.ty)
     except Mistake:

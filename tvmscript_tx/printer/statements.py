@@ -127,13 +127,18 @@ def _while(printer: Printer, node: s.While) -> Steps[None]:
     return write_indented_suite(printer, f"while {printer.code(node.condition)}", node.body)
 
 
+def _condition(printer: Printer, condition: Expr) -> str:
+    code = printer.code(condition)
+    return call("T.tx.mask", code) if condition.dtype.is_vector else code
+
+
 @statement(s.IfThenElse)
 def _branches(printer: Printer, node: s.IfThenElse) -> Steps[None]:
     chain = [node]
     while isinstance(following := chain[-1].else_case, s.IfThenElse):
         chain.append(following)
     # All the conditions first: no line can be hoisted to just before an `elif`.
-    conditions = printer.codes(each.condition for each in chain)
+    conditions = [_condition(printer, each.condition) for each in chain]
     for branch, condition in zip(chain, conditions, strict=True):
         yield write_indented_suite(
             printer, f"{'if' if branch is node else 'elif'} {condition}", branch.then_case
@@ -161,7 +166,10 @@ def _return(printer: Printer, node: s.Return) -> None:
 
 @statement(s.Assert)
 def _assert(printer: Printer, node: s.Assert) -> None:
-    condition, parts = printer.code(node.condition), [_message_part(printer, each) for each in node.message]
+    condition, parts = (
+        _condition(printer, node.condition),
+        [_message_part(printer, each) for each in node.message],
+    )
     if node.error_kind == "RuntimeError" and [type(part) for part in node.message] == [StringImm]:
         printer.line(f"assert {condition}, {parts[0]}")
     else:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, operations
-from tvmscript_tx.dialects.tir.values import DTypeName, as_expr, describe, is_number, operand, unwrap
+from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_expr, describe, is_number, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import canonical_key
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
@@ -51,6 +51,12 @@ def as_argument(value: object) -> Expr:
         return StringImm(str(value.named_dtype))
     node = unwrap(value)
     return node if isinstance(node, Buffer) else as_expr(value)
+
+
+class LaneMask(Value):
+    """A vector of bools that an `if` or an `assert` applies to each lane by itself."""
+
+    __slots__ = ()
 
 
 def as_test(value: object, what: str) -> Expr:

@@ -11,7 +11,7 @@ from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, operations
 from tvmscript_tx.dialects.tir.annotations import ArrayAnnotation, LetAnnotation, OptionalAnnotation, as_type
-from tvmscript_tx.dialects.tir.arguments import as_test
+from tvmscript_tx.dialects.tir.arguments import LaneMask, as_test
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue
 from tvmscript_tx.dialects.tir.calls import call_function
 from tvmscript_tx.dialects.tir.frames import BranchFrame, ForFrame, IfFrame, WhileFrame, add, loop_exit
@@ -276,7 +276,7 @@ class TensorIR(Dialect):
         return isinstance(value, Value | Expr)
 
     def if_(self, condition: object) -> Frame:
-        return IfFrame(as_test(condition, "`if`"))
+        return IfFrame(condition.node if isinstance(condition, LaneMask) else as_test(condition, "`if`"))
 
     def then_(self) -> Frame:
         return BranchFrame(is_else=False)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 
 from tvmscript_tx.analysis.sizes import COUNT_FITS, STEP_FITS
+from tvmscript_tx.backend.abi import FIELDS
 from tvmscript_tx.builder.base import current_span
-from tvmscript_tx.codegen.abi import FIELDS
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.arguments import as_argument, as_text
+from tvmscript_tx.dialects.tir.arguments import LaneMask, as_argument, as_text
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.names.statements import CString
@@ -64,6 +64,15 @@ offer("tx.long_call() -> ?", LONG_CALL)
 def no_root_block() -> None:
     """Puts no root block around this function's body, whose first statements precede any allocation."""
     enclosing_function("T.tx.no_root_block").implies_root = False
+
+
+@named("tx.mask")
+def mask(condition: object) -> LaneMask:
+    """As the condition of an `if`: each branch runs on the lanes that take it."""
+    lanes = as_argument(condition)
+    if not (lanes.dtype.is_vector and lanes.dtype.is_bool):
+        raise Mistake("type-mismatch", f"`T.tx.mask` takes a vector of bools, not {describe(condition)}")
+    return LaneMask(lanes)
 
 
 @named("tx.c_string")

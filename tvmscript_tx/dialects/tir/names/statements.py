@@ -10,6 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import (
+    LaneMask,
     as_argument,
     as_attribute,
     as_attributes,
@@ -198,7 +199,9 @@ def static_assert(condition: object, message: str = "") -> None:
 def assertion(condition: object, message: object, error_kind: object) -> s.Assert:
     parts = tuple(map(_message_part, as_items(message)))
     kind = as_text(error_kind, "the class of an assertion's error")
-    test = as_test(operations.condition(operand(condition), "`assert`"), "`assert`")
+    test = operations.condition(operand(condition), "`assert`")
+    if not isinstance(condition, LaneMask):
+        test = as_test(test, "`assert`")
     return s.Assert(test, kind, parts, span=current_span())
 
 
