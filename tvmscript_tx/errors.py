@@ -2,4 +2,4 @@
 
 
 class InputError(ValueError):
-    """A wrong call, a wrong configuration or an unreadable file. The command line exits with status 2."""
+    """A wrong option, an unreadable file, or a need that this machine cannot meet. Exit status 2."""

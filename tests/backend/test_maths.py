@@ -10,7 +10,7 @@ import pytest
 from tvmscript_tx.backend.formulas import maths, narrow
 from tvmscript_tx.backend.module import ModuleText, vector_type
 from tvmscript_tx.runtime import llvm
-from tvmscript_tx.target.host import runnable_target
+from tvmscript_tx.target.record import runnable_target
 
 ELEMENTS = {"float32": "float", "float64": "double", "uint16": "i16", "uint8": "i8"}
 # The oldest x86 has neither FMA nor half-precision conversions.

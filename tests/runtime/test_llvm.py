@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tvmscript_tx.runtime import llvm
-from tvmscript_tx.target.host import target_for
+from tvmscript_tx.target.record import target_for
 
 
 def test_code_reaches_its_data_and_what_lies_outside():

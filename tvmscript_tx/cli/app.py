@@ -67,7 +67,7 @@ def report(error: BaseException) -> Status:
 
 
 def _report(error: BaseException) -> Status:
-    from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
+    from tvmscript_tx.runtime.errors import UnknownFunction
 
     match error:
         case ScriptError():
@@ -75,7 +75,7 @@ def _report(error: BaseException) -> Status:
 
             show_diagnostics(error.diagnostics)
             return Status.FINDINGS
-        case InputError() | UsageError() | UnknownFunction():
+        case InputError() | UnknownFunction():
             complain(str(error))
             return Status.WRONG_CALL
         case KeyboardInterrupt():

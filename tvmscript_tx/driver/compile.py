@@ -36,7 +36,7 @@ def compile(
     if len(library.names) == 1:
         library[library.names[0]]
     elif cpu is not None:
-        from tvmscript_tx.target.host import runnable_target
+        from tvmscript_tx.target.record import runnable_target
 
         runnable_target(cpu)
     return library
@@ -54,7 +54,7 @@ def stage_text(
 ) -> str:
     """One of `STAGES` of the function `name`, or of every public function."""
     from tvmscript_tx.driver.pipeline import Unit
-    from tvmscript_tx.target.host import target_for
+    from tvmscript_tx.target.record import target_for
 
     options = Options(checked, schedule, cpu)
     unit = Unit(*_selected(ir, name, options), options, target_for(cpu))

@@ -15,12 +15,11 @@ from tvmscript_tx.backend.module import global_name
 from tvmscript_tx.backend.support import services
 from tvmscript_tx.driver.pipeline import Unit
 from tvmscript_tx.driver.program import Options
+from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.runtime import llvm
-from tvmscript_tx.runtime.errors import UsageError
 from tvmscript_tx.storage import write_atomically
-from tvmscript_tx.target.host import target_for
-from tvmscript_tx.target.record import Target
+from tvmscript_tx.target.record import Target, target_for
 
 _LINKER_FLAGS = {
     # `nodelete`: the pool's threads run this code, so it must outlive `dlclose`.
@@ -33,7 +32,7 @@ _WITHOUT_LINKER = "export an object file with `-o NAME.o` and link it"
 def export(module: IRModule, public: Mapping[str, str], path: Path, options: Options, threads: int) -> None:
     """Write an entry for each name in `public`: to an object file if `path` ends in `.o`."""
     if not public:
-        raise UsageError("there is no public function to export")
+        raise InputError("there is no public function to export")
     target = target_for(options.cpu)
     linker = None if path.suffix == ".o" else _linker(target)
     unit = Unit(module, public, options, target)
@@ -49,18 +48,18 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
 def _linker(target: Target) -> list[str]:
     """The command of the C compiler, which knows the system's linker and libraries."""
     if target.system not in _LINKER_FLAGS:
-        raise UsageError(f"shared libraries are linked only on Linux and macOS; {_WITHOUT_LINKER}")
+        raise InputError(f"shared libraries are linked only on Linux and macOS; {_WITHOUT_LINKER}")
     if chosen := shlex.split(os.environ.get("CC", "")):
         if not shutil.which(chosen[0]):
-            raise UsageError(f"the linker `{chosen[0]}`, which CC names, was not found; or {_WITHOUT_LINKER}")
+            raise InputError(f"the linker `{chosen[0]}`, which CC names, was not found; or {_WITHOUT_LINKER}")
         return chosen
     if target.architecture != target_for(None).architecture:
-        raise UsageError(
+        raise InputError(
             f"linking for {target.architecture} needs a cross linker in CC; or {_WITHOUT_LINKER}"
         )
     if found := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None):
         return [found]
-    raise UsageError(
+    raise InputError(
         "a shared library needs a system linker, and none of cc, gcc and clang was found; "
         f"install one, or {_WITHOUT_LINKER} elsewhere"
     )
@@ -75,5 +74,5 @@ def _link(linker: list[str], code: bytes, name: str, target: Target) -> bytes:
         command = [*linker, f"{folder}/functions.o", "-o", f"{folder}/library", *flags]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
         if done.returncode or not Path(folder, "library").exists():
-            raise UsageError(f"the linker `{linker[0]}` failed:\n{done.stderr.strip()}")
+            raise InputError(f"the linker `{linker[0]}` failed:\n{done.stderr.strip()}")
         return Path(folder, "library").read_bytes()

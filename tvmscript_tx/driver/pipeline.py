@@ -14,8 +14,7 @@ from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.jit import missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode
-from tvmscript_tx.target.host import runnable_target
-from tvmscript_tx.target.record import Target
+from tvmscript_tx.target.record import Target, runnable_target
 from tvmscript_tx.tir.transform.bfloat16 import keep_bfloat16_wide
 from tvmscript_tx.tir.transform.binder import bind_arguments
 from tvmscript_tx.tir.transform.binder.wording import signature
@@ -51,7 +50,7 @@ class Unit:
                 from tvmscript_tx.tir.autoschedule.functions import schedule_function
 
                 with self._positioned():
-                    functions[key], self.reports[key] = schedule_function(function, self._target.machine)
+                    functions[key], self.reports[key] = schedule_function(function, self._target)
         return self._module.with_functions(functions)
 
     def lowered(self) -> IRModule:

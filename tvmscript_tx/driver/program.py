@@ -7,11 +7,12 @@ from types import ModuleType
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.ir.relax import ExternFunc
 from tvmscript_tx.ir.traversal import walk
-from tvmscript_tx.runtime.errors import UnknownFunction, UsageError
+from tvmscript_tx.runtime.errors import UnknownFunction
 
 
 class Options(NamedTuple):
@@ -27,7 +28,7 @@ def thread_limit(threads: int | None) -> int:
     if threads is None:
         return 0
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
-        raise UsageError(f"`threads` must be a positive integer or None, not {threads!r}")
+        raise InputError(f"`threads` must be a positive integer or None, not {threads!r}")
     return min(int(threads), 2**31)
 
 
@@ -41,7 +42,7 @@ class Program:
             self.module = ir
             for key, function in ir.functions.items():
                 if (symbol := _global_symbol(function)) and self.public.setdefault(symbol, key) != key:
-                    raise UsageError(f"`{self.public[symbol]}` and `{key}` have the same `global_symbol`")
+                    raise InputError(f"`{self.public[symbol]}` and `{key}` have the same `global_symbol`")
         elif isinstance(ir, BaseFunc):
             own = str(getattr(ir, "name", "main"))
             self.module = IRModule().with_functions({own: ir})

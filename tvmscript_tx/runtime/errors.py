@@ -5,10 +5,6 @@ from __future__ import annotations
 import builtins
 
 
-class UsageError(ValueError):
-    """An option is wrong, or this machine lacks what the request needs."""
-
-
 class UnknownFunction(KeyError):
     """A library has no public function of the name asked for."""
 

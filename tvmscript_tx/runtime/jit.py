@@ -101,7 +101,7 @@ def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -
 
 def _compile_services() -> ObjectCode:
     from tvmscript_tx.backend.support import SERVICES, services
-    from tvmscript_tx.target.host import target_for
+    from tvmscript_tx.target.record import target_for
 
     # Their time goes to atomics and system calls, so optimising would only slow a first run.
     target = target_for(None)
@@ -110,7 +110,7 @@ def _compile_services() -> ObjectCode:
 
 def _compile_entry() -> ObjectCode:
     from tvmscript_tx.backend.entry import PythonLayout, python_entry
-    from tvmscript_tx.target.host import target_for
+    from tvmscript_tx.target.record import target_for
 
     layout = PythonLayout(object.__basicsize__, _BYTES_DATA, _METHOD.size, arguments.TYPE_NUMBERS)
     module = python_entry(target_for(None), _ENTRY, layout)

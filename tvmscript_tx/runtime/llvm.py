@@ -7,13 +7,13 @@ import os
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from functools import cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import llvmlite
 from llvmlite import binding
 
-from tvmscript_tx import forks, threads
+from tvmscript_tx import threads
+from tvmscript_tx.target.host import LLVM_LOCK, host
 
 if TYPE_CHECKING:
     from tvmscript_tx.target.record import Target
@@ -24,25 +24,15 @@ _JIT_LINK = os.name == "posix"
 # LLVM recurses along chains of instructions, and an overflow of the stack would end the process.
 _STACK_BYTES_PER_LINE = 2 << 10
 
-_LOCK = forks.new_lock()  # LLVM is used by one thread at a time.
-
 
 @atexit.register
 def _wait_for_llvm() -> None:
     """A job goes on after Ctrl-C has ended the wait for it, and would crash once LLVM's globals are gone."""
-    with _LOCK:
+    with LLVM_LOCK:
         pass
 
 
 Form = Literal["object", "asm", "llvm"]
-
-
-class Host(NamedTuple):
-    """This machine, as LLVM sees it."""
-
-    triple: str
-    cpu: str
-    features: tuple[str, ...]
 
 
 class Job(NamedTuple):
@@ -60,19 +50,6 @@ def identity() -> str:
     return f"llvmlite {llvmlite.__version__} {host()}"
 
 
-@cache
-def host() -> Host:
-    with _LOCK:
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        binding.initialize_native_asmparser()  # For `cpuid` in an exported entry.
-        try:
-            features = tuple(binding.get_host_cpu_features().flatten().split(","))
-        except RuntimeError:  # LLVM cannot ask every system; the processor's name then implies them.
-            features = ()
-        return Host(binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, features)))
-
-
 def translate(job: Job) -> bytes:
     """The optimised module, in the form that the job asks for."""
     lines = sum(text.count("\n") for text in job.texts)
@@ -82,7 +59,7 @@ def translate(job: Job) -> bytes:
 
 def _translate(job: Job) -> bytes:
     texts, target, exports, level, form = job
-    with _LOCK, ExitStack() as stack:
+    with LLVM_LOCK, ExitStack() as stack:
         machine = stack.enter_context(_machine(target, level))
         # Constants and metadata live as long as their context, so each module has its own.
         context = stack.enter_context(binding.create_context())
@@ -141,7 +118,7 @@ class Linked:
             builder.import_symbol(name, address)
         for name in exports:
             builder.export_symbol(name)
-        with _LOCK, ExitStack() as stack:
+        with LLVM_LOCK, ExitStack() as stack:
             # An engine of its own: a shared one keeps some memory for every library that it has held.
             engine = stack.enter_context(binding.create_lljit_compiler(use_jit_link=_JIT_LINK))
             tracker = stack.enter_context(builder.link(engine, "library"))
@@ -151,5 +128,5 @@ class Linked:
 
 
 def _unload(resources: ExitStack) -> None:
-    with _LOCK:
+    with LLVM_LOCK:
         resources.close()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.storage import Store, digest
-from tvmscript_tx.target.cores import usable_cores
+from tvmscript_tx.target.host import usable_cores
 
 _STORE = Store("objects", limit=512 << 20)
 

@@ -1,45 +1,46 @@
-"""Chooses the target for a `cpu` option."""
+"""Everything that is asked of this machine: its processor, its caches and its cores."""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
-from tvmscript_tx.runtime import llvm
-from tvmscript_tx.runtime.errors import UsageError
-from tvmscript_tx.target.cores import usable_cores
-from tvmscript_tx.target.record import Target, named_target
+from tvmscript_tx import forks
 
-
-def target_for(cpu: str | None) -> Target:
-    """This machine if `cpu` is None or `native`, and otherwise the processor of that name."""
-    host = llvm.host()
-    if cpu in (None, "native"):
-        sizes, usual = _cache_sizes(), Target(*host)
-        return usual._replace(l1=sizes.get(1, usual.l1), l2=sizes.get(2, usual.l2), l3=sizes.get(3))
-    try:
-        return named_target(str(cpu), host.triple)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
+LLVM_LOCK = forks.new_lock()
+"""LLVM is used by one thread at a time."""
 
 
-def runnable_target(cpu: str | None) -> Target:
-    """As `target_for`, but for code that will run here: it uses no instruction that this machine lacks."""
-    target, host = target_for(cpu), Target(*llvm.host())
-    absent = tuple(feature for feature in host.features if feature.startswith("-"))
-    lacking = [feature[1:] for feature in absent if target.has(feature[1:])]
-    if target.architecture != host.architecture or lacking:
-        reason = f"lacks {', '.join(lacking)}" if lacking else f"is {host.architecture}"
-        raise UsageError(
-            f"code for {cpu} cannot run on this machine, which {reason}; export it, or leave `cpu` out"
-        )
-    features = tuple(dict.fromkeys(target.features + absent))
-    return target._replace(triple=host.triple, features=features, cores=usable_cores())
+class Host(NamedTuple):
+    """This machine, as LLVM sees it."""
+
+    triple: str
+    cpu: str
+    features: tuple[str, ...]
 
 
 @cache
-def _cache_sizes() -> dict[int, int]:
+def host() -> Host:
+    """The first call also makes LLVM ready to generate code for it."""
+    from llvmlite import binding
+
+    with LLVM_LOCK:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        binding.initialize_native_asmparser()  # For `cpuid` in an exported entry.
+        try:
+            features = tuple(binding.get_host_cpu_features().flatten().split(","))
+        except RuntimeError:  # LLVM cannot ask every system; the processor's name then implies them.
+            features = ()
+        return Host(binding.get_process_triple(), binding.get_host_cpu_name(), tuple(filter(None, features)))
+
+
+@cache
+def cache_sizes() -> dict[int, int]:
     """The bytes of data cache at each level, where the system tells."""
     sizes = {}
     for folder in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*")):
@@ -48,3 +49,31 @@ def _cache_sizes() -> dict[int, int]:
             if kind != "Instruction" and (kilobytes := int(size.removesuffix("K"))):
                 sizes[int(level)] = kilobytes << 10
     return sizes
+
+
+def usable_cores() -> int:
+    """Those of its affinity, within its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, cpu_quota(Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")) or allowed)
+
+
+@cache
+def cpu_quota(membership: Path, root: Path) -> int | None:
+    """The least quota of the process's control groups, in cores. Native code has `cgroup.ll`."""
+    quotas = []
+    for folder in _cpu_groups(membership, root):
+        for names in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
+            with suppress(OSError, ValueError):  # No limit is `max` in version 2, and -1 in version 1.
+                quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
+                if quota > 0 and period > 0:
+                    quotas.append(-(-quota // period))
+    return min(quotas, default=None)
+
+
+def _cpu_groups(membership: Path, root: Path) -> Iterator[Path]:
+    with suppress(OSError, ValueError):
+        for line in os.fsdecode(membership.read_bytes()).splitlines():
+            _, controllers, name = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group, hierarchy = Path(name.lstrip("/")), root / "cpu" if controllers else root
+                yield from (hierarchy / each for each in (group, *group.parents))

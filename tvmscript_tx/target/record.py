@@ -1,11 +1,13 @@
-"""The processor that code is generated for, as plain data."""
+"""The processor that code is generated for, as plain data, and the choice of one for a `cpu` option."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.target.host import cache_sizes, host, usable_cores
+
+LINE_BYTES = 64
 
 
 class Target(NamedTuple):
@@ -16,9 +18,11 @@ class Target(NamedTuple):
     features: tuple[str, ...]
     """Each is `+name` or `-name`."""
     l1: int = 32 << 10
+    """Bytes of data cache for one core."""
     l2: int = 512 << 10
-    cores: int = 8
     l3: int | None = None
+    cores: int = 8
+    """The threads to plan for. It decides only how work is shared out, never the order of a sum."""
 
     @property
     def architecture(self) -> str:
@@ -43,13 +47,14 @@ class Target(NamedTuple):
         return self.has("fma") or self.architecture == "aarch64"
 
     @property
-    def machine(self) -> Machine:
-        """What the scheduler needs to know of this target."""
-        from tvmscript_tx.target.machine import Machine
+    def registers(self) -> int:
+        """The number of vector registers."""
+        return 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
 
-        registers = 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
-        streams_from = self.l3 if self.architecture == "x86_64" else None
-        return Machine(self.vector_bits, registers, self.fma, self.l1, self.l2, self.cores, streams_from)
+    @property
+    def streams_from(self) -> int | None:
+        """Bytes of the last cache, if it is known and non-temporal stores can pass it by."""
+        return self.l3 if self.architecture == "x86_64" else None
 
 
 class Family(NamedTuple):
@@ -81,11 +86,33 @@ FAMILIES = (
 
 
 def named_target(cpu: str, host_triple: str) -> Target:
-    """The processor called `cpu`, under the host's operating system. Raises ValueError if unknown."""
+    """The processor called `cpu`, under the host's operating system."""
     for family in FAMILIES:
         if cpu in family.cpus:
             triple = f"{family.architecture}-{host_triple.partition('-')[2]}"
             features = tuple(f"+{name}" for name in family.features)
             return Target(triple, "generic" if cpu == "aarch64" else cpu, features)
     known = ", ".join(name for family in FAMILIES for name in family.cpus)
-    raise ValueError(f"unknown CPU {cpu!r}; choose `native` or one of: {known}")
+    raise InputError(f"unknown CPU {cpu!r}; choose `native` or one of: {known}")
+
+
+def target_for(cpu: str | None) -> Target:
+    """This machine if `cpu` is None or `native`, and otherwise the processor of that name."""
+    if cpu not in (None, "native"):
+        return named_target(str(cpu), host().triple)
+    sizes, usual = cache_sizes(), Target(*host())
+    return usual._replace(l1=sizes.get(1, usual.l1), l2=sizes.get(2, usual.l2), l3=sizes.get(3))
+
+
+def runnable_target(cpu: str | None) -> Target:
+    """As `target_for`, but for code that will run here: it uses no instruction that this machine lacks."""
+    target, here = target_for(cpu), Target(*host())
+    absent = tuple(feature for feature in here.features if feature.startswith("-"))
+    lacking = [feature[1:] for feature in absent if target.has(feature[1:])]
+    if target.architecture != here.architecture or lacking:
+        reason = f"lacks {', '.join(lacking)}" if lacking else f"is {here.architecture}"
+        raise InputError(
+            f"code for {cpu} cannot run on this machine, which {reason}; export it, or leave `cpu` out"
+        )
+    features = tuple(dict.fromkeys(target.features + absent))
+    return target._replace(triple=here.triple, features=features, cores=usable_cores())

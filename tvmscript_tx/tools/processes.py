@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple, TypeVar
 
-from tvmscript_tx.target.cores import usable_cores
+from tvmscript_tx.target.host import usable_cores
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -9,7 +9,7 @@ import pytest
 import tvmscript_tx as tx
 from tvmscript_tx.ir import AllocBuffer, build
 from tvmscript_tx.ir.traversal import find
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import target_for
 from tvmscript_tx.tir.autoschedule.functions import schedule_function
 
 
@@ -196,6 +196,6 @@ def test_a_long_product_has_the_same_bits_on_any_number_of_threads():
 @pytest.mark.parametrize("subscripts", ["bik,bjk->ij", "kbi,bkj->ij"])
 def test_the_scratch_memory_of_a_contraction_is_bounded(subscripts, symbolic):
     function = einsum(subscripts, {"i": 5000, "j": 5000, "b": 50, "k": 5000}, symbolic)
-    scheduled = schedule_function(function, Machine(256, 16, True, 32 << 10, 512 << 10)).function
+    scheduled = schedule_function(function, target_for("haswell")).function
     sizes = [build.constant(build.product(each.buffer.shape)) for each in find(scheduled, AllocBuffer)]
     assert sizes and None not in sizes and sum(sizes) < 4 << 20

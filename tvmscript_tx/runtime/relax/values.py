@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, dtype_code
 from tvmscript_tx.ir.relax import Constant
 from tvmscript_tx.runtime.arguments import convert
-from tvmscript_tx.runtime.errors import UsageError
 
 Array: TypeAlias = NDArray[np.generic]
 Values = dict[Var, object]
@@ -45,9 +45,9 @@ def numpy_dtype(dtype: DType) -> np.dtype[np.generic]:
 
         found: np.dtype[np.generic] = np.dtype(getattr(ml_dtypes, dtype))
     except ImportError:
-        raise UsageError(f"an array of {dtype} needs ml_dtypes: install tvmscript-tx[dtypes]") from None
+        raise InputError(f"an array of {dtype} needs ml_dtypes: install tvmscript-tx[dtypes]") from None
     except AttributeError:
-        raise UsageError(f"NumPy has no arrays of {dtype}") from None
+        raise InputError(f"NumPy has no arrays of {dtype}") from None
     return found
 
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, within
 
 
 class Context(NamedTuple):
-    machine: Machine
+    target: Target
     memory: Memory
     facts: Facts
     report: list[str]

@@ -116,7 +116,7 @@ def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> St
     work = build.total(
         build.floordiv(
             build.mul(count(stage.all_axes), 1 + sum(map(cycles, stage.operands))),
-            lanes_for(context.machine, *stage.operands),
+            lanes_for(context.target, *stage.operands),
         )
         for stage in stages
     )

@@ -13,7 +13,7 @@ from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.compensation import compensate_sums
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.emission import schedule_run
@@ -36,14 +36,14 @@ class Scheduled(NamedTuple):
     """For each block, what was done or why not."""
 
 
-def schedule_function(function: PrimFunc, machine: Machine) -> Scheduled:
+def schedule_function(function: PrimFunc, target: Target) -> Scheduled:
     """A function that computes the same, but for the order in which a block's reduce axes are summed."""
-    function, report = _schedule_stages(function, machine)
+    function, report = _schedule_stages(function, target)
     body = compensate_sums(function.body, may_overlap=not function.noalias)
     return Scheduled(function if body is function.body else function.replace(body=body), report)
 
 
-def _schedule_stages(function: PrimFunc, machine: Machine) -> Scheduled:
+def _schedule_stages(function: PrimFunc, target: Target) -> Scheduled:
     plain = with_plain_scalars(function.body)
     memory = Memory(plain)
     arrays = [param for param in function.params if isinstance(param, Buffer)]
@@ -56,7 +56,7 @@ def _schedule_stages(function: PrimFunc, machine: Machine) -> Scheduled:
     if work is not None and work < LEAST_WORK:
         return _left_alone(function, "it is too little work")
     facts = NO_FACTS.with_sizes(size for array in arrays for size in array.shape)
-    context = Context(machine, memory, facts, [])
+    context = Context(target, memory, facts, [])
     body = _schedule_body(plain, context, 0)
     if body is plain:
         return Scheduled(function, tuple(context.report))

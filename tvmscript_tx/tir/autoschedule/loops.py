@@ -13,7 +13,7 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
 from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import fused_axis
 from tvmscript_tx.tir.autoschedule.stage import Axis, points
@@ -48,7 +48,7 @@ def cycles(value: Expr) -> int:
     return fold(value, cost, _values_in)
 
 
-def lanes_for(machine: Machine, *values: Expr) -> int:
+def lanes_for(target: Target, *values: Expr) -> int:
     """As many lanes as fill a register with the widest type that the values compute in."""
     parts = (
         each
@@ -56,7 +56,7 @@ def lanes_for(machine: Machine, *values: Expr) -> int:
         for each in walk(value, lambda part: not isinstance(part, BufferLoad | e.Comparison))
     )
     dtypes = [each.dtype for each in parts if isinstance(each, Expr) and each.dtype.kind != "handle"]
-    return machine.vector_bits // max(
+    return target.vector_bits // max(
         8, *(max(each.bits, 32) if each.is_float else each.bits for each in dtypes)
     )
 

@@ -19,7 +19,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Mul, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import Blocks, blocks, fused_axis, simplified, stride
 from tvmscript_tx.tir.autoschedule.loops import (
@@ -84,10 +84,10 @@ def _block_depth(terms: Sequence[Axis], most: int) -> int:
 
 
 def _blocking(
-    rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, machine: Machine
+    rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, target: Target
 ) -> _Blocking:
-    room = machine.l2 // 2 // tiling.columns.value.dtype.bytes  # Elements of the packed block.
-    wanted = machine.cores * _TASKS_FOR_A_CORE if machine.cores > 1 else 1
+    room = target.l2 // 2 // tiling.columns.value.dtype.bytes  # Elements of the packed block.
+    wanted = target.cores * _TASKS_FOR_A_CORE if target.cores > 1 else 1
     widest = min(_MOST_COLUMNS, max(4 * tiling.width, columns.estimate * batches // wanted))
     depth = points(terms)
     has_all_terms = all(axis.size is not None for axis in terms) and depth * 2 * tiling.width <= room
@@ -95,8 +95,8 @@ def _blocking(
         depth = _block_depth(terms, max(1, room // (4 * tiling.width)))
 
     widest, most_chunks = max(1, min(widest, room // depth)), max(1, rows.estimate // _FEWEST_ROWS)
-    if batches * most_chunks * -(-columns.estimate // widest) < 2 * machine.cores:
-        widest = columns.estimate * batches * most_chunks // (2 * machine.cores)
+    if batches * most_chunks * -(-columns.estimate // widest) < 2 * target.cores:
+        widest = columns.estimate * batches * most_chunks // (2 * target.cores)
     block = _even_share(columns.estimate, widest, tiling.width)
 
     tasks = batches * -(-columns.estimate // block)
@@ -123,7 +123,7 @@ class _Task:
         self.fused = row_values | column_values
         batches = [axis for axis in stage.axes if axis not in tiling.rows.axes + tiling.columns.axes]
         self.blocking = sizes = _blocking(
-            self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.machine
+            self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.target
         )
         self.names: dict[Var, Stmt] = {}
         self.block, self.chunk = (

@@ -10,7 +10,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, with_fresh_definitions
-from tvmscript_tx.target.machine import LINE_BYTES
+from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import blocks, merged, simplified, without_divisions
 from tvmscript_tx.tir.autoschedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
@@ -30,7 +30,7 @@ def schedule_map(stage: Stage, context: Context) -> tuple[Stmt, str]:
     """The loops of a flat stage without a reduction, and what was done."""
     if not stage.axes:
         return stage.store(), "one element"
-    width = lanes_for(context.machine, stage.target, stage.value)
+    width = lanes_for(context.target, stage.target, stage.value)
     stage = merged(without_divisions(stage, context.facts, stage.axes[-1], width), context.facts)
     side, streams = min(width, _WIDEST_TILE), stage.streams and has_long_rows(stage, context)
     across = crossing_axis(stage, side, context)
@@ -69,8 +69,8 @@ def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Spli
     row, size = stage.axes[-1], stage.target.dtype.bytes
     block = _BLOCK_BYTES // size
     while block > 8 * side and (
-        points(stage.axes) < 4 * context.machine.cores * block * block  # Too few blocks to share out.
-        or (stage.streams and block * block * size > context.machine.l2 // 2)
+        points(stage.axes) < 4 * context.target.cores * block * block  # Too few blocks to share out.
+        or (stage.streams and block * block * size > context.target.l2 // 2)
     ):
         block //= 2
     elements = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
@@ -114,7 +114,7 @@ def _segments(stage: Stage, context: Context) -> list[Stage]:
 
 def _row_widths(stage: Stage, context: Context) -> list[int]:
     """The lanes to take at a step. A long formula is one chain, so several vectors of it are interleaved."""
-    width = lanes_for(context.machine, stage.target, stage.value)
+    width = lanes_for(context.target, stage.target, stage.value)
     is_long = cycles(stage.value) >= _LONG_FORMULA and stage.axes[-1].estimate >= 2 * _INTERLEAVED * width
     return [min(_INTERLEAVED * width, 64), width] if is_long and width < 64 else [width]
 

@@ -13,7 +13,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import Evaluate, For, ForKind, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, rewrite, substitute
-from tvmscript_tx.target.machine import LINE_BYTES
+from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import stride
 from tvmscript_tx.tir.autoschedule.loops import serial
@@ -25,7 +25,7 @@ _ROWS_AHEAD = 8
 def is_large(buffer: Buffer, context: Context) -> bool:
     """Whether it is a flat view of more than a core's cache holds."""
     size = estimate(build.product([*buffer.shape, buffer.dtype.bytes]))
-    return context.memory.is_flat(buffer) and size > context.machine.l2
+    return context.memory.is_flat(buffer) and size > context.target.l2
 
 
 def prefetch(buffer: Buffer, position: Expr) -> Stmt:

@@ -142,9 +142,9 @@ def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         streams = _streams(stage, axis, context)
         size = _COLUMN_BYTES // reduction.total.dtype.bytes if streams else 64 * width
         outer = [each for each in stage.axes if each != axis]
-        if context.may_fork and points(outer) < context.machine.cores:
+        if context.may_fork and points(outer) < context.target.cores:
             step = _ACCUMULATORS * width
-            size = min(size, -(-axis.estimate // (context.machine.cores * step)) * step)
+            size = min(size, -(-axis.estimate // (context.target.cores * step)) * step)
         cut = blocks(axis, size)
         work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
         stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
@@ -196,7 +196,7 @@ def _reduction(stage: Stage) -> Reduction:
 
 
 def _width(stage: Stage, context: Context) -> int:
-    return lanes_for(context.machine, _reduction(stage).term)
+    return lanes_for(context.target, _reduction(stage).term)
 
 
 def _streams(stage: Stage, axis: Axis, context: Context) -> bool:

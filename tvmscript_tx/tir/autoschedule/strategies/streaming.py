@@ -23,7 +23,7 @@ _SHORTEST_ROW = 1024  # Bytes. The lines at a row's ends are written in parts, w
 
 def with_streaming(stages: Sequence[Stage], temporary: Collection[Buffer], context: Context) -> list[Stage]:
     """Marks those of a nest's flat stages whose results would not stay in the last cache in any case."""
-    capacity, memory = context.machine.streams_from, context.memory
+    capacity, memory = context.target.streams_from, context.memory
     sizes: dict[Buffer, int] = {}
     for stage in stages:
         for access in stage.accesses():

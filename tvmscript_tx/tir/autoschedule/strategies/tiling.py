@@ -10,7 +10,7 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Add, Binary, Call, Expr, FloatImm, IntImm, Mul, Var
 from tvmscript_tx.ir.intrinsics import FMA
 from tvmscript_tx.ir.traversal import find, substitute, walk
-from tvmscript_tx.target.machine import Machine
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import fused_axis, stride
 from tvmscript_tx.tir.autoschedule.loops import lanes_for
@@ -50,8 +50,8 @@ def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterat
     """Each way to tile, with its cycles for one result."""
     assert stage.reduction is not None
     terms, facts = stage.reduction.axes, within(context.facts, stage.all_axes)
-    lanes = lanes_for(context.machine, stage.reduction.total, *(side.value for side in sides))
-    spare = _spare_registers(stage.reduction, sides, context.machine)
+    lanes = lanes_for(context.target, stage.reduction.total, *(side.value for side in sides))
+    spare = _spare_registers(stage.reduction, sides, context.target)
     for row_side, column_side in sides, sides[::-1]:
         relays = _needs_relaying(row_side, terms, facts)
         for columns in _suffixes(column_side):
@@ -60,11 +60,11 @@ def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterat
                 m, n, k = points(rows.axes), points(columns.axes), points(terms)
                 store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
                 moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
-                for height, vectors in _register_tiles(context.machine, spare):
+                for height, vectors in _register_tiles(context.target, spare):
                     tiles = -(-m // height) * -(-n // (vectors * lanes))
                     loads, updates = height + vectors, height * vectors
                     # It takes half the registers as totals to hide the latency of a multiply-add.
-                    step = max(updates, loads, context.machine.registers / 2) / 2 + 0.05 * loads
+                    step = max(updates, loads, context.target.registers / 2) / 2 + 0.05 * loads
                     cost = tiles * (k * step + updates + 10) / (m * n) + moving
                     yield cost, Tiling(rows, columns, height, vectors, lanes, relays)
 
@@ -74,7 +74,7 @@ def _suffixes(side: Side) -> list[Side]:
     return [side._replace(axes=side.axes[start:]) for start in range(len(side.axes))]
 
 
-def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], machine: Machine) -> int:
+def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], target: Target) -> int:
     """For the broadcast element, for a value on its way to a total, and for each other operand."""
     operands = {side.value for side in sides} | {reduction.total}
     update = reduction.updated(reduction.total)
@@ -87,14 +87,14 @@ def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], machine: Ma
     steps = [
         each.op if isinstance(each, Call) else type(each) for each in parts if isinstance(each, Binary | Call)
     ]
-    is_fused = machine.fma and reduction.total.dtype.is_float and steps in ([Add, Mul], [FMA])
-    return min(1 + (not is_fused) + others, machine.registers // 2)
+    is_fused = target.fma and reduction.total.dtype.is_float and steps in ([Add, Mul], [FMA])
+    return min(1 + (not is_fused) + others, target.registers // 2)
 
 
-def _register_tiles(machine: Machine, spare: int) -> Iterator[tuple[int, int]]:
+def _register_tiles(target: Target, spare: int) -> Iterator[tuple[int, int]]:
     for vectors in range(1, 5):
         # Each row also takes a general register for its address.
-        for height in range(1, min(8, (machine.registers - spare - vectors) // vectors) + 1):
+        for height in range(1, min(8, (target.registers - spare - vectors) // vectors) + 1):
             yield height, vectors
 
 

@@ -7,9 +7,8 @@ import pytest
 
 from tvmscript_tx.backend.support import SERVICES, services
 from tvmscript_tx.runtime import llvm
-from tvmscript_tx.target.cores import cpu_quota
-from tvmscript_tx.target.host import target_for
-from tvmscript_tx.target.record import named_target
+from tvmscript_tx.target.host import cpu_quota
+from tvmscript_tx.target.record import named_target, target_for
 
 
 @pytest.fixture(scope="module")
