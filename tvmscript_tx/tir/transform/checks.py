@@ -29,7 +29,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     owners = _owners(root)
     unchecked: dict[ir.Expr, ir.Expr] = {}
 
-    generated = _find_generated_buffers(root)
+    generated, by_lane = _find_generated_buffers(root), _masks_lanes(root)
 
     def is_exempt(access: ir.BufferLoad | ir.BufferStore) -> bool:
         return not access.indices or access.buffer in generated or only not in (None, access.buffer)
@@ -38,7 +38,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         if is_exempt(access):
             return use(access)
         bindings, named = _with_named_operands(access)
-        value = _checked(named, use(named), owners.get(access.buffer))
+        value = _checked(named, use(named), owners.get(access.buffer), by_lane)
         for binding in reversed(bindings):
             value = ir.Let(binding.value, binding.var, value)
         return value
@@ -52,7 +52,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         if is_exempt(access):
             return access
         bindings, named = _with_named_operands(access)
-        check = _checked(named, NOTHING.value, owners.get(access.buffer))
+        check = _checked(named, NOTHING.value, owners.get(access.buffer), by_lane)
         return ir.sequence(*bindings, ir.Evaluate(check, span=access.span), named)
 
     def call(call: ir.Call) -> ir.Expr:
@@ -97,6 +97,12 @@ def _find_generated_buffers(root: ir.Node) -> set[ir.Buffer]:
         for stmt in inner_statements(region)
         if isinstance(stmt, ir.AllocBuffer | ir.DeclBuffer)
     }
+
+
+def _masks_lanes(root: ir.Node) -> bool:
+    """Whether it branches on a vector, as vectorized code does. A lane that is off may be outside."""
+    branches = ir.IfThenElse | ir.Conditional
+    return any(isinstance(each, branches) and each.condition.dtype.is_vector for each in ir.walk(root))
 
 
 class _Owner(NamedTuple):
@@ -166,9 +172,11 @@ def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
     return bindings, access.replace(indices=indices, predicate=access.predicate and named(access.predicate))
 
 
-def _checked(access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Owner | None) -> ir.Expr:
+def _checked(
+    access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Owner | None, by_lane: bool
+) -> ir.Expr:
     buffer = access.buffer
-    for indices, is_on in reversed(list(_elements(access))):
+    for indices, is_on in reversed(list(_elements(access, by_lane))):
         subject = (f"`{buffer.name}[", *_listed(indices), "]` is outside ")
         if owner is not None:
             position, (low, high) = flat_index(buffer, indices), _room(buffer, owner)
@@ -190,10 +198,15 @@ def _checked(access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Own
     return value
 
 
-def _elements(access: ir.BufferLoad | ir.BufferStore) -> Iterator[tuple[list[ir.Expr], ir.Expr]]:
+def _elements(
+    access: ir.BufferLoad | ir.BufferStore, by_lane: bool
+) -> Iterator[tuple[list[ir.Expr], ir.Expr]]:
     """The indices of the elements whose being inside means that all are, each with its predicate."""
     *leading, last = map(widened, access.indices)
     lanes, predicate = last.dtype.lanes, access.predicate or build.TRUE
+    if by_lane and access.predicate is None:
+        yield [*leading, last], predicate
+        return
     ends_suffice = isinstance(last, ir.Ramp) and not predicate.dtype.is_vector
     for lane in dict.fromkeys((0, lanes - 1)) if ends_suffice else range(lanes):
         yield [*leading, _lane(last, lane)], _lane(predicate, lane * predicate.dtype.lanes // lanes)
