@@ -1,77 +1,60 @@
-"""The way in: a Relax function as a Python callable, or as one TensorIR function."""
+"""The head of the pipeline: a Relax function as a Python callable, or as one TensorIR function."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
-from tvmscript_tx.driver.program import Options, Program
+from tvmscript_tx.driver.program import Options
 from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.relax import Constant, Function, TensorType
-from tvmscript_tx.relax.convert import to_shape
-from tvmscript_tx.relax.lowering.standalone import lower_standalone
-from tvmscript_tx.relax.transform.prepare import drop_dead_bindings, fold_constants, refuse_what_cannot_run
+from tvmscript_tx.ir.relax import Function
+from tvmscript_tx.passes import Pass, Sequential
+from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
+from tvmscript_tx.relax.transform.fold_constant import FoldConstant
+from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
+from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
 from tvmscript_tx.runtime.relax.bodies import Compiler
 from tvmscript_tx.runtime.relax.evaluator import Closure
-from tvmscript_tx.runtime.relax.values import our_dtype
+
+
+def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
+    """What is done to a module while it is still Relax. `keys` are the functions that callers use."""
+
+    def compile_constants(function: Function) -> Callable[[], object]:
+        module = IRModule().with_functions({"constants": function})
+        return _load(module, "constants", "constants", options._replace(cpu=None), 1)
+
+    return [VerifySingleWorker(), DeadCodeElimination(keys), FoldConstant(compile_constants)]
+
+
+def relax_passes(keys: Sequence[str], options: Options) -> list[Pass]:
+    """The passes that leave the functions `keys`, and what they call, as TensorIR."""
+    return [*graph_passes(keys, options), LowerToTensorIR(keys)]
 
 
 def load_relax_function(module: IRModule, key: str, name: str, options: Options, threads: int) -> Closure:
     """`module[key]`, which calls itself `name`. What its types let be compiled now, is."""
-    with _positioned(module[key].span):
-        return _loaded(_simplified(module, options), key, name, options, threads)
+    with _report_at(module[key].span):
+        return _load(Sequential(graph_passes([key], options))(module), key, name, options, threads)
 
 
 def as_tensorir(module: IRModule, keys: Iterable[str], options: Options) -> IRModule:
     """The functions `keys` and what they call, with those that are Relax as TensorIR."""
     keys = list(keys)
-    with _positioned(module[keys[0]].span):
-        simplified, lowered = _simplified(module, options), {}
-        for key in keys:
-            alone = lower_standalone(simplified, key) if isinstance(module[key], Function) else simplified
-            for name, function in Program(alone).reached_from([key]).functions.items():
-                # A kernel that several functions reach keeps only the promises that its author made.
-                lowered[name] = simplified[name] if name in lowered and name not in keys else function
-        return module.replace(functions=lowered)
+    with _report_at(module[keys[0]].span):
+        return Sequential(relax_passes(keys, options))(module)
 
 
-def _loaded(module: IRModule, key: str, name: str, options: Options, threads: int) -> Closure:
+def _load(module: IRModule, key: str, name: str, options: Options, threads: int) -> Closure:
     compiler, function = Compiler(module, key, options, threads), module[key]
     assert isinstance(function, Function)
     compiler.prepare(function)
     return Closure(compiler, function, name, {})
 
 
-def _simplified(module: IRModule, options: Options) -> IRModule:
-    def evaluate(function: Function) -> Sequence[Constant]:
-        here = options._replace(cpu=None)
-        try:
-            arrays = _loaded(
-                IRModule().with_functions({"constants": function}), "constants", "constants", here, 1
-            )()
-        except (ArithmeticError, IndexError, ValueError):
-            return ()
-        assert isinstance(arrays, tuple)
-        return [
-            Constant(each.tobytes(), TensorType(to_shape(each.shape), our_dtype(each.dtype)))
-            for each in map(np.asarray, arrays)
-        ]
-
-    functions = {}
-    for key, function in module.functions.items():
-        if isinstance(function, Function):
-            refuse_what_cannot_run(function)
-            needed = drop_dead_bindings(function)
-            folded = fold_constants(needed, evaluate)
-            functions[key] = needed if folded is needed else drop_dead_bindings(folded)
-    return module.with_functions(functions)
-
-
 @contextmanager
-def _positioned(span: Span | None) -> Iterator[None]:
+def _report_at(span: Span | None) -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:

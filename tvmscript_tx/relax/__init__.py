@@ -36,7 +36,7 @@ if TYPE_CHECKING:
         VDevice,
     )
     from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-    from tvmscript_tx.relax import analysis, expr_functor, op
+    from tvmscript_tx.relax import analysis, expr_functor, op, transform
     from tvmscript_tx.relax.block_builder import BlockBuilder
     from tvmscript_tx.relax.expr_mutator import PyExprMutator
     from tvmscript_tx.relax.expr_visitor import PyExprVisitor
@@ -100,6 +100,7 @@ __all__ = [
     "op",
     "prim_value",
     "register_func",
+    "transform",
     "visitor",
 ]
 

@@ -11,6 +11,7 @@ from tvmscript_tx.ir.relax import Function, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
+from tvmscript_tx.relax.effects import overwrites_tensors
 from tvmscript_tx.relax.lowering.segments import native_function, result_buffer, with_native_function
 from tvmscript_tx.relax.lowering.tracing import (
     Closure,
@@ -21,7 +22,6 @@ from tvmscript_tx.relax.lowering.tracing import (
     flattened,
     vector_of,
 )
-from tvmscript_tx.relax.transform.prepare import overwrites_tensors
 from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 

@@ -35,14 +35,10 @@ from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.stmt import Evaluate
 from tvmscript_tx.ir.traversal import Rules, rewrite
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
+from tvmscript_tx.relax.effects import find_written_arguments
+from tvmscript_tx.relax.lowering.casts import bindings_of, checked_body, operator_name
 from tvmscript_tx.relax.op import lowering
 from tvmscript_tx.relax.op.language.run_time import formatted
-from tvmscript_tx.relax.transform.prepare import (
-    bindings_of,
-    checked_body,
-    find_written_arguments,
-    operator_name,
-)
 from tvmscript_tx.relax.types import bare_variable, leaves, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import Term, difference, product, size

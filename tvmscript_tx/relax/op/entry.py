@@ -9,6 +9,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Select
+from tvmscript_tx.ir.relax_operator import OpPattern, Trait
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.tir.te.term import Like, Shape, Term, difference, select, size, spell_shape
 
@@ -33,6 +34,10 @@ def _stretched_from(extent: Term) -> list[Term]:
 
 class Entry:
     """One call of an operator, with its attributes as fields. `table` says how to write a subclass."""
+
+    # A subclass overrides these without an annotation, which would make them attributes of the call.
+    traits = Trait.NONE
+    op_pattern = OpPattern.OPAQUE
 
     def __init__(self, spelling: str, fields: dict[str, object], *, lowering: bool = False) -> None:
         vars(self).update(fields)

@@ -4,6 +4,7 @@
     class Flip(Entry):
         '''Reverses a tensor along one axis.'''
 
+        op_pattern = OpPattern.INJECTIVE
         axis: int
 
         def infer(self, data: TensorInfo) -> Result: ...
@@ -26,7 +27,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr, IntImm
 from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
-from tvmscript_tx.ir.relax_operator import Arguments
+from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import Type
 from tvmscript_tx.relax.inference import typed
 from tvmscript_tx.relax.op.entry import Entry
@@ -134,6 +135,10 @@ class Definition(Signature):
         defaults: Mapping[str, object],
     ) -> None:
         self.cls, self.fixed = cls, fixed
+        self.traits, self.op_pattern = cls.traits | Trait.COMPUTES, cls.op_pattern
+        if not self.method("lower"):
+            by_numpy = Trait.DATA_DEPENDENT | Trait.INTERPRETED
+            self.traits |= by_numpy if self.method("evaluate") else Trait.DISTRIBUTED
         self.operands = _parameters_of(self.method("infer"), skip=1)
         self.attributes = [field for field in _fields_of(cls, defaults) if field.name not in fixed]
         super().__init__(spelling, doc, [*self.operands, *self.attributes])

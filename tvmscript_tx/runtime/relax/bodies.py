@@ -12,6 +12,8 @@ from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
+from tvmscript_tx.relax.effects import find_written_arguments, overwrites_tensors
+from tvmscript_tx.relax.lowering.casts import bindings_of, checked_body, uses
 from tvmscript_tx.relax.lowering.segments import (
     TYPED,
     Kind,
@@ -20,13 +22,6 @@ from tvmscript_tx.relax.lowering.segments import (
     is_complete,
     lower_segment,
     with_native_function,
-)
-from tvmscript_tx.relax.transform.prepare import (
-    bindings_of,
-    checked_body,
-    find_written_arguments,
-    overwrites_tensors,
-    uses,
 )
 from tvmscript_tx.relax.types import definable_sizes
 from tvmscript_tx.runtime.jit import NativeFunction

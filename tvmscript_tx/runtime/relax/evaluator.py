@@ -29,10 +29,10 @@ from tvmscript_tx.ir.relax import (
 from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
 from tvmscript_tx.ir.traversal import Steps, trampoline
 from tvmscript_tx.ir.types import TupleType, Type
+from tvmscript_tx.relax.lowering.casts import operator_name
 from tvmscript_tx.relax.lowering.tracing import KERNEL_CALLS, UNCHANGED
 from tvmscript_tx.relax.op.lowering import definition_of, how_it_runs, numpy_function
 from tvmscript_tx.relax.packed import REGISTERED, python_members
-from tvmscript_tx.relax.transform.prepare import operator_name
 from tvmscript_tx.relax.types import leaves
 from tvmscript_tx.runtime.relax.bodies import Body, Compiler
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held

@@ -9,7 +9,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr, IntImm, Var
 from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
-from tvmscript_tx.ir.relax_operator import Arguments, reused_arguments
+from tvmscript_tx.ir.relax_operator import Arguments, Trait, reused_arguments
 from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, TupleType, Type
 from tvmscript_tx.relax.convert import described, to_expr, to_shape
 from tvmscript_tx.relax.inference import as_whole, typed, undistributed
@@ -73,13 +73,25 @@ def _kernel_arguments(call: Call) -> list[Expr]:
     ]
 
 
-@operator("call_tir", _destination_type, _destination_arguments, kernel_arguments=_kernel_arguments)
+@operator(
+    "call_tir",
+    _destination_type,
+    _destination_arguments,
+    kernel_arguments=_kernel_arguments,
+    traits=Trait.DESTINATION_PASSING,
+)
 def call_tir(gvar: object, args: object, out_ty: object, tir_vars: object = None) -> Parts:
     """Calls a TensorIR function with `args`, new tensors of `out_ty`, and then the sizes in `tir_vars`."""
     return _destination_parts(gvar, args, out_ty, tir_vars)
 
 
-@operator("call_tir_with_grad", _destination_type, _destination_arguments, kernel_arguments=_kernel_arguments)
+@operator(
+    "call_tir_with_grad",
+    _destination_type,
+    _destination_arguments,
+    kernel_arguments=_kernel_arguments,
+    traits=Trait.DESTINATION_PASSING,
+)
 def call_tir_with_grad(
     gvar: object,
     args: object,
@@ -129,7 +141,11 @@ def _kernel_in_place_type(call: Call) -> Type:
 
 
 @operator(
-    "call_tir_inplace", _kernel_in_place_type, _destination_arguments, kernel_arguments=_kernel_arguments
+    "call_tir_inplace",
+    _kernel_in_place_type,
+    _destination_arguments,
+    kernel_arguments=_kernel_arguments,
+    traits=Trait.DESTINATION_PASSING | Trait.OVERWRITES,
 )
 def call_tir_inplace(
     gvar: object, args: object, inplace_indices: object, out_ty: object, tir_vars: object = None
@@ -145,13 +161,23 @@ def distributed_call_tir(func: object, args: object, out_ty: object, tir_vars: o
     return call_tir(func, args, out_ty, tir_vars)
 
 
-@operator("dist.call_tir_local_view", _destination_type, _destination_arguments)
+@operator(
+    "dist.call_tir_local_view",
+    _destination_type,
+    _destination_arguments,
+    traits=Trait.DESTINATION_PASSING | Trait.DISTRIBUTED,
+)
 def call_tir_local_view(gvar: object, args: object, out_ty: object, tir_vars: object = None) -> Parts:
     """`call_tir` on distributed tensors, of a kernel that sees one device's part of each."""
     return _destination_parts(gvar, args, out_ty, tir_vars)
 
 
-@operator("call_dps_packed", _destination_type, _destination_arguments)
+@operator(
+    "call_dps_packed",
+    _destination_type,
+    _destination_arguments,
+    traits=Trait.DESTINATION_PASSING | Trait.INTERPRETED,
+)
 def call_dps_packed(func: object, args: object, out_ty: object) -> Parts:
     """Calls a packed function with `args` and new tensors of `out_ty`, which it fills."""
     return _destination_parts(func, args, out_ty)
@@ -185,28 +211,47 @@ def _packed_in_place_type(call: Call) -> Type:
     return _stated_result(call)
 
 
-@operator("call_inplace_packed", _packed_in_place_type, _stated_arguments)
+@operator(
+    "call_inplace_packed",
+    _packed_in_place_type,
+    _stated_arguments,
+    traits=Trait.OVERWRITES | Trait.INTERPRETED,
+)
 def call_inplace_packed(func: object, *args: object, inplace_indices: object, ty_args: object) -> Parts:
     """Calls a packed function whose only effect is to overwrite the arguments at `inplace_indices`."""
     attrs = {"inplace_indices": _indices(inplace_indices)}
     return Parts([packed(func), *map(to_expr, args)], stated_types(ty_args), attrs)
 
 
-@operator("call_py_func", _stated_result, lambda call: Arguments(call.args, {"out_ty": _stated_result(call)}))
+@operator(
+    "call_py_func",
+    _stated_result,
+    lambda call: Arguments(call.args, {"out_ty": _stated_result(call)}),
+    traits=Trait.INTERPRETED,
+)
 def call_py_func(func_name: object, args: object, out_ty: object) -> Parts:
     """Calls a Python function of the module by its name."""
     return Parts([to_expr(func_name), argument_tuple(args)], [one_or_tuple(stated_types(out_ty))])
 
 
 @operator(
-    "call_builtin_with_ctx", lambda call: one_or_tuple(call.ty_args), _stated_arguments, effect=Effect.OPAQUE
+    "call_builtin_with_ctx",
+    lambda call: one_or_tuple(call.ty_args),
+    _stated_arguments,
+    effect=Effect.OPAQUE,
+    traits=Trait.INTERPRETED,
 )
 def call_builtin_with_ctx(func: object, args: object, *, ty_args: object = None) -> Parts:
     """Calls a packed function with the virtual machine as its first argument."""
     return Parts([packed(func), argument_tuple(args)], stated_types(ty_args))
 
 
-@operator("vm.call_tir_dyn", lambda call: UNIT_TYPE, effect=Effect.OPAQUE)
+@operator(
+    "vm.call_tir_dyn",
+    lambda call: UNIT_TYPE,
+    effect=Effect.OPAQUE,
+    traits=Trait.OVERWRITES | Trait.INTERPRETED,
+)
 def call_tir_dyn(func: object, args: object) -> Parts:
     """Calls a TensorIR function with `args`, the last of which is a shape of further arguments."""
     return Parts([to_expr(func), argument_tuple(args)])

@@ -10,6 +10,7 @@ from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Call
 from tvmscript_tx.ir.relax import Constant, DTensorType, ShapeExpr, TensorType
+from tvmscript_tx.ir.relax_operator import Trait
 from tvmscript_tx.ir.types import Type
 from tvmscript_tx.relax.convert import const, described, to_expr
 from tvmscript_tx.relax.inference import check_annotation, undistributed
@@ -25,13 +26,17 @@ def _tensor(call: Call) -> TensorType:
     return TensorType()
 
 
-@operator("to_vdevice", lambda call: _tensor(call).replace(vdevice=call.attrs["dst_vdevice"]))
+@operator(
+    "to_vdevice",
+    lambda call: _tensor(call).replace(vdevice=call.attrs["dst_vdevice"]),
+    traits=Trait.IDENTITY | Trait.VIEW,
+)
 def move_to_vdevice(data: object, dst_vdevice: object) -> Parts:
     """The tensor, on another of the module's virtual devices."""
     return Parts([to_expr(data)], attrs={"dst_vdevice": to_vdevice(dst_vdevice)})
 
 
-@operator("hint_on_device", _tensor)
+@operator("hint_on_device", _tensor, traits=Trait.IDENTITY | Trait.VIEW)
 def hint_on_device(data: object, dst_vdevice: object, memory_scope: str = "global") -> Parts:
     """The tensor, marked for a pass to place on a device such as `R.device(1, 0)`."""
     if not isinstance(dst_vdevice, tuple | list) or len(dst_vdevice) != 2:
@@ -46,7 +51,7 @@ def _spread(data: object, device_mesh: object, placement: object) -> Parts:
     return Parts([to_expr(data)], attrs={"device_mesh": mesh, "placement": to_placement(placement, mesh)})
 
 
-@operator("dist.annotate_sharding", lambda call: call.args[0].ty)
+@operator("dist.annotate_sharding", lambda call: call.args[0].ty, traits=Trait.IDENTITY | Trait.VIEW)
 def annotate_sharding(input: object, device_mesh: object, placement: object) -> Parts:
     """The tensor, marked with how a pass is to spread it over a mesh."""
     return _spread(input, device_mesh, placement)
@@ -55,6 +60,7 @@ def annotate_sharding(input: object, device_mesh: object, placement: object) -> 
 @operator(
     "dist.redistribute",
     lambda call: DTensorType(call.attrs["device_mesh"], call.attrs["placement"], _tensor(call)),
+    traits=Trait.DISTRIBUTED,
 )
 def redistribute(input: object, device_mesh: object, placement: object) -> Parts:
     """The tensor, spread in another way."""
@@ -75,7 +81,7 @@ def _shard_type(call: Call) -> Type:
     )
 
 
-@operator("dist.redistribute_replica_to_shard", _shard_type)
+@operator("dist.redistribute_replica_to_shard", _shard_type, traits=Trait.DISTRIBUTED)
 def redistribute_replica_to_shard(input: object, num_workers: int, axis: int) -> Parts:
     """Each worker's slice, along `axis`, of a tensor that they all hold."""
     return Parts([to_expr(input)], attrs={"num_workers": index(num_workers), "axis": index(axis)})

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.dtype import VOID, DType
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.operators import Effect, Op
 from tvmscript_tx.ir.relax import ANY_TYPE, AnyType, DataTypeImm, ShapeExpr, ShapeType, TensorType, Tuple
-from tvmscript_tx.ir.relax_operator import Arguments
+from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, TupleType, Type
 from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
 from tvmscript_tx.relax.inference import check_annotation, undistributed
@@ -138,7 +138,7 @@ def _is_omitted(operand: Expr) -> bool:
     return isinstance(operand, Tuple) and not operand.fields
 
 
-@operator("memory.view", _view_type, _view_arguments)
+@operator("memory.view", _view_type, _view_arguments, traits=Trait.VIEW | Trait.INTERPRETED)
 def view(
     data: object, shape: object = None, dtype: object = None, relative_byte_offset: object = None
 ) -> Parts:
@@ -158,7 +158,7 @@ def _same_tensor_type(call: Call) -> Type:
     return call.args[0].ty
 
 
-@operator("memory.ensure_zero_offset", _same_tensor_type)
+@operator("memory.ensure_zero_offset", _same_tensor_type, traits=Trait.IDENTITY | Trait.VIEW)
 def ensure_zero_offset(data: object) -> Parts:
     """The same elements, in a tensor that starts at its data pointer."""
     return Parts([to_expr(data)])

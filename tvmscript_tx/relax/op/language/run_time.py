@@ -10,7 +10,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr, StringImm
 from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
-from tvmscript_tx.ir.relax_operator import Arguments
+from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import UNIT_TYPE, Type
 from tvmscript_tx.relax.convert import to_expr, to_shape
 from tvmscript_tx.relax.inference import check_condition, undistributed
@@ -106,14 +106,14 @@ def _tensor_to_shape_type(call: Call) -> Type:
     return ShapeType(None, -1 if length is None else length)
 
 
-@operator("tensor_to_shape", _tensor_to_shape_type)
+@operator("tensor_to_shape", _tensor_to_shape_type, traits=Trait.DATA_DEPENDENT | Trait.INTERPRETED)
 def tensor_to_shape(expr: object) -> Parts:
     """The shape whose sizes a vector of integers holds."""
     return Parts([to_expr(expr)])
 
 
 @composite("stop_lift_params")
-@operator("builtin.stop_lift_params", lambda call: call.args[0].ty)
+@operator("builtin.stop_lift_params", lambda call: call.args[0].ty, traits=Trait.IDENTITY | Trait.VIEW)
 def stop_lift_params(x: object) -> Parts:
     """Its operand, marked for a pass that lifts the work on weights out of a function to stop at."""
     return Parts([to_expr(x)])

@@ -12,7 +12,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import EXTERN_FUNC_TYPE, AnyType, ExternFunc, Tuple
-from tvmscript_tx.ir.relax_operator import Arguments, LanguageOperator
+from tvmscript_tx.ir.relax_operator import Arguments, LanguageOperator, Trait
 from tvmscript_tx.ir.types import TupleType, Type
 from tvmscript_tx.relax.convert import described, to_expr
 from tvmscript_tx.relax.inference import callee_name, tuple_item, typed
@@ -42,12 +42,15 @@ def operator(
     arguments: Callable[[Call], Arguments] = in_order,
     *,
     effect: Effect = Effect.PURE,
+    traits: Trait = Trait.NONE,
     kernel_arguments: Callable[[Call], Sequence[Expr]] | None = None,
 ) -> Callable[[Callable[P, Parts]], Callable[P, Call]]:
     """Define `relax.<spelling>` from a function that takes a script's arguments."""
 
     def define(parts: Callable[P, Parts]) -> Callable[P, Call]:
-        entry = LanguageOperator(spelling, parts.__doc__ or "", effect, infer, arguments, kernel_arguments)
+        entry = LanguageOperator(
+            spelling, parts.__doc__ or "", effect, infer, arguments, kernel_arguments, traits
+        )
         op = define_operator(f"relax.{spelling}", entry)
 
         @wraps(parts)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.table import call, define, operator, shorthand
@@ -17,6 +18,8 @@ from tvmscript_tx.tir.te.term import Index, Term, apply, exp, replaced, select
 
 
 class Activation(Entry):
+    op_pattern = OpPattern.ELEMWISE
+
     function: Callable[[Term], Term]
 
     def infer(self, data: TensorInfo) -> Result:
@@ -54,6 +57,8 @@ define("nn.silu", Activation, "x * sigmoid(x).", function=lambda x: x * apply(in
 class Relu(Entry):
     """max(x, 0)."""
 
+    op_pattern = OpPattern.ELEMWISE
+
     def infer(self, data: TensorInfo) -> Result:
         return data
 
@@ -71,6 +76,8 @@ def relu6(data: Expr) -> Expr:
 class LeakyRelu(Entry):
     """x where it is positive, and `alpha * x` elsewhere."""
 
+    op_pattern = OpPattern.ELEMWISE
+
     alpha: float = 0.01
 
     def infer(self, data: TensorInfo) -> Result:
@@ -86,6 +93,8 @@ class LeakyRelu(Entry):
 @operator("nn.prelu")
 class ParametricRelu(Entry):
     """`leakyrelu` with one slope for each slice along `axis`, or one for all."""
+
+    op_pattern = OpPattern.BROADCAST
 
     axis: int = 1
 
@@ -107,6 +116,8 @@ class ParametricRelu(Entry):
 @operator("nn.softplus")
 class Softplus(Entry):
     """`log(1 + exp(beta * x)) / beta`, or x itself where `beta * x` exceeds `threshold`."""
+
+    op_pattern = OpPattern.ELEMWISE
 
     beta: float = 1.0
     threshold: float = 20.0
@@ -145,6 +156,8 @@ def softmax(emit: Emitter, x: Tensor, axis: int, dtype: DType, *, logarithm: boo
 
 
 class Softmax(Entry):
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
+
     axis: int = -1
     logarithm: bool
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Ints
 from tvmscript_tx.relax.op.layouts import (
     Image,
@@ -36,6 +37,8 @@ from tvmscript_tx.tir.te.term import (
 
 
 class Convolution(Windowed):
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
+
     groups: int = 1
     data_layout: str
     kernel_layout: str

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tvmscript_tx.ir.relax_operator import OpPattern, Trait
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.layouts import compute_image
 from tvmscript_tx.relax.op.nn.losses import Likelihood, class_axis, sum_all
@@ -24,6 +25,9 @@ from tvmscript_tx.tir.te.term import (
 
 
 class Marker(Entry):
+    op_pattern = OpPattern.ELEMWISE
+    traits = Trait.IDENTITY | Trait.VIEW
+
     def infer(self, input: TensorInfo) -> Result:
         return input
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
@@ -29,6 +30,8 @@ def _reciprocal_root(emit: Emitter, variance: Tensor, epsilon: float) -> Tensor:
 
 
 class Norm(Entry):
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
+
     def check(self, data: TensorInfo, axes: Sequence[int], **factors: TensorInfo) -> None:
         """Require each of `factors` to have the dtype of `data`, and its sizes along `axes`."""
         self.floats(data, "data")

@@ -7,6 +7,7 @@ from typing import Literal
 
 from tvmscript_tx.ir.dtype import FLOAT64, INT64
 from tvmscript_tx.ir.expr import StringImm
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo, unknown_shape
 from tvmscript_tx.relax.op.table import operator
@@ -34,6 +35,8 @@ def pad_constant(emit: Emitter, x: Tensor, before: Sequence[int], after: Sequenc
 @operator("nn.pad")
 class Pad(Entry):
     """Extends each axis; `pad_width` has the amounts before and after each in turn."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     pad_width: Ints
     pad_mode: Literal["constant", "reflect", "replicate", "circular"] = "constant"
@@ -108,6 +111,8 @@ class Pad(Entry):
 @operator("nn.pixel_shuffle")
 class PixelShuffle(Entry):
     """Spreads each `upscale_factor ** 2` channels over a square of pixels; the axes end in C, H, W."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     upscale_factor: int
 

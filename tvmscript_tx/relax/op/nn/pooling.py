@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.layouts import (
     Image,
@@ -112,6 +113,8 @@ def _divided(emit: Emitter, sums: Image, count: Callable[[Index], Term], dtype: 
 
 
 class Pool(Pooling):
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
+
     averages: bool
 
     def infer(self, data: TensorInfo) -> Result:
@@ -128,6 +131,8 @@ class Pool(Pooling):
 
 
 class AdaptivePool(Entry):
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
+
     rank: int
     output_size: Ints | None = None
     layout: str

@@ -10,6 +10,7 @@ from tvmscript_tx.ir import build, expr, intrinsics
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, FloatImm
 from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
@@ -30,6 +31,8 @@ _UINT64 = DType("uint64")
 
 
 class Unary(Entry):
+    op_pattern = OpPattern.ELEMWISE
+
     function: Callable[[Term], Term]
     takes: Literal["floats", "bits", "any"] = "any"
     gives: DType | None = None
@@ -123,6 +126,8 @@ _unary("isfinite", "Whether x is neither infinite nor NaN.", _is_finite, gives=B
 
 class Binary(Entry):
     """Either operand may be a scalar, which counts as a tensor of one element. Two scalars give a scalar."""
+
+    op_pattern = OpPattern.BROADCAST
 
     function: Callable[[Term, Term], Term]
     takes: Literal["floats", "bits", "any"] = "any"
@@ -282,6 +287,8 @@ define("power", Power, "x1 to the power of x2.", function=_power, takes="any", c
 class AsType(Entry):
     """Converts each element; a float becomes an integer toward zero."""
 
+    op_pattern = OpPattern.ELEMWISE
+
     dtype: DType
 
     def infer(self, x: TensorInfo) -> Result:
@@ -295,6 +302,8 @@ class AsType(Entry):
 class WrapParam(Entry):
     """Converts a parameter to the dtype that the model computes in."""
 
+    op_pattern = OpPattern.ELEMWISE
+
     dtype: DType = FLOAT32
 
     def infer(self, data: TensorInfo) -> Result:
@@ -307,6 +316,8 @@ class WrapParam(Entry):
 @operator("clip")
 class Clip(Entry):
     """Limits each element to the range from `min` to `max`; if those cross, it is `max`."""
+
+    op_pattern = OpPattern.ELEMWISE
 
     def infer(self, x: TensorInfo, min: Term, max: Term) -> Result:
         return x
@@ -333,6 +344,8 @@ def saturated(value: Term, dtype: DType) -> Term:
 class Where(Entry):
     """x1 where the condition holds, and x2 elsewhere."""
 
+    op_pattern = OpPattern.BROADCAST
+
     def infer(self, condition: TensorInfo, x1: TensorInfo, x2: TensorInfo) -> Result:
         if condition.dtype not in (BOOL, None):
             problem = f"`condition` must hold bool, and holds {condition.dtype}"
@@ -355,6 +368,8 @@ def masked_fill(x: Expr, mask: Expr, value: Expr) -> Expr:
 @operator("ewise_fma")
 class MultiplyAdd(Entry):
     """x1 * x2 + x3, for tensors of one shape."""
+
+    op_pattern = OpPattern.ELEMWISE
 
     def infer(self, x1: TensorInfo, x2: TensorInfo, x3: TensorInfo) -> Result:
         known = next((x for x in (x1, x2, x3) if x.ndim >= 0), x1)

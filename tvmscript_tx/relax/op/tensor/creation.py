@@ -9,6 +9,7 @@ from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT64, DType
 from tvmscript_tx.ir.expr import FloatImm, Var
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.relax.convert import to_expr
 from tvmscript_tx.relax.op.entry import Entry
@@ -31,6 +32,8 @@ from tvmscript_tx.tir.te.term import (
 
 
 class Filled(Entry):
+    op_pattern = OpPattern.ELEMWISE
+
     dtype: DType
     value: int
 
@@ -42,6 +45,8 @@ class Filled(Entry):
 
 
 class FilledLike(Entry):
+    op_pattern = OpPattern.ELEMWISE
+
     dtype: DType | None = None
     value: int
 
@@ -62,6 +67,8 @@ define("ones_like", FilledLike, "Ones in the shape of x.", value=1)
 class Full(Entry):
     """A tensor whose elements all equal a tensor without axes."""
 
+    op_pattern = OpPattern.BROADCAST
+
     dtype: DType | None = None
 
     def infer(self, shape: Shaped, fill_value: TensorInfo) -> Result:
@@ -76,6 +83,8 @@ class Full(Entry):
 class FullLike(Entry):
     """`full` in the shape of x, and by default in its dtype."""
 
+    op_pattern = OpPattern.ELEMWISE
+
     dtype: DType | None = None
 
     def infer(self, x: TensorInfo, fill_value: TensorInfo) -> Result:
@@ -89,6 +98,8 @@ class FullLike(Entry):
 @operator("arange")
 class Arange(Entry):
     """`start`, `start + step`, ... up to but not including `end`; given one number, from 0 to that."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     dtype: DType | None = None
 
@@ -147,6 +158,8 @@ def _diagonal(entry: Entry, emit: Emitter, k: Term) -> Tensor:
 class Eye(Entry):
     """A matrix of `n` rows and `m` columns, with ones on the diagonal `k` places above the main one."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     dtype: DType = FLOAT32
 
     def complete(self, operands: dict[str, object]) -> None:
@@ -164,6 +177,8 @@ class Eye(Entry):
 class EyeLike(Entry):
     """`eye` in the shape of the matrix x."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     dtype: DType | None = None
 
     def infer(self, x: TensorInfo, k: Integer = ZERO) -> Result:
@@ -174,6 +189,8 @@ class EyeLike(Entry):
 
 
 class Triangle(Entry):
+    op_pattern = OpPattern.INJECTIVE
+
     keeps: Callable[[Term, Term], Term]
 
     def infer(self, x: TensorInfo, k: Integer = ZERO) -> Result:
@@ -192,6 +209,8 @@ define("triu", Triangle, "Zeroes what is below the diagonal `k` of the last two 
 @operator("hamming_window")
 class HammingWindow(Entry):
     """`alpha - beta * cos(2 pi i / period)`, whose period is the size, less one unless `periodic`."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     dtype: DType
 
@@ -214,6 +233,8 @@ class HammingWindow(Entry):
 @operator("one_hot")
 class OneHot(Entry):
     """A new axis of length `depth`, with `on_value` at each index and `off_value` elsewhere."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     depth: int
     axis: int = -1

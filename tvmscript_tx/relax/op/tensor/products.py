@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.table import call, operator, shorthand
@@ -16,6 +17,8 @@ from tvmscript_tx.tir.te.term import ONE, Index, Shape, Term, product_of, workin
 @operator("matmul")
 class MatMul(Entry):
     """The matrix product, with NumPy's rules for vectors and for broadcasting the leading axes."""
+
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
 
     out_dtype: DType | None = None
 
@@ -55,6 +58,8 @@ def linear(data: Expr, weight: Expr, bias: Expr | None = None, out_dtype: str | 
 class Outer(Entry):
     """The product of each element of one vector with each of another."""
 
+    op_pattern = OpPattern.BROADCAST
+
     def infer(self, x1: TensorInfo, x2: TensorInfo) -> Result:
         return TensorInfo((*self.ranked(x1, 1, "x1"), *self.ranked(x2, 1, "x2")), self.common_dtype(x1, x2))
 
@@ -68,6 +73,8 @@ Labels = list[str]
 @operator("einsum")
 class Einsum(Entry):
     """A sum of products in Einstein's notation, as NumPy reads it."""
+
+    op_pattern = OpPattern.OUT_ELEMWISE_FUSABLE
 
     subscripts: str
 

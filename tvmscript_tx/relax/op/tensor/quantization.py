@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT32, INT64, DType
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
@@ -13,6 +14,8 @@ from tvmscript_tx.tir.te.term import Index, Term, apply, product
 
 
 class Scaled(Entry):
+    op_pattern = OpPattern.BROADCAST
+
     axis: int = -1
     out_dtype: DType
 

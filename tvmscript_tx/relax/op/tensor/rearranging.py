@@ -10,6 +10,7 @@ from typing import Literal
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Expr, FloorMod, Var
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import rewrite, substitute
 from tvmscript_tx.relax.op.entry import Entry, Ints
@@ -41,6 +42,8 @@ from tvmscript_tx.tir.te.term import (
 class PermuteDims(Entry):
     """Puts the axes in the given order, or reverses them."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     axes: Ints | None = None
 
     def _order(self, ndim: int) -> Ints:
@@ -65,6 +68,8 @@ class PermuteDims(Entry):
 class BroadcastTo(Entry):
     """Repeats a tensor along new leading axes and along those of length one."""
 
+    op_pattern = OpPattern.BROADCAST
+
     def infer(self, x: TensorInfo, shape: Shaped) -> Result:
         self.stretches_to(x, shape, "x")
         return shape.of(x.dtype)
@@ -84,6 +89,8 @@ def _one_of(position: Term, starts: Sequence[Term], values: Sequence[Term]) -> T
 
 
 class Joining(Entry):
+    op_pattern = OpPattern.INJECTIVE
+
     def shapes(self, tensors: Sequence[TensorInfo]) -> list[Shape] | None:
         """The shape of each tensor, if the rank of any is known."""
         if not tensors:
@@ -163,6 +170,8 @@ class Stack(Joining):
 class MeshGrid(Entry):
     """For each vector, its values along its own axis of the grid that they all span."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     indexing: Literal["ij", "xy"] | None = "ij"
 
     def _axes(self, count: int) -> Ints:
@@ -185,6 +194,8 @@ class MeshGrid(Entry):
 @operator("repeat")
 class Repeat(Entry):
     """Repeats each element along an axis, or along the flattened tensor."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     repeats: int
     axis: int | None = None
@@ -211,6 +222,8 @@ class Repeat(Entry):
 class Tile(Entry):
     """Repeats the whole tensor along each axis; `repeats` and the shape are aligned at their ends."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     repeats: Ints
 
     def settle(self) -> None:
@@ -235,6 +248,8 @@ class Tile(Entry):
 @operator("flip")
 class Flip(Entry):
     """Reverses a tensor along one axis."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     axis: int
 
@@ -277,6 +292,8 @@ class ReverseSequence(Entry):
 @operator("layout_transform")
 class LayoutTransform(Entry):
     """Moves each element to `index_map(*index)`; places that get none hold `pad_value`, or zero."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     index_map: IndexMap
     pad_value: int | float | None = None

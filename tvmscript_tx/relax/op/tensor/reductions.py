@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.dtype import FLOAT64, INT32, INT64, DType
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo, unknown_size
 from tvmscript_tx.relax.op.table import define, operator
@@ -77,6 +78,8 @@ def reduced_info(entry: Entry, x: TensorInfo, axes: Ints | None, keepdims: bool)
 
 
 class Reduction(Entry):
+    op_pattern = OpPattern.COMM_REDUCE
+
     axis: Ints | None = None
     keepdims: bool = False
     stages: Callable[[Emitter, Tensor, Ints], Tensor]
@@ -133,6 +136,8 @@ define("std", Reduction, "The square root of `variance`.", stages=_deviation)
 
 
 class ArgExtreme(Entry):
+    op_pattern = OpPattern.COMM_REDUCE
+
     axis: int | None = None
     keepdims: bool = False
     reducer: Reducer
@@ -217,6 +222,8 @@ define("cumprod", Scan, "The running product along an axis, or along the flatten
 
 
 class Collapse(Entry):
+    op_pattern = OpPattern.COMM_REDUCE
+
     def collapsed(self, data: TensorInfo, target: Shaped) -> Result:
         if data.ndim >= 0 and target.ndim >= 0:
             for have, want in zip(reversed(data.shape), reversed(target.shape), strict=False):

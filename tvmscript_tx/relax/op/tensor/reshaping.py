@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.relax import ShapeExpr, TensorType
+from tvmscript_tx.ir.relax_operator import OpPattern, Trait
 from tvmscript_tx.relax.convert import to_shape
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import (
@@ -24,6 +25,9 @@ from tvmscript_tx.tir.te.term import ONE, Term, is_equal, merged, product, repla
 
 
 class View(Entry):
+    op_pattern = OpPattern.INJECTIVE
+    traits = Trait.VIEW
+
     def lower(self, emit: Emitter, x: Tensor, *others: Shaped) -> Tensor:
         return emit.view(x, self.out_shape)
 

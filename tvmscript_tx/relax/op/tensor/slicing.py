@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.relax.op.parameters import Integer
@@ -59,6 +60,8 @@ def python_slice(begin: Term, end: Term, step: Term, extent: Term) -> Slice:
 @operator("strided_slice")
 class StridedSlice(Entry):
     """`[begin:end:stride]` along each of `axes`. With `assume_inbound`, no bound needs limiting."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     assume_inbound: bool = False
 
@@ -145,6 +148,8 @@ class DynamicStridedSlice(Entry):
 class Split(Entry):
     """Cuts an axis at the given indices, or into that many parts, the last of which may be shorter."""
 
+    op_pattern = OpPattern.INJECTIVE
+
     indices_or_sections: int | Ints
     axis: int = 0
 
@@ -182,6 +187,8 @@ class Split(Entry):
 @operator("slice_scatter")
 class SliceScatter(Entry):
     """A copy with `[start:end:step]` along one axis replaced by `src`."""
+
+    op_pattern = OpPattern.INJECTIVE
 
     axis: int = 0
 

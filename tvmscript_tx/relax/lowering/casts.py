@@ -1,0 +1,54 @@
+"""Makes explicit the casts that annotations imply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tvmscript_tx.ir.expr import Call, Var
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.relax import (
+    Binding,
+    BindingBlock,
+    Function,
+    MatchCast,
+    SeqExpr,
+    as_sequence,
+)
+from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.relax.relations import Fit, fit
+from tvmscript_tx.relax.types import used_variables
+
+
+def operator_name(call: Call) -> str | None:
+    """The spelling of the operator that is called; None for a call of a function."""
+    return call.op.definition.spelling if isinstance(call.op, Op) else None
+
+
+def bindings_of(body: SeqExpr) -> list[Binding]:
+    """The bindings in order. One whose annotation says more than its value's type becomes a cast."""
+    return [_checked(binding) for block in body.blocks for binding in block.bindings]
+
+
+def _checked(binding: Binding) -> Binding:
+    value, var = binding.value, binding.var
+    if isinstance(binding, MatchCast) or isinstance(value, Function) or fit(var.ty, value.ty) is Fit.ALWAYS:
+        return binding
+    return MatchCast(value=value, ty=var.ty, var=var, span=binding.span)
+
+
+def uses(node: Node) -> Iterator[Var]:
+    """The variables that `node` mentions, and those that their types do."""
+    for var in find(node, Var):
+        yield var
+        yield from used_variables(var.ty)
+
+
+def checked_body(function: Function) -> SeqExpr:
+    """The function's body, with a cast of its result if the annotation says more than the types prove."""
+    body = as_sequence(function.body)
+    if fit(function.ret_ty, body.body.ty) is Fit.ALWAYS:
+        return body
+    result = Var("result", function.ret_ty)
+    cast = MatchCast(value=body.body, ty=function.ret_ty, var=result, span=function.span)
+    return SeqExpr((*body.blocks, BindingBlock((cast,))), result, span=body.span)
