@@ -11,20 +11,27 @@ from tvmscript_tx.ir.dtype import INT64
 def storage_owners(root: ir.Node) -> dict[ir.Var, ir.Var]:
     """For each view or pointer that is derived from a buffer or a pointer parameter, that variable."""
     owners: dict[ir.Var, ir.Var] = {}
-    derived: ir.Var
     for stmt in inner_statements(root):
-        if isinstance(stmt, ir.DeclBuffer):
-            derived, source = stmt.buffer, _pointed_into(stmt.data)
-        elif isinstance(stmt, ir.Bind) and stmt.var.dtype.kind == "handle":
-            derived, source = stmt.var, _pointed_into(stmt.value)
-        else:
-            continue
-        if source is not None:
-            owners[derived] = owners.get(source, source)
+        record_owners(stmt, owners)
     return owners
 
 
-def _pointed_into(pointer: ir.Expr) -> ir.Var | None:
+def record_owners(stmt: ir.Stmt, owners: dict[ir.Var, ir.Var]) -> None:
+    """Add the views and pointers that `stmt` itself defines."""
+    pairs: list[tuple[ir.Var, ir.Var | None]] = []
+    if isinstance(stmt, ir.DeclBuffer):
+        pairs = [(stmt.buffer, _pointee(stmt.data))]
+    elif isinstance(stmt, ir.Bind) and stmt.var.dtype.kind == "handle":
+        pairs = [(stmt.var, _pointee(stmt.value))]
+    elif isinstance(stmt, ir.Block):
+        pairs = [(match.buffer, match.source.buffer) for match in stmt.match_buffers]
+    for derived, source in pairs:
+        if source is not None:
+            owners[derived] = owners.get(source, source)
+
+
+def _pointee(pointer: ir.Expr) -> ir.Var | None:
+    """The buffer or the pointer variable that `pointer` is derived from."""
     while isinstance(pointer, ir.Call) and pointer.op in (intrinsics.ADDRESS_OF, intrinsics.ADD_BYTE_OFFSET):
         pointer = pointer.args[0]
         if isinstance(pointer, ir.BufferLoad):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.ir.traversal import children
+from tvmscript_tx.ir.traversal import children, defined_by
 
 
 def is_statement(node: ir.Node) -> bool:
@@ -66,3 +66,8 @@ def is_call(node: ir.Node, op: ir.Op) -> bool:
 def variables_in(root: ir.Node) -> set[ir.Var]:
     """The variables and buffers that occur in `root`, for tests of membership only."""
     return set(ir.find(root, ir.Var))
+
+
+def defined_in(root: ir.Node) -> set[ir.Var]:
+    """The variables and buffers that `root` defines."""
+    return {var for each in ir.walk(root) if each.BINDERS for var in defined_by(each)}
