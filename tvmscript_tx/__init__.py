@@ -1,6 +1,8 @@
 """A standalone transpiler and JIT for TVMScript.
 
 Each name loads on first use, so importing this package loads no libcst, NumPy or llvmlite.
+
+PYTEST_DONT_REWRITE: under `exec -m pytest` it is imported before pytest, which would warn of that.
 """
 
 from tvmscript_tx import forks  # noqa: F401  Its hooks must be there before the first lazy import.
@@ -58,3 +60,16 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext tvmscript_tx` makes `import tvm` give ours, for this session."""
+    from tvmscript_tx.tvm._importing import install
+
+    install()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from tvmscript_tx.tvm._importing import uninstall
+
+    uninstall()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
-from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr, Range, Var
+from tvmscript_tx.ir.dtype import INT32, DType
+from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.node import Node, attribute, node
 from tvmscript_tx.ir.types import BufferRegionType, PointerType, PrimType, Type
 
@@ -37,6 +37,21 @@ class Buffer(Var):
     def dtype(self) -> DType:
         """The dtype of an element."""
         return self.ty.dtype
+
+    @property
+    def strides(self) -> tuple[Expr, ...]:
+        return self.ty.strides
+
+    @property
+    def elem_offset(self) -> Expr:
+        return IntImm(INT32, 0) if self.ty.elem_offset is None else self.ty.elem_offset
+
+    @property
+    def data(self) -> BufferData:
+        return BufferData(self)
+
+    def scope(self) -> str:
+        return self.ty.scope
 
 
 @node

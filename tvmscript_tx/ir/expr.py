@@ -358,3 +358,21 @@ class Range(Node):
 
     start: Expr
     stop: Expr | None = None
+
+    @property
+    def min(self) -> Expr:
+        return self.start
+
+    @property
+    def extent(self) -> Expr:
+        start, stop = self.start, self.stop
+        if stop is None:
+            return IntImm(start.dtype, 1)
+        if type(start) is IntImm and start.value == 0:
+            return stop
+        if type(stop) is Add and stop.a is start:
+            return stop.b
+        from tvmscript_tx.analysis.arithmetic import NO_FACTS
+        from tvmscript_tx.ir.build import sub
+
+        return NO_FACTS.simplify(sub(stop, start))

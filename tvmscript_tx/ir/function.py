@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.diagnostics import Span, nearest
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
+from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
 from tvmscript_tx.ir.stmt import Stmt
@@ -62,6 +63,14 @@ class PrimFunc(BaseFunc):
         promise = self.attrs.get("tirx.noalias")
         return bool(getattr(promise, "value", promise))
 
+    @property
+    def buffer_map(self) -> dict[Var, Buffer]:
+        """Classic TVM passed a handle for each buffer. Here the parameter is the buffer itself."""
+        return {param: param for param in self.params if isinstance(param, Buffer)}
+
+    def with_body(self, new_body: Stmt, span: Span | None = None) -> PrimFunc:
+        return self.replace(body=new_body, span=span or self.span)
+
     def specialize(self, param_map: Mapping[Var, object]) -> PrimFunc:
         """A copy with these parameters fixed: a scalar to a value, and an array to the sizes of a buffer."""
         from tvmscript_tx.ir.specializing import specialized
@@ -87,9 +96,42 @@ def prim_func_type(params: Sequence[Var], ret_type: Type) -> FuncType:
     return FuncType(tuple(param.ty for param in params), ret_type, not is_unit(ret_type))
 
 
+class FunctionName(str):
+    """A key of `IRModule.functions`. It also answers for its global variable, which is the key in TVM."""
+
+    global_var: GlobalVar
+
+    @staticmethod
+    def of(global_var: GlobalVar) -> FunctionName:
+        name = FunctionName(global_var.name)
+        name.global_var = global_var
+        return name
+
+    @property
+    def name_hint(self) -> str:
+        return str(self)
+
+    def same_as(self, other: object) -> bool:
+        return other is self.global_var or other is self
+
+    def __eq__(self, other: object) -> bool:
+        return other is self.global_var or str.__eq__(self, other) is True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
 @node
 class IRModule(Node):
-    """Functions by name. Their order is kept for printing, and is not compared."""
+    """Functions by name. Their order is kept for printing, and is not compared.
+
+    It is the one node that can be edited in place, so whoever keeps one keeps its `clone()`, which is cheap.
+    """
 
     functions: FrozenMap[BaseFunc] = NO_ATTRS
     attrs: Attrs = attribute(default=NO_ATTRS)
@@ -101,17 +143,26 @@ class IRModule(Node):
     pyfuncs: Attrs = note(default=NO_ATTRS)
 
     def __post_init__(self) -> None:
-        keys: list[object] = list(self.functions)  # A caller may give variables in place of names.
-        known = dict(self.global_vars) | {key.name: key for key in keys if isinstance(key, GlobalVar)}
-        functions = {_name(key): function for key, function in self.functions.items()}
+        self._set_functions(self.functions)
+
+    def _set_functions(self, given: Mapping[Any, BaseFunc]) -> None:
+        """A caller may give variables in place of names."""
+        known = dict(self.global_vars) | {key.name: key for key in given if isinstance(key, GlobalVar)}
+        functions = {_name(key): function for key, function in given.items()}
+        for name, function in functions.items():
+            if not isinstance(function, BaseFunc):
+                raise TypeError(f"a module holds functions, but `{name}` is a {type(function).__name__}")
         global_vars = {name: known.get(name) or GlobalVar(name, each.ty) for name, each in functions.items()}
-        object.__setattr__(self, "functions", FrozenMap(functions))
+        named = {FunctionName.of(global_vars[name]): function for name, function in functions.items()}
+        object.__setattr__(self, "functions", FrozenMap(named.items()))
         object.__setattr__(self, "global_vars", FrozenMap(global_vars))
 
     @staticmethod
-    def from_expr(function: BaseFunc) -> IRModule:
-        """A module of one function, named by its `global_symbol`, or else `main`."""
-        return IRModule().with_functions({function.attrs.get("global_symbol", "main"): function})
+    def from_expr(expr: BaseFunc, functions: Mapping[str, BaseFunc] | None = None) -> IRModule:
+        """A module of `functions` and of `expr`, which is named by its `global_symbol`, or else `main`."""
+        if not isinstance(expr, BaseFunc):
+            raise TypeError(f"a module is made of a function, not of a {type(expr).__name__}")
+        return IRModule().with_functions({**(functions or {}), expr.attrs.get("global_symbol", "main"): expr})
 
     @property
     def __pyfuncs__(self) -> Attrs:
@@ -131,7 +182,7 @@ class IRModule(Node):
         return _name(key) in self.functions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.functions)
+        return iter(self.global_vars)
 
     def get_global_var(self, name: str) -> GlobalVar:
         """The variable by which calls refer to the function `name`."""
@@ -148,10 +199,51 @@ class IRModule(Node):
         """A copy with these functions added or replaced."""
         return self.replace(functions={**self.functions, **functions})
 
+    def get_attr(self, key: str) -> object:
+        """The attribute, or None."""
+        return self.attrs.get(key)
+
     def with_attr(self, key: str, value: object) -> IRModule:
         """A copy with one more attribute."""
-        return self.replace(attrs={**self.attrs, key: value})
+        return self.with_attrs({key: value})
+
+    def with_attrs(self, attrs: Mapping[str, object]) -> IRModule:
+        return self.replace(attrs={**self.attrs, **attrs})
+
+    def without_attr(self, key: str) -> IRModule:
+        return self.replace(attrs={name: value for name, value in self.attrs.items() if name != key})
+
+    def clone(self) -> IRModule:
+        """A copy that no edit of this module reaches."""
+        return self.replace()
+
+    def __copy__(self) -> IRModule:
+        return self.clone()
+
+    def __deepcopy__(self, memo: object) -> IRModule:
+        return self.clone()
+
+    def __setitem__(self, key: str | GlobalVar, function: BaseFunc) -> None:
+        self.update({key: function})
+
+    def __delitem__(self, key: str | GlobalVar) -> None:
+        self[key]  # Raises the helpful error.
+        self._set_functions({name: each for name, each in self.functions.items() if name != _name(key)})
+
+    def update_func(self, var: str | GlobalVar, func: BaseFunc) -> None:
+        """Add or replace a function, in place."""
+        self.update({var: func})
+
+    def update(self, other: IRModule | Mapping[Any, BaseFunc]) -> None:
+        """Add or replace these functions, in place."""
+        items = other.functions_items() if isinstance(other, IRModule) else other.items()
+        # A name that is here keeps its variable, which the other functions call it by.
+        added = {_name(key) if key in self else key: function for key, function in items}
+        self._set_functions({**self.functions, **added})
+
+    def update_global_info(self, name: str, global_info: Sequence[Node]) -> None:
+        object.__setattr__(self, "global_infos", FrozenMap({**self.global_infos, name: global_info}))
 
 
 def _name(key: str | GlobalVar) -> str:
-    return key.name if isinstance(key, GlobalVar) else key
+    return str(key.name if isinstance(key, GlobalVar) else key)

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from enum import Enum
+from typing import TYPE_CHECKING
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.buffer import Buffer, BufferRegion
 from tvmscript_tx.ir.dtype import HANDLE, INT32, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
+
+if TYPE_CHECKING:
+    from tvmscript_tx.ir.tir_extras import IterVar
 
 
 @node
@@ -21,6 +26,19 @@ class Seq(Stmt):
     """Two or more statements, none of them a sequence. Make one with `sequence`."""
 
     stmts: tuple[Stmt, ...]
+
+    @property
+    def seq(self) -> tuple[Stmt, ...]:
+        return self.stmts
+
+    def __getitem__(self, index: int) -> Stmt:
+        return self.stmts[index]
+
+    def __iter__(self) -> Iterator[Stmt]:
+        return iter(self.stmts)
+
+    def __len__(self) -> int:
+        return len(self.stmts)
 
 
 @node
@@ -117,6 +135,27 @@ class For(Stmt):
     thread: str | None = None  # Such as "threadIdx.x", for a thread binding.
     annotations: Attrs = attribute(default=NO_ATTRS)
 
+    @property
+    def loop_var(self) -> Var:
+        return self.var
+
+    @property
+    def min(self) -> Expr:
+        return self.start
+
+    @property
+    def extent(self) -> Expr:
+        """`stop - start`, whatever the step."""
+        return Range(self.start, self.stop).extent
+
+    @property
+    def thread_binding(self) -> IterVar | None:
+        from tvmscript_tx.ir.tir_extras import IterVar
+
+        if self.thread is None:
+            return None
+        return IterVar(self.var, Range(self.start, self.stop), "ThreadIndex", self.thread)
+
 
 FINAL = "tx.final"
 """Annotates a loop that the code generator should neither vectorise nor unroll."""
@@ -187,6 +226,10 @@ class AttrStmt(Stmt):
     value: Expr
     body: Stmt
 
+    @property
+    def attr_key(self) -> str:
+        return self.key
+
 
 @node
 class CommReducer(Expr):
@@ -209,6 +252,14 @@ class AxisKind(Enum):
     OPAQUE = "opaque"
 
 
+ITERATION_TYPES = (
+    *("DataPar", "ThreadIndex", "CommReduce", "Ordered", "Opaque"),
+    *("Unrolled", "Vectorized", "Parallelized", "Tensorized"),
+)
+"""TVM's kinds of iteration, in the order of their numbers."""
+AXIS_TYPES = {AxisKind.SPATIAL: 0, AxisKind.REDUCE: 2, AxisKind.SCAN: 3, AxisKind.OPAQUE: 4}
+
+
 @node
 class BlockAxis(Node):
     """One coordinate of a block's instances. `value` is None only where the block is not realized."""
@@ -217,6 +268,14 @@ class BlockAxis(Node):
     domain: Range
     value: Expr | None
     var: Var = binder()
+
+    @property
+    def dom(self) -> Range:
+        return self.domain
+
+    @property
+    def iter_type(self) -> int:
+        return AXIS_TYPES[self.kind]
 
 
 @node
@@ -246,6 +305,24 @@ class Block(Stmt):
     body: Stmt
     annotations: Attrs = attribute(default=NO_ATTRS)
     realized: bool = True
+
+    @property
+    def name_hint(self) -> str:
+        return self.name
+
+    @property
+    def iter_vars(self) -> tuple[BlockAxis, ...]:
+        return self.axes
+
+    @property
+    def iter_values(self) -> tuple[Expr | None, ...]:
+        return tuple(axis.value for axis in self.axes)
+
+    @property
+    def block(self) -> Block:
+        """TVM has two nodes, a block and its realization around it. This one is both."""
+        return self
+
     identity: object = note(default=None, kw_only=True)
     """What a schedule knows the block by. Rewrites keep it, and None makes a new one."""
 

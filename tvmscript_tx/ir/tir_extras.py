@@ -6,7 +6,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node
-from tvmscript_tx.ir.stmt import Stmt
+from tvmscript_tx.ir.stmt import ITERATION_TYPES, Stmt
 
 
 @node
@@ -24,6 +24,18 @@ class IterVar(Node):
     domain: Range | None
     kind: str
     thread: str
+
+    @property
+    def dom(self) -> Range | None:
+        return self.domain
+
+    @property
+    def iter_type(self) -> int:
+        return ITERATION_TYPES.index(self.kind)
+
+    @property
+    def thread_tag(self) -> str:
+        return self.thread
 
 
 @node

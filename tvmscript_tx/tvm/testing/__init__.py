@@ -1,0 +1,5 @@
+"""`tvm.testing`. It is a pytest plugin too, as in `pytest -p tvm.testing`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(globals(), {"testing.helpers": "*", "testing.machine": "env=."}, merged="plugin utils")

@@ -1,0 +1,17 @@
+"""`tvm.tir`, and the two packages that it later became, `tvm.tirx` and `tvm.s_tir`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(
+    globals(),
+    {
+        "ir": "AllocBuffer Allocate=AllocBuffer Break BufferType CommReducer "
+        "Continue DeclBuffer ForKind Return Stmt",
+        "script": "script=tirx",
+        "tir.stmt_functor": "renew_defs",
+        "tvm.tir.schedule": "Schedule ScheduleError Trace",
+        "dialects.tir.constructors": "* SBlock=Block SBlockRealize=BlockRealize",
+        "dialects.tir.layout_syntax": "layout=.",
+    },
+    merged="buffer expr function generic op stmt",
+)

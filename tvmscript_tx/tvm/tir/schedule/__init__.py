@@ -1,0 +1,9 @@
+"""`tvm.tir.schedule` and `tvm.s_tir.schedule`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(
+    globals(),
+    {"ir": "ExprRV=Expr", "tir.schedule": "* SBlockRV=BlockRV"},
+    merged="instruction schedule trace",
+)
