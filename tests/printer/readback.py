@@ -1,17 +1,11 @@
 """What must hold after every pass: the IR is valid, prints, and reads back as the same IR."""
 
-import inspect
-from contextlib import contextmanager
-from functools import wraps
-
 import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx.analysis.verify import verify_module
-from tvmscript_tx.driver import pipeline as compiler
-from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.tir.autoschedule import functions as autoschedule
-from tvmscript_tx.tir.transform import pipeline
+from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.passes import PassInstrument
 
 
 def assert_reads_back(ir):
@@ -22,38 +16,27 @@ def assert_reads_back(ir):
     return again
 
 
-@contextmanager
-def check_each_step(check=assert_reads_back):
-    """Call `check` on what enters the pipeline, and on each change. Gives the steps' names, as they run."""
-    steps, latest = [], [None]
+class CheckEachPass(PassInstrument):
+    """Calls `check` on what enters a pipeline, and after each change. `names` lists the passes that ran."""
 
-    def check_after(name, ir):
-        steps.append(name)
-        if ir is not latest[0]:
-            latest[0] = ir
+    def __init__(self, check=assert_reads_back):
+        self.check, self.names, self.latest = check, [], None
+
+    def run_before_pass(self, module, info):
+        self._check(module, f"before {info.name}")
+
+    def run_after_pass(self, module, info):
+        self.names.append(info.name)
+        self._check(module, f"after {info.name}")
+
+    def _check(self, module, when):
+        if self.latest is None or _identities(module) != _identities(self.latest):
+            self.latest = module
             try:
-                check(ir)
+                self.check(module)
             except Exception as error:
-                pytest.fail(f"after {name}: {error}")
+                pytest.fail(f"{when}: {error}")
 
-    def instrument(step):
-        @wraps(step)
-        def run(*args, **keywords):
-            if isinstance(args[0], PrimFunc):
-                check_after(f"what precedes {step.__name__}", args[0])
-            result = step(*args, **keywords)
-            ir = result[0] if isinstance(result, tuple) else result
-            if isinstance(ir, PrimFunc | IRModule):
-                check_after(step.__name__, ir)
-            return result
 
-        return run
-
-    with pytest.MonkeyPatch.context() as patch:
-        for home in pipeline, compiler:
-            for name, step in inspect.getmembers(home, inspect.isfunction):
-                if str(step.__annotations__.get("return")).endswith("PrimFunc"):
-                    patch.setattr(home, name, instrument(step))
-        patch.setattr(autoschedule, "schedule_function", instrument(autoschedule.schedule_function))
-        patch.setattr(compiler.Unit, "lowered", instrument(compiler.Unit.lowered))
-        yield steps
+def _identities(module):
+    return {name: id(function) for name, function in module.functions.items()}

@@ -8,7 +8,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.corpus import run
-from tests.printer.readback import check_each_step
+from tests.printer.readback import CheckEachPass
 from tvmscript_tx.analysis.verify import verify_module
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.driver.compile import stage_text
@@ -17,6 +17,7 @@ from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.types import UNIT_TYPE, type_of_dtype
+from tvmscript_tx.passes import PassContext
 
 CORPUS = Path(run.__file__).parent
 
@@ -49,9 +50,9 @@ class ThroughText(run.Tx):
 )
 def test_each_step_leaves_a_script(name):
     _, _, ir = load_case(name)
-    with check_each_step() as steps:
+    with PassContext(instruments=[checker := CheckEachPass()]):
         stage_text(ir, "lowered")
-    assert {"schedule_function", "flatten_buffers", "vectorize", "lowered"} <= set(steps)
+    assert {"AutoSchedule", "FlattenBuffer", "VectorizeLoop", "MakePackedAPI"} <= set(checker.names)
 
 
 @pytest.mark.parametrize("stage", ["scheduled", "lowered"])

@@ -36,11 +36,12 @@ def test_text_that_llvm_refuses_raises_its_message():
 def test_the_process_does_not_grow_with_each_compilation(python):
     program = """
         import os
-        from tvmscript_tx.runtime import llvm, targets
+        from tvmscript_tx.runtime import llvm
+        from tvmscript_tx.target.record import target_for
 
         def megabytes_after(compilations):
             for n in range(compilations):
-                job = llvm.Job([f"define i64 @f() {{ ret i64 {n} }}"], targets.target_for(None), ["f"])
+                job = llvm.Job([f"define i64 @f() {{ ret i64 {n} }}"], target_for(None), ["f"])
                 llvm.Linked(llvm.translate(job), {}, ["f"])
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.driver import pipeline
+from tvmscript_tx.driver import codegen
 
 SCRIPT = '@T.prim_func\ndef main(A: T.Buffer((2,), "int32"), i: T.int32) -> T.int32:\n    return A[i] + 1\n'
 ARRAY = np.array([1, 2, 3], "int32")[:2]
@@ -15,8 +15,8 @@ def compilations(tmp_path, monkeypatch):
     """With an empty cache, a list that grows each time that something is really compiled."""
     tx.compile(tx.parse(SCRIPT))  # So that the support library is loaded, and has no entry here.
     monkeypatch.setenv("TVMSCRIPT_TX_CACHE", str(tmp_path / "cache"))
-    calls, original = [], pipeline.compile_function
-    monkeypatch.setattr(pipeline, "compile_function", lambda *args: calls.append(args) or original(*args))
+    calls, original = [], codegen.compile_function
+    monkeypatch.setattr(codegen, "compile_function", lambda *args: calls.append(args) or original(*args))
     return calls
 
 
@@ -24,7 +24,7 @@ def test_a_second_process_loads_no_part_of_the_compiler(python):
     program = """
         import sys, tvmscript_tx as tx
         assert tx.compile(tx.load(KERNELS).Module)["twice"](4) == 8
-        parts = "schedule", "lower", "codegen"
+        parts = "passes", "tir.autoschedule", "tir.transform.catalogue", "backend"
         print([name for name in parts if f"tvmscript_tx.{name}" in sys.modules])
     """
     python(program)

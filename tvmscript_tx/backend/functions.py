@@ -23,7 +23,8 @@ def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | No
     unit = Unit(text)
     unit.recursive = recursive_functions(module)
     for name, function in module.functions.items():
-        assert isinstance(function, ir.PrimFunc)
+        if not isinstance(function, ir.PrimFunc):
+            raise Mistake("cannot-compile", f"`{name}` is not a TensorIR function", span=function.span)
         try:
             _emit_function(unit, name, function)
         except Mistake as mistake:
@@ -51,7 +52,7 @@ def _emit_function(unit: Unit, name: str, function: ir.PrimFunc) -> None:
     ir.trampoline(emit(f, function.body))
     if has_result:
         f.fail("RuntimeError", f"`{function.name}` ended without returning a value")
-    linkage = "" if function.attrs.get(PACKED) else "internal "
+    linkage = "" if PACKED in function.attrs else "internal "
     attributes = "noinline optnone " if function.attrs.get(UNOPTIMIZED) else ""
     if name in unit.recursive:
         attributes += '"disable-tail-calls"="true" '  # As a loop, endless recursion would never raise.

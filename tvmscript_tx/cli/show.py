@@ -32,18 +32,24 @@ _STAGES = {
 @takes_file
 @click.argument("name", required=False)
 @click.option(
-    "--stage", type=click.Choice(list(_STAGES)), default="ir", show_default=True, help="What to print."
+    "--stage", type=click.Choice(list(_STAGES)), help="What to print.  [default: ir]"
 )
+@click.option("--after", metavar="PASS", help="Print the module after this pass. An unknown name lists them.")
 @checked_option
 @schedule_option
 @cpu_option
 def show(
-    file: SourceFile, name: str | None, stage: str, checked: bool, schedule: bool, cpu: str | None
+    file: SourceFile, name: str | None, stage: str | None, after: str | None, checked: bool, schedule: bool, cpu: str | None
 ) -> None:
     """Print one stage of the way from a script to machine code.
 
     Without NAME, every definition is shown. `builder` is always of the whole file, and does not run it.
     """
+    if stage and after is not None:
+        raise click.UsageError("give either --stage or --after")
+    if after in _STAGES:
+        raise click.UsageError(f"`{after}` is a stage and not a pass; use --stage {after}")
+    stage = stage or "ir" if after is None else after
     if stage == "builder":
         show_code(_builder_code(file))
         if name:
@@ -60,7 +66,7 @@ def show(
         else stage_text(ir, stage, name=function, checked=checked, schedule=schedule, cpu=cpu)
         for ir, function in selected
     )
-    show_code("\n\n".join(text.rstrip("\n") + "\n" for text in texts), _STAGES[stage])
+    show_code("\n\n".join(text.rstrip("\n") + "\n" for text in texts), _STAGES.get(stage, "python"))
 
 
 def _builder_code(file: SourceFile) -> str:

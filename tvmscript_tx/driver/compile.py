@@ -5,15 +5,16 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from tvmscript_tx.driver.library import Library
-from tvmscript_tx.driver.program import Options, Program, thread_limit
+from tvmscript_tx.driver.library import Library, is_watched
+from tvmscript_tx.driver.program import Options, Program, report_mistakes, thread_limit
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from tvmscript_tx.ir.function import BaseFunc, IRModule
 
-STAGES = ("scheduled", "lowered", "llvm", "asm")
 
 
 @on_fit_thread
@@ -33,8 +34,9 @@ def compile(
     raises `ScriptError`.
     """
     library = Library(Program(ir), Options(bool(checked), bool(schedule), cpu), thread_limit(threads))
-    if len(library.names) == 1:
-        library[library.names[0]]
+    if len(library.names) == 1 or is_watched():
+        for name in library:
+            library[name]
     elif cpu is not None:
         from tvmscript_tx.target.record import runnable_target
 
@@ -52,19 +54,30 @@ def stage_text(
     schedule: bool = True,
     cpu: str | None = None,
 ) -> str:
-    """One of `STAGES` of the function `name`, or of every public function."""
-    from tvmscript_tx.driver.pipeline import Unit
+    """The function `name`, or every public one, as `scheduled`, `lowered`, `llvm`, `asm`, or after a pass."""
+    from tvmscript_tx.driver.pipeline import default_pipeline, passes_through, run_passes
     from tvmscript_tx.target.record import target_for
 
-    options = Options(checked, schedule, cpu)
-    unit = Unit(*_selected(ir, name, options), options, target_for(cpu))
-    if stage == "scheduled":
-        script = unit.scheduled().script()
-        remarks = (f"{key}: {line}" for key, report in unit.reports.items() for line in report)
-        return "".join(f"# {' '.join(remark.split())}\n" for remark in remarks) + script
-    if stage == "lowered":
-        return unit.lowered().script()
-    return unit.translated("asm" if stage == "asm" else "llvm").decode()
+    options, target = Options(checked, schedule, cpu), target_for(cpu)
+    module, entries = _select(ir, name, options)
+    if stage == "llvm" or stage == "asm":
+        from tvmscript_tx.driver.codegen import generate_code
+
+        return generate_code(module, entries, options, target).translate(stage).decode()
+    report: dict[str, Sequence[str]] = {}
+    marked = {} if stage == "scheduled" else entries  # That stage is for its author, who has no use for marks.
+    pipeline = default_pipeline(target, checked=checked, schedule=schedule, entries=marked, report=report)
+    stages = {"scheduled": "AutoSchedule" if schedule else "InsertSizeChecks", "lowered": "MakePackedAPI"}
+    last = stages.get(stage, stage)
+    with report_mistakes(module, entries.values()):
+        script = run_passes(passes_through(pipeline, last), module).script()
+    return _render_report(report) + script if last == "AutoSchedule" else script
+
+
+def _render_report(report: Mapping[str, Sequence[str]]) -> str:
+    """A comment for each remark. A name in one may hold a line break, which must not end the comment."""
+    lines = (f"{key}: {remark}" for key, remarks in report.items() for remark in remarks)
+    return "".join(f"# {' '.join(line.split())}\n" for line in lines)
 
 
 @on_fit_thread
@@ -84,10 +97,10 @@ def export(
     from tvmscript_tx.driver.export import export
 
     options = Options(checked, schedule, cpu)
-    export(*_selected(ir, name, options), Path(path), options, thread_limit(threads))
+    export(*_select(ir, name, options), Path(path), options, thread_limit(threads))
 
 
-def _selected(ir: IRModule | BaseFunc, name: str | None, options: Options) -> tuple[IRModule, dict[str, str]]:
+def _select(ir: IRModule | BaseFunc, name: str | None, options: Options) -> tuple[IRModule, dict[str, str]]:
     """The TensorIR to compile, and the key in it of each public name."""
     program = Program(ir)
     names = list(program.public) if name is None else [program.resolve(name)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from tvmscript_tx.backend.entry import define_exported_entry
 from tvmscript_tx.backend.module import global_name
 from tvmscript_tx.backend.support import services
-from tvmscript_tx.driver.pipeline import Unit
+from tvmscript_tx.driver.codegen import generate_code
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import IRModule
@@ -35,9 +35,8 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
         raise InputError("there is no public function to export")
     target = target_for(options.cpu)
     linker = None if path.suffix == ".o" else _linker(target)
-    unit = Unit(module, public, options, target)
-    text = unit.emitted()
-    entries = [define_exported_entry(text, name, global_name(unit.symbol(name)), threads) for name in public]
+    text, symbols, _ = generate_code(module, public, options, target)
+    entries = [define_exported_entry(text, name, global_name(symbols[name]), threads) for name in public]
     code = llvm.translate(llvm.Job([text.text(), *services(target)], target, entries))
     if linker is None:
         write_atomically(path, code)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
-from tvmscript_tx.diagnostics import nearest
+from tvmscript_tx.diagnostics import Mistake, ScriptError, nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
@@ -30,6 +31,15 @@ def thread_limit(threads: int | None) -> int:
     if isinstance(threads, bool) or not hasattr(threads, "__index__") or threads < 1:
         raise InputError(f"`threads` must be a positive integer or None, not {threads!r}")
     return min(int(threads), 2**31)
+
+
+@contextmanager
+def report_mistakes(module: IRModule, keys: Iterable[str]) -> Iterator[None]:
+    """Raise a mistake as a `ScriptError`. One that has no position gets that of the first of `keys`."""
+    try:
+        yield
+    except Mistake as mistake:
+        raise ScriptError([mistake.at(next((module[key].span for key in keys), None))]) from None
 
 
 class Program:

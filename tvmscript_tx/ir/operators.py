@@ -49,6 +49,8 @@ class Intrinsic(NamedTuple):
     """The same value from simpler IR."""
     elementwise: bool = False
     """On vectors, it works on each lane by itself."""
+    builtin: bool = False
+    """`lower` changes only with this package, so code that it went into may be cached."""
 
 
 class NativeIntrinsic(Intrinsic):

@@ -7,7 +7,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import ir
-from tvmscript_tx.tir.transform.pipeline import lower
+from tvmscript_tx.driver.pipeline import default_pipeline
 
 
 def parse(text):
@@ -19,7 +19,7 @@ def compiled(text, **options):
 
 
 def lowered(text, checked=False):
-    return lower(ir.IRModule({"main": parse(text)}), checked=checked)["main"]
+    return default_pipeline(checked=checked, schedule=False, entries={})(ir.IRModule({"main": parse(text)}))["main"]
 
 
 def refused(text):

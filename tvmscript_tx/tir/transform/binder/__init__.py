@@ -7,6 +7,8 @@ tensor's repeated sizes, strides and memory; every other dimension; and last, ov
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -28,17 +30,61 @@ from tvmscript_tx.tir.transform.binder.wording import signature
 from tvmscript_tx.tir.transform.calls import size_variables
 
 PACKED = "tx.packed"
-"""The attribute of a packed function, which is visible outside its module."""
+"""The attribute of a packed function, which is visible outside its module: the name of its entry."""
 UNOPTIMIZED = "tx.unoptimized"
+
+# An entry's attributes: the name that callers use, the positions that it writes, and when a call is long.
+_ENTRY, _WRITES, _IS_LONG = _ENTRY_ATTRS = "tx.entry", "tx.writes", "tx.is_long"
 
 _FEW_TENSORS = 3
 """Past this, tensors share routines: optimising their own checks pays only after a million calls."""
 
 
-def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: str) -> dict[str, PrimFunc]:
-    """The packed function that calls `module[name]`, and its routines. Messages say `public_name`."""
-    function = module[name]
-    assert isinstance(function, PrimFunc)
+def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None) -> IRModule:
+    """Mark `entries` and no other function. By default, they are those that have a `global_symbol`."""
+    names = {key: name for name, key in (entries or {}).items()}
+    annotated = {}
+    for key, function in module.functions.items():
+        if not isinstance(function, PrimFunc):
+            continue
+        if name := function.attrs.get("global_symbol") if entries is None else names.get(key):
+            written = written_parameters(module, key)
+            writes = tuple(position for position, param in enumerate(function.params) if param in written)
+            scalars = (param for param in function.params if not isinstance(param, Buffer))
+            long = is_long(module, key, {*scalars, *size_variables(function)})
+            annotated[key] = function.with_attr({_ENTRY: getattr(name, "value", name), _WRITES: writes, _IS_LONG: long})
+        elif _ENTRY in function.attrs:
+            annotated[key] = _remove_annotations(function)
+    return module.with_functions(annotated)
+
+
+def make_packed_api(module: IRModule) -> IRModule:
+    """Add a packed function for each entry that is marked or, if none is, for each public function."""
+    if not any(_ENTRY in function.attrs for function in module.functions.values()):
+        module = annotate_entries(module)
+    functions: dict[str, PrimFunc] = {}
+    for key, function in module.functions.items():
+        if isinstance(function, PrimFunc) and _ENTRY in function.attrs:
+            functions |= {key: _remove_annotations(function), **_bind_arguments(module, key, function)}
+    return module.with_functions(functions)
+
+
+def packed_functions(module: IRModule) -> dict[str, str]:
+    """The name in `module` of each entry's packed function."""
+    return {str(each.attrs[PACKED]): key for key, each in module.functions.items() if PACKED in each.attrs}
+
+
+def _remove_annotations(function: PrimFunc) -> PrimFunc:
+    return function.replace(attrs={key: item for key, item in function.attrs.items() if key not in _ENTRY_ATTRS})
+
+
+def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str, PrimFunc]:
+    """The packed function that calls the entry `name`, and its routines."""
+    public_name, writes, long = (function.attrs[key] for key in _ENTRY_ATTRS)
+    assert isinstance(public_name, str) and isinstance(writes, tuple) and isinstance(long, Expr)
+    packed_name = f"{name}_packed"
+    while packed_name in module:
+        packed_name += "_"
     args, count, result = Var("args", HANDLE_TYPE), b.variable("count", INT32), Var("result", HANDLE_TYPE)
     checks = Checks(args, signature(function, public_name))
     checks.require_count(count, len(function.params))
@@ -60,7 +106,7 @@ def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: s
     sizes.solve([size for tensor in tensors for size in (*tensor.extents, *tensor.placement)])
     _refuse_unbound(function, sizes)
 
-    written = written_parameters(module, name)
+    written = {function.params[position] for position in writes}
     for tensor in tensors:
         sizes.check_repeated(tensor.extents)
         tensor.check_memory(written=tensor.buffer in written)
@@ -69,12 +115,11 @@ def bind_arguments(module: IRModule, name: str, public_name: str, packed_name: s
     if function.noalias:
         check_overlap(checks, tensors, written)
 
-    long = is_long(module, name, sizes.known)
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
     store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
     # Optimising the checks pays only where they can be much of a call's time.
     is_always_long = bool(b.constant(long))
-    attrs = FrozenMap({PACKED: True, UNOPTIMIZED: is_always_long or has_many})
+    attrs = FrozenMap({PACKED: public_name, UNOPTIMIZED: is_always_long or has_many})
     body = sequence(*checks.statements)
     packed = PrimFunc((args, count, result), UNIT_TYPE, body, attrs, span=function.span)
     return {packed_name: packed, **routines.functions(FrozenMap({UNOPTIMIZED: is_always_long}))}

@@ -1,0 +1,113 @@
+"""Each pass on TensorIR by its public name, which is TVM's where TVM has the same pass.
+
+Calling a name gives the `Pass`. `driver/pipeline.py` puts them in order.
+"""
+
+# ruff: noqa: N802
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from tvmscript_tx.analysis.scalars import scalars_as_bindings
+from tvmscript_tx.ir import IRModule, PrimFunc
+from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
+from tvmscript_tx.target.record import Target, target_for
+from tvmscript_tx.tir.transform.bfloat16 import keep_bfloat16_wide
+from tvmscript_tx.tir.transform.binder import annotate_entries, make_packed_api
+from tvmscript_tx.tir.transform.blocks import lower_blocks
+from tvmscript_tx.tir.transform.calls import resolve_calls
+from tvmscript_tx.tir.transform.checks import check_indices, check_passed_views
+from tvmscript_tx.tir.transform.flatten import fix_shapes, flatten_buffers
+from tvmscript_tx.tir.transform.gpu.barriers import insert_barriers
+from tvmscript_tx.tir.transform.gpu.entries import launch_entries
+from tvmscript_tx.tir.transform.gpu.fission import split_at_barriers
+from tvmscript_tx.tir.transform.gpu.kernels import has_kernels, unify_threads
+from tvmscript_tx.tir.transform.hoisting import hoist_checks
+from tvmscript_tx.tir.transform.intrinsics import drop_attributes, expand_intrinsics
+from tvmscript_tx.tir.transform.loops import plan_loops
+from tvmscript_tx.tir.transform.placement import place_allocations
+from tvmscript_tx.tir.transform.selects import guard_selects
+from tvmscript_tx.tir.transform.simplify import simplify
+from tvmscript_tx.tir.transform.size_checks import check_sizes, expand_size_checks
+from tvmscript_tx.tir.transform.storage import share_storage
+from tvmscript_tx.tir.transform.vectorize import vectorize
+
+prim_func_pass = function_pass_for(PrimFunc)
+"""Makes a pass of `transform(function, module, context)`."""
+
+Transform = Callable[[PrimFunc], PrimFunc]
+
+
+def _define(name: str, transform: Transform) -> Callable[[], Pass]:
+    """A pass that has no options, and needs only the function."""
+
+    def make() -> Pass:
+        return prim_func_pass(lambda function, _module, _context: transform(function), name=name)
+
+    make.__name__ = make.__qualname__ = name
+    make.__doc__ = transform.__doc__
+    return make
+
+
+def _for_kernels(transform: Transform) -> Transform:
+    return lambda function: transform(function) if has_kernels(function) else function
+
+
+BF16ComputeLegalize = _define("BF16ComputeLegalize", keep_bfloat16_wide)
+RewriteUnsafeSelect = _define("RewriteUnsafeSelect", guard_selects)
+InsertSizeChecks = _define("InsertSizeChecks", check_sizes)
+LowerDeviceEntry = _define("LowerDeviceEntry", launch_entries)
+LowerIntrin = _define("LowerIntrin", expand_intrinsics)
+BindBufferShapes = _define("BindBufferShapes", fix_shapes)
+CheckPassedViews = _define("CheckPassedViews", check_passed_views)
+PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=scalars_as_bindings(each.body)))
+UnifyThreadBinding = _define("UnifyThreadBinding", _for_kernels(unify_threads))
+InstrumentBoundCheckers = _define("InstrumentBoundCheckers", check_indices)
+PlanAndUpdateBufferAllocationLocation = _define("PlanAndUpdateBufferAllocationLocation", place_allocations)
+ThreadSync = _define("ThreadSync", _for_kernels(insert_barriers))
+SplitAtBarriers = _define("SplitAtBarriers", _for_kernels(split_at_barriers))
+RemoveAttributes = _define("RemoveAttributes", drop_attributes)
+FlattenBuffer = _define("FlattenBuffer", flatten_buffers)
+Simplify = _define("Simplify", simplify)
+HoistBoundChecks = _define("HoistBoundChecks", hoist_checks)
+LowerSizeChecks = _define("LowerSizeChecks", expand_size_checks)
+VectorizeLoop = _define("VectorizeLoop", vectorize)
+UnrollLoop = _define("UnrollLoop", plan_loops)
+StorageRewrite = _define("StorageRewrite", share_storage)
+
+
+def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[str]] | None = None) -> Pass:
+    """Fuses, tiles, vectorizes and parallelizes plain loops. `report` is given each function's remarks."""
+    from tvmscript_tx.tir.autoschedule.functions import schedule_function
+
+    def schedule(function: PrimFunc, module: IRModule, _context: PassContext) -> PrimFunc:
+        result, remarks = schedule_function(function, target or target_for(None))
+        if report is not None:
+            report.update((key, remarks) for key, each in module.functions.items() if each is function)
+        return result
+
+    return prim_func_pass(schedule, name="AutoSchedule")
+
+
+def LowerBlocks(checked: bool = True) -> Pass:
+    """Replaces each block by plain statements. If `checked`, a matched buffer keeps its own bounds."""
+    return prim_func_pass(lambda function, *_: lower_blocks(function, checked), name="LowerBlocks")
+
+
+def LowerCalls() -> Pass:
+    """Passes each array to another function as a pointer, with its sizes beside it."""
+    return prim_func_pass(lambda function, module, _: resolve_calls(function, module), name="LowerCalls")
+
+
+def AnnotateEntries(entries: Mapping[str, str] | None = None) -> Pass:
+    """Notes what `MakePackedAPI` must know of each entry's body, while lowering has not yet hidden it.
+
+    `entries` maps each name that callers use to a function's. By default they are the public functions.
+    """
+    return module_pass(lambda module, _: annotate_entries(module, entries), name="AnnotateEntries")
+
+
+def MakePackedAPI() -> Pass:
+    """Adds for each entry `f` a function `f_packed`, which checks packed arguments and then calls `f`."""
+    return module_pass(lambda module, _: make_packed_api(module), name="MakePackedAPI")
