@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.stmt import Block, For, Stmt
-from tvmscript_tx.ir.traversal import children, rewrite, with_children
+from tvmscript_tx.ir.traversal import children, find, rewrite, with_children
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 
 S = TypeVar("S", For, Block)
@@ -58,9 +58,12 @@ class Cursor(Generic[S]):
 
     @cached_property
     def facts(self) -> Facts:
-        """The ranges of the sizes, loop variables and block axes that are defined around `stmt`."""
+        """The ranges of the sizes, loop variables and block axes that are defined around `stmt`.
+
+        They are for indices, which are taken not to overflow.
+        """
         buffers = (param for param in self.function.params if isinstance(param, Buffer))
-        facts = NO_FACTS.with_sizes(size for buffer in buffers for size in buffer.shape)
+        facts = SIZE_FACTS.with_sizes(size for buffer in buffers for size in buffer.shape)
         for stmt in self.ancestors:
             if isinstance(stmt, For):
                 facts = facts.with_loop(stmt)
@@ -69,6 +72,13 @@ class Cursor(Generic[S]):
                     if axis.domain.stop is not None:
                         facts = facts.with_range(axis.var, axis.domain.start, axis.domain.stop)
         return facts
+
+    def can_use(self, var: Var) -> bool:
+        """Whether `var` is a parameter, a size, a loop variable or a block axis that is defined here."""
+        loops = (stmt.var for stmt in self.ancestors if isinstance(stmt, For))
+        axes = (axis.var for stmt in self.ancestors if isinstance(stmt, Block) for axis in stmt.axes)
+        sizes = (each for param in self.function.params for each in find(param.ty, Var))
+        return var in {*self.function.params, *sizes, *loops, *axes}
 
     def descendants(self, *, enter_blocks: bool = True) -> Iterator[LoopCursor | BlockCursor]:
         """The loops and blocks within `stmt`, in the order of the text."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tvmscript_tx.diagnostics import nearest
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.tir.schedule.blocks import consumers, is_output_block, producers
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, LoopCursor, cursors_in
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
@@ -39,3 +40,22 @@ def get_loops(block: BlockCursor) -> list[LoopCursor]:
 def get_child_blocks(block_or_loop: BlockCursor | LoopCursor) -> list[BlockCursor]:
     """The outermost blocks within a block or a loop."""
     return block_or_loop.child_blocks
+
+
+@instruction("GetProducers", "block", pure=True, gives_list=True)
+def get_producers(block: BlockCursor) -> list[BlockCursor]:
+    """The earlier blocks of its scope that write what a block reads or writes."""
+    return producers(block)
+
+
+@instruction("GetConsumers", "block", pure=True, gives_list=True)
+def get_consumers(block: BlockCursor) -> list[BlockCursor]:
+    """The later blocks of its scope that read or write what a block writes."""
+    return consumers(block)
+
+
+@instruction("GetOutputBlocks", "scope_block", pure=True, gives_list=True)
+def get_output_blocks(scope_block: BlockCursor) -> list[BlockCursor]:
+    """The blocks within a block that write a buffer which outlives their own scope."""
+    blocks = (each for each in scope_block.descendants() if isinstance(each, BlockCursor))
+    return [each for each in blocks if is_output_block(each)]
