@@ -43,6 +43,8 @@ class ThroughText(run.Tx):
     "name",
     [
         "ops/logical",
+        "ops/adaptive_avg_pool",
+        "lowered/vector_select_cast",
         "gpu/bind_elementwise",
         "relax_ops/float_floor_divide_power",
         "relax_classic/inplace_and_two_results",

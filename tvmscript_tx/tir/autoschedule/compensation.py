@@ -144,6 +144,7 @@ def _compensate(
 
     partial = beside(total.indices)
     step = carry(partial, total)
+    due: dict[Var, s.Bind] = {}  # Bound in the loop, since the block may not see the loop's variable.
     if moving:  # A bad index is reported for the buffer that the author knows.
         first: s.Stmt | None = s.Bind(total, build.variable("checked", total.dtype))
     else:
@@ -151,7 +152,9 @@ def _compensate(
         if not may_overlap and _can_wait(update, term, memory):
             loop = loops[-1]
             is_due = build.eq(build.floormod(loop.var, CHAIN), CHAIN - 1)
-            step = build.when(build.any_of([is_due, build.eq(loop.var, build.sub(loop.stop, 1))]), step)
+            is_due = build.any_of([is_due, build.eq(loop.var, build.sub(loop.stop, 1))])
+            due[loop.var] = s.Bind(is_due, build.variable("due", is_due.dtype))
+            step = build.when(due[loop.var].var, step)
     new = s.sequence(first, assign(partial, build.add(partial, term)), step)
     made.update(inner_statements(new))
 
@@ -160,11 +163,19 @@ def _compensate(
             return store
         return s.sequence(store, assign(beside(store.indices), -0.0))
 
+    def bind_due(loop: s.For) -> Node:
+        return loop.replace(body=s.sequence(due[loop.var], loop.body)) if loop.var in due else loop
+
     axes = [Axis.new("i", size) for size in pending.shape]
     return scope, s.sequence(
         s.AllocBuffer(pending),
         serial(axes, assign(build.load(pending, *(axis.var for axis in axes)), -0.0)),
-        rewrite(scope, {s.BufferStore: restart}, replacing={update.store: new}, enter=is_statement),
+        rewrite(
+            scope,
+            {s.BufferStore: restart, s.For: bind_due},
+            replacing={update.store: new},
+            enter=is_statement,
+        ),
     )
 
 

@@ -52,7 +52,9 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
         if is_exempt(access):
             return access
         bindings, named = _with_named_operands(access)
-        check = _checked(named, NOTHING.value, owners.get(access.buffer), by_lane)
+        lanes = named.indices[-1].dtype.lanes if _is_checked_by_lane(named, by_lane) else 1
+        nothing = ir.Broadcast(NOTHING.value, lanes) if lanes > 1 else NOTHING.value
+        check = _checked(named, nothing, owners.get(access.buffer), by_lane)
         return ir.sequence(*bindings, ir.Evaluate(check, span=access.span), named)
 
     def call(call: ir.Call) -> ir.Expr:
@@ -198,13 +200,17 @@ def _checked(
     return value
 
 
+def _is_checked_by_lane(access: ir.BufferLoad | ir.BufferStore, by_lane: bool) -> bool:
+    return by_lane and access.predicate is None and not access.buffer.dtype.is_vector
+
+
 def _elements(
     access: ir.BufferLoad | ir.BufferStore, by_lane: bool
 ) -> Iterator[tuple[list[ir.Expr], ir.Expr]]:
     """The indices of the elements whose being inside means that all are, each with its predicate."""
     *leading, last = map(widened, access.indices)
     lanes, predicate = last.dtype.lanes, access.predicate or build.TRUE
-    if by_lane and access.predicate is None:
+    if _is_checked_by_lane(access, by_lane):
         yield [*leading, last], predicate
         return
     ends_suffice = isinstance(last, ir.Ramp) and not predicate.dtype.is_vector
