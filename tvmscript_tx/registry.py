@@ -408,3 +408,7 @@ def register_namespace(
 def namespaces() -> Mapping[str, Namespace]:
     """Every registered import path, in the order of registration."""
     return MappingProxyType(_NAMESPACES)
+
+
+COMPARISON_HOOKS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+"""The dialect's hook for each of Python's comparisons."""

@@ -7,7 +7,7 @@ import pytest
 
 from tests.fuzzing import batches, mutants
 from tvmscript_tx.diagnostics import NOWHERE
-from tvmscript_tx.dialects.tir import promotion
+from tvmscript_tx.ir import promotion
 from tvmscript_tx.loading import loader
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

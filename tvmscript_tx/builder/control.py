@@ -14,22 +14,11 @@ from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder
 from tvmscript_tx.builder.containers import watched_method
 from tvmscript_tx.builder.host_state import read_once
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.registry import Scoping
+from tvmscript_tx.registry import COMPARISON_HOOKS, Scoping
 
 Thunk: TypeAlias = Callable[[], object]
 
 MAX_MEMBERS = 2_500
-
-_COMPARISONS: dict[str, Callable[..., object]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-    "is": operator.is_,
-    "is not": operator.is_not,
-}
 
 
 class ControlFlow(ABC):
@@ -164,8 +153,10 @@ class ControlFlow(ABC):
         return result
 
     def _link(self, left: object, symbol: str, right: object) -> object:
-        if symbol in _COMPARISONS:
-            return _COMPARISONS[symbol](left, right)
+        if symbol in COMPARISON_HOOKS:
+            return getattr(self, COMPARISON_HOOKS[symbol])(left, right)
+        if symbol in ("is", "is not"):
+            return (left is right) == (symbol == "is")
         is_member = self._contains(left, right)
         return is_member if symbol == "in" else self.negate_(is_member)
 
@@ -182,7 +173,7 @@ class ControlFlow(ABC):
             raise Mistake("limit-exceeded", message, "compare it with two bounds, or look it up in a buffer")
         if isinstance(items, (set, frozenset)):
             members.sort(key=repr)
-        return self.any_(False, *(partial(operator.eq, item, each) for each in members))
+        return self.any_(False, *(partial(self._link, item, "==", each) for each in members))
 
     def _needs_comparing(self, item: object, items: object) -> bool:
         """Whether only the running function can tell if `item` is among `items`."""

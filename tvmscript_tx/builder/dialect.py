@@ -36,6 +36,7 @@ know of that.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, MappingView, Sequence
 
 from tvmscript_tx.builder.assignments import Assignments
@@ -44,7 +45,7 @@ from tvmscript_tx.builder.by_hand import accept_positions
 from tvmscript_tx.builder.control import ControlFlow
 from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, current_function
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.registry import Scoping, constexpr
+from tvmscript_tx.registry import COMPARISON_HOOKS, Scoping, constexpr
 
 _PYTHON_VALUES = (int, float, str, bytes, tuple, list, dict, set, frozenset, range, MappingView, Iterator)
 
@@ -220,7 +221,7 @@ class Dialect(ControlFlow, Assignments):
         """`then if condition else otherwise`, where `condition` is a run-time value."""
         raise self.refusal("a conditional expression")
 
-    # Comparisons, for building by hand. Generated code uses Python's operators.
+    # Comparisons
 
     def eq(self, lhs: object, rhs: object) -> object:
         """`lhs == rhs`."""
@@ -247,7 +248,12 @@ class Dialect(ControlFlow, Assignments):
         return self._compare(">=", lhs, rhs)
 
     def _compare(self, symbol: str, lhs: object, rhs: object) -> object:
-        return self.compare_(self.wrap(lhs), symbol, lambda: self.wrap(rhs))
+        lhs, rhs = self.wrap(lhs), self.wrap(rhs)
+        self.check_comparison(symbol, lhs, rhs)
+        return getattr(operator, COMPARISON_HOOKS[symbol])(lhs, rhs)
+
+    def check_comparison(self, symbol: str, lhs: object, rhs: object) -> None:
+        """Refuse what a script may not compare, though a Python function that it calls may."""
 
     # For plugins
 

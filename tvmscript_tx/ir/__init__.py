@@ -4,6 +4,7 @@ The names in `__all__` are public; Relax's nodes are public in `tvmscript_tx.rel
 `rewrite` and `trampoline` are here for the compiler's own passes, and are private.
 """
 
+from tvmscript_tx.ir import operations as operations
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion, BufferType
 from tvmscript_tx.ir.dtype import DType

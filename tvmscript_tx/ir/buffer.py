@@ -6,6 +6,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.node import Node, attribute, node
+from tvmscript_tx.ir.overloading import build_operator
 from tvmscript_tx.ir.types import BufferRegionType, PointerType, PrimType, Type
 
 
@@ -52,6 +53,12 @@ class Buffer(Var):
 
     def scope(self) -> str:
         return self.ty.scope
+
+    def __getitem__(self, index: object) -> Expr:
+        """The load of an element."""
+        indices = index if isinstance(index, tuple | list) else (index,)
+        load: Expr = build_operator("scalar", "load", self, *indices)
+        return load
 
 
 @node

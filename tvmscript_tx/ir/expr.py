@@ -7,20 +7,25 @@ Floats follow IEEE 754, except that a multiplication may fuse with the addition 
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import BOOL, HANDLE, VOID, DType
 from tvmscript_tx.ir.node import Node, attribute, binder, derived, node, note
-from tvmscript_tx.ir.types import MISSING_TYPE, PrimType, StringType, Type, is_unit, type_of_dtype
+from tvmscript_tx.ir.overloading import Operators, build_operator
+from tvmscript_tx.ir.types import MISSING_TYPE, PrimType, StringType, TupleType, Type, is_unit, type_of_dtype
 
 if TYPE_CHECKING:
     from tvmscript_tx.ir.operators import Op
 
 
 @node
-class Expr(Node):
-    """A value. Each subclass gives `ty` or `dtype`, and the other follows."""
+class Expr(Node, Operators["Expr"]):
+    """A value. Each subclass gives `ty` or `dtype`, and the other follows.
+
+    Python's operators build nodes: by a script's rules from scalars, and Relax's calls from anything else.
+    """
 
     @property
     def ty(self) -> Type:
@@ -34,9 +39,94 @@ class Expr(Node):
             return ty.dtype
         return VOID if is_unit(ty) else HANDLE
 
+    def as_operand(self) -> Expr:
+        return self
+
+    def apply_operator(self, name: str, *operands: object) -> Expr:
+        given = [
+            each.as_operand() if isinstance(each, Expr | Equality) else as_number(each) for each in operands
+        ]
+        if given[0] is None or given[-1] is None:
+            return cast(Expr, NotImplemented)  # A script's value takes over, and gives one of its own.
+        are_scalars = all(isinstance(each.ty, PrimType) for each in given if isinstance(each, Expr))
+        result = build_operator("scalar" if are_scalars else "relax", name, *given)
+        # Every node is true to Python, so a comparison that is decided gives a bool.
+        return cast(Expr, bool(result.value) if type(result) is IntImm and result.dtype.is_bool else result)
+
+    def astype(self, dtype: object) -> Expr:
+        is_scalar = isinstance(self.ty, PrimType)
+        return cast(Expr, build_operator("scalar" if is_scalar else "relax", "astype", self, dtype))
+
+    def __eq__(self, other: object) -> Any:
+        """To Python this is identity. Between scalars, it is also an operand: see `Equality`."""
+        if isinstance(other, Expr | Equality | int | float) or as_number(other) is not None:
+            return Equality("equal", self, other) if type(self.ty) is PrimType else self is other
+        return NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        result = self.__eq__(other)
+        if type(result) is Equality:
+            return Equality("not_equal", self, other)
+        return result if result is NotImplemented else not result
+
+    __hash__ = object.__hash__
+
+
+class Equality(Operators[Expr]):
+    """`a == b` or `a != b` on scalar nodes. Python's `if` sees whether they are one node, as in TVM."""
+
+    __slots__ = ("a", "b", "name")
+
+    def __init__(self, name: str, a: Expr, b: object) -> None:
+        self.name, self.a, self.b = name, a, b
+
+    def __bool__(self) -> bool:
+        return (self.a is self.b) == (self.name == "equal")
+
+    def as_operand(self) -> Expr:
+        b = self.b.as_operand() if isinstance(self.b, Operators) else as_number(self.b)
+        return cast(Expr, build_operator("scalar", self.name, self.a, b))
+
+    def apply_operator(self, name: str, *operands: object) -> Expr:
+        return self.a.apply_operator(name, *operands)
+
+    def astype(self, dtype: object) -> Expr:
+        return self.as_operand().astype(dtype)
+
+    def __repr__(self) -> str:
+        return repr(self.as_operand())
+
+
+def as_number(value: object) -> int | float | None:
+    """A Python number, from one of those or from an array with no axes. None for anything else."""
+    if isinstance(value, int) or type(value) is float:
+        return value
+    if isinstance(value, float):
+        return float(value)
+    if not isinstance(value, Operators) and getattr(value, "shape", None) == ():
+        number = getattr(value, "item", lambda: None)()
+        return number if isinstance(number, int | float) else None
+    return None
+
 
 @node
-class Var(Expr):
+class RelaxOperand(Expr):
+    """An expression that may be a tuple or a function."""
+
+    def __getitem__(self, index: Any) -> Expr:
+        return cast(Expr, build_operator("relax", "getitem", self, index))
+
+    def __iter__(self) -> Iterator[Expr]:
+        if not isinstance(self.ty, TupleType):
+            raise TypeError(f"only a tuple can be unpacked, and this is {self.ty!r}")
+        return (self[index] for index in range(len(self.ty.fields)))
+
+    def __call__(self, *args: object) -> Call:
+        return cast(Call, build_operator("relax", "call", self, *args))
+
+
+@node
+class Var(RelaxOperand):
     """A name for one value. Two variables of the same name are different variables."""
 
     name: str = note()
@@ -48,7 +138,7 @@ class Var(Expr):
 
 
 @node
-class GlobalVar(Expr):
+class GlobalVar(RelaxOperand):
     """The name of a function of the module. It is a leaf, whose type derives from that function."""
 
     name: str
@@ -72,9 +162,9 @@ class IntImm(Expr):
     def __index__(self) -> int:
         return self.value
 
-    def __eq__(self, other: object) -> bool:
-        """Among nodes this is identity, as ever. A pass also writes `shape[0] == 1`."""
-        return self is other or (type(other) is int and other == self.value)
+    def __eq__(self, other: object) -> Any:
+        """A pass also writes `shape[0] == 1`."""
+        return other == self.value if type(other) is int else Expr.__eq__(self, other)
 
     __hash__ = object.__hash__
 
@@ -342,7 +432,7 @@ class Shuffle(Expr):
 
 
 @node
-class Call(Expr):
+class Call(RelaxOperand):
     """A call of an operator, of a function of the module, or of any other function value."""
 
     op: Op | Expr

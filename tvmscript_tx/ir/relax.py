@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT64, VOID, DType
-from tvmscript_tx.ir.expr import Expr, IntImm, Var
+from tvmscript_tx.ir.expr import Expr, IntImm, RelaxOperand, Var
 from tvmscript_tx.ir.function import BaseFunc
 from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
 from tvmscript_tx.ir.traversal import walk
@@ -211,7 +211,7 @@ class Tuple(Expr):
 
 
 @node
-class TupleGetItem(Expr):
+class TupleGetItem(RelaxOperand):
     tuple_value: Expr
     index: int
 
@@ -321,7 +321,7 @@ def signature(params: Sequence[Var], ret_ty: Type, is_pure: bool) -> FuncType:
 
 
 @node
-class ExternFunc(BaseFunc):
+class ExternFunc(BaseFunc, RelaxOperand):
     """A function that is looked up by name when it is called."""
 
     global_symbol: str

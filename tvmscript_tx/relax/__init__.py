@@ -6,6 +6,8 @@ The names are TVM's, so that a pass written for `tvm.relax` runs after a change 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tvmscript_tx.ir.overloading import MEANINGS
+
 if TYPE_CHECKING:
     from tvmscript_tx.diagnostics import Span
     from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
@@ -144,11 +146,17 @@ _HOMES = {
 }
 
 
+def _apply_overload(name: str, *operands: object) -> object:
+    return import_module(f"{__name__}.op.overloading").apply_overload(name, *operands)
+
+
+MEANINGS["relax"] = _apply_overload
+
+
 def __getattr__(name: str) -> object:
     """Names load on first use: the compiler imports this package for parts that need few of them."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module("tvmscript_tx.dialects.relax.overloads").install()
     import_module("tvmscript_tx.relax.op.families").spellings()  # So that `Op.get` finds every operator.
     for home, names in _HOMES.items():
         if name in names:

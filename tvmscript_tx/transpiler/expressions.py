@@ -9,6 +9,7 @@ from typing import ClassVar
 import libcst as cst
 
 from tvmscript_tx import registry
+from tvmscript_tx.registry import COMPARISON_HOOKS
 from tvmscript_tx.transpiler.format import CHANGING_METHODS, SEARCHING_METHODS
 from tvmscript_tx.transpiler.host import CallerScoped, Policed, is_opaque, policy_of
 from tvmscript_tx.transpiler.names import Names
@@ -217,9 +218,11 @@ class Expressions(Names):
     def _comparison(self, node: cst.Comparison) -> str:
         left = self.expression(node.left)
         links = [(SYMBOLS[type(e.operator)], self.expression(e.comparator)) for e in node.comparisons]
-        is_overloaded = len(links) == 1 and links[0][0] not in ("in", "not in")
-        if is_overloaded or self._is_python:
+        symbol, right = links[0]
+        if self._is_python or (len(links) == 1 and symbol in ("is", "is not")):
             return _bracketed(node, " ".join([left, *(f"{symbol} {right}" for symbol, right in links)]))
+        if len(links) == 1 and symbol in COMPARISON_HOOKS:
+            return f"{self.X}.{COMPARISON_HOOKS[symbol]}({left}, {right})"
         chain = ", ".join(f'"{symbol}", lambda: {right}' for symbol, right in links)
         return f"{self.X}.compare_({left}, {chain})"
 

@@ -10,7 +10,6 @@ from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder,
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax import overloads
 from tvmscript_tx.dialects.relax.frames import (
     Assignment,
     BranchFrame,
@@ -23,9 +22,8 @@ from tvmscript_tx.dialects.relax.frames import (
 )
 from tvmscript_tx.dialects.relax.types import to_type, to_valued_type
 from tvmscript_tx.dialects.relax.values import PendingCast, RelaxValue, plain, shown
-from tvmscript_tx.dialects.tir import operations
-from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand
-from tvmscript_tx.ir import build
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand, require_one_dtype
+from tvmscript_tx.ir import build, operations
 from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import And, Call, Conditional, Expr, Not, Or, Var
@@ -199,6 +197,9 @@ class RelaxDialect(Dialect):
     def else_(self) -> Frame:
         return BranchFrame()
 
+    def check_comparison(self, symbol: str, lhs: object, rhs: object) -> None:
+        require_one_dtype(symbol, lhs, rhs)
+
     def and_(self, left: object, right: object) -> Value:
         if _are_scalars(left, right):
             return Value(operations.logical(And, operand(left), operand(right)))
@@ -308,4 +309,3 @@ def _stated_values(value: Expr, ty: Type) -> Iterator[tuple[Expr, Expr]]:
 
 
 BUILDER = RelaxDialect()
-overloads.install()

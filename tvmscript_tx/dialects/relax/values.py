@@ -6,9 +6,9 @@ A scalar is TensorIR's own `Value`, so that arithmetic on sizes is the same in b
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, wraps
+from functools import wraps
 from types import FunctionType
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.frames import GlobalFunction
@@ -21,10 +21,8 @@ from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType, Type
 from tvmscript_tx.relax.inference import tuple_item
 from tvmscript_tx.relax.op.overloading import (
-    BINARY,
-    UNARY,
-    apply_binary,
     apply_operator,
+    apply_overload,
     call_value,
     items_of,
     known_items,
@@ -42,6 +40,7 @@ class RelaxValue(Value):
     """A tensor, a tuple, a shape, a function, or a computation of any type that is not yet bound."""
 
     __slots__ = ()
+    may_be_tensor = True
 
     def field(self, name: str) -> object:
         ty = self.node.ty
@@ -60,6 +59,13 @@ class RelaxValue(Value):
     if not TYPE_CHECKING:  # `Value` declares these for scalars.
         ty = property(lambda self: self.field("ty"))
         dtype = property(lambda self: self.field("dtype"))
+
+    def apply_operator(self, name: str, *operands: object) -> Value:
+        nodes = list(map(plain, operands))
+        if not all(isinstance(each.ty, PrimType) for each in nodes if isinstance(each, Expr)):
+            is_known = all(isinstance(each, Expr | int | float) for each in nodes)
+            return shown(apply_overload(name, *nodes)) if is_known else cast(Value, NotImplemented)
+        return super().apply_operator(name, *operands)
 
     def astype(self, dtype: object) -> Value:
         if isinstance(self.node.ty, PrimType):
@@ -131,29 +137,6 @@ class _Inspected:
 
 def _inspect(field: str, *operands: object) -> Value:
     return shown(apply_operator(f"inspect.tensor_{field}", *operands))
-
-
-def _overload(method: str, apply: Callable[..., Expr]) -> None:
-    """Scalars keep the meaning that `Value` gives the operator."""
-    on_scalars = getattr(Value, method, None)
-
-    def overloaded(self: RelaxValue, *others: object) -> object:
-        operands = [self.node, *map(plain, others)]
-        if on_scalars and all(isinstance(each.ty, PrimType) for each in operands if isinstance(each, Expr)):
-            return on_scalars(self, *others)
-        if not all(isinstance(each, Expr | int | float) for each in operands):
-            return NotImplemented
-        return shown(apply(*operands))
-
-    setattr(RelaxValue, method, overloaded)
-
-
-for _name, _spelling in UNARY.items():
-    _overload(f"__{_name}__", partial(apply_operator, _spelling))
-for _name, _spelling in BINARY.items():
-    _overload(f"__{_name}__", partial(apply_binary, _spelling))
-    if hasattr(Value, f"__r{_name}__"):
-        _overload(f"__r{_name}__", partial(apply_binary, _spelling, reflected=True))
 
 
 def shown(node: Expr) -> Value:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import promotion
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, describe, operand
+from tvmscript_tx.ir import promotion
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.types import MissingType, Type, type_of_dtype

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import indexing, operations
+from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_expr, describe, is_number, operand, unwrap
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, operations
 from tvmscript_tx.ir.attrs import canonical_key
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.expr import Expr, Range, StringImm

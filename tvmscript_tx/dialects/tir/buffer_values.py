@@ -12,7 +12,6 @@ from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
 from tvmscript_tx.dialects.tir.frames import Definition, add
 from tvmscript_tx.dialects.tir.indexing import Slice
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.values import (
     DTypeName,
     RegionValue,
@@ -26,6 +25,7 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Call, Expr, Ramp
+from tvmscript_tx.ir.promotion import an
 from tvmscript_tx.ir.stmt import BufferStore
 
 if TYPE_CHECKING:

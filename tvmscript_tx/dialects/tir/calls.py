@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import promotion
 from tvmscript_tx.dialects.tir.arguments import as_argument
 from tvmscript_tx.dialects.tir.values import describe, operand, unwrap
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir.buffer import Buffer, BufferRegion, BufferType
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar
 from tvmscript_tx.ir.intrinsics import REINTERPRET

@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake, nearest
-from tvmscript_tx.dialects.tir import indexing, promotion
+from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_attribute, as_int, as_integers, as_items, as_text
 from tvmscript_tx.dialects.tir.frames import add
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.values import Cell, as_dtype, as_expr, describe, operand
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferType
 from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.promotion import an
 from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import PointerType, PrimType, Type
 
@@ -153,7 +153,7 @@ def bound_value(value: object, ty: Type | None) -> Expr:
         and (ty.dtype.is_float or isinstance(given, int))
     ):
         return promotion.convert(given, ty.dtype)
-    expr = promotion.typed(given)
+    expr = promotion.to_expr(given)
     wanted = expr.dtype if ty is None else Var("", ty).dtype
     if expr.dtype is not wanted:
         advice = f'convert it with `T.Cast("{wanted}", value)`, or change the annotation'

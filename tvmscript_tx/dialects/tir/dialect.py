@@ -9,7 +9,7 @@ from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder,
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import declarations, operations
+from tvmscript_tx.dialects.tir import declarations
 from tvmscript_tx.dialects.tir.annotations import ArrayAnnotation, LetAnnotation, OptionalAnnotation, as_type
 from tvmscript_tx.dialects.tir.arguments import LaneMask, as_test
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue
@@ -29,10 +29,12 @@ from tvmscript_tx.dialects.tir.values import (
     describe,
     is_number,
     operand,
+    require_one_dtype,
     unwrap,
     wrap,
 )
 from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir import operations
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType
 from tvmscript_tx.ir.build import constant
@@ -283,6 +285,10 @@ class TensorIR(Dialect):
 
     def else_(self) -> Frame:
         return BranchFrame(is_else=True)
+
+    def check_comparison(self, symbol: str, lhs: object, rhs: object) -> None:
+        if not self.rules.promotes_comparisons:
+            require_one_dtype(symbol, lhs, rhs)
 
     def and_(self, left: object, right: object) -> Value:
         return Value(operations.logical(e.And, operand(left), operand(right)))

@@ -17,6 +17,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import PrimFunc, prim_func_type
+from tvmscript_tx.ir.promotion import LITERALS_ADAPT
 from tvmscript_tx.ir.traversal import free_vars, substitute
 from tvmscript_tx.ir.types import UNIT_TYPE, Type
 
@@ -52,10 +53,10 @@ class PrimFuncFrame(FunctionFrame, Collector):
         """The scalars that macros have defined, each with the statements that called those macros."""
         self.last_block: s.Block | None = None
         """The block that ended last, with only the regions that it declared."""
-        self._tokens: list[Token[Generation]] = []
+        self._tokens: list[tuple[Token[Generation], Token[bool]]] = []
 
     def __enter__(self) -> object:
-        self._tokens.append(ACTIVE.set(self.rules))
+        self._tokens.append((ACTIVE.set(self.rules), LITERALS_ADAPT.set(self.rules.literals_adapt)))
         return super().__enter__()
 
     def __exit__(
@@ -67,7 +68,9 @@ class PrimFuncFrame(FunctionFrame, Collector):
         try:
             super().__exit__(kind, error, traceback)
         finally:
-            ACTIVE.reset(self._tokens.pop())
+            generation, literals = self._tokens.pop()
+            ACTIVE.reset(generation)
+            LITERALS_ADAPT.reset(literals)
 
     def claim(self, buffer: Buffer, scope: str) -> bool:
         """Let a statement give memory in `scope` to a described buffer. False if it has memory already."""

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.promotion import an, check_lanes, convert, dtype_of, promoted, typed
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, IntImm, Mul, Ramp, Range
 from tvmscript_tx.ir.operators import Op
+from tvmscript_tx.ir.promotion import an, check_lanes, convert, dtype_of, promote, to_expr
 from tvmscript_tx.ir.stmt import BufferStore
 
 
@@ -28,7 +28,7 @@ Subscript = Sequence[Operand | Slice]
 
 def integer(value: Operand, what: str) -> Expr:
     """`value`, which `what` needs to be an integer or a vector of them."""
-    expr = typed(value)
+    expr = to_expr(value)
     if not expr.dtype.is_integer:
         advice = 'convert it with `T.Cast("int32", value)`'
         raise Mistake("type-mismatch", f"{what} must be an integer, not {expr.dtype}", advice)
@@ -45,7 +45,7 @@ def scalar_integer(value: Operand, what: str) -> Expr:
 def interval(start: Operand, stop: Operand, what: str) -> tuple[Expr, Expr]:
     """Two scalar integers in one dtype."""
     scalar_integer(start, what), scalar_integer(stop, what)
-    return promoted(start, stop)
+    return promote(start, stop)
 
 
 def wrong_count(buffer: Buffer, count: int) -> Mistake:

@@ -5,55 +5,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake, Span, nearest
-from tvmscript_tx.dialects.tir import indexing, operations, promotion
+from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir import promotion
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
-from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
+from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm, as_number
 from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operands import DTypeName as DTypeName
+from tvmscript_tx.ir.operands import as_dtype as as_dtype
+from tvmscript_tx.ir.operands import as_expr as as_expr
+from tvmscript_tx.ir.operands import describe as describe
+from tvmscript_tx.ir.operands import operand as operand
+from tvmscript_tx.ir.operations import OPERATIONS
+from tvmscript_tx.ir.overloading import Operators
+from tvmscript_tx.ir.promotion import an
 from tvmscript_tx.ir.traversal import free_vars, walk
 from tvmscript_tx.ir.types import PrimType, Type
 
 MAX_REPEATED_NODES = 50_000
-_NUMPY_MODULES = ("numpy", "ml_dtypes")
-
-Operation = Callable[[type[e.Binary], Operand, Operand], Expr]
 
 
-def _operator(
-    operation: Operation, kind: type[e.Binary], reflected: bool = False
-) -> Callable[[Value, object], Value]:
-    def apply(self: Value, other: object) -> Value:
-        second = other.as_operand() if isinstance(other, Value) else _plain_operand(other)
-        if second is None:
-            return cast(Value, NotImplemented)
-        first = self.as_operand()
-        return Value(operation(kind, second, first) if reflected else operation(kind, first, second))
-
-    return apply
-
-
-def _operators(
-    operation: Operation, kind: type[e.Binary]
-) -> tuple[Callable[[Value, object], Value], Callable[[Value, object], Value]]:
-    return _operator(operation, kind), _operator(operation, kind, reflected=True)
-
-
-class Value:
+class Value(Operators["Value"]):
     """An expression. The fields of its node, such as `name` or `indices`, are its attributes too."""
 
     __slots__ = ("_is_used", "node")
-    __array_ufunc__ = None  # So that a NumPy scalar on the left leaves the operation to us.
+    may_be_tensor = False
+    """Such a value decides what an operator means, on whichever side it stands."""
 
     def __init__(self, node: Expr) -> None:
         self.node = node
@@ -76,8 +62,14 @@ class Value:
     def astype(self, dtype: object) -> Value:
         return Value(promotion.cast(self.as_operand(), as_dtype(dtype)))
 
-    def equal(self, other: object) -> Value:
-        return Value(operations.comparison(e.EQ, self.as_operand(), operand(other)))
+    def apply_operator(self, name: str, *operands: object) -> Value:
+        last = operands[-1]
+        if isinstance(last, Value) and last.may_be_tensor and not self.may_be_tensor:
+            return cast(Value, NotImplemented)
+        given = [each.as_operand() if isinstance(each, Operators) else as_number(each) for each in operands]
+        if given[0] is None or given[-1] is None:
+            return cast(Value, NotImplemented)
+        return Value(OPERATIONS[name](*given))
 
     def locate_(self, span: Span) -> None:
         """Take a position from `I.at_`. A variable keeps that of its definition."""
@@ -87,24 +79,13 @@ class Value:
     def same_as(self, other: object) -> bool:
         return self.node is unwrap(other)
 
-    __add__, __radd__ = _operators(operations.arithmetic, e.Add)
-    __sub__, __rsub__ = _operators(operations.arithmetic, e.Sub)
-    __mul__, __rmul__ = _operators(operations.arithmetic, e.Mul)
-    __truediv__, __rtruediv__ = _operators(operations.true_division, e.Div)
-    __floordiv__, __rfloordiv__ = _operators(operations.integer_division, e.FloorDiv)
-    __mod__, __rmod__ = _operators(operations.integer_division, e.FloorMod)
-    __and__, __rand__ = _operators(operations.bitwise, e.BitAnd)
-    __or__, __ror__ = _operators(operations.bitwise, e.BitOr)
-    __xor__, __rxor__ = _operators(operations.bitwise, e.BitXor)
-    __lshift__, __rlshift__ = _operators(operations.bitwise, e.ShiftLeft)
-    __rshift__, __rrshift__ = _operators(operations.bitwise, e.ShiftRight)
-    __lt__ = _operator(operations.comparison, e.LT)
-    __le__ = _operator(operations.comparison, e.LE)
-    __gt__ = _operator(operations.comparison, e.GT)
-    __ge__ = _operator(operations.comparison, e.GE)
     if not TYPE_CHECKING:  # `object` declares these to give a bool. Typed code calls `equal`.
-        __eq__ = _operator(operations.comparison, e.EQ)
-        __ne__ = _operator(operations.comparison, e.NE)
+
+        def __eq__(self, other):
+            return self.apply_operator("equal", self, other)
+
+        def __ne__(self, other):
+            return self.apply_operator("not_equal", self, other)
 
         def __getattr__(self, name):
             return self.field(name)
@@ -126,24 +107,8 @@ class Value:
             raise Mistake("not-constant", message, "write `a if x == key else b`, or look it up in a buffer")
         return hash(node.value if type(node) is IntImm else node)
 
-    def __neg__(self) -> Value:
-        return Value(operations.negative(self.as_operand()))
-
     def __pos__(self) -> Value:
         return self
-
-    def __invert__(self) -> Value:
-        return Value(operations.inverted(self.as_operand()))
-
-    def __pow__(self, other: object) -> NoReturn:
-        raise Mistake(
-            "not-constant", "`**` does not work on a run-time value", "write `T.pow(x, y)`, or multiply"
-        )
-
-    __rpow__ = __pow__
-
-    def __abs__(self) -> NoReturn:
-        raise _needed_by_python("`abs`", "write `T.abs(x)`")
 
     def __round__(self, digits: object = None) -> NoReturn:
         raise _needed_by_python("`round`", "write `T.round(x)`")
@@ -284,12 +249,6 @@ class NamedRegion(RegionValue):
         )
 
 
-class DTypeName:
-    """Something that stands for a dtype, as `T.float32` does."""
-
-    named_dtype: DType
-
-
 def subscript_of(key: object) -> Subscript:
     """What stands between a buffer's brackets."""
     items = key if isinstance(key, tuple | list) else (key,)
@@ -300,68 +259,22 @@ def _slice(item: slice) -> Slice:
     return Slice(*(None if part is None else operand(part) for part in (item.start, item.stop, item.step)))
 
 
-def _plain_operand(value: object) -> Operand | None:
-    if isinstance(value, int | Expr) or type(value) is float:
-        return value
-    if isinstance(value, float):
-        return float(value)
-    if type(value).__module__ in _NUMPY_MODULES and getattr(value, "shape", None) == ():
-        number = getattr(value, "item", lambda: None)()
-        return number if isinstance(number, int | float) else None
-    return None
+def require_one_dtype(symbol: str, lhs: object, rhs: object) -> None:
+    """Refuse a comparison of scalars whose dtypes differ, or with a bare number that does not fit."""
+    dtypes = [
+        each.dtype for each in (lhs, rhs) if isinstance(each, Value) and isinstance(each.node.ty, PrimType)
+    ]
+    if len(dtypes) == 2 and dtypes[0].element is not dtypes[1].element:
+        message = f"`{symbol}` compares {dtypes[0]} with {dtypes[1]}"
+        raise Mistake("type-mismatch", message, promotion.CONVERT)
+    for number in as_number(lhs), as_number(rhs):
+        if dtypes and number is not None and promotion.literal_dtype(number) is not dtypes[0]:
+            promotion.constant(number, dtypes[0].element)
 
 
 def is_number(value: object) -> bool:
     """Whether `value` is a Python or a NumPy number."""
-    return not isinstance(value, Value) and isinstance(_plain_operand(value), int | float)
-
-
-def operand(value: object) -> Operand:
-    """An expression, or a bare number that has no dtype yet."""
-    if isinstance(value, Value):
-        return value.as_operand()
-    plain = _plain_operand(value)
-    if plain is None:
-        raise Mistake("type-mismatch", f"expected a number or an expression, not {describe(value)}")
-    return plain
-
-
-def as_expr(value: object) -> Expr:
-    """An expression; a bare number takes its own dtype."""
-    return promotion.typed(operand(value))
-
-
-def as_dtype(value: object) -> DType:
-    """A dtype from its name, from `T.float32`, from a scalar type, or from NumPy."""
-    if isinstance(value, PrimType):
-        return value.dtype
-    name = value.named_dtype if isinstance(value, DTypeName) else value
-    if isinstance(value, type) and value.__module__ in _NUMPY_MODULES:
-        name = value.__name__.rstrip("_")
-    elif type(value).__module__.startswith("numpy"):
-        name = str(value)
-    if not isinstance(name, str):
-        raise Mistake(
-            "unknown-dtype", f"expected a dtype, not {describe(value)}", 'write a name such as "float32"'
-        )
-    dtype = DType(name)
-    promotion.check_lanes(dtype.lanes)
-    return dtype
-
-
-def describe(value: object) -> str:
-    """A value in words, for a message."""
-    node = unwrap(value)
-    if isinstance(node, Buffer):
-        return f"the buffer `{node.name}`"
-    if isinstance(node, BufferRegion):
-        return f"a slice of `{node.buffer.name}`"
-    if isinstance(node, Expr):
-        return f"a value of dtype {node.dtype}"
-    if value is None or (isinstance(value, str | int | float) and len(str(value)) < 40):
-        return repr(value)
-    name = type(value).__name__
-    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+    return as_number(value) is not None
 
 
 def christen(value: object, name: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.expr import Call, Expr
@@ -13,30 +14,6 @@ from tvmscript_tx.relax.inference import tuple_item, typed
 from tvmscript_tx.relax.op import families, language
 
 NAMESPACES = (*families.NAMESPACES, "builtin", "dist", "inspect", "memory", "vm")
-
-# The operator that each of Python's stands for, by the name of its method.
-UNARY = {"neg": "negative", "invert": "bitwise_not", "abs": "abs"}
-BINARY = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "floor_mod",
-    "pow": "power",
-    "matmul": "matmul",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "lshift": "left_shift",
-    "rshift": "right_shift",
-    "lt": "less",
-    "le": "less_equal",
-    "gt": "greater",
-    "ge": "greater_equal",
-    "eq": "equal",
-    "ne": "not_equal",
-}
 
 
 def lookup(spelling: str) -> Callable[..., Expr] | None:
@@ -56,14 +33,22 @@ def apply_operator(spelling: str, *args: object) -> Expr:
     return function(*args)
 
 
-def apply_binary(spelling: str, own: Expr, other: object, *, reflected: bool = False) -> Expr:
-    if not isinstance(other, Expr):
+def apply_overload(name: str, *operands: Any) -> Expr:
+    """What one of Python's operators builds, unless all its operands are scalars."""
+    if name == "call":
+        return call_value(*operands)
+    if name == "getitem":
+        return tuple_item(*operands)
+    own, other = operands[0], operands[-1]
+    if not isinstance(own, Expr):
+        own, other = other, own
+    if isinstance(other, int | float):
         raise Mistake(
             "type-mismatch",
             f"one operand is {own.ty!r}, and the other is the Python number {other!r}",
             f'write `R.const({other!r}, "{own.ty.dtype or "float32"}")`',
         )
-    return apply_operator(spelling, other, own) if reflected else apply_operator(spelling, own, other)
+    return apply_operator(name, *operands)
 
 
 def call_value(callee: Expr, *args: object) -> Call:

@@ -8,14 +8,14 @@ from types import SimpleNamespace
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import indexing, operations, promotion
+from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_range, as_region, as_test, as_text
 from tvmscript_tx.dialects.tir.block_frames import BlockFrame, InitFrame, enclosing_block
 from tvmscript_tx.dialects.tir.frames import ForFrame
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe, operand, unwrap
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.stmt import AxisKind, BlockAxis
 

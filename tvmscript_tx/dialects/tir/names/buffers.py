@@ -8,7 +8,7 @@ from typing import TypeVar
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import declarations, indexing, promotion
+from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import (
     as_attributes,
@@ -26,7 +26,7 @@ from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame, enclosing_fu
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import Cell, Value, as_dtype, operand, unwrap
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferType

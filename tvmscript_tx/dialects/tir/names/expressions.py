@@ -7,17 +7,18 @@ from functools import partial, reduce
 
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
+from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.annotations import scalar_type
 from tvmscript_tx.dialects.tir.arguments import as_buffer, as_int, as_items, as_text
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.names.statements import as_variable
-from tvmscript_tx.dialects.tir.values import Operation, Value, as_dtype, as_expr, operand, subscript_of
-from tvmscript_tx.ir import build
+from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand, subscript_of
+from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.intrinsics import FMOD
+from tvmscript_tx.ir.operations import Operation
 
 
 def _binary(operation: Operation, kind: type[e.Binary], doc: str, *names: str) -> Callable[..., Value]:
@@ -28,14 +29,14 @@ def _binary(operation: Operation, kind: type[e.Binary], doc: str, *names: str) -
 
 
 def _any_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    a, b = promotion.promoted(a, b)
+    a, b = promotion.promote(a, b)
     if a.dtype.is_float and kind is e.Mod:
         return build.call(FMOD, a, b)
     return (operations.true_division if a.dtype.is_float else operations.integer_division)(kind, a, b)
 
 
 def _ceiling_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    a, b = promotion.promoted(a, b)
+    a, b = promotion.promote(a, b)
     operations.integer_division(kind, a, b)  # It refuses what no division takes.
     if not has_effect(a) and not has_effect(b):
         return build.ceiling_quotient(a, b)
@@ -84,7 +85,7 @@ _NUMBER_NODES = (
 
 
 def _unfolded(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    a, b = promotion.promoted(a, b)
+    a, b = promotion.promote(a, b)
     if a.dtype.is_float and kind is e.Mod:
         return build.call(FMOD, a, b)
     if a.dtype.is_float and kind not in _NUMBER_NODES:
@@ -105,7 +106,7 @@ def logical_not(a: object) -> Value:
 @named("bitwise_not", "BitwiseNot")
 def bitwise_not(x: object, *, dtype: object = None) -> Value:
     """`~x`."""
-    return Value(operations.inverted(operand(x)))
+    return Value(operations.invert(operand(x)))
 
 
 def _connective(name: str, kind: type[e.Binary], empty: bool) -> None:
@@ -148,7 +149,7 @@ def cast_node(dtype: object, value: object) -> Value:
     target, given = as_dtype(dtype), operand(value)
     if isinstance(given, float):
         return Value(promotion.cast(given, target))
-    expr = promotion.typed(given)
+    expr = promotion.to_expr(given)
     promotion.check_cast(expr.dtype, target)
     return Value(e.Cast(target, expr))
 

@@ -7,12 +7,12 @@ from functools import partial
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.names import named, titled
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import define, intrinsic
 from tvmscript_tx.dialects.tir.values import Value, unwrap
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.expr import Call, Expr, StringImm
 from tvmscript_tx.ir.operators import Op, operator_named
+from tvmscript_tx.ir.promotion import an
 
 
 def _multiply_add(x: Expr, y: Expr, z: Expr) -> Expr:

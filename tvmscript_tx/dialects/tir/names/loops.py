@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import indexing, promotion
+from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_int, as_text
 from tvmscript_tx.dialects.tir.frames import ForFrame, Loop
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.values import as_dtype, operand
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.stmt import ForKind
 

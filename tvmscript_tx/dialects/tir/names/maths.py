@@ -8,12 +8,11 @@ from functools import reduce
 
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import operations, promotion
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.names import named, titled
 from tvmscript_tx.dialects.tir.signatures import intrinsic
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import intrinsics as native
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT_FORMATS, INT32, INT64, DType
@@ -78,7 +77,7 @@ def _rounding(op: Op, x: object) -> Value:
 def _magnitude(op: Op, x: object) -> Value:
     expr = as_expr(x)
     if expr.dtype.kind == "int":
-        return Value(operations.arithmetic(e.Max, expr, operations.negative(expr)))
+        return Value(operations.arithmetic(e.Max, expr, operations.negate(expr)))
     return Value(expr) if expr.dtype.kind in ("uint", "bool") else _call(op, expr)
 
 

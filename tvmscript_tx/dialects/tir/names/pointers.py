@@ -8,7 +8,6 @@ from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_region, as_text
 from tvmscript_tx.dialects.tir.buffer_values import BufferValue, address_of
 from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_expr, unwrap
 from tvmscript_tx.ir import build
@@ -18,6 +17,7 @@ from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
 from tvmscript_tx.ir.operators import Intrinsic, Op, operator_named, runs_on_cpu
+from tvmscript_tx.ir.promotion import an
 from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType
 
 offer("call_extern(func_name:str, *args:any) -> ?", native.CALL_EXTERN)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import Frame, current_span
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir import declarations, indexing, operations, promotion
+from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import (
     LaneMask,
@@ -35,7 +35,7 @@ from tvmscript_tx.dialects.tir.frames import (
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, describe, operand, subscript_of, unwrap
-from tvmscript_tx.ir import build
+from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import BufferLoad

@@ -9,10 +9,10 @@ from tvmscript_tx.dialects import module
 from tvmscript_tx.dialects.tir.annotations import LetAnnotation, OptionalAnnotation, as_type, scalar_type
 from tvmscript_tx.dialects.tir.arguments import as_text
 from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.promotion import MAX_LANES
 from tvmscript_tx.dialects.tir.values import Value, as_dtype
 from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.promotion import MAX_LANES
 from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType, TupleType, Type, type_of_dtype
 
 _SCALARS = (

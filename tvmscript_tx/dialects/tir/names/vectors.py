@@ -6,13 +6,13 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_buffer
 from tvmscript_tx.dialects.tir.names import named
-from tvmscript_tx.dialects.tir.promotion import an
 from tvmscript_tx.dialects.tir.signatures import intrinsic, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Call, Expr, Ramp, Shuffle
+from tvmscript_tx.ir.promotion import an
 from tvmscript_tx.ir.stmt import Stmt
 
 

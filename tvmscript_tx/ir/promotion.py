@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from contextvars import ContextVar
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, INT32, INT64, DType
@@ -13,6 +13,12 @@ from tvmscript_tx.ir.expr import Broadcast, Cast, Expr, FloatImm, IntImm
 
 MAX_LANES = 4096
 """The widest vector. LLVM needs seconds for each operation on much wider ones."""
+
+LITERALS_ADAPT: ContextVar[bool] = ContextVar("literals_adapt", default=True)
+"""Whether a bare number keeps all its digits until it meets a dtype, and must then fit that dtype.
+
+It is the one rule here that differs between generations. A function that is being built sets its own.
+"""
 
 UINT64 = DType("uint64")
 CONVERT = "convert one with `T.Cast(dtype, value)`"
@@ -64,7 +70,7 @@ def constant(number: float, dtype: DType) -> Expr:
     return build.const(number, dtype)
 
 
-def typed(value: Operand) -> Expr:
+def to_expr(value: Operand) -> Expr:
     """An operand as an expression; a bare number takes its own dtype."""
     if isinstance(value, Expr):
         return value
@@ -84,12 +90,12 @@ def cast(value: Operand, dtype: DType) -> Expr:
         return value
     check_cast(source, dtype.element if not source.is_vector else dtype)
     if not isinstance(value, Expr):
-        if isinstance(value, float) and ACTIVE.get().literals_adapt:
+        if isinstance(value, float) and LITERALS_ADAPT.get():
             if dtype.is_float:
                 return build.const(value, dtype)
             value = FloatImm(DType("float64"), value)
         else:
-            value = typed(value)
+            value = to_expr(value)
     if dtype.is_vector and not source.is_vector:
         return Broadcast(cast(value, dtype.element), dtype.lanes, dtype.scalable)
     if value.dtype is dtype:
@@ -121,8 +127,8 @@ def convert(value: Operand, dtype: DType) -> Expr:
         return value if value.dtype is dtype else cast(value, dtype)
     if isinstance(value, float):
         if dtype.bits <= 32:
-            typed(value)  # Refuses a number beyond float32's range.
-    elif dtype.is_integer and ACTIVE.get().literals_adapt:
+            to_expr(value)  # Refuses a number beyond float32's range.
+    elif dtype.is_integer and LITERALS_ADAPT.get():
         return constant(value, dtype)
     return cast(value, dtype)
 
@@ -145,13 +151,13 @@ def _rank(dtype: DType) -> tuple[bool, bool, int, bool]:
     return dtype.is_float, not dtype.is_bool, dtype.bits, dtype.kind == "uint" or dtype.element == "float16"
 
 
-def promoted(a: Operand, b: Operand) -> tuple[Expr, Expr]:
+def promote(a: Operand, b: Operand) -> tuple[Expr, Expr]:
     """Both operands in their common dtype."""
     dtype = common_dtype(dtype_of(a), dtype_of(b))
     return convert(a, dtype), convert(b, dtype)
 
 
-def adapted(a: Operand, b: Operand) -> tuple[Operand, Operand]:
+def adapt_literal(a: Operand, b: Operand) -> tuple[Operand, Operand]:
     """The operands, with a bare number given the dtype of the expression beside it."""
     if isinstance(a, Expr) and not isinstance(b, Expr):
         return a, constant(b, a.dtype.element)

@@ -1,4 +1,4 @@
-"""What each operator of a script builds.
+"""What each of Python's operators builds from scalars, in a script and on nodes alike.
 
 Only exact folds are made: an operation on two constants, and an integer's identities (`i + 0`, `i * 1`).
 """
@@ -7,31 +7,32 @@ from __future__ import annotations
 
 import math
 import operator
-import sys
 from collections.abc import Callable
-from itertools import islice
-from types import FrameType
+from functools import partial
 
-from tvmscript_tx import builder
-from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.promotion import (
+from tvmscript_tx.ir import build, intrinsics
+from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.build import Operand
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
+from tvmscript_tx.ir.operands import as_dtype, operand
+from tvmscript_tx.ir.operators import operator_named
+from tvmscript_tx.ir.overloading import MEANINGS
+from tvmscript_tx.ir.promotion import (
     CONVERT,
-    adapted,
+    LITERALS_ADAPT,
+    adapt_literal,
     an,
     cast,
     dtype_of,
     fits,
-    promoted,
-    typed,
+    promote,
+    to_expr,
 )
-from tvmscript_tx.ir import build, intrinsics
-from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.build import Operand
-from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
-from tvmscript_tx.ir.operators import operator_named
+
+Operation = Callable[[type[e.Binary], Operand, Operand], Expr]
 
 _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
     e.Add: operator.add,
@@ -43,10 +44,10 @@ _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
 
 def arithmetic(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     """`+`, `-`, `*`, `min` or `max`, in the operands' common dtype."""
-    return _folded(kind, *promoted(a, b))
+    return _fold(kind, *promote(a, b))
 
 
-def _folded(kind: type[e.Binary], a: Expr, b: Expr) -> Expr:
+def _fold(kind: type[e.Binary], a: Expr, b: Expr) -> Expr:
     if type(a) is IntImm or type(b) is IntImm:
         return build.binary(kind, a, b)
     if type(a) is FloatImm and type(b) is FloatImm and kind in _FLOAT_MEANINGS and b.value != 0:
@@ -57,23 +58,23 @@ def _folded(kind: type[e.Binary], a: Expr, b: Expr) -> Expr:
 
 
 def true_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    a, b = promoted(a, b)
+    a, b = promote(a, b)
     if not a.dtype.is_float:
         advice = "write `//` to round down, `T.truncdiv` to round toward zero, or convert one to a float"
         raise Mistake("type-mismatch", "`/` between two integers is ambiguous", advice)
-    return _folded(kind, a, b)
+    return _fold(kind, a, b)
 
 
 def integer_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     """A quotient or a remainder of integers."""
-    a, b = promoted(a, b)
+    a, b = promote(a, b)
     if a.dtype.is_float:
         name = "T.truncdiv" if kind is e.Div else kind.SYMBOL
         advice = "for floats, write `T.floor(a / b)` or `T.fmod(a, b)`"
         raise Mistake("type-mismatch", f"`{name}` takes integers, not {a.dtype}", advice)
     if build.constant(b) == 0:
         raise Mistake("division-by-zero", "this divides an integer by zero")
-    return _folded(kind, a, b)
+    return _fold(kind, a, b)
 
 
 def bitwise(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
@@ -82,10 +83,10 @@ def bitwise(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     for dtype in first, second:
         _require_integer(kind.SYMBOL, dtype)
     if not first.is_bool and not second.is_bool:
-        a, b = adapted(a, b)
-    a, b = promoted(a, b)
+        a, b = adapt_literal(a, b)
+    a, b = promote(a, b)
     if kind is not e.ShiftLeft and kind is not e.ShiftRight:
-        return _folded(kind, a, b)
+        return _fold(kind, a, b)
     if a.dtype.is_bool:
         raise Mistake("type-mismatch", f"`{kind.SYMBOL}` cannot shift a bool by a bool", CONVERT)
     if type(b) is IntImm:
@@ -104,30 +105,19 @@ def _require_integer(symbol: str, dtype: DType) -> None:
 
 
 def comparison(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    """Where the generation wants one dtype, a bare number takes the other side's, and must fit it."""
+    """Where literals adapt, a bare number that fits the other side's dtype takes it."""
     first, second = dtype_of(a), dtype_of(b)
     if first.kind == second.kind == "handle" and kind in (e.EQ, e.NE):
-        return kind(typed(a), typed(b))
-    if first is not second and not ACTIVE.get().promotes_comparisons:
-        number, dtype = (b, first) if isinstance(a, Expr) else (a, second)
-        if not isinstance(number, Expr) and (fits(number, dtype) or _is_script_text()):
-            a, b = adapted(a, b)
-        elif first.element is not second.element and _is_script_text():
-            raise Mistake("type-mismatch", f"`{kind.SYMBOL}` compares {first} with {second}", CONVERT)
-    return _folded(kind, *promoted(a, b))
-
-
-def _is_script_text() -> bool:
-    """Whether a script applied the operator itself. Python functions that it calls always promote."""
-    caller: FrameType | None = sys._getframe()
-    while caller is not None and caller.f_globals.get("__package__") in (__package__, builder.__name__):
-        caller = caller.f_back
-    return any(frame is caller for frame, _ in islice(running_statements(caller), 1))
+        return kind(to_expr(a), to_expr(b))
+    number, dtype = (b, first) if isinstance(a, Expr) else (a, second)
+    if first is not second and LITERALS_ADAPT.get() and not isinstance(number, Expr) and fits(number, dtype):
+        a, b = adapt_literal(a, b)
+    return _fold(kind, *promote(a, b))
 
 
 def condition(value: Operand, what: str) -> Expr:
     """`value`, which `what` needs to be a bool or a vector of them."""
-    expr = typed(value)
+    expr = to_expr(value)
     if not expr.dtype.is_bool:
         raise Mistake("type-mismatch", f"{what} takes a bool, not {expr.dtype}", "compare it, as in `x != 0`")
     return expr
@@ -135,10 +125,10 @@ def condition(value: Operand, what: str) -> Expr:
 
 def logical(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     what = f"`{kind.SYMBOL}`"
-    return kind(*promoted(condition(a, what), condition(b, what)))
+    return kind(*promote(condition(a, what), condition(b, what)))
 
 
-def negative(value: Expr) -> Expr:
+def negate(value: Expr) -> Expr:
     dtype = value.dtype
     if dtype.kind in ("uint", "bool"):
         advice = "subtract it from zero to wrap around, or convert it to a signed dtype"
@@ -146,8 +136,8 @@ def negative(value: Expr) -> Expr:
     return arithmetic(e.Mul, value, build.const(-1, dtype) if dtype.is_float or dtype.is_integer else -1)
 
 
-def inverted(value: Operand) -> Expr:
-    expr = typed(value)
+def invert(value: Operand) -> Expr:
+    expr = to_expr(value)
     _require_integer("~", expr.dtype)
     return build.call(intrinsics.BITWISE_NOT, expr)
 
@@ -162,12 +152,55 @@ def choice(kind: type[e.Choice], test: Operand, true_value: Operand, false_value
     kinds = {dtype_of(true_value).kind, dtype_of(false_value).kind}
     # A checked call of a function without a result chooses between it and a failure.
     if kinds == {"handle"} or (kinds == {"void"} and kind is e.Conditional and _is_failure(false_value)):
-        true_value, false_value = typed(true_value), typed(false_value)
+        true_value, false_value = to_expr(true_value), to_expr(false_value)
     else:
-        true_value, false_value = promoted(true_value, false_value)
+        true_value, false_value = promote(true_value, false_value)
     if isinstance(test, bool):
         return true_value if test else false_value
     if chosen.dtype.is_vector:
         dtype = true_value.dtype.shaped_like(chosen.dtype)
         true_value, false_value = cast(true_value, dtype), cast(false_value, dtype)
     return kind(chosen, true_value, false_value)
+
+
+def _refuse(symbol: str, advice: str, *operands: Operand) -> Expr:
+    raise Mistake("not-constant", f"`{symbol}` does not work on a run-time value", advice)
+
+
+def _load(buffer: Buffer, *indices: object) -> Expr:
+    if len(indices) != len(buffer.shape):
+        message = f"`{buffer.name}` has {len(buffer.shape)} axes, but is given {len(indices)} indices"
+        raise Mistake("wrong-indices", message, "give one index for each axis")
+    exprs = tuple(to_expr(operand(index)) for index in indices)
+    for index in exprs:
+        _require_integer("[]", index.dtype)
+    return BufferLoad(buffer, exprs)
+
+
+OPERATIONS: dict[str, Callable[..., Expr]] = {
+    "add": partial(arithmetic, e.Add),
+    "subtract": partial(arithmetic, e.Sub),
+    "multiply": partial(arithmetic, e.Mul),
+    "divide": partial(true_division, e.Div),
+    "floor_divide": partial(integer_division, e.FloorDiv),
+    "floor_mod": partial(integer_division, e.FloorMod),
+    "bitwise_and": partial(bitwise, e.BitAnd),
+    "bitwise_or": partial(bitwise, e.BitOr),
+    "bitwise_xor": partial(bitwise, e.BitXor),
+    "left_shift": partial(bitwise, e.ShiftLeft),
+    "right_shift": partial(bitwise, e.ShiftRight),
+    "less": partial(comparison, e.LT),
+    "less_equal": partial(comparison, e.LE),
+    "greater": partial(comparison, e.GT),
+    "greater_equal": partial(comparison, e.GE),
+    "equal": partial(comparison, e.EQ),
+    "not_equal": partial(comparison, e.NE),
+    "negative": negate,
+    "bitwise_not": invert,
+    "power": partial(_refuse, "**", "write `T.pow(x, y)`, or multiply"),
+    "abs": partial(_refuse, "abs", "write `T.abs(x)`"),
+    "matmul": partial(_refuse, "@", "write the loops of the product"),
+    "astype": lambda value, dtype: cast(value, as_dtype(dtype)),
+    "load": _load,
+}
+MEANINGS["scalar"] = lambda name, *operands: OPERATIONS[name](*operands)
