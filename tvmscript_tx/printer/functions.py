@@ -97,9 +97,11 @@ def _function(printer: Printer, node: PrimFunc) -> Steps[None]:
     result = None if is_unit(node.ret_type) else printer.code(node.ret_type)
     write_header(printer, printer.spelling.function, options, name, params, result)
     with printer.indent():
+        top = len(printer.lines)
         if attrs:
             printer.line(call("T.func_attr", printer.attributes(attrs)))
-        top = len(printer.lines)
+        if not printer.undefined:  # Otherwise an attribute names a size, whose declaration must precede it.
+            top = len(printer.lines)
         for buffer, handle in handles.items():
             match = declaration(printer, "T.match_buffer", buffer.ty, handle, matched=True)
             printer.line(f"{printer.name(buffer)} = {match}")
