@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
+from tvmscript_tx.driver.library import load_function
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function
@@ -14,8 +15,9 @@ from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeEliminati
 from tvmscript_tx.relax.transform.fold_constant import FoldConstant
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
 from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
+from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.bodies import Compiler
-from tvmscript_tx.runtime.relax.evaluator import Closure
+from tvmscript_tx.runtime.relax.evaluator import CompiledClosure
 
 
 def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
@@ -33,7 +35,9 @@ def relax_passes(keys: Sequence[str], options: Options) -> list[Pass]:
     return [*graph_passes(keys, options), LowerToTensorIR(keys)]
 
 
-def load_relax_function(module: IRModule, key: str, name: str, options: Options, threads: int) -> Closure:
+def load_relax_function(
+    module: IRModule, key: str, name: str, options: Options, threads: int
+) -> CompiledClosure:
     """`module[key]`, which calls itself `name`. What its types let be compiled now, is."""
     with _report_at(module[key].span):
         return _load(Sequential(graph_passes([key], options))(module), key, name, options, threads)
@@ -46,11 +50,14 @@ def as_tensorir(module: IRModule, keys: Iterable[str], options: Options) -> IRMo
         return Sequential(relax_passes(keys, options))(module)
 
 
-def _load(module: IRModule, key: str, name: str, options: Options, threads: int) -> Closure:
-    compiler, function = Compiler(module, key, options, threads), module[key]
+def _load(module: IRModule, key: str, name: str, options: Options, threads: int) -> CompiledClosure:
+    def load(kernels: IRModule, entry: str) -> NativeFunction:
+        return load_function(kernels, entry, entry, options, threads)
+
+    compiler, function = Compiler(module, key, load), module[key]
     assert isinstance(function, Function)
     compiler.prepare(function)
-    return Closure(compiler, function, name, {})
+    return CompiledClosure(compiler, function, name, {})
 
 
 @contextmanager

@@ -80,6 +80,8 @@ class LanguageOperator(NamedTuple):
     kernel_arguments: Callable[[Call], Sequence[Expr]] | None = None
     """If `call.args[0]` is a TensorIR function: what it is passed, with variables for the new results."""
     traits: Trait = Trait.NONE
+    run: Callable[..., object] | None = None
+    """Its meaning, from a `CallSite` and the operands' values; see `relax.interpreter`."""
     op_pattern: OpPattern = OpPattern.OPAQUE
 
 

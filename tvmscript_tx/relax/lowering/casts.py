@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tvmscript_tx.ir.expr import Call, Var
+from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import (
     Binding,
     BindingBlock,
@@ -18,11 +17,6 @@ from tvmscript_tx.ir.relax import (
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.relax.relations import Fit, fit
 from tvmscript_tx.relax.types import used_variables
-
-
-def operator_name(call: Call) -> str | None:
-    """The spelling of the operator that is called; None for a call of a function."""
-    return call.op.definition.spelling if isinstance(call.op, Op) else None
 
 
 def bindings_of(body: SeqExpr) -> list[Binding]:

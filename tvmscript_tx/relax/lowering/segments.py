@@ -13,9 +13,16 @@ from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Binding, Constant, MatchCast, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Assert, Stmt
-from tvmscript_tx.ir.traversal import find
+from tvmscript_tx.ir.traversal import find, trampoline
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, TupleType, Type
-from tvmscript_tx.relax.lowering.tracing import Closure, NotStraight, Scope, Tracer, Value, flattened
+from tvmscript_tx.relax.lowering.tracing import (
+    LazyEnvironment,
+    NotStraight,
+    Tracer,
+    Value,
+    is_native,
+    substitute_sizes,
+)
 from tvmscript_tx.relax.types import definable_sizes, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
@@ -94,8 +101,8 @@ def lower_segment(source: Source, *, assume_nonempty: bool = True) -> Segment:
 class _Attempt:
     def __init__(self, source: Source, assume_nonempty: bool) -> None:
         self._source, self._emit = source, Emitter(assume_nonempty=assume_nonempty)
-        self._tracer = Tracer(source.module, self._emit, copies_views=source.copies_views, hold=self._held)
-        self._scope = Scope(self._input)
+        self._tracer = Tracer(source.module, self._emit, copies_views=source.copies_views, hold=self._hold)
+        self._env = LazyEnvironment(self._input)
         self._params: list[Var] = []
         self._constants: dict[Buffer, Constant] = {}
         self._outputs: dict[Var, Value] = {}
@@ -106,15 +113,15 @@ class _Attempt:
         bindings = self._source.bindings[:length]
         for position, binding in enumerate(bindings):
             try:
-                self._tracer.bind(binding, self._scope)
+                trampoline(self._tracer.run_binding(binding, self._env))
             except NotStraight:
                 return position
         needed = self._source.needed_after(length)
         for position, binding in enumerate(bindings):
             sizes = definable_sizes(binding.ty) if isinstance(binding, MatchCast) else []
-            for var in (var for var in (binding.var, *sizes) if var in needed and var in self._scope.values):
-                self._outputs[var] = self._scope[var]
-                if any(isinstance(each, Closure) for each in flattened(self._outputs[var])):
+            for var in (var for var in (binding.var, *sizes) if var in needed and var in self._env):
+                self._outputs[var] = self._env[var]
+                if not is_native(self._outputs[var]):
                     return position
         return length
 
@@ -122,16 +129,16 @@ class _Attempt:
         emit, given = self._emit, set(self._params)
         results: dict[Tensor, Tensor] = {}
 
-        def delivered(value: Value) -> Value:
-            if isinstance(value, list):
-                return [delivered(field) for field in value]
+        def deliver(value: Value) -> Value:
+            if isinstance(value, tuple):
+                return tuple(map(deliver, value))
             if not isinstance(value, Tensor) or (value.source in given and isinstance(value.source, Buffer)):
                 return value
             if value not in results:
                 results[value] = Tensor(result_buffer("result", value, emit))
             return results[value]
 
-        outputs = {var: delivered(value) for var, value in self._outputs.items()}
+        outputs = {var: deliver(value) for var, value in self._outputs.items()}
         buffers = [each.buffer for each in results.values()]
         params = (*self._params, *self._constants, *buffers)
         function = None if emit.is_empty else native_function(params, emit.finish())
@@ -148,7 +155,7 @@ class _Attempt:
             kernels,
         )
 
-    def _held(self, constant: Constant) -> Tensor | None:
+    def _hold(self, constant: Constant) -> Tensor | None:
         ty = constant.tensor_ty
         if len(constant.content) <= _LARGEST_EMBEDDED or ty.dtype is None:
             return None
@@ -161,10 +168,10 @@ class _Attempt:
             if (kind := self._source.kind_of(var)) is None:
                 return None
             self.inputs[var] = Input(var, kind, None)
-            self.inputs[var] = Input(var, kind, self._declared(var.name, var.ty, kind))
+            self.inputs[var] = Input(var, kind, self._declare(var.name, var.ty, kind))
         return self.inputs[var].value
 
-    def _declared(self, name: str, ty: Type | None, kind: Kind) -> Value:
+    def _declare(self, name: str, ty: Type | None, kind: Kind) -> Value:
         """A value that is made of new parameters."""
         if kind.form == "other":
             raise NotStraight(f"native code has no value like `{name}`")
@@ -173,15 +180,13 @@ class _Attempt:
                 ty.fields if isinstance(ty, TupleType) else [None] * len(kind.fields)
             )
             kinds = kind.fields or [TYPED] * len(types)
-            return [
-                self._declared(f"{name}_{n}", *field)
-                for n, field in enumerate(zip(types, kinds, strict=True))
-            ]
+            fields = enumerate(zip(types, kinds, strict=True))
+            return tuple([self._declare(f"{name}_{n}", *field) for n, field in fields])
         dtype = kind.dtype or (ty.dtype if ty else None) or INT64
         if kind.form == "scalar" or isinstance(ty, PrimType):
             return self._scalar(name, dtype, *kind.sizes)
         if kind is TYPED and ty is not None:
-            sizes = [each.expr for each in self._scope.sizes(shape_values(ty) or ())]
+            sizes = [each.expr for each in substitute_sizes(shape_values(ty) or (), self._env)]
         else:
             sizes = [self._scalar(f"{name}_size{axis}", INT64, each) for axis, each in enumerate(kind.sizes)]
         if kind.form == "shape" or isinstance(ty, ShapeType):

@@ -9,19 +9,12 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Stmt
-from tvmscript_tx.ir.traversal import find, substitute
+from tvmscript_tx.ir.traversal import find, substitute, trampoline
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.relax.effects import overwrites_tensors
+from tvmscript_tx.relax.interpreter import Environment
 from tvmscript_tx.relax.lowering.segments import native_function, result_buffer, with_native_function
-from tvmscript_tx.relax.lowering.tracing import (
-    Closure,
-    NotStraight,
-    Scope,
-    Tracer,
-    Value,
-    flattened,
-    vector_of,
-)
+from tvmscript_tx.relax.lowering.tracing import NotStraight, Tracer, Value, flatten
 from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
@@ -55,11 +48,11 @@ class _Lowering:
         self._module, self._function = module, function
         self.params: list[Var] = []
         self.kernels: dict[str, bool] = {}
-        self._arguments = {param: self._declared(param.name, param.ty, param) for param in function.params}
+        self._arguments = {param: self._declare(param.name, param.ty, param) for param in function.params}
 
-    def _declared(self, name: str, ty: Type, own: Var | None = None) -> Value:
+    def _declare(self, name: str, ty: Type, own: Var | None = None) -> Value:
         if isinstance(ty, TupleType):
-            return [self._declared(f"{name}_{index}", field) for index, field in enumerate(ty.fields)]
+            return tuple([self._declare(f"{name}_{index}", field) for index, field in enumerate(ty.fields)])
         if isinstance(ty, PrimType):
             self.params.append(own or build.variable(name, ty.dtype))
             return self.params[-1]
@@ -82,23 +75,24 @@ class _Lowering:
 
     def body(self, emit: Emitter) -> tuple[Stmt, list[Buffer]]:
         """The statements, and the parameters that they write the results to."""
-        tracer, scope = Tracer(self._module, emit, copies_views=overwrites_tensors(self._module)), Scope()
-        sizes = (var for param in self.params for var in (param, *find(param.ty, Var)))
-        scope.values.update({var: var for var in sizes} | self._arguments)
-        tracer.match([(param.ty, value, param.name) for param, value in self._arguments.items()], scope)
-        leaves = list(flattened(tracer.result(self._function, scope)))
+        tracer = Tracer(self._module, emit, copies_views=overwrites_tensors(self._module))
+        env: Environment = {var: var for param in self.params for var in (param, *find(param.ty, Var))}
+        env.update(self._arguments)
+        tracer.match([(param.ty, value, param.name) for param, value in self._arguments.items()], env)
+        tracer.callers.append(self._function)
+        leaves = list(flatten(trampoline(tracer.run_body(self._function, env))))
         names = ["result"] if len(leaves) == 1 else [f"result_{index}" for index in range(len(leaves))]
         results = [
-            result_buffer(name, _as_tensor(emit, leaf), emit)
+            result_buffer(name, _as_tensor(tracer, leaf), emit)
             for name, leaf in zip(names, leaves, strict=True)
         ]
         self.kernels = tracer.kernels
         return emit.finish(), results
 
 
-def _as_tensor(emit: Emitter, value: Tensor | Expr | Closure) -> Tensor:
-    if isinstance(value, Closure):
-        raise NotStraight("it returns a function")
+def _as_tensor(tracer: Tracer, value: Value) -> Tensor:
+    if not isinstance(value, Tensor | Expr):
+        raise NotStraight("it returns a function or a string")
     if isinstance(value, ShapeExpr):
-        return vector_of(emit, value)
+        return tracer.shape_to_tensor(value)
     return value if isinstance(value, Tensor) else Tensor(value)

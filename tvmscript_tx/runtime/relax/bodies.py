@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable
 from functools import cache
 
+from tvmscript_tx.analysis.call_graph import find_public_functions, find_reachable
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.driver.library import load_function
-from tvmscript_tx.driver.program import Options, Program
-from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.expr import GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.relax import Function, SeqExpr, TensorType
+from tvmscript_tx.ir.relax import ExternFunc, Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
 from tvmscript_tx.relax.effects import find_written_arguments, overwrites_tensors
+from tvmscript_tx.relax.interpreter import Environment
 from tvmscript_tx.relax.lowering.casts import bindings_of, checked_body, uses
 from tvmscript_tx.relax.lowering.segments import (
     TYPED,
@@ -26,7 +26,6 @@ from tvmscript_tx.relax.lowering.segments import (
 from tvmscript_tx.relax.types import definable_sizes
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of
-from tvmscript_tx.runtime.relax.values import Values
 
 _MOST_VERSIONS = 64  # Of the segment at one point. Beyond that, the oldest is dropped.
 
@@ -45,10 +44,18 @@ class Body:
 
 
 class Compiler:
-    """Native code for the function `key` of `module` and for what it calls."""
+    """Native code for the function `key` of `module` and for what it calls.
 
-    def __init__(self, module: IRModule, key: str, options: Options, threads: int) -> None:
-        self.module, self._key, self._options, self._threads = module, key, options, threads
+    `load` compiles the TensorIR function of some name in a module.
+    """
+
+    def __init__(self, module: IRModule, key: str, load: Callable[[IRModule, str], NativeFunction]) -> None:
+        self.module, self._key, self._load = module, key, load
+        self.public = {
+            symbol: GlobalVar(name)
+            for symbol, name in find_public_functions(module).items()
+            if not isinstance(module[name], ExternFunc)
+        }
         self._copies_views = overwrites_tensors(module)
         self._bodies: dict[Function | SeqExpr, Body] = {}
         self._kernels: dict[str, NativeFunction] = {}
@@ -70,7 +77,7 @@ class Compiler:
                 if mistake.code != "not-constant":
                     raise
 
-    def runner(self, body: Body, position: int, values: Values) -> Runner:
+    def runner(self, body: Body, position: int, values: Environment) -> Runner:
         """The segment that starts at a binding, for values such as these. Its length may be zero."""
         for runner in body.runners[position]:
             if runner.suits(values):
@@ -89,7 +96,7 @@ class Compiler:
                 raise
         return added(exact=True)  # Some operator needs its sizes to be constants.
 
-    def replay(self, function: Function, values: Values) -> Replay | None:
+    def replay(self, function: Function, values: Environment) -> Replay | None:
         """The short way to repeat a call that had these values, if it is one native run on tensors."""
         body = self.body(function)
         if not body.bindings or not all(isinstance(param.ty, TensorType) for param in function.params):
@@ -127,14 +134,14 @@ class Compiler:
     def _native(self, segment: Segment) -> NativeFunction | None:
         if segment.function is None:
             return None
-        return self._loaded(
+        return self._compile(
             with_native_function(self.module, self._key, segment.function, segment.kernels), self._key
         )
 
     def kernel(self, key: str) -> NativeFunction:
         """A TensorIR function of the module, to be called on its own."""
         if key not in self._kernels:
-            kernel = self._loaded(self.module, key)
+            kernel = self._compile(self.module, key)
             self._written[kernel] = find_written_arguments(self.module, key)
             self._kernels[key] = kernel
         return self._kernels[key]
@@ -143,5 +150,5 @@ class Compiler:
         """The positions of the arguments that `callee` may write, if it is a kernel of the module."""
         return self._written.get(callee, ()) if isinstance(callee, Hashable) else ()
 
-    def _loaded(self, module: IRModule, key: str) -> NativeFunction:
-        return load_function(Program(module).reached_from([key]), key, key, self._options, self._threads)
+    def _compile(self, module: IRModule, key: str) -> NativeFunction:
+        return self._load(module.replace(functions=find_reachable(module, [key])), key)

@@ -1,53 +1,44 @@
-"""Runs what native code cannot: branches, recursion, closures, packed calls and shapes that come from data.
-
-Its methods are steps for `trampoline`, so a Relax function may recurse deeper than Python can.
-"""
+"""Relax on arrays and numbers. It runs what lies between the segments of native code."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span, nearest
-from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
+from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.expr import Expr, GlobalVar
 from tvmscript_tx.ir.relax import (
     Binding,
     Constant,
-    DataTypeImm,
     ExternFunc,
     Function,
-    If,
     MatchCast,
     SeqExpr,
     ShapeExpr,
-    TensorType,
-    Tuple,
-    TupleGetItem,
-    as_sequence,
 )
-from tvmscript_tx.ir.relax_operator import relax_operator, reused_arguments
+from tvmscript_tx.ir.relax_operator import Trait, has_trait
 from tvmscript_tx.ir.traversal import Steps, trampoline
-from tvmscript_tx.ir.types import TupleType, Type
-from tvmscript_tx.relax.lowering.casts import operator_name
-from tvmscript_tx.relax.lowering.tracing import KERNEL_CALLS, UNCHANGED
-from tvmscript_tx.relax.op.lowering import definition_of, how_it_runs, numpy_function
-from tvmscript_tx.relax.packed import REGISTERED, python_members
-from tvmscript_tx.relax.types import leaves
-from tvmscript_tx.runtime.relax.bodies import Body, Compiler
+from tvmscript_tx.ir.types import TupleType
+from tvmscript_tx.relax.inference import callee_name
+from tvmscript_tx.relax.interpreter import CallSite, Closure, Environment, Interpreter, ShapeValue
+from tvmscript_tx.relax.op.lowering import numpy_function
+from tvmscript_tx.relax.packed import REGISTERED
+from tvmscript_tx.runtime.relax.bodies import Compiler
+from tvmscript_tx.runtime.relax.builtins import BUILTINS, check_assertion, is_true
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
 from tvmscript_tx.runtime.relax.native import Replay
-from tvmscript_tx.runtime.relax.overwriting import copy_if_constant
-from tvmscript_tx.runtime.relax.primitives import BUILTINS, PRIMITIVES, truth
+from tvmscript_tx.runtime.relax.overwriting import is_constant
 from tvmscript_tx.runtime.relax.scalars import scalar, size
 from tvmscript_tx.runtime.relax.values import (
-    ShapeValue,
-    Values,
+    Array,
     allocate,
     constant_array,
     copied,
     for_the_caller,
     numpy_dtype,
+    view_memory,
 )
 
 _DEEPEST_RECURSION = 100_000
@@ -56,19 +47,12 @@ _ARGUMENT_ERRORS = {"type-mismatch": TypeError, "shape-mismatch": ValueError, "w
 _MOST_REPLAYS = 256  # Of one function. Beyond that, they are worked out anew.
 
 
-class Closure:
-    """A Relax function as a value. Python calls it as it calls any function."""
+class CompiledClosure(Closure):
+    """Python calls it as it calls any function."""
 
-    def __init__(
-        self,
-        compiler: Compiler,
-        function: Function,
-        name: str,
-        captured: Values,
-        last_arguments: tuple[object, ...] = (),
-    ) -> None:
-        self.compiler, self.function, self.__name__ = compiler, function, name
-        self.captured, self.last_arguments = captured, last_arguments
+    def __init__(self, compiler: Compiler, function: Function, name: str, captured: Environment) -> None:
+        super().__init__(function, name, captured)
+        self.compiler = compiler
         self._replays: dict[object, Replay | None] = {}
 
     def __call__(self, *args: object) -> object:
@@ -77,238 +61,153 @@ class Closure:
             try:
                 return replay.run(args)
             except ValueError:
-                self.entered(args)  # If an argument is at fault, this says so in the function's own terms.
+                self.bind_parameters(
+                    args
+                )  # If an argument is at fault, this says so in the function's own terms.
                 raise
-        values = self.entered(args)
+        values = self.bind_parameters(args)
         given = [*values.values()]
-        result = trampoline(_Evaluator(self.compiler).run(self.compiler.body(self.function), values))
-        if layout not in self._replays and None not in layout and not (self.captured or self.last_arguments):
+        result = trampoline(_Evaluator(self.compiler).run_body(self.function, values))
+        if layout not in self._replays and None not in layout and not self.captured:
             if len(self._replays) >= _MOST_REPLAYS:
                 self._replays.clear()
             self._replays[layout] = self.compiler.replay(self.function, values)
         return for_the_caller(result, given)
 
-    def entered(self, args: Sequence[object]) -> Values:
+    def bind_parameters(self, args: Sequence[object]) -> Environment:
         """The values that the body starts with."""
         values = dict(self.captured)
-        bind_arguments(self.function, self.__name__, (*args, *self.last_arguments), values)
+        bind_arguments(self.function, self.__name__, args, values)
         return values
 
     def __repr__(self) -> str:
         return f"<Relax function {self.__name__}>"
 
 
-class _Evaluator:
+class _Evaluator(Interpreter):
     """One call from Python."""
 
-    def __init__(self, compiler: Compiler) -> None:
-        self._compiler = compiler
-        self._depth = 0
+    tensor_class, shape_class = np.ndarray, ShapeValue
 
-    def run(self, body: Body, values: Values) -> Steps[object]:
-        position = 0
+    def __init__(self, compiler: Compiler) -> None:
+        super().__init__(compiler.module)
+        self._compiler = compiler
+
+    def fail(self, error: Exception) -> Exception:
+        return error
+
+    def run_body(self, code: Function | SeqExpr, env: Environment) -> Steps[object]:
+        body, position = self._compiler.body(code), 0
         while position < len(body.bindings):
             binding = body.bindings[position]
             try:
-                runner = self._compiler.runner(body, position, values)
+                runner = self._compiler.runner(body, position, env)
                 if runner.length:
-                    runner.run(values)
+                    runner.run(env)
                 else:
-                    values[binding.var] = yield self._bound(binding, values)
+                    yield from self.run_binding(binding, env)
             except Mistake as mistake:
                 raise _as_error(mistake, binding.value.span or binding.span or body.span) from None
             position += runner.length or 1
         try:
-            return self._atom(body.result, values)
+            return self.evaluate(body.result, env)
         except Mistake as mistake:
             raise _as_error(mistake, body.span) from None
 
-    def _bound(self, binding: Binding, values: Values) -> Steps[object]:
-        value = yield from self._value(binding, values)
-        if isinstance(binding, MatchCast):
-            return cast(value, binding.ty, binding.var.name, _place("in a cast", binding), values)
-        return value
+    def decide(self, condition: object) -> bool:
+        return is_true(condition)
 
-    def _value(self, binding: Binding, values: Values) -> Steps[object]:
-        value = binding.value
-        if isinstance(value, If):
-            value = as_sequence(
-                value.true_branch if truth(self._atom(value.cond, values)) else value.false_branch
-            )
-        if isinstance(value, SeqExpr):
-            return (yield self.run(self._compiler.body(value), dict(values)))
-        if isinstance(value, Function):
-            captured = dict(values)
-            captured[binding.var] = closure = Closure(self._compiler, value, binding.var.name, captured)
-            return closure
-        if isinstance(value, Call) and (relax_operator(value.op) or not operator_name(value)):
-            return (yield self._call(value, binding, values))
-        return self._atom(value, values)
+    def require(self, condition: object, text: str, values: Sequence[object]) -> None:
+        check_assertion(condition, text, *values)
 
-    def _atom(self, expr: Expr, values: Values) -> object:
-        """The value of an expression that calls nothing."""
-        match expr:
-            case Var() if expr in values:
-                return values[expr]
-            case Tuple():
-                return tuple(self._atom(field, values) for field in expr.fields)
-            case TupleGetItem():
-                fields = _fields(self._atom(expr.tuple_value, values))
-                if expr.index >= len(fields):
-                    raise Mistake(
-                        "type-mismatch", f"there is no item {expr.index} in a tuple of {len(fields)}"
-                    )
-                return fields[expr.index]
-            case Constant():
-                return constant_array(expr)
-            case ShapeExpr():
-                return ShapeValue(size(each, values) for each in expr.values)
-            case StringImm() | DataTypeImm():
-                return str(expr.value)
-            case ExternFunc():
-                return self._packed(expr.global_symbol)
-            case GlobalVar():
-                return self._global(expr.name)
-            case Function():
-                return Closure(self._compiler, expr, expr.name, dict(values))
-        return scalar(expr, values)
+    def cast(self, value: object, binding: MatchCast, env: Environment) -> object:
+        return cast(value, binding.ty, binding.var.name, _place("in a cast", binding), env)
 
-    def _global(self, name: str) -> object:
-        function = self._compiler.module.functions.get(name)
-        if function is None:
-            raise Mistake(
-                "cannot-compile",
-                f"`{name}` is not part of what is compiled",
-                "compile the module that defines it",
-            )
-        if isinstance(function, Function):
-            return Closure(self._compiler, function, name, {})
-        return (
-            self._packed(function.global_symbol)
-            if isinstance(function, ExternFunc)
-            else self._compiler.kernel(name)
-        )
+    def make_closure(self, function: Function, name: str, captured: Environment) -> Closure:
+        return CompiledClosure(self._compiler, function, name, captured)
 
-    def _packed(self, name: str) -> object:
-        module = self._compiler.module
-        for key, function in module.functions.items():
-            if not isinstance(function, ExternFunc) and function.attrs.get("global_symbol") == name:
-                return self._global(key)
+    def owns(self, closure: Closure) -> bool:
+        return isinstance(closure, CompiledClosure) and closure.compiler is self._compiler
+
+    def enter(self, closure: Closure, args: Sequence[object]) -> Environment:
+        if len(self.callers) == _DEEPEST_RECURSION:
+            raise RecursionError(f"calls of `{closure.__name__}` nest more than {_DEEPEST_RECURSION} deep")
+        assert isinstance(closure, CompiledClosure)
+        return closure.bind_parameters(args)
+
+    def find_foreign(self, reference: GlobalVar | ExternFunc) -> object:
+        if isinstance(reference, ExternFunc):
+            return self._find_packed(reference.global_symbol)
+        if (function := self.module.functions.get(reference.name)) is None:
+            problem = f"`{reference.name}` is not part of what is compiled"
+            raise Mistake("cannot-compile", problem, "compile the module that defines it")
+        if isinstance(function, ExternFunc):
+            return self._find_packed(function.global_symbol)
+        return self._compiler.kernel(reference.name)
+
+    def _find_packed(self, name: str) -> object:
+        if (own := self._compiler.public.get(name)) is not None:
+            return self.evaluate(own, {})
         if (found := REGISTERED.get(name) or BUILTINS.get(name)) is not None:
             return found
         guess = nearest(name, [*REGISTERED, *BUILTINS])
-        advice = (
-            f'did you mean "{guess}"?'
-            if guess
-            else f'define it with `@tvmscript_tx.relax.register_func("{name}")`'
-        )
-        raise Mistake("unknown-symbol", f'no packed function "{name}" is registered', advice)
+        advice = f'define it with `@tvmscript_tx.relax.register_func("{name}")`'
+        problem = f'no packed function "{name}" is registered'
+        raise Mistake("unknown-symbol", problem, f'did you mean "{guess}"?' if guess else advice)
 
-    def _call(self, call: Call, binding: Binding, values: Values) -> Steps[object]:
-        name, args = operator_name(call), [self._atom(arg, values) for arg in call.args]
-        if (definition := definition_of(call)) is not None:
-            if how_it_runs(definition) == "native":
-                found = ", ".join(type(arg).__name__ for arg in args)
-                raise Mistake("type-mismatch", f"`R.{name}` cannot take ({found})")
-            return numpy_function(call)(*args)
-        if name in UNCHANGED:
-            return args[0]
-        if name in PRIMITIVES:
-            return PRIMITIVES[name](*args)
-        if name == "make_closure":
-            return _closure(args[0], _fields(args[1]))
-        if name in (*KERNEL_CALLS, "call_dps_packed"):
-            return (yield self._fill(call, args, values))
-        callee, args = self._callee(call, args, values)
-        result = yield self._apply(callee, args)
-        if isinstance(call.ty, TupleType) and not call.ty.fields:
+    def call_foreign(self, site: CallSite, callee: object, args: Sequence[object]) -> object:
+        if not callable(callee):
+            raise Mistake("type-mismatch", f"a value of type {type(callee).__name__} is called")
+        return callee(*args)
+
+    def check_result(self, site: CallSite, result: object) -> object:
+        """Nothing has checked that the callee gives what this call says."""
+        ty, binding = site.call.ty, site.binding
+        if isinstance(ty, TupleType) and not ty.fields:
             return ()
-        # Nothing has checked that the callee gives what this call says.
         where = _place("in the result of a call", binding)
-        return cast(_compact(held(result)), call.ty, binding.var.name, where, values)
+        return cast(_compact(held(result)), ty, binding.var.name, where, site.env)
 
-    def _callee(self, call: Call, args: list[object], values: Values) -> tuple[object, list[object]]:
-        """What a call that returns its results calls, and with what."""
-        match operator_name(call):
-            case None:
-                return self._atom(call.op, values), args
-            case "call_pure_packed" | "call_inplace_packed":
-                return args[0], args[1:]
-            case "invoke_closure" | "invoke_pure_closure":
-                return args[0], [*_fields(args[1])]
-            case "call_builtin_with_ctx":
-                return args[0], [None, *_fields(args[1])]
-            case "call_py_func":
-                name = str(args[0])
-                own = python_members(self._compiler.module.pyfuncs).get(name)
-                return own or self._packed(name), [*_fields(args[1])]
-            case "vm.call_tir_dyn":
-                given = [*_fields(args[1])]
-                if given and isinstance(sizes := given[-1], ShapeValue):
-                    given[-1:] = sizes
-                return args[0], given
-        raise Mistake("cannot-compile", f"`R.{operator_name(call)}` cannot run")
+    def find_written_arguments(self, callee: object) -> Collection[int]:
+        return self._compiler.written_arguments(callee)
 
-    def _fill(self, call: Call, args: list[object], values: Values) -> Steps[object]:
-        """A call whose results are allocated here, and passed after its inputs."""
-        inputs, types = list(_fields(args[1])), list(leaves(call.ty_args[0]))
-        reused, written = reused_arguments(call, len(types)), self._compiler.written_arguments(args[0])
-        for index, value in enumerate(inputs):
-            if index in reused:
-                inputs[index] = copy_if_constant(value)
-            elif index in written and isinstance(value, np.ndarray):
-                inputs[index] = copied(value)
-        results = [
-            inputs[index] if index >= 0 else self._new(ty, values)
-            for ty, index in zip(types, reused, strict=True)
-        ]
-        outputs = [result for result, index in zip(results, reused, strict=True) if index < 0]
-        yield self._apply(
-            args[0], [*inputs, *outputs, *(size for shape in args[2:] for size in _fields(shape))]
-        )
-        return _as_typed(call.ty_args[0], iter(results).__next__)
+    def pass_argument(self, value: object, copy: bool) -> object:
+        return copied(value) if copy and isinstance(value, np.ndarray) else value
 
-    def _new(self, ty: Type, values: Values) -> object:
-        if not isinstance(ty, TensorType) or ty.shape is None or ty.dtype is None:
-            raise Mistake(
-                "cannot-compile",
-                f"a result of type {ty!r} cannot be allocated",
-                "give it a shape and a dtype",
-            )
-        shape = self._atom(ty.shape, values)
-        assert isinstance(shape, ShapeValue)
-        return allocate(tuple(shape), numpy_dtype(ty.dtype))
+    def run_tensor_operator(self, site: CallSite, args: Sequence[object]) -> object:
+        if not has_trait(
+            site.call, Trait.INTERPRETED
+        ):  # It would be in a segment, if its operands suited it.
+            found = ", ".join(type(arg).__name__ for arg in args)
+            raise Mistake("type-mismatch", f"{callee_name(site.call.op)} cannot take ({found})")
+        return numpy_function(site.call)(*args)
 
-    def _apply(self, callee: object, args: Sequence[object]) -> Steps[object]:
-        if not isinstance(callee, Closure) or callee.compiler is not self._compiler:
-            if not callable(callee):
-                raise Mistake("type-mismatch", f"a value of type {type(callee).__name__} is called")
-            return callee(*args)
-        if self._depth == _DEEPEST_RECURSION:
-            raise RecursionError(f"calls of `{callee.__name__}` nest more than {_DEEPEST_RECURSION} deep")
-        self._depth += 1
-        result = yield self.run(self._compiler.body(callee.function), callee.entered(args))
-        self._depth -= 1
-        return result
+    def evaluate_scalar(self, expr: Expr, env: Environment) -> object:
+        return scalar(expr, env)
 
+    def to_integer(self, scalar: int) -> int:
+        return scalar
 
-def _fields(value: object) -> tuple[object, ...]:
-    if not isinstance(value, tuple):
-        raise Mistake("type-mismatch", f"expected a tuple, but found a value of type {type(value).__name__}")
-    return value
+    def make_constant(self, constant: Constant) -> Array:
+        return constant_array(constant)
 
+    def is_constant(self, value: object) -> bool:
+        return is_constant(value)
 
-def _closure(function: object, captured: tuple[object, ...]) -> object:
-    if isinstance(function, Closure):
-        last = (*captured, *function.last_arguments)
-        return Closure(function.compiler, function.function, function.__name__, function.captured, last)
-    if not callable(function):
-        raise Mistake("type-mismatch", f"a closure is made of a function, not of a {type(function).__name__}")
-    return lambda *args: function(*args, *captured)
+    def make_shape(self, shape: ShapeExpr, env: Environment) -> ShapeValue:
+        return ShapeValue(size(each, env) for each in shape.values)
 
+    def shape_of(self, tensor: Array) -> ShapeValue:
+        return ShapeValue(tensor.shape)
 
-def _as_typed(ty: Type, take: Callable[[], object]) -> object:
-    return tuple(_as_typed(field, take) for field in ty.fields) if isinstance(ty, TupleType) else take()
+    def shape_to_tensor(self, shape: ShapeValue) -> Array:
+        return np.array(shape, np.int64)
+
+    def allocate(self, shape: Sequence[int], dtype: DType, name: str = "tensor") -> Array:
+        return allocate(tuple(shape), numpy_dtype(dtype))
+
+    def view(self, memory: Array, offset: int, shape: Sequence[int], dtype: DType) -> Array:
+        return view_memory(memory, offset, shape, numpy_dtype(dtype))
 
 
 def _compact(value: object) -> object:

@@ -12,9 +12,10 @@ from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.relax import Function, PackedFuncType, ShapeType, TensorType
 from tvmscript_tx.ir.types import FuncType, PrimType, StringType, TupleType, Type
+from tvmscript_tx.relax.interpreter import Environment, ShapeValue
 from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.runtime.relax import scalars
-from tvmscript_tx.runtime.relax.values import ShapeValue, Values, as_array, our_dtype
+from tvmscript_tx.runtime.relax.values import as_array, our_dtype
 from tvmscript_tx.tir.transform.binder.wording import describe
 
 
@@ -46,7 +47,7 @@ def _spelled(ty: Type) -> str:
     return f"{'Tensor' if isinstance(ty, TensorType) else 'Shape'}({', '.join(parts)})"
 
 
-def bind_arguments(function: Function, name: str, args: Sequence[object], values: Values) -> None:
+def bind_arguments(function: Function, name: str, args: Sequence[object], values: Environment) -> None:
     """Add the parameters of `function`, and the sizes that they define, to `values`."""
     if len(args) != len(function.params):
         raise TypeError(
@@ -62,7 +63,7 @@ def bind_arguments(function: Function, name: str, args: Sequence[object], values
         raise found.error(f"{found.head} {where},\n  expected {found.tail}") from None
 
 
-def cast(value: object, ty: Type, name: str, where: str, values: Values) -> object:
+def cast(value: object, ty: Type, name: str, where: str, values: Environment) -> object:
     """`value`, once it is seen to have the type `ty`, whose new sizes are added to `values`."""
     matcher = _Matcher(values)
     try:
@@ -76,7 +77,7 @@ def cast(value: object, ty: Type, name: str, where: str, values: Values) -> obje
 
 
 class _Matcher:
-    def __init__(self, values: Values) -> None:
+    def __init__(self, values: Environment) -> None:
         self._values = values
         self._sizes: list[_Size] = []
         self.position = 0

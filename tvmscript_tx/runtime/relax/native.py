@@ -12,20 +12,13 @@ from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
 from tvmscript_tx.ir.expr import Expr, StringImm, Var
 from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
+from tvmscript_tx.relax.interpreter import Environment, ShapeValue
 from tvmscript_tx.relax.lowering.segments import TYPED, Kind, Segment, is_complete
 from tvmscript_tx.relax.lowering.tracing import Value
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.overwriting import separate_arguments
 from tvmscript_tx.runtime.relax.scalars import scalar, size
-from tvmscript_tx.runtime.relax.values import (
-    ShapeValue,
-    Values,
-    allocate,
-    allocator,
-    constant_array,
-    numpy_dtype,
-    our_dtype,
-)
+from tvmscript_tx.runtime.relax.values import allocate, allocator, constant_array, numpy_dtype, our_dtype
 from tvmscript_tx.tir.te.emitter import Tensor
 
 _OTHER = Kind("other")
@@ -102,16 +95,18 @@ class Runner:
         self.length, self._overwritten = segment.length, overwritten
         self._segment, self._exact, self._native, self._careful = segment, exact, native, careful
         self._open = [each for each in segment.inputs if each.kind is not TYPED]
-        self._constants: Values = {buffer: constant_array(each) for buffer, each in segment.constants.items()}
+        self._constants: Environment = {
+            buffer: constant_array(each) for buffer, each in segment.constants.items()
+        }
         self._dtypes = [numpy_dtype(buffer.dtype) for buffer in segment.results]
         self._plan: _Plan | None = None
 
-    def suits(self, values: Values) -> bool:
+    def suits(self, values: Environment) -> bool:
         return all(
             var in values and kind_of(var.ty, values[var], self._exact) == kind for var, kind, _ in self._open
         )
 
-    def run(self, values: Values) -> None:
+    def run(self, values: Environment) -> None:
         """Add to `values` the variables that the segment defines for later use."""
         segment = self._segment
         native, arguments, shapes = self._prepared(values)
@@ -125,12 +120,12 @@ class Runner:
         for var, output in segment.outputs.items():
             values[var] = _packed(output, arguments)
 
-    def replay(self, params: Sequence[Var], result: Expr, values: Values) -> Replay | None:
+    def replay(self, params: Sequence[Var], result: Expr, values: Environment) -> Replay | None:
         """For a segment that is a whole function of tensors, if each result is an array of its own."""
         segment = self._segment
         native, arguments, shapes = self._prepared(values)
         returned = _traced(result, segment.outputs)
-        tensors = returned if isinstance(returned, list) else [returned]
+        tensors = returned if isinstance(returned, tuple) else (returned,)
         buffers = [each.source for each in tensors if isinstance(each, Tensor)]
         is_own = len(tensors) == len(segment.results) and set(buffers) == set(segment.results)
         if native is None or segment.function is None or not is_own:
@@ -150,11 +145,13 @@ class Runner:
             [None if slots[param] in given else arguments.get(param) for param in segment.function.params],
             [*given.items()],
             [(slots[buffer], made[buffer]) for buffer in buffers],
-            isinstance(returned, list),
+            isinstance(returned, tuple),
             self._overwritten,
         )
 
-    def _prepared(self, values: Values) -> tuple[NativeFunction | None, Values, list[tuple[int, ...]]]:
+    def _prepared(
+        self, values: Environment
+    ) -> tuple[NativeFunction | None, Environment, list[tuple[int, ...]]]:
         """The code to run, its arguments other than the results, and the shapes of those."""
         arguments = dict(self._constants)
         for var, kind, declared in self._segment.inputs:
@@ -165,7 +162,7 @@ class Runner:
             plan = self._plan = self._planned(scalars, arguments)
         return self._careful() if plan.has_empty_axis else self._native, arguments, plan.shapes
 
-    def _planned(self, scalars: list[object], arguments: Values) -> _Plan:
+    def _planned(self, scalars: list[object], arguments: Environment) -> _Plan:
         segment = self._segment
         # Native code checks these too, but the results are allocated first, and their shapes rely on them.
         for check in segment.checks:
@@ -181,15 +178,15 @@ class Runner:
 
 def _traced(result: Expr, outputs: Mapping[Var, Value]) -> Value:
     if isinstance(result, Tuple):
-        return [_traced(field, outputs) for field in result.fields]
+        return tuple([_traced(field, outputs) for field in result.fields])
     return outputs.get(result, result) if isinstance(result, Var) else result
 
 
-def _sizes(sizes: Sequence[Expr], values: Values) -> ShapeValue:
+def _sizes(sizes: Sequence[Expr], values: Environment) -> ShapeValue:
     return ShapeValue(size(each, values) for each in sizes)
 
 
-def _unpack(declared: Value | None, value: object, kind: Kind, arguments: Values) -> None:
+def _unpack(declared: Value | None, value: object, kind: Kind, arguments: Environment) -> None:
     """Give each parameter that `declared` is made of its part of `value`."""
     if isinstance(declared, Tensor):
         arguments[declared.buffer] = value
@@ -198,25 +195,25 @@ def _unpack(declared: Value | None, value: object, kind: Kind, arguments: Values
             _unpack_sizes(declared.buffer.shape, value.shape, arguments)
     elif isinstance(declared, Var):
         arguments[declared] = value
-    elif isinstance(declared, list) and isinstance(value, tuple):
+    elif isinstance(declared, tuple) and isinstance(value, tuple):
         for index, field in enumerate(declared):
             _unpack(field, value[index], kind.fields[index] if kind.fields else TYPED, arguments)
     elif isinstance(declared, ShapeExpr) and isinstance(value, tuple) and kind is not TYPED:
         _unpack_sizes(declared.values, value, arguments)
 
 
-def _unpack_sizes(declared: Sequence[Expr], sizes: Sequence[int], arguments: Values) -> None:
+def _unpack_sizes(declared: Sequence[Expr], sizes: Sequence[int], arguments: Environment) -> None:
     arguments.update(
         (each, size) for each, size in zip(declared, sizes, strict=True) if isinstance(each, Var)
     )
 
 
-def _packed(output: Value, arguments: Values) -> object:
+def _packed(output: Value, arguments: Environment) -> object:
     if isinstance(output, Tensor):
         return arguments[output.buffer]
     if isinstance(output, ShapeExpr):
         return _sizes(output.values, arguments)
     if isinstance(output, Expr):
         return scalar(output, arguments)
-    assert isinstance(output, list)
+    assert isinstance(output, tuple)
     return tuple(_packed(field, arguments) for field in output)

@@ -9,18 +9,19 @@ import numpy as np
 from tvmscript_tx.runtime.relax.values import copied
 
 
-def copy_if_constant(value: object) -> object:
+def is_constant(value: object) -> bool:
     """A constant's array is over its bytes, which every later call reads."""
     base = value
     while isinstance(base, np.ndarray):
         base = base.base
-    return copied(value) if isinstance(value, np.ndarray) and isinstance(base, bytes) else value
+    return isinstance(value, np.ndarray) and isinstance(base, bytes)
 
 
 def separate_arguments(arguments: list[object], overwritten: Iterable[int]) -> None:
     """Replace by a copy each argument that shares memory with one at the positions `overwritten`."""
     for position in overwritten:
-        target = arguments[position] = copy_if_constant(arguments[position])
+        if isinstance(target := arguments[position], np.ndarray) and is_constant(target):
+            target = arguments[position] = copied(target)
         for index, other in enumerate(arguments):
             if index != position and isinstance(other, np.ndarray) and np.may_share_memory(target, other):
                 arguments[index] = copied(other)

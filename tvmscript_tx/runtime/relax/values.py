@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from ctypes import addressof, c_char, c_int64, string_at
 from functools import cache
 from types import SimpleNamespace
@@ -16,24 +16,15 @@ from numpy.typing import NDArray
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
-from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, dtype_code
 from tvmscript_tx.ir.relax import Constant
 from tvmscript_tx.runtime.arguments import convert
 
 Array: TypeAlias = NDArray[np.generic]
-Values = dict[Var, object]
-"""The variables and the symbolic sizes that are in scope."""
 
 _ALIGNMENT = 64
 _PACKED_ARGUMENT = struct.Struct("iIP")
 _DL_TENSOR = struct.Struct("PiiiIPPQ")
-
-
-class ShapeValue(tuple[int, ...]):
-    """A shape, as against a tuple of scalars."""
-
-    __slots__ = ()
 
 
 @cache
@@ -77,6 +68,14 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Callable[[
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     return allocator(shape, dtype)()
+
+
+def view_memory(memory: Array, offset: int, shape: Sequence[int], dtype: np.dtype[np.generic]) -> Array:
+    if offset < 0 or min(shape, default=0) < 0 or offset + math.prod(shape) * dtype.itemsize > memory.nbytes:
+        raise ValueError(
+            f"{dtype} of shape {tuple(shape)} does not fit at byte {offset} of {memory.nbytes} bytes"
+        )
+    return np.ndarray(shape, dtype, memory.reshape(-1).view(np.uint8), offset)
 
 
 def copied(array: Array) -> Array:

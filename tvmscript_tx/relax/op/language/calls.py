@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr, IntImm, Var
 from tvmscript_tx.ir.operators import Effect
-from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
+from tvmscript_tx.ir.relax import ANY_TYPE, ExternFunc, ShapeType, TensorType
 from tvmscript_tx.ir.relax_operator import Arguments, Trait, reused_arguments
 from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, TupleType, Type
 from tvmscript_tx.relax.convert import described, to_expr, to_shape
 from tvmscript_tx.relax.inference import as_whole, typed, undistributed
+from tvmscript_tx.relax.interpreter import CallSite, Invocation, Partial, ShapeValue
 from tvmscript_tx.relax.op.language.table import (
     Parts,
     argument_tuple,
@@ -24,6 +25,7 @@ from tvmscript_tx.relax.op.language.table import (
     stated_types,
     wrong,
 )
+from tvmscript_tx.relax.packed import python_members
 from tvmscript_tx.relax.relations import Fit, fit
 from tvmscript_tx.relax.types import leaves, one_or_tuple, shape_values
 
@@ -73,12 +75,43 @@ def _kernel_arguments(call: Call) -> list[Expr]:
     ]
 
 
+def _run_with_destinations(site: CallSite, callee: object, given: object, *shapes: object) -> Invocation:
+    """A kernel that writes an input gets a copy, unless the call is in place and that is no constant."""
+    run, types = site.interpreter, list(leaves(site.call.ty_args[0]))
+    reused, written = reused_arguments(site.call, len(types)), run.find_written_arguments(callee)
+    inputs = [
+        run.pass_argument(value, copy=run.is_constant(value) if index in reused else index in written)
+        for index, value in enumerate(run.expect_tuple(given))
+    ]
+    results = [
+        inputs[index] if index >= 0 else _allocate_result(site, ty)
+        for ty, index in zip(types, reused, strict=True)
+    ]
+    outputs = [result for result, index in zip(results, reused, strict=True) if index < 0]
+    sizes = [size for shape in shapes for size in run.expect_shape(shape)]
+    return Invocation(callee, [*inputs, *outputs, *sizes], _nest(site.call.ty_args[0], iter(results)))
+
+
+def _allocate_result(site: CallSite, ty: Type) -> object:
+    if not isinstance(ty, TensorType) or ty.shape is None or ty.dtype is None:
+        problem = f"a result of type {ty!r} cannot be allocated"
+        raise Mistake("cannot-compile", problem, "give it a shape and a dtype")
+    run = site.interpreter
+    shape = run.expect_shape(run.evaluate(ty.shape, site.env))
+    return run.allocate(shape, ty.dtype, getattr(site.call.args[0], "name", "result"))
+
+
+def _nest(ty: Type, values: Iterator[object]) -> object:
+    return tuple([_nest(field, values) for field in ty.fields]) if isinstance(ty, TupleType) else next(values)
+
+
 @operator(
     "call_tir",
     _destination_type,
     _destination_arguments,
     kernel_arguments=_kernel_arguments,
     traits=Trait.DESTINATION_PASSING,
+    run=_run_with_destinations,
 )
 def call_tir(gvar: object, args: object, out_ty: object, tir_vars: object = None) -> Parts:
     """Calls a TensorIR function with `args`, new tensors of `out_ty`, and then the sizes in `tir_vars`."""
@@ -91,6 +124,7 @@ def call_tir(gvar: object, args: object, out_ty: object, tir_vars: object = None
     _destination_arguments,
     kernel_arguments=_kernel_arguments,
     traits=Trait.DESTINATION_PASSING,
+    run=_run_with_destinations,
 )
 def call_tir_with_grad(
     gvar: object,
@@ -146,6 +180,7 @@ def _kernel_in_place_type(call: Call) -> Type:
     _destination_arguments,
     kernel_arguments=_kernel_arguments,
     traits=Trait.DESTINATION_PASSING | Trait.OVERWRITES,
+    run=_run_with_destinations,
 )
 def call_tir_inplace(
     gvar: object, args: object, inplace_indices: object, out_ty: object, tir_vars: object = None
@@ -177,6 +212,7 @@ def call_tir_local_view(gvar: object, args: object, out_ty: object, tir_vars: ob
     _destination_type,
     _destination_arguments,
     traits=Trait.DESTINATION_PASSING | Trait.INTERPRETED,
+    run=_run_with_destinations,
 )
 def call_dps_packed(func: object, args: object, out_ty: object) -> Parts:
     """Calls a packed function with `args` and new tensors of `out_ty`, which it fills."""
@@ -194,13 +230,37 @@ def _stated_arguments(call: Call) -> Arguments:
     return Arguments([packed_name(call.args[0]), *call.args[1:]], {**call.attrs, "ty_args": call.ty_args})
 
 
+def _run_packed(site: CallSite, callee: object, *args: object) -> Invocation:
+    return Invocation(callee, args)
+
+
+def _run_closure(site: CallSite, callee: object, args: object) -> Invocation:
+    return Invocation(callee, site.interpreter.expect_tuple(args))
+
+
+def _run_with_context(site: CallSite, callee: object, args: object) -> Invocation:
+    return Invocation(callee, [None, *site.interpreter.expect_tuple(args)])
+
+
+def _run_python(site: CallSite, name: object, args: object) -> Invocation:
+    own = python_members(site.interpreter.module.pyfuncs).get(str(name))
+    return _run_closure(site, own or site.interpreter.find_foreign(ExternFunc(str(name))), args)
+
+
+def _run_with_sizes(site: CallSite, callee: object, args: object) -> Invocation:
+    given = [*site.interpreter.expect_tuple(args)]
+    if given and isinstance(sizes := given[-1], ShapeValue):
+        given[-1:] = sizes
+    return Invocation(callee, given)
+
+
 @composite("call_packed")
 def call_packed(func: object, *args: object, ty_args: object = None, **attrs: object) -> Call:
     """Calls a packed function, which may have side effects. `ty_args` is the type of its result."""
     return typed(Call(packed(func), tuple(map(to_expr, args)), FrozenMap(attrs), stated_types(ty_args)))
 
 
-@operator("call_pure_packed", _stated_result, _stated_arguments)
+@operator("call_pure_packed", _stated_result, _stated_arguments, run=_run_packed)
 def call_pure_packed(func: object, *args: object, ty_args: object, **attrs: object) -> Parts:
     """Calls a packed function that the script promises has no side effects."""
     return Parts([packed(func), *map(to_expr, args)], stated_types(ty_args), attrs)
@@ -216,6 +276,7 @@ def _packed_in_place_type(call: Call) -> Type:
     _packed_in_place_type,
     _stated_arguments,
     traits=Trait.OVERWRITES | Trait.INTERPRETED,
+    run=_run_packed,
 )
 def call_inplace_packed(func: object, *args: object, inplace_indices: object, ty_args: object) -> Parts:
     """Calls a packed function whose only effect is to overwrite the arguments at `inplace_indices`."""
@@ -228,6 +289,7 @@ def call_inplace_packed(func: object, *args: object, inplace_indices: object, ty
     _stated_result,
     lambda call: Arguments(call.args, {"out_ty": _stated_result(call)}),
     traits=Trait.INTERPRETED,
+    run=_run_python,
 )
 def call_py_func(func_name: object, args: object, out_ty: object) -> Parts:
     """Calls a Python function of the module by its name."""
@@ -240,6 +302,7 @@ def call_py_func(func_name: object, args: object, out_ty: object) -> Parts:
     _stated_arguments,
     effect=Effect.OPAQUE,
     traits=Trait.INTERPRETED,
+    run=_run_with_context,
 )
 def call_builtin_with_ctx(func: object, args: object, *, ty_args: object = None) -> Parts:
     """Calls a packed function with the virtual machine as its first argument."""
@@ -251,25 +314,30 @@ def call_builtin_with_ctx(func: object, args: object, *, ty_args: object = None)
     lambda call: UNIT_TYPE,
     effect=Effect.OPAQUE,
     traits=Trait.OVERWRITES | Trait.INTERPRETED,
+    run=_run_with_sizes,
 )
 def call_tir_dyn(func: object, args: object) -> Parts:
     """Calls a TensorIR function with `args`, the last of which is a shape of further arguments."""
     return Parts([to_expr(func), argument_tuple(args)])
 
 
-@operator("make_closure", lambda call: ANY_TYPE)
+@operator(
+    "make_closure",
+    lambda call: ANY_TYPE,
+    run=lambda site, function, last: Partial(function, site.interpreter.expect_tuple(last)),
+)
 def make_closure(func: object, args: object) -> Parts:
     """A function of the module together with its last arguments."""
     return Parts([to_expr(func), argument_tuple(args)])
 
 
-@operator("invoke_closure", _stated_result, _stated_arguments, effect=Effect.OPAQUE)
+@operator("invoke_closure", _stated_result, _stated_arguments, effect=Effect.OPAQUE, run=_run_closure)
 def invoke_closure(closure: object, args: object, ty_args: object) -> Parts:
     """Calls a closure with its first arguments."""
     return Parts([to_expr(closure), argument_tuple(args)], stated_types(ty_args))
 
 
-@operator("invoke_pure_closure", _stated_result, _stated_arguments)
+@operator("invoke_pure_closure", _stated_result, _stated_arguments, run=_run_closure)
 def invoke_pure_closure(closure: object, args: object, ty_args: object) -> Parts:
     """Calls a closure that the script promises has no side effects."""
     return Parts([to_expr(closure), argument_tuple(args)], stated_types(ty_args))

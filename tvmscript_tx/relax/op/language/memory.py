@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
@@ -14,6 +15,7 @@ from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, TupleType, Type
 from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
 from tvmscript_tx.relax.inference import check_annotation, undistributed
+from tvmscript_tx.relax.interpreter import CallSite, ShapeValue
 from tvmscript_tx.relax.op.language.table import Parts, operator, require, stated_types, wrong
 from tvmscript_tx.relax.types import shape_values
 
@@ -38,7 +40,12 @@ def _allocation_type(call: Call, position: int) -> Type:
     return _tensor_type(call.args[position], _known_dtype(call.args[position + 1]))
 
 
-@operator("builtin.alloc_tensor", lambda call: _allocation_type(call, 0))
+@operator(
+    "builtin.alloc_tensor",
+    lambda call: _allocation_type(call, 0),
+    traits=Trait.INTERPRETED,
+    run=lambda site, shape, dtype, *place: site.interpreter.allocate(shape, DType(dtype)),
+)
 def alloc_tensor(
     shape: object,
     dtype: object,
@@ -54,13 +61,27 @@ def alloc_tensor(
     return Parts([sizes, element, to_expr(runtime_device_index), to_expr(storage_scope)])
 
 
-@operator("memory.alloc_storage", lambda call: ANY_TYPE)
+def _run_storage(site: CallSite, shape: ShapeValue, dtype: str = "uint8") -> object:
+    return site.interpreter.allocate((math.prod(shape) * DType(dtype).bytes,), DType("uint8"))
+
+
+@operator(
+    "memory.alloc_storage",
+    lambda call: ANY_TYPE,
+    traits=Trait.INTERPRETED,
+    run=lambda site, size, *others: _run_storage(site, size),
+)
 def alloc_storage(size: object, virtual_device_index: object, storage_scope: object, dtype: object) -> Parts:
     """New memory of `size` bytes, for `alloc_tensor` to place tensors in."""
     return Parts([to_shape(size), to_expr(virtual_device_index), to_expr(storage_scope), _dtype(dtype)])
 
 
-@operator("vm.alloc_storage", lambda call: ANY_TYPE)
+@operator(
+    "vm.alloc_storage",
+    lambda call: ANY_TYPE,
+    traits=Trait.INTERPRETED,
+    run=lambda site, shape, device, dtype, scope: _run_storage(site, shape, dtype),
+)
 def vm_alloc_storage(
     shape: object, runtime_device_index: object, dtype: object, storage_scope: object = "global"
 ) -> Parts:
@@ -77,15 +98,32 @@ def _placed_tensor(
     )
 
 
+def _run_placement(
+    site: CallSite, storage: object, offset: int, shape: ShapeValue, dtype: str, device: int
+) -> object:
+    return site.interpreter.view(storage, offset, shape, DType(dtype))
+
+
 def _release(value: object) -> Parts:
     """Says that a value is not used again."""
     return Parts([to_expr(value)])
 
 
 for _spelling in ("memory.alloc_tensor", "vm.alloc_tensor"):
-    operator(_spelling, lambda call: _allocation_type(call, 2))(_placed_tensor)
+    operator(
+        _spelling,
+        lambda call: _allocation_type(call, 2),
+        run=_run_placement,
+        traits=Trait.VIEW | Trait.INTERPRETED,
+    )(_placed_tensor)
 for _spelling in ("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"):
-    operator(_spelling, lambda call: UNIT_TYPE, effect=Effect.OPAQUE)(_release)
+    operator(
+        _spelling,
+        lambda call: UNIT_TYPE,
+        run=lambda site, value: (),
+        effect=Effect.OPAQUE,
+        traits=Trait.INTERPRETED,
+    )(_release)
 
 
 def _is_given(operand: Expr) -> bool:
@@ -138,7 +176,17 @@ def _is_omitted(operand: Expr) -> bool:
     return isinstance(operand, Tuple) and not operand.fields
 
 
-@operator("memory.view", _view_type, _view_arguments, traits=Trait.VIEW | Trait.INTERPRETED)
+def _run_view(site: CallSite, data: object, shape: object, dtype: object, offset: object) -> object:
+    array = site.interpreter.expect_tensor(data)
+    return site.interpreter.view(
+        array,
+        offset if isinstance(offset, int) else 0,
+        shape if isinstance(shape, ShapeValue) else array.shape,
+        DType(dtype if isinstance(dtype, str) and dtype != VOID else array.dtype.name),
+    )
+
+
+@operator("memory.view", _view_type, _view_arguments, traits=Trait.VIEW | Trait.INTERPRETED, run=_run_view)
 def view(
     data: object, shape: object = None, dtype: object = None, relative_byte_offset: object = None
 ) -> Parts:

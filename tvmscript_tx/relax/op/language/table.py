@@ -36,20 +36,30 @@ def in_order(call: Call) -> Arguments:
     return Arguments(call.args, call.attrs)
 
 
+def _give_operand(site: object, operand: object) -> object:
+    return operand
+
+
 def operator(
     spelling: str,
     infer: Callable[[Call], Type],
     arguments: Callable[[Call], Arguments] = in_order,
     *,
+    run: Callable[..., object] | None = None,
     effect: Effect = Effect.PURE,
     traits: Trait = Trait.NONE,
     kernel_arguments: Callable[[Call], Sequence[Expr]] | None = None,
 ) -> Callable[[Callable[P, Parts]], Callable[P, Call]]:
-    """Define `relax.<spelling>` from a function that takes a script's arguments."""
+    """Define `relax.<spelling>` from a function that takes a script's arguments.
+
+    `run` is its meaning. One with the trait `IDENTITY` needs none, and a `DISTRIBUTED` one has none.
+    """
+    if Trait.IDENTITY in traits:
+        run = _give_operand
 
     def define(parts: Callable[P, Parts]) -> Callable[P, Call]:
         entry = LanguageOperator(
-            spelling, parts.__doc__ or "", effect, infer, arguments, kernel_arguments, traits
+            spelling, parts.__doc__ or "", effect, infer, arguments, kernel_arguments, traits, run
         )
         op = define_operator(f"relax.{spelling}", entry)
 

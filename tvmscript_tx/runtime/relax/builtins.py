@@ -1,0 +1,53 @@
+"""The packed functions of TVM's virtual machine that its own passes leave in scripts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tvmscript_tx.ir.expr import Call, Var
+from tvmscript_tx.ir.relax import TensorType
+from tvmscript_tx.relax.interpreter import ShapeValue
+from tvmscript_tx.relax.op.language.run_time import format_values, read_shape, write_values
+from tvmscript_tx.relax.op.lowering import numpy_function
+from tvmscript_tx.relax.op.overloading import apply_operator
+from tvmscript_tx.runtime.relax.values import Array, copied
+
+
+def is_true(condition: object) -> bool:
+    if isinstance(condition, np.ndarray) and condition.size != 1:
+        raise ValueError(f"a condition is a single value, but this has the shape {condition.shape}")
+    if not isinstance(condition, np.ndarray | int):
+        raise TypeError(f"a condition is a bool, but this is {condition!r}")
+    return bool(condition)
+
+
+def check_assertion(condition: object, text: str, *values: object) -> tuple[()]:
+    if not is_true(condition):
+        raise AssertionError(format_values(text, values) or "Assertion Failed")
+    return ()
+
+
+def _numpy_operator(spelling: str) -> Callable[..., object]:
+    """The packed function that TVM lowers an operator to: it takes the tensor, and then the attributes."""
+
+    def run(x: Array, *attributes: object) -> object:
+        call = apply_operator(spelling, Var("x", TensorType()), *attributes)
+        assert isinstance(call, Call)
+        return numpy_function(call)(x)
+
+    return run
+
+
+BUILTINS: dict[str, Callable[..., object]] = {
+    "vm.builtin.copy": lambda value: copied(value) if isinstance(value, np.ndarray) else value,
+    "vm.builtin.reshape": lambda x, shape: x.reshape(shape),
+    "vm.builtin.shape_of": lambda x: ShapeValue(x.shape),
+    "vm.builtin.tensor_to_shape": read_shape,
+    "relax.run.unique": _numpy_operator("unique"),
+    "relax.run.nonzero": _numpy_operator("nonzero"),
+    "relax.run.print": write_values,
+    "relax.run.assert_op": check_assertion,
+    "relax.run.shape_to_tensor": lambda shape: np.array(shape, np.int64),
+}
