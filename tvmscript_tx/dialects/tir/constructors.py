@@ -12,9 +12,9 @@ from typing import Any
 from tvmscript_tx import ir
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.dialects.tir import helpers, indexing, promotion, values
+from tvmscript_tx.dialects.tir import helpers, indexing, values
 from tvmscript_tx.dialects.tir.values import as_dtype, unwrap
-from tvmscript_tx.ir import build, stmt, tir_extras
+from tvmscript_tx.ir import build, promotion, stmt, tir_extras
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.function import canonical_attrs
 from tvmscript_tx.ir.types import UNIT_TYPE, type_of_dtype
