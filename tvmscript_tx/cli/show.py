@@ -31,15 +31,19 @@ _STAGES = {
 @click.command()
 @takes_file
 @click.argument("name", required=False)
-@click.option(
-    "--stage", type=click.Choice(list(_STAGES)), help="What to print.  [default: ir]"
-)
+@click.option("--stage", type=click.Choice(list(_STAGES)), help="What to print.  [default: ir]")
 @click.option("--after", metavar="PASS", help="Print the module after this pass. An unknown name lists them.")
 @checked_option
 @schedule_option
 @cpu_option
 def show(
-    file: SourceFile, name: str | None, stage: str | None, after: str | None, checked: bool, schedule: bool, cpu: str | None
+    file: SourceFile,
+    name: str | None,
+    stage: str | None,
+    after: str | None,
+    checked: bool,
+    schedule: bool,
+    cpu: str | None,
 ) -> None:
     """Print one stage of the way from a script to machine code.
 

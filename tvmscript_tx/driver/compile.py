@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from tvmscript_tx.ir.function import BaseFunc, IRModule
 
 
-
 @on_fit_thread
 def compile(
     ir: IRModule | BaseFunc,
@@ -65,7 +64,9 @@ def stage_text(
 
         return generate_code(module, entries, options, target).translate(stage).decode()
     report: dict[str, Sequence[str]] = {}
-    marked = {} if stage == "scheduled" else entries  # That stage is for its author, who has no use for marks.
+    marked = (
+        {} if stage == "scheduled" else entries
+    )  # That stage is for its author, who has no use for marks.
     pipeline = default_pipeline(target, checked=checked, schedule=schedule, entries=marked, report=report)
     stages = {"scheduled": "AutoSchedule" if schedule else "InsertSizeChecks", "lowered": "MakePackedAPI"}
     last = stages.get(stage, stage)

@@ -19,7 +19,9 @@ def compiled(text, **options):
 
 
 def lowered(text, checked=False):
-    return default_pipeline(checked=checked, schedule=False, entries={})(ir.IRModule({"main": parse(text)}))["main"]
+    return default_pipeline(checked=checked, schedule=False, entries={})(ir.IRModule({"main": parse(text)}))[
+        "main"
+    ]
 
 
 def refused(text):

@@ -174,7 +174,13 @@ def define(
     signature = Signature(text)
     infer = None if signature.result == "?" else signature.infer
     entry = Intrinsic(
-        signature.name, doc, infer, Effect.PURE if pure else Effect.OPAQUE, lower, elementwise="@" in text, builtin=True
+        signature.name,
+        doc,
+        infer,
+        Effect.PURE if pure else Effect.OPAQUE,
+        lower,
+        elementwise="@" in text,
+        builtin=True,
     )
     return caller(signature, define_operator(f"tirx.{signature.name}", entry))
 

@@ -3,7 +3,6 @@
 Calling a name gives the `Pass`. `driver/pipeline.py` puts them in order.
 """
 
-# ruff: noqa: N802
 
 from __future__ import annotations
 

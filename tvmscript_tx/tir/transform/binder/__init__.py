@@ -52,7 +52,9 @@ def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None)
             writes = tuple(position for position, param in enumerate(function.params) if param in written)
             scalars = (param for param in function.params if not isinstance(param, Buffer))
             long = is_long(module, key, {*scalars, *size_variables(function)})
-            annotated[key] = function.with_attr({_ENTRY: getattr(name, "value", name), _WRITES: writes, _IS_LONG: long})
+            annotated[key] = function.with_attr(
+                {_ENTRY: getattr(name, "value", name), _WRITES: writes, _IS_LONG: long}
+            )
         elif _ENTRY in function.attrs:
             annotated[key] = _remove_annotations(function)
     return module.with_functions(annotated)
@@ -75,7 +77,9 @@ def packed_functions(module: IRModule) -> dict[str, str]:
 
 
 def _remove_annotations(function: PrimFunc) -> PrimFunc:
-    return function.replace(attrs={key: item for key, item in function.attrs.items() if key not in _ENTRY_ATTRS})
+    return function.replace(
+        attrs={key: item for key, item in function.attrs.items() if key not in _ENTRY_ATTRS}
+    )
 
 
 def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str, PrimFunc]:
