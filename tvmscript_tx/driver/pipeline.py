@@ -55,8 +55,10 @@ def default_pipeline(
         # Until here, the checks of sizes are facts for the proofs.
         tir.LowerSizeChecks(),
         tir.VectorizeLoop(),
-        # Only now is the size of a loop's body known.
-        tir.UnrollLoop(),
+        # Only now is the size of a loop's body known. The code generator copies it faster than a pass can.
+        tir.UnrollLoop(explicit_unroll=False),
+        tir.LegalizeParallelLoops(),
+        tir.OutlineLoops(),
         tir.StorageRewrite(),
         # Last, as its functions are lowered already.
         tir.MakePackedAPI(),

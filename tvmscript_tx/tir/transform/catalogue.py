@@ -3,13 +3,14 @@
 Calling a name gives the `Pass`. `driver/pipeline.py` puts them in order.
 """
 
-
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
+from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.analysis.scalars import scalars_as_bindings
-from tvmscript_tx.ir import IRModule, PrimFunc
+from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import Block, IRModule, PrimFunc
 from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
 from tvmscript_tx.target.record import Target, target_for
 from tvmscript_tx.tir.transform.bfloat16 import keep_bfloat16_wide
@@ -24,7 +25,7 @@ from tvmscript_tx.tir.transform.gpu.fission import split_at_barriers
 from tvmscript_tx.tir.transform.gpu.kernels import has_kernels, unify_threads
 from tvmscript_tx.tir.transform.hoisting import hoist_checks
 from tvmscript_tx.tir.transform.intrinsics import drop_attributes, expand_intrinsics
-from tvmscript_tx.tir.transform.loops import plan_loops
+from tvmscript_tx.tir.transform.loops import legalize_parallel_loops, outline_loops, unroll_loops
 from tvmscript_tx.tir.transform.placement import place_allocations
 from tvmscript_tx.tir.transform.selects import guard_selects
 from tvmscript_tx.tir.transform.simplify import simplify
@@ -38,11 +39,16 @@ prim_func_pass = function_pass_for(PrimFunc)
 Transform = Callable[[PrimFunc], PrimFunc]
 
 
-def _define(name: str, transform: Transform) -> Callable[[], Pass]:
+def _define(name: str, transform: Transform, takes_blocks: bool = True) -> Callable[[], Pass]:
     """A pass that has no options, and needs only the function."""
 
+    def run(function: PrimFunc, _module: IRModule, _context: PassContext) -> PrimFunc:
+        if not takes_blocks and any(isinstance(each, Block) for each in inner_statements(function)):
+            raise Mistake("cannot-compile", f"`{name}` takes no blocks", "run `LowerBlocks` before it")
+        return transform(function)
+
     def make() -> Pass:
-        return prim_func_pass(lambda function, _module, _context: transform(function), name=name)
+        return prim_func_pass(run, name=name)
 
     make.__name__ = make.__qualname__ = name
     make.__doc__ = transform.__doc__
@@ -61,19 +67,22 @@ LowerIntrin = _define("LowerIntrin", expand_intrinsics)
 BindBufferShapes = _define("BindBufferShapes", fix_shapes)
 CheckPassedViews = _define("CheckPassedViews", check_passed_views)
 PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=scalars_as_bindings(each.body)))
-UnifyThreadBinding = _define("UnifyThreadBinding", _for_kernels(unify_threads))
-InstrumentBoundCheckers = _define("InstrumentBoundCheckers", check_indices)
-PlanAndUpdateBufferAllocationLocation = _define("PlanAndUpdateBufferAllocationLocation", place_allocations)
-ThreadSync = _define("ThreadSync", _for_kernels(insert_barriers))
-SplitAtBarriers = _define("SplitAtBarriers", _for_kernels(split_at_barriers))
+UnifyThreadBinding = _define("UnifyThreadBinding", _for_kernels(unify_threads), takes_blocks=False)
+InstrumentBoundCheckers = _define("InstrumentBoundCheckers", check_indices, takes_blocks=False)
+PlanAndUpdateBufferAllocationLocation = _define(
+    "PlanAndUpdateBufferAllocationLocation", place_allocations, takes_blocks=False
+)
+ThreadSync = _define("ThreadSync", _for_kernels(insert_barriers), takes_blocks=False)
+SplitAtBarriers = _define("SplitAtBarriers", _for_kernels(split_at_barriers), takes_blocks=False)
 RemoveAttributes = _define("RemoveAttributes", drop_attributes)
-FlattenBuffer = _define("FlattenBuffer", flatten_buffers)
+FlattenBuffer = _define("FlattenBuffer", flatten_buffers, takes_blocks=False)
 Simplify = _define("Simplify", simplify)
-HoistBoundChecks = _define("HoistBoundChecks", hoist_checks)
+HoistBoundChecks = _define("HoistBoundChecks", hoist_checks, takes_blocks=False)
 LowerSizeChecks = _define("LowerSizeChecks", expand_size_checks)
-VectorizeLoop = _define("VectorizeLoop", vectorize)
-UnrollLoop = _define("UnrollLoop", plan_loops)
-StorageRewrite = _define("StorageRewrite", share_storage)
+VectorizeLoop = _define("VectorizeLoop", vectorize, takes_blocks=False)
+LegalizeParallelLoops = _define("LegalizeParallelLoops", legalize_parallel_loops, takes_blocks=False)
+OutlineLoops = _define("OutlineLoops", outline_loops)
+StorageRewrite = _define("StorageRewrite", share_storage, takes_blocks=False)
 
 
 def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[str]] | None = None) -> Pass:
@@ -97,6 +106,11 @@ def LowerBlocks(checked: bool = True) -> Pass:
 def LowerCalls() -> Pass:
     """Passes each array to another function as a pointer, with its sizes beside it."""
     return prim_func_pass(lambda function, module, _: resolve_calls(function, module), name="LowerCalls")
+
+
+def UnrollLoop(explicit_unroll: bool = True) -> Pass:
+    """Copies the body of each `T.unroll` loop or, without `explicit_unroll`, only decides which to unroll."""
+    return prim_func_pass(lambda function, *_: unroll_loops(function, explicit_unroll), name="UnrollLoop")
 
 
 def AnnotateEntries(entries: Mapping[str, str] | None = None) -> Pass:

@@ -15,6 +15,7 @@ from tvmscript_tx.analysis.queries import (
 )
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.traversal import with_fresh_definitions
 
 OWN_FUNCTION = "tx.own_function"
 """Annotates a loop that is compiled as a function. Loops that are the same but for their arrays share it."""
@@ -22,8 +23,43 @@ MOST_UNROLLED_STATEMENTS = 1024
 _MOST_NESTS_IN_ONE_FUNCTION = 3
 
 
-def plan_loops(function: ir.PrimFunc) -> ir.PrimFunc:
-    function = ir.rewrite(function, {ir.For: _planned}, enter=is_statement)
+def unroll_loops(function: ir.PrimFunc, explicit: bool) -> ir.PrimFunc:
+    """A loop that is too long becomes serial. Unless `explicit`, the code generator makes the copies."""
+
+    def unroll(loop: ir.For) -> ir.Stmt:
+        if loop.kind is not ir.ForKind.UNROLLED:
+            return loop
+        count, step = trip_count(loop), 1 if loop.step is None else build.constant(loop.step)
+        if count is None or _unrolled_size(loop) > MOST_UNROLLED_STATEMENTS:
+            return loop.replace(kind=ir.ForKind.SERIAL)
+        if not explicit or step is None or own_jumps(loop.body) or not is_pure(loop.start):
+            return loop
+        copies = (with_fresh_definitions(loop) for _ in range(count))
+        return ir.sequence(
+            *(
+                ir.substitute(copy.body, {copy.var: build.add(loop.start, index * step)})
+                for index, copy in enumerate(copies)
+            )
+        )
+
+    return ir.rewrite(function, {ir.For: unroll}, enter=is_statement)
+
+
+def legalize_parallel_loops(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Make serial each one that jumps out or plainly races, and collapse those that are directly nested."""
+
+    def legalize(loop: ir.For) -> ir.Stmt:
+        if loop.kind is not ir.ForKind.PARALLEL:
+            return loop
+        if ir.Break in own_jumps(loop.body) or may_return(loop) or _races(loop):
+            return loop.replace(kind=ir.ForKind.SERIAL)
+        return _collapsed(loop)
+
+    return ir.rewrite(function, {ir.For: legalize}, enter=is_statement)
+
+
+def outline_loops(function: ir.PrimFunc) -> ir.PrimFunc:
+    """Mark each nest of a long function to be compiled as a function of its own."""
     # LLVM's time grows faster than a function's size, and the layers of a model repeat.
     nests = {
         each for each in ir.statements(function.body) if isinstance(each, ir.For) and _can_stand_alone(each)
@@ -41,18 +77,6 @@ def plan_loops(function: ir.PrimFunc) -> ir.PrimFunc:
 
 def _can_stand_alone(loop: ir.For) -> bool:
     return loop.kind is ir.ForKind.SERIAL and not may_return(loop)
-
-
-def _planned(loop: ir.For) -> ir.Stmt:
-    if loop.kind is ir.ForKind.UNROLLED:
-        runs_as_asked = trip_count(loop) is not None and _unrolled_size(loop) <= MOST_UNROLLED_STATEMENTS
-    elif loop.kind is ir.ForKind.PARALLEL:
-        runs_as_asked = ir.Break not in own_jumps(loop.body) and not may_return(loop) and not _races(loop)
-    else:
-        return loop
-    if not runs_as_asked:
-        return loop.replace(kind=ir.ForKind.SERIAL)
-    return _collapsed(loop) if loop.kind is ir.ForKind.PARALLEL else loop
 
 
 def _unrolled_size(loop: ir.For) -> int:

@@ -11,6 +11,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
 from tvmscript_tx.analysis.pointers import exposed_buffer
 from tvmscript_tx.analysis.queries import is_pure, is_statement, own_jumps, trip_count, variables_in
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import FINAL
@@ -35,6 +36,11 @@ def vectorize(function: ir.PrimFunc) -> ir.PrimFunc:
 def _loop(loop: ir.For) -> ir.Stmt:
     if loop.kind is not ir.ForKind.VECTORIZED:
         return loop
+    if any(
+        len(each.indices) > 1 for each in ir.walk(loop) if isinstance(each, ir.BufferLoad | ir.BufferStore)
+    ):
+        message = "`VectorizeLoop` takes only flat buffers"
+        raise Mistake("cannot-compile", message, "run `FlattenBuffer` before it", loop.span)
     serial = loop.replace(kind=ir.ForKind.SERIAL)
     count, step = trip_count(loop), 1 if loop.step is None else build.constant(loop.step)
     if not step or own_jumps(loop.body):
