@@ -15,7 +15,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.traversal import children
 
 Box = tuple[ir.Range, ...]
-Owners = Mapping[ir.Var, ir.Var]
+Owners = Mapping[ir.Var, ir.Var] | Mapping[ir.Buffer, ir.Buffer]
 
 
 class AccessKind(Enum):
@@ -91,7 +91,7 @@ def collect_accesses(
     one statement uses under several conditions is listed only under the first, so that the work stays linear.
     """
     found: list[Access] = []
-    storages = dict(owners or ())
+    storages: dict[ir.Var, ir.Var] = dict(owners.items() if owners else ())
     matches: dict[ir.Buffer, ir.BufferRegion] = {}
     seen: set[object] = set()
     stack: list[tuple[ir.Node | Access, Path, Span | None]] = [(root, Path.start(facts), None)]

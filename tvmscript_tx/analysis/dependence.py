@@ -18,6 +18,7 @@ from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.analysis.queries import defined_in
+from tvmscript_tx.ir.dtype import INT32, INT64
 
 _MOST_PAIRS = 256  # For one buffer. Past that, a dependence is assumed.
 _OTHER_PART = {ir.FloorDiv: floor_modulo, ir.FloorMod: floor_divide}
@@ -111,6 +112,19 @@ def find_dependence_between(
     return None
 
 
+def is_injective(indices: Sequence[ir.Expr], variables: set[ir.Var], facts: Facts) -> bool:
+    """Whether the affine ones among `indices` give each point of `variables` an element of its own."""
+    subscripts = []
+    for exact in map(facts.polynomial, indices):
+        # Wrapping keeps values apart that are this close.
+        moving, _ = exact.unwrapped.partition(lambda monomial, _: not variables.isdisjoint(monomial))
+        is_wide = isinstance(wrap := exact.only_atom, Compound) and wrap.b == INT64.bits
+        index = exact.unwrapped if facts.known.fits(moving, INT64 if is_wide else INT32) else exact
+        if index.is_transparent and all(index.coefficient(var) is not None for var in variables):
+            subscripts.append([(index, facts)])
+    return _equal_variables(subscripts, variables) == variables
+
+
 def _group_by_storage(
     body: ir.Stmt, facts: Facts, owners: Owners | None, ignore: Collection[ir.Var]
 ) -> Iterator[list[Access]]:
@@ -126,7 +140,7 @@ def _group_by_storage(
 
 
 def _search(group: list[Access], variables: Sequence[ir.Var], varying: set[ir.Var]) -> Dependence | None:
-    if not variables or determined_variables(_subscripts(group, varying), varying).issuperset(variables):
+    if not variables or _equal_variables(_subscripts(group, varying), varying).issuperset(variables):
         return None
     pairs = (pair for pair in combinations_with_replacement(group, 2) if any(a.may_write for a in pair))
     possible = None
@@ -134,7 +148,7 @@ def _search(group: list[Access], variables: Sequence[ir.Var], varying: set[ir.Va
         subscripts = _subscripts(pair, varying)
         if any(_is_disjoint(each, varying) for each in subscripts):
             continue
-        equal, is_exact = determined_variables(subscripts, varying), _is_exact(pair, subscripts)
+        equal, is_exact = _equal_variables(subscripts, varying), _is_exact(pair, subscripts)
         for var in (each for each in variables if each not in equal):
             if is_exact and (distance := _distance(subscripts, var, pair[0])):
                 return Dependence(*(pair if distance > 0 else pair[::-1]), True)
@@ -160,7 +174,7 @@ def _subscripts(accesses: Sequence[Access], varying: set[ir.Var]) -> list[Subscr
     ]
 
 
-def determined_variables(subscripts: Iterable[Subscript], varying: Collection[ir.Var]) -> set[ir.Var]:
+def _equal_variables(subscripts: Iterable[Subscript], varying: Collection[ir.Var]) -> set[ir.Var]:
     """Those of `varying` that must be equal in two instances whose subscripts are all equal.
 
     A subscript is read as a number, from its most significant digit down. Where the quotient and the

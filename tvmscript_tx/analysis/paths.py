@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
 
@@ -177,18 +177,6 @@ def _last_terms(chain: ir.And | ir.Or) -> ir.Expr:
             return reduce(type(chain), reversed(terms))
         rest = rest.a
     return chain.a
-
-
-def walk_with_paths(function: ir.PrimFunc) -> Iterator[tuple[ir.Node, Path]]:
-    """Every node of the body with its path, children first: the order in which they take effect."""
-    stack: list[tuple[ir.Node, Path, bool]] = [(function.body, Path.start(entry_facts(function)), False)]
-    while stack:
-        current, path, entered = stack.pop()
-        if entered or isinstance(current, LEAVES):
-            yield current, path
-        else:
-            stack.append((current, path, True))
-            stack += [(each, inner, False) for each, inner in reversed(parts_of(current, path))]
 
 
 def rewrite_with_paths(function: ir.PrimFunc, rule: Callable[[ir.Node, Path], ir.Node]) -> ir.PrimFunc:

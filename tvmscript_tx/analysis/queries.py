@@ -71,3 +71,35 @@ def variables_in(root: ir.Node) -> set[ir.Var]:
 def defined_in(root: ir.Node) -> set[ir.Var]:
     """The variables and buffers that `root` defines."""
     return {var for each in ir.walk(root) if each.BINDERS for var in defined_by(each)}
+
+
+def may_fail(value: ir.Expr) -> bool:
+    """Whether it divides an integer by something that may be zero."""
+    divisions = (each for each in ir.find(value, ir.Binary) if isinstance(each, build.DIVISIONS))
+    return any(not each.dtype.is_float and not build.constant(each.b) for each in divisions)
+
+
+def always_evaluated(value: ir.Expr) -> set[ir.Node]:
+    """The parts of `value` that no condition can skip."""
+    found: set[ir.Node] = set()
+    stack: list[ir.Node] = [value]
+    while stack:
+        found.add(part := stack.pop())
+        stack += children(part)[: 1 if isinstance(part, ir.Conditional | ir.And | ir.Or) else None]
+    return found
+
+
+def is_speculatable(value: ir.Expr) -> bool:
+    """Whether it may be computed even where the script would not: it is pure, and cannot fail."""
+    return is_pure(value) and not may_fail(value)
+
+
+def distinct_nodes(*roots: ir.Node | None) -> set[ir.Node]:
+    """The nodes of some expressions. A part that they share is entered once, however often it occurs."""
+    found: set[ir.Node] = set()
+    stack = [root for root in roots if root is not None]
+    while stack:
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += children(node)
+    return found

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.analysis.warnings.accesses import accesses_in
+from tvmscript_tx.analysis.accesses import collect_accesses
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.analysis.paths import entry_facts
+from tvmscript_tx.analysis.scalars import scalars_as_bindings
 from tvmscript_tx.analysis.warnings.overruns import overruns
 from tvmscript_tx.analysis.warnings.races import races
 from tvmscript_tx.analysis.warnings.unwritten import unwritten_reads
@@ -12,5 +15,9 @@ from tvmscript_tx.ir.function import PrimFunc
 
 def silent_traps(function: PrimFunc) -> list[Diagnostic]:
     """The warnings for one function."""
-    accesses = accesses_in(function)
-    return [*overruns(function, accesses), *races(function, accesses), *unwritten_reads(accesses)]
+    body, facts = scalars_as_bindings(function.body), entry_facts(function, SIZE_FACTS)
+    accesses = [
+        each if each.span else each._replace(span=function.span)
+        for each in collect_accesses(body, facts, once=True)
+    ]
+    return [*overruns(facts, accesses), *races(function, accesses), *unwritten_reads(accesses)]

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from tvmscript_tx.analysis.warnings.accesses import Accesses, Guard, distinct_nodes, steps_of
-from tvmscript_tx.diagnostics import Diagnostic, Note
+from tvmscript_tx.analysis.accesses import Access
+from tvmscript_tx.analysis.paths import Guard, Step
+from tvmscript_tx.analysis.queries import distinct_nodes
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -15,18 +17,19 @@ from tvmscript_tx.ir.intrinsics import LIKELY
 from tvmscript_tx.ir.node import Node
 
 
-def races(function: PrimFunc, accesses: Accesses) -> Iterator[Diagnostic]:
+def races(function: PrimFunc, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
     """At most one warning for each loop and parameter, at the last of the stores."""
-    stores = [(each.node, each) for each in accesses.listed if isinstance(each.node, s.BufferStore)]
-    changing: set[Node] = {*accesses.escaped, *(store.buffer for store, _ in stores)}
+    stores = [(each.node, each) for each in accesses if isinstance(each.node, s.BufferStore)]
+    constant = set(function.params) - {each.storage for each in accesses if each.may_write}
+    changing: set[Node] = {each.buffer for each in accesses if each.buffer not in constant}
     found = {}
     for store, access in stores:
-        steps = steps_of(access.path) if store.buffer in function.params and store.predicate is None else []
+        steps = access.path.steps() if store.buffer in function.params and store.predicate is None else []
         for depth, loop in enumerate(steps):
             if not (isinstance(loop, s.For) and _is_parallel(loop)):
                 continue
             if _is_shared(store, steps[depth + 1 :], {loop.var, *changing}):
-                found[loop, store.buffer] = access.span
+                found[loop, store.buffer] = access.span or NOWHERE
     for (loop, buffer), span in found.items():
         yield Diagnostic(
             "parallel-race",
@@ -45,7 +48,7 @@ def _is_parallel(loop: s.For) -> bool:
     return start is None or stop is None or abs(stop - start) > abs(step or 1)
 
 
-def _is_shared(store: s.BufferStore, steps: Sequence[s.For | s.Bind | Guard], varying: set[Node]) -> bool:
+def _is_shared(store: s.BufferStore, steps: Sequence[Step], varying: set[Node]) -> bool:
     """Whether several iterations write one element, where `varying` may differ between them."""
 
     def varies(*values: e.Expr | None) -> bool:
@@ -58,6 +61,8 @@ def _is_shared(store: s.BufferStore, steps: Sequence[s.For | s.Bind | Guard], va
                 varying.add(step.var)
             case s.Bind() if varies(step.value):
                 varying.add(step.var)
+            case s.While():
+                return False
             case Guard(condition) if condition is None or varies(condition):
                 # `if i == 0:` picks one writer, and `if A[i] > 0: found[0] = 1` does no harm. Counting does.
                 tests_data = any(isinstance(node, BufferLoad) for node in distinct_nodes(condition))

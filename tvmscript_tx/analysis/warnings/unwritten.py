@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from tvmscript_tx.analysis.warnings.accesses import Accesses
-from tvmscript_tx.diagnostics import Diagnostic, Note
-from tvmscript_tx.ir.stmt import BufferStore
+from tvmscript_tx.analysis.accesses import ALLOCATE, READ, Access
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span
+from tvmscript_tx.ir.expr import Var
 
 
-def unwritten_reads(accesses: Accesses) -> Iterator[Diagnostic]:
+def unwritten_reads(accesses: Sequence[Access]) -> Iterator[Diagnostic]:
     """One warning for each such buffer, at its first read."""
-    written = {access.node.buffer for access in accesses.listed if isinstance(access.node, BufferStore)}
-    unwritten = accesses.allocated.keys() - written - accesses.escaped
-    for access in accesses.listed:
-        if (buffer := access.node.buffer) in unwritten:
-            unwritten.remove(buffer)
-            allocation = accesses.allocated[buffer]
+    unwritten: dict[Var, Span | None] = {
+        each.buffer: each.buffer.span or each.span for each in accesses if each.kind is ALLOCATE
+    }
+    written = {each.storage for each in accesses if each.may_write}
+    for access in accesses:
+        if access.kind is READ and (buffer := access.storage) in unwritten and buffer not in written:
+            allocation = unwritten.pop(buffer)
             yield Diagnostic(
                 "never-written",
                 f"`{buffer.name}` is read, but nothing ever writes it",
-                access.span,
+                access.span or NOWHERE,
                 "store into it first: new memory holds arbitrary values",
                 (Note("it is allocated here", allocation),) if allocation else (),
                 "warning",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
 from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
@@ -22,7 +23,7 @@ from tvmscript_tx.tir.autoschedule.extract.scalars import with_plain_scalars
 from tvmscript_tx.tir.autoschedule.extract.stores import NotStages
 from tvmscript_tx.tir.autoschedule.memory import Memory, are_disjoint
 from tvmscript_tx.tir.autoschedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
-from tvmscript_tx.tir.autoschedule.stage import Stage, may_fail
+from tvmscript_tx.tir.autoschedule.stage import Stage
 from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
 
 LEAST_WORK = 4000

@@ -15,6 +15,7 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.stmt import BufferStore
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.stage import (
@@ -32,7 +33,7 @@ SCATTERED = 1 << 40
 """The stride of an access that does not move by the same distance at each step."""
 
 
-def address(access: BufferLoad) -> Expr:
+def address(access: BufferLoad | BufferStore) -> Expr:
     """The position of an element in its buffer's memory."""
     strides = build.strides_of(access.buffer)
     return build.total(build.mul(index, step) for index, step in zip(access.indices, strides, strict=True))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.ir import build, intrinsics
@@ -79,41 +80,53 @@ def vectorized(axis: Axis, *body: Stmt) -> Stmt:
     return serial([axis], *body, kind=ForKind.VECTORIZED)
 
 
-def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context) -> tuple[Stmt, bool]:
-    """Loops over `axes`, and whether they are parallel. `body` takes about `work` cycles.
+class Tasks(NamedTuple):
+    """Outer loops fused into the axis `whole`, of which each task takes `share` iterations."""
 
-    Iterations are grouped into tasks by their work, so at run time a small call is one task, on the
-    caller's thread.
+    whole: Axis
+    values: Mapping[Var, Expr]
+    """The variables of those loops, in terms of `whole`."""
+    inner: Sequence[Axis]
+    share: Expr
+
+    def loops(self, body: Stmt) -> Stmt:
+        whole, share = self.whole, self.share
+        body = sequence(*(Bind(value, var) for var, value in self.values.items()), serial(self.inner, body))
+        if build.constant(share) == 1:
+            return build.loop(whole.var, whole.extent, body, kind=ForKind.PARALLEL)
+        # The share is named, so that nothing tries to reason about how it was worked out.
+        each, task = share if build.constant(share) else build.variable("share"), build.variable("task")
+        start = build.mul(task, each)
+        chunk = build.loop(whole.var, build.minimum(build.add(start, each), whole.extent), body, start=start)
+        chunk = chunk.replace(annotations={FINAL: True})
+        nest = build.loop(task, build.ceildiv(whole.extent, each), chunk, kind=ForKind.PARALLEL)
+        return sequence(Bind(share, each) if isinstance(each, Var) else None, nest)
+
+
+def plan_tasks(axes: Sequence[Axis], work: Expr | int, context: Context) -> Tasks | None:
+    """How threads share `axes`, with about `work` cycles at each point. None where that does not pay.
+
+    Iterations are grouped by their work, so at run time a small call is one task, on the caller's thread.
     """
+    if not context.may_fork:
+        return None
     depth = next(
         (n for n in range(len(axes)) if points(axes[:n]) >= 64 and all(a.size for a in axes[:n])), len(axes)
     )
     whole, values = fused_axis(axes[:depth])
     work = build.maximum(build.product([work, *(axis.extent for axis in axes[depth:])]), 1)
     share = build.add(build.floordiv(build.const(TASK_CYCLES - 1, INT64), work), 1)
-    tasks = Axis.new("task", build.ceildiv(whole.extent, share))
     size = build.constant(build.mul(work, whole.extent))
-    if (
-        not context.may_fork
-        or tasks.size in (0, 1)
-        or whole.size == 1
-        or (size is not None and size < 2 * TASK_CYCLES)
-    ):
-        return serial(axes, body), False
-    body = sequence(*(Bind(value, var) for var, value in values.items()), serial(axes[depth:], body))
-    if build.constant(share) == 1:
-        return build.loop(whole.var, whole.extent, body, kind=ForKind.PARALLEL), True
-    # The share is named, so that nothing tries to reason about how it was worked out.
-    each = share if build.constant(share) else build.variable("share")
-    start = build.mul(tasks.var, each)
-    chunk = build.loop(whole.var, build.minimum(build.add(start, each), whole.extent), body, start=start)
-    nest = build.loop(
-        tasks.var,
-        build.ceildiv(whole.extent, each),
-        chunk.replace(annotations={FINAL: True}),
-        kind=ForKind.PARALLEL,
-    )
-    return sequence(Bind(share, each) if isinstance(each, Var) else None, nest), True
+    is_one = whole.size == 1 or build.constant(build.ceildiv(whole.extent, share)) in (0, 1)
+    if is_one or (size is not None and size < 2 * TASK_CYCLES):
+        return None
+    return Tasks(whole, values, axes[depth:], share)
+
+
+def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context) -> tuple[Stmt, bool]:
+    """Loops over `axes`, and whether they are parallel. `body` takes about `work` cycles."""
+    tasks = plan_tasks(axes, work, context)
+    return (tasks.loops(body), True) if tasks else (serial(axes, body), False)
 
 
 Lanes = Callable[[Stmt], Stmt]

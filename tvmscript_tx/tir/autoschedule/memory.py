@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from itertools import combinations
 
+from tvmscript_tx.analysis.accesses import collect_accesses
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.ir.expr import Call, Expr, Or, Var
+from tvmscript_tx.ir.expr import Expr, Or, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.stmt import BufferStore, DeclBuffer, MatchBuffer, Stmt, sequence
+from tvmscript_tx.ir.stmt import DeclBuffer, MatchBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, walk
 from tvmscript_tx.ir.types import PointerType, type_of_dtype
 
@@ -23,38 +24,29 @@ class Memory:
     """Maps each buffer to its storage: the parameter or the allocation that it is a view of."""
 
     def __init__(self, body: Stmt) -> None:
-        self._sources: dict[Buffer, Buffer] = {}
+        self.owners: dict[Buffer, Buffer] = {}
         self._flat_views: dict[Buffer, Buffer] = {}
         self._flat: set[Buffer] = set()
         self.is_traceable = True
         """False if memory is reached through a pointer whose buffer is not known."""
         for each in walk(body):
             if isinstance(each, DeclBuffer) and isinstance(each.data, BufferData):
-                self._sources[each.buffer] = self.storage(each.data.buffer)
+                self.owners[each.buffer] = self.storage(each.data.buffer)
             elif isinstance(each, MatchBuffer):
-                self._sources[each.buffer] = self.storage(each.source.buffer)
+                self.owners[each.buffer] = self.storage(each.source.buffer)
             elif isinstance(each, DeclBuffer) or (isinstance(each, Var) and isinstance(each.ty, PointerType)):
                 self.is_traceable = False
 
     def storage(self, buffer: Buffer) -> Buffer:
-        return self._sources.get(buffer, buffer)
+        return self.owners.get(buffer, buffer)
 
     def mentioned(self, root: Node) -> set[Buffer]:
         """The storage that `root` may touch."""
         return {self.storage(each) for each in walk(root) if isinstance(each, Buffer)}
 
-    def written(self, root: Node) -> set[Buffer]:
+    def written(self, root: Stmt) -> set[Buffer]:
         """The storage that `root` may change: a call may change whatever it is handed."""
-        found: set[Buffer] = set()
-        for each in walk(root):
-            if isinstance(each, BufferStore):
-                found.add(self.storage(each.buffer))
-            elif isinstance(each, Call) and each.op is intrinsics.ADDRESS_OF:
-                found |= self.mentioned(each)
-            elif isinstance(each, Call):
-                handed = (arg for arg in each.args if isinstance(arg, Buffer) or arg.dtype.kind == "handle")
-                found.update(*map(self.mentioned, handed))
-        return found
+        return {self.storage(each.buffer) for each in collect_accesses(root, once=True) if each.may_write}
 
     def is_plain(self, buffer: Buffer) -> bool:
         """Whether it lays elements of its storage's dtype out in rows, from the start of that storage."""
@@ -75,7 +67,7 @@ class Memory:
         if storage not in self._flat_views:
             ty = BufferType((build.product(storage.shape),), storage.dtype, scope=storage.ty.scope)
             self._flat_views[storage] = view = Buffer(f"{storage.name}_flat", ty, span=storage.span)
-            self._sources[view] = storage
+            self.owners[view] = storage
             self._flat.add(view)
         return self._flat_views[storage]
 
@@ -87,7 +79,7 @@ class Memory:
         views = {
             var: var.replace() for var in free_vars(nest) if isinstance(var, Buffer) and var in self._flat
         }
-        self._sources.update({own: self.storage(shared) for shared, own in views.items()})
+        self.owners.update({own: self.storage(shared) for shared, own in views.items()})
         declarations = (DeclBuffer(BufferData(self.storage(own)), own) for own in views.values())
         return sequence(*declarations, substitute(nest, views))
 

@@ -5,18 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
-from tvmscript_tx.analysis.queries import child_statements, inner_statements, may_return, own_jumps
+from tvmscript_tx.analysis.dependence import find_dependence_across
+from tvmscript_tx.analysis.queries import (
+    child_statements,
+    defined_in,
+    inner_statements,
+    may_fail,
+    may_return,
+    own_jumps,
+)
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import defined_by, find, fold, free_vars, rewrite, walk
+from tvmscript_tx.ir.traversal import find, fold, free_vars, rewrite, walk
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.dependence import iterations_are_independent
-from tvmscript_tx.tir.autoschedule.loops import spread
-from tvmscript_tx.tir.autoschedule.stage import Axis, count, is_countable, may_fail, points
+from tvmscript_tx.tir.autoschedule.loops import plan_tasks
+from tvmscript_tx.tir.autoschedule.stage import Axis, count, is_countable, points
 
 _ENOUGH_ITERATIONS = 64
 _UNKNOWN_TRIPS = 16  # Of a loop whose length depends on data.
@@ -41,7 +48,7 @@ def name_of(nest: s.Stmt) -> str:
 
 def work_of(nest: s.Stmt) -> Expr:
     """About how many operations `nest` does, in terms of the sizes that are defined outside it."""
-    inner = {var for each in walk(nest) for var in defined_by(each)}
+    inner = defined_in(nest)
 
     def trips(loop: s.For) -> Expr | int:
         bounds = [loop.start, loop.stop, *([loop.step] if loop.step else [])]
@@ -72,8 +79,6 @@ def in_parallel(
     facts, memory = context.facts, context.memory
     if has_effect(loop) or may_return(loop):
         return None
-    own = {var for each in walk(loop) for var in defined_by(each)}
-    shared = {storage for storage in memory.written(loop) if storage not in own}
     axes: list[Axis] = []
     bindings: list[s.Stmt] = []
     body: s.Stmt = loop
@@ -92,7 +97,7 @@ def in_parallel(
         position = build.add(start.to_expr(INT64), axis.var)
         facts = facts.with_range(axis.var, 0, axis.extent).with_value(body.var, position)
         variables = [each.var for each in (*axes, axis) if each.size != 1]
-        if not iterations_are_independent(variables, body.body, facts, memory, shared):
+        if find_dependence_across(variables, body.body, facts, memory.owners):
             break
         axes.append(axis)
         inside = facts
@@ -102,11 +107,11 @@ def in_parallel(
             break
     if not axes:
         return None
-    work = work_of(s.sequence(*bindings, body))
-    if not spread(axes, work, s.NOTHING, context)[1]:
+    tasks = plan_tasks(axes, work_of(s.sequence(*bindings, body)), context)
+    if tasks is None:
         return None
     inner = scheduled(body, context._replace(facts=inside, may_fork=False))
-    nest, _ = spread(axes, work, s.sequence(*bindings, inner), context)
+    nest = tasks.loops(s.sequence(*bindings, inner))
     if inner is not body:
         return nest
     # The code generator may still vectorise these loops.

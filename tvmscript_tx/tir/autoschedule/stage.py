@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from math import inf, prod
 from typing import NamedTuple
 
+from tvmscript_tx.analysis.accesses import Access, is_in_bounds, loads_and_stores
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.diagnostics import Span
@@ -16,7 +17,7 @@ from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import BufferStore
-from tvmscript_tx.ir.traversal import children, find, fold, free_vars, substitute
+from tvmscript_tx.ir.traversal import find, fold, free_vars, substitute
 
 TYPICAL_SIZE = 512
 """What a symbolic size is taken to be when strategies are compared."""
@@ -188,49 +189,13 @@ class Stage(NamedTuple):
         return stage.substituted({old.var: value})
 
 
-def guarded_loads(value: Expr, facts: Facts) -> Iterator[tuple[BufferLoad, Facts]]:
-    """Each load, with what the conditions around it say."""
-    stack: list[tuple[Node, Facts]] = [(value, facts)]
-    while stack:
-        part, facts = stack.pop()
-        if isinstance(part, BufferLoad):
-            yield part, facts
-        if isinstance(part, e.Conditional):
-            stack.append((part.false_value, facts.assuming(build.negation(part.condition))))
-            stack += [(part.true_value, facts.assuming(part.condition)), (part.condition, facts)]
-        else:
-            stack += [(child, facts) for child in reversed(children(part))]
-
-
-def is_in_bounds(access: BufferLoad, facts: Facts) -> bool:
-    """Whether every index is proved to be within its axis."""
-    for index, size in zip(access.indices, access.buffer.shape, strict=True):
-        position = facts.polynomial(index)
-        if not position.is_transparent:
-            return False
-        if not all(map(facts.known.is_non_negative, (position, facts.polynomial(size) - position - 1))):
-            return False
-    return True
-
-
-def unproved_loads(stage: Stage, facts: Facts) -> set[BufferLoad]:
-    """The accesses that may be out of bounds. They are kept as written, for checked mode to find."""
+def guarded_accesses(stage: Stage, facts: Facts) -> Iterator[Access]:
+    """The target and each load, with the conditions around it."""
     inside = within(facts, stage.all_axes)
-    accesses = (found for value in (stage.target, *stage.operands) for found in guarded_loads(value, inside))
-    return {access for access, known in accesses if not is_in_bounds(access, known)}
+    return (each for value in (stage.target, *stage.operands) for each in loads_and_stores(value, inside))
 
 
-def may_fail(value: Expr) -> bool:
-    """Whether it divides an integer by something that may be zero."""
-    divisions = (each for each in find(value, e.Binary) if isinstance(each, build.DIVISIONS))
-    return any(not each.dtype.is_float and not build.constant(each.b) for each in divisions)
-
-
-def always_evaluated(value: Expr) -> set[Node]:
-    """The parts of `value` that no condition can skip."""
-    found: set[Node] = set()
-    stack: list[Node] = [value]
-    while stack:
-        found.add(part := stack.pop())
-        stack += children(part)[: 1 if isinstance(part, e.Conditional | e.And | e.Or) else None]
-    return found
+def unproved_loads(stage: Stage, facts: Facts) -> set[Node]:
+    """The accesses that may be out of bounds. They are kept as written, for checked mode to find."""
+    accesses = guarded_accesses(stage, facts)
+    return {each.node for each in accesses if not is_in_bounds(each.element, each.path.facts)}

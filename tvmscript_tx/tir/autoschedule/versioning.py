@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.analysis.range_tests import all_pass, derive_tests
 from tvmscript_tx.ir.expr import Expr, Var
-from tvmscript_tx.tir.autoschedule.stage import Stage, always_evaluated, within
+from tvmscript_tx.tir.autoschedule.stage import Stage, within
 
 
 def find_bounds_test(stages: Iterable[Stage], facts: Facts) -> Expr | None:

@@ -7,35 +7,30 @@ then proved, so a poor one costs an optimisation and never a result.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.accesses import Access
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.division import floor_divide, floor_modulo
+from tvmscript_tx.analysis.paths import Guard, Path, operands_of
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.analysis.queries import inner_statements, is_pure, variables_in
 from tvmscript_tx.ir import build
-from tvmscript_tx.tir.transform.scopes import Scope
 
 # Each load is tried against only the nearest stores before it, so that the work stays linear.
 _MOST_CANDIDATES = 8
 
 
-class Access(NamedTuple):
-    node: ir.BufferLoad | ir.BufferStore
-    scope: Scope
-
-
-def is_self_contained(accesses: Sequence[Access], loop: Scope) -> bool:
+def is_self_contained(accesses: Sequence[Access], loop: Path) -> bool:
     """Whether no value passes from one iteration to another through the buffer that all these access."""
-    assert isinstance(loop.entry, ir.For)
-    if any(isinstance(each, ir.Break | ir.Continue) for each in inner_statements(loop.entry)):
+    assert isinstance(loop.step, ir.For)
+    if any(isinstance(each, ir.Break | ir.Continue) for each in inner_statements(loop.step)):
         return False
     stores: list[Access] = []
     for access in accesses:
-        if not all(map(is_index, access.node.indices)):
+        if not all(map(is_index, access.element.indices)):
             return False
-        if isinstance(access.node, ir.BufferStore):
+        if isinstance(access.element, ir.BufferStore):
             stores.append(access)
         elif not any(
             _covers(store, access, loop) for store in [*stores[:1], *stores[1:][-_MOST_CANDIDATES:]]
@@ -44,72 +39,62 @@ def is_self_contained(accesses: Sequence[Access], loop: Scope) -> bool:
     return True
 
 
-def _covers(store: Access, load: Access, loop: Scope) -> bool:
-    if store.node.predicate is not None or not all(map(is_pure, store.node.indices)):
+def _covers(store: Access, load: Access, loop: Path) -> bool:
+    if store.element.predicate is not None or not all(map(is_pure, store.element.indices)):
         return False
-    path, shared = store.scope.path(loop), set(load.scope.path(loop))
-    facts = load.scope.facts
-    for index, size in zip(load.node.indices, load.node.buffer.shape, strict=True):
+    prefixes, shared = store.path.prefixes(loop), set(load.path.prefixes(loop))
+    facts = load.path.facts
+    for index, size in zip(load.element.indices, load.element.buffer.shape, strict=True):
         facts = facts.assuming(build.all_of([build.ge(index, 0), build.lt(index, size)]))
-    guess = _guess(store, load, path, shared, facts)
+    guess = _guess(store, load, prefixes, shared, facts)
     values: dict[ir.Var, ir.Expr] = {}
-    for scope in path:
-        entry = scope.entry
-        header = _header(entry)
+    for path in prefixes:
+        step = path.step
+        header = operands_of(step)
         # What the load is inside too holds for the store, as long as both mean the same iteration.
-        is_moved = isinstance(entry, ir.For) and entry.var in guess
+        is_moved = isinstance(step, ir.For) and step.var in guess
         is_same = not values or all(
             is_pure(each) and values.keys().isdisjoint(variables_in(each)) for each in header
         )
-        if scope in shared and is_same and not is_moved:
+        if path in shared and is_same and not is_moved:
             continue
-        if isinstance(entry, ir.Bind):
-            values[entry.var] = (
-                ir.substitute(entry.value, values) if is_pure(entry.value) else entry.var.replace()
+        if isinstance(step, ir.Bind):
+            values[step.var] = (
+                ir.substitute(step.value, values) if is_pure(step.value) else step.var.replace()
             )
-        elif isinstance(entry, ir.While) or not all(map(is_pure, header)):
+        elif isinstance(step, ir.While) or not all(map(is_pure, header)):
             return False
-        elif isinstance(entry, ir.For):
-            start, stop = ir.substitute(entry.start, values), ir.substitute(entry.stop, values)
-            value = guess.get(entry.var, entry.var if scope in shared else None) or start
-            values[entry.var] = value
-            if entry.step or not facts.proves(build.all_of([build.le(start, value), build.lt(value, stop)])):
+        elif isinstance(step, ir.For):
+            start, stop = ir.substitute(step.start, values), ir.substitute(step.stop, values)
+            value = guess.get(step.var, step.var if path in shared else None) or start
+            values[step.var] = value
+            if step.step or not facts.proves(build.all_of([build.le(start, value), build.lt(value, stop)])):
                 return False
-            if scope in shared and not facts.proves(build.le(value, entry.var)):
+            if path in shared and not facts.proves(build.le(value, step.var)):
                 return False
-        elif not facts.proves(ir.substitute(entry, values)):
+        elif step.condition is None or not facts.proves(ir.substitute(step.condition, values)):
             return False
-    written = (ir.substitute(index, values) for index in store.node.indices)
-    return all(facts.equal(mine, theirs) for mine, theirs in zip(written, load.node.indices, strict=True))
-
-
-def _header(entry: ir.Node) -> list[ir.Expr]:
-    """The expressions that decide whether, and with which values, a scope is entered."""
-    if isinstance(entry, ir.For):
-        return [entry.start, entry.stop]
-    if isinstance(entry, ir.While):
-        return [entry.condition]
-    assert isinstance(entry, ir.Bind | ir.Expr)
-    return [entry.value if isinstance(entry, ir.Bind) else entry]
+    written = (ir.substitute(index, values) for index in store.element.indices)
+    return all(facts.equal(mine, theirs) for mine, theirs in zip(written, load.element.indices, strict=True))
 
 
 def _guess(
-    store: Access, load: Access, path: list[Scope], shared: set[Scope], facts: Facts
+    store: Access, load: Access, prefixes: list[Path], shared: set[Path], facts: Facts
 ) -> dict[ir.Var, ir.Expr | None]:
     """Values for the store's loop variables, with None for a loop's start."""
-    own = store.scope.facts
-    written = [own.polynomial(index) for index in store.node.indices]
-    loops = [(scope, scope.entry.var) for scope in path if isinstance(scope.entry, ir.For)]
-    unknown = {var for scope, var in loops if scope not in shared}
+    own = store.path.facts
+    written = [own.polynomial(index) for index in store.element.indices]
+    loops = [(path, path.step.var) for path in prefixes if isinstance(path.step, ir.For)]
+    unknown = {var for path, var in loops if path not in shared}
     solved = _solve(
-        list(zip(written, map(facts.polynomial, load.node.indices), strict=True)), unknown, own, facts
+        list(zip(written, map(facts.polynomial, load.element.indices), strict=True)), unknown, own, facts
     )
     guess: dict[ir.Var, ir.Expr | None] = {var: value.to_expr(var.dtype) for var, value in solved.items()}
     # A store that only some iterations of a shared loop make is, as a rule, made by the first.
-    conditions = [each.entry for each in path if each not in shared and isinstance(each.entry, ir.Expr)]
-    tested = {var for condition in conditions for var in variables_in(condition)}
-    for scope, var in loops:
-        if scope in shared and var in tested and not any(var in index.variables for index in written):
+    guards = [each.step for each in prefixes if each not in shared and isinstance(each.step, Guard)]
+    tested = {var for guard in guards for each in operands_of(guard) for var in variables_in(each)}
+    for path, var in loops:
+        if path in shared and var in tested and not any(var in index.variables for index in written):
             guess[var] = None
     return guess
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import conjuncts
+from tvmscript_tx.analysis.paths import Path, rewrite_with_paths
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import is_pure, is_statement, trip_count, variables_in
 from tvmscript_tx.analysis.range_tests import all_pass, derive_tests
@@ -19,7 +20,6 @@ from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.tir.transform.intrinsics import is_check
-from tvmscript_tx.tir.transform.scopes import Scope, rewrite_in_scope
 
 _MOST_VERSIONED_LEVELS = 3  # Of one nest. Each adds a copy of its body.
 
@@ -36,9 +36,9 @@ def hoist_checks(function: ir.PrimFunc) -> ir.PrimFunc:
         return function
     versions: dict[ir.Var, _Version] = {}
 
-    def hoist(node: ir.Node, scope: Scope) -> ir.Node:
+    def hoist(node: ir.Node, path: Path) -> ir.Node:
         if isinstance(node, ir.Conditional) and is_check(node):
-            remaining = [each for each in conjuncts(node.condition) if not _hoist(each, scope, versions)]
+            remaining = [each for each in conjuncts(node.condition) if not _hoist(each, path, versions)]
             return node.replace(condition=build.all_of(remaining)) if remaining else node.true_value
         if isinstance(node, ir.Evaluate) and isinstance(node.value, ir.IntImm):
             return NOTHING
@@ -47,7 +47,7 @@ def hoist_checks(function: ir.PrimFunc) -> ir.PrimFunc:
             return build.when(all_pass(tests), node, _make_fallback(checked))
         return node
 
-    return rewrite_in_scope(ir.rewrite(function, {ir.For: _bind_bounds}, enter=is_statement), hoist)
+    return rewrite_with_paths(ir.rewrite(function, {ir.For: _bind_bounds}, enter=is_statement), hoist)
 
 
 def _has_checks(root: ir.Node) -> bool:
@@ -84,23 +84,23 @@ def _make_fallback(loop: ir.For) -> ir.Stmt:
     return with_fresh_definitions(ir.rewrite(loop, {ir.For: roll}, enter=is_statement))
 
 
-def _hoist(condition: ir.Expr, scope: Scope, versions: dict[ir.Var, _Version]) -> bool:
+def _hoist(condition: ir.Expr, path: Path, versions: dict[ir.Var, _Version]) -> bool:
     """Add a test for `condition` to the outermost loop that can have one. False if none can."""
     if not isinstance(condition, ir.LT | ir.LE | ir.GT | ir.GE) or condition.a.dtype is not INT64:
         return False
-    facts, path = scope.facts, scope.path()
+    facts, prefixes = path.facts, path.prefixes()
     less, more = (facts.polynomial(each) for each in (condition.a, condition.b))
     if isinstance(condition, ir.GT | ir.GE):
         less, more = more, less
     less += int(isinstance(condition, ir.LT | ir.GT))
-    levels = sum(isinstance(each.entry, ir.For) and each.entry.var in versions for each in path)
-    for depth in range(_find_last_load(path, {*less.variables, *more.variables}) + 1, len(path)):
-        loop, outside = path[depth].entry, path[depth].parent
+    levels = sum(isinstance(each.step, ir.For) and each.step.var in versions for each in prefixes)
+    for depth in range(_find_last_load(prefixes, {*less.variables, *more.variables}) + 1, len(prefixes)):
+        loop, outside = prefixes[depth].step, prefixes[depth].parent
         if not isinstance(loop, ir.For) or outside is None or _runs_at_once(loop):
             continue
         if loop.var not in versions and levels >= _MOST_VERSIONED_LEVELS:
             continue
-        inner = {each.entry.var for each in path[depth:] if isinstance(each.entry, ir.For | ir.Bind)}
+        inner = {each.step.var for each in prefixes[depth:] if isinstance(each.step, ir.For | ir.Bind)}
         if (tests := derive_tests(less, more, inner, facts, outside.facts)) is not None:
             versions.setdefault(loop.var, _Version(loop, {})).tests.update(dict.fromkeys(tests))
             return True
@@ -112,12 +112,12 @@ def _runs_at_once(loop: ir.For) -> bool:
     return count is not None and (count <= 1 or loop.kind is ir.ForKind.VECTORIZED)
 
 
-def _find_last_load(path: Sequence[Scope], variables: set[ir.Var]) -> int:
+def _find_last_load(prefixes: Sequence[Path], variables: set[ir.Var]) -> int:
     """The depth of the innermost definition that reads memory and that `variables` depend on, or -1."""
-    for depth in reversed(range(len(path))):
-        entry = path[depth].entry
-        if isinstance(entry, ir.For | ir.Bind) and entry.var in variables:
-            sources = (entry.start, entry.stop) if isinstance(entry, ir.For) else (entry.value,)
+    for depth in reversed(range(len(prefixes))):
+        step = prefixes[depth].step
+        if isinstance(step, ir.For | ir.Bind) and step.var in variables:
+            sources = (step.start, step.stop) if isinstance(step, ir.For) else (step.value,)
             if not all(map(is_pure, sources)):
                 return depth
             variables = variables.union(*map(variables_in, sources))

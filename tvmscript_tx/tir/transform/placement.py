@@ -10,9 +10,10 @@ from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.accesses import Access, collect_accesses
 from tvmscript_tx.analysis.arithmetic import is_index
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.pointers import exposed_buffer
+from tvmscript_tx.analysis.paths import Path, entry_facts
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import inner_statements, is_statement, trip_count
 from tvmscript_tx.ir import build
@@ -20,17 +21,16 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.ir.traversal import Rules
 from tvmscript_tx.tir.transform.blocks import MOVABLE
-from tvmscript_tx.tir.transform.coverage import Access, is_self_contained
-from tvmscript_tx.tir.transform.scopes import Scope, walk_in_scope
+from tvmscript_tx.tir.transform.coverage import is_self_contained
 
 
 class _Temporary:
     """One allocation and its uses."""
 
-    def __init__(self, allocation: ir.AllocBuffer, scope: Scope) -> None:
-        self.allocation, self.scope = allocation, scope
+    def __init__(self, allocation: ir.AllocBuffer, path: Path) -> None:
+        self.allocation, self.path = allocation, path
         self.accesses: list[Access] = []
-        self.pointer_uses: list[Scope] = []
+        self.pointer_uses: list[Path] = []
 
 
 _LARGEST_WINDOW = 1 << 20  # In place of a symbolic extent, which may be far less than its bound.
@@ -63,13 +63,13 @@ class _Plan:
     def place(self, temporary: _Temporary) -> None:
         allocation, loops = temporary.allocation, _loops_around_uses(temporary)
         depth = _depth(temporary, loops)
-        home = loops[depth - 1] if depth else temporary.scope
+        home = loops[depth - 1] if depth else temporary.path
         # Iterations that share a temporary might overwrite each other's values.
-        for scope in loops[depth:]:
-            if _loop(scope).kind is ir.ForKind.PARALLEL and not _iterations_are_apart(temporary, scope):
-                self._serial.add(_loop(scope).var)
-        is_in_loop = any(isinstance(each.entry, ir.For) for each in home.path())
-        if is_in_loop and (shrunk := _shrunk(temporary, home)):
+        for path in loops[depth:]:
+            if _loop(path).kind is ir.ForKind.PARALLEL and not _iterations_are_disjoint(temporary, path):
+                self._serial.add(_loop(path).var)
+        is_in_loop = any(isinstance(each.step, ir.For) for each in home.prefixes())
+        if is_in_loop and (shrunk := _shrink(temporary, home)):
             buffer, starts = shrunk
             self._smaller[allocation.buffer], self._origins[buffer] = buffer, starts
             allocation = allocation.replace(buffer=buffer)
@@ -113,41 +113,42 @@ def _temporaries(function: ir.PrimFunc) -> list[_Temporary]:
         return []
     found: dict[ir.Buffer, _Temporary] = {}
     repeated: set[ir.Buffer] = set()  # In copies of a statement, which one placement may not suit.
-    for each, scope in walk_in_scope(function):
-        if isinstance(each, ir.BufferLoad | ir.BufferStore):
-            if each.buffer in found:
-                found[each.buffer].accesses.append(Access(each, scope))
-        elif isinstance(each, ir.AllocBuffer) and MOVABLE in each.annotations:
-            repeated |= found.keys() & {each.buffer}
-            found[each.buffer] = _Temporary(each, scope)
-        elif (buffer := exposed_buffer(each)) is not None and buffer in found:
-            found[buffer].pointer_uses.append(scope)
+    for access in collect_accesses(function.body, entry_facts(function)):
+        if isinstance(node := access.node, ir.AllocBuffer) and MOVABLE in node.annotations:
+            repeated |= found.keys() & {node.buffer}
+            found[node.buffer] = _Temporary(node, access.path)
+        elif access.buffer in found and isinstance(node, ir.BufferLoad | ir.BufferStore):
+            found[access.buffer].accesses.append(access)
+        elif access.buffer in found:
+            found[access.buffer].pointer_uses.append(access.path)
     return [each for buffer, each in found.items() if buffer not in repeated]
 
 
-def _loop(scope: Scope) -> ir.For:
-    assert isinstance(scope.entry, ir.For)
-    return scope.entry
+def _loop(path: Path) -> ir.For:
+    assert isinstance(path.step, ir.For)
+    return path.step
 
 
-def _loops_around_uses(temporary: _Temporary) -> list[Scope]:
+def _loops_around_uses(temporary: _Temporary) -> list[Path]:
     """The loops between the allocation and all its uses, as far as it could move, outermost first."""
-    common: list[Scope] | None = None
-    for scope in [*(each.scope for each in temporary.accesses), *temporary.pointer_uses]:
-        path = [each for each in scope.path(temporary.scope) if isinstance(each.entry, ir.For | ir.While)]
-        common = path if common is None else [a for a, b in zip(common, path, strict=False) if a is b]
+    common: list[Path] | None = None
+    for path in [*(each.path for each in temporary.accesses), *temporary.pointer_uses]:
+        prefixes = [
+            each for each in path.prefixes(temporary.path) if isinstance(each.step, ir.For | ir.While)
+        ]
+        common = prefixes if common is None else [a for a, b in zip(common, prefixes, strict=False) if a is b]
         if not common:
             return []
     loops = []
-    for scope in common or ():
+    for path in common or ():
         # What lies outside the threads of a kernel is shared by them.
-        if not isinstance(scope.entry, ir.For) or scope.entry.kind is ir.ForKind.THREAD_BINDING:
+        if not isinstance(path.step, ir.For) or path.step.kind is ir.ForKind.THREAD_BINDING:
             break
-        loops.append(scope)
+        loops.append(path)
     return loops
 
 
-def _depth(temporary: _Temporary, loops: list[Scope]) -> int:
+def _depth(temporary: _Temporary, loops: list[Path]) -> int:
     """How many of `loops` the allocation can move into."""
     depth = 0
     while depth < len(loops):
@@ -155,7 +156,7 @@ def _depth(temporary: _Temporary, loops: list[Scope]) -> int:
         if (
             loop.kind is ir.ForKind.PARALLEL
             or trip_count(loop) == 1
-            or _iterations_are_apart(temporary, loops[depth])
+            or _iterations_are_disjoint(temporary, loops[depth])
         ):
             depth += 1
             continue
@@ -169,7 +170,7 @@ def _depth(temporary: _Temporary, loops: list[Scope]) -> int:
     return depth
 
 
-def _iterations_are_apart(temporary: _Temporary, loop: Scope) -> bool:
+def _iterations_are_disjoint(temporary: _Temporary, loop: Path) -> bool:
     """Whether no two iterations touch the same element."""
     for window in _windows(temporary, loop):
         step = window and window.start.coefficient(_loop(loop).var)
@@ -178,7 +179,7 @@ def _iterations_are_apart(temporary: _Temporary, loop: Scope) -> bool:
     return False
 
 
-def _shrunk(temporary: _Temporary, home: Scope) -> tuple[ir.Buffer, list[ir.Expr | None]] | None:
+def _shrink(temporary: _Temporary, home: Path) -> tuple[ir.Buffer, list[ir.Expr | None]] | None:
     """A smaller buffer, and for each axis that shrank, the index at which it now starts."""
     buffer = temporary.allocation.buffer
     shape, starts = list(buffer.shape), list[ir.Expr | None]([None] * len(buffer.shape))
@@ -191,19 +192,19 @@ def _shrunk(temporary: _Temporary, home: Scope) -> tuple[ir.Buffer, list[ir.Expr
     return buffer.replace(ty=ir.BufferType(tuple(shape), buffer.dtype, scope=buffer.ty.scope)), starts
 
 
-def _windows(temporary: _Temporary, home: Scope) -> list[_Window | None]:
+def _windows(temporary: _Temporary, home: Path) -> list[_Window | None]:
     """For each axis, what one execution of `home` can touch, where that has a constant extent."""
     if temporary.pointer_uses or not temporary.accesses or not is_compact(temporary.allocation.buffer):
         return []
     contexts = []
     for access in temporary.accesses:
         # Conditions are left out: they would make the bounds at an edge differ from those within.
-        scope, inner = home, set()
-        for each in access.scope.path(home):
-            if isinstance(each.entry, ir.For | ir.Bind):
-                scope = Scope(scope, each.entry)
-                inner.add(each.entry.var)
-        contexts.append((access.node.indices, scope.facts, inner))
+        path, inner = home, set()
+        for each in access.path.prefixes(home):
+            if isinstance(each.step, ir.For | ir.Bind):
+                path = Path(path, each.step)
+                inner.add(each.step.var)
+        contexts.append((access.element.indices, path.facts, inner))
     windows = []
     for axis in range(len(temporary.allocation.buffer.shape)):
         ends = [
@@ -215,7 +216,7 @@ def _windows(temporary: _Temporary, home: Scope) -> list[_Window | None]:
     return windows
 
 
-def _hull(ends: Sequence[Polynomial | None], home: Scope) -> _Window | None:
+def _hull(ends: Sequence[Polynomial | None], home: Path) -> _Window | None:
     """Given the least and the greatest index of each access in turn."""
     known = [end for end in ends if end is not None]
     if len(known) < len(ends):

@@ -6,13 +6,12 @@ It runs before the scheduler, which then sees the condition as a guard. Other se
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS
-from tvmscript_tx.analysis.queries import inner_statements
+from tvmscript_tx.analysis.accesses import Access, is_in_bounds, loads_and_stores
+from tvmscript_tx.analysis.paths import entry_facts
+from tvmscript_tx.analysis.queries import always_evaluated, may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.tir.autoschedule.dependence import accesses
 from tvmscript_tx.tir.autoschedule.memory import Memory
-from tvmscript_tx.tir.autoschedule.stage import always_evaluated, is_in_bounds, may_fail
 
 
 def guard_selects(function: ir.PrimFunc) -> ir.PrimFunc:
@@ -70,13 +69,11 @@ def _find_proved(function: ir.PrimFunc, loads: set[ir.BufferLoad]) -> set[ir.Buf
     if not loads:
         return set()
     memory = Memory(function.body)
-    blocks = (each for each in inner_statements(function) if isinstance(each, ir.Block))
-    matched = {match.buffer for block in blocks for match in block.match_buffers}
-    sizes = (size for each in function.params if isinstance(each, ir.Buffer) for size in each.shape)
-    return loads - {
-        access
-        for access, facts in accesses(function.body, NO_FACTS.with_sizes(sizes))
-        if isinstance(access, ir.BufferLoad) and access in loads
-        if access.buffer in matched
-        or not (memory.is_traceable and memory.fits(access.buffer, facts) and is_in_bounds(access, facts))
-    }
+
+    def is_proved(access: Access) -> bool:
+        facts = access.path.ranges
+        is_sound = memory.is_traceable and access.buffer not in access.matches
+        return is_sound and memory.fits(access.buffer, facts) and is_in_bounds(access.element, facts)
+
+    accesses = loads_and_stores(function.body, entry_facts(function))
+    return loads - {each.node for each in accesses if each.node in loads and not is_proved(each)}

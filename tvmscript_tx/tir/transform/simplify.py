@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import has_effect, is_index
+from tvmscript_tx.analysis.paths import Path, rewrite_with_paths
 from tvmscript_tx.analysis.queries import own_jumps, trip_count
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import NOTHING
-from tvmscript_tx.tir.transform.scopes import Scope, rewrite_in_scope
 from tvmscript_tx.tir.transform.vectorize import MOST_LANES_AT_ONCE
 
 
 def simplify(function: ir.PrimFunc) -> ir.PrimFunc:
     """Values are left as written, since they may overflow and indices may not."""
-    return rewrite_in_scope(function, _simplified)
+    return rewrite_with_paths(function, _simplified)
 
 
-def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
+def _simplified(node: ir.Node, path: Path) -> ir.Node:
     match node:
         case ir.Comparison() if is_index(node.a):
-            decided = scope.facts.simplify(node)
+            decided = path.facts.simplify(node)
             return decided if isinstance(decided, ir.IntImm) else node
         case ir.And() | ir.Or():
             decides = build.constant(node.b) == isinstance(node, ir.Or) and not has_effect(node.a)
@@ -28,7 +28,7 @@ def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
         case ir.Binary():
             return node
         case ir.BufferLoad() | ir.BufferStore() if node.indices:
-            return node.replace(indices=[_index(index, scope) for index in node.indices])
+            return node.replace(indices=[_index(index, path) for index in node.indices])
         case ir.Not():
             return build.negation(node.a)
         case ir.Choice() if isinstance(node.condition, ir.IntImm):
@@ -40,17 +40,17 @@ def _simplified(node: ir.Node, scope: Scope) -> ir.Node:
         case ir.Evaluate() if isinstance(node.value, ir.IntImm):
             return NOTHING
         case ir.For():
-            return _loop(node, scope)
+            return _loop(node, path)
     return node
 
 
-def _index(index: ir.Expr, scope: Scope) -> ir.Expr:
+def _index(index: ir.Expr, path: Path) -> ir.Expr:
     if isinstance(index, ir.Ramp):
-        return index.replace(base=scope.facts.simplify(index.base), stride=scope.facts.simplify(index.stride))
-    return scope.facts.simplify(index) if is_index(index) and not isinstance(index, ir.IntImm) else index
+        return index.replace(base=path.facts.simplify(index.base), stride=path.facts.simplify(index.stride))
+    return path.facts.simplify(index) if is_index(index) and not isinstance(index, ir.IntImm) else index
 
 
-def _loop(loop: ir.For, scope: Scope) -> ir.Stmt:
+def _loop(loop: ir.For, path: Path) -> ir.Stmt:
     count = trip_count(loop)
     if count == 0:
         return NOTHING
@@ -61,7 +61,7 @@ def _loop(loop: ir.For, scope: Scope) -> ir.Stmt:
     if not is_index(loop.var) or own_jumps(loop.body):
         return loop
     # Vectors and unrolling need a constant extent. One that is only bounded becomes a condition.
-    least, most = scope.facts.interval(build.sub(loop.stop, loop.start))
+    least, most = path.facts.interval(build.sub(loop.stop, loop.start))
     if not 1 < most <= MOST_LANES_AT_ONCE or (least != most and loop.kind is ir.ForKind.UNROLLED):
         return loop
     start, stop, offset = (build.variable(name, loop.var.dtype) for name in ("start", "stop", loop.var.name))

@@ -10,13 +10,20 @@ from functools import cache
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
 from tvmscript_tx.analysis.pointers import exposed_buffer
-from tvmscript_tx.analysis.queries import is_pure, is_statement, own_jumps, trip_count, variables_in
+from tvmscript_tx.analysis.queries import (
+    defined_in,
+    is_pure,
+    is_speculatable,
+    is_statement,
+    own_jumps,
+    trip_count,
+    variables_in,
+)
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT32, INT64
 from tvmscript_tx.ir.stmt import FINAL
-from tvmscript_tx.ir.traversal import Rules, defined_by, with_fresh_definitions
-from tvmscript_tx.tir.autoschedule.stage import may_fail
+from tvmscript_tx.ir.traversal import Rules, with_fresh_definitions
 from tvmscript_tx.tir.transform.intrinsics import FAIL, is_check
 
 MOST_LANES_AT_ONCE = 64
@@ -180,8 +187,7 @@ class _Lanes:
         return ir.Cast(dtype.shaped_like(value.dtype), value)
 
     def _is_known_before(self, value: ir.Expr) -> bool:
-        inner = {var for each in ir.walk(self._loop.body) for var in defined_by(each)}
-        return is_pure(value) and not may_fail(value) and inner.isdisjoint(variables_in(value))
+        return is_speculatable(value) and defined_in(self._loop.body).isdisjoint(variables_in(value))
 
     def _indices(self, access: ir.BufferLoad | ir.BufferStore) -> tuple[ir.Expr, ...]:
         if access.buffer in self._private:

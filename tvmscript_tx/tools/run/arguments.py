@@ -10,13 +10,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tvmscript_tx.analysis.accesses import collect_accesses
 from tvmscript_tx.analysis.polynomial import Polynomial
-from tvmscript_tx.analysis.warnings.accesses import accesses_in
 from tvmscript_tx.analysis.work import with_numbers
 from tvmscript_tx.diagnostics import nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import relax
-from tvmscript_tx.ir.buffer import BufferLoad, BufferType
+from tvmscript_tx.ir.buffer import BufferType
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import PrimFunc
@@ -86,11 +86,9 @@ def _usage(function: PrimFunc | relax.Function) -> tuple[frozenset[str] | None, 
     """The parameters that may be read (None for all), and those that may be written."""
     if not isinstance(function, PrimFunc):
         return None, frozenset()
-    accesses = accesses_in(function)
-    read = accesses.escaped | {each.node.buffer for each in accesses.listed if type(each.node) is BufferLoad}
-    written = accesses.escaped | {
-        each.node.buffer for each in accesses.listed if type(each.node) is not BufferLoad
-    }
+    accesses = collect_accesses(function.body, once=True)
+    read = {each.storage for each in accesses if each.may_read}
+    written = {each.storage for each in accesses if each.may_write}
     return (
         frozenset(param.name for param in function.params if param in read),
         frozenset(p.name for p in function.params if p in written or isinstance(p.ty, PointerType)),

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from random import Random
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, has_effect, is_index
+from tvmscript_tx.analysis.accesses import is_in_bounds
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, is_index
+from tvmscript_tx.analysis.queries import always_evaluated, is_speculatable
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -14,14 +16,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.extract.stores import NotStages, is_same_element
-from tvmscript_tx.tir.autoschedule.stage import (
-    TYPICAL_SIZE,
-    Axis,
-    always_evaluated,
-    is_in_bounds,
-    may_fail,
-    used,
-)
+from tvmscript_tx.tir.autoschedule.stage import TYPICAL_SIZE, Axis, used
 
 _DEEPEST_BRANCH = 40
 _SAMPLES, _FEWEST_HITS = 32, 4
@@ -32,13 +27,9 @@ def without_branch(branch: s.IfThenElse, loops: Sequence[Axis], facts: Facts) ->
     loop, test = branch.then_case, branch.condition
     if isinstance(loop, s.For) and branch.else_case is None:
         bounds = (loop.start, loop.stop, loop.step or loop.start)
-        if all(map(_can_be_computed_anywhere, (test, *bounds))):
+        if all(map(is_speculatable, (test, *bounds))):
             return loop.replace(body=branch.replace(then_case=loop.body))
     return _as_one_store(branch, loops, facts, 0)
-
-
-def _can_be_computed_anywhere(value: e.Expr) -> bool:
-    return not (has_effect(value) or may_fail(value) or any(find(value, BufferLoad)))
 
 
 def _as_one_store(stmt: s.Stmt, loops: Sequence[Axis], facts: Facts, depth: int) -> s.BufferStore:
@@ -68,7 +59,7 @@ def _is_stored_again(target: BufferLoad, loops: Sequence[Axis], facts: Facts) ->
 
 def _seldom_holds(test: e.Expr, loops: Sequence[Axis], facts: Facts) -> bool:
     """Whether a test of the position fails at nearly all sample points. A stage would still visit them."""
-    if not _can_be_computed_anywhere(test):
+    if not is_speculatable(test):
         return False
     known = (var for var in free_vars(test) if var in facts.values)
     test = substitute(test, {var: build.cast(facts.values[var].to_expr(INT64), var.dtype) for var in known})

@@ -9,8 +9,11 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
+from tvmscript_tx.analysis.accesses import is_in_bounds, loads_and_stores
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
+from tvmscript_tx.analysis.dependence import find_dependence_across
 from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.queries import always_evaluated, may_fail
 from tvmscript_tx.analysis.sizes import MOST_ELEMENTS
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
@@ -19,7 +22,6 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.dependence import accesses, iterations_are_independent
 from tvmscript_tx.tir.autoschedule.extract.branches import with_resets_merged, without_branch
 from tvmscript_tx.tir.autoschedule.extract.stores import NotStages, StoreReader
 from tvmscript_tx.tir.autoschedule.extract.unfusing import with_fused_loops_split
@@ -29,12 +31,8 @@ from tvmscript_tx.tir.autoschedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
     Stage,
-    always_evaluated,
     estimate,
-    guarded_loads,
     is_countable,
-    is_in_bounds,
-    may_fail,
     points,
     tree_size,
     used,
@@ -196,12 +194,10 @@ class _Reader:
                 rest = [substitute(each, {stmt.var: build.load(scalar)}) for each in rest]
                 rest[:0] = s.AllocBuffer(scalar), s.BufferStore(scalar, (), stmt.value, span=stmt.span)
         kept = with_resets_merged(kept, scope.facts)
-        whole = s.sequence(*kept)
-        touched = [self.memory.mentioned(each) for each in kept]
-        shared = {each for each in self.memory.written(whole) if sum(each in some for some in touched) > 1}
-        if not iterations_are_independent(
-            [axis.var for axis in scope.axes], whole, scope.facts, self.memory, shared
-        ):
+        users = Counter(storage for each in kept for storage in self.memory.mentioned(each))
+        unshared = {storage for storage, count in users.items() if count == 1}
+        variables = [axis.var for axis in scope.axes]
+        if find_dependence_across(variables, s.sequence(*kept), scope.facts, self.memory.owners, unshared):
             raise NotStages("one iteration depends on another")
         for stmt in kept:
             self.read(stmt, scope)
@@ -211,8 +207,8 @@ class _Reader:
         value = binding.value
         if has_effect(value) or tree_size(value) > LARGEST_EXPRESSION:
             return False
-        loads = guarded_loads(value, scope.facts)
-        if may_fail(value) or not all(is_in_bounds(load, known) for load, known in loads):
+        loads = loads_and_stores(value, scope.facts)
+        if may_fail(value) or not all(is_in_bounds(each.element, each.path.facts) for each in loads):
             # Its error must still be raised, so the next store must be sure to compute it.
             stores = (each for each in later if isinstance(each, s.BufferStore))
             if not any(binding.var in always_evaluated(each.value) for each in stores):
@@ -246,10 +242,8 @@ class _Reader:
             raise NotStages("its statements share scalars")
         if not all(self.outside.proves(build.ge(each, 0)) for each in wide.shape):
             raise NotStages("a loop's length may be negative")
-        uses = (
-            (use, facts) for use, facts in accesses(s.sequence(*later), scope.facts) if use.buffer is buffer
-        )
-        if not all(is_in_bounds(BufferLoad(buffer, use.indices), facts) for use, facts in uses):
+        uses = (each for each in loads_and_stores(s.sequence(*later), scope.facts) if each.buffer is buffer)
+        if not all(is_in_bounds(each.element, each.path.ranges) for each in uses):
             raise NotStages(f"an index of `{buffer.name}` may be out of bounds")
         self.buffers.append(wide)
         prefix = tuple(axis.var for axis in scope.axes)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from tvmscript_tx.analysis.accesses import is_in_bounds
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.dependence import is_injective
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
@@ -12,7 +14,6 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.dependence import is_one_to_one
 from tvmscript_tx.tir.autoschedule.extract.updates import as_reduction
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import (
@@ -22,7 +23,6 @@ from tvmscript_tx.tir.autoschedule.stage import (
     Stage,
     count,
     is_countable,
-    is_in_bounds,
     tree_size,
     used,
     within,
@@ -49,7 +49,9 @@ class StoreReader:
             raise NotStages("it stores where data says")
         target = target.replace(indices=[self.widened(index, facts) for index in store.indices])
         axes = used(loops, target)
-        if not is_compact(store.buffer) or not is_one_to_one(target, axes, facts):
+        if not is_compact(store.buffer) or not is_injective(
+            target.indices, {axis.var for axis in axes}, facts
+        ):
             raise NotStages("several iterations may store to one element")
         if len(axes) > 1 and not (
             is_in_bounds(target, facts) or is_countable(facts.residue(count(axes)), facts)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -10,7 +11,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, always_evaluated, identity, used
+from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, identity, used
 
 _COMBINERS = (e.Add, e.Mul, e.Min, e.Max, e.BitAnd, e.BitOr, e.BitXor)
 

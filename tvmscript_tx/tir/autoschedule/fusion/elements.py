@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.queries import always_evaluated, may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -17,16 +18,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address, digits, is_affine, simplified
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.stage import (
-    Stage,
-    always_evaluated,
-    may_fail,
-    points,
-    tree_size,
-    unproved_loads,
-    used,
-    within,
-)
+from tvmscript_tx.tir.autoschedule.stage import Stage, points, tree_size, unproved_loads, used, within
 
 
 def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> list[Stage]:

@@ -11,6 +11,7 @@ from math import copysign, inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -18,7 +19,7 @@ from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.stage import Reduction, Stage, may_fail, unproved_loads, used
+from tvmscript_tx.tir.autoschedule.stage import Reduction, Stage, unproved_loads, used
 
 
 class Unguarded(NamedTuple):

@@ -15,7 +15,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address
 from tvmscript_tx.tir.autoschedule.loops import local_array
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, guarded_loads, points, row_major, used, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, guarded_accesses, points, row_major, used, within
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
 from tvmscript_tx.tir.autoschedule.strategies.reductions import vector_axis
 
@@ -86,13 +86,11 @@ def _row_start(rows: Sequence[Axis], size: Polynomial, context: Context) -> Poly
 def _keeps_to_its_row(
     stage: Stage, rows: Sequence[Axis], sizes: dict[Buffer, Polynomial], context: Context
 ) -> bool:
-    inside = within(context.facts, [*rows, *stage.all_axes])
-    for access, facts in (
-        found for value in (stage.target, *stage.operands) for found in guarded_loads(value, inside)
-    ):
-        size = sizes.get(context.memory.storage(access.buffer))
+    for each in guarded_accesses(stage, within(context.facts, rows)):
+        size = sizes.get(context.memory.storage(each.buffer))
         if size is None:
             continue
+        access, facts = each.element, each.path.facts
         offset = facts.residue(address(access)) - _row_start(rows, size, context)
         if not context.memory.is_flat(access.buffer) or not all(
             map(facts.known.is_non_negative, (offset, size - offset - 1))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx.analysis.polynomial import Polynomial
+from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
@@ -10,7 +11,7 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import simplify_indices
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, may_fail, unproved_loads, used, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, unproved_loads, used, within
 
 
 def with_window_computed_ahead(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -11,7 +12,7 @@ from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import stride
 from tvmscript_tx.tir.autoschedule.loops import cycles, local_array, serial, unrolled, vector_loop, vectorized
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, always_evaluated, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, within
 
 
 def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:

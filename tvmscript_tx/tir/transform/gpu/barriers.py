@@ -8,7 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.pointers import exposed_buffer, storage_owners
+from tvmscript_tx.analysis.accesses import ARGUMENT, collect_accesses
+from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.analysis.queries import is_statement
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.tir.transform.gpu.threads import (
@@ -39,21 +40,13 @@ def insert_barriers(function: ir.PrimFunc) -> ir.PrimFunc:
     return ir.rewrite(function, replacing=synchronized, enter=is_statement)
 
 
-def _uses(owners: dict[ir.Var, ir.Var], *roots: ir.Node | None) -> _Uses:
-    reads: set[ir.Var] = set()
-    writes: set[ir.Var] = set()
-    for root in filter(None, roots):
-        for each in ir.walk(root, lambda each: not isinstance(each, ir.DeclBuffer)):
-            if isinstance(each, ir.BufferLoad | ir.BufferStore):
-                (reads if isinstance(each, ir.BufferLoad) else writes).add(each.buffer)
-            elif (buffer := exposed_buffer(each)) is not None:
-                reads.add(buffer)
-                writes.add(buffer)
-
-    def shared(buffers: set[ir.Var]) -> frozenset[ir.Var]:
-        return frozenset(filter(is_shared, (owners.get(each, each) for each in buffers)))
-
-    return _Uses(shared(reads), shared(writes))
+def _uses(owners: dict[ir.Var, ir.Var], *roots: ir.Stmt | ir.Expr | None) -> _Uses:
+    accesses = (each for root in filter(None, roots) for each in collect_accesses(root, owners=owners))
+    shared = [each for each in accesses if is_shared(each.storage)]
+    return _Uses(
+        frozenset(each.storage for each in shared if each.may_read),
+        frozenset(each.storage for each in shared if each.may_write and each.kind is not ARGUMENT),
+    )
 
 
 def _body(body: ir.Stmt | None, pending: _Uses, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.Stmt, _Uses]]:
