@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tvmscript_tx.backend.abi import FAILURE, FIELDS, SUCCESS, Context
 from tvmscript_tx.backend.features import baseline_attributes, define_processor_check
 from tvmscript_tx.backend.module import ModuleText, global_name
-from tvmscript_tx.ir.packed import CPU_DEVICES, Flag, TypeIndex
+from tvmscript_tx.ir.packed import CPU_DEVICES, ERROR_HOOK, Flag, TypeIndex
 from tvmscript_tx.target.record import Target
 
 
@@ -38,6 +38,7 @@ def define_exported_entry(module: ModuleText, name: str, packed: str, threads: i
     entry = f"__tvm_ffi_{name}"
     # Weak, so that the library also loads where TVM-FFI is absent.
     report = module.declare("extern_weak void", "@TVMFFIErrorSetRaisedFromCStr", "ptr, ptr")
+    hook = module.define(f"@{ERROR_HOOK}", lambda: f"@{ERROR_HOOK} = weak global ptr null")
     too_old = (
         f"`{name}` was exported for {module.target.cpu}, and this processor lacks some of its instructions; "
         "export it again with `--cpu`"
@@ -80,10 +81,13 @@ failure:
     [{module.string("OverflowError")}, %returned]
   %text = phi ptr [{module.string(too_old)}, %entry], [%message, %call],
     [{module.string(too_large)}, %returned]
-  %heard = icmp ne ptr {report}, null
+  %hook = load ptr, ptr {hook}
+  %hooked = icmp ne ptr %hook, null
+  %listener = select i1 %hooked, ptr %hook, ptr {report}
+  %heard = icmp ne ptr %listener, null
   br i1 %heard, label %report, label %give.up
 report:
-  call void {report}(ptr %kind, ptr %text)
+  call void %listener(ptr %kind, ptr %text)
   br label %give.up
 give.up:
   ret i32 {FAILURE}

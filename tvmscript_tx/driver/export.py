@@ -17,6 +17,7 @@ from tvmscript_tx.driver.codegen import generate_code
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.packed import ERROR_HOOK
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.target.record import Target, target_for
@@ -37,7 +38,7 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
     linker = None if path.suffix == ".o" else _linker(target)
     text, symbols, _ = generate_code(module, public, options, target)
     entries = [define_exported_entry(text, name, global_name(symbols[name]), threads) for name in public]
-    code = llvm.translate(llvm.Job([text.text(), *services(target)], target, entries))
+    code = llvm.translate(llvm.Job([text.text(), *services(target)], target, [*entries, ERROR_HOOK]))
     if linker is None:
         write_atomically(path, code)
     else:

@@ -49,7 +49,7 @@ class Program:
         self.public: dict[str, str] = {}
         """For each name that callers use, the function's name in `module`."""
         if isinstance(ir, IRModule):
-            self.module = ir
+            self.module = ir.clone()  # Functions are compiled later, and the caller may edit it.
             for key, function in ir.functions.items():
                 if (symbol := _global_symbol(function)) and self.public.setdefault(symbol, key) != key:
                     raise InputError(f"`{self.public[symbol]}` and `{key}` have the same `global_symbol`")

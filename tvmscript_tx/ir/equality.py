@@ -13,6 +13,10 @@ from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.types import PrimType
 
 
+class StructuralMismatch(AssertionError, ValueError):
+    """It is a `ValueError` too, as in TVM."""
+
+
 class _Place(NamedTuple):
     """A field or an item, reached from the root; `holders` are the nearest nodes around it."""
 
@@ -133,7 +137,7 @@ def assert_structural_equal(a: object, b: object, map_free_vars: bool = False) -
         (pair for pair in holders if pair[0].span or pair[1].span), holders[0] if holders else None
     ):
         lines += [_side("left, within", around[0]), _side("right, within", around[1])]
-    raise AssertionError("\n".join(lines))
+    raise StructuralMismatch("\n".join(lines))
 
 
 def _outward(place: _Place) -> Iterator[_Place]:

@@ -38,6 +38,8 @@ class Flag:
     HUGE = 16  # The float stands for an integer of more than 64 bits.
 
 
+ERROR_HOOK = "tvmscript_tx_on_error"
+"""An exported library's pointer to a function that takes its errors in the place of TVM-FFI's."""
 TENSOR_OBJECT_HEADER = 24
 CPU_DEVICES = (1, 3)  # Ordinary memory, and memory that CUDA has pinned.
 

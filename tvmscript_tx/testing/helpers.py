@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tvmscript_tx.runtime.devices import Device, cpu
+from tvmscript_tx.runtime.devices import is_enabled as device_enabled
 from tvmscript_tx.testing.machine import DEVICE_FEATURES
 
 if TYPE_CHECKING:
@@ -15,10 +17,13 @@ _DEVICE_MARKS = [f"requires_{feature}" for feature in DEVICE_FEATURES]
 
 __all__ = [
     "assert_allclose",
+    "device_enabled",
+    "enabled_targets",
     "fixture",
     "main",
     "parameter",
     "parameters",
+    "parametrize_targets",
     "requires_cuda_compute_version",
     "requires_llvm",
     "run_with_gpu_lock",
@@ -84,6 +89,33 @@ def fixture(func: Callable[..., object] | None = None, *, cache_return_value: bo
     import pytest
 
     return pytest.fixture(func) if func else pytest.fixture
+
+
+def enabled_targets() -> list[tuple[str, Device]]:
+    return [("llvm", cpu())]
+
+
+def parametrize_targets(*targets: Any) -> Any:
+    """Give a test each of `targets` as `target`, and its device as `dev`. Those of a GPU are skipped."""
+    import inspect
+
+    import pytest
+
+    def decorate(test: Callable[..., object]) -> object:
+        names = [name for name in ("target", "dev") if name in inspect.signature(test).parameters]
+        rows = [
+            pytest.param(
+                *(target if name == "target" else cpu() for name in names),
+                marks=_Requirement(None if device_enabled(target) else str(target)).marks(),
+                id=str(target),
+            )
+            for target in targets
+        ]
+        return pytest.mark.parametrize(names, rows)(test)
+
+    if len(targets) == 1 and callable(targets[0]):
+        return parametrize_targets("llvm")(targets[0])
+    return decorate
 
 
 class _Requirement:

@@ -11,8 +11,18 @@ __getattr__ = Names(
     {
         "": "__version__",
         "dialects.tir.helpers": "DataType DataTypeCode",
-        "ir.function": "IRModule",
+        "driver.executable": "build compile",
+        "ir": "IRModule Object=Node",
+        "runtime.devices": "cpu cuda device device_from_target=device ext_dev hexagon metal opencl rocm "
+        "vpi vulkan webgpu",
+        "runtime.functions": "get_global_func register_func=register_global_func register_global_func",
+        "tvm.arith": "sym=.",
+        "tvm.error": "TVMError base=.",
+        "tvm.ffi": "_ffi=.",
+        "tvm.runtime": "nd=.",
+        "tvm.support": "contrib=.",
         "tvm.ir": "instrument transform",
         "tvm.tir": "tirx=. s_tir=.",
     },
+    merged="driver",
 )

@@ -58,8 +58,8 @@ def _plain(value: object) -> object:
         return type(value)(map(_plain, value)) if type(value) in (list, tuple) else value
     if isinstance(value, ir.BlockAxis | tir_extras.IterVar):
         return value.var
-    convert = getattr(type(value), "asobject", None)
-    return convert(value) if convert else value
+    is_stand_in = not isinstance(value, values.Value) and hasattr(type(value), "as_operand")
+    return value.as_operand() if is_stand_in else value  # type: ignore[attr-defined]
 
 
 def _expr(value: object) -> ir.Expr:

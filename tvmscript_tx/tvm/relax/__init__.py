@@ -5,7 +5,9 @@ from tvmscript_tx.tvm._names import Names
 __getattr__ = Names(
     globals(),
     {
+        "driver.executable": "Executable VMExecutable=Executable build=build_relax",
+        "driver.virtual_machine": "VirtualMachine",
         "relax": "*",
     },
-    merged="block_builder expr struct_info ty type",
+    merged="block_builder expr struct_info ty type vm vm_build",
 )

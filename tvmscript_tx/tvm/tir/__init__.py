@@ -7,6 +7,7 @@ __getattr__ = Names(
     {
         "ir": "AllocBuffer Allocate=AllocBuffer Break BufferType CommReducer "
         "Continue DeclBuffer ForKind Return Stmt",
+        "driver.executable": "build",
         "script": "script=tirx",
         "tir.stmt_functor": "renew_defs",
         "tvm.tir.schedule": "Schedule ScheduleError Trace",

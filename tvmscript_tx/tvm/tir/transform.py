@@ -1,5 +1,8 @@
-"""`tvm.tir.transform`."""
+"""`tvm.tir.transform`. Of the passes that lower, these are those that can run alone."""
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"passes": "PrimFuncPass=Pass", "tir.prim_func_pass": "prim_func_pass"})
+__getattr__ = Names(
+    globals(),
+    {"passes": "PrimFuncPass=Pass", "tir.transform": "Simplify StmtSimplify=Simplify prim_func_pass"},
+)

@@ -1,0 +1,5 @@
+"""`tvm.relax.testing`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(globals(), {})
