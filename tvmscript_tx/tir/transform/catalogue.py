@@ -22,7 +22,7 @@ from tvmscript_tx.tir.transform.flatten import fix_shapes, flatten_buffers
 from tvmscript_tx.tir.transform.gpu.barriers import insert_barriers
 from tvmscript_tx.tir.transform.gpu.entries import launch_entries
 from tvmscript_tx.tir.transform.gpu.fission import split_at_barriers
-from tvmscript_tx.tir.transform.gpu.kernels import has_kernels, unify_threads
+from tvmscript_tx.tir.transform.gpu.kernels import UNIFIED, has_kernels, unify_threads
 from tvmscript_tx.tir.transform.hoisting import hoist_checks
 from tvmscript_tx.tir.transform.intrinsics import drop_attributes, expand_intrinsics
 from tvmscript_tx.tir.transform.loops import legalize_parallel_loops, outline_loops, unroll_loops
@@ -56,7 +56,16 @@ def _define(name: str, transform: Transform, takes_blocks: bool = True) -> Calla
 
 
 def _for_kernels(transform: Transform) -> Transform:
-    return lambda function: transform(function) if has_kernels(function) else function
+    def run(function: PrimFunc) -> PrimFunc:
+        if UNIFIED in function.attrs:
+            return transform(function)
+        if has_kernels(function):
+            raise Mistake(
+                "cannot-compile", "this pass takes only unified kernels", "run `UnifyThreadBinding` before it"
+            )
+        return function
+
+    return run
 
 
 BF16ComputeLegalize = _define("BF16ComputeLegalize", keep_bfloat16_wide)
@@ -67,7 +76,7 @@ LowerIntrin = _define("LowerIntrin", expand_intrinsics)
 BindBufferShapes = _define("BindBufferShapes", fix_shapes)
 CheckPassedViews = _define("CheckPassedViews", check_passed_views)
 PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=scalars_as_bindings(each.body)))
-UnifyThreadBinding = _define("UnifyThreadBinding", _for_kernels(unify_threads), takes_blocks=False)
+UnifyThreadBinding = _define("UnifyThreadBinding", unify_threads, takes_blocks=False)
 InstrumentBoundCheckers = _define("InstrumentBoundCheckers", check_indices, takes_blocks=False)
 PlanAndUpdateBufferAllocationLocation = _define(
     "PlanAndUpdateBufferAllocationLocation", place_allocations, takes_blocks=False

@@ -15,6 +15,7 @@ from tvmscript_tx.ir.dtype import BOOL, HANDLE
 from tvmscript_tx.ir.traversal import Steps, defined_by, with_fresh_definitions
 from tvmscript_tx.tir.transform.flatten import span_of
 from tvmscript_tx.tir.transform.gpu.jumps import without_jumps
+from tvmscript_tx.tir.transform.gpu.kernels import UNIFIED
 from tvmscript_tx.tir.transform.gpu.threads import (
     has_barrier,
     is_barrier,
@@ -28,7 +29,7 @@ Resumption = tuple[ir.Bind | ir.DeclBuffer | ir.Expr, ...]
 
 def split_at_barriers(function: ir.PrimFunc) -> ir.PrimFunc:
     blocks = {each: _Block(each).lowered() for each in outermost_thread_loops(function)}
-    return ir.rewrite(function, replacing=blocks, enter=is_statement)
+    return ir.rewrite(function, replacing=blocks, enter=is_statement).without_attr(UNIFIED)
 
 
 class _Block:

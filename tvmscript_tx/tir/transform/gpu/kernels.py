@@ -33,6 +33,9 @@ _BLOCK_TAGS = ("blockIdx",)
 _VIRTUAL_TAGS = ("vthread", "cthread")
 _THREAD_TAGS = ("threadIdx", *_VIRTUAL_TAGS)
 
+UNIFIED = "tx.unified_threads"
+"""The attribute of a function whose kernels have this form. Unifying them again would change their meaning."""
+
 
 class _Axis(NamedTuple):
     var: ir.Var
@@ -61,6 +64,9 @@ def _synchronizes(stmt: ir.Stmt) -> bool:
 
 
 def unify_threads(function: ir.PrimFunc) -> ir.PrimFunc:
+    if UNIFIED in function.attrs or not has_kernels(function):
+        return function
+    function = function.with_attr(UNIFIED, True)
     function = claim_memory(ir.rewrite(function, {ir.LaunchThread: _as_loop}, enter=is_statement))
     for each in ir.walk(function, lambda each: is_statement(each) and not is_thread_loop(each)):
         if isinstance(each, ir.Stmt) and _synchronizes(each):
