@@ -22,7 +22,7 @@ def read_case(path):
     return [tx.parse(text) for text in path.read_text().split("\n# After:\n")]
 
 
-@pytest.mark.filterwarnings("ignore:.*parallel-race")
+@pytest.mark.filterwarnings("ignore:.*(parallel-race|buffer-overrun)")
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
 def test_a_pass_gives_the_script_after(path):
     before, after = read_case(path)

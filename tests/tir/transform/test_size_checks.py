@@ -131,7 +131,7 @@ def test_the_checks_let_the_scheduler_take_a_fused_loop_apart(dtype):
                 A[f // (n * k), f % (n * k) // k, f % k] = T.float32(1)
         """
     )
-    [line] = schedule_function(check_sizes(function), runnable_target(None).machine).report
+    [line] = schedule_function(check_sizes(function), runnable_target(None)).report
     assert "vectors of" in line
     tx.compile(function)(a := np.zeros((3, 5, 19), "float32"))
     assert a.all()
@@ -151,7 +151,7 @@ def test_a_copy_at_an_offset_is_scheduled_and_raises_where_the_offset_wraps(dtyp
                 B[first + i] = A[i]
         """
     )
-    assert "vectors of" in schedule_function(check_sizes(function), runnable_target(None).machine).report[0]
+    assert "vectors of" in schedule_function(check_sizes(function), runnable_target(None)).report[0]
     run, a, b = tx.compile(function), np.ones(40, "float32"), np.zeros(50, "float32")
     run(a, b, 7)
     assert b.tolist() == [0] * 7 + [1] * 40 + [0] * 3

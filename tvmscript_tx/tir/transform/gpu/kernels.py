@@ -34,7 +34,7 @@ _VIRTUAL_TAGS = ("vthread", "cthread")
 _THREAD_TAGS = ("threadIdx", *_VIRTUAL_TAGS)
 
 UNIFIED = "tx.unified_threads"
-"""The attribute of a function whose kernels have this form. Unifying them again would change their meaning."""
+"""The attribute of a function whose kernels have this form. Unifying them again would change the result."""
 
 
 class _Axis(NamedTuple):
