@@ -53,6 +53,7 @@ def test_the_corpus_reads_back_and_prints_the_same_again(case):
     "body",
     [
         "x: T.float32 = 0\nfor i in range(n):\n    x += A[i]\nA[0] = x",
+        "x: T.int32 = 0\nx += n\nA[0] = T.Select(T.GT(n + 1, x), A[1], A[2])",
         'B = T.alloc_buffer((n, 2), "int8", scope="shared")\nB[0, 1] = 3',
         'B = T.decl_buffer((2, 2), data=A.data, strides=(4, 1))\nB[1, 1] = T.float32("-inf")',
         'q: T.let[T.handle("float32")] = A.data\nT.call_extern("int32", "f", q, "\\"\\n")',

@@ -32,8 +32,9 @@ _OPT_OUT = "if that is meant, pass `check_well_formed=False` to the decorator"
 def verify(function: PrimFunc, *, isolated_blocks: bool = True) -> None:
     """Raise a `Mistake` at the first variable that is out of scope or defined twice, or index out of bounds.
 
-    Only constant indices are judged, and none in code that a constant condition rules out. With
-    `isolated_blocks`, a block that has axes sees the loops around it, but for threads, only through them.
+    Only constant indices are judged, and none in code that a constant condition or a mask may rule out.
+    With `isolated_blocks`, a block that has axes sees the loops around it, but for threads, only through
+    them.
     """
     _Verifier(isolated_blocks).run(function)
 
@@ -107,6 +108,11 @@ class _Verifier:
                 self._use(part)
             elif isinstance(part, e.Binary):
                 stack += part.b, part.a
+            elif self.reachable and isinstance(part, e.Conditional) and part.condition.dtype.is_vector:
+                stack.append(part.condition)
+                self.reachable = False
+                self._visit((part.true_value, part.false_value), span)
+                self.reachable = True
             elif isinstance(part, _SCOPING_EXPRESSIONS):
                 self.steps.append(partial(self._enter, part))
             else:
@@ -174,6 +180,8 @@ def _constant_ends(index: Expr) -> tuple[int, ...]:
 
 def _is_reached(parent: Node, field: str) -> bool:
     if isinstance(parent, s.IfThenElse):
+        if parent.condition.dtype.is_vector:  # Any lane may be off.
+            return False
         return build.constant(parent.condition) != int(field == "else_case")
     if isinstance(parent, s.For) and parent.step is None:
         start, stop = build.constant(parent.start), build.constant(parent.stop)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from tvmscript_tx.ir import expr as e
+from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.build import ceiling_operands
 from tvmscript_tx.ir.dtype import FLOAT32, FLOAT_FORMATS, INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
@@ -119,6 +120,14 @@ def _operator_folds(node: e.Binary) -> bool:
     return (left is not None and right is not None) or left in folding_left or right in folding_right
 
 
+def _operator_mirrors(printer: Printer, node: e.Binary) -> bool:
+    """Whether Python would ask the right operand first, as it does a mutable scalar, and so swap the two."""
+    left, right = (
+        isinstance(each, BufferLoad) and each.buffer in printer.scalars for each in (node.a, node.b)
+    )
+    return isinstance(node, e.Comparison) and right and not left
+
+
 @expression(e.Binary)
 def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     kind, dtype = type(node), node.a.dtype
@@ -129,7 +138,7 @@ def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     lacks_operator = (dtype.is_vector and kind in (e.And, e.Or)) or (
         dtype.is_float and kind in (e.FloorDiv, e.FloorMod)
     )
-    if lacks_operator or _operator_folds(node):
+    if lacks_operator or _operator_folds(node) or _operator_mirrors(printer, node):
         return call(f"T.{_CONSTRUCTORS.get(kind, kind.__name__)}", a, b)
     if isinstance(node, e.Comparison) and _constant(node.a) is not None:
         a = printer.value(node.a)  # Python would turn `2 <= x` into `x >= 2`.
