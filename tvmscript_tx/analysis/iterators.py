@@ -147,6 +147,24 @@ class IteratorMap:
             return None
         return [(each.base, each.span + 1) for each in sums]
 
+    def determined(self, values: Sequence[ir.Expr]) -> set[ir.Var]:
+        """The loops whose iteration follows from `values`, and from the predicate."""
+        known: set[Digit] = set()
+        sums = [each for each in map(self.parse, values) if each is not None]
+        for each in sums:
+            unit = [(digit, scale) for digit, scale in each.terms if digit.extent != 1]
+            for position, (digit, scale) in enumerate(unit):
+                rest = Sum(tuple(unit[position + 1 :]))
+                if not all(self._holds(s) for _, s in rest.terms) or not self._holds(scale - rest.span - 1):
+                    break
+                known.add(digit)
+            known |= {digit for digit, _ in each.terms if digit.extent == 1}
+            while _join_digits(scales := {digit: digit.lower for digit in known}):
+                known = set(scales)
+            inner = (digit.counter.value for digit in known if digit.is_whole)
+            sums += [value for value in inner if isinstance(value, Sum) and value not in sums]
+        return {var for var, counter in self.counters.items() if counter.whole in known}
+
     def _parse_all(self, values: Sequence[ir.Expr]) -> list[Sum] | None:
         sums = [each for each in map(self.parse, values) if each is not None]
         return sums if len(sums) == len(values) else None

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts
+from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import PrimFunc
@@ -30,6 +31,9 @@ class Cursor(Generic[S]):
         self.ancestors = ancestors
         """Every statement around `stmt`, outermost first."""
         self.stmt: S = stmt
+
+    def same_as(self, other: object) -> bool:
+        return isinstance(other, Cursor) and other.function is self.function and other.stmt is self.stmt
 
     @cached_property
     def parent(self) -> LoopCursor | BlockCursor | None:
@@ -72,6 +76,11 @@ class Cursor(Generic[S]):
                     if axis.domain.stop is not None:
                         facts = facts.with_range(axis.var, axis.domain.start, axis.domain.stop)
         return facts
+
+    @cached_property
+    def owners(self) -> dict[Var, Var]:
+        """The storage of each view in the function."""
+        return storage_owners(self.function)
 
     def can_use(self, var: Var) -> bool:
         """Whether `var` is a parameter, a size, a loop variable or a block axis that is defined here."""

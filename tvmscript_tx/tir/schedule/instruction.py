@@ -51,7 +51,7 @@ class InstructionKind(NamedTuple):
         others = {DECISION, *(name.lstrip("*") for name in self.inputs)}
         return [name for name in self.signature.parameters if name not in others]
 
-    def instantiate(self, arguments: Arguments, outputs: Sequence[RandomVariable]) -> Instruction:
+    def instantiate(self, arguments: Arguments, outputs: Sequence[RandomVariable | None]) -> Instruction:
         inputs: list[object] = []
         for name in self.inputs:
             value = arguments[name.lstrip("*")]
@@ -112,7 +112,7 @@ class Instruction:
         kind: InstructionKind,
         inputs: Sequence[object],
         attrs: Sequence[object],
-        outputs: Sequence[RandomVariable],
+        outputs: Sequence[RandomVariable | None],
     ) -> None:
         self.kind, self.inputs, self.attrs, self.outputs = kind, list(inputs), list(attrs), list(outputs)
 
@@ -124,7 +124,7 @@ class Instruction:
         parts = [python_literal(value, names) for value in positional]
         parts += [f"{name}={python_literal(value, names)}" for name, value in keywords.items()]
         call = f"sch.{self.kind.method}({', '.join(parts)})"
-        targets = ", ".join(names.get(output, "_") for output in self.outputs)
+        targets = ", ".join("_" if output is None else names.get(output, "_") for output in self.outputs)
         if len(self.outputs) == 1 and self.kind.gives_list:
             targets += ","
         return f"{targets} = {call}" if targets else call

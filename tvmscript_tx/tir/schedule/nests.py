@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.accesses import collect_accesses
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.analysis.queries import own_jumps
 from tvmscript_tx.ir import build
-from tvmscript_tx.tir.schedule.blocks import footprint
 from tvmscript_tx.tir.schedule.cursor import LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 
@@ -22,9 +22,16 @@ def check_plain_loop(loop: LoopCursor, *, from_zero: bool = True) -> None:
         raise ScheduleError(f"{loop} does not start at zero", stmt)
     if ir.Break in own_jumps(stmt.body):
         raise ScheduleError(f"{loop} has a `break`", stmt)
-    loads = list(ir.find(stmt.stop, ir.BufferLoad))
-    if has_effect(stmt.stop) or any(each.buffer in footprint(stmt).writes for each in loads):
-        raise ScheduleError(f"the extent of {loop} may change while it runs", stmt)
+    check_fixed_bounds(loop, within=loop)
+
+
+def check_fixed_bounds(loop: LoopCursor, within: LoopCursor) -> None:
+    """The bounds of `loop` may be evaluated again, anywhere in `within`."""
+    header = loop.stmt.replace(body=ir.sequence())
+    read = {each.storage for each in collect_accesses(header, owners=loop.owners)}
+    accesses = collect_accesses(within.stmt, owners=loop.owners) if read else []
+    if has_effect(header) or any(each.may_write and each.storage in read for each in accesses):
+        raise ScheduleError(f"the bounds of {loop} may change while {within} runs", loop.stmt)
 
 
 def check_only_child(outer: LoopCursor, inner: LoopCursor) -> None:

@@ -15,8 +15,10 @@ from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.stmt import Block, For
-from tvmscript_tx.ir.traversal import find, substitute
+from tvmscript_tx.ir.tir_extras import IndexMap
+from tvmscript_tx.ir.traversal import find, free_vars, substitute
 from tvmscript_tx.tir.schedule import primitives
+from tvmscript_tx.tir.schedule.concurrency import check_concurrent_loops
 from tvmscript_tx.tir.schedule.cursor import (
     BlockCursor,
     Cursor,
@@ -30,7 +32,7 @@ from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.handles import BlockRV, Handle, LoopRV, RandomVariable
 from tvmscript_tx.tir.schedule.instruction import DECISION, GENERATOR, KINDS, Arguments, InstructionKind
 from tvmscript_tx.tir.schedule.primitives.queries import GET_BLOCK, find_block
-from tvmscript_tx.tir.schedule.primitives.sampling import Sample
+from tvmscript_tx.tir.schedule.primitives.sampling import Location, Sample
 from tvmscript_tx.tir.schedule.trace import Trace
 
 primitives.load()
@@ -100,6 +102,13 @@ class Schedule:
             raise IndexError(f"this schedule has not sampled {handle!r}")
         return number
 
+    def get_sref(self, handle: Handle | For | Block) -> LoopCursor | BlockCursor | None:
+        """The place of a loop or a block in the module as it is now: its `stmt` and its `parent`."""
+        if isinstance(handle, Handle):
+            return self._cursor(handle)
+        functions = (each for each in self.mod.functions.values() if isinstance(each, PrimFunc))
+        return next(filter(None, (locate(each, identity_of(handle)) for each in functions)), None)
+
     def remove_rv(self, handle: RandomVariable) -> None:
         self.get(handle)
         if isinstance(handle, Handle):
@@ -149,28 +158,34 @@ class Schedule:
         functions = {self._place(handle)[0] for handle in _handles_in(tuple(recorded.values()))}
         if len(functions) > 1:
             raise ScheduleError(f"`{kind.method}` is given parts of {' and of '.join(sorted(functions))}")
-        call.arguments = {name: self._resolve(value) for name, value in recorded.items()}
+        function, decision = next(iter(functions), ""), None
+        call.arguments = {name: self._resolve(value, function) for name, value in recorded.items()}
         if kind.normalize is not None:
             normal_forms = kind.normalize(call.arguments)
             recorded.update(normal_forms)
             call.arguments.update(normal_forms)
         hidden: Arguments = {GENERATOR: self._generator} if DECISION in parameters else {}
-        result = kind.primitive(*call.args, **call.kwargs, **hidden)
+        result: object
+        if isinstance(location := call.arguments.get("loop"), Location):
+            result = location.apply(kind, call.arguments.get("block"))
+        else:
+            result = kind.primitive(*call.args, **call.kwargs, **hidden)
 
-        function, decision = next(iter(functions), ""), None
         if isinstance(result, Edit):
-            self.mod = self.mod.with_functions({function: separate_identities(result.function)})
+            edited = separate_identities(result.function)
+            check_concurrent_loops(self._function(function), edited)
+            self.mod = self.mod.with_functions({function: edited})
             result = result.outputs
         elif isinstance(result, Sample):
             result, decision = result
         values = result if isinstance(result, list | tuple) else [] if result is None else [result]
-        outputs = [self._new_handle(function, value) for value in values]
+        outputs = [None if value is None else self._new_handle(function, value) for value in values]
         self.trace.append(kind.instantiate(recorded, outputs), decision)
         return outputs if kind.gives_list else next(iter(outputs), None)
 
     def _to_handles(self, value: object, parameter: inspect.Parameter) -> object:
         """An argument as the trace records it: with nodes for scripts' values, and handles for names."""
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | range):
             return [self._to_handles(item, parameter) for item in value]
         takes = {
             handle: word
@@ -185,15 +200,26 @@ class Schedule:
             raise TypeError(f"`{parameter.name}` takes {' or '.join(takes.values())}, not {value!r}")
         return value
 
-    def _resolve(self, value: object) -> object:
+    def _resolve(self, value: object, function: str) -> object:
         """An argument as a primitive takes it: with cursors for handles, and numbers for samples."""
         if isinstance(value, Handle):
-            return self._cursor(value)
-        if isinstance(value, Expr) and any(var in self._samples for var in find(value, Var)):
-            return NO_FACTS.simplify(substitute(value, self._samples))
+            location = self._place(value)[1]
+            return location if isinstance(location, Location) else self._cursor(value)
+        if isinstance(value, Expr | IndexMap) and (variables := free_vars(value)):
+            sampled = substitute(value, self._samples)
+            if isinstance(sampled, Expr) and sampled is not value:
+                sampled = NO_FACTS.simplify(sampled)
+            return substitute(sampled, self._find_sizes(variables, function)) if function else sampled
         if isinstance(value, Mapping):
-            return {key: self._resolve(item) for key, item in value.items()}
-        return [self._resolve(item) for item in value] if isinstance(value, list) else value
+            return {key: self._resolve(item, function) for key, item in value.items()}
+        return [self._resolve(item, function) for item in value] if isinstance(value, list) else value
+
+    def _find_sizes(self, variables: list[Var], function: str) -> dict[Var, Var]:
+        """A trace that is replayed on another copy of a function means its sizes of the same names."""
+        kernel = self._function(function)
+        sizes = {var.name: var for param in kernel.params for var in (param, *find(param.ty, Var))}
+        own = set(find(kernel, Var))
+        return {var: sizes[var.name] for var in variables if var not in own and var.name in sizes}
 
     def _function(self, name: str) -> PrimFunc:
         if not isinstance(function := self.mod[name], PrimFunc):
@@ -220,9 +246,8 @@ class Schedule:
             self._samples[var] = IntImm(INT32, value)
             return var
         stmt = value.stmt if isinstance(value, Cursor) else value
-        assert isinstance(stmt, For | Block)
-        handle = LoopRV() if isinstance(stmt, For) else BlockRV()
-        self._places[handle] = function, identity_of(stmt)
+        handle = BlockRV() if isinstance(stmt, Block) else LoopRV()
+        self._places[handle] = function, identity_of(stmt) if isinstance(stmt, For | Block) else stmt
         return handle
 
 

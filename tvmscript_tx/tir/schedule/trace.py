@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
-from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.tir.schedule.handles import BlockRV, Handle, LoopRV, RandomVariable
 from tvmscript_tx.tir.schedule.instruction import Instruction, InstructionKind, instruction
-from tvmscript_tx.tir.schedule.literals import input_from_json, to_json
+from tvmscript_tx.tir.schedule.literals import from_json, to_json
 
 DecisionProvider = Callable[[Instruction, list[object], list[object], object], object]
 
@@ -94,8 +95,10 @@ class Trace:
         steps, decisions = json_obj[0], dict(json_obj[1])
         handles: dict[str, RandomVariable] = {}
         for index, (kind, inputs, attrs, names) in enumerate(steps):
-            inputs = [input_from_json(each, handles) for each in inputs]
-            outputs = _take_step(sch, InstructionKind.get(kind), inputs, attrs, decisions.get(index))
+            inputs = [from_json(each, handles) for each in inputs]
+            outputs = _take_step(
+                sch, InstructionKind.get(kind), inputs, [*map(from_json, attrs)], decisions.get(index)
+            )
             handles.update(zip(names, outputs, strict=False))
 
     def show(self, style: str | None = None, black_format: bool = False) -> None:
@@ -111,7 +114,7 @@ class Trace:
         return list(takewhile(lambda inst: inst.kind.primitive is not enter_postproc, self.insts))
 
     def _names(self) -> dict[RandomVariable, str]:
-        outputs = (output for inst in self.insts for output in inst.outputs)
+        outputs = (output for inst in self.insts for output in inst.outputs if output is not None)
         letters: dict[type, str] = {BlockRV: "b", LoopRV: "l"}
         return {output: f"{letters.get(type(output), 'v')}{index}" for index, output in enumerate(outputs)}
 
@@ -120,13 +123,14 @@ def _take_step(
     sch: object, kind: InstructionKind, inputs: Sequence[object], attrs: Sequence[object], decision: object
 ) -> list[RandomVariable]:
     positional, keywords = kind.call_arguments(inputs, attrs, decision)
-    return list(_random_variables(getattr(sch, kind.method)(*positional, **keywords)))
+    result = getattr(sch, kind.method)(*positional, **keywords)
+    return result if isinstance(result, list) else [result]
 
 
 def _random_variables(value: object) -> Iterator[RandomVariable]:
     if isinstance(value, Handle):
         yield value
-    elif isinstance(value, Expr):
+    elif isinstance(value, Node):
         yield from find(value, Var)
     elif isinstance(value, list | tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
@@ -136,7 +140,7 @@ def _random_variables(value: object) -> Iterator[RandomVariable]:
 def _translate(value: object, replayed: Mapping[Any, Any]) -> object:
     if isinstance(value, Handle):
         return replayed[value]
-    if isinstance(value, Expr):
+    if isinstance(value, Node):
         return substitute(value, replayed)
     if isinstance(value, Mapping):
         return {key: _translate(item, replayed) for key, item in value.items()}

@@ -8,12 +8,14 @@ from operator import index
 from typing import SupportsIndex
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.queries import is_pure, variables_in
+from tvmscript_tx.analysis.dependence import find_reorder_dependence
+from tvmscript_tx.analysis.queries import is_pure, may_return, own_jumps, variables_in
+from tvmscript_tx.tir.schedule.accumulators import find_accumulators
 from tvmscript_tx.tir.schedule.bindings import check_affine_bindings
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
-from tvmscript_tx.tir.schedule.nests import check_only_child
+from tvmscript_tx.tir.schedule.nests import check_fixed_bounds, check_only_child
 
 
 @instruction("Reorder", "*ordered_loops")
@@ -24,25 +26,41 @@ def reorder(*ordered_loops: LoopCursor) -> Edit | None:
     chain = _chain(ordered_loops)
     moved, arriving = {each.stmt for each in ordered_loops}, iter(ordered_loops)
     order = [next(arriving) if each.stmt in moved else each for each in chain]
-    for position, loop in enumerate(order):
-        header = loop.stmt.replace(body=ir.sequence())
-        for inner in order[position + 1 :]:
-            if inner.stmt.var in variables_in(header):
-                raise ScheduleError(f"the bounds of {loop} depend on {inner}, so it stays inside", loop.stmt)
-        if not is_pure(header) and {each.stmt for each in order[:position]} != {
-            each.stmt for each in chain[: [each.stmt for each in chain].index(loop.stmt)]
-        }:
-            raise ScheduleError(f"the bounds of {loop} read memory, so it stays where it is", loop.stmt)
+    _check_bounds(chain, order)
     for block in chain[-1].child_blocks:
         for axis in block.stmt.axes:
             if axis.kind not in (ir.AxisKind.SPATIAL, ir.AxisKind.REDUCE):
                 message = f"`{axis.var.name}` of {block} is a {axis.kind.value} axis, which keeps its order"
                 raise ScheduleError(message, block.stmt)
         check_affine_bindings(block, block.loops[len(chain[0].loops) :])
+    _check_dependences(chain, [each.stmt.var for each in order])
     body = chain[-1].stmt.body
     for loop in reversed(order):
         body = loop.stmt.replace(body=body)
     return Edit(chain[0].replace(body))
+
+
+def _check_bounds(chain: list[LoopCursor], order: list[LoopCursor]) -> None:
+    old, new = [each.stmt for each in chain], [each.stmt for each in order]
+    for position, loop in enumerate(order):
+        header = loop.stmt.replace(body=ir.sequence())
+        for inner in order[position + 1 :]:
+            if inner.stmt.var in variables_in(header):
+                raise ScheduleError(f"the bounds of {loop} depend on {inner}, so it stays inside", loop.stmt)
+        check_fixed_bounds(loop, within=chain[0])
+        if not is_pure(header) and not set(old[: old.index(loop.stmt)]) <= set(new[:position]):
+            raise ScheduleError(f"the bounds of {loop} read memory, so it cannot move outward", loop.stmt)
+
+
+def _check_dependences(chain: list[LoopCursor], order: list[ir.Var]) -> None:
+    top, nest = chain[0], [each.stmt for each in chain]
+    if ir.Break in own_jumps(nest[-1].body) or may_return(top.stmt):
+        raise ScheduleError(f"a `break` or a `return` ends {chain[-1]} early, so its order stays", nest[-1])
+    found = find_reorder_dependence(nest, order, top.facts, top.owners)
+    if found is not None and (accumulators := find_accumulators(top, order)):
+        found = find_reorder_dependence(nest, order, top.facts, top.owners, accumulators)
+    if found is not None:
+        raise ScheduleError(f"the new order could reverse a dependence: {found}", found.sink)
 
 
 def _chain(loops: Sequence[LoopCursor]) -> list[LoopCursor]:
