@@ -6,9 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from tvmscript_tx.relax.op import families
-from tvmscript_tx.relax.op.lowering import how_it_runs
+from tvmscript_tx.ir.relax_operator import Trait
 from tvmscript_tx.relax.op.parameters import attribute_kind
+from tvmscript_tx.relax.op.registry import CALLABLES, list_spellings
 from tvmscript_tx.relax.op.table import Definition, Signature
 
 PAGE = Path(__file__).parents[1] / "docs" / "operators.md"
@@ -68,8 +68,10 @@ not: it wraps around the key heads, and so reads those of other batches.
 
 ## Adding an operator
 
-Add one class to a module under `tvmscript_tx/relax/op/`; `table.py` there shows the form. Then run
-`python scripts/operator_reference.py`.
+Write one class, in any module of its namespace's folder: `tvmscript_tx/relax/op/nn/` for `R.nn`, and
+`tensor/` for a name directly under `R`. `table.py` shows the form, and [Relax](relax.md#traits-of-operators)
+lists the traits. The operator then works. To list it here and for editors, run
+`python scripts/operator_reference.py` and `python scripts/namespace_stubs.py`.
 """
 
 SECTIONS = {
@@ -85,7 +87,8 @@ SECTIONS = {
 def row(entry: Signature) -> str:
     runs, notes = "native", [entry.doc]
     if isinstance(entry, Definition):
-        runs = {"native": "native", "numpy": "NumPy", None: "no"}[how_it_runs(entry)]
+        if entry.traits & (Trait.INTERPRETED | Trait.DISTRIBUTED):
+            runs = "NumPy" if Trait.INTERPRETED in entry.traits else "no"
         choices = [each for each in entry.attributes if each.annotation.startswith("Literal")]
         notes += [f"`{each.name}` is {attribute_kind(each.annotation).wanted}." for each in choices]
     return f"| `{entry}` | {runs} | {' '.join(notes)} |\n"
@@ -93,13 +96,12 @@ def row(entry: Signature) -> str:
 
 def page() -> str:
     rows: dict[str, list[str]] = {namespace: [] for namespace in SECTIONS}
-    for spelling in families.spellings():
-        entry = families.lookup(spelling)
-        assert isinstance(entry, Signature)
-        rows[spelling.rpartition(".")[0]].append(row(entry))
+    for spelling in list_spellings():
+        if isinstance(entry := CALLABLES[spelling], Signature):
+            rows.setdefault(spelling.rpartition(".")[0], []).append(row(entry))
     header = "| Operator | Runs | Result |\n| --- | --- | --- |\n"
     return INTRODUCTION + "".join(
-        f"\n## {SECTIONS[name]}\n\n{header}{''.join(each)}" for name, each in rows.items()
+        f"\n## {SECTIONS.get(name, name)}\n\n{header}{''.join(each)}" for name, each in rows.items()
     )
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from tvmscript_tx.driver.library import Library, is_watched
+from tvmscript_tx.driver.functions import is_watched
+from tvmscript_tx.driver.library import Library
 from tvmscript_tx.driver.program import Options, Program, report_mistakes, thread_limit
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from tvmscript_tx.ir.function import BaseFunc, IRModule
+    from tvmscript_tx.passes import Pass
 
 
 @on_fit_thread
@@ -55,14 +57,19 @@ def stage_text(
 ) -> str:
     """The function `name`, or every public one, as `scheduled`, `lowered`, `llvm`, `asm`, or after a pass."""
     from tvmscript_tx.driver.pipeline import default_pipeline, passes_through, run_passes
+    from tvmscript_tx.passes import Sequential
     from tvmscript_tx.target.record import target_for
 
     options, target = Options(checked, schedule, cpu), target_for(cpu)
-    module, entries = _select(ir, name, options)
+    module, entries = _select(ir, name)
     if stage == "llvm" or stage == "asm":
         from tvmscript_tx.driver.codegen import generate_code
 
-        return generate_code(module, entries, options, target).translate(stage).decode()
+        return (
+            generate_code(_lower_relax(module, entries, options), entries, options, target)
+            .translate(stage)
+            .decode()
+        )
     report: dict[str, Sequence[str]] = {}
     marked = (
         {} if stage == "scheduled" else entries
@@ -71,7 +78,8 @@ def stage_text(
     stages = {"scheduled": "AutoSchedule" if schedule else "InsertSizeChecks", "lowered": "MakePackedAPI"}
     last = stages.get(stage, stage)
     with report_mistakes(module, entries.values()):
-        script = run_passes(passes_through(pipeline, last), module).script()
+        whole = Sequential([*_relax_passes(module, entries, options), *pipeline.passes])
+        script = run_passes(passes_through(whole, last), module).script()
     return _render_report(report) + script if last == "AutoSchedule" else script
 
 
@@ -98,16 +106,28 @@ def export(
     from tvmscript_tx.driver.export import export
 
     options = Options(checked, schedule, cpu)
-    export(*_select(ir, name, options), Path(path), options, thread_limit(threads))
+    module, entries = _select(ir, name)
+    export(_lower_relax(module, entries, options), entries, Path(path), options, thread_limit(threads))
 
 
-def _select(ir: IRModule | BaseFunc, name: str | None, options: Options) -> tuple[IRModule, dict[str, str]]:
-    """The TensorIR to compile, and the key in it of each public name."""
+def _select(ir: IRModule | BaseFunc, name: str | None) -> tuple[IRModule, dict[str, str]]:
+    """What to compile, and the key in it of each public name."""
     program = Program(ir)
     names = list(program.public) if name is None else [program.resolve(name)]
-    module, public = program.needed_by(names), {each: program.public[each] for each in names}
-    if any(isinstance(module[key], Function) for key in public.values()):
-        from tvmscript_tx.driver.relax import as_tensorir
+    return program.needed_by(names), {each: program.public[each] for each in names}
 
-        module = as_tensorir(module, public.values(), options)
-    return module, public
+
+def _relax_passes(module: IRModule, entries: Mapping[str, str], options: Options) -> list[Pass]:
+    """The head of the pipeline, which TensorIR alone does not need."""
+    if not any(isinstance(module[key], Function) for key in entries.values()):
+        return []
+    from tvmscript_tx.driver.relax import relax_passes
+
+    return relax_passes(list(entries.values()), options)
+
+
+def _lower_relax(module: IRModule, entries: Mapping[str, str], options: Options) -> IRModule:
+    from tvmscript_tx.driver.pipeline import run_passes
+
+    with report_mistakes(module, entries.values()):
+        return run_passes(_relax_passes(module, entries, options), module)

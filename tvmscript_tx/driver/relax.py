@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 
-from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
-from tvmscript_tx.driver.library import load_function
-from tvmscript_tx.driver.program import Options
+from tvmscript_tx.driver.functions import load_function
+from tvmscript_tx.driver.pipeline import run_passes
+from tvmscript_tx.driver.program import Options, report_mistakes
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function
-from tvmscript_tx.passes import Pass, Sequential
+from tvmscript_tx.passes import Pass
 from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
 from tvmscript_tx.relax.transform.fold_constant import FoldConstant
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
@@ -39,15 +38,15 @@ def load_relax_function(
     module: IRModule, key: str, name: str, options: Options, threads: int
 ) -> CompiledClosure:
     """`module[key]`, which calls itself `name`. What its types let be compiled now, is."""
-    with _report_at(module[key].span):
-        return _load(Sequential(graph_passes([key], options))(module), key, name, options, threads)
+    with report_mistakes(module, [key]):
+        return _load(run_passes(graph_passes([key], options), module), key, name, options, threads)
 
 
 def as_tensorir(module: IRModule, keys: Iterable[str], options: Options) -> IRModule:
     """The functions `keys` and what they call, with those that are Relax as TensorIR."""
     keys = list(keys)
-    with _report_at(module[keys[0]].span):
-        return Sequential(relax_passes(keys, options))(module)
+    with report_mistakes(module, keys):
+        return run_passes(relax_passes(keys, options), module)
 
 
 def _load(module: IRModule, key: str, name: str, options: Options, threads: int) -> CompiledClosure:
@@ -58,11 +57,3 @@ def _load(module: IRModule, key: str, name: str, options: Options, threads: int)
     assert isinstance(function, Function)
     compiler.prepare(function)
     return CompiledClosure(compiler, function, name, {})
-
-
-@contextmanager
-def _report_at(span: Span | None) -> Iterator[None]:
-    try:
-        yield
-    except Mistake as mistake:
-        raise ScriptError([mistake.at(span)]) from None

@@ -6,38 +6,39 @@ The names are TVM's, so that a pass written for `tvm.relax` runs after a change 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
+from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.operators import Op, define_on_demand
 from tvmscript_tx.ir.overloading import MEANINGS
+from tvmscript_tx.ir.relax import (
+    AnyType,
+    Binding,
+    BindingBlock,
+    Constant,
+    DataflowBlock,
+    DataflowVar,
+    DataTypeImm,
+    DeviceMesh,
+    DTensorType,
+    ExternFunc,
+    Function,
+    If,
+    MatchCast,
+    PackedFuncType,
+    SeqExpr,
+    ShapeExpr,
+    ShapeType,
+    TensorType,
+    Tuple,
+    TupleGetItem,
+    VarBinding,
+    VDevice,
+)
+from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
+from tvmscript_tx.relax.packed import register_func
 
 if TYPE_CHECKING:
-    from tvmscript_tx.diagnostics import Span
-    from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
-    from tvmscript_tx.ir.function import IRModule
-    from tvmscript_tx.ir.operators import Op
-    from tvmscript_tx.ir.relax import (
-        AnyType,
-        Binding,
-        BindingBlock,
-        Constant,
-        DataflowBlock,
-        DataflowVar,
-        DataTypeImm,
-        DeviceMesh,
-        DTensorType,
-        ExternFunc,
-        Function,
-        If,
-        MatchCast,
-        PackedFuncType,
-        SeqExpr,
-        ShapeExpr,
-        ShapeType,
-        TensorType,
-        Tuple,
-        TupleGetItem,
-        VarBinding,
-        VDevice,
-    )
-    from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
     from tvmscript_tx.relax import analysis, expr_functor, op, transform
     from tvmscript_tx.relax.block_builder import BlockBuilder
     from tvmscript_tx.relax.expr_mutator import PyExprMutator
@@ -50,7 +51,6 @@ if TYPE_CHECKING:
         call_tir_inplace,
     )
     from tvmscript_tx.relax.op.language.literals import const, prim_value
-    from tvmscript_tx.relax.packed import register_func
 
 __all__ = [
     "AnyType",
@@ -107,43 +107,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "diagnostics": ("Span",),
-    "relax.op.language.calls": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace"),
-    "relax.op.language.literals": ("const", "prim_value"),
-    "relax.block_builder": ("BlockBuilder",),
-    "relax.functor": ("ExprFunctor", "mutator", "visitor"),
-    "relax.expr_mutator": ("PyExprMutator",),
-    "relax.expr_visitor": ("PyExprVisitor",),
-    "ir.expr": ("Call", "Expr", "GlobalVar", "StringImm", "Var"),
-    "ir.function": ("IRModule",),
-    "ir.operators": ("Op",),
-    "ir.relax": (
-        "AnyType",
-        "Binding",
-        "BindingBlock",
-        "Constant",
-        "DataflowBlock",
-        "DataflowVar",
-        "DataTypeImm",
-        "DeviceMesh",
-        "DTensorType",
-        "ExternFunc",
-        "Function",
-        "If",
-        "MatchCast",
-        "PackedFuncType",
-        "SeqExpr",
-        "ShapeExpr",
-        "ShapeType",
-        "TensorType",
-        "Tuple",
-        "TupleGetItem",
-        "VarBinding",
-        "VDevice",
-    ),
-    "ir.types": ("FuncType", "PrimType", "TupleType", "Type"),
-    "relax.packed": ("register_func",),
+    "op": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace", "const", "prim_value"),
+    "block_builder": ("BlockBuilder",),
+    "functor": ("ExprFunctor", "mutator", "visitor"),
+    "expr_mutator": ("PyExprMutator",),
+    "expr_visitor": ("PyExprVisitor",),
 }
+"""The modules of the names that load on first use. Any other in `__all__` is itself a module."""
 
 
 def _apply_overload(name: str, *operands: object) -> object:
@@ -151,17 +121,16 @@ def _apply_overload(name: str, *operands: object) -> object:
 
 
 MEANINGS["relax"] = _apply_overload
+define_on_demand("relax", lambda: import_module(f"{__name__}.op.registry").list_spellings())
 
 
 def __getattr__(name: str) -> object:
-    """Names load on first use: the compiler imports this package for parts that need few of them."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module("tvmscript_tx.relax.op.families").spellings()  # So that `Op.get` finds every operator.
     for home, names in _HOMES.items():
         if name in names:
-            globals()[name] = value = getattr(import_module(f"tvmscript_tx.{home}"), name)
+            globals()[name] = value = getattr(import_module(f"{__name__}.{home}"), name)
             return value
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return import_module(f"{__name__}.{name}")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from numbers import Integral, Real
 
 from tvmscript_tx.diagnostics import Mistake
@@ -9,8 +10,9 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DType
 from tvmscript_tx.ir.elements import pack
 from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
-from tvmscript_tx.ir.relax import Constant, ShapeExpr, TensorType, Tuple
-from tvmscript_tx.ir.types import PrimType, Type
+from tvmscript_tx.ir.relax import Constant, DeviceMesh, ShapeExpr, TensorType, Tuple, ValuedPrimType
+from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, Type
+from tvmscript_tx.relax.types import map_leaves
 
 
 def described(value: object) -> str:
@@ -80,6 +82,32 @@ def to_dtype(value: object) -> DType | None:
         raise Mistake("unknown-dtype", f"{described(value)} is not a dtype", 'write a name such as "float32"')
     dtype = DType(name)
     return None if dtype is VOID else dtype
+
+
+def to_placement(text: object, mesh: DeviceMesh) -> str:
+    """For each axis of the mesh, "R" if it replicates the tensor, or "S[i]" if it shards axis i."""
+    if text == "":
+        return ""
+    parts = [part.replace(" ", "") for part in text.split(",")] if isinstance(text, str) else []
+    if len(parts) != len(mesh.shape) or not all(re.fullmatch(r"R|S\[\d+\]", part) for part in parts):
+        raise Mistake(
+            "type-mismatch",
+            f"{described(text)} is not a placement on a mesh of shape {mesh.shape}",
+            'write "R" or "S[axis]" for each axis of the mesh, with commas between',
+        )
+    return ", ".join(parts)
+
+
+def to_type(value: object) -> Type:
+    """The type of a value that an operator is told of. None is the empty tuple's."""
+    ty = UNIT_TYPE if value is None else getattr(value, "bare_type", value)  # Such as `T.handle`.
+    if not isinstance(ty, Type):
+        raise Mistake(
+            "bad-annotation",
+            f"expected a Relax type, but found {described(value)}",
+            'write one such as `R.Tensor((3, 4), "float32")`, `R.Shape`, `R.Prim("int64")` or `R.Any`',
+        )
+    return map_leaves(ty, lambda leaf: PrimType(leaf.dtype) if isinstance(leaf, ValuedPrimType) else leaf)
 
 
 def const(value: object, dtype: object = None) -> Constant:

@@ -14,7 +14,7 @@ from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function
 from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
-from tvmscript_tx.relax.op.namespace import Operators as _Operators
+from tvmscript_tx.relax.op.registry import Namespace as _Namespace
 
 if _typing.TYPE_CHECKING:
     from tvmscript_tx.script._relax_names import *  # noqa: F403
@@ -45,8 +45,8 @@ __all__ = [
 ]
 
 Object = Any
-dist = _Operators("R.dist", "dist", _for_scripts, {"DTensor": DTensor, "device_mesh": device_mesh})
-_OPERATORS = _Operators("R", "", _for_scripts)
+dist = _Namespace("R.dist", "dist", _for_scripts, {"DTensor": DTensor, "device_mesh": device_mesh})
+_OPERATORS = _Namespace("R", "", _for_scripts)
 
 
 def __getattr__(name: _builtins.str) -> object:

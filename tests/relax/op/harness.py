@@ -8,9 +8,10 @@ from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import IntImm, Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.relax import ShapeExpr, TensorType, Tuple
+from tvmscript_tx.ir.relax_operator import Trait, has_trait
 from tvmscript_tx.ir.types import UNIT_TYPE, TupleType
-from tvmscript_tx.relax.op.families import lookup
-from tvmscript_tx.relax.op.lowering import definition_of, how_it_runs, lower_call, numpy_function
+from tvmscript_tx.relax.op.lowering import definition_of, lower_call, numpy_function
+from tvmscript_tx.relax.op.registry import lookup
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
 
@@ -52,7 +53,7 @@ def run(name, *operands, symbolic=False, **attributes):
 
     made = call(name, *_map_arrays(declare, operands), **attributes)
     _check_printing(made)
-    if how_it_runs(definition_of(made)) == "numpy":
+    if has_trait(made, Trait.INTERPRETED):
         return numpy_function(made)(
             *(arrays[arg] if isinstance(arg, Var) else arg.value for arg in made.args)
         )

@@ -118,3 +118,12 @@ def test_losses():
 def test_target_that_is_no_class_raises():
     with pytest.raises(IndexError, match="the target 5 is not one of 5 classes"):
         run("nn.nll_loss", floats(1, 5), np.int64([5]))
+
+
+def test_a_nan_among_the_values_stays_in_its_own_sequence():
+    queries, values = floats(1, 5, 2, 3), floats(1, 5, 2, 3, seed=1)
+    others = np.int32([0, 2, 5]), np.array(3, "int32")
+    expected = run("nn.attention_var_len", queries, queries, values, *others)
+    values[0, 0, 0, 0] = expected[0, :2, 0, 0] = np.nan
+    values[0, 4, 1, 2] = expected[0, 2:, 1, 2] = np.inf
+    agrees(expected, "nn.attention_var_len", queries, queries, values, *others)

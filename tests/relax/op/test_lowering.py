@@ -18,7 +18,7 @@ from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.relax.op.lowering import lower_call
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
-ROOT = Path(__file__).parents[4]
+ROOT = Path(__file__).parents[3]
 
 
 def array(*shape):
@@ -82,7 +82,7 @@ def test_assuming_no_empty_axis_leaves_only_stages_and_says_what_was_assumed():
 
 def test_looking_up_an_operator_loads_neither_numpy_nor_other_namespaces():
     program = (
-        "import sys; from tvmscript_tx.relax.op.families import lookup; lookup('add'); print(*sys.modules)"
+        "import sys; from tvmscript_tx.relax.op.registry import lookup; lookup('add'); print(*sys.modules)"
     )
     loaded = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True

@@ -6,6 +6,7 @@ import pytest
 import tvmscript_tx as tx
 from tvmscript_tx import relax
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.driver.compile import stage_text
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.passes import Pass
 
@@ -72,3 +73,11 @@ def test_a_pass_needs_only_its_own_file(tmp_path, monkeypatch):
     assert isinstance(relax.transform.KeepAll(), Pass)
     del relax.transform.KeepAll
     assert not hasattr(relax.transform, "IRModule")
+
+
+def test_show_stops_after_a_relax_pass():
+    module = module_of("dead = R.exp(x)", "y = R.const(1.0) + R.const(2.0)", "return x * y")
+    before, after = (stage_text(module, name) for name in ("DeadCodeElimination", "FoldConstant"))
+    assert "R.exp" not in before and "R.add" in before
+    assert "R.add" not in after and "R.const(3.0" in after
+    assert "R.function" not in stage_text(module, "LowerToTensorIR")

@@ -179,3 +179,15 @@ def test_a_python_number_takes_the_dtype_of_the_other_operand(module):
     np.testing.assert_equal(
         results, (np.float32([1.4, 0.5]), [-128, 1], [True, False], [True, True], [False, True])
     )
+
+
+@pytest.mark.parametrize(
+    "x, like", [("(3, 0, 0)", "(0, 0, 5)"), ("ndim=3", "ndim=3"), ("(3, 0, 0)", "ndim=3")]
+)
+def test_a_zero_in_a_computed_shape_is_a_size_and_no_copy(main, x, like):
+    reshape = main(f"""
+        @R.function
+        def main(x: R.Tensor({x}, dtype="int8"), like: R.Tensor({like}, dtype="int8")):
+            return R.reshape(x, R.shape_of(like))
+    """)
+    assert reshape(np.empty((3, 0, 0), "int8"), np.empty((0, 0, 5), "int8")).shape == (0, 0, 5)

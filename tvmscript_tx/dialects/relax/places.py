@@ -58,20 +58,6 @@ def to_mesh(selector: object) -> DeviceMesh:
     return found[0]
 
 
-def to_placement(text: object, mesh: DeviceMesh) -> str:
-    """For each axis of the mesh, "R" if it replicates the tensor, or "S[i]" if it shards axis i."""
-    if text == "":
-        return ""
-    parts = [part.replace(" ", "") for part in text.split(",")] if isinstance(text, str) else []
-    if len(parts) != len(mesh.shape) or not all(re.fullmatch(r"R|S\[\d+\]", part) for part in parts):
-        raise Mistake(
-            "type-mismatch",
-            f"{described(text)} is not a placement on a mesh of shape {mesh.shape}",
-            'write "R" or "S[axis]" for each axis of the mesh, with commas between',
-        )
-    return ", ".join(parts)
-
-
 def device_mesh(shape: Sequence[int], device_ids: object) -> DeviceMesh:
     """Devices, given by a list or a range of their numbers, arranged in a grid."""
     if not isinstance(device_ids, Sequence):

@@ -7,7 +7,7 @@ from operator import index
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.places import to_mesh, to_placement, to_vdevice
+from tvmscript_tx.dialects.relax.places import to_mesh, to_vdevice
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_dtype, unwrap, wrap
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
@@ -20,8 +20,8 @@ from tvmscript_tx.ir.relax import (
     ValuedPrimType,
 )
 from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, StringType, TupleType, Type
-from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
-from tvmscript_tx.relax.types import map_leaves
+from tvmscript_tx.relax import convert
+from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_placement, to_shape
 
 _CONSTRUCTORS: list[object] = []
 
@@ -55,26 +55,16 @@ def to_valued_type(annotation: object) -> Type:
         return annotation.ty
     if isinstance(annotation, Value) and isinstance(annotation.node, Var):
         return annotation.node.ty
-    if isinstance(bare := getattr(annotation, "bare_type", None), Type):  # Such as `T.handle`.
-        return bare
-    if annotation is None:
-        return UNIT_TYPE
     if is_constructor(annotation) and callable(annotation):
         return to_valued_type(annotation())
     if isinstance(annotation, DTypeName):
         return PrimType(as_dtype(annotation))
-    raise Mistake(
-        "bad-annotation",
-        f"expected a Relax type, but found {described(unwrap(annotation))}",
-        'write one such as `R.Tensor((3, 4), "float32")`, `R.Shape`, `R.Prim("int64")` or `R.Any`',
-    )
+    return convert.to_type(unwrap(annotation))
 
 
 def to_type(annotation: object) -> Type:
     """The type that an annotation stands for."""
-    return map_leaves(
-        to_valued_type(annotation), lambda ty: PrimType(ty.dtype) if isinstance(ty, ValuedPrimType) else ty
-    )
+    return convert.to_type(to_valued_type(annotation))
 
 
 def is_constructor(value: object) -> bool:

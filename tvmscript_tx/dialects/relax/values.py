@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import wraps
+from itertools import chain, repeat
 from types import FunctionType
 from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.frames import GlobalFunction
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.relax.places import to_mesh, to_vdevice
 from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
 from tvmscript_tx.dialects.tir.values import DTypeName, Value
 from tvmscript_tx.ir.expr import Call, Expr
@@ -20,13 +22,8 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType, Type
 from tvmscript_tx.relax.inference import tuple_item
-from tvmscript_tx.relax.op.overloading import (
-    apply_operator,
-    apply_overload,
-    call_value,
-    items_of,
-    known_items,
-)
+from tvmscript_tx.relax.op.overloading import apply_overload, call_value, items_of, known_items
+from tvmscript_tx.relax.op.registry import ADAPTERS, apply_operator
 
 
 class PendingCast(NamedTuple):
@@ -181,30 +178,26 @@ _CLASSIC_KEYWORDS = {
     "type_args": "ty_args",
     "struct_info": "ty",
 }
+_PLACES: dict[str, Callable[[str], object]] = {"dst_vdevice": to_vdevice, "device_mesh": to_mesh}
+"""The parameters for which a script names something of its module."""
+
+
+def _resolve(parameter: str, value: object) -> object:
+    return _PLACES[parameter](value) if isinstance(value, str) and parameter in _PLACES else plain(value)
 
 
 def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
     """A function of nodes as one of a script's values. Outside a script, it gives the node itself."""
+    code = getattr(getattr(function, "__wrapped__", None), "__code__", None)
+    names = code.co_varnames[: code.co_argcount] if code else ()
 
     @wraps(function, updated=())
     def call(*args: object, **keywords: object) -> object:
-        renamed = {_CLASSIC_KEYWORDS.get(key, key): plain(value) for key, value in keywords.items()}
-        node = function(*map(plain, args), **renamed)
+        renamed = {_CLASSIC_KEYWORDS.get(key, key): _resolve(key, value) for key, value in keywords.items()}
+        node = function(*map(_resolve, chain(names, repeat("")), args), **renamed)
         return node if IRBuilder.active() is None else shown(node)
 
     return call
 
 
-def for_passes(function: Callable[..., Expr]) -> Callable[..., object]:
-    """A function of nodes that, given a script's values instead, gives one of those."""
-    of_values = for_scripts(function)
-
-    @wraps(function, updated=())
-    def call(*args: object, **keywords: object) -> object:
-        return (of_values if _holds_value([*args, *keywords.values()]) else function)(*args, **keywords)
-
-    return call
-
-
-def _holds_value(value: object) -> bool:
-    return any(map(_holds_value, value)) if isinstance(value, tuple | list) else isinstance(value, Value)
+ADAPTERS[Value] = for_scripts  # So that `relax.op.add` means `R.add` within a script.

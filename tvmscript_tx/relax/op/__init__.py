@@ -1,5 +1,5 @@
 """Each of Relax's operators as a function of nodes, by its name in a script: `op.add`, `op.nn.relu`."""
 
-from tvmscript_tx.relax.op.exports import export_operators
+from tvmscript_tx.relax.op.registry import export_operators
 
-__getattr__, __dir__ = export_operators(__name__, "")
+__getattr__, __dir__ = export_operators(__name__)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.ir.expr import Select
+from tvmscript_tx.ir.expr import Expr, Select
 from tvmscript_tx.ir.relax_operator import OpPattern, Trait
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.tir.te.term import Like, Shape, Term, difference, select, size, spell_shape
@@ -44,6 +44,7 @@ class Entry:
         self.spelling = spelling
         self.name = spelling.rpartition(".")[2]
         self.lowering = lowering
+        self.written: Sequence[Expr] = ()  # The call's own arguments, whatever values they have now.
         self.requirements: list[Requirement] = []
         self.results: list[TensorInfo] = []  # What `infer` gave; `lower` may rely on it.
 

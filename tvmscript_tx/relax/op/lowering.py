@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.ir.expr import Call, Expr, Var
@@ -23,13 +22,6 @@ def definition_of(call: Call) -> Definition | None:
     return definition if isinstance(definition, Definition) else None
 
 
-def how_it_runs(definition: Definition) -> Literal["native", "numpy"] | None:
-    """Whether the operator is for `lower_call`, for `numpy_function`, or cannot run on one CPU."""
-    if definition.method("lower"):
-        return "native"
-    return "numpy" if definition.method("evaluate") else None
-
-
 def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor | tuple[Tensor, ...]:
     """Append the stages of `call`, given a value for each of its arguments.
 
@@ -37,8 +29,9 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
     prove of their sizes is checked when the function runs. A result may be an operand, or a view of one.
     """
     definition = definition_of(call)
-    assert definition is not None and how_it_runs(definition) == "native"
+    assert definition is not None
     entry = definition.entry(call.attrs, lowering=True)
+    entry.written = call.args
     args = [_stand_in(operand) for operand in operands]
     definition.apply_rule(entry, args)
     facts = SIZE_FACTS.with_sizes([extent.expr for tensor in tensors_in(operands) for extent in tensor.shape])
@@ -55,7 +48,7 @@ def lower_call(call: Call, operands: Sequence[Value], emit: Emitter) -> Tensor |
 def numpy_function(call: Call) -> Callable[..., object]:
     """What computes `call` from NumPy arrays and Python numbers. It gives new arrays, or a tuple of them."""
     definition = definition_of(call)
-    assert definition is not None and how_it_runs(definition) == "numpy"
+    assert definition is not None
     entry = definition.entry(call.attrs)
     evaluate: Callable[..., object] = getattr(entry, "evaluate")  # noqa: B009
 

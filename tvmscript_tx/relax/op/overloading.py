@@ -1,8 +1,8 @@
-"""Relax's operators by name, and what Python's own operators mean on its expressions."""
+"""What Python's own operators mean on Relax's expressions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
@@ -11,26 +11,7 @@ from tvmscript_tx.ir.relax import ShapeType, Tuple
 from tvmscript_tx.ir.types import TupleType
 from tvmscript_tx.relax.convert import described, to_expr
 from tvmscript_tx.relax.inference import tuple_item, typed
-from tvmscript_tx.relax.op import families, language
-
-NAMESPACES = (*families.NAMESPACES, "builtin", "dist", "inspect", "memory", "vm")
-
-
-def lookup(spelling: str) -> Callable[..., Expr] | None:
-    """The function of nodes that a script calls as `R.<spelling>`."""
-    return language.CALLABLES.get(spelling) or families.lookup(spelling)
-
-
-def names_in(namespace: str) -> list[str]:
-    """The operators directly within `R` (""), `R.nn` ("nn"), and so on."""
-    parts = (spelling.rpartition(".") for spelling in [*language.CALLABLES, *families.spellings()])
-    return sorted(name for prefix, _, name in parts if prefix == namespace)
-
-
-def apply_operator(spelling: str, *args: object) -> Expr:
-    function = lookup(spelling)
-    assert function is not None, spelling
-    return function(*args)
+from tvmscript_tx.relax.op.registry import apply_operator
 
 
 def apply_overload(name: str, *operands: Any) -> Expr:

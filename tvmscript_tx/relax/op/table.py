@@ -31,9 +31,9 @@ from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import Type
 from tvmscript_tx.relax.inference import typed
 from tvmscript_tx.relax.op.entry import Entry
-from tvmscript_tx.relax.op.families import CALLABLES, lookup
 from tvmscript_tx.relax.op.operands import Result, result_type
 from tvmscript_tx.relax.op.parameters import OPERAND_KINDS, Unsuitable, attribute_kind
+from tvmscript_tx.relax.op.registry import CALLABLES
 from tvmscript_tx.tir.te.term import Term
 
 if TYPE_CHECKING:
@@ -208,7 +208,9 @@ class Definition(Signature):
         return result
 
     def infer_call(self, call: Call) -> Type:
-        return result_type(self.apply_rule(self.entry(call.attrs), call.args))
+        entry = self.entry(call.attrs)
+        entry.written = call.args
+        return result_type(self.apply_rule(entry, call.args))
 
     def arguments(self, call: Call) -> Arguments:
         """The operands, and the attributes that a call without them would not get."""
@@ -290,10 +292,3 @@ def shorthand(spelling: str) -> Callable[[F], F]:
         return expand
 
     return register
-
-
-def call(spelling: str, *args: object, **keywords: object) -> Expr:
-    """A call of another operator, for a shorthand to expand to."""
-    found = lookup(spelling)
-    assert found is not None, spelling
-    return found(*args, **keywords)

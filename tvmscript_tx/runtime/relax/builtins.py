@@ -11,7 +11,7 @@ from tvmscript_tx.ir.relax import TensorType
 from tvmscript_tx.relax.interpreter import ShapeValue
 from tvmscript_tx.relax.op.language.run_time import format_values, read_shape, write_values
 from tvmscript_tx.relax.op.lowering import numpy_function
-from tvmscript_tx.relax.op.overloading import apply_operator
+from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.runtime.relax.values import Array, copied
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from operator import index
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.places import to_mesh, to_placement, to_vdevice
-from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.expr import Call
-from tvmscript_tx.ir.relax import Constant, DTensorType, ShapeExpr, TensorType
+from tvmscript_tx.ir.relax import Constant, DeviceMesh, DTensorType, ShapeExpr, TensorType, VDevice
 from tvmscript_tx.ir.relax_operator import Trait
 from tvmscript_tx.ir.types import Type
-from tvmscript_tx.relax.convert import const, described, to_expr
+from tvmscript_tx.relax.convert import const, described, to_expr, to_placement, to_type
 from tvmscript_tx.relax.inference import check_annotation, undistributed
 from tvmscript_tx.relax.op.language.table import Parts, composite, operator, require, wrong
 from tvmscript_tx.relax.types import shape_values
+
+_BY_NAME = 'a script names one of its module, as "llvm:0" or "mesh[0]"; a pass takes it from `global_infos`'
 
 
 def _tensor(call: Call) -> TensorType:
@@ -33,7 +33,9 @@ def _tensor(call: Call) -> TensorType:
 )
 def move_to_vdevice(data: object, dst_vdevice: object) -> Parts:
     """The tensor, on another of the module's virtual devices."""
-    return Parts([to_expr(data)], attrs={"dst_vdevice": to_vdevice(dst_vdevice)})
+    if not isinstance(dst_vdevice, VDevice):
+        raise Mistake("type-mismatch", f"{described(dst_vdevice)} is not a virtual device", _BY_NAME)
+    return Parts([to_expr(data)], attrs={"dst_vdevice": dst_vdevice})
 
 
 @operator("hint_on_device", _tensor, traits=Trait.IDENTITY | Trait.VIEW)
@@ -46,8 +48,9 @@ def hint_on_device(data: object, dst_vdevice: object, memory_scope: str = "globa
     return Parts([to_expr(data)], attrs={"dst_vdevice": tuple(dst_vdevice), "memory_scope": memory_scope})
 
 
-def _spread(data: object, device_mesh: object, placement: object) -> Parts:
-    mesh = to_mesh(device_mesh)
+def _spread(data: object, mesh: object, placement: object) -> Parts:
+    if not isinstance(mesh, DeviceMesh):
+        raise Mistake("type-mismatch", f"{described(mesh)} is not a device mesh", _BY_NAME)
     return Parts([to_expr(data)], attrs={"device_mesh": mesh, "placement": to_placement(placement, mesh)})
 
 

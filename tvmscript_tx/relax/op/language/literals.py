@@ -7,7 +7,6 @@ from math import prod
 from operator import index
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import VOID
 from tvmscript_tx.ir.expr import Expr, StringImm
@@ -22,10 +21,10 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax import convert
-from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
+from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape, to_type
 from tvmscript_tx.relax.inference import check_annotation, tuple_item
-from tvmscript_tx.relax.op import families
-from tvmscript_tx.relax.op.language.table import CALLABLES, composite, stated_types
+from tvmscript_tx.relax.op.language.table import composite, stated_types
+from tvmscript_tx.relax.op.registry import lookup
 from tvmscript_tx.relax.types import one_or_tuple
 
 
@@ -102,7 +101,7 @@ def extern_func(global_symbol: str, ty: object = EXTERN_FUNC_TYPE) -> ExternFunc
 def call_by_name(op: str, args: Sequence[object], ty_args: object = None) -> Expr:
     """A call of the operator with this full name. `ty_args` is checked against the type that it infers."""
     spelling = _text(op).removeprefix("relax.")
-    function = CALLABLES.get(spelling) or families.lookup(spelling)
+    function = lookup(spelling)
     if function is None:
         raise Mistake(
             "unknown-name", f"there is no operator {op!r}", 'write its full name, as in "relax.add"'

@@ -7,21 +7,18 @@ from functools import wraps
 from typing import NamedTuple, ParamSpec, TypeVar
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.ir.attrs import NO_ATTRS, FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import EXTERN_FUNC_TYPE, AnyType, ExternFunc, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments, LanguageOperator, Trait
 from tvmscript_tx.ir.types import TupleType, Type
-from tvmscript_tx.relax.convert import described, to_expr
+from tvmscript_tx.relax.convert import described, to_expr, to_type
 from tvmscript_tx.relax.inference import callee_name, tuple_item, typed
+from tvmscript_tx.relax.op.registry import CALLABLES
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Expr])
-
-CALLABLES: dict[str, Callable[..., Expr]] = {}
-"""What scripts and passes call, by its spelling after `R.`."""
 
 
 class Parts(NamedTuple):

@@ -1,5 +1,5 @@
-"""The operators of `R.nn`, and their gradients in `R.grad`."""
+"""The operators of `R.nn`."""
 
-from tvmscript_tx.relax.op.exports import export_operators
+from tvmscript_tx.relax.op.registry import export_operators
 
-__getattr__, __dir__ = export_operators(__name__, "nn")
+__getattr__, __dir__ = export_operators(__name__)

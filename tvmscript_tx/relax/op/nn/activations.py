@@ -11,7 +11,8 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
-from tvmscript_tx.relax.op.table import call, define, operator, shorthand
+from tvmscript_tx.relax.op.registry import apply_operator
+from tvmscript_tx.relax.op.table import define, operator, shorthand
 from tvmscript_tx.relax.op.tensor.reductions import reduced
 from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, filled
 from tvmscript_tx.tir.te.term import Index, Term, apply, exp, replaced, select
@@ -69,7 +70,7 @@ class Relu(Entry):
 @shorthand("nn.relu6")
 def relu6(data: Expr) -> Expr:
     """Limits each element to the range from 0 to 6."""
-    return call("clip", data, 0, 6)
+    return apply_operator("clip", data, 0, 6)
 
 
 @operator("nn.leakyrelu")

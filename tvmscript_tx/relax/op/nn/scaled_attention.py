@@ -69,8 +69,16 @@ class Attending(Entry):
         )
 
     def attend(
-        self, emit: Emitter, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, visible: Visible
+        self,
+        emit: Emitter,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        bias: Tensor | None,
+        visible: Visible,
+        together: Visible | None = None,
     ) -> Tensor:
+        """`together` keeps sequences apart, as a weight of zero cannot: times NaN, it is NaN."""
         batch, queries, heads, features = query.shape
         shape, dtype = (batch, heads, queries, key.shape[1]), working_dtype(query.dtype)
         scale = 1 / apply(intrinsics.SQRT, features.astype(dtype)) if self.scale is None else self.scale
@@ -90,7 +98,8 @@ class Attending(Entry):
 
         def contribution(at: Index, over: Index) -> Term:
             b, i, h, feature = at
-            return weights[b, h, i, over[0]] * value[b, over[0], shared(value, h), feature].widened()
+            part = weights[b, h, i, over[0]] * value[b, over[0], shared(value, h), feature].widened()
+            return part if together is None else select(together(i, over[0]), part, 0)
 
         products = emit.reduce("query_key", shape, [features], agreement)
         weights = softmax(emit, emit.compute("scores", shape, score), 3, dtype)
@@ -165,11 +174,17 @@ class PackedAttention(Attending):
             lambda at, over: size(size(seqstart_q[over[0] + 1]) <= at[0]),
         )
 
-        def visible(i: Term, j: Term) -> Term:
-            first_query, first_key = size(seqstart_q[sequence[i]]), size(seqstart_k[sequence[i]])
-            query_count = size(seqstart_q[sequence[i] + 1]) - first_query
-            key_count = size(seqstart_k[sequence[i] + 1]) - first_key
-            is_unmasked = self.sees(i - first_query, j - first_key, query_count, key_count)
-            return (j - first_key).within(key_count) & is_unmasked
+        def locate(starts: Tensor, i: Term) -> tuple[Term, Term]:
+            """The start and the length of the sequence of query `i`."""
+            first = size(starts[sequence[i]])
+            return first, size(starts[sequence[i] + 1]) - first
 
-        return self.attend(emit, queries, keys, values, None, visible)
+        def together(i: Term, j: Term) -> Term:
+            first_key, key_count = locate(seqstart_k, i)
+            return (j - first_key).within(key_count)
+
+        def visible(i: Term, j: Term) -> Term:
+            (first_query, query_count), (first_key, key_count) = locate(seqstart_q, i), locate(seqstart_k, i)
+            return together(i, j) & self.sees(i - first_query, j - first_key, query_count, key_count)
+
+        return self.attend(emit, queries, keys, values, None, visible, together)

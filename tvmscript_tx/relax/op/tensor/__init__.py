@@ -1,1 +1,1 @@
-"""The operators directly under `R`, and `R.ccl`."""
+"""The operators directly under `R`."""

@@ -14,7 +14,8 @@ from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
-from tvmscript_tx.relax.op.table import call, define, operator, shorthand
+from tvmscript_tx.relax.op.registry import apply_operator
+from tvmscript_tx.relax.op.table import define, operator, shorthand
 from tvmscript_tx.tir.te.emitter import PRODUCT, SUM, Emitter, Tensor, as_tensor
 from tvmscript_tx.tir.te.term import (
     Term,
@@ -362,7 +363,7 @@ class Where(Entry):
 @shorthand("masked_fill")
 def masked_fill(x: Expr, mask: Expr, value: Expr) -> Expr:
     """`value` where the mask holds, and x elsewhere."""
-    return call("where", mask, call("full_like", x, value), x)
+    return apply_operator("where", mask, apply_operator("full_like", x, value), x)
 
 
 @operator("ewise_fma")

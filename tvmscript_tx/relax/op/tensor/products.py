@@ -9,7 +9,8 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
-from tvmscript_tx.relax.op.table import call, operator, shorthand
+from tvmscript_tx.relax.op.registry import apply_operator
+from tvmscript_tx.relax.op.table import operator, shorthand
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor, stretched_index
 from tvmscript_tx.tir.te.term import ONE, Index, Shape, Term, product_of, working_dtype
 
@@ -50,8 +51,8 @@ class MatMul(Entry):
 @shorthand("linear")
 def linear(data: Expr, weight: Expr, bias: Expr | None = None, out_dtype: str | None = None) -> Expr:
     """The product of `data` and the transposed `weight`, plus `bias`."""
-    result = call("matmul", data, call("permute_dims", weight), out_dtype=out_dtype)
-    return result if bias is None else call("add", result, bias)
+    result = apply_operator("matmul", data, apply_operator("permute_dims", weight), out_dtype=out_dtype)
+    return result if bias is None else apply_operator("add", result, bias)
 
 
 @operator("outer")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tvmscript_tx.ir.build import constant
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.relax import ShapeExpr, TensorType
@@ -43,20 +44,25 @@ class Reshape(View):
     def complete(self, operands: dict[str, object]) -> None:
         x, shape = operands["x"], to_shape(operands["shape"])
         if isinstance(x, Expr) and isinstance(x.ty, TensorType) and isinstance(shape, ShapeExpr):
-            resolved = self._resolved(tensor_info(x.ty), shape_info(shape))
+            resolved = self._resolved(tensor_info(x.ty), shape_info(shape), shape)
             # A size that has come out as 0 must not be read as a copy when the call is read again.
-            again = self._resolved(tensor_info(x.ty), resolved)
+            written = resolved.of(None).to_type().shape or shape
+            again = self._resolved(tensor_info(x.ty), resolved, written)
             if all(map(is_equal, resolved.shape, again.shape)):
-                operands["shape"] = resolved.of(None).to_type().shape or shape
+                operands["shape"] = written
 
     def infer(self, x: TensorInfo, shape: Shaped) -> Result:
-        target = self._resolved(x, shape)
+        target = self._resolved(x, shape, self.written[1] if self.written else None)
         if x.ndim >= 0 and target.ndim >= 0:
             self.same(product(x.shape), product(target.shape), "the numbers of elements", x, target)
         return target.of(x.dtype)
 
-    def _resolved(self, x: TensorInfo, shape: Shaped) -> Shaped:
+    def _resolved(self, x: TensorInfo, shape: Shaped, written: Expr | None) -> Shaped:
+        """Only a 0 that the call itself writes is a copy: one that a variable holds is a size."""
         values = [extent.value for extent in shape.shape] if shape.ndim >= 0 else []
+        literals = written.values if isinstance(written, ShapeExpr) else ()
+        zeros = {axis for axis, each in enumerate(literals) if constant(each) == 0}
+        values = [None if value == 0 and axis not in zeros else value for axis, value in enumerate(values)]
         special = [value for value in values if value is not None and value <= 0]
         if not special:
             return shape

@@ -1,5 +1,5 @@
 """The operators of `R.vision`."""
 
-from tvmscript_tx.relax.op.exports import export_operators
+from tvmscript_tx.relax.op.registry import export_operators
 
-__getattr__, __dir__ = export_operators(__name__, "vision")
+__getattr__, __dir__ = export_operators(__name__)
