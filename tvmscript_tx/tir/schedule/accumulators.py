@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.accesses import VIEW, WRITE, collect_accesses
+from tvmscript_tx.analysis.accesses import VIEW, collect_accesses
 from tvmscript_tx.analysis.dependence import find_dependence_across
 from tvmscript_tx.analysis.iterators import IteratorMap, Sum
 from tvmscript_tx.analysis.queries import inner_statements, trip_count, variables_in
@@ -47,7 +47,7 @@ def _only_accumulates(block: BlockCursor, storage: ir.Var) -> bool:
     bound = {each.var: each.value for each in inner_statements(stmt) if isinstance(each, ir.Bind)}
     uses = [var for each in ir.walk(stmt) for var in children(each) if var in bound]
     once = {var: value for var, value in bound.items() if uses.count(var) == 2}  # Its binder is one of them.
-    stores = [each.element for each in accesses if each.kind is WRITE]
+    stores = [each.node for each in accesses if isinstance(each.node, ir.BufferStore)]
     updates = [_read_update(each, each.value, once) for each in stores]
     explained = {*stores, *(load for update in updates if update for load in update[1])}
     operators = {operator for update in updates if update for operator in update[0]}

@@ -84,10 +84,13 @@ class Cursor(Generic[S]):
 
     def can_use(self, var: Var) -> bool:
         """Whether `var` is a parameter, a size, a loop variable or a block axis that is defined here."""
-        loops = (stmt.var for stmt in self.ancestors if isinstance(stmt, For))
-        axes = (axis.var for stmt in self.ancestors if isinstance(stmt, Block) for axis in stmt.axes)
-        sizes = (each for param in self.function.params for each in find(param.ty, Var))
-        return var in {*self.function.params, *sizes, *loops, *axes}
+        defined = {each for param in self.function.params for each in (param, *find(param.ty, Var))}
+        for stmt in self.ancestors:
+            if isinstance(stmt, For):
+                defined.add(stmt.var)
+            elif isinstance(stmt, Block):
+                defined.update(axis.var for axis in stmt.axes)
+        return var in defined
 
     def descendants(self, *, enter_blocks: bool = True) -> Iterator[LoopCursor | BlockCursor]:
         """The loops and blocks within `stmt`, in the order of the text."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build
+from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.tir.schedule.handles import Handle, RandomVariable
 
 _NODE = "$node"
@@ -16,7 +17,7 @@ _NODE = "$node"
 _STORED = {
     kind.__name__: kind
     for kind in (
-        *(ir.IndexMap, ir.IntImm, ir.FloatImm, ir.Cast, ir.Not, ir.Select, ir.ShiftLeft, ir.ShiftRight),
+        *(IndexMap, ir.IntImm, ir.FloatImm, ir.Cast, ir.Not, ir.Select, ir.ShiftLeft, ir.ShiftRight),
         *build.INTEGER_MEANINGS,
     )
 }
@@ -30,7 +31,7 @@ def python_literal(value: object, names: Mapping[RandomVariable, str]) -> str:
     if isinstance(value, Mapping):
         entries = (f"{python_literal(key, names)}: {python_literal(value[key], names)}" for key in value)
         return f"{{{', '.join(entries)}}}"
-    if isinstance(value, ir.IndexMap):
+    if isinstance(value, IndexMap):
         return _lambda(value, names)
     value = _number_or_text(value)
     if isinstance(value, ir.Expr):
@@ -42,7 +43,7 @@ def _rename(var: ir.Var, names: Mapping[RandomVariable, str]) -> ir.Var:
     return var.replace(name=names[var]) if var in names else var
 
 
-def _lambda(index_map: ir.IndexMap, names: Mapping[RandomVariable, str]) -> str:
+def _lambda(index_map: IndexMap, names: Mapping[RandomVariable, str]) -> str:
     own = [var.name for var in index_map.initial]
     if len(set(own)) < len(own) or not all(
         each.isidentifier() and not keyword.iskeyword(each) for each in own

@@ -58,7 +58,7 @@ class Trace:
         self, sch: object, remove_postproc: bool = False, decision_provider: DecisionProvider | None = None
     ) -> None:
         """Take the same steps on another schedule."""
-        replayed: dict[RandomVariable, RandomVariable] = {}
+        replayed: dict[RandomVariable | None, RandomVariable] = {}
         for inst in self._steps(remove_postproc):
             inputs, decision = [_translate(each, replayed) for each in inst.inputs], self.get_decision(inst)
             if decision_provider is not None:
