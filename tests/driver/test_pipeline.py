@@ -8,7 +8,7 @@ import tvmscript_tx as tx
 from tests.printer.readback import CheckEachPass
 from tvmscript_tx import ir
 from tvmscript_tx.cli.app import app
-from tvmscript_tx.driver.library import _has_plugin_lowering
+from tvmscript_tx.driver.functions import _has_plugin_lowering
 from tvmscript_tx.driver.pipeline import default_pipeline
 from tvmscript_tx.passes import PassContext, Sequential
 from tvmscript_tx.tir import transform

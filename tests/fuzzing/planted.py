@@ -11,6 +11,7 @@ from tests.fuzzing import batches, differential
 from tvmscript_tx import ir
 from tvmscript_tx.backend.values import literal, register_type
 from tvmscript_tx.ir import build
+from tvmscript_tx.passes import Sequential
 
 
 class Bug(NamedTuple):
@@ -43,17 +44,17 @@ def _unsigned(dtype):
 
 BUGS = {
     "floor division rounds toward zero": Bug(
-        "codegen.arithmetic._floored_by_constant", _truncates, "wrong result", 0
+        "backend.arithmetic._divide_by_constant", _truncates, "wrong result", 0
     ),
-    "min and max drop a NaN": Bug("codegen.arithmetic._extreme", _drops_nan, "wrong result", 1),
+    "min and max drop a NaN": Bug("backend.arithmetic._emit_min_max", _drops_nan, "wrong result", 1),
     "a right shift loses the sign": Bug(
-        "codegen.arithmetic._shifted",
+        "backend.arithmetic._emit_shift",
         lambda right, f, kind, a, b, dtype: right(f, kind, a, b, _unsigned(dtype)),
         "wrong result",
         13,
     ),
     "widening loses the sign": Bug(
-        "codegen.conversions._resized",
+        "backend.conversions._resize",
         lambda right, f, value, source, target: right(f, value, _unsigned(source), target),
         "wrong result",
         1,
@@ -62,17 +63,17 @@ BUGS = {
         "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 1
     ),
     "a vector loop misses its last iteration": Bug(
-        "lower.vectorize._in_pieces",
+        "tir.transform.vectorize._strip_mine",
         lambda right, loop, step: right(loop.replace(stop=build.sub(loop.stop, 1)), step),
         "wrong result",
         11,
     ),
     "nothing ever wraps": Bug("analysis.bounds.Knowledge.fits", lambda right, *args: True, "wrong", 5),
     "no size is checked": Bug(
-        "runtime.compiler.check_sizes", lambda right, function: function, "wrong size", 5, kind="sizes"
+        "tir.transform.catalogue.InsertSizeChecks", lambda right: Sequential(), "wrong size", 5, kind="sizes"
     ),
     "no index is checked": Bug(
-        "lower.pipeline.check_indices", lambda right, function: function, "no IndexError", 2
+        "tir.transform.catalogue.InstrumentBoundCheckers", lambda right: Sequential(), "no IndexError", 2
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",
@@ -80,8 +81,8 @@ BUGS = {
         "printed text",
         11,
     ),
-    "the scheduler starts each partial total at one": Bug(
-        "schedule.writing.reductions.identity",
+    "the scheduler starts each accumulator at one": Bug(
+        "tir.autoschedule.strategies.reductions.identity",
         lambda right, combine, dtype: build.const(1, dtype),
         "wrong result",
         38,

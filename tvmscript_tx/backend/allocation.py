@@ -24,7 +24,7 @@ def allocate(f: Frame, buffer: ir.Buffer) -> str:
     size = _size(f, buffer)
     known = known_integer(size)
     if known is None:
-        pointer = _grown(f, buffer, size) if f.loops else _from_heap(f, buffer, size, f.heap_slot())
+        pointer = _grow(f, buffer, size) if f.loops else _allocate_on_heap(f, buffer, size, f.heap_slot())
     elif _fits_on_stack(f, known):
         lane = buffer.dtype.element.bytes
         pointer = f.slot(f"[{known // lane} x {element}]", abi.HEAP_ALIGNMENT if known >= 32 else lane)
@@ -32,9 +32,9 @@ def allocate(f: Frame, buffer: ir.Buffer) -> str:
         f.stack_used += known
     elif f.loops:
         with f.in_prologue():
-            pointer = _from_heap(f, buffer, size, f.heap_slot())
+            pointer = _allocate_on_heap(f, buffer, size, f.heap_slot())
     else:
-        pointer = _from_heap(f, buffer, size, f.heap_slot())
+        pointer = _allocate_on_heap(f, buffer, size, f.heap_slot())
     return f.add_origin(pointer, exclusive=True)
 
 
@@ -67,7 +67,7 @@ def _size(f: Frame, buffer: ir.Buffer) -> str:
     return size
 
 
-def _from_heap(f: Frame, buffer: ir.Buffer, size: str, slot: str) -> str:
+def _allocate_on_heap(f: Frame, buffer: ir.Buffer, size: str, slot: str) -> str:
     pointer = f.op(abi.allocate(f.module, size))
     f.do(f"store ptr {pointer}, ptr {slot}")
     with f.when(f.op(f"icmp eq ptr {pointer}, null")):
@@ -77,11 +77,11 @@ def _from_heap(f: Frame, buffer: ir.Buffer, size: str, slot: str) -> str:
     return pointer
 
 
-def _grown(f: Frame, buffer: ir.Buffer, size: str) -> str:
+def _grow(f: Frame, buffer: ir.Buffer, size: str) -> str:
     """Keep the memory of the last iteration unless it is too small."""
     slot, capacity = f.heap_slot(), f.slot("i64", initial="-1")
     with f.when(f.op(f"icmp sgt i64 {size}, {f.op(f'load i64, ptr {capacity}')}")):
         f.do(abi.release(f.module, f.op(f"load ptr, ptr {slot}")))
-        _from_heap(f, buffer, size, slot)
+        _allocate_on_heap(f, buffer, size, slot)
         f.do(f"store i64 {size}, ptr {capacity}")
     return f.op(f"load ptr, ptr {slot}")

@@ -42,10 +42,10 @@ def binary(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str = "") 
     """`a` and `b`, both of `dtype`, combined. `flags` are for an integer sum or product."""
     if is_narrow(dtype):
         wide = FLOAT32.shaped_like(dtype)
-        result = _of_floats(f, kind, convert(f, a, dtype, wide), convert(f, b, dtype, wide), wide, "")
+        result = _emit_float_binary(f, kind, convert(f, a, dtype, wide), convert(f, b, dtype, wide), wide, "")
         return result if kind in _TESTS else convert(f, result, wide, dtype)
     if dtype.is_float:
-        return _of_floats(f, kind, a, b, dtype, "contract ")
+        return _emit_float_binary(f, kind, a, b, dtype, "contract ")
     left, right = known_integer(a), known_integer(b)
     if (
         left is not None
@@ -63,26 +63,26 @@ def binary(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str = "") 
     if kind in (ir.Min, ir.Max):
         return f.intrinsic(type_, sign + kind.SYMBOL, f"{type_} {a}", f"{type_} {b}")
     if kind in DIVISIONS:
-        return _divided(f, kind, a, b, dtype)
-    return _shifted(f, kind, a, b, dtype)
+        return _emit_division(f, kind, a, b, dtype)
+    return _emit_shift(f, kind, a, b, dtype)
 
 
-def _of_floats(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str) -> str:
+def _emit_float_binary(f: Frame, kind: Kind, a: str, b: str, dtype: DType, flags: str) -> str:
     type_ = register_type(dtype)
     if kind in _FLOAT:
         return f.op(f"{_FLOAT[kind]} {flags}{type_} {a}, {b}")
     if kind in _TESTS:
         return f.op(f"fcmp {'u' if kind is ir.NE else 'o'}{_TESTS[kind]} {type_} {a}, {b}")
     if kind in (ir.Min, ir.Max):
-        return _extreme(f, kind, a, b, dtype)
+        return _emit_min_max(f, kind, a, b, dtype)
     if kind in (ir.FloorDiv, ir.FloorMod):
         element = register_type(dtype.element)
-        routine = maths.floored_division(f.module, element, dtype.lanes, remainder=kind is ir.FloorMod)
+        routine = maths.define_floor_division(f.module, element, dtype.lanes, remainder=kind is ir.FloorMod)
         return f.op(f"call {type_} {routine}({type_} {a}, {type_} {b})")
     raise Mistake("type-mismatch", f"`{kind.SYMBOL}` takes integers, not {dtype}")
 
 
-def _extreme(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
+def _emit_min_max(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     type_ = register_type(dtype)
     if f.module.target.architecture == "aarch64":
         return f.intrinsic(type_, f"{kind.SYMBOL}imum", f"{type_} {a}", f"{type_} {b}")
@@ -95,7 +95,7 @@ def _extreme(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     return select(f, f.op(f"fcmp uno {type_} {a}, {a}"), dtype, nan, chosen)
 
 
-def _shifted(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
+def _emit_shift(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     """A count that is negative, or at least the width, shifts every bit out."""
     type_, last = register_type(dtype), 0 if dtype.is_bool else dtype.bits - 1
     instruction = "shl" if kind is ir.ShiftLeft else "ashr" if dtype.kind == "int" else "lshr"
@@ -109,16 +109,16 @@ def _shifted(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     return select(f, fits, dtype, f.op(f"{instruction} {type_} {a}, {b}"), literal(0, dtype))
 
 
-def _divided(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
+def _emit_division(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     type_, divisor = register_type(dtype), known_integer(b)
     wants_quotient, floors = kind in (ir.Div, ir.FloorDiv), kind in (ir.FloorDiv, ir.FloorMod)
     if not divisor:
-        b = _nonzero(f, b, dtype)
+        b = _check_divisor(f, b, dtype)
     if dtype.kind != "int":
         return f.op(f"{'udiv' if wants_quotient else 'urem'} {type_} {a}, {b}")
     if divisor is not None and divisor > 0:
         if floors:
-            return _floored_by_constant(f, a, divisor, dtype, wants_quotient)
+            return _divide_by_constant(f, a, divisor, dtype, wants_quotient)
         return f.op(f"{'sdiv' if wants_quotient else 'srem'} {type_} {a}, {b}")
     # The least integer divided by -1 would trap. It wraps, as its negation does.
     negates = f.op(f"icmp eq {type_} {b}, {literal(-1, dtype)}")
@@ -134,7 +134,7 @@ def _divided(f: Frame, kind: Kind, a: str, b: str, dtype: DType) -> str:
     return select(f, rounded_up, dtype, f.op(f"add {type_} {truncated}, {correction}"), truncated)
 
 
-def _nonzero(f: Frame, divisor: str, dtype: DType) -> str:
+def _check_divisor(f: Frame, divisor: str, dtype: DType) -> str:
     """Raise if an active lane is zero. Gives a divisor that is safe in the other lanes too."""
     type_ = register_type(dtype)
     if f.mask is not None:
@@ -145,7 +145,7 @@ def _nonzero(f: Frame, divisor: str, dtype: DType) -> str:
     return divisor if f.mask is None else select(f, zero, dtype, literal(1, dtype), divisor)
 
 
-def _floored_by_constant(f: Frame, a: str, divisor: int, dtype: DType, wants_quotient: bool) -> str:
+def _divide_by_constant(f: Frame, a: str, divisor: int, dtype: DType, wants_quotient: bool) -> str:
     type_ = register_type(dtype)
     if divisor & divisor - 1 == 0:
         instruction, operand = ("ashr", divisor.bit_length() - 1) if wants_quotient else ("and", divisor - 1)

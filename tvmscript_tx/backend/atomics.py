@@ -14,9 +14,9 @@ from tvmscript_tx.ir import DType
 
 
 def add(f: Frame, call: ir.Call, operands: Sequence[str]) -> str:
-    dtype, pointer, (term,) = _in_element_dtype(f, call, operands)
+    dtype, pointer, (term,) = _convert_operands(f, call, operands)
     if is_narrow(dtype):
-        old = _add_until_undisturbed(f, pointer, term, dtype)
+        old = _add_by_compare_and_swap(f, pointer, term, dtype)
     else:
         operation = "fadd" if dtype.is_float else "add"
         old = f.op(f"atomicrmw {operation} ptr {pointer}, {memory_type(dtype)} {term} seq_cst")
@@ -25,14 +25,14 @@ def add(f: Frame, call: ir.Call, operands: Sequence[str]) -> str:
 
 def compare_and_swap(f: Frame, call: ir.Call, operands: Sequence[str]) -> str:
     """Floats are compared by their bits."""
-    dtype, pointer, values = _in_element_dtype(f, call, operands)
+    dtype, pointer, values = _convert_operands(f, call, operands)
     bits = DType(f"uint{dtype.bits}")
     expected, new = (reinterpret(f, each, dtype, bits) for each in values)
     old, _ = _exchange(f, pointer, memory_type(bits), expected, new)
     return convert(f, reinterpret(f, old, bits, dtype), dtype, call.dtype)
 
 
-def _in_element_dtype(f: Frame, call: ir.Call, operands: Sequence[str]) -> tuple[DType, str, list[str]]:
+def _convert_operands(f: Frame, call: ir.Call, operands: Sequence[str]) -> tuple[DType, str, list[str]]:
     """The dtype in memory, the pointer, and the other operands converted as a store would convert them.
 
     An untyped pointer is taken to point at the dtype of the first of those.
@@ -55,7 +55,7 @@ def _exchange(f: Frame, pointer: str, type_: str, expected: str, new: str) -> tu
     return old, replaced
 
 
-def _add_until_undisturbed(f: Frame, pointer: str, term: str, dtype: DType) -> str:
+def _add_by_compare_and_swap(f: Frame, pointer: str, term: str, dtype: DType) -> str:
     """For the floats that LLVM cannot add, as they are held as integers."""
     type_, again, done = memory_type(dtype), f.label(), f.label()
     f.jump(again)

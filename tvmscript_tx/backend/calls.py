@@ -42,14 +42,14 @@ def emit_call(f: Frame, call: ir.Call, operands: Operands) -> str:
 
 
 def message_parts(f: Frame, parts: Sequence[ir.Expr], operands: Operands) -> list[abi.MessagePart]:
-    def converted(part: ir.Expr, operand: str) -> abi.MessagePart:
+    def convert_part(part: ir.Expr, operand: str) -> abi.MessagePart:
         if isinstance(part, ir.StringImm):
             return part.value
         if part.dtype.kind == "handle":
             return abi.Text(operand)
         return abi.Number(convert(f, operand, part.dtype, INT64), part.dtype.kind != "uint")
 
-    return [converted(part, operand) for part, operand in zip(parts, operands, strict=True)]
+    return [convert_part(part, operand) for part, operand in zip(parts, operands, strict=True)]
 
 
 def _function(f: Frame, name: str, call: ir.Call, operands: Operands) -> str:
@@ -90,7 +90,7 @@ def _external(f: Frame, call: ir.Call, operands: Operands) -> str:
     types, arguments = [], []
     for position, (argument, operand) in enumerate(zip(call.args[1:], operands[1:], strict=True)):
         dtype = DType("handle") if isinstance(argument, ir.Buffer) else argument.dtype
-        passed = _promoted(dtype, variadic=position >= fixed)
+        passed = _promote(dtype, variadic=position >= fixed)
         types.append(register_type(passed))
         arguments.append(f"{types[-1]} {convert(f, operand, dtype, passed)}")
     parameters = ", ".join([*types[:fixed], "..."] if name in _VARIADIC else types)
@@ -105,7 +105,7 @@ def _external(f: Frame, call: ir.Call, operands: Operands) -> str:
     return ""
 
 
-def _promoted(dtype: DType, variadic: bool) -> DType:
+def _promote(dtype: DType, variadic: bool) -> DType:
     """The dtype in which C passes an argument."""
     if dtype.is_vector:
         return dtype

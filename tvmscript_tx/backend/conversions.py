@@ -35,10 +35,10 @@ def convert(f: Frame, value: str, source: DType, target: DType) -> str:
     if source.is_float and target.is_float:
         return _change(f, "fpext" if target.bits > source.bits else "fptrunc", value, source, target)
     if source.is_float:
-        return _saturated(f, value, source, target)
+        return _convert_saturating(f, value, source, target)
     if target.is_float:
         return _change(f, "sitofp" if source.kind == "int" else "uitofp", value, source, target)
-    return _resized(f, value, source, target)
+    return _resize(f, value, source, target)
 
 
 def reinterpret(f: Frame, value: str, source: DType, target: DType) -> str:
@@ -59,7 +59,7 @@ def _change(f: Frame, instruction: str, value: str, source: DType, target: DType
     return f.op(f"{instruction} {register_type(source)} {value} to {register_type(target)}")
 
 
-def _resized(f: Frame, value: str, source: DType, target: DType) -> str:
+def _resize(f: Frame, value: str, source: DType, target: DType) -> str:
     if (known := known_integer(value)) is not None:
         return literal(target.wrap(known), target)
     bits = 1 if source.is_bool else source.bits
@@ -69,7 +69,7 @@ def _resized(f: Frame, value: str, source: DType, target: DType) -> str:
     return _change(f, instruction, value, source, target)
 
 
-def _saturated(f: Frame, value: str, source: DType, target: DType) -> str:
+def _convert_saturating(f: Frame, value: str, source: DType, target: DType) -> str:
     """Toward zero; the nearest limit if out of range, and zero for NaN.
 
     This is `llvm.fptosi.sat`, which x86 would compute one lane at a time.

@@ -129,29 +129,31 @@ def _ramp(f: Frame, expr: ir.Ramp) -> Needs[str]:
 
 
 def _shuffle(f: Frame, expr: ir.Shuffle) -> Needs[str]:
-    element, total = register_type(expr.dtype.element), sum(each.dtype.lanes for each in expr.vectors)
-    joined_type, joined, filled = f"<{total} x {element}>", "poison", 0
+    element, all_lanes = register_type(expr.dtype.element), sum(each.dtype.lanes for each in expr.vectors)
+    joined_type, joined, filled = f"<{all_lanes} x {element}>", "poison", 0
     for vector in expr.vectors:
         value, lanes = (yield vector), vector.dtype.lanes
         if lanes == 1:
             joined = f.op(f"insertelement {joined_type} {joined}, {element} {value}, i32 {filled}")
-        elif lanes == total:
+        elif lanes == all_lanes:
             joined = value
         else:
-            padded = permute(f, register_type(vector.dtype), value, (lane % lanes for lane in range(total)))
-            order = (lane if lane < filled else total + lane - filled for lane in range(total))
+            padded = permute(
+                f, register_type(vector.dtype), value, (lane % lanes for lane in range(all_lanes))
+            )
+            order = (lane if lane < filled else all_lanes + lane - filled for lane in range(all_lanes))
             joined = permute(f, joined_type, joined, order, padded)
         filled += lanes
     indices = []
     for index in expr.indices:
         indices.append(convert(f, (yield index), index.dtype, INT64))
-    known = [lane for lane in map(known_integer, indices) if lane is not None and 0 <= lane < total]
+    known = [lane for lane in map(known_integer, indices) if lane is not None and 0 <= lane < all_lanes]
     if len(known) == len(indices) > 1:
         return permute(f, joined_type, joined, known)
     result = "poison"
     for position, lane in enumerate(indices):
-        with f.when(active(f, binary(f, ir.GE, lane, str(total), ir.DType("uint64")), 1)):
-            f.fail("IndexError", f"a shuffle asks for a lane outside its {total} lanes{f.position()}")
+        with f.when(active(f, binary(f, ir.GE, lane, str(all_lanes), ir.DType("uint64")), 1)):
+            f.fail("IndexError", f"a shuffle asks for a lane outside its {all_lanes} lanes{f.position()}")
         picked = f.op(f"extractelement {joined_type} {joined}, i64 {lane}")
         if len(indices) == 1:
             return picked
@@ -175,7 +177,7 @@ def _check(f: Frame, condition: ir.Expr, value: ir.Expr, failure: ir.Call) -> Ne
     """One branch for all lanes, after which `value` needs no mask of its own."""
     lanes = condition.dtype.lanes
     broken = active(f, invert(f, (yield condition), condition.dtype), lanes)
-    with f.when(any_lane(f, broken, lanes)), f.masked(Mask(broken, lanes, True) if lanes > 1 else f.mask):
+    with f.when(any_lane(f, broken, lanes)), f.use_mask(Mask(broken, lanes, True) if lanes > 1 else f.mask):
         operands = []
         for part in failure.args:
             operands.append("" if isinstance(part, ir.StringImm) else (yield part))
@@ -190,9 +192,9 @@ def _conditional(f: Frame, expr: ir.Choice) -> Needs[str]:
         return (yield from _select(f, expr))
     condition, dtype = (yield expr.condition), expr.condition.dtype
     if dtype.is_vector:
-        with f.masked(Mask(active(f, condition, dtype.lanes), dtype.lanes)):
+        with f.use_mask(Mask(active(f, condition, dtype.lanes), dtype.lanes)):
             if_true = yield expr.true_value
-        with f.masked(Mask(active(f, invert(f, condition, dtype), dtype.lanes), dtype.lanes)):
+        with f.use_mask(Mask(active(f, invert(f, condition, dtype), dtype.lanes), dtype.lanes)):
             if_false = yield expr.false_value
         return select(f, condition, expr.dtype, if_true, if_false)
     labels, after, incoming = (f.label(), f.label()), f.label(), []
@@ -241,7 +243,7 @@ def locate(f: Frame, access: ir.BufferLoad) -> Needs[memory.Place]:
         index = index.base
     offset = yield from _index(f, index)
     if index.dtype.is_vector:
-        return memory.scattered(f, data, dtype, offset, index.dtype.lanes)
+        return memory.locate_lanes(f, data, dtype, offset, index.dtype.lanes)
     if width > 1:
         offset = binary(f, ir.Mul, offset, str(width), INT64, "nsw ")
     return memory.Place(data, dtype, offset, stride)

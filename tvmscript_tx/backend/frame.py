@@ -14,7 +14,7 @@ from tvmscript_tx.ir import Var
 CONTEXT = "%context"
 
 
-class Unit:
+class ModuleState:
     """What the functions of one module share."""
 
     def __init__(self, module: ModuleText) -> None:
@@ -45,7 +45,7 @@ class LoopExits(NamedTuple):
 class Frame:
     """One function. Values are numbered, not named, so that equal code has equal text."""
 
-    def __init__(self, unit: Unit, outlined: bool = False, in_task: bool = False) -> None:
+    def __init__(self, unit: ModuleState, outlined: bool = False, in_task: bool = False) -> None:
         self.unit, self.module = unit, unit.module
         self.outlined, self.in_task = outlined, in_task
         self.values: dict[Var, str] = {}
@@ -121,7 +121,7 @@ class Frame:
         self.start(after)
 
     @contextmanager
-    def masked(self, mask: Mask | None) -> Iterator[None]:
+    def use_mask(self, mask: Mask | None) -> Iterator[None]:
         outer, self.mask = self.mask, mask
         yield
         self.mask = outer

@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmscript_tx import ir
 from tvmscript_tx.backend.abi import symbol_of
 from tvmscript_tx.backend.calls import variable_type
-from tvmscript_tx.backend.frame import CONTEXT, Frame, Unit
+from tvmscript_tx.backend.frame import CONTEXT, Frame, ModuleState
 from tvmscript_tx.backend.module import ModuleText, global_name
 from tvmscript_tx.backend.stack import UNCHECKED_BYTES, check_before_call, require_stack
 from tvmscript_tx.backend.statements import RESULT, emit
@@ -20,7 +20,7 @@ def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | No
     A function is `i32 (ptr context, parameters..., size variables..., [ptr result])`, and is internal
     unless it has the attribute `PACKED`.
     """
-    unit = Unit(text)
+    unit = ModuleState(text)
     unit.recursive = recursive_functions(module)
     for name, function in module.functions.items():
         if not isinstance(function, ir.PrimFunc):
@@ -33,7 +33,7 @@ def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | No
     return unit.externals
 
 
-def _emit_function(unit: Unit, name: str, function: ir.PrimFunc) -> None:
+def _emit_function(unit: ModuleState, name: str, function: ir.PrimFunc) -> None:
     f, parameters = Frame(unit), []
     f.span = function.span
     for var in (*function.params, *size_variables(function)):

@@ -39,7 +39,7 @@ class Place(NamedTuple):
         return self.dtype.element.bytes
 
 
-def scattered(f: Frame, data: str, dtype: DType, indices: str, count: int) -> Place:
+def locate_lanes(f: Frame, data: str, dtype: DType, indices: str, count: int) -> Place:
     """The place of the `count` elements at `indices`, each of which may have several lanes."""
     width, wide = dtype.lanes // count, INT64.with_lanes(dtype.lanes)
     if width > 1:
@@ -65,7 +65,7 @@ def load(f: Frame, place: Place, mask: str | None) -> str:
     else:
         name = "masked.load" if place.stride == 1 else "masked.gather"
         value = f.intrinsic(
-            type_, name, _addresses(f, place), _typed(mask, dtype), f"{type_} zeroinitializer"
+            type_, name, _addresses(f, place), _mask_operand(mask, dtype), f"{type_} zeroinitializer"
         )
     return f.op(f"icmp ne {type_} {value}, zeroinitializer") if dtype.is_bool else value
 
@@ -86,7 +86,7 @@ def store(f: Frame, place: Place, value: str, mask: str | None) -> None:
             f.do(f"store {type_} {value}, ptr {_address(f, place, place.offset)}, align {place.alignment}")
     else:
         name = "masked.store" if place.stride == 1 else "masked.scatter"
-        f.intrinsic("void", name, f"{type_} {value}", _addresses(f, place), _typed(mask, dtype))
+        f.intrinsic("void", name, f"{type_} {value}", _addresses(f, place), _mask_operand(mask, dtype))
 
 
 def stream(f: Frame, place: Place, value: str) -> None:
@@ -165,5 +165,5 @@ def _addresses(f: Frame, place: Place) -> str:
     return f"<{lanes} x ptr> align {place.alignment} {pointers}"
 
 
-def _typed(mask: str | None, dtype: DType) -> str:
+def _mask_operand(mask: str | None, dtype: DType) -> str:
     return f"<{dtype.lanes} x i1> {mask or 'splat (i1 1)'}"

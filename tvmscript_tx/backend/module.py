@@ -36,8 +36,8 @@ class ModuleText:
         """The symbol of a constant that holds `text` as NUL-terminated UTF-8."""
         if text not in self._strings:
             symbol = self._strings[text] = f"@.text.{len(self._strings)}"
-            data = _encoded(text) + b"\0"
-            self.add(f'{symbol} = private unnamed_addr constant [{len(data)} x i8] c"{_escaped(data)}"')
+            data = _encode(text) + b"\0"
+            self.add(f'{symbol} = private unnamed_addr constant [{len(data)} x i8] c"{_escape(data)}"')
         return self._strings[text]
 
     def text(self) -> str:
@@ -46,7 +46,7 @@ class ModuleText:
 
 def global_name(name: str) -> str:
     """`@name`, for any text at all."""
-    return f'@"{_escaped(_encoded(name))}"'
+    return f'@"{_escape(_encode(name))}"'
 
 
 def vector_type(element: str, lanes: int) -> str:
@@ -64,9 +64,9 @@ def float_literal(value: float, element: str = "float") -> str:
     return "0x" + struct.pack(">d", value).hex().upper()
 
 
-def _encoded(text: str) -> bytes:
+def _encode(text: str) -> bytes:
     return text.replace("\0", "\\0").encode("utf-8", "backslashreplace")
 
 
-def _escaped(data: bytes) -> str:
+def _escape(data: bytes) -> str:
     return "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in data)

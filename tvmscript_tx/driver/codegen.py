@@ -17,7 +17,7 @@ from tvmscript_tx.runtime.jit import missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode
 from tvmscript_tx.target.record import Target, runnable_target
 from tvmscript_tx.tir.transform.binder import packed_functions
-from tvmscript_tx.tir.transform.binder.wording import signature
+from tvmscript_tx.tir.transform.binder.messages import signature
 
 
 class GeneratedCode(NamedTuple):

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
-from tvmscript_tx.runtime.objects import ObjectCode, cached
+from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
 from tvmscript_tx.threads import on_fit_thread
 
 
@@ -24,7 +24,7 @@ def load_function(module: IRModule, key: str, name: str, options: Options, threa
         return compile_function(module, key, name, options)
 
     inputs = ("function", fingerprint(module), key, name, repr(options))
-    code = make() if is_watched() or _has_plugin_lowering(module) else cached(inputs, make)
+    code = make() if is_watched() or _has_plugin_lowering(module) else load_or_compile(inputs, make)
     if missing_symbols(code.externals):  # They were there when it was cached; compiling says which is not.
         code = make()
     function = module[key]

@@ -49,23 +49,23 @@ def convert(value: object) -> Packed:
         if isinstance(value, np.generic):
             value = _python_number(value)
     if value is None:
-        return _packed(TypeIndex.NONE, 0)
+        return _pack(TypeIndex.NONE, 0)
     if isinstance(value, ctypes.c_void_p):
-        return _packed(TypeIndex.POINTER, value.value or 0)
+        return _pack(TypeIndex.POINTER, value.value or 0)
     if isinstance(value, bool):
-        return _packed(TypeIndex.BOOL, value)
+        return _pack(TypeIndex.BOOL, value)
     if isinstance(value, float):
-        return _packed(TypeIndex.FLOAT, _float_bits(value))
+        return _pack(TypeIndex.FLOAT, _float_bits(value))
     if isinstance(value, int):
         return _integer(int(value))
     if isinstance(value, _DLPackProducer):
         return _dlpack(value)
     if isinstance(value, SupportsIndex):
         return _integer(operator.index(value))
-    return _packed(TypeIndex.OTHER, 0)
+    return _pack(TypeIndex.OTHER, 0)
 
 
-def _packed(type_index: int, bits: int, flags: int = 0, *owners: object) -> Packed:
+def _pack(type_index: int, bits: int, flags: int = 0, *owners: object) -> Packed:
     packed = Packed(struct.pack("iIQ", type_index, flags, bits % 2**64))
     packed.owners = owners
     return packed
@@ -77,12 +77,12 @@ def _float_bits(value: float) -> int:
 
 def _integer(value: int) -> Packed:
     if -(2**63) <= value < 2**64:
-        return _packed(TypeIndex.INT, value, Flag.UNSIGNED if value >= 2**63 else 0)
+        return _pack(TypeIndex.INT, value, Flag.UNSIGNED if value >= 2**63 else 0)
     try:
         nearest = float(value)
     except OverflowError:
         nearest = float("inf" if value > 0 else "-inf")
-    return _packed(TypeIndex.FLOAT, _float_bits(nearest), Flag.HUGE)
+    return _pack(TypeIndex.FLOAT, _float_bits(nearest), Flag.HUGE)
 
 
 def _python_number(value: np.generic) -> object:
@@ -119,7 +119,7 @@ def _array(array: NDArray[np.generic]) -> Packed:
     strides = 0 if array.flags.c_contiguous else shape + 8 * len(axes)
     fields = struct.pack("PiiiIPPQ", data, CPU_DEVICES[0], 0, len(axes), code, shape, strides, 0)
     tensor = (ctypes.c_uint64 * 6).from_buffer_copy(fields)
-    return _packed(TypeIndex.TENSOR_POINTER, ctypes.addressof(tensor), flags, tensor, numbers, array)
+    return _pack(TypeIndex.TENSOR_POINTER, ctypes.addressof(tensor), flags, tensor, numbers, array)
 
 
 def _teach_entry(array: NDArray[np.generic], code: int) -> None:
@@ -163,10 +163,10 @@ def _dlpack(producer: _DLPackProducer) -> Packed:
     name = _CAPSULE_NAME(capsule)
     address = _CAPSULE_POINTER(capsule, name)
     if name == b"dltensor":
-        return _packed(TypeIndex.TENSOR_POINTER, address, 0, capsule)
+        return _pack(TypeIndex.TENSOR_POINTER, address, 0, capsule)
     if name == b"dltensor_versioned":
         major, _, _, _, marks = _VERSIONED_HEADER.unpack(ctypes.string_at(address, _VERSIONED_HEADER.size))
         if major == 1:
             flags = Flag.READ_ONLY if marks & _READ_ONLY_OR_COPIED else 0
-            return _packed(TypeIndex.TENSOR_POINTER, address + _VERSIONED_HEADER.size, flags, capsule)
+            return _pack(TypeIndex.TENSOR_POINTER, address + _VERSIONED_HEADER.size, flags, capsule)
     raise TypeError(f"`{type(producer).__name__}.__dlpack__` gave no unused tensor of DLPack 0 or 1")

@@ -12,7 +12,7 @@ from typing import Any
 from tvmscript_tx import forks
 from tvmscript_tx.runtime import arguments, llvm
 from tvmscript_tx.runtime.errors import native_exception
-from tvmscript_tx.runtime.objects import ObjectCode, cached
+from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
 
 NativeFunction = Callable[..., Any]
 """A script's signature is not known to a type checker."""
@@ -60,20 +60,20 @@ def missing_symbols(names: Iterable[str]) -> list[str]:
     """The C functions among `names` that nothing in this process defines."""
     process = ctypes.CDLL(None if os.name == "posix" else "ucrtbase")
 
-    def defined(name: str) -> bool:
+    def is_defined(name: str) -> bool:
         try:
             process[name]
         except (AttributeError, ValueError):
             return False
         return True
 
-    return [name for name in names if not defined(name)]
+    return [name for name in names if not is_defined(name)]
 
 
 @cache
 def _services() -> llvm.Linked:
     """The thread pool, the heap and the bounds of the stack."""
-    return _link_for_ever(cached(("services",), _compile_services), {})
+    return _link_for_ever(load_or_compile(("services",), _compile_services), {})
 
 
 @cache
@@ -89,7 +89,9 @@ def _entry() -> llvm.Linked:
     }
     imports = {f"python.{name}": id(value) for name, value in objects.items()}
     imports["python.arrays"] = ctypes.addressof(arguments.KNOWN_ARRAYS)
-    return _link_for_ever(cached(("entry",), _compile_entry), imports, objects, arguments.KNOWN_ARRAYS)
+    return _link_for_ever(
+        load_or_compile(("entry",), _compile_entry), imports, objects, arguments.KNOWN_ARRAYS
+    )
 
 
 def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -> llvm.Linked:

@@ -23,7 +23,7 @@ class ObjectCode(NamedTuple):
     signature: str = ""
 
 
-def cached(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
+def load_or_compile(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
     key = digest(*inputs, llvm.identity(), str(usable_cores()))
     if (stored := _STORE.get(key)) is not None:

@@ -64,19 +64,19 @@ _ATANH_DOUBLE = (
 
 def _polynomial(f: Formula, x: Value, coefficients: Sequence[float]) -> Value:
     """Horner's rule, with the constant term listed first."""
-    total = f.value(coefficients[-1], x.element)
+    accumulator = f.value(coefficients[-1], x.element)
     for coefficient in reversed(coefficients[:-1]):
-        total = f.intrinsic("fmuladd", total, x, coefficient)
-    return total
+        accumulator = f.intrinsic("fmuladd", accumulator, x, coefficient)
+    return accumulator
 
 
-def _at_least(f: Formula, x: Value, low: float) -> Value:
+def _clamp_below(f: Formula, x: Value, low: float) -> Value:
     """Keeps NaN, and is a single instruction on x86."""
     return f.select(f.op("fcmp ogt", low, x), low, x)
 
 
 def _clamp(f: Formula, x: Value, low: float, high: float) -> Value:
-    x = _at_least(f, x, low)
+    x = _clamp_below(f, x, low)
     return f.select(f.op("fcmp olt", high, x), high, x)
 
 
@@ -84,10 +84,10 @@ def _reduce(f: Formula, x: Value, offset: int) -> tuple[Value, Value]:
     """Split x into n ln 2 + r. Gives a number whose low bits hold `offset + n`, and r."""
     form = _FORMATS[x.element]
     rounded = f.intrinsic("fmuladd", x, 1 / math.log(2), form.rounder + offset)
-    return rounded, _less_multiple(f, x, f.op("fsub", rounded, form.rounder + offset), form.ln2)
+    return rounded, _subtract_multiple(f, x, f.op("fsub", rounded, form.rounder + offset), form.ln2)
 
 
-def _less_multiple(f: Formula, x: Value, n: Value, parts: tuple[float, float]) -> Value:
+def _subtract_multiple(f: Formula, x: Value, n: Value, parts: tuple[float, float]) -> Value:
     return f.intrinsic("fmuladd", n, -parts[1], f.intrinsic("fmuladd", n, -parts[0], x))
 
 
@@ -138,7 +138,7 @@ def _sigmoid_from(f: Formula, x: Value, small: Value) -> Value:
 
 
 def _sigmoid(f: Formula, x: Value) -> Value:
-    rounded, r = _reduce(f, _at_least(f, _minus_magnitude(f, x), -104), _SINGLE.bias + 64)
+    rounded, r = _reduce(f, _clamp_below(f, _minus_magnitude(f, x), -104), _SINGLE.bias + 64)
     raised = f.cast("bitcast", _exponent_bits(f, rounded), "float")
     small = f.op("fmul", f.op("fmul", _polynomial(f, r, _EXP_FINER), raised), 2.0**-64)
     return _sigmoid_from(f, x, small)
@@ -222,7 +222,7 @@ def _sine(name: str, f: Formula, x: Value) -> Value:
     wide = f.cast("fpext", magnitude, "double")
     rounded = f.op("fadd", f.intrinsic("fmuladd", wide, 1 / math.pi, phase), _DOUBLE.rounder)
     half_turns = f.op("fsub", f.op("fsub", rounded, _DOUBLE.rounder), phase)
-    r = f.cast("fptrunc", _less_multiple(f, wide, half_turns, _PI), "float")
+    r = f.cast("fptrunc", _subtract_multiple(f, wide, half_turns, _PI), "float")
     square = f.op("fmul", r, r)
     sine = f.intrinsic("fmuladd", f.op("fmul", r, square), _polynomial(f, square, _SIN), r)
     sign = f.op("shl", f.cast("trunc", _bits(f, rounded), "i32"), 31)

@@ -37,7 +37,7 @@ class Formula:
         """How an intrinsic's name spells this type."""
         return ("" if self.lanes == 1 else f"v{self.lanes}") + _SUFFIXES.get(element, element)
 
-    def typed(self, value: Value) -> str:
+    def operand_of(self, value: Value) -> str:
         return f"{self.type(value.element)} {value.operand}"
 
     def emit(self, element: str, instruction: str) -> Value:
@@ -55,14 +55,14 @@ class Formula:
         """A binary instruction, such as `fadd`, or a comparison, such as `fcmp olt`."""
         first, second = self._alike(left, right)
         element = "i1" if "cmp" in opcode else first.element
-        return self.emit(element, f"{opcode} {self.typed(first)}, {second.operand}")
+        return self.emit(element, f"{opcode} {self.operand_of(first)}, {second.operand}")
 
     def cast(self, opcode: str, value: Value, element: str) -> Value:
-        return self.emit(element, f"{opcode} {self.typed(value)} to {self.type(element)}")
+        return self.emit(element, f"{opcode} {self.operand_of(value)} to {self.type(element)}")
 
     def select(self, condition: Value, chosen: Operand, otherwise: Operand) -> Value:
         arms = self._alike(chosen, otherwise)
-        return self.emit(arms[0].element, "select " + ", ".join(map(self.typed, (condition, *arms))))
+        return self.emit(arms[0].element, "select " + ", ".join(map(self.operand_of, (condition, *arms))))
 
     def intrinsic(self, name: str, *operands: Operand) -> Value:
         """`llvm.name`, whose operands and result all have one type."""
@@ -73,7 +73,9 @@ class Formula:
         return self.call(element, symbol, *values)
 
     def call(self, element: str, symbol: str, *values: Value) -> Value:
-        return self.emit(element, f"call {self.type(element)} {symbol}({', '.join(map(self.typed, values))})")
+        return self.emit(
+            element, f"call {self.type(element)} {symbol}({', '.join(map(self.operand_of, values))})"
+        )
 
     def each_lane(self, symbol: str, *values: Value) -> Value:
         """Call the scalar function `symbol` on each lane in turn."""
@@ -82,11 +84,13 @@ class Formula:
             return self.call(element, symbol, *values)
         result = Value("poison", element)
         for lane in range(self.lanes):
-            scalars = [self.emit(v.element, f"extractelement {self.typed(v)}, i32 {lane}") for v in values]
+            scalars = [
+                self.emit(v.element, f"extractelement {self.operand_of(v)}, i32 {lane}") for v in values
+            ]
             arguments = ", ".join(f"{scalar.element} {scalar.operand}" for scalar in scalars)
             one = self.emit(element, f"call {element} {symbol}({arguments})")
             result = self.emit(
-                element, f"insertelement {self.typed(result)}, {element} {one.operand}, i32 {lane}"
+                element, f"insertelement {self.operand_of(result)}, {element} {one.operand}, i32 {lane}"
             )
         return result
 
@@ -95,7 +99,7 @@ class Formula:
         before, rare, self._block = self._block, f"rare{len(self.lines)}", f"after{len(self.lines)}"
         some = condition
         if self.lanes > 1:
-            some = self.emit("i1", f"call i1 @llvm.vector.reduce.or({self.typed(condition)})")
+            some = self.emit("i1", f"call i1 @llvm.vector.reduce.or({self.operand_of(condition)})")
         self.lines += [f"  br i1 {some.operand}, label %{rare}, label %{self._block}", f"{rare}:"]
         mended = self.select(condition, self.call(usual.element, symbol, *values), usual)
         self.lines += [f"  br label %{self._block}", f"{self._block}:"]
@@ -122,8 +126,8 @@ def define_formula(
     def make() -> str:
         parameters = [Value(f"%x{index}", element) for index, element in enumerate(elements)]
         result = write(formula, *parameters)
-        head = f"{formula.type(result.element)} {symbol}({', '.join(map(formula.typed, parameters))})"
-        lines = [*formula.lines, f"  ret {formula.typed(result)}"]
+        head = f"{formula.type(result.element)} {symbol}({', '.join(map(formula.operand_of, parameters))})"
+        lines = [*formula.lines, f"  ret {formula.operand_of(result)}"]
         attributes = "cold noinline" if cold else "alwaysinline"
         return "\n".join([f"\ndefine internal {head} {attributes} nounwind {{", *lines, "}"])
 

@@ -50,7 +50,7 @@ def _standard(name: str, f: Formula, *operands: Value) -> Value:
     return f.each_lane(symbol, *operands)
 
 
-def floored_division(module: ModuleText, element: str, lanes: int, *, remainder: bool) -> str:
+def define_floor_division(module: ModuleText, element: str, lanes: int, *, remainder: bool) -> str:
     """The symbol of Python's `//` on floats, or of its `%`."""
     name, write = ("floormod", _floor_mod) if remainder else ("floordiv", _floor_divide)
     return define_formula(module, name, [element] * 2, lanes, write)

@@ -83,12 +83,12 @@ def bits(dtype: str, value: float) -> int:
     return code | form.sign if signed else code
 
 
-def _in_hardware(f: Formula, dtype: str) -> bool:
+def _has_instruction(f: Formula, dtype: str) -> bool:
     return dtype == "float16" and (f.module.target.has("f16c") or f.module.target.architecture == "aarch64")
 
 
 def _widen(dtype: str, f: Formula, stored: Value) -> Value:
-    if _in_hardware(f, dtype):
+    if _has_instruction(f, dtype):
         return f.cast("fpext", f.cast("bitcast", stored, "half"), "float")
     form, code = FORMATS[dtype], f.cast("zext", stored, "i32")
     if dtype == "bfloat16":
@@ -139,7 +139,7 @@ def _shift_to_even(f: Formula, value: Value, places: int) -> Value:
 def _narrow(dtype: str, f: Formula, x: Value) -> Value:
     if x.element == "double":
         x = _round_to_odd(f, x)
-    if _in_hardware(f, dtype):
+    if _has_instruction(f, dtype):
         return f.cast("bitcast", f.cast("fptrunc", x, "half"), "i16")
     form, wide = FORMATS[dtype], f.cast("bitcast", x, "i32")
     code = _shift_to_even(f, wide, 16) if dtype == "bfloat16" else _encode(f, form, x, wide)

@@ -16,7 +16,7 @@ from tvmscript_tx.relax.interpreter import Environment, ShapeValue
 from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.runtime.relax import scalars
 from tvmscript_tx.runtime.relax.values import as_array, our_dtype
-from tvmscript_tx.tir.transform.binder.wording import describe
+from tvmscript_tx.tir.transform.binder.messages import describe
 
 
 class _Mismatch(Exception):

@@ -14,7 +14,7 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import FLOAT32
 
 
-def keep_bfloat16_wide(function: ir.PrimFunc) -> ir.PrimFunc:
+def legalize_bfloat16(function: ir.PrimFunc) -> ir.PrimFunc:
     nodes = list(ir.walk(function))
     if not any(isinstance(each, ir.Var | ir.Cast | ir.FloatImm) and _is_bfloat(each) for each in nodes):
         return function
@@ -26,7 +26,7 @@ def keep_bfloat16_wide(function: ir.PrimFunc) -> ir.PrimFunc:
                 wide[buffer] = buffer.replace(ty=buffer.ty.replace(dtype=_float32(buffer)))
         if isinstance(each, ir.Bind | ir.Let) and type(each.var) is ir.Var and _is_bfloat(each.var):
             wide[each.var] = build.variable(each.var.name, _float32(each.var))
-    return _Widening(wide).apply(function)
+    return _ComputeLegalizer(wide).apply(function)
 
 
 def _allocated_by(node: ir.Node) -> tuple[ir.Buffer, ...]:
@@ -59,7 +59,7 @@ def _float32(value: ir.Expr) -> ir.DType:
     return FLOAT32.shaped_like(value.dtype)
 
 
-class _Widening:
+class _ComputeLegalizer:
     """Each rewritten expression keeps its dtype, by a cast that the next operation takes off again."""
 
     def __init__(self, wide: dict[ir.Node, ir.Var]) -> None:
@@ -69,50 +69,52 @@ class _Widening:
     def apply(self, function: ir.PrimFunc) -> ir.PrimFunc:
         return ir.rewrite(function, {ir.Expr: self._expression, ir.Stmt: self._statement})
 
-    def _up(self, value: ir.Expr) -> ir.Expr:
+    def _promote(self, value: ir.Expr) -> ir.Expr:
         if value in self._wide:
             return self._wide[value]
         return self._unrounded.get(value) or (ir.Cast(_float32(value), value) if _is_bfloat(value) else value)
 
-    def _down(self, value: ir.Expr, dtype: ir.DType) -> ir.Expr:
+    def _demote(self, value: ir.Expr, dtype: ir.DType) -> ir.Expr:
         if value.dtype is dtype:
             return value
         rounded = ir.Cast(dtype, value)
         self._unrounded[rounded] = value
         return rounded
 
-    def _kept(self, value: ir.Expr) -> ir.Expr:
+    def _keep_wide(self, value: ir.Expr) -> ir.Expr:
         """`value` for a scalar. An assignment converts by a cast, which need not round."""
-        return build.cast(value.value, _float32(value)) if isinstance(value, ir.Cast) else self._up(value)
+        return (
+            build.cast(value.value, _float32(value)) if isinstance(value, ir.Cast) else self._promote(value)
+        )
 
     def _narrow(self, value: ir.Expr) -> ir.Expr:
         """`value` for a use that needs its bits."""
-        return self._down(self._wide[value], value.dtype) if value in self._wide else value
+        return self._demote(self._wide[value], value.dtype) if value in self._wide else value
 
     def _expression(self, expr: ir.Expr) -> ir.Expr:
-        up = self._up
+        up = self._promote
         match expr:
             case ir.BufferLoad() if expr.buffer in self._wide:
-                return self._down(expr.replace(buffer=self._wide[expr.buffer]), expr.dtype)
+                return self._demote(expr.replace(buffer=self._wide[expr.buffer]), expr.dtype)
             case ir.BufferRegion() if expr.buffer in self._wide:
                 return expr.replace(buffer=self._wide[expr.buffer])
             case ir.Binary() if _is_bfloat(expr.a):
-                return self._down(expr.replace(a=up(expr.a), b=up(expr.b)), expr.dtype)
+                return self._demote(expr.replace(a=up(expr.a), b=up(expr.b)), expr.dtype)
             case ir.Choice() if _is_bfloat(expr):
-                return self._down(
+                return self._demote(
                     expr.replace(true_value=up(expr.true_value), false_value=up(expr.false_value)), expr.dtype
                 )
             case ir.Cast() if _is_bfloat(expr.value):
                 return build.cast(up(expr.value), expr.dtype)
             case ir.Broadcast() if _is_bfloat(expr):
-                return self._down(expr.replace(value=up(expr.value)), expr.dtype)
+                return self._demote(expr.replace(value=up(expr.value)), expr.dtype)
             case ir.Shuffle() if _is_bfloat(expr):
-                return self._down(expr.replace(vectors=map(up, expr.vectors)), expr.dtype)
+                return self._demote(expr.replace(vectors=map(up, expr.vectors)), expr.dtype)
             case ir.Let():
                 let = expr.replace(body=up(expr.body))
                 if expr.var in self._wide:
                     let = let.replace(value=up(expr.value), var=self._wide[expr.var])
-                return self._down(let, expr.dtype)
+                return self._demote(let, expr.dtype)
             case ir.Call() if any(map(_is_bfloat, expr.args)):
                 return self._call(expr)
         return expr
@@ -122,7 +124,7 @@ class _Widening:
         if not computes or call.op in (intrinsics.REINTERPRET, intrinsics.NEXTAFTER):
             return call.replace(args=map(self._narrow, call.args))
         ty = ir.PrimType(_float32(call)) if _is_bfloat(call) else call.ty
-        return self._down(call.replace(args=map(self._up, call.args), ty=ty), call.dtype)
+        return self._demote(call.replace(args=map(self._promote, call.args), ty=ty), call.dtype)
 
     def _statement(self, stmt: ir.Stmt) -> ir.Stmt:
         match stmt:
@@ -131,10 +133,10 @@ class _Widening:
             case ir.Block() if any(each in self._wide for each in stmt.alloc_buffers):
                 return stmt.replace(alloc_buffers=[self._wide.get(each, each) for each in stmt.alloc_buffers])
             case ir.Bind() if stmt.var in self._wide:
-                return stmt.replace(value=self._kept(stmt.value), var=self._wide[stmt.var])
+                return stmt.replace(value=self._keep_wide(stmt.value), var=self._wide[stmt.var])
             case ir.BufferStore() if stmt.buffer in self._wide:
                 is_scalar = not stmt.indices and stmt.buffer.ty.scope == "local"
-                value = self._kept(stmt.value) if is_scalar else self._up(stmt.value)
+                value = self._keep_wide(stmt.value) if is_scalar else self._promote(stmt.value)
                 return stmt.replace(buffer=self._wide[stmt.buffer], value=value)
             case ir.BufferStore() | ir.Return() | ir.Evaluate() if stmt.value is not None:
                 return stmt.replace(value=self._narrow(stmt.value))

@@ -10,7 +10,7 @@ from tvmscript_tx.analysis.queries import is_pure, is_statement, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.tir.transform.checks import check_indices
+from tvmscript_tx.tir.transform.bound_checks import check_indices
 from tvmscript_tx.tir.transform.flatten import flat_index
 
 MOVABLE = "tx.movable"
@@ -23,17 +23,17 @@ Its subject says whether the block has an `init`, and its value uses what the re
 
 
 def lower_blocks(function: ir.PrimFunc, checked: bool) -> ir.PrimFunc:
-    return ir.rewrite(function, {ir.Block: lambda block: _lowered(block, checked)}, enter=is_statement)
+    return ir.rewrite(function, {ir.Block: lambda block: _lower_block(block, checked)}, enter=is_statement)
 
 
-def _lowered(block: ir.Block, checked: bool) -> ir.Stmt:
+def _lower_block(block: ir.Block, checked: bool) -> ir.Stmt:
     reduced = [axis for axis in block.axes if axis.kind is ir.AxisKind.REDUCE]
     body = block.body
     if block.init is not None:
         at_start = build.all_of(build.eq(axis.var, axis.domain.start) for axis in reduced)
         body = ir.sequence(build.when(at_start, block.init), body)
     for match in reversed(block.match_buffers):
-        body = _with_match(match, body, checked)
+        body = _lower_match(match, body, checked)
     if reduced:
         body = ir.AttrStmt(
             block.init is not None,
@@ -50,18 +50,18 @@ def _lowered(block: ir.Block, checked: bool) -> ir.Stmt:
         if axis.value is None:
             raise Mistake("cannot-compile", "a block whose axes have no values cannot run", span=block.span)
         values[axis.var] = ir.substitute(build.cast(axis.value, axis.var.dtype), values)
-    body = _with_values(values, ir.sequence(*allocations, body))
+    body = _bind_axes(values, ir.sequence(*allocations, body))
     return body if block.predicate is None else ir.IfThenElse(block.predicate, body, span=block.span)
 
 
-def _with_values(values: dict[ir.Var, ir.Expr], body: ir.Stmt) -> ir.Stmt:
+def _bind_axes(values: dict[ir.Var, ir.Expr], body: ir.Stmt) -> ir.Stmt:
     """A value that reads memory is bound, not substituted: the body may write there."""
     pure = {var: value for var, value in values.items() if is_pure(value)}
     bindings = (ir.Bind(value, var) for var, value in values.items() if var not in pure)
     return ir.sequence(*bindings, ir.substitute(body, pure))
 
 
-def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
+def _lower_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
     """Turn accesses of the view into accesses of its source, so that later passes see what is touched."""
     view, source, region = match.buffer, match.source.buffer, match.source.region
     starts = [build.variable("start", each.start.dtype) for each in region]
@@ -73,20 +73,20 @@ def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
         )
         raise Mistake("cannot-compile", message, span=match.span or view.span)
 
-    def redirected(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
+    def redirect(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
         if access.buffer is not view:
             return access
         moved = (
-            _shifted(start, index) for start, index in zip(starts[dropped:], access.indices, strict=True)
+            _shift_index(start, index) for start, index in zip(starts[dropped:], access.indices, strict=True)
         )
         return access.replace(buffer=source, indices=(*starts[:dropped], *moved))
 
     if checked:
         body = check_indices(body, only=view)
-    body = ir.rewrite(body, {ir.BufferLoad: redirected, ir.BufferStore: redirected})
+    body = ir.rewrite(body, {ir.BufferLoad: redirect, ir.BufferStore: redirect})
     strides, offset = build.strides_of(source)[dropped:], flat_index(source, starts)
     if view in variables_in(body):
-        body = _with_pointer(match, starts, strides, offset, body)
+        body = _declare_view(match, starts, strides, offset, body)
     extents = [build.as_expr(1) if each.stop is None else build.sub(each.stop, each.start) for each in region]
     declared = (*view.shape, *view.ty.strides, view.ty.elem_offset)
     found = (*extents[dropped:], *(strides if view.ty.strides else ()), offset)
@@ -95,10 +95,10 @@ def _with_match(match: ir.MatchBuffer, body: ir.Stmt, checked: bool) -> ir.Stmt:
         for var, value in zip(declared, found, strict=True)
         if isinstance(var, ir.Var) and var not in variables_in(value)
     }
-    return _with_values(values, _with_values(defined, body))
+    return _bind_axes(values, _bind_axes(defined, body))
 
 
-def _with_pointer(
+def _declare_view(
     match: ir.MatchBuffer,
     starts: Sequence[ir.Expr],
     strides: Sequence[ir.Expr],
@@ -117,7 +117,7 @@ def _with_pointer(
     return ir.sequence(ir.DeclBuffer(data, placed), ir.substitute(body, {view: placed}))
 
 
-def _shifted(start: ir.Expr, index: ir.Expr) -> ir.Expr:
+def _shift_index(start: ir.Expr, index: ir.Expr) -> ir.Expr:
     if not isinstance(index, ir.Ramp):
         return build.add(start, index)
     base = build.add(start, index.base)

@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
-from tvmscript_tx.tir.transform.intrinsics import unless_failing
+from tvmscript_tx.tir.transform.intrinsics import guard_value
 
 Equation = tuple[ir.Expr, ir.Expr, str]
 """What a parameter declares, what its argument has, and the name of that size."""
@@ -41,11 +41,11 @@ def recursive_functions(module: ir.IRModule) -> frozenset[str]:
     return frozenset(filter(reaches_itself, callees))
 
 
-def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
+def lower_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
     """Make each call explicit. Afterwards no buffer is a value by itself."""
     exported = {each.attrs.get("global_symbol"): name for name, each in module.functions.items()}
 
-    def resolved(call: ir.Call) -> ir.Expr:
+    def lower_call(call: ir.Call) -> ir.Expr:
         names_function = isinstance(call.op, ir.GlobalVar)
         if call.op in (intrinsics.CALL_EXTERN, intrinsics.CALL_PURE_EXTERN):
             symbol = call.args[0]
@@ -60,11 +60,11 @@ def resolve_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
             raise Mistake("cannot-compile", message, "compile the module that defines it", call.span)
         if names_function and _passes_sizes(call, callee):
             callee = callee.replace(params=(*callee.params, *size_variables(callee)))
-        return _explicit(call, callee)
+        return _make_explicit(call, callee)
 
     if not any(isinstance(each, ir.Call) for each in ir.walk(function.body)):
         return function
-    return ir.rewrite(function, {ir.Call: resolved})
+    return ir.rewrite(function, {ir.Call: lower_call})
 
 
 def _passes_sizes(call: ir.Call, callee: ir.PrimFunc) -> bool:
@@ -77,7 +77,7 @@ def _pointer(value: ir.Expr) -> ir.Expr:
     return address_of(value) if isinstance(value, ir.Buffer) else value
 
 
-def _explicit(call: ir.Call, callee: ir.PrimFunc) -> ir.Expr:
+def _make_explicit(call: ir.Call, callee: ir.PrimFunc) -> ir.Expr:
     if len(call.args) != len(callee.params):
         message = f"`{callee.name}` takes {len(callee.params)} arguments, not {len(call.args)}"
         raise Mistake("wrong-arguments", message, span=call.span)
@@ -107,7 +107,7 @@ def _explicit(call: ir.Call, callee: ir.PrimFunc) -> ir.Expr:
     for declared, found, name in reversed(checks):
         expected = ir.substitute(declared, values)
         what = (f"Mismatched {name} when calling `{callee.name}`: expected ", expected, ", but got ", found)
-        result = unless_failing(build.eq(expected, found), result, "ValueError", *what)
+        result = guard_value(build.eq(expected, found), result, "ValueError", *what)
     for binding in reversed(bindings):
         result = ir.Let(binding.value, binding.var, result)
     return result

@@ -13,24 +13,24 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import Block, IRModule, PrimFunc
 from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
 from tvmscript_tx.target.record import Target, target_for
-from tvmscript_tx.tir.transform.bfloat16 import keep_bfloat16_wide
+from tvmscript_tx.tir.transform.bfloat16 import legalize_bfloat16
 from tvmscript_tx.tir.transform.binder import annotate_entries, make_packed_api
 from tvmscript_tx.tir.transform.blocks import lower_blocks
-from tvmscript_tx.tir.transform.calls import resolve_calls
-from tvmscript_tx.tir.transform.checks import check_indices, check_passed_views
-from tvmscript_tx.tir.transform.flatten import fix_shapes, flatten_buffers
+from tvmscript_tx.tir.transform.bound_checks import check_indices, check_passed_views
+from tvmscript_tx.tir.transform.calls import lower_calls
+from tvmscript_tx.tir.transform.flatten import bind_shapes, flatten_buffers
 from tvmscript_tx.tir.transform.gpu.barriers import insert_barriers
-from tvmscript_tx.tir.transform.gpu.entries import launch_entries
+from tvmscript_tx.tir.transform.gpu.entries import lower_device_entries
 from tvmscript_tx.tir.transform.gpu.fission import split_at_barriers
 from tvmscript_tx.tir.transform.gpu.kernels import UNIFIED, has_kernels, unify_threads
-from tvmscript_tx.tir.transform.hoisting import hoist_checks
-from tvmscript_tx.tir.transform.intrinsics import drop_attributes, expand_intrinsics
+from tvmscript_tx.tir.transform.hoist_checks import hoist_checks
+from tvmscript_tx.tir.transform.intrinsics import lower_intrinsics, remove_attributes
 from tvmscript_tx.tir.transform.loops import legalize_parallel_loops, outline_loops, unroll_loops
 from tvmscript_tx.tir.transform.placement import place_allocations
 from tvmscript_tx.tir.transform.selects import guard_selects
 from tvmscript_tx.tir.transform.simplify import simplify
-from tvmscript_tx.tir.transform.size_checks import check_sizes, expand_size_checks
-from tvmscript_tx.tir.transform.storage import share_storage
+from tvmscript_tx.tir.transform.size_checks import insert_size_checks, lower_size_checks
+from tvmscript_tx.tir.transform.storage import rewrite_storage
 from tvmscript_tx.tir.transform.vectorize import vectorize
 
 prim_func_pass = function_pass_for(PrimFunc)
@@ -68,12 +68,12 @@ def _for_kernels(transform: Transform) -> Transform:
     return run
 
 
-BF16ComputeLegalize = _define("BF16ComputeLegalize", keep_bfloat16_wide)
+BF16ComputeLegalize = _define("BF16ComputeLegalize", legalize_bfloat16)
 RewriteUnsafeSelect = _define("RewriteUnsafeSelect", guard_selects)
-InsertSizeChecks = _define("InsertSizeChecks", check_sizes)
-LowerDeviceEntry = _define("LowerDeviceEntry", launch_entries)
-LowerIntrin = _define("LowerIntrin", expand_intrinsics)
-BindBufferShapes = _define("BindBufferShapes", fix_shapes)
+InsertSizeChecks = _define("InsertSizeChecks", insert_size_checks)
+LowerDeviceEntry = _define("LowerDeviceEntry", lower_device_entries)
+LowerIntrin = _define("LowerIntrin", lower_intrinsics)
+BindBufferShapes = _define("BindBufferShapes", bind_shapes)
 CheckPassedViews = _define("CheckPassedViews", check_passed_views)
 PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=scalars_as_bindings(each.body)))
 UnifyThreadBinding = _define("UnifyThreadBinding", unify_threads, takes_blocks=False)
@@ -83,15 +83,15 @@ PlanAndUpdateBufferAllocationLocation = _define(
 )
 ThreadSync = _define("ThreadSync", _for_kernels(insert_barriers), takes_blocks=False)
 SplitAtBarriers = _define("SplitAtBarriers", _for_kernels(split_at_barriers), takes_blocks=False)
-RemoveAttributes = _define("RemoveAttributes", drop_attributes)
+RemoveAttributes = _define("RemoveAttributes", remove_attributes)
 FlattenBuffer = _define("FlattenBuffer", flatten_buffers, takes_blocks=False)
 Simplify = _define("Simplify", simplify)
 HoistBoundChecks = _define("HoistBoundChecks", hoist_checks, takes_blocks=False)
-LowerSizeChecks = _define("LowerSizeChecks", expand_size_checks)
+LowerSizeChecks = _define("LowerSizeChecks", lower_size_checks)
 VectorizeLoop = _define("VectorizeLoop", vectorize, takes_blocks=False)
 LegalizeParallelLoops = _define("LegalizeParallelLoops", legalize_parallel_loops, takes_blocks=False)
 OutlineLoops = _define("OutlineLoops", outline_loops)
-StorageRewrite = _define("StorageRewrite", share_storage, takes_blocks=False)
+StorageRewrite = _define("StorageRewrite", rewrite_storage, takes_blocks=False)
 
 
 def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[str]] | None = None) -> Pass:
@@ -114,7 +114,7 @@ def LowerBlocks(checked: bool = True) -> Pass:
 
 def LowerCalls() -> Pass:
     """Passes each array to another function as a pointer, with its sizes beside it."""
-    return prim_func_pass(lambda function, module, _: resolve_calls(function, module), name="LowerCalls")
+    return prim_func_pass(lambda function, module, _: lower_calls(function, module), name="LowerCalls")
 
 
 def UnrollLoop(explicit_unroll: bool = True) -> Pass:

@@ -13,7 +13,7 @@ from tvmscript_tx.ir.dtype import INT32, INT64
 Definition = ir.AllocBuffer | ir.AllocConst | ir.DeclBuffer
 
 
-def fix_shapes(function: ir.PrimFunc) -> ir.PrimFunc:
+def bind_shapes(function: ir.PrimFunc) -> ir.PrimFunc:
     """Bind each size, stride or offset that reads memory, as every access would otherwise read it anew."""
     while True:
         definitions = (each for each in inner_statements(function) if isinstance(each, Definition))
@@ -29,10 +29,10 @@ def fix_shapes(function: ir.PrimFunc) -> ir.PrimFunc:
         function = ir.rewrite(function, replacing={stmt: definition, stmt.buffer: fixed})
 
 
-def widened(index: ir.Expr) -> ir.Expr:
+def widen_index(index: ir.Expr) -> ir.Expr:
     """An index in int64. It wraps in its own dtype first, as it is written."""
     if isinstance(index, ir.Ramp) and index.base.dtype in (INT32, INT64):
-        return index.replace(base=widened(index.base), stride=widened(index.stride))
+        return index.replace(base=widen_index(index.base), stride=widen_index(index.stride))
     return build.cast(index, INT64.shaped_like(index.dtype))
 
 
@@ -56,8 +56,8 @@ def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:
     """How many elements past the buffer's data the element at `indices` is."""
     offset = _wide_offset(buffer.ty.elem_offset)
     if buffer.ty.layout is not None:
-        return build.add(offset, element_offset(buffer.ty, [widened(index) for index in indices]))
-    for index, stride in zip(map(widened, indices), build.strides_of(buffer), strict=True):
+        return build.add(offset, element_offset(buffer.ty, [widen_index(index) for index in indices]))
+    for index, stride in zip(map(widen_index, indices), build.strides_of(buffer), strict=True):
         if isinstance(index, ir.Ramp):
             base = build.add(offset, build.mul(index.base, stride))
             offset = index.replace(base=base, stride=build.mul(index.stride, stride))

@@ -26,7 +26,7 @@ _RUNNABLE = (
 _ELSEWHERE = "it needs a device or TVM's runtime; the script can still be built, checked and printed"
 
 
-def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
+def lower_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
     """Replace each intrinsic that is defined in terms of others."""
     span, expands = function.span, False
     for each in ir.walk(function):
@@ -37,7 +37,7 @@ def expand_intrinsics(function: ir.PrimFunc) -> ir.PrimFunc:
                 "cannot-compile", f"{what} cannot be compiled for a CPU", _ELSEWHERE, each.span or span
             )
         expands = expands or (isinstance(each, ir.Call) and _is_replaced(each))
-    return ir.rewrite(function, {ir.Call: expanded}) if expands else function
+    return ir.rewrite(function, {ir.Call: lower_intrinsic}) if expands else function
 
 
 def _device_only(node: ir.Node) -> str | None:
@@ -57,7 +57,7 @@ def _is_replaced(call: ir.Call) -> bool:
     return call.op.definition.lower is not None or call.op in (intrinsics.LIKELY, intrinsics.ASSUME)
 
 
-def expanded(call: ir.Call) -> ir.Expr:
+def lower_intrinsic(call: ir.Call) -> ir.Expr:
     """`call` in native intrinsics, given that its arguments are."""
     if not _is_replaced(call):
         return call
@@ -75,20 +75,20 @@ def expanded(call: ir.Call) -> ir.Expr:
         raise
     if isinstance(value, ir.Call) and isinstance(call.ty, ir.PointerType):
         value = value.replace(ty=call.ty)  # An atomic operation needs to know what it points at.
-    return ir.rewrite(value, {ir.Call: expanded}, replacing={each: each for each in call.args})
+    return ir.rewrite(value, {ir.Call: lower_intrinsic}, replacing={each: each for each in call.args})
 
 
-def drop_attributes(function: ir.PrimFunc) -> ir.PrimFunc:
+def remove_attributes(function: ir.PrimFunc) -> ir.PrimFunc:
     """Remove the attribute statements, which by now say nothing that changes a result."""
     return ir.rewrite(function, {ir.AttrStmt: lambda stmt: stmt.body}, enter=is_statement)
 
 
 def is_check(choice: ir.Choice) -> bool:
-    """Whether it is what `unless_failing` gives."""
+    """Whether it is what `guard_value` gives."""
     return isinstance(choice.false_value, ir.Call) and choice.false_value.op is FAIL
 
 
-def unless_failing(condition: ir.Expr, value: ir.Expr, kind: str, *message: str | ir.Expr) -> ir.Expr:
+def guard_value(condition: ir.Expr, value: ir.Expr, kind: str, *message: str | ir.Expr) -> ir.Expr:
     """`value` if `condition` holds; otherwise it is not evaluated, and the exception `kind` is raised."""
     parts = (ir.StringImm(part) if isinstance(part, str) else part for part in (kind, *message))
     return ir.Conditional(condition, value, ir.Call(FAIL, tuple(parts), ty=value.ty, span=value.span))

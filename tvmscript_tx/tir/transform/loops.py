@@ -53,7 +53,7 @@ def legalize_parallel_loops(function: ir.PrimFunc) -> ir.PrimFunc:
             return loop
         if ir.Break in own_jumps(loop.body) or may_return(loop) or _races(loop):
             return loop.replace(kind=ir.ForKind.SERIAL)
-        return _collapsed(loop)
+        return _collapse(loop)
 
     return ir.rewrite(function, {ir.For: legalize}, enter=is_statement)
 
@@ -107,7 +107,7 @@ def _races(loop: ir.For) -> bool:
     return bool(suspects) and any(each.buffer in suspects for each in ir.find(loop.body, ir.BufferLoad))
 
 
-def _collapsed(outer: ir.For) -> ir.For:
+def _collapse(outer: ir.For) -> ir.For:
     """Two parallel loops directly within each other as one: the pool shares out only the outermost."""
     inner = outer.body
     if not isinstance(inner, ir.For) or inner.kind is not ir.ForKind.PARALLEL or inner.step or outer.step:

@@ -14,10 +14,10 @@ from tvmscript_tx.tir.transform.vectorize import MOST_LANES_AT_ONCE
 
 def simplify(function: ir.PrimFunc) -> ir.PrimFunc:
     """Values are left as written, since they may overflow and indices may not."""
-    return rewrite_with_paths(function, _simplified)
+    return rewrite_with_paths(function, _simplify_node)
 
 
-def _simplified(node: ir.Node, path: Path) -> ir.Node:
+def _simplify_node(node: ir.Node, path: Path) -> ir.Node:
     match node:
         case ir.Comparison() if is_index(node.a):
             decided = path.facts.simplify(node)
@@ -28,7 +28,7 @@ def _simplified(node: ir.Node, path: Path) -> ir.Node:
         case ir.Binary():
             return node
         case ir.BufferLoad() | ir.BufferStore() if node.indices:
-            return node.replace(indices=[_index(index, path) for index in node.indices])
+            return node.replace(indices=[_simplify_index(index, path) for index in node.indices])
         case ir.Not():
             return build.negation(node.a)
         case ir.Choice() if isinstance(node.condition, ir.IntImm):
@@ -40,17 +40,17 @@ def _simplified(node: ir.Node, path: Path) -> ir.Node:
         case ir.Evaluate() if isinstance(node.value, ir.IntImm):
             return NOTHING
         case ir.For():
-            return _loop(node, path)
+            return _simplify_loop(node, path)
     return node
 
 
-def _index(index: ir.Expr, path: Path) -> ir.Expr:
+def _simplify_index(index: ir.Expr, path: Path) -> ir.Expr:
     if isinstance(index, ir.Ramp):
         return index.replace(base=path.facts.simplify(index.base), stride=path.facts.simplify(index.stride))
     return path.facts.simplify(index) if is_index(index) and not isinstance(index, ir.IntImm) else index
 
 
-def _loop(loop: ir.For, path: Path) -> ir.Stmt:
+def _simplify_loop(loop: ir.For, path: Path) -> ir.Stmt:
     count = trip_count(loop)
     if count == 0:
         return NOTHING

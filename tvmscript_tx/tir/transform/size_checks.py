@@ -27,7 +27,7 @@ class _Check(NamedTuple):
     error_kind: str = "OverflowError"
 
 
-def check_sizes(function: ir.PrimFunc) -> ir.PrimFunc:
+def insert_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
     """Check the extents and strides of each buffer, and the bounds of each loop that are made of sizes.
 
     A check moves up to the function's entry, but never past a branch that may be there to guard it.
@@ -159,13 +159,13 @@ def _assertions(checks: Sequence[_Check], facts: Facts = NO_FACTS) -> Iterator[i
         yield ir.Assert(condition, error_kind, (message,), span=span)
 
 
-def expand_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
+def lower_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
     """Write the checks out as arithmetic, once no proof needs them."""
 
     def expand(stmt: ir.Assert) -> ir.Stmt:
         if not is_size_check(stmt):
             return stmt
-        check = ir.rewrite(stmt.condition, dict.fromkeys(build.DIVISIONS, _with_nonzero_divisor))
+        check = ir.rewrite(stmt.condition, dict.fromkeys(build.DIVISIONS, _guard_divisor))
         assert isinstance(check, ir.Call)
         return stmt.replace(
             condition=_step_fits(*check.args) if check.op is STEP_FITS else _count_fits(*check.args)
@@ -174,7 +174,7 @@ def expand_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
     return ir.rewrite(function, {ir.Assert: expand}, enter=is_statement)
 
 
-def _with_nonzero_divisor(division: ir.Binary) -> ir.Expr:
+def _guard_divisor(division: ir.Binary) -> ir.Expr:
     """A check may have moved out of a loop that never runs. It leaves such an error to the size itself."""
     if division.dtype.is_float or build.constant(division.b):
         return division

@@ -21,12 +21,12 @@ class _Slot:
         self.size, self.buffers, self.busy_until = size, [first], -1
 
 
-def share_storage(function: ir.PrimFunc) -> ir.PrimFunc:
+def rewrite_storage(function: ir.PrimFunc) -> ir.PrimFunc:
     owners = storage_owners(function)
-    return ir.rewrite(function, {ir.Seq: lambda body: _shared(body, owners)}, enter=is_statement)
+    return ir.rewrite(function, {ir.Seq: lambda body: _share_in_sequence(body, owners)}, enter=is_statement)
 
 
-def _shared(body: ir.Seq, owners: dict[ir.Var, ir.Var]) -> ir.Stmt:
+def _share_in_sequence(body: ir.Seq, owners: dict[ir.Var, ir.Var]) -> ir.Stmt:
     allocations = {each.buffer: each for each in body.stmts if isinstance(each, ir.AllocBuffer)}
     if len(allocations) < 2:
         return body

@@ -54,15 +54,15 @@ def _loop(loop: ir.For) -> ir.Stmt:
         return serial
     try:
         if count is not None and count <= MOST_LANES_AT_ONCE:
-            return _at_once(loop, step, count)
-        return _in_pieces(serial, step)
+            return _vectorize_whole(loop, step, count)
+        return _strip_mine(serial, step)
     except _NotVectorizable:
         return serial.replace(
             annotations={key: value for key, value in loop.annotations.items() if key != FINAL}
         )
 
 
-def _at_once(loop: ir.For, step: int, count: int) -> ir.Stmt:
+def _vectorize_whole(loop: ir.For, step: int, count: int) -> ir.Stmt:
     """LLVM keeps a wide vector in registers only if its lanes are a power of two, so 27 is 16, 8 and 3."""
     start = loop.start
     pieces: list[ir.Stmt] = []
@@ -72,12 +72,12 @@ def _at_once(loop: ir.For, step: int, count: int) -> ir.Stmt:
         if lanes == 1:
             pieces.append(ir.substitute(piece.body, {piece.var: start}))
         else:
-            pieces.append(_Lanes(piece, start, step, lanes).body())
+            pieces.append(_Vectorizer(piece, start, step, lanes).body())
         start, count = build.add(start, lanes * step), count - lanes
     return ir.sequence(*pieces)
 
 
-def _in_pieces(loop: ir.For, step: int) -> ir.Stmt:
+def _strip_mine(loop: ir.For, step: int) -> ir.Stmt:
     """Whole vectors, and then what is left one at a time."""
     dtype, reach = loop.var.dtype, step * _LANES_OF_A_LONG_LOOP
     if dtype not in (INT32, INT64):
@@ -90,7 +90,7 @@ def _in_pieces(loop: ir.For, step: int) -> ir.Stmt:
 
     first = build.variable("first", dtype)
     body = ir.sequence(
-        ir.Bind(position(piece), first), _Lanes(loop, first, step, _LANES_OF_A_LONG_LOOP).body()
+        ir.Bind(position(piece), first), _Vectorizer(loop, first, step, _LANES_OF_A_LONG_LOOP).body()
     )
     whole = build.maximum(build.floordiv(build.sub(build.cast(stop, INT64), start), reach), 0)
     final = {FINAL: True}
@@ -103,7 +103,7 @@ def _in_pieces(loop: ir.For, step: int) -> ir.Stmt:
     )
 
 
-class _Lanes:
+class _Vectorizer:
     """The body of a loop for several iterations at once. Whatever differs between them becomes a vector."""
 
     def __init__(self, loop: ir.For, first: ir.Expr, step: int, lanes: int) -> None:
@@ -115,17 +115,17 @@ class _Lanes:
 
     def body(self) -> ir.Stmt:
         rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
-        body = ir.rewrite(self._loop.body, rules, replacing=self._varying())
+        body = ir.rewrite(self._loop.body, rules, replacing=self._find_varying())
         self._check_dependences(body)
-        body = ir.sequence(*map(_with_fast_path, ir.statements(body)))
-        return build.when(build.all_of(self._assumed), body, self._one_by_one()) if self._assumed else body
+        body = ir.sequence(*map(_add_unmasked_path, ir.statements(body)))
+        return build.when(build.all_of(self._assumed), body, self._scalarize()) if self._assumed else body
 
-    def _one_by_one(self) -> ir.Stmt:
+    def _scalarize(self) -> ir.Stmt:
         loop, lane = with_fresh_definitions(self._loop), build.variable("lane", self._loop.var.dtype)
         position = ir.Bind(build.add(self._ramp.base, build.mul(lane, self._ramp.stride)), loop.var)
         return build.loop(lane, self._lanes, position, loop.body).replace(annotations={FINAL: True})
 
-    def _varying(self) -> dict[ir.Var, ir.Expr]:
+    def _find_varying(self) -> dict[ir.Var, ir.Expr]:
         """What takes the place of each variable and buffer that differs between lanes."""
         varying: dict[ir.Var, ir.Expr] = {self._loop.var: self._ramp}
         definitions: list[ir.Bind | ir.Let] = []
@@ -292,7 +292,7 @@ def _ramp_arithmetic(expr: ir.Binary) -> ir.Expr | None:
     return ir.Ramp(base, stride, lanes)
 
 
-def _with_fast_path(stmt: ir.Stmt) -> ir.Stmt:
+def _add_unmasked_path(stmt: ir.Stmt) -> ir.Stmt:
     """Guard a copy without masks by the first and the last lane, where those decide for all."""
     if (
         not isinstance(stmt, ir.IfThenElse)

@@ -22,11 +22,11 @@ from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
 from tvmscript_tx.tir.transform.binder.checks import Checks
 from tvmscript_tx.tir.transform.binder.effects import is_long, written_parameters
+from tvmscript_tx.tir.transform.binder.messages import signature
 from tvmscript_tx.tir.transform.binder.routines import Routines
 from tvmscript_tx.tir.transform.binder.scalars import bind_scalar, store_result
 from tvmscript_tx.tir.transform.binder.sizes import Sizes
 from tvmscript_tx.tir.transform.binder.tensors import Tensor, check_overlap
-from tvmscript_tx.tir.transform.binder.wording import signature
 from tvmscript_tx.tir.transform.calls import size_variables
 
 PACKED = "tx.packed"

@@ -13,7 +13,7 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import Bind
 from tvmscript_tx.ir.traversal import children, find, fold
 from tvmscript_tx.tir.transform.binder.checks import Checks
-from tvmscript_tx.tir.transform.binder.wording import describe
+from tvmscript_tx.tir.transform.binder.messages import describe
 
 
 class Size(NamedTuple):
@@ -91,7 +91,7 @@ class Sizes:
             if (size.position, size.path) in self._settled:
                 continue
             self._settled.add((size.position, size.path))
-            wide = _widened(size.declared)
+            wide = _widen(size.declared)
             equal = b.any_of([size.moot, b.all_of([b.eq(size.actual, wide), *map(_fits, find(wide, Mul))])])
             expected = describe(size.declared, self.known)
             if _bare(size.declared) is not None:
@@ -152,7 +152,7 @@ def _fits(product: Mul) -> Expr:
     return b.lt(b.call(FABS, estimate), 2.0**63)
 
 
-def _widened(declared: Expr) -> Expr:
+def _widen(declared: Expr) -> Expr:
     """A size computed in int64, so that a narrow one cannot pass by overflowing."""
 
     def is_arithmetic(node: Expr) -> bool:

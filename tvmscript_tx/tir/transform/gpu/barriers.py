@@ -25,7 +25,7 @@ class _Uses(NamedTuple):
     reads: frozenset[ir.Var] = frozenset()
     writes: frozenset[ir.Var] = frozenset()
 
-    def joined(self, other: _Uses) -> _Uses:
+    def join(self, other: _Uses) -> _Uses:
         return _Uses(self.reads | other.reads, self.writes | other.writes)
 
     def conflicts(self, other: _Uses) -> bool:
@@ -51,7 +51,7 @@ def _uses(owners: dict[ir.Var, ir.Var], *roots: ir.Stmt | ir.Expr | None) -> _Us
 
 def _body(body: ir.Stmt | None, pending: _Uses, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.Stmt, _Uses]]:
     """`body` with barriers, and all that it uses. `pending` is what was used since the last barrier."""
-    done, total = [], _Uses()
+    done, all_uses = [], _Uses()
     for stmt in ir.statements(body):
         stmt, uses = yield _statement(stmt, owners)
         if is_barrier(stmt):
@@ -60,16 +60,16 @@ def _body(body: ir.Stmt | None, pending: _Uses, owners: dict[ir.Var, ir.Var]) ->
             done.append(BARRIER)
             pending = _Uses()
         done.append(stmt)
-        pending, total = pending.joined(uses), total.joined(uses)
-    return ir.sequence(*done), total
+        pending, all_uses = pending.join(uses), all_uses.join(uses)
+    return ir.sequence(*done), all_uses
 
 
 def _statement(stmt: ir.Stmt, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.Stmt, _Uses]]:
     if isinstance(stmt, ir.IfThenElse):
         header = _uses(owners, stmt.condition)
         then_case, in_then = yield _body(stmt.then_case, header, owners)
-        else_case, in_else = yield _body(stmt.else_case, header.joined(in_then), owners)
-        return stmt.replace(then_case=then_case, else_case=else_case), header.joined(in_then).joined(in_else)
+        else_case, in_else = yield _body(stmt.else_case, header.join(in_then), owners)
+        return stmt.replace(then_case=then_case, else_case=else_case), header.join(in_then).join(in_else)
     if not isinstance(stmt, ir.For | ir.While):
         return stmt, _uses(owners, stmt)
     header = (
@@ -78,6 +78,6 @@ def _statement(stmt: ir.Stmt, owners: dict[ir.Var, ir.Var]) -> Steps[tuple[ir.St
         else _uses(owners, stmt.start, stmt.stop, stmt.step)
     )
     body, inside = yield _body(stmt.body, header, owners)
-    uses = header.joined(inside)
+    uses = header.join(inside)
     between_iterations = uses.reads & uses.writes and not is_thread_loop(stmt)
     return stmt.replace(body=ir.sequence(body, BARRIER) if between_iterations else body), uses

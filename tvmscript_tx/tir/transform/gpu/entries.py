@@ -11,12 +11,12 @@ from tvmscript_tx.ir.traversal import defined_by
 _TAGS = {"cta_id": "blockIdx", "thread_id": "threadIdx"}
 
 
-def launch_entries(function: ir.PrimFunc) -> ir.PrimFunc:
+def lower_device_entries(function: ir.PrimFunc) -> ir.PrimFunc:
     """What is left of a device's hierarchy, such as warps and clusters, is refused by the next pass."""
-    return ir.rewrite(function, {ir.AttrStmt: _launched, ir.Evaluate: _returning}, enter=is_statement)
+    return ir.rewrite(function, {ir.AttrStmt: _launch, ir.Evaluate: _lower_thread_return}, enter=is_statement)
 
 
-def _launched(entry: ir.AttrStmt) -> ir.Stmt:
+def _launch(entry: ir.AttrStmt) -> ir.Stmt:
     """Every thread runs the whole of a `T.device_entry`, so the launches go around it."""
     if entry.key != "tirx.device_entry":
         return entry
@@ -39,5 +39,5 @@ def _launched(entry: ir.AttrStmt) -> ir.Stmt:
     return body
 
 
-def _returning(stmt: ir.Evaluate) -> ir.Stmt:
+def _lower_thread_return(stmt: ir.Evaluate) -> ir.Stmt:
     return ir.Return(None, span=stmt.span) if is_call(stmt.value, intrinsics.THREAD_RETURN) else stmt

@@ -14,7 +14,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, HANDLE
 from tvmscript_tx.ir.traversal import Steps, defined_by, with_fresh_definitions
 from tvmscript_tx.tir.transform.flatten import span_of
-from tvmscript_tx.tir.transform.gpu.jumps import without_jumps
+from tvmscript_tx.tir.transform.gpu.jumps import remove_jumps
 from tvmscript_tx.tir.transform.gpu.kernels import UNIFIED
 from tvmscript_tx.tir.transform.gpu.threads import (
     has_barrier,
@@ -28,7 +28,7 @@ Resumption = tuple[ir.Bind | ir.DeclBuffer | ir.Expr, ...]
 
 
 def split_at_barriers(function: ir.PrimFunc) -> ir.PrimFunc:
-    blocks = {each: _Block(each).lowered() for each in outermost_thread_loops(function)}
+    blocks = {each: _Block(each).lower() for each in outermost_thread_loops(function)}
     return ir.rewrite(function, replacing=blocks, enter=is_statement).without_attr(UNIFIED)
 
 
@@ -40,7 +40,7 @@ class _Block:
         self._threads = [loop.var for loop in self._loops]
         self._varying: set[ir.Var] = set(self._threads)
 
-    def lowered(self) -> ir.Stmt:
+    def lower(self) -> ir.Stmt:
         return ir.trampoline(self._split(self._loops[-1].body, ()))
 
     def _is_uniform(self, *values: ir.Node | None) -> bool:
@@ -68,18 +68,18 @@ class _Block:
             while pending:
                 if not has_barrier(pending[-1]):
                     stretch.append(pending.pop())
-                elif (simpler := self._simpler(pending[-1], stretch)) is not None:
+                elif (simpler := self._simplify_around_barrier(pending[-1], stretch)) is not None:
                     pending[-1:] = ir.statements(simpler)[::-1]
                 else:
                     break
             used_later = {var for each in pending for var in variables_in(each)}
             resumption = self._run(stretch, resumption, used_later, done)
             if pending and not is_barrier(stmt := pending.pop()):
-                done.append((yield self._around_barrier(stmt, resumption)))
+                done.append((yield self._split_around_barrier(stmt, resumption)))
         return ir.sequence(*done)
 
-    def _simpler(self, stmt: ir.Stmt, before: list[ir.Stmt]) -> ir.Stmt | None:
-        """A statement that holds a barrier, one step nearer to what `_around_barrier` takes."""
+    def _simplify_around_barrier(self, stmt: ir.Stmt, before: list[ir.Stmt]) -> ir.Stmt | None:
+        """A statement that holds a barrier, one step nearer to what `_split_around_barrier` takes."""
         for each in before:
             if not isinstance(each, ir.Bind) or not self._is_uniform(each.value):
                 self._varying.update(defined_by(each) if not isinstance(each, ir.For) else ())
@@ -89,9 +89,9 @@ class _Block:
             taken = build.variable("taken", stmt.condition.dtype)
             return ir.sequence(ir.Bind(stmt.condition, taken), stmt.replace(condition=taken))
         if isinstance(stmt, ir.For | ir.While) and own_jumps(stmt.body):
-            return without_jumps(stmt)
+            return remove_jumps(stmt)
         if isinstance(stmt, ir.For) and not self._is_uniform(stmt.start, stmt.stop, stmt.step):
-            return _as_while(stmt)
+            return _convert_to_while(stmt)
         return None
 
     def _run(
@@ -113,14 +113,16 @@ class _Block:
             ):
                 done.append(stmt)
             elif isinstance(stmt, ir.AllocBuffer):
-                view = self._one_for_each(stmt, done)
+                view = self._privatize(stmt, done)
                 stmts.append(view)
                 later.append(view)
             else:
                 assert isinstance(stmt, ir.Bind | ir.DeclBuffer)
                 field, value = ("value", stmt.value) if isinstance(stmt, ir.Bind) else ("data", stmt.data)
                 if not is_pure(value):
-                    kept = self._per_thread("kept", value.dtype if field == "value" else HANDLE, done)
+                    kept = self._allocate_per_thread(
+                        "kept", value.dtype if field == "value" else HANDLE, done
+                    )
                     stmts.append(ir.BufferStore(kept, tuple(self._threads), value, span=stmt.span))
                     stmt = stmt.replace(**{field: build.load(kept, *self._threads)})
                 stmts.append(stmt)
@@ -128,12 +130,14 @@ class _Block:
         done.append(self._stretch(resumption, *stmts))
         return tuple(later)
 
-    def _per_thread(self, name: str, dtype: ir.DType, done: list[ir.Stmt], *shape: ir.Expr) -> ir.Buffer:
+    def _allocate_per_thread(
+        self, name: str, dtype: ir.DType, done: list[ir.Stmt], *shape: ir.Expr
+    ) -> ir.Buffer:
         buffer = build.new_buffer(name, [*(loop.stop for loop in self._loops), *shape], dtype)
         done.append(ir.AllocBuffer(buffer))
         return buffer
 
-    def _one_for_each(self, allocation: ir.AllocBuffer, done: list[ir.Stmt]) -> ir.DeclBuffer:
+    def _privatize(self, allocation: ir.AllocBuffer, done: list[ir.Stmt]) -> ir.DeclBuffer:
         buffer = allocation.buffer
         if not self._is_uniform(buffer.ty):
             message = (
@@ -142,10 +146,10 @@ class _Block:
             raise Mistake(
                 "cannot-compile", message, "give it the largest shape that it needs", allocation.span
             )
-        every = self._per_thread(buffer.name, buffer.dtype, done, span_of(buffer))
+        every = self._allocate_per_thread(buffer.name, buffer.dtype, done, span_of(buffer))
         return ir.DeclBuffer(address_of(every, *self._threads), buffer)
 
-    def _around_barrier(self, stmt: ir.Stmt, resumption: Resumption) -> Steps[ir.Stmt]:
+    def _split_around_barrier(self, stmt: ir.Stmt, resumption: Resumption) -> Steps[ir.Stmt]:
         if isinstance(stmt, ir.For):
             return stmt.replace(body=(yield self._split(stmt.body, resumption)), kind=ir.ForKind.SERIAL)
         if isinstance(stmt, ir.While):
@@ -165,7 +169,7 @@ class _Block:
     def _while(self, loop: ir.While, resumption: Resumption) -> Steps[ir.Stmt]:
         """Go round until every thread has left. Those that have left sit out."""
         done: list[ir.Stmt] = []
-        inside = self._per_thread("inside", BOOL, done)
+        inside = self._allocate_per_thread("inside", BOOL, done)
         any_inside = build.new_buffer("any", (), BOOL, "local")
         is_inside = build.load(inside, *self._threads)
         test = (
@@ -185,7 +189,7 @@ class _Block:
         )
 
 
-def _as_while(loop: ir.For) -> ir.Stmt:
+def _convert_to_while(loop: ir.For) -> ir.Stmt:
     dtype = loop.var.dtype
     counter = build.new_buffer(loop.var.name, (), dtype, "local")
     stop, step = build.variable("stop", dtype), build.variable("step", dtype)

@@ -16,8 +16,8 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.traversal import Steps, defined_by
 from tvmscript_tx.tir.transform.blocks import REDUCTION
 from tvmscript_tx.tir.transform.gpu.allreduce import lower_allreduce
-from tvmscript_tx.tir.transform.gpu.jumps import skipping_to_the_end
-from tvmscript_tx.tir.transform.gpu.lockstep import in_lockstep
+from tvmscript_tx.tir.transform.gpu.jumps import skip_to_end
+from tvmscript_tx.tir.transform.gpu.lockstep import enforce_lockstep
 from tvmscript_tx.tir.transform.gpu.memory import claim_memory, hoist_shared, share_among
 from tvmscript_tx.tir.transform.gpu.shuffles import hoist_shuffles
 from tvmscript_tx.tir.transform.gpu.threads import (
@@ -67,7 +67,7 @@ def unify_threads(function: ir.PrimFunc) -> ir.PrimFunc:
     if UNIFIED in function.attrs or not has_kernels(function):
         return function
     function = function.with_attr(UNIFIED, True)
-    function = claim_memory(ir.rewrite(function, {ir.LaunchThread: _as_loop}, enter=is_statement))
+    function = claim_memory(ir.rewrite(function, {ir.LaunchThread: _convert_to_loop}, enter=is_statement))
     for each in ir.walk(function, lambda each: is_statement(each) and not is_thread_loop(each)):
         if isinstance(each, ir.Stmt) and _synchronizes(each):
             advice = "move it into a loop that is bound to a thread, in the same function"
@@ -75,11 +75,11 @@ def unify_threads(function: ir.PrimFunc) -> ir.PrimFunc:
     owners = storage_owners(function)
     return ir.rewrite(
         function,
-        replacing={each: _Kernel(each, owners).unified() for each in outermost_thread_loops(function)},
+        replacing={each: _Kernel(each, owners).unify() for each in outermost_thread_loops(function)},
     )
 
 
-def _as_loop(launch: ir.LaunchThread) -> ir.For:
+def _convert_to_loop(launch: ir.LaunchThread) -> ir.For:
     loop = build.loop(launch.var, launch.extent, launch.body, kind=ir.ForKind.THREAD_BINDING)
     return loop.replace(thread=launch.thread, span=launch.span)
 
@@ -103,12 +103,12 @@ class _Kernel:
         self._common: dict[ir.Buffer, set[ir.Var]] = {}
         """The buffers that some threads have in common, with the variables of those threads."""
 
-    def unified(self) -> ir.Stmt:
+    def unify(self) -> ir.Stmt:
         self._find_axes()
         body: ir.Stmt = ir.trampoline(self._program(self._root, _Context({})))
         several = [var for var, extent in self._threads if build.constant(extent) != 1]
-        body = in_lockstep(body, several, self._owners)
-        body = share_among(skipping_to_the_end(body, ir.Return), self._common, self._threads)
+        body = enforce_lockstep(body, several, self._owners)
+        body = share_among(skip_to_end(body, ir.Return), self._common, self._threads)
         shared, body = hoist_shared(body, self._per_block, self._inner | {each.var for each in self._threads})
         for var, extent in reversed(self._threads or [_Axis(build.variable("thread"), build.as_expr(1))]):
             body = build.loop(var, extent, body, kind=ir.ForKind.THREAD_BINDING).replace(thread="threadIdx.x")
@@ -174,7 +174,7 @@ class _Kernel:
             loop.body, {loop.var: build.add(loop.start, build.cast(axis.var, loop.var.dtype))}
         )
         body = yield self._program(body, context._replace(tags={**context.tags, tag: extent}))
-        body = skipping_to_the_end(body, ir.Continue)
+        body = skip_to_end(body, ir.Continue)
         if not SIZE_FACTS.equal(extent, axis.extent):
             body = ir.IfThenElse(build.lt(axis.var, extent), body)
         # All its iterations are done before what follows, as they would be in any other loop.
@@ -192,16 +192,16 @@ class _Kernel:
             return ir.sequence((yield self._program(stmt.body, context)))
         body = yield self._program(stmt.body, context._replace(in_one_step=True))
         inside = {each.buffer for each in inner_statements(body) if isinstance(each, ir.AllocBuffer)}
-        totals = [
+        accumulators = [
             each.buffer
             for each in inner_statements(body)
             if isinstance(each, ir.BufferStore) and each.buffer not in inside
         ]
-        if not stmt.subject and all(map(is_local, totals)):
-            # With no `init` to begin a common total, each thread keeps a part of its own.
+        if not stmt.subject and all(map(is_local, accumulators)):
+            # With no `init` to begin a common accumulator, each thread keeps a part of its own.
             return ir.sequence(body)
-        self._common |= {each: across for each in totals if is_local(each)}
-        if not any(map(is_local, totals)):
+        self._common |= {each: across for each in accumulators if is_local(each)}
+        if not any(map(is_local, accumulators)):
             # Threads that differ only in what the step does not use would each add the same term.
             used = variables_in(body) | across
             body = build.when(
@@ -225,7 +225,7 @@ class _Kernel:
                 self._per_block.add(stmt.buffer)
             elif within:
                 self._common[stmt.buffer] = within
-        return self._done_once(stmt, context)
+        return self._run_once(stmt, context)
 
     def _refuse_grid_barrier(self, barrier: ir.Call, stmt: ir.Stmt) -> None:
         scope = barrier.args[0]
@@ -238,7 +238,7 @@ class _Kernel:
             message = "blocks run one after another here, so they cannot wait for each other"
             raise Mistake("cannot-compile", message, "end the kernel here, and start another", stmt.span)
 
-    def _done_once(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:
+    def _run_once(self, stmt: ir.Stmt, context: _Context) -> ir.Stmt:
         """What is written outside the loop over a tag is written once, not by each of its threads."""
         if isinstance(stmt, ir.BufferStore):
             owner = self._owners.get(stmt.buffer, stmt.buffer)

@@ -15,7 +15,7 @@ from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.tir.transform.gpu.threads import BARRIER, is_local, is_shared
 
 
-def in_lockstep(program: ir.Stmt, threads: Iterable[ir.Var], owners: dict[ir.Var, ir.Var]) -> ir.Stmt:
+def enforce_lockstep(program: ir.Stmt, threads: Iterable[ir.Var], owners: dict[ir.Var, ir.Var]) -> ir.Stmt:
     """`program`, which each of `threads` runs, with barriers before the stores that others would notice."""
     return ir.trampoline(_Lockstep(program, threads, owners).body(program, frozenset()))
 
@@ -30,7 +30,7 @@ class _Lockstep:
     def _owner(self, access: ir.BufferLoad | ir.BufferStore) -> ir.Var:
         return self._owners.get(access.buffer, access.buffer)
 
-    def _differing(self, *roots: ir.Node) -> frozenset[ir.Var]:
+    def _find_divergent_threads(self, *roots: ir.Node) -> frozenset[ir.Var]:
         """The threads between which `roots` may differ."""
         used = [var for root in roots for var in variables_in(root)]
         if any(map(is_local, used)):
@@ -42,15 +42,15 @@ class _Lockstep:
         done = []
         for stmt in ir.statements(body):
             if isinstance(stmt, ir.Bind):
-                self._depends[stmt.var] = self._differing(stmt.value)
+                self._depends[stmt.var] = self._find_divergent_threads(stmt.value)
             elif isinstance(stmt, ir.DeclBuffer):
-                self._depends[stmt.buffer] = self._differing(stmt.data, stmt.buffer.ty)
+                self._depends[stmt.buffer] = self._find_divergent_threads(stmt.data, stmt.buffer.ty)
             elif isinstance(stmt, ir.For | ir.While):
                 if isinstance(stmt, ir.For):
-                    self._depends[stmt.var] = self._differing(stmt.start)
+                    self._depends[stmt.var] = self._find_divergent_threads(stmt.start)
                 stmt = stmt.replace(body=(yield self.body(stmt.body, pinned)))
             elif isinstance(stmt, ir.IfThenElse):
-                picked = pinned | self._differing(*ir.find(stmt.condition, ir.EQ))
+                picked = pinned | self._find_divergent_threads(*ir.find(stmt.condition, ir.EQ))
                 then_case = yield self.body(stmt.then_case, picked)
                 else_case = stmt.else_case and (yield self.body(stmt.else_case, pinned))
                 stmt = stmt.replace(then_case=then_case, else_case=else_case)
@@ -60,7 +60,7 @@ class _Lockstep:
         return ir.sequence(*done)
 
     def _store(self, store: ir.BufferStore, pinned: frozenset[ir.Var]) -> ir.Stmt:
-        owner, differing = self._owner(store), self._differing(store.buffer, *store.indices)
+        owner, differing = self._owner(store), self._find_divergent_threads(store.buffer, *store.indices)
         if is_local(owner) or owner not in self._read:
             return store
         if not is_shared(owner):

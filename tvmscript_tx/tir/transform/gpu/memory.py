@@ -80,7 +80,7 @@ def share_among(
     for buffer, across in common.items():
         if buffer in allocated:
             _check_shareable(program, buffer)
-            program = _shared_within_groups(
+            program = _share_within_groups(
                 program, buffer, [each for each in threads if each[0] not in across]
             )
     return program
@@ -102,12 +102,10 @@ def _check_shareable(program: ir.Stmt, buffer: ir.Buffer) -> None:
             message = (
                 f"`{buffer.name}` holds a reduction across threads, so each thread cannot also change it"
             )
-            raise Mistake("cannot-compile", message, "copy the total to another buffer first", each.span)
+            raise Mistake("cannot-compile", message, "copy the sum to another buffer first", each.span)
 
 
-def _shared_within_groups(
-    program: ir.Stmt, local: ir.Buffer, groups: list[tuple[ir.Var, ir.Expr]]
-) -> ir.Stmt:
+def _share_within_groups(program: ir.Stmt, local: ir.Buffer, groups: list[tuple[ir.Var, ir.Expr]]) -> ir.Stmt:
     shared = build.new_buffer(
         local.name, [*(extent for _, extent in groups), *local.shape], local.dtype, "shared"
     )

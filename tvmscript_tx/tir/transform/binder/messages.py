@@ -43,12 +43,12 @@ def describe(size: e.Expr, origins: Mapping[e.Var, str] | None = None) -> str:
             left = f"({left})" if left_strength < max(strength, 1) else left
             right = f"({right})" if right_strength <= strength else right
             return f"{left} {node.SYMBOL} {right}", strength
-        return _as_call(node, [text for text, _ in parts]), _ATOM
+        return _format_call(node, [text for text, _ in parts]), _ATOM
 
     return fold(size, combine)[0]
 
 
-def _as_call(node: Node, operands: list[str]) -> str:
+def _format_call(node: Node, operands: list[str]) -> str:
     if isinstance(node, e.Cast):
         return f'T.Cast("{node.dtype}", {operands[0]})'
     if isinstance(node, e.Call):

@@ -16,8 +16,8 @@ from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.stmt import GENERATED, NOTHING
 from tvmscript_tx.ir.traversal import children, with_children
-from tvmscript_tx.tir.transform.flatten import flat_index, span_of, widened
-from tvmscript_tx.tir.transform.intrinsics import unless_failing
+from tvmscript_tx.tir.transform.flatten import flat_index, span_of, widen_index
+from tvmscript_tx.tir.transform.intrinsics import guard_value
 
 N = TypeVar("N", bound=ir.Node)
 Access = TypeVar("Access", ir.BufferLoad, ir.BufferStore)
@@ -34,27 +34,27 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     def is_exempt(access: ir.BufferLoad | ir.BufferStore) -> bool:
         return not access.indices or access.buffer in generated or only not in (None, access.buffer)
 
-    def guarded(access: ir.BufferLoad, use: Callable[[ir.BufferLoad], ir.Expr]) -> ir.Expr:
+    def guard_access(access: ir.BufferLoad, use: Callable[[ir.BufferLoad], ir.Expr]) -> ir.Expr:
         if is_exempt(access):
             return use(access)
-        bindings, named = _with_named_operands(access)
-        value = _checked(named, use(named), owners.get(access.buffer), by_lane)
+        bindings, named = _bind_operands(access)
+        value = _check_access(named, use(named), owners.get(access.buffer), by_lane)
         for binding in reversed(bindings):
             value = ir.Let(binding.value, binding.var, value)
         return value
 
     def load(access: ir.BufferLoad) -> ir.Expr:
-        value = guarded(access, lambda element: element)
+        value = guard_access(access, lambda element: element)
         unchecked[value] = access
         return value
 
     def store(access: ir.BufferStore) -> ir.Stmt:
         if is_exempt(access):
             return access
-        bindings, named = _with_named_operands(access)
+        bindings, named = _bind_operands(access)
         lanes = named.indices[-1].dtype.lanes if _is_checked_by_lane(named, by_lane) else 1
         nothing = ir.Broadcast(NOTHING.value, lanes) if lanes > 1 else NOTHING.value
-        check = _checked(named, nothing, owners.get(access.buffer), by_lane)
+        check = _check_access(named, nothing, owners.get(access.buffer), by_lane)
         return ir.sequence(*bindings, ir.Evaluate(check, span=access.span), named)
 
     def call(call: ir.Call) -> ir.Expr:
@@ -64,7 +64,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
             case ir.Call(
                 args=[ir.Call(op=intrinsics.ADDRESS_OF, args=[ir.BufferLoad() as target]) as address, *rest]
             ) if call.op in intrinsics.ATOMICS:
-                return guarded(
+                return guard_access(
                     target, lambda element: call.replace(args=(address.replace(args=[element]), *rest))
                 )
         return call
@@ -84,14 +84,14 @@ def check_passed_views(function: ir.PrimFunc) -> ir.PrimFunc:
                 within = build.all_of([build.ge(first, low), build.le(end, high)])
                 inside = build.any_of([within, *(build.le(size, 0) for size in view.shape)])
                 message = f"`{view.name}` is outside the memory of `{owner.buffer.name}`, whose shape is "
-                result = unless_failing(inside, result, "IndexError", message, *_shape(owner.buffer))
+                result = guard_value(inside, result, "IndexError", message, *_shape(owner.buffer))
         return result
 
     return ir.rewrite(function, {ir.Call: check}) if owners else function
 
 
 def _find_generated_buffers(root: ir.Node) -> set[ir.Buffer]:
-    """The scheduler's flat views, panels, tiles and partial totals."""
+    """The scheduler's flat views, panels, tiles and accumulators."""
     return {
         stmt.buffer
         for region in inner_statements(root)
@@ -134,7 +134,7 @@ def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:
     low, high = build.const(0, INT64), span_of(buffer)
     if buffer.ty.layout is None and buffer.ty.strides:
         for size, stride in zip(buffer.shape, build.strides_of(buffer), strict=True):
-            back = build.minimum(build.mul(widened(build.sub(size, 1)), stride), 0)
+            back = build.minimum(build.mul(widen_index(build.sub(size, 1)), stride), 0)
             low, high = build.add(low, back), build.sub(high, back)
     return low, high
 
@@ -149,7 +149,7 @@ def _room(view: ir.Buffer, owner: _Owner) -> tuple[ir.Expr, ir.Expr]:
     return build.floordiv(build.add(low, size - 1), size), build.floordiv(high, size)
 
 
-def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
+def _bind_operands(access: Access) -> tuple[list[ir.Bind], Access]:
     """Bind the parts of indices that read memory, so that the check and the access see one value.
 
     The sums around them stay in place: `A[start[i] + j]` is still seen to be contiguous in `j`.
@@ -167,19 +167,21 @@ def _with_named_operands(access: Access) -> tuple[list[ir.Bind], Access]:
         bindings.append(ir.Bind(part, build.variable("index", part.dtype), span=access.span))
         return bindings[-1].var
 
-    def named(operand: ir.Expr) -> ir.Expr:
+    def bind_operand(operand: ir.Expr) -> ir.Expr:
         return operand if is_pure(operand) else cast(ir.Expr, ir.fold(operand, name, terms))
 
-    indices = tuple(map(named, access.indices))
-    return bindings, access.replace(indices=indices, predicate=access.predicate and named(access.predicate))
+    indices = tuple(map(bind_operand, access.indices))
+    return bindings, access.replace(
+        indices=indices, predicate=access.predicate and bind_operand(access.predicate)
+    )
 
 
-def _checked(
+def _check_access(
     access: ir.BufferLoad | ir.BufferStore, value: ir.Expr, owner: _Owner | None, by_lane: bool
 ) -> ir.Expr:
     buffer = access.buffer
     for indices, is_on in reversed(list(_elements(access, by_lane))):
-        subject = (f"`{buffer.name}[", *_listed(indices), "]` is outside ")
+        subject = (f"`{buffer.name}[", *_format_list(indices), "]` is outside ")
         if owner is not None:
             position, (low, high) = flat_index(buffer, indices), _room(buffer, owner)
             within = build.all_of([build.ge(position, low), build.lt(position, high)])
@@ -189,14 +191,14 @@ def _checked(
                 f"the memory of `{owner.buffer.name}`, whose shape is ",
                 *_shape(owner.buffer),
             )
-            value = unless_failing(inside, value, "IndexError", *message)
+            value = guard_value(inside, value, "IndexError", *message)
         within = build.all_of(
             test
             for index, size in zip(indices, buffer.shape, strict=True)
             for test in (build.ge(index, 0), build.lt(index, build.cast(size, INT64)))
         )
         inside = build.any_of([build.negation(is_on), within])
-        value = unless_failing(inside, value, "IndexError", *subject, "the shape ", *_shape(buffer))
+        value = guard_value(inside, value, "IndexError", *subject, "the shape ", *_shape(buffer))
     return value
 
 
@@ -208,7 +210,7 @@ def _elements(
     access: ir.BufferLoad | ir.BufferStore, by_lane: bool
 ) -> Iterator[tuple[list[ir.Expr], ir.Expr]]:
     """The indices of the elements whose being inside means that all are, each with its predicate."""
-    *leading, last = map(widened, access.indices)
+    *leading, last = map(widen_index, access.indices)
     lanes, predicate = last.dtype.lanes, access.predicate or build.TRUE
     if _is_checked_by_lane(access, by_lane):
         yield [*leading, last], predicate
@@ -224,10 +226,10 @@ def _lane(vector: ir.Expr, lane: int) -> ir.Expr:
     return ir.Shuffle((vector,), (build.as_expr(lane),)) if vector.dtype.is_vector else vector
 
 
-def _listed(values: Sequence[ir.Expr]) -> list[str | ir.Expr]:
+def _format_list(values: Sequence[ir.Expr]) -> list[str | ir.Expr]:
     shown = (str(value.value) if isinstance(value, ir.IntImm) else value for value in values)
     return [part for value in shown for part in (", ", value)][1:]
 
 
 def _shape(buffer: ir.Buffer) -> list[str | ir.Expr]:
-    return ["(", *_listed(buffer.shape), ",)" if len(buffer.shape) == 1 else ")"]
+    return ["(", *_format_list(buffer.shape), ",)" if len(buffer.shape) == 1 else ")"]
