@@ -1,9 +1,11 @@
 import warnings
 from textwrap import dedent, indent
+from unittest import mock
 
 import pytest
 
 import tvmscript_tx as tx
+from tvmscript_tx.analysis.warnings import overruns
 
 HEADER = """\
 @T.prim_func(s_tir=True)
@@ -97,3 +99,18 @@ def test_reading_memory_that_nothing_writes_is_reported_once():
 )
 def test_code_that_may_be_right_raises_no_alarm(body):
     assert traps(body) == []
+
+
+def test_accesses_in_a_deep_nest_share_the_search_for_a_witness(monkeypatch):
+    steps = mock.Mock(wraps=overruns._take_step)
+    monkeypatch.setattr(overruns, "_take_step", steps)
+    stores = "".join(f"    N[i + j + l + m + {offset}] = 0\n" for offset in range(30))
+    found = traps(f"for i, j, l, m in T.grid(k, k, k, k):\n{stores}    N[n + i] = 0")
+    assert [each.code for each in found] == ["buffer-overrun"]
+    assert steps.call_count <= 2 + 4 + 8 + 16 + 4
+
+
+def test_a_read_through_a_view_of_unwritten_memory():
+    view = 'C = T.alloc_buffer((4,), "int32")\nV = T.decl_buffer((2, 2), "int32", data=C.data)\n'
+    assert [each.code for each in traps(view + "A[0] = V[1, 1]")] == ["never-written"]
+    assert traps(view + "V[1, 1] = 1\nA[0] = C[3]") == []

@@ -10,6 +10,7 @@ from tvmscript_tx.driver.library import Library
 from tvmscript_tx.driver.program import Options, Program, report_mistakes, thread_limit
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
+from tvmscript_tx.tir.autoschedule.report import Remark
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
@@ -70,7 +71,7 @@ def stage_text(
             .translate(stage)
             .decode()
         )
-    report: dict[str, Sequence[str]] = {}
+    report: dict[str, Sequence[Remark]] = {}
     marked = (
         {} if stage == "scheduled" else entries
     )  # That stage is for its author, who has no use for marks.
@@ -83,7 +84,7 @@ def stage_text(
     return _render_report(report) + script if last == "AutoSchedule" else script
 
 
-def _render_report(report: Mapping[str, Sequence[str]]) -> str:
+def _render_report(report: Mapping[str, Sequence[Remark]]) -> str:
     """A comment for each remark. A name in one may hold a line break, which must not end the comment."""
     lines = (f"{key}: {remark}" for key, remarks in report.items() for remark in remarks)
     return "".join(f"# {' '.join(line.split())}\n" for line in lines)

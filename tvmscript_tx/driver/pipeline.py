@@ -10,6 +10,7 @@ from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.passes import Pass, PassContext, Sequential
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir import transform as tir
+from tvmscript_tx.tir.autoschedule.report import Remark
 
 
 def default_pipeline(
@@ -18,7 +19,7 @@ def default_pipeline(
     checked: bool = True,
     schedule: bool = True,
     entries: Mapping[str, str] | None = None,
-    report: dict[str, Sequence[str]] | None = None,
+    report: dict[str, Sequence[Remark]] | None = None,
 ) -> Sequential:
     """Leaves only flat buffers, plain loops and native intrinsics, and a packed function for each entry."""
     passes = [

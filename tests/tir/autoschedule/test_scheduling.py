@@ -10,6 +10,9 @@ import pytest
 import tvmscript_tx as tx
 from tests.tir.autoschedule import programs
 from tvmscript_tx.driver.compile import stage_text
+from tvmscript_tx.target.record import runnable_target
+from tvmscript_tx.tir.autoschedule.functions import schedule_function
+from tvmscript_tx.tir.autoschedule.report import Strategy
 
 SQUARE = 'T.Buffer((100, 100), "float32")'
 
@@ -98,7 +101,7 @@ def test_a_long_sum_has_the_same_bits_on_any_number_of_threads():
         total = np.zeros((), "float32")
         tx.compile(tx.parse(TOTAL), threads=threads)["main"](x, total)
         sums.add(float(total))
-    assert "partial totals" in report(TOTAL)
+    assert "partial results" in report(TOTAL)
     assert list(sums) == [pytest.approx(x.sum(dtype="float64"), abs=0.05)]
 
 
@@ -199,3 +202,12 @@ def test_results_are_right_with_only_sse2(kind):
 def test_tiles_use_the_widest_vectors_of_the_target(cpu, instruction, register):
     lines = stage_text(tx.parse(script(PRODUCT)), "asm", cpu=cpu).splitlines()
     assert sum(instruction in line and register in line for line in lines) >= 16
+
+
+def test_the_report_is_a_record_for_each_block():
+    remarks = schedule_function(tx.parse(script(PRODUCT)), runnable_target(None)).report
+    assert {(each.block, each.strategy, each.span.line) for each in remarks} == {
+        ("total", Strategy.INITIALIZER, 6),
+        ("total", Strategy.CONTRACTION, 8),
+        ("C", Strategy.EPILOGUE, 9),
+    }

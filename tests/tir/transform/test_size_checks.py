@@ -132,7 +132,7 @@ def test_the_checks_let_the_scheduler_take_a_fused_loop_apart(dtype):
         """
     )
     [line] = schedule_function(insert_size_checks(function), runnable_target(None)).report
-    assert "vectors of" in line
+    assert "vectors of" in str(line)
     tx.compile(function)(a := np.zeros((3, 5, 19), "float32"))
     assert a.all()
 
@@ -151,7 +151,9 @@ def test_a_copy_at_an_offset_is_scheduled_and_raises_where_the_offset_wraps(dtyp
                 B[first + i] = A[i]
         """
     )
-    assert "vectors of" in schedule_function(insert_size_checks(function), runnable_target(None)).report[0]
+    assert "vectors of" in str(
+        schedule_function(insert_size_checks(function), runnable_target(None)).report[0]
+    )
     run, a, b = tx.compile(function), np.ones(40, "float32"), np.zeros(50, "float32")
     run(a, b, 7)
     assert b.tolist() == [0] * 7 + [1] * 40 + [0] * 3

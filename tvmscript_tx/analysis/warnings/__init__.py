@@ -6,9 +6,9 @@ from tvmscript_tx.analysis.accesses import collect_accesses
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.paths import entry_facts
 from tvmscript_tx.analysis.scalars import scalars_as_bindings
-from tvmscript_tx.analysis.warnings.overruns import overruns
-from tvmscript_tx.analysis.warnings.races import races
-from tvmscript_tx.analysis.warnings.unwritten import unwritten_reads
+from tvmscript_tx.analysis.warnings.overruns import find_overruns
+from tvmscript_tx.analysis.warnings.races import find_races
+from tvmscript_tx.analysis.warnings.unwritten import find_unwritten_reads
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.ir.function import PrimFunc
 
@@ -20,4 +20,4 @@ def silent_traps(function: PrimFunc) -> list[Diagnostic]:
         each if each.span else each._replace(span=function.span)
         for each in collect_accesses(body, facts, once=True)
     ]
-    return [*overruns(facts, accesses), *races(function, accesses), *unwritten_reads(accesses)]
+    return [*find_overruns(facts, accesses), *find_races(function, accesses), *find_unwritten_reads(accesses)]

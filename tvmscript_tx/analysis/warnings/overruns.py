@@ -7,6 +7,7 @@ holds and the index is outside.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice, product
 
@@ -20,10 +21,11 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import BufferLoad
 
-_MOST_WITNESSES = 32
+_MOST_WITNESSES = 32  # For one index.
+_MOST_STEPS = 2000  # For one function. Past that, it looks for no more witnesses.
 
 
-def overruns(facts: Facts, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
+def find_overruns(facts: Facts, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
     """At most one warning for each buffer in each line. `facts` hold at the function's entry."""
     search = _Search(facts)
     reported = set()
@@ -36,15 +38,29 @@ def overruns(facts: Facts, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
             yield warning
 
 
+@dataclass(frozen=True, eq=False)
+class _Corner:
+    """Some steps taken, with each loop at its first iteration or its last."""
+
+    facts: Facts
+    varying: frozenset[e.Var]
+    """The variables that depend on a loop or on memory."""
+
+
 class _Search:
     def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+        self._entry = _Corner(facts, frozenset())
+        self._steps: dict[tuple[_Corner, Step, bool], _Corner | None] = {}
         self._may_end_early = cache(_may_end_early)
 
     def overrun(self, access: Access) -> Diagnostic | None:
         for axis, (index, size) in enumerate(zip(access.element.indices, access.buffer.shape, strict=False)):
             for lane in _outer_lanes(index):
-                in_doubt = is_index(size) and not self._is_plainly_inside(access.path, lane, size)
+                in_doubt = (
+                    is_index(size)
+                    and len(self._steps) < _MOST_STEPS
+                    and not self._is_plainly_inside(access.path, lane, size)
+                )
                 if in_doubt and (witness := self._witness(access.path, lane, size)):
                     return _describe(access, axis, lane, *witness)
         return None
@@ -67,11 +83,22 @@ class _Search:
         corners = islice(product((True, False), repeat=len(loops)), _MOST_WITNESSES)
         for corner in dict.fromkeys([*corners, (False,) * len(loops)]):
             at_last = {loop for loop, is_last in zip(loops, corner, strict=True) if is_last}
-            if (facts := _facts_at_corner(self._facts, steps, at_last)) is not None:
+            if (facts := self._facts_at_corner(steps, at_last)) is not None:
                 position = facts.polynomial(index)
                 if any(map(facts.known.is_non_negative, (-position - 1, position - facts.polynomial(size)))):
                     return facts, loops
         return None
+
+    def _facts_at_corner(self, steps: Sequence[Step], at_last: set[s.For]) -> Facts | None:
+        """Corners and accesses share the work for the steps that they begin with."""
+        corner = self._entry
+        for step in steps:
+            if (key := (corner, step, step in at_last)) not in self._steps:
+                self._steps[key] = _take_step(*key)
+            if (following := self._steps[key]) is None:
+                return None
+            corner = following
+        return corner.facts
 
 
 def _outer_lanes(index: e.Expr) -> list[e.Expr]:
@@ -103,33 +130,35 @@ def _relevant(steps: Sequence[Step], index: e.Expr) -> tuple[list[Step], list[s.
     return kept[::-1], loops[::-1]
 
 
-def _facts_at_corner(facts: Facts, steps: Sequence[Step], at_last: set[s.For]) -> Facts | None:
-    """The facts with each loop at its first iteration, or its last; None unless that is sure to be reached.
+def _take_step(corner: _Corner, step: Step, at_last: bool) -> _Corner | None:
+    """None unless the step is sure to be taken.
 
     A condition on the arguments alone is taken to hold for some call, or nobody would have written it.
     """
-    varying: set[e.Var] = set()
+    facts, varying = corner.facts, corner.varying
 
     def varies(value: e.Expr) -> bool:
         return any(node in varying or isinstance(node, BufferLoad | e.Call) for node in distinct_nodes(value))
 
-    for step in steps:
-        if isinstance(step, s.Bind):
-            facts = facts.with_value(step.var, step.value)
-            varying |= {step.var} if varies(step.value) else set()
-            continue
-        if isinstance(step, s.While):
-            return None
-        condition = step.condition if isinstance(step, Guard) else _runs(step)
-        if condition is None or facts.proves(e.Not(condition)):
-            return None
-        if varies(condition) and not facts.proves(condition):
-            return None
-        facts = facts.assuming(condition)
-        if isinstance(step, s.For):
-            facts = facts.with_value(step.var, _last(step) if step in at_last else step.start)
-            varying.add(step.var)
-    return facts
+    if isinstance(step, s.Bind):
+        return _Corner(
+            facts.with_value(step.var, step.value), varying | {step.var} if varies(step.value) else varying
+        )
+    condition = (
+        step.condition if isinstance(step, Guard) else _runs(step) if isinstance(step, s.For) else None
+    )
+    if (
+        condition is None
+        or facts.proves(e.Not(condition))
+        or (varies(condition) and not facts.proves(condition))
+    ):
+        return None
+    facts = facts.assuming(condition)
+    if isinstance(step, s.For):
+        return _Corner(
+            facts.with_value(step.var, _last(step) if at_last else step.start), varying | {step.var}
+        )
+    return _Corner(facts, varying)
 
 
 def _stride(loop: s.For) -> int | None:

@@ -17,7 +17,7 @@ from tvmscript_tx.ir.intrinsics import LIKELY
 from tvmscript_tx.ir.node import Node
 
 
-def races(function: PrimFunc, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
+def find_races(function: PrimFunc, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
     """At most one warning for each loop and parameter, at the last of the stores."""
     stores = [(each.node, each) for each in accesses if isinstance(each.node, s.BufferStore)]
     constant = set(function.params) - {each.storage for each in accesses if each.may_write}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.memory import Memory
+from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, within
 
 
@@ -15,12 +16,12 @@ class Context(NamedTuple):
     target: Target
     memory: Memory
     facts: Facts
-    report: list[str]
+    report: list[Remark]
     may_fork: bool = True
     """False inside a parallel loop."""
 
-    def say(self, stage: Stage, outcome: str) -> None:
-        self.report.append(f"{stage.name}: {outcome}")
+    def remark(self, stage: Stage, strategy: Strategy, *details: str) -> None:
+        self.report.append(Remark(stage.name, strategy, details, stage.span))
 
     def inside(self, axes: Iterable[Axis]) -> Context:
         """The context in the body of loops over `axes`, which may be parallel."""

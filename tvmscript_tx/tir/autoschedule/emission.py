@@ -121,6 +121,6 @@ def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> St
         for stage in stages
     )
     nest, parallel = spread(pipeline.rows, work, body, context)
-    shared = f"; one of {len(stages)} stages fused row by row" + ", in parallel" * parallel
-    context.report.extend(line + shared for line in inside.report)
+    shared = f"one of {len(stages)} stages fused row by row" + ", in parallel" * parallel
+    context.report.extend(each._replace(details=(*each.details, shared)) for each in inside.report)
     return nest

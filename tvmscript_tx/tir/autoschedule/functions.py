@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
+from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.analysis.layouts import is_compact
+from tvmscript_tx.analysis.paths import entry_facts
 from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
@@ -23,6 +24,7 @@ from tvmscript_tx.tir.autoschedule.extract.scalars import with_plain_scalars
 from tvmscript_tx.tir.autoschedule.extract.stores import NotStages
 from tvmscript_tx.tir.autoschedule.memory import Memory, are_disjoint
 from tvmscript_tx.tir.autoschedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
+from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage
 from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
 
@@ -33,7 +35,7 @@ _DEEPEST_BODY = 12
 
 class Scheduled(NamedTuple):
     function: PrimFunc
-    report: tuple[str, ...]
+    report: tuple[Remark, ...]
     """For each block, what was done or why not."""
 
 
@@ -56,15 +58,15 @@ def _schedule_stages(function: PrimFunc, target: Target) -> Scheduled:
         return _left_alone(function, "its strided arguments may overlap; declare `noalias`")
     if work is not None and work < LEAST_WORK:
         return _left_alone(function, "it is too little work")
-    facts = NO_FACTS.with_sizes(size for array in arrays for size in array.shape)
-    context = Context(target, memory, facts, [])
+    context = Context(target, memory, entry_facts(function), [])
     body = _schedule_body(plain, context, 0)
     if body is plain:
         return Scheduled(function, tuple(context.report))
     if may_overlap:
         apart = are_disjoint(arrays, memory.written(plain))
         body = build.when(apart, body, with_fresh_definitions(function.body))
-        context.report.append("without `noalias`, a call whose arguments overlap runs the loops as written")
+        note = "without `noalias`, a call whose arguments overlap runs the loops as written"
+        context.report.append(Remark(None, Strategy.UNSCHEDULED, (note,), function.span))
     return Scheduled(function.replace(body=body), tuple(context.report))
 
 
@@ -73,7 +75,12 @@ def _left_alone(function: PrimFunc, reason: str) -> Scheduled:
     if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_scope(stmts[0]):
         stmts = list(s.statements(stmts[0].body))
     nests = (each for each in stmts if any(find(each, s.For)))
-    return Scheduled(function, tuple(f"{name_of(nest)}: left as written, as {reason}" for nest in nests))
+    return Scheduled(function, tuple(_explain(nest, Strategy.UNSCHEDULED, reason) for nest in nests))
+
+
+def _explain(nest: s.Stmt, strategy: Strategy, reason: str) -> Remark:
+    outcome = "only its outer loops run in parallel" if strategy is Strategy.PARALLEL else "left as written"
+    return Remark(name_of(nest), strategy, (f"{outcome}, as {reason}",), nest.span)
 
 
 def _is_scope(stmt: s.Stmt) -> bool:
@@ -163,15 +170,15 @@ class _Body:
         self.run, self.run_nests, self.run_users = [], [], Counter()
 
     def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
-        report, outcome = self.context.report, "left as written"
+        report, strategy = self.context.report, Strategy.UNSCHEDULED
         result, inside = nest, self.context._replace(report=[])
         if not is_scheduled_by_author(nest):
             if isinstance(nest, s.For) and (shared := in_parallel(nest, inside, self._inner)):
-                result, outcome = shared, "only its outer loops run in parallel"
+                result, strategy = shared, Strategy.PARALLEL
             elif (inner := self._within(nest)) is not nest:
                 return inner
         if any(find(nest, s.For)):
-            report += [f"{name_of(nest)}: {outcome}, as {reason}", *inside.report]
+            report += [_explain(nest, strategy, reason), *inside.report]
         return result
 
     def _inner(self, body: s.Stmt, context: Context) -> s.Stmt:

@@ -13,6 +13,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import Block, IRModule, PrimFunc
 from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
 from tvmscript_tx.target.record import Target, target_for
+from tvmscript_tx.tir.autoschedule.report import Remark
 from tvmscript_tx.tir.transform.bfloat16 import legalize_bfloat16
 from tvmscript_tx.tir.transform.binder import annotate_entries, make_packed_api
 from tvmscript_tx.tir.transform.blocks import lower_blocks
@@ -94,7 +95,7 @@ OutlineLoops = _define("OutlineLoops", outline_loops)
 StorageRewrite = _define("StorageRewrite", rewrite_storage, takes_blocks=False)
 
 
-def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[str]] | None = None) -> Pass:
+def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[Remark]] | None = None) -> Pass:
     """Fuses, tiles, vectorizes and parallelizes plain loops. `report` is given each function's remarks."""
     from tvmscript_tx.tir.autoschedule.functions import schedule_function
 

@@ -18,6 +18,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address, digits, is_affine, simplified
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
+from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage, points, tree_size, unproved_loads, used, within
 
 
@@ -91,8 +92,8 @@ class _Run:
         for storage in (*self.reads[index], self.writes[index]):
             self.touched_by[storage].add(index)
 
-    def _drop(self, index: int, outcome: str) -> None:
-        self.context.say(self.stages.pop(index), outcome)
+    def _drop(self, index: int, strategy: Strategy, outcome: str) -> None:
+        self.context.remark(self.stages.pop(index), strategy, outcome)
         del self.reads[index], self.writes[index]
 
     def apply(self, step: Callable[[int], None]) -> None:
@@ -172,7 +173,9 @@ class _Run:
             fused.append(reader)
         for user, reader in zip(users, fused, strict=True):
             self._put(user, reader)
-        self._drop(index, "computed inside " + ", ".join(f"`{reader.name}`" for reader in fused))
+        self._drop(
+            index, Strategy.INLINED, "computed inside " + ", ".join(f"`{reader.name}`" for reader in fused)
+        )
 
     def _reads_all(self, reader: Stage, loads: list[BufferLoad], producer: Stage) -> bool:
         """Whether `reader` is sure to ask for every element, and so to meet any error in computing one."""
@@ -197,7 +200,7 @@ class _Run:
                 reduction=reduction._replace(init=substitute(first.value, point), skips_empty=False)
             )
             self._put(user, simplified(started, self.context.facts))
-            self._drop(index, f"gives the first values of `{stage.name}`")
+            self._drop(index, Strategy.INITIALIZER, f"gives the first values of `{stage.name}`")
 
     def finish_reduction(self, index: int) -> None:
         """Apply the element-wise stage that follows a reduction to each total, before it is stored."""
@@ -220,7 +223,8 @@ class _Run:
         fused = simplified(fused, self.context.facts)
         inside = within(self.context.facts, stage.axes)
         if tree_size(value) <= _LARGEST_FUSED and is_affine(inside.polynomial(address(fused.target))):
-            self.context.say(last, f"applied to the results of `{stage.name}` before they are stored")
+            outcome = f"applied to the results of `{stage.name}` before they are stored"
+            self.context.remark(last, Strategy.EPILOGUE, outcome)
             del self.stages[index], self.reads[index], self.writes[index]
             self._put(user, fused)
 

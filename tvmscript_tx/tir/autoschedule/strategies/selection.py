@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.expr import Expr
@@ -14,6 +16,7 @@ from tvmscript_tx.tir.autoschedule.layout import (
     without_divisions,
 )
 from tvmscript_tx.tir.autoschedule.matching import sides_of
+from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, count, used
 from tvmscript_tx.tir.autoschedule.strategies.contractions import schedule_contraction
 from tvmscript_tx.tir.autoschedule.strategies.maps import schedule_map
@@ -24,7 +27,7 @@ from tvmscript_tx.tir.autoschedule.strategies.reductions import (
     schedule_reduction,
     split_for_threads,
 )
-from tvmscript_tx.tir.autoschedule.strategies.tiling import choose_tiling
+from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, choose_tiling
 
 _FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
 _LARGEST_COPY = 16 << 20  # Bytes.
@@ -32,19 +35,20 @@ _LARGEST_COPY = 16 << 20  # Bytes.
 
 def schedule_stage(stage: Stage, context: Context) -> Stmt:
     """The loops of a flat stage. What was done is reported."""
-    reduction = stage.reduction
-    if reduction is None:
+    if stage.reduction is None:
         nest, how = schedule_map(stage, context)
-    else:
-        nest, how = _contraction(stage, context) or _reduction(stage, context)
-        if few := _rows_that_may_be_few(stage, context):
-            short = stage.with_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
-            in_place = with_fresh_definitions(_reduction(short, context)[0])
-            nest = build.when(build.le(count(few), _FEW_ROWS), in_place, nest)
-            how += f"; with up to {_FEW_ROWS} rows, nothing is packed"
-        if reduction.skips_empty:
-            nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in reduction.axes), nest)
-    context.say(stage, how)
+        context.remark(stage, Strategy.ELEMENTWISE, how)
+        return nest
+    contraction = _contraction(stage, context)
+    nest, details = contraction or _reduction(stage, context)
+    if few := _rows_that_may_be_few(stage, context):
+        short = stage.with_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
+        in_place = with_fresh_definitions(_reduction(short, context)[0])
+        nest = build.when(build.le(count(few), _FEW_ROWS), in_place, nest)
+        details.append(f"with up to {_FEW_ROWS} rows, nothing is packed")
+    if stage.reduction.skips_empty:
+        nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in stage.reduction.axes), nest)
+    context.remark(stage, Strategy.CONTRACTION if contraction else Strategy.REDUCTION, *details)
     return nest
 
 
@@ -58,7 +62,7 @@ def _rows_that_may_be_few(stage: Stage, context: Context) -> tuple[Axis, ...]:
     return rows.axes if is_costly and all(axis.size is None for axis in rows.axes) else ()
 
 
-def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
+def _reduction(stage: Stage, context: Context) -> tuple[Stmt, list[str]]:
     stage = prepared(stage, context)
     if context.may_fork and (split := split_for_threads(stage, context)):
         totals, parts, joined = split
@@ -68,23 +72,16 @@ def _reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
         if build.constant(results) is None:
             whole = with_fresh_definitions(schedule_reduction(stage, context)[0])
             nest = build.when(build.le(results, FEW_RESULTS), nest, whole)
-        return nest, f"split into partial totals; {how}"
-    return schedule_reduction(stage, context)
+        return nest, ["split into partial results", how]
+    nest, how = schedule_reduction(stage, context)
+    return nest, [how]
 
 
-def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
-    stage = without_divisions(stage, context.facts)
-    sides, reduction = sides_of(stage), stage.reduction
-    if sides is None or reduction is None:
+def _contraction(stage: Stage, context: Context) -> tuple[Stmt, list[str]] | None:
+    tilings = _tilings(without_divisions(stage, context.facts), context)
+    if (best := min(tilings, key=lambda each: each[1].cycles, default=None)) is None:
         return None
-    if not reduction.ordered and len(reduction.axes) > 1:
-        # The row operand is read in place, so the terms follow its layout.
-        rows = choose_tiling(stage, sides, context).rows.value
-        stage = with_terms_in_memory_order(stage, rows, context.facts)
-    stage = merged(stage, context.facts)
-    if (sides := sides_of(stage)) is None:
-        return None
-    tiling, ahead = choose_tiling(stage, sides, context), sequence()
+    (stage, tiling), ahead = best, sequence()
     if tiling.relays_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
         buffer, producer, element = _relaid(stage, tiling.rows.value)
         fill = with_fresh_definitions(schedule_map(producer, context)[0])
@@ -93,7 +90,24 @@ def _contraction(stage: Stage, context: Context) -> tuple[Stmt, str] | None:
         stage = stage.with_operands(lambda each: substitute(each, replaced))
         tiling = tiling._replace(rows=tiling.rows._replace(value=element), relays_rows=False)
     nest, how = schedule_contraction(stage, tiling, context)
-    return sequence(ahead, nest), how
+    return sequence(ahead, nest), [how]
+
+
+def _tilings(stage: Stage, context: Context) -> Iterator[tuple[Stage, Tiling]]:
+    """The best tiling with each operand as the row operand, and the stage with its axes arranged for it."""
+    sides, reduction = sides_of(stage), stage.reduction
+    if sides is None or reduction is None:
+        return
+    arranged: dict[tuple[Axis, ...], Stage] = {}
+    for at, rows in enumerate(sides):
+        # The row operand is read in place, so the terms follow its layout.
+        is_free = not reduction.ordered and len(reduction.axes) > 1
+        ordered = with_terms_in_memory_order(stage, rows.value, context.facts) if is_free else stage
+        if ordered.all_axes not in arranged:
+            arranged[ordered.all_axes] = merged(ordered, context.facts)
+        candidate = arranged[ordered.all_axes]
+        if found := sides_of(candidate):
+            yield candidate, choose_tiling(candidate, found[at], found[1 - at], context)
 
 
 def _is_small(operand: Expr, stage: Stage) -> bool:

@@ -36,37 +36,37 @@ class Tiling(NamedTuple):
     lanes: int
     relays_rows: bool
     """The row operand is first copied, so that its terms lie together."""
+    cycles: float
+    """For one result."""
 
     @property
     def width(self) -> int:
         return self.vectors * self.lanes
 
 
-def choose_tiling(stage: Stage, sides: tuple[Side, Side], context: Context) -> Tiling:
-    return min(_tilings(stage, sides, context), key=lambda entry: entry[0])[1]
+def choose_tiling(stage: Stage, rows: Side, columns: Side, context: Context) -> Tiling:
+    return min(_tilings(stage, rows, columns, context), key=lambda tiling: tiling.cycles)
 
 
-def _tilings(stage: Stage, sides: tuple[Side, Side], context: Context) -> Iterator[tuple[float, Tiling]]:
-    """Each way to tile, with its cycles for one result."""
+def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) -> Iterator[Tiling]:
     assert stage.reduction is not None
     terms, facts = stage.reduction.axes, within(context.facts, stage.all_axes)
-    lanes = lanes_for(context.target, stage.reduction.total, *(side.value for side in sides))
-    spare = _spare_registers(stage.reduction, sides, context.target)
-    for row_side, column_side in sides, sides[::-1]:
-        relays = _needs_relaying(row_side, terms, facts)
-        for columns in _suffixes(column_side):
-            pack = _move_cost(columns.value, columns.axes, terms, lanes, facts)
-            for rows in _suffixes(row_side):
-                m, n, k = points(rows.axes), points(columns.axes), points(terms)
-                store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
-                moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
-                for height, vectors in _register_tiles(context.target, spare):
-                    tiles = -(-m // height) * -(-n // (vectors * lanes))
-                    loads, updates = height + vectors, height * vectors
-                    # It takes half the registers as totals to hide the latency of a multiply-add.
-                    step = max(updates, loads, context.target.registers / 2) / 2 + 0.05 * loads
-                    cost = tiles * (k * step + updates + 10) / (m * n) + moving
-                    yield cost, Tiling(rows, columns, height, vectors, lanes, relays)
+    lanes = lanes_for(context.target, stage.reduction.total, row_side.value, column_side.value)
+    spare = _spare_registers(stage.reduction, (row_side, column_side), context.target)
+    relays = _needs_relaying(row_side, terms, facts)
+    for columns in _suffixes(column_side):
+        pack = _move_cost(columns.value, columns.axes, terms, lanes, facts)
+        for rows in _suffixes(row_side):
+            m, n, k = points(rows.axes), points(columns.axes), points(terms)
+            store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
+            moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
+            for height, vectors in _register_tiles(context.target, spare):
+                tiles = -(-m // height) * -(-n // (vectors * lanes))
+                loads, updates = height + vectors, height * vectors
+                # It takes half the registers as totals to hide the latency of a multiply-add.
+                step = max(updates, loads, context.target.registers / 2) / 2 + 0.05 * loads
+                cost = tiles * (k * step + updates + 10) / (m * n) + moving
+                yield Tiling(rows, columns, height, vectors, lanes, relays, cost)
 
 
 def _suffixes(side: Side) -> list[Side]:
