@@ -6,7 +6,7 @@ import pytest
 
 from tvmscript_tx import relax
 from tvmscript_tx.relax.relations import Fit, fit, join, size_fit
-from tvmscript_tx.relax.types import erased, used_variables
+from tvmscript_tx.relax.types import erase_variables, find_variables
 from tvmscript_tx.script import relax as R
 
 n, m = (relax.Var(name, relax.PrimType("int64")) for name in "nm")
@@ -36,8 +36,8 @@ def test_both_types_always_fit_their_join():
 
 def test_a_type_always_fits_its_erasure_which_lacks_the_variable():
     for ty, gone in product(TYPES, [n, m, held]):
-        weaker = erased(ty, gone.same_as)
-        assert fit(weaker, ty) is Fit.ALWAYS and gone not in list(used_variables(weaker)), (ty, gone)
+        weaker = erase_variables(ty, gone.same_as)
+        assert fit(weaker, ty) is Fit.ALWAYS and gone not in list(find_variables(weaker)), (ty, gone)
 
 
 @pytest.mark.parametrize(

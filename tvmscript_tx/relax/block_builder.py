@@ -14,7 +14,7 @@ from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Binding, BindingBlock, Function, SeqExpr, VarBinding
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import Type
-from tvmscript_tx.relax.convert import described, to_expr
+from tvmscript_tx.relax.convert import describe_value, to_expr
 from tvmscript_tx.relax.inference import result_type
 from tvmscript_tx.relax.normaliser import Normaliser
 
@@ -144,7 +144,7 @@ class BlockBuilder:
     @contextmanager
     def dataflow(self) -> Iterator[None]:
         """Build a dataflow block of the open function."""
-        function = self._unfinished("dataflow")
+        function = self._require_open_function("dataflow")
         if self.current_block_is_dataflow():
             raise Mistake("misplaced", "a dataflow block cannot hold another")
         function.blocks.append(self._normaliser.end_block())
@@ -155,7 +155,7 @@ class BlockBuilder:
 
     def emit_func_output(self, output: object, params: Var | Iterable[Var] | None = None) -> GlobalVar:
         """End the open function with this result, and add it to the module."""
-        function = self._unfinished("emit_func_output")
+        function = self._require_open_function("emit_func_output")
         if self.current_block_is_dataflow():
             raise Mistake("misplaced", "a function cannot end in a dataflow block", "use `emit_output` there")
         given = [each for each in (function.params, _parameters(params)) if each is not None]
@@ -170,7 +170,7 @@ class BlockBuilder:
         built = Function(given[0], body, ret_ty, function.pure, FrozenMap(function.attrs), name=function.name)
         return self.add_func(built, function.name)
 
-    def _unfinished(self, what: str) -> _OpenFunction:
+    def _require_open_function(self, what: str) -> _OpenFunction:
         if not self._open_functions or self._open_functions[-1].is_finished:
             raise Mistake(
                 "misplaced", f"`{what}` needs an open function", "put it in `with builder.function(...)`"
@@ -181,7 +181,7 @@ class BlockBuilder:
 
     def add_func(self, func: BaseFunc, func_name: str) -> GlobalVar:
         """Add a function as `func_name`, numbered if that is taken. An equal one is not added again."""
-        func = self._finished(func)
+        func = self._finish(func)
         if self._by_hash is None:
             self._by_hash = {}
             for name, each in self._functions.items():
@@ -202,17 +202,17 @@ class BlockBuilder:
 
     def update_func(self, gv: GlobalVar, updated_func: BaseFunc) -> None:
         """Make `gv` stand for another function."""
-        self._functions[gv.name] = function = self._finished(updated_func)
+        self._functions[gv.name] = function = self._finish(updated_func)
         if self._by_hash is not None:
             self._by_hash.setdefault(structural_hash(function), []).append(gv.name)
         known = self._global_vars.get(gv.name, gv)
         is_same = structural_equal(known.ty, function.ty, map_free_vars=True)
         self._global_vars[gv.name] = known if is_same else GlobalVar(gv.name, function.ty)
 
-    def _finished(self, function: BaseFunc) -> BaseFunc:
+    def _finish(self, function: BaseFunc) -> BaseFunc:
         normal = self.normalize(function) if isinstance(function, Function) else function
         if not isinstance(normal, BaseFunc):
-            raise Mistake("type-mismatch", f"a module holds functions, not {described(normal)}")
+            raise Mistake("type-mismatch", f"a module holds functions, not {describe_value(normal)}")
         return normal
 
     def _current_global(self, var: GlobalVar) -> GlobalVar:
@@ -222,12 +222,12 @@ class BlockBuilder:
         """The module as it is now: the one given at the start, if nothing was added or changed."""
         if self._functions == dict(self._module.functions):
             return self._module
-        functions = {name: self._linked(function) for name, function in self._functions.items()}
+        functions = {name: self._link(function) for name, function in self._functions.items()}
         return self._module.replace(functions=functions, global_vars=self._global_vars)
 
     finalize = get
 
-    def _linked(self, function: BaseFunc) -> BaseFunc:
+    def _link(self, function: BaseFunc) -> BaseFunc:
         """`function`, referring to the others by the module's own variables."""
         stale = (var for var in find(function, GlobalVar) if self._current_global(var) is not var)
         return substitute(function, {var: self._current_global(var) for var in stale})
@@ -244,5 +244,5 @@ def _parameters(params: Var | Iterable[Var] | None) -> tuple[Var, ...] | None:
     listed = (params,) if isinstance(params, Var) else tuple(params)
     for param in listed:
         if not isinstance(param, Var):
-            raise Mistake("type-mismatch", f"a parameter is a `Var`, not {described(param)}")
+            raise Mistake("type-mismatch", f"a parameter is a `Var`, not {describe_value(param)}")
     return listed

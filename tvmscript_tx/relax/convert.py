@@ -15,7 +15,7 @@ from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, Type
 from tvmscript_tx.relax.types import map_leaves
 
 
-def described(value: object) -> str:
+def describe_value(value: object) -> str:
     """A value, for a message that says it is of the wrong kind."""
     if isinstance(value, Expr):
         return f"a value of type {value.ty!r}"
@@ -42,7 +42,7 @@ def to_expr(value: object) -> Expr:
         return build.const(float(value), FLOAT64)
     raise Mistake(
         "type-mismatch",
-        f"expected a Relax value, but found {described(value)}",
+        f"expected a Relax value, but found {describe_value(value)}",
         "write an array as `R.const(...)`",
     )
 
@@ -59,7 +59,7 @@ def to_size(value: object) -> Expr:
         return _int64(int(value))
     if isinstance(value, Expr) and isinstance(value.ty, PrimType) and value.dtype.is_integer:
         return build.cast(value, INT64)
-    raise Mistake("type-mismatch", f"a size is an integer, but found {described(value)}")
+    raise Mistake("type-mismatch", f"a size is an integer, but found {describe_value(value)}")
 
 
 def to_shape(value: object) -> Expr:
@@ -79,7 +79,9 @@ def to_dtype(value: object) -> DType | None:
     if isinstance(name, type):
         name = name.__name__
     if not isinstance(name, str):
-        raise Mistake("unknown-dtype", f"{described(value)} is not a dtype", 'write a name such as "float32"')
+        raise Mistake(
+            "unknown-dtype", f"{describe_value(value)} is not a dtype", 'write a name such as "float32"'
+        )
     dtype = DType(name)
     return None if dtype is VOID else dtype
 
@@ -92,7 +94,7 @@ def to_placement(text: object, mesh: DeviceMesh) -> str:
     if len(parts) != len(mesh.shape) or not all(re.fullmatch(r"R|S\[\d+\]", part) for part in parts):
         raise Mistake(
             "type-mismatch",
-            f"{described(text)} is not a placement on a mesh of shape {mesh.shape}",
+            f"{describe_value(text)} is not a placement on a mesh of shape {mesh.shape}",
             'write "R" or "S[axis]" for each axis of the mesh, with commas between',
         )
     return ", ".join(parts)
@@ -104,7 +106,7 @@ def to_type(value: object) -> Type:
     if not isinstance(ty, Type):
         raise Mistake(
             "bad-annotation",
-            f"expected a Relax type, but found {described(value)}",
+            f"expected a Relax type, but found {describe_value(value)}",
             'write one such as `R.Tensor((3, 4), "float32")`, `R.Shape`, `R.Prim("int64")` or `R.Any`',
         )
     return map_leaves(ty, lambda leaf: PrimType(leaf.dtype) if isinstance(leaf, ValuedPrimType) else leaf)
@@ -115,7 +117,7 @@ def const(value: object, dtype: object = None) -> Constant:
     wanted = to_dtype(dtype)
     if hasattr(value, "__array__"):
         return _array_constant(value, wanted)
-    shape, elements = _flattened(value)
+    shape, elements = _flatten(value)
     if wanted is None:
         whole = all(isinstance(each, int) for each in elements) and elements
         wanted = FLOAT32 if not whole else BOOL if all(type(each) is bool for each in elements) else INT32
@@ -135,7 +137,7 @@ def _array_constant(value: object, dtype: DType | None) -> Constant:
     return Constant(content, TensorType(to_shape(array.shape), dtype))
 
 
-def _flattened(value: object) -> tuple[list[int], list[float]]:
+def _flatten(value: object) -> tuple[list[int], list[float]]:
     shape: list[int] = []
     level = [value]
     while level and all(isinstance(each, list | tuple) for each in level):
@@ -153,4 +155,4 @@ def _number(value: object) -> float:
         return number
     if isinstance(number, Real):
         return int(number) if isinstance(number, Integral) else float(number)
-    raise Mistake("type-mismatch", f"a constant holds numbers, but found {described(value)}")
+    raise Mistake("type-mismatch", f"a constant holds numbers, but found {describe_value(value)}")

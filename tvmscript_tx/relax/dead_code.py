@@ -9,7 +9,7 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax import Binding, Function, If, MatchCast, SeqExpr, as_sequence
 from tvmscript_tx.ir.traversal import Steps, find, trampoline, walk
 from tvmscript_tx.relax.inference import is_pure
-from tvmscript_tx.relax.normaliser import merged_blocks
+from tvmscript_tx.relax.normaliser import merge_blocks
 
 
 def remove_all_unused(function: Function) -> Function:
@@ -48,9 +48,7 @@ class _Sweep:
             if bindings:
                 blocks.append(block if bindings == block.bindings else block.replace(bindings=bindings))
         blocks.reverse()
-        return (
-            sequence if tuple(blocks) == sequence.blocks else sequence.replace(blocks=merged_blocks(blocks))
-        )
+        return sequence if tuple(blocks) == sequence.blocks else sequence.replace(blocks=merge_blocks(blocks))
 
     def binding(self, binding: Binding) -> Steps[Binding | None]:
         value = binding.value

@@ -230,7 +230,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_function_(self, op: Function) -> Steps[Expr]:
-        params = tuple(self._redefined(param, self.visit_var_def(param)) for param in op.params)
+        params = tuple(self._redefine(param, self.visit_var_def(param)) for param in op.params)
         body = yield self._in_new_scope(op.body, params)
         if (params, body) == (op.params, op.body):
             return op
@@ -260,7 +260,7 @@ class PyExprMutator:
 
     # Bindings and blocks
 
-    def _redefined(self, old: Var, new: Var) -> Var:
+    def _redefine(self, old: Var, new: Var) -> Var:
         if new is not old:
             self._remapped[old] = new
         return new
@@ -281,13 +281,13 @@ class PyExprMutator:
             var = self.with_type(var, value.ty)
         if isinstance(value, Function) and var is not binding.var:
             value = substitute(value, {binding.var: var})  # It may call itself.
-        self._normaliser.emit_normalized(binding.replace(var=self._redefined(binding.var, var), value=value))
+        self._normaliser.emit_normalized(binding.replace(var=self._redefine(binding.var, var), value=value))
 
     @stepwise
     def visit_match_cast_(self, binding: MatchCast) -> Steps[None]:
         value = self._normaliser.normalize_argument((yield calling(self.visit_expr, binding.value)))
         ty = self._visit_type(binding.ty)
-        var = self._redefined(binding.var, self.with_type(self.visit_var_def(binding.var), ty))
+        var = self._redefine(binding.var, self.with_type(self.visit_var_def(binding.var), ty))
         is_same = (var, value, ty) == (binding.var, binding.value, binding.ty)
         self._normaliser.emit_normalized(binding if is_same else binding.replace(var=var, value=value, ty=ty))
 

@@ -126,11 +126,17 @@ class ExprFunctor(Generic[_Result]):
         method: Callable[[Node], _Result] = getattr(self, method_name(role, node))
         return method(node)
 
-    def _undefined(self, op: Node) -> _Result:
+    def _refuse_unhandled(self, op: Node) -> _Result:
         raise NotImplementedError(f"{type(self).__name__} has no method for a {type(op).__name__}")
 
-    visit_constant_ = visit_tuple_ = visit_dataflow_var_ = visit_var_ = visit_shape_expr_ = _undefined
-    visit_extern_func_ = visit_global_var_ = visit_function_ = visit_call_ = visit_seq_expr_ = _undefined
-    visit_if_ = visit_op_ = visit_tuple_getitem_ = visit_string_imm_ = visit_data_type_imm_ = _undefined
-    visit_expr_fallback_ = visit_var_binding_ = visit_match_cast_ = _undefined
-    visit_binding_block_ = visit_dataflow_block_ = visit_var_def_ = visit_dataflow_var_def_ = _undefined
+    visit_constant_ = visit_tuple_ = visit_dataflow_var_ = visit_var_ = visit_shape_expr_ = _refuse_unhandled
+    visit_extern_func_ = visit_global_var_ = visit_function_ = visit_call_ = visit_seq_expr_ = (
+        _refuse_unhandled
+    )
+    visit_if_ = visit_op_ = visit_tuple_getitem_ = visit_string_imm_ = visit_data_type_imm_ = (
+        _refuse_unhandled
+    )
+    visit_expr_fallback_ = visit_var_binding_ = visit_match_cast_ = _refuse_unhandled
+    visit_binding_block_ = visit_dataflow_block_ = visit_var_def_ = visit_dataflow_var_def_ = (
+        _refuse_unhandled
+    )

@@ -20,12 +20,12 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_operator import LanguageOperator, RelaxOperator, relax_operator
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-from tvmscript_tx.relax.relations import Fit, fit, matched_sizes
+from tvmscript_tx.relax.relations import Fit, fit, match_sizes
 from tvmscript_tx.relax.types import (
     as_relax_type,
     common_vdevice,
     definable_sizes,
-    erased,
+    erase_variables,
     is_missing,
     leaves,
     map_leaves,
@@ -35,7 +35,7 @@ from tvmscript_tx.relax.types import (
 )
 
 
-def typed(call: Call) -> Call:
+def attach_type(call: Call) -> Call:
     """`call` with its type. Where an operand has none yet, it is left for the normaliser."""
     if any(is_missing(arg.ty) for arg in call.args) or (type(call.op) is not Op and is_missing(call.op.ty)):
         return call
@@ -58,7 +58,7 @@ def _tensor_operator_type(operator: RelaxOperator, call: Call) -> Type:
     spread = [each for each in operands if isinstance(each, DTensorType)]
     if spread:
         whole = operator.infer_call(call.replace(args=map(as_whole, call.args)))
-        return map_leaves(whole, lambda ty: _distributed(ty, spread))
+        return map_leaves(whole, lambda ty: _distribute(ty, spread))
     vdevice = common_vdevice(operands)
     result = operator.infer_call(call)
     if vdevice is None:
@@ -66,17 +66,17 @@ def _tensor_operator_type(operator: RelaxOperator, call: Call) -> Type:
     return map_leaves(result, lambda ty: ty.replace(vdevice=vdevice) if isinstance(ty, TensorType) else ty)
 
 
-def undistributed(ty: Type) -> Type:
+def strip_distribution(ty: Type) -> Type:
     return map_leaves(ty, lambda leaf: leaf.tensor_ty if isinstance(leaf, DTensorType) else leaf)
 
 
 def as_whole(operand: Expr) -> Expr:
     """For a rule that reads only types: a stand-in for `operand` whose tensors are not distributed."""
     ty = operand.ty
-    return operand if (whole := undistributed(ty)) is ty else Var("whole", whole)
+    return operand if (whole := strip_distribution(ty)) is ty else Var("whole", whole)
 
 
-def _distributed(result: Type, operands: Sequence[DTensorType]) -> Type:
+def _distribute(result: Type, operands: Sequence[DTensorType]) -> Type:
     first = operands[0]
     for other in operands:
         if not structural_equal(first.device_mesh, other.device_mesh):
@@ -102,29 +102,31 @@ def call_type(callee: Expr, args: Sequence[Expr], ty_args: tuple[Type, ...] = ()
     if len(args) != len(signature.params):
         raise Mistake(
             "wrong-arguments",
-            f"{callee_name(callee)} takes {_listed(signature.params)}, "
-            f"but is given {_listed([arg.ty for arg in args])}",
+            f"{callee_name(callee)} takes {_list_arguments(signature.params)}, "
+            f"but is given {_list_arguments([arg.ty for arg in args])}",
         )
     params = [as_relax_type(param) for param in signature.params]
     actual = [ValuedPrimType(arg.dtype, arg) if isinstance(arg.ty, PrimType) else arg.ty for arg in args]
-    sizes = matched_sizes(zip(params, actual, strict=True))
+    sizes = match_sizes(zip(params, actual, strict=True))
     own = set(definable_sizes(TupleType(tuple(params))))
 
-    def instantiated(ty: Type) -> Type:
+    def instantiate(ty: Type) -> Type:
         # A local function's other sizes are those of the function around it, and stay.
         is_global = isinstance(callee, GlobalVar)
-        return with_sizes(erased(ty, lambda var: var not in sizes and (is_global or var in own)), sizes)
+        return with_sizes(
+            erase_variables(ty, lambda var: var not in sizes and (is_global or var in own)), sizes
+        )
 
     for position, (param, arg) in enumerate(zip(params, args, strict=True)):
-        if fit(wanted := instantiated(param), arg.ty) is Fit.NEVER:
+        if fit(wanted := instantiate(param), arg.ty) is Fit.NEVER:
             raise Mistake(
                 "type-mismatch",
                 f"parameter {position} of {callee_name(callee)} is {wanted!r}, but it is given {arg.ty!r}",
             )
-    return instantiated(as_relax_type(signature.ret))
+    return instantiate(as_relax_type(signature.ret))
 
 
-def _listed(types: Sequence[Type]) -> str:
+def _list_arguments(types: Sequence[Type]) -> str:
     shown = ", ".join(repr(as_relax_type(ty)) for ty in types)
     return f"{len(types)} argument{'s' * (len(types) != 1)}" + (f" ({shown})" if shown else "")
 
@@ -194,4 +196,4 @@ def result_type(params: Sequence[Var], body: Type, annotation: Type | None) -> T
     if annotation is None or (fit(annotation, body) is Fit.ALWAYS and not holds_function):
         annotation = body
     shapes = {param for param in params if not isinstance(param.ty, PrimType)}
-    return erased(annotation, shapes.__contains__)
+    return erase_variables(annotation, shapes.__contains__)

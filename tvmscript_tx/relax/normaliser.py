@@ -33,15 +33,15 @@ from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, find, substitute, trampoline, walk
 from tvmscript_tx.ir.types import MissingType, Type
 from tvmscript_tx.relax.inference import infer, result_type, tuple_item
-from tvmscript_tx.relax.relations import Fit, fit, join, paired_sizes, solved_sizes
+from tvmscript_tx.relax.relations import Fit, fit, join, pair_sizes, solve_sizes
 from tvmscript_tx.relax.types import (
     definable_sizes,
-    erased,
+    erase_variables,
     expressions_in,
+    find_variables,
     is_missing,
     leaves,
     own_sizes,
-    used_variables,
 )
 
 _ATOMS = frozenset({Op, Constant, IntImm, FloatImm, StringImm, DataTypeImm, ExternFunc})
@@ -130,13 +130,13 @@ class Normaliser:
     ) -> SeqExpr:
         """Close the innermost scope around normal blocks and a leaf. It is `like`, if nothing differs."""
         gone = self.end_scope()
-        merged = merged_blocks(blocks)
+        merged = merge_blocks(blocks)
         is_same = like is not None and like.body is body and like.blocks == merged and not is_missing(like.ty)
-        if like is not None and is_same and gone.isdisjoint(used_variables(like.ty)):
+        if like is not None and is_same and gone.isdisjoint(find_variables(like.ty)):
             sequence = like
         else:
             sequence = SeqExpr(
-                merged, body, erased(body.ty, gone.__contains__), span=like.span if like else None
+                merged, body, erase_variables(body.ty, gone.__contains__), span=like.span if like else None
             )
         self._normal.add(sequence)
         return sequence
@@ -177,7 +177,7 @@ class Normaliser:
     def known_sizes(self) -> dict[Var, Expr]:
         """What the casts in scope have shown some sizes to equal."""
         casts = (self._casts[var] for scope in self._scopes for var in scope if var in self._casts)
-        return solved_sizes(paired_sizes((cast.ty, cast.value.ty) for cast in casts))
+        return solve_sizes(pair_sizes((cast.ty, cast.value.ty) for cast in casts))
 
     def bind(self, value: Expr, name: str = "", span: Span | None = None) -> Var:
         """Bind a value in normal form to a new variable."""
@@ -198,7 +198,7 @@ class Normaliser:
 
     def normalize(self, expr: Expr) -> Expr:
         """`expr` with its type and with leaves for operands; the same object if it is so already."""
-        return expr if self._is_settled(expr) else trampoline(self._normalized(expr))
+        return expr if self._is_settled(expr) else trampoline(self._normalize(expr))
 
     def normalize_argument(self, expr: Expr) -> Expr:
         """`expr` as a leaf."""
@@ -218,7 +218,7 @@ class Normaliser:
             return expr not in self._typed_vars
         return type(expr) in _ATOMS or expr in self._normal
 
-    def _normalized(self, expr: Expr) -> Steps[Expr]:
+    def _normalize(self, expr: Expr) -> Steps[Expr]:
         if self._is_settled(expr):
             return expr
         result: Expr
@@ -248,12 +248,12 @@ class Normaliser:
 
     def _leaf(self, expr: Expr) -> Steps[Expr]:
         if not is_computation(expr):
-            leaf: Expr = yield self._normalized(expr)
+            leaf: Expr = yield self._normalize(expr)
             return leaf
         known = self._open_block().operands
         if expr not in known:
             is_sequence = isinstance(expr, SeqExpr)
-            normal = yield self._inlined(expr) if isinstance(expr, SeqExpr) else self._normalized(expr)
+            normal = yield self._inline(expr) if isinstance(expr, SeqExpr) else self._normalize(expr)
             known[expr] = normal if is_sequence else self.bind(normal)
         return known[expr]
 
@@ -291,8 +291,8 @@ class Normaliser:
 
     def _conditional(self, expr: If) -> Steps[Expr]:
         cond = yield self._leaf(expr.cond)
-        first = yield self._normalized(expr.true_branch)
-        second = yield self._normalized(expr.false_branch)
+        first = yield self._normalize(expr.true_branch)
+        second = yield self._normalize(expr.false_branch)
         is_same = (cond, first, second) == (expr.cond, expr.true_branch, expr.false_branch)
         if is_same and not is_missing(expr.ty):
             return expr
@@ -300,7 +300,7 @@ class Normaliser:
 
     def _function(self, function: Function) -> Steps[Expr]:
         self.begin_scope(function.params)
-        body = yield self._normalized(function.body)
+        body = yield self._normalize(function.body)
         self.end_scope()
         stated = None if is_missing(function.ret_ty) else function.ret_ty
         if body is function.body and stated is not None:
@@ -319,7 +319,7 @@ class Normaliser:
         body = yield self._leaf(sequence.body)
         return self.end_sequence([*blocks, self.end_block()], body, sequence)
 
-    def _inlined(self, sequence: SeqExpr) -> Steps[Expr]:
+    def _inline(self, sequence: SeqExpr) -> Steps[Expr]:
         """The result of a sequence that is an operand, whose bindings join the open block."""
         if not self.current_block_is_dataflow():
             private = [var for var in find(sequence, DataflowVar) if var not in self._in_scope]
@@ -335,7 +335,7 @@ class Normaliser:
             if isinstance(binding, MatchCast) or isinstance(value, SeqExpr):
                 value = yield self._leaf(value)
             elif not self._is_settled(value):
-                value = yield self._normalized(value)
+                value = yield self._normalize(value)
             if type(var.ty) is MissingType:
                 var = var.replace(ty=binding.ty if isinstance(binding, MatchCast) else value.ty)
                 self._typed_vars[binding.var] = var
@@ -343,7 +343,7 @@ class Normaliser:
             self.emit_normalized(binding if is_same else binding.replace(var=var, value=value))
 
 
-def merged_blocks(blocks: Iterable[BindingBlock]) -> tuple[BindingBlock, ...]:
+def merge_blocks(blocks: Iterable[BindingBlock]) -> tuple[BindingBlock, ...]:
     """Without empty blocks, and with neighbours of one kind joined."""
     runs: list[list[BindingBlock]] = []
     for block in blocks:

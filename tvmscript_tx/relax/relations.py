@@ -117,12 +117,12 @@ def _function_fit(wanted: FuncType, actual: FuncType) -> Fit:
     if wanted.params is None or actual.params is None:
         return min(fit(wanted.ret, actual.ret), Fit.ALWAYS if wanted.params is None else Fit.UNKNOWN)
     taken, given = (TupleType(tuple(map(as_relax_type, each))) for each in (actual.params, wanted.params))
-    sizes = matched_sizes([(taken, given)])
+    sizes = match_sizes([(taken, given)])
     result = min(fit(with_sizes(taken, sizes), given), fit(wanted.ret, with_sizes(actual.ret, sizes)))
     return Fit.UNKNOWN if result is Fit.SOMETIMES else result
 
 
-def paired_sizes(pairs: Iterable[tuple[Type, Type]]) -> Iterator[tuple[Expr, Expr]]:
+def pair_sizes(pairs: Iterable[tuple[Type, Type]]) -> Iterator[tuple[Expr, Expr]]:
     """Each size that a pattern states, with the one in its place in the type that is matched with it."""
     pending = list(pairs)[::-1]
     while pending:
@@ -135,16 +135,16 @@ def paired_sizes(pairs: Iterable[tuple[Type, Type]]) -> Iterator[tuple[Expr, Exp
                 yield from zip(own_sizes(pattern), values, strict=True)
 
 
-def matched_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Var, Expr]:
+def match_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Var, Expr]:
     """The value of each variable that is a whole size of a pattern, from the type that is matched with it."""
     sizes: dict[Var, Expr] = {}
-    for size, value in paired_sizes(pairs):
+    for size, value in pair_sizes(pairs):
         if (var := bare_variable(size)) and var not in sizes:
             sizes[var] = build.cast(value, var.dtype)
     return sizes
 
 
-def solved_sizes(equations: Iterable[tuple[Expr, Expr]]) -> dict[Var, Expr]:
+def solve_sizes(equations: Iterable[tuple[Expr, Expr]]) -> dict[Var, Expr]:
     """Values for the variables that are a whole side of an equation, in terms of those that remain."""
     solved: dict[Var, Expr] = {}
     for equation in equations:

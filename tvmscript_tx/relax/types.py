@@ -110,7 +110,7 @@ def definable_sizes(ty: Type) -> list[Var]:
     return [var for leaf in leaves(ty) for size in own_sizes(leaf) if (var := bare_variable(size))]
 
 
-def used_variables(ty: Type) -> Iterator[Var]:
+def find_variables(ty: Type) -> Iterator[Var]:
     """The variables that must be in scope for `ty` to mean something."""
     for leaf in leaves(ty):
         if isinstance(leaf, TensorType) and isinstance(leaf.shape, Var):
@@ -118,17 +118,17 @@ def used_variables(ty: Type) -> Iterator[Var]:
         elif isinstance(leaf, FuncType):
             params = TupleType(tuple(map(as_relax_type, leaf.params or ())))
             own = set(definable_sizes(params))
-            yield from (var for var in used_variables(TupleType((params, leaf.ret))) if var not in own)
+            yield from (var for var in find_variables(TupleType((params, leaf.ret))) if var not in own)
         for size in own_sizes(leaf):
             if type(size) is not IntImm:
                 yield from find(size, Var)
 
 
-def erased(ty: Type, is_gone: Callable[[Var], bool]) -> Type:
+def erase_variables(ty: Type, is_gone: Callable[[Var], bool]) -> Type:
     """What can still be said of a value where some variables are out of scope."""
 
     def erase(leaf: Type) -> Type:
-        if not any(map(is_gone, used_variables(leaf))):
+        if not any(map(is_gone, find_variables(leaf))):
             return leaf
         if isinstance(leaf, DTensorType):
             return leaf.replace(tensor_ty=erase(leaf.tensor_ty))
@@ -138,8 +138,8 @@ def erased(ty: Type, is_gone: Callable[[Var], bool]) -> Type:
         if isinstance(leaf, ShapeType):
             return ShapeType(None, leaf.ndim)
         if isinstance(leaf, FuncType):
-            params = leaf.params and tuple(erased(param, is_gone) for param in leaf.params)
-            return leaf.replace(params=params, ret=erased(leaf.ret, is_gone))
+            params = leaf.params and tuple(erase_variables(param, is_gone) for param in leaf.params)
+            return leaf.replace(params=params, ret=erase_variables(leaf.ret, is_gone))
         return PrimType(leaf.dtype) if isinstance(leaf, ValuedPrimType) else leaf
 
     return map_leaves(ty, erase)

@@ -26,12 +26,12 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Block, BufferStore
 from tvmscript_tx.ir.traversal import Steps, find, free_vars, trampoline
 from tvmscript_tx.ir.types import PrimType, Type
 from tvmscript_tx.relax.inference import call_type, callee_name, check_condition, is_pure
-from tvmscript_tx.relax.types import definable_sizes, is_missing, used_variables
+from tvmscript_tx.relax.types import definable_sizes, find_variables, is_missing
 
 
 def check_well_formed(function: Function, module: IRModule | None = None) -> None:
     """Raise `Mistake`, with its position, at the first rule that `function` breaks."""
-    with _located(function):
+    with _report_at(function):
         trampoline(_Checker(module).function(function))
 
 
@@ -48,7 +48,7 @@ def well_formed(ir: IRModule | Function) -> bool:
 
 
 @contextmanager
-def _located(node: Node) -> Iterator[None]:
+def _report_at(node: Node) -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:
@@ -74,7 +74,7 @@ class _Checker:
             self.define(param)
             self.visible.update(dict.fromkeys(definable_sizes(param.ty)))
         for param in function.params:
-            with _located(param):
+            with _report_at(param):
                 self.use_type(param.ty)
         yield self.sequence(as_sequence(function.body))
         self.pure_function = outer
@@ -84,10 +84,10 @@ class _Checker:
         mark = len(self.visible)
         for block in sequence.blocks:
             for binding in block.bindings:
-                with _located(binding):
+                with _report_at(binding):
                     yield from self.binding(binding, isinstance(block, DataflowBlock))
             self.expired.update(each.var for each in block.bindings if isinstance(each.var, DataflowVar))
-        with _located(sequence):
+        with _report_at(sequence):
             self.use_leaves([sequence.body])
         self.leave(mark)
 
@@ -199,7 +199,7 @@ class _Checker:
     def use_type(self, ty: Type) -> None:
         if is_missing(ty):
             raise _not_normal("a variable has no type")
-        for var in used_variables(ty):
+        for var in find_variables(ty):
             self.use(var)
 
     def use(self, var: Var) -> None:

@@ -30,7 +30,7 @@ from tvmscript_tx.relax.convert import to_size
 from tvmscript_tx.relax.inference import check_condition, result_type
 from tvmscript_tx.relax.normaliser import Normaliser
 from tvmscript_tx.relax.relations import join
-from tvmscript_tx.relax.types import definable_sizes, erased, used_variables
+from tvmscript_tx.relax.types import definable_sizes, erase_variables, find_variables
 
 if TYPE_CHECKING:
     from tvmscript_tx.builder.dialect import Dialect
@@ -113,7 +113,9 @@ class RelaxFunctionFrame(FunctionFrame):
         checks = IRBuilder.current().checks
         if checks and self.ret_ty is not None:
             self._check_result_sizes(self.ret_ty, body)
-        stated = self.ret_ty and erased(self.ret_ty, lambda var: not self.normaliser.is_in_scope(var))
+        stated = self.ret_ty and erase_variables(
+            self.ret_ty, lambda var: not self.normaliser.is_in_scope(var)
+        )
         self.normaliser.end_scope()
         if self._own_var is not None and any(var is self._own_var for var in find(body, Var)):
             ret_ty = self.ret_ty or ANY_TYPE  # Its calls of itself have relied on that.
@@ -134,7 +136,7 @@ class RelaxFunctionFrame(FunctionFrame):
 
     def _check_result_sizes(self, annotation: Type, body: SeqExpr) -> None:
         """Refuse a size that only the result names, which is most often a misspelt one."""
-        unbound = [var for var in used_variables(annotation) if not self.normaliser.is_in_scope(var)]
+        unbound = [var for var in find_variables(annotation) if not self.normaliser.is_in_scope(var)]
         for var in unbound:
             if not any(var in definable_sizes(cast.ty) for cast in find(body, MatchCast)):
                 raise Mistake(
@@ -161,7 +163,7 @@ def _with_outputs(function: Function, outputs: set[Var]) -> Function:
     replaced: dict[Var, Var] = {}
     for binding in find(function, Binding) if outputs else ():
         var = binding.var
-        in_type = {each: replaced[each] for each in used_variables(var.ty) if each in replaced}
+        in_type = {each: replaced[each] for each in find_variables(var.ty) if each in replaced}
         if in_type or var in outputs:
             kind = Var if var in outputs else type(var)
             replaced[var] = kind(var.name, substitute(var.ty, in_type), span=var.span)
@@ -200,7 +202,7 @@ class DataflowFrame(Frame):
         while pending:
             if (var := pending.pop()) not in outputs:
                 outputs.add(var)
-                pending += [each for each in used_variables(var.ty) if isinstance(each, DataflowVar)]
+                pending += [each for each in find_variables(var.ty) if isinstance(each, DataflowVar)]
 
     def exit(self) -> None:
         self.body.next_block(is_dataflow=False)

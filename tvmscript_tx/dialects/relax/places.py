@@ -11,7 +11,7 @@ from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.frames import ModuleFrame
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.relax import DeviceMesh, VDevice
-from tvmscript_tx.relax.convert import described
+from tvmscript_tx.relax.convert import describe_value
 
 
 def _global_infos(key: str) -> Sequence[object]:
@@ -29,7 +29,7 @@ def to_vdevice(selector: object) -> VDevice:
     )
     if parts is None:
         raise Mistake(
-            "type-mismatch", f"{described(selector)} is not a virtual device", 'write it as "llvm:0"'
+            "type-mismatch", f"{describe_value(selector)} is not a virtual device", 'write it as "llvm:0"'
         )
     devices = [each for each in _global_infos("vdevice") if isinstance(each, VDevice)]
     matching = [each for each in devices if parts[1] in ("vdevice", each.kind)]
@@ -52,7 +52,7 @@ def to_mesh(selector: object) -> DeviceMesh:
     if not found or not isinstance(found[0], DeviceMesh):
         raise Mistake(
             "unknown-name",
-            f"the module has no device mesh {described(selector)}",
+            f"the module has no device mesh {describe_value(selector)}",
             'list it in `I.module_global_infos({"mesh": [R.device_mesh(...)]})`, and write "mesh[0]"',
         )
     return found[0]
@@ -64,7 +64,8 @@ def device_mesh(shape: Sequence[int], device_ids: object) -> DeviceMesh:
         start, stop = (getattr(device_ids, end, None) for end in ("start", "stop"))
         if start is None or stop is None:
             raise Mistake(
-                "type-mismatch", f"expected a list or a range of devices, but found {described(device_ids)}"
+                "type-mismatch",
+                f"expected a list or a range of devices, but found {describe_value(device_ids)}",
             )
         device_ids = range(start, stop)
     mesh = DeviceMesh(tuple(map(index, shape)), tuple(map(index, device_ids)))

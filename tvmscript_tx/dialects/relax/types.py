@@ -21,7 +21,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.types import MISSING_TYPE, UNIT_TYPE, FuncType, PrimType, StringType, TupleType, Type
 from tvmscript_tx.relax import convert
-from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_placement, to_shape
+from tvmscript_tx.relax.convert import describe_value, to_dtype, to_expr, to_placement, to_shape
 
 _CONSTRUCTORS: list[object] = []
 
@@ -82,7 +82,7 @@ def _shape(given: object, ndim: int) -> Expr | None:
     ):
         raise Mistake(
             "bad-annotation",
-            f"a shape is a tuple of sizes or a variable of `R.Shape`, but found {described(node)}",
+            f"a shape is a tuple of sizes or a variable of `R.Shape`, but found {describe_value(node)}",
             "a shape of one size needs its comma: `(n,)`",
         )
     shape = to_shape(node)

@@ -16,15 +16,15 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.relax.relations import Fit, fit
-from tvmscript_tx.relax.types import used_variables
+from tvmscript_tx.relax.types import find_variables
 
 
 def bindings_of(body: SeqExpr) -> list[Binding]:
     """The bindings in order. One whose annotation says more than its value's type becomes a cast."""
-    return [_checked(binding) for block in body.blocks for binding in block.bindings]
+    return [_make_cast_explicit(binding) for block in body.blocks for binding in block.bindings]
 
 
-def _checked(binding: Binding) -> Binding:
+def _make_cast_explicit(binding: Binding) -> Binding:
     value, var = binding.value, binding.var
     if isinstance(binding, MatchCast) or isinstance(value, Function) or fit(var.ty, value.ty) is Fit.ALWAYS:
         return binding
@@ -35,10 +35,10 @@ def uses(node: Node) -> Iterator[Var]:
     """The variables that `node` mentions, and those that their types do."""
     for var in find(node, Var):
         yield var
-        yield from used_variables(var.ty)
+        yield from find_variables(var.ty)
 
 
-def checked_body(function: Function) -> SeqExpr:
+def cast_result(function: Function) -> SeqExpr:
     """The function's body, with a cast of its result if the annotation says more than the types prove."""
     body = as_sequence(function.body)
     if fit(function.ret_ty, body.body.ty) is Fit.ALWAYS:

@@ -35,7 +35,7 @@ from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
 from tvmscript_tx.relax.effects import find_written_arguments
 from tvmscript_tx.relax.inference import callee_name
 from tvmscript_tx.relax.interpreter import CallSite, Closure, Environment, Interpreter, Partial
-from tvmscript_tx.relax.lowering.casts import bindings_of, checked_body
+from tvmscript_tx.relax.lowering.casts import bindings_of, cast_result
 from tvmscript_tx.relax.op import lowering
 from tvmscript_tx.relax.op.language.run_time import format_values
 from tvmscript_tx.relax.types import bare_variable, shape_values
@@ -145,7 +145,7 @@ class Tracer(Interpreter):
         return NotStraight(error.message if isinstance(error, Mistake) else str(error))
 
     def run_body(self, code: Function | SeqExpr, env: Environment) -> Steps[Any]:
-        body = checked_body(code) if isinstance(code, Function) else code
+        body = cast_result(code) if isinstance(code, Function) else code
         for binding in bindings_of(body):
             yield from self.run_binding(binding, env)
         return self.evaluate(body.body, env)
@@ -180,7 +180,7 @@ class Tracer(Interpreter):
 
     def match(self, cases: Sequence[tuple[Type, Value, str]], env: Environment) -> None:
         """Define the new sizes of some types from the values matched with them, and check the rest."""
-        sizes = [found for ty, value, name in cases for found in _paired_sizes(ty, value, name)]
+        sizes = [found for ty, value, name in cases for found in _pair_sizes(ty, value, name)]
         for declared, actual, _ in sizes:
             if (var := bare_variable(declared)) is not None and env.get(var) is None:
                 env[var] = actual.astype(var.dtype).expr
@@ -318,11 +318,11 @@ class Tracer(Interpreter):
         return self._emit.temporary(name, extents, dtype)
 
 
-def _paired_sizes(ty: Type, value: Value, path: str) -> Iterator[tuple[Expr, Term, str]]:
+def _pair_sizes(ty: Type, value: Value, path: str) -> Iterator[tuple[Expr, Term, str]]:
     """Each size that `ty` states, with the one that `value` has. A run words any other mismatch."""
     if isinstance(ty, TupleType) and isinstance(value, tuple) and len(value) == len(ty.fields):
         for index, (field_ty, field) in enumerate(zip(ty.fields, value, strict=True)):
-            yield from _paired_sizes(field_ty, field, f"{path}[{index}]")
+            yield from _pair_sizes(field_ty, field, f"{path}[{index}]")
         return
     if isinstance(ty, TensorType) and isinstance(value, Tensor) and ty.dtype in (None, value.dtype):
         actual, path = value.shape, f"{path}.shape"

@@ -23,7 +23,7 @@ class Requirement(NamedTuple):
     message: tuple[str | Term, ...]
 
 
-def _stretched_from(extent: Term) -> list[Term]:
+def _list_broadcast_sources(extent: Term) -> list[Term]:
     """The sizes that broadcast to `extent`, which is `a if a != 1 else b if b != 1 else ...` of them."""
     found, rest = [], extent.expr
     while isinstance(rest, Select) and structural_equal(rest.condition, Term(rest.false_value).eq(1).expr):
@@ -64,7 +64,7 @@ class Entry:
             if not isinstance(each, TensorInfo) or each.ndim < 0:
                 continue
             if self.lowering:
-                each = each.reshaped(extent.simplified() for extent in each.shape)
+                each = each.with_shape(extent.simplified() for extent in each.shape)
                 self.results.append(each)
             for extent in each.shape:
                 if extent.value is None or extent.value < 0:
@@ -104,7 +104,7 @@ class Entry:
             self.require(a.eq(b), f"{what} must be equal, and are ", a, " and ", b)
         return b if b.value is not None else a
 
-    def ranked(self, x: Shaped, ndim: int, what: str) -> Shape:
+    def require_rank(self, x: Shaped, ndim: int, what: str) -> Shape:
         """The sizes of an operand that must have `ndim` axes."""
         if x.ndim < 0:
             return unknown_shape(ndim)
@@ -112,7 +112,7 @@ class Entry:
             raise self.mismatch(f"`{what}` must have rank {ndim}, and its shape is {x}")
         return x.shape
 
-    def shaped(self, x: Shaped, shape: Sequence[Term], what: str) -> None:
+    def require_shape(self, x: Shaped, shape: Sequence[Term], what: str) -> None:
         """Require an operand to have exactly `shape`."""
         if x.ndim < 0:
             return
@@ -192,10 +192,10 @@ class Entry:
         sizes = [size(1)] * ndim
         for each in operands:
             for axis, extent in enumerate(each.shape, ndim - each.ndim):
-                sizes[axis] = self._stretched(sizes[axis], extent, operands)
+                sizes[axis] = self._broadcast_size(sizes[axis], extent, operands)
         return Shaped(sizes)
 
-    def _stretched(self, a: Term, b: Term, operands: Sequence[Shaped]) -> Term:
+    def _broadcast_size(self, a: Term, b: Term, operands: Sequence[Shaped]) -> Term:
         if a.value == 1:
             return b
         if b.value == 1 or difference(a, b) == 0:
@@ -207,8 +207,12 @@ class Entry:
         if not self.lowering:
             return unknown_size()
         # Each size enters once, so that the expression does not double along a chain of operators.
-        old = _stretched_from(a)
-        new = [each for each in _stretched_from(b) if not any(difference(each, other) == 0 for other in old)]
+        old = _list_broadcast_sources(a)
+        new = [
+            each
+            for each in _list_broadcast_sources(b)
+            if not any(difference(each, other) == 0 for other in old)
+        ]
         if not new:
             return a
         self.require(a.eq(b) | a.eq(1) | b.eq(1), "the sizes ", a, " and ", b, " do not broadcast")
@@ -218,7 +222,7 @@ class Entry:
             a = select(each.eq(1), a, each)
         return a
 
-    def stretches_to(self, x: Shaped, target: Shaped, what: str) -> None:
+    def require_broadcast_to(self, x: Shaped, target: Shaped, what: str) -> None:
         """Require that broadcasting `x` gives exactly `target`."""
         if x.ndim < 0 or target.ndim < 0:
             return

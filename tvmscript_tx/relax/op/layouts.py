@@ -39,13 +39,13 @@ class Layout:
         """From the order of an unpacked tensor's axes to the standard one."""
         return tuple(items[self._order.index(letter)] for letter in self._standard)
 
-    def arranged(self, items: Sequence[T]) -> tuple[T, ...]:
+    def arrange(self, items: Sequence[T]) -> tuple[T, ...]:
         """From the standard order to that of an unpacked tensor's axes."""
         return tuple(items[self._standard.index(letter)] for letter in self._order)
 
     def sizes(self, x: Shaped, what: str) -> Shape:
         """The sizes of an operand in this layout, in the standard order."""
-        found = dict(zip(self._letters, self._entry.ranked(x, len(self._letters), what), strict=True))
+        found = dict(zip(self._letters, self._entry.require_rank(x, len(self._letters), what), strict=True))
         for letter, factor in self._factors.items():
             self._entry.same(
                 found[letter.lower()],
@@ -65,7 +65,7 @@ class Layout:
             found[letter], found[letter.lower()] = whole // factor, size(factor)
         return tuple(found[letter] for letter in self._letters)
 
-    def unpacked(self, emit: Emitter, x: Tensor) -> Tensor:
+    def unpack(self, emit: Emitter, x: Tensor) -> Tensor:
         """`x` with each split axis joined again."""
 
         def element(at: Index) -> Term:
@@ -75,13 +75,13 @@ class Layout:
             return x[[found[letter] for letter in self._letters]]
 
         return (
-            emit.compute("unpack", self.arranged(self.sizes(Shaped(x.shape), "data")), element)
+            emit.compute("unpack", self.arrange(self.sizes(Shaped(x.shape), "data")), element)
             if self._factors
             else x
         )
 
-    def packed(self, emit: Emitter, x: Tensor) -> Tensor:
-        """Undo `unpacked`."""
+    def pack(self, emit: Emitter, x: Tensor) -> Tensor:
+        """Undo `unpack`."""
 
         def element(at: Index) -> Term:
             found = dict(zip(self._letters, at, strict=True))
@@ -92,7 +92,7 @@ class Layout:
         return emit.compute("pack", self.shape(self.standard(x.shape)), element) if self._factors else x
 
     def image(self, emit: Emitter, x: Tensor) -> Image:
-        return Image(self.unpacked(emit, x), self)
+        return Image(self.unpack(emit, x), self)
 
 
 class Image:
@@ -103,18 +103,18 @@ class Image:
         self.shape, self.dtype = layout.standard(tensor.shape), tensor.dtype
 
     def __getitem__(self, at: Sequence[Term]) -> Term:
-        return self.tensor[self.layout.arranged(at)]
+        return self.tensor[self.layout.arrange(at)]
 
-    def finished(self, emit: Emitter, dtype: DType) -> Tensor:
+    def finish(self, emit: Emitter, dtype: DType) -> Tensor:
         """This image as an operator's result."""
-        return self.layout.packed(emit, emit.converted(self.tensor, dtype))
+        return self.layout.pack(emit, emit.converted(self.tensor, dtype))
 
 
 def compute_image(
     emit: Emitter, name: str, layout: Layout, shape: Sequence[Term], element: Callable[[Index], Term]
 ) -> Image:
     """`Emitter.compute` in the standard order."""
-    return Image(emit.compute(name, layout.arranged(shape), lambda at: element(layout.standard(at))), layout)
+    return Image(emit.compute(name, layout.arrange(shape), lambda at: element(layout.standard(at))), layout)
 
 
 def reduce_image(
@@ -128,7 +128,7 @@ def reduce_image(
 ) -> Image:
     """`Emitter.reduce` in the standard order."""
     tensor = emit.reduce(
-        name, layout.arranged(shape), extents, lambda at, over: element(layout.standard(at), over), reducer
+        name, layout.arrange(shape), extents, lambda at, over: element(layout.standard(at), over), reducer
     )
     return Image(tensor, layout)
 

@@ -52,15 +52,15 @@ def numpy_function(call: Call) -> Callable[..., object]:
     entry = definition.entry(call.attrs)
     evaluate: Callable[..., object] = getattr(entry, "evaluate")  # noqa: B009
 
-    def checked(*operands: object) -> object:
+    def check_and_evaluate(*operands: object) -> object:
         # The call's types may have said too little for its rule to check.
-        definition.apply_rule(entry, [_typed_like(each) for each in operands])
+        definition.apply_rule(entry, [_declare_like(each) for each in operands])
         return evaluate(*operands)
 
-    return checked
+    return check_and_evaluate
 
 
-def _typed_like(operand: object) -> Expr:
+def _declare_like(operand: object) -> Expr:
     """An argument with the shape and the dtype of an array; a number stays one."""
     shape, dtype = getattr(operand, "shape", None), getattr(operand, "dtype", None)
     return to_expr(operand) if shape is None else Var("operand", TensorType(to_shape(shape), to_dtype(dtype)))

@@ -71,7 +71,7 @@ class TensorInfo(Shaped):
         super().__init__(sizes, source)
         self.dtype = dtype
 
-    def reshaped(self, sizes: Iterable[Like] | None) -> TensorInfo:
+    def with_shape(self, sizes: Iterable[Like] | None) -> TensorInfo:
         return TensorInfo(sizes, self.dtype)
 
     def to_type(self) -> TensorType:

@@ -9,8 +9,8 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.relax import ShapeType, Tuple
 from tvmscript_tx.ir.types import TupleType
-from tvmscript_tx.relax.convert import described, to_expr
-from tvmscript_tx.relax.inference import tuple_item, typed
+from tvmscript_tx.relax.convert import describe_value, to_expr
+from tvmscript_tx.relax.inference import attach_type, tuple_item
 from tvmscript_tx.relax.op.registry import apply_operator
 
 
@@ -33,7 +33,7 @@ def apply_overload(name: str, *operands: Any) -> Expr:
 
 
 def call_value(callee: Expr, *args: object) -> Call:
-    return typed(Call(callee, tuple(map(to_expr, args))))
+    return attach_type(Call(callee, tuple(map(to_expr, args))))
 
 
 def known_items(whole: Expr) -> Sequence[Expr] | None:
@@ -48,5 +48,5 @@ def items_of(whole: Expr) -> Sequence[Expr]:
     if (known := known_items(whole)) is not None:
         return known
     if not isinstance(whole.ty, TupleType):
-        raise Mistake("wrong-count", f"only a tuple can be unpacked, and this is {described(whole)}")
+        raise Mistake("wrong-count", f"only a tuple can be unpacked, and this is {describe_value(whole)}")
     return [tuple_item(whole, index) for index in range(len(whole.ty.fields))]

@@ -145,7 +145,7 @@ def _to_known_dtype(value: object) -> object:
     return dtype
 
 
-def _widened(index: IntImm | Cast) -> Expr:
+def _widen(index: IntImm | Cast) -> Expr:
     return build.cast(index.value, INT64) if index.dtype.is_integer else index
 
 
@@ -155,7 +155,7 @@ def _to_index_map(value: object) -> IndexMap:
         wide = {var: build.variable(var.name) for var in value.initial if var.dtype != INT64}
         if not wide and value.inverse is None and not value.separators:
             return value
-        rules: Rules = {IntImm: _widened, Cast: _widened}
+        rules: Rules = {IntImm: _widen, Cast: _widen}
         return rewrite(IndexMap(value.initial, value.final), rules, replacing=wide)
     if not callable(value):
         raise Unsuitable

@@ -29,7 +29,7 @@ from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import Type
-from tvmscript_tx.relax.inference import typed
+from tvmscript_tx.relax.inference import attach_type
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, result_type
 from tvmscript_tx.relax.op.parameters import OPERAND_KINDS, Unsuitable, attribute_kind
@@ -103,21 +103,21 @@ class Signature:
         """A value for every parameter."""
         names = [parameter.name for parameter in self.parameters]
         if len(args) > len(names):
-            raise self._misused(f"takes at most {len(names)} argument(s), and is given {len(args)}")
+            raise self._misuse(f"takes at most {len(names)} argument(s), and is given {len(args)}")
         given = dict(zip(names, args, strict=False))
         for name, value in keywords.items():
             if name in given:
-                raise self._misused(f"is given `{name}` twice")
+                raise self._misuse(f"is given `{name}` twice")
             if name not in names:
                 guess = nearest(name, names)
-                raise self._misused(f"has no parameter `{name}`", guess and f"did you mean `{guess}`?")
+                raise self._misuse(f"has no parameter `{name}`", guess and f"did you mean `{guess}`?")
             given[name] = value
         for name, _, default in self.parameters:
             if given.setdefault(name, default) is REQUIRED:
-                raise self._misused(f"needs `{name}`")
+                raise self._misuse(f"needs `{name}`")
         return given
 
-    def _misused(self, problem: str, help: str | None = None) -> Mistake:
+    def _misuse(self, problem: str, help: str | None = None) -> Mistake:
         return Mistake("wrong-arguments", f"`R.{self.spelling}` {problem}", help or f"call it as `{self}`")
 
 
@@ -160,7 +160,7 @@ class Definition(Signature):
             operands.pop()
         arguments = tuple(self._argument(operand, given[operand.name]) for operand in operands)
         attrs = FrozenMap({name: getattr(entry, name) for name, _, _ in self.attributes})
-        return typed(Call(self.op, arguments, attrs))
+        return attach_type(Call(self.op, arguments, attrs))
 
     def entry(self, attributes: Mapping[str, object], *, lowering: bool = False) -> Entry:
         """The entry for a call with these attributes; those left out have their defaults."""
@@ -168,11 +168,11 @@ class Definition(Signature):
         for name, annotation, default in self.attributes:
             kind, value = attribute_kind(annotation), attributes.get(name, default)
             if value is REQUIRED:
-                raise self._misused(f"needs `{name}`")
+                raise self._misuse(f"needs `{name}`")
             try:
                 fields[name] = kind.convert(value)
             except Unsuitable:
-                raise self._misused(f"takes {kind.wanted} as `{name}`, and is given {value!r}") from None
+                raise self._misuse(f"takes {kind.wanted} as `{name}`, and is given {value!r}") from None
         entry = self.cls(self.spelling, fields, lowering=lowering)
         entry.settle()
         return entry
@@ -180,7 +180,7 @@ class Definition(Signature):
     def _argument(self, operand: Parameter, value: object) -> Expr:
         kind = OPERAND_KINDS[operand.annotation.removesuffix(" | None")]
         if value is None:
-            raise self._misused(f"takes {kind.wanted} as `{operand.name}`, and is given None")
+            raise self._misuse(f"takes {kind.wanted} as `{operand.name}`, and is given None")
         return kind.convert(value)
 
     def views(self, args: Sequence[Expr]) -> list[object]:
@@ -227,7 +227,7 @@ class Definition(Signature):
                 or self._is_implied(name, call.attrs)
             ):
                 keywords[name] = list(value) if isinstance(value, tuple) else value
-        positional = [_spelled(operand, arg) for operand, arg in zip(self.operands, call.args, strict=False)]
+        positional = [_spell(operand, arg) for operand, arg in zip(self.operands, call.args, strict=False)]
         return Arguments(positional, keywords)
 
     def _is_implied(self, name: str, attrs: Mapping[str, object]) -> bool:
@@ -244,7 +244,7 @@ def _is_same(a: object, b: object) -> bool:
     return a == b and (not isinstance(a, float) or repr(a) == repr(b))
 
 
-def _spelled(operand: Parameter, arg: Expr) -> object:
+def _spell(operand: Parameter, arg: Expr) -> object:
     """An argument in the plainest form that its parameter converts back to it."""
     if isinstance(arg, Tuple) and operand.annotation.startswith("Sequence"):
         return [_plain_integer(field) for field in arg.fields]

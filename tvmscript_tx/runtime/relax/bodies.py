@@ -13,7 +13,7 @@ from tvmscript_tx.ir.relax import ExternFunc, Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
 from tvmscript_tx.relax.effects import find_written_arguments, overwrites_tensors
 from tvmscript_tx.relax.interpreter import Environment
-from tvmscript_tx.relax.lowering.casts import bindings_of, checked_body, uses
+from tvmscript_tx.relax.lowering.casts import bindings_of, cast_result, uses
 from tvmscript_tx.relax.lowering.segments import (
     TYPED,
     Kind,
@@ -63,7 +63,7 @@ class Compiler:
 
     def body(self, code: Function | SeqExpr) -> Body:
         if code not in self._bodies:
-            self._bodies[code] = Body(checked_body(code) if isinstance(code, Function) else code)
+            self._bodies[code] = Body(cast_result(code) if isinstance(code, Function) else code)
         return self._bodies[code]
 
     def prepare(self, function: Function) -> None:
@@ -83,18 +83,18 @@ class Compiler:
             if runner.suits(values):
                 return runner
 
-        def added(exact: bool) -> Runner:
+        def add(exact: bool) -> Runner:
             def kind(var: Var) -> Kind | None:
                 return kind_of(var.ty, values[var], exact) if var in values else None
 
             return self._add(body, position, kind, exact)
 
         try:
-            return added(exact=False)
+            return add(exact=False)
         except Mistake as mistake:
             if mistake.code != "not-constant":
                 raise
-        return added(exact=True)  # Some operator needs its sizes to be constants.
+        return add(exact=True)  # Some operator needs its sizes to be constants.
 
     def replay(self, function: Function, values: Environment) -> Replay | None:
         """The short way to repeat a call that had these values, if it is one native run on tensors."""

@@ -12,7 +12,7 @@ from tvmscript_tx.relax.interpreter import ShapeValue
 from tvmscript_tx.relax.op.language.run_time import format_values, read_shape, write_values
 from tvmscript_tx.relax.op.lowering import numpy_function
 from tvmscript_tx.relax.op.registry import apply_operator
-from tvmscript_tx.runtime.relax.values import Array, copied
+from tvmscript_tx.runtime.relax.values import Array, copy_array
 
 
 def is_true(condition: object) -> bool:
@@ -41,7 +41,7 @@ def _numpy_operator(spelling: str) -> Callable[..., object]:
 
 
 BUILTINS: dict[str, Callable[..., object]] = {
-    "vm.builtin.copy": lambda value: copied(value) if isinstance(value, np.ndarray) else value,
+    "vm.builtin.copy": lambda value: copy_array(value) if isinstance(value, np.ndarray) else value,
     "vm.builtin.reshape": lambda x, shape: x.reshape(shape),
     "vm.builtin.shape_of": lambda x: ShapeValue(x.shape),
     "vm.builtin.tensor_to_shape": read_shape,

@@ -27,7 +27,7 @@ from tvmscript_tx.relax.op.lowering import numpy_function
 from tvmscript_tx.relax.packed import REGISTERED
 from tvmscript_tx.runtime.relax.bodies import Compiler
 from tvmscript_tx.runtime.relax.builtins import BUILTINS, check_assertion, is_true
-from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, held
+from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, convert_value
 from tvmscript_tx.runtime.relax.native import Replay
 from tvmscript_tx.runtime.relax.overwriting import is_constant
 from tvmscript_tx.runtime.relax.scalars import scalar, size
@@ -35,8 +35,8 @@ from tvmscript_tx.runtime.relax.values import (
     Array,
     allocate,
     constant_array,
-    copied,
-    for_the_caller,
+    copy_array,
+    detach_result,
     numpy_dtype,
     view_memory,
 )
@@ -72,7 +72,7 @@ class CompiledClosure(Closure):
             if len(self._replays) >= _MOST_REPLAYS:
                 self._replays.clear()
             self._replays[layout] = self.compiler.replay(self.function, values)
-        return for_the_caller(result, given)
+        return detach_result(result, given)
 
     def bind_parameters(self, args: Sequence[object]) -> Environment:
         """The values that the body starts with."""
@@ -166,13 +166,13 @@ class _Evaluator(Interpreter):
         if isinstance(ty, TupleType) and not ty.fields:
             return ()
         where = _place("in the result of a call", binding)
-        return cast(_compact(held(result)), ty, binding.var.name, where, site.env)
+        return cast(_compact(convert_value(result)), ty, binding.var.name, where, site.env)
 
     def find_written_arguments(self, callee: object) -> Collection[int]:
         return self._compiler.written_arguments(callee)
 
     def pass_argument(self, value: object, copy: bool) -> object:
-        return copied(value) if copy and isinstance(value, np.ndarray) else value
+        return copy_array(value) if copy and isinstance(value, np.ndarray) else value
 
     def run_tensor_operator(self, site: CallSite, args: Sequence[object]) -> object:
         if not has_trait(

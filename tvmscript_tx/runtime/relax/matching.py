@@ -33,12 +33,12 @@ class _Size(NamedTuple):
 
 def signature(function: Function, name: str) -> str:
     """Such as `f(x: Tensor([n, 3], float32), k: int64)`."""
-    return f"{name}({', '.join(f'{param.name}: {_spelled(param.ty)}' for param in function.params)})"
+    return f"{name}({', '.join(f'{param.name}: {_spell(param.ty)}' for param in function.params)})"
 
 
-def _spelled(ty: Type) -> str:
+def _spell(ty: Type) -> str:
     if isinstance(ty, TupleType):
-        return f"Tuple({', '.join(map(_spelled, ty.fields))})"
+        return f"Tuple({', '.join(map(_spell, ty.fields))})"
     if not isinstance(ty, TensorType | ShapeType):
         return ty.dtype or repr(ty)
     sizes = shape_values(ty)
@@ -56,7 +56,7 @@ def bind_arguments(function: Function, name: str, args: Sequence[object], values
     matcher = _Matcher(values)
     try:
         for matcher.position, (param, arg) in enumerate(zip(function.params, args, strict=True)):
-            values[param] = matcher.matched(param.ty, arg, param.name)
+            values[param] = matcher.match_value(param.ty, arg, param.name)
         matcher.check_sizes()
     except _Mismatch as found:
         where = f"on argument #{matcher.position} when calling:\n  `{signature(function, name)}`"
@@ -67,11 +67,11 @@ def cast(value: object, ty: Type, name: str, where: str, values: Environment) ->
     """`value`, once it is seen to have the type `ty`, whose new sizes are added to `values`."""
     matcher = _Matcher(values)
     try:
-        value = matcher.matched(ty, value, name)
+        value = matcher.match_value(ty, value, name)
         matcher.check_sizes()
     except _Mismatch as found:
         raise found.error(
-            f"{found.head} {where}:\n  `{name}: {_spelled(ty)}`,\n  expected {found.tail}"
+            f"{found.head} {where}:\n  `{name}: {_spell(ty)}`,\n  expected {found.tail}"
         ) from None
     return value
 
@@ -82,7 +82,7 @@ class _Matcher:
         self._sizes: list[_Size] = []
         self.position = 0
 
-    def matched(self, ty: Type, value: object, path: str) -> object:
+    def match_value(self, ty: Type, value: object, path: str) -> object:
         """`value` in the form that a function holds it in. Its sizes are only noted."""
         if isinstance(ty, TensorType):
             return self._tensor(ty, value, path)
@@ -101,12 +101,14 @@ class _Matcher:
         if isinstance(ty, TupleType):
             if not isinstance(value, tuple | list) or len(value) != len(ty.fields):
                 raise _wrong_type(f"a tuple of {len(ty.fields)} for {path}")
-            return tuple(self.matched(field, value[n], f"{path}[{n}]") for n, field in enumerate(ty.fields))
+            return tuple(
+                self.match_value(field, value[n], f"{path}[{n}]") for n, field in enumerate(ty.fields)
+            )
         if isinstance(ty, FuncType | PackedFuncType) and not callable(value):
             raise _wrong_type("a function")
         if isinstance(ty, StringType) and not isinstance(value, str):
             raise _wrong_type("a string")
-        return held(value)
+        return convert_value(value)
 
     def _tensor(self, ty: TensorType, value: object, path: str) -> object:
         if (array := as_array(value)) is None:
@@ -149,10 +151,10 @@ class _Matcher:
                 raise _Mismatch(ValueError, f"Mismatched {path}", f"to match {expected}")
 
 
-def held(value: object) -> object:
+def convert_value(value: object) -> object:
     """A value of which no type says anything, in the form that a function holds it in."""
     if isinstance(value, tuple | list):
-        return value if isinstance(value, ShapeValue) else tuple(map(held, value))
+        return value if isinstance(value, ShapeValue) else tuple(map(convert_value, value))
     if (array := as_array(value)) is not None:
         return array
     return value.item() if isinstance(value, np.generic) else value

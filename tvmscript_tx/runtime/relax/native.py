@@ -109,7 +109,7 @@ class Runner:
     def run(self, values: Environment) -> None:
         """Add to `values` the variables that the segment defines for later use."""
         segment = self._segment
-        native, arguments, shapes = self._prepared(values)
+        native, arguments, shapes = self._prepare(values)
         arguments.update(zip(segment.results, map(allocate, shapes, self._dtypes), strict=True))
         if native is not None and segment.function is not None:
             passed = [arguments[param] for param in segment.function.params]
@@ -118,13 +118,13 @@ class Runner:
                 arguments.update(zip(segment.function.params, passed, strict=True))
             native(*passed)
         for var, output in segment.outputs.items():
-            values[var] = _packed(output, arguments)
+            values[var] = _pack(output, arguments)
 
     def replay(self, params: Sequence[Var], result: Expr, values: Environment) -> Replay | None:
         """For a segment that is a whole function of tensors, if each result is an array of its own."""
         segment = self._segment
-        native, arguments, shapes = self._prepared(values)
-        returned = _traced(result, segment.outputs)
+        native, arguments, shapes = self._prepare(values)
+        returned = _look_up(result, segment.outputs)
         tensors = returned if isinstance(returned, tuple) else (returned,)
         buffers = [each.source for each in tensors if isinstance(each, Tensor)]
         is_own = len(tensors) == len(segment.results) and set(buffers) == set(segment.results)
@@ -149,7 +149,7 @@ class Runner:
             self._overwritten,
         )
 
-    def _prepared(
+    def _prepare(
         self, values: Environment
     ) -> tuple[NativeFunction | None, Environment, list[tuple[int, ...]]]:
         """The code to run, its arguments other than the results, and the shapes of those."""
@@ -159,10 +159,10 @@ class Runner:
         scalars = [value for param, value in arguments.items() if type(param) is not Buffer]
         plan = self._plan
         if plan is None or plan.scalars != scalars:
-            plan = self._plan = self._planned(scalars, arguments)
+            plan = self._plan = self._make_plan(scalars, arguments)
         return self._careful() if plan.has_empty_axis else self._native, arguments, plan.shapes
 
-    def _planned(self, scalars: list[object], arguments: Environment) -> _Plan:
+    def _make_plan(self, scalars: list[object], arguments: Environment) -> _Plan:
         segment = self._segment
         # Native code checks these too, but the results are allocated first, and their shapes rely on them.
         for check in segment.checks:
@@ -176,9 +176,9 @@ class Runner:
         return _Plan(scalars, shapes, any(size <= 0 for size in _sizes(segment.assumed_positive, arguments)))
 
 
-def _traced(result: Expr, outputs: Mapping[Var, Value]) -> Value:
+def _look_up(result: Expr, outputs: Mapping[Var, Value]) -> Value:
     if isinstance(result, Tuple):
-        return tuple([_traced(field, outputs) for field in result.fields])
+        return tuple([_look_up(field, outputs) for field in result.fields])
     return outputs.get(result, result) if isinstance(result, Var) else result
 
 
@@ -208,7 +208,7 @@ def _unpack_sizes(declared: Sequence[Expr], sizes: Sequence[int], arguments: Env
     )
 
 
-def _packed(output: Value, arguments: Environment) -> object:
+def _pack(output: Value, arguments: Environment) -> object:
     if isinstance(output, Tensor):
         return arguments[output.buffer]
     if isinstance(output, ShapeExpr):
@@ -216,4 +216,4 @@ def _packed(output: Value, arguments: Environment) -> object:
     if isinstance(output, Expr):
         return scalar(output, arguments)
     assert isinstance(output, tuple)
-    return tuple(_packed(field, arguments) for field in output)
+    return tuple(_pack(field, arguments) for field in output)

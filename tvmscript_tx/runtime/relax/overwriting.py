@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tvmscript_tx.runtime.relax.values import copied
+from tvmscript_tx.runtime.relax.values import copy_array
 
 
 def is_constant(value: object) -> bool:
@@ -21,7 +21,7 @@ def separate_arguments(arguments: list[object], overwritten: Iterable[int]) -> N
     """Replace by a copy each argument that shares memory with one at the positions `overwritten`."""
     for position in overwritten:
         if isinstance(target := arguments[position], np.ndarray) and is_constant(target):
-            target = arguments[position] = copied(target)
+            target = arguments[position] = copy_array(target)
         for index, other in enumerate(arguments):
             if index != position and isinstance(other, np.ndarray) and np.may_share_memory(target, other):
-                arguments[index] = copied(other)
+                arguments[index] = copy_array(other)

@@ -44,7 +44,7 @@ _FLOAT_MEANINGS: dict[type[e.Binary], Callable[[float, float], float]] = {
 _RENAMED = {"round": "rint", "nearbyint": "rint", "likely": "absolute", "pow": "power"}
 
 
-def _converted(value: Number, dtype: DType) -> Number:
+def _convert(value: Number, dtype: DType) -> Number:
     if dtype.is_bool:
         return bool(value)
     if dtype.is_float:
@@ -59,7 +59,7 @@ def scalar(expr: e.Expr, values: Mapping[e.Var, object]) -> Number:
     """The value of `expr`, given those of its variables."""
     if type(expr) is e.IntImm and not expr.dtype.is_bool:
         return expr.value
-    return trampoline(_computed(expr, values))
+    return trampoline(_compute(expr, values))
 
 
 def size(expr: e.Expr, values: Mapping[e.Var, object]) -> int:
@@ -72,7 +72,7 @@ def size(expr: e.Expr, values: Mapping[e.Var, object]) -> int:
     return int(scalar(expr, values))
 
 
-def _computed(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:
+def _compute(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:
     value: object
     match expr:
         case e.Var():
@@ -80,28 +80,28 @@ def _computed(expr: e.Expr, values: Mapping[e.Var, object]) -> Steps[Number]:
         case e.IntImm() | e.FloatImm():
             value = expr.value
         case e.Cast():
-            value = yield _computed(expr.value, values)
+            value = yield _compute(expr.value, values)
         case e.Not():
-            value = not (yield _computed(expr.a, values))
+            value = not (yield _compute(expr.a, values))
         case e.Choice():
-            holds = yield _computed(expr.condition, values)
-            value = yield _computed(expr.true_value if holds else expr.false_value, values)
+            holds = yield _compute(expr.condition, values)
+            value = yield _compute(expr.true_value if holds else expr.false_value, values)
         case e.And() | e.Or():
-            first = yield _computed(expr.a, values)
-            value = (yield _computed(expr.b, values)) if first == isinstance(expr, e.And) else first
+            first = yield _compute(expr.a, values)
+            value = (yield _compute(expr.b, values)) if first == isinstance(expr, e.And) else first
         case e.Binary():
-            value = _binary(expr, (yield _computed(expr.a, values)), (yield _computed(expr.b, values)))
+            value = _binary(expr, (yield _compute(expr.a, values)), (yield _compute(expr.b, values)))
         case e.Call(op=Op(definition=definition)):
             operands = []
             for arg in expr.args:
-                operands.append((yield _computed(arg, values)))
+                operands.append((yield _compute(arg, values)))
             value = _intrinsic(definition.spelling, operands, [arg.dtype for arg in expr.args])
         case _:
             value = None
     if not isinstance(value, int | float):
         advice = "compute it in a TensorIR function, or on tensors"
         raise Mistake("cannot-compile", f"the scalar `{expr!r}` cannot be computed here", advice, expr.span)
-    return _converted(value, expr.dtype)
+    return _convert(value, expr.dtype)
 
 
 def _binary(expr: e.Binary, a: Number, b: Number) -> Number | None:

@@ -58,12 +58,12 @@ def allocator(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Callable[[
         raise ValueError(f"a tensor cannot have the shape {shape}")
     size, byte = math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.dtype(np.uint8)
 
-    def aligned() -> Array:
+    def allocate_aligned() -> Array:
         memory = np.empty(size, byte)
         address = addressof(c_char.from_buffer(memory.data))  # `memory.ctypes` is several times slower.
         return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
 
-    return aligned
+    return allocate_aligned
 
 
 def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
@@ -78,7 +78,7 @@ def view_memory(memory: Array, offset: int, shape: Sequence[int], dtype: np.dtyp
     return np.ndarray(shape, dtype, memory.reshape(-1).view(np.uint8), offset)
 
 
-def copied(array: Array) -> Array:
+def copy_array(array: Array) -> Array:
     result = allocate(array.shape, array.dtype)
     result[...] = array
     return result
@@ -135,7 +135,7 @@ def _owners(values: Iterable[object]) -> Iterator[int]:
             yield from _owners(value)
 
 
-def for_the_caller(result: object, arguments: Iterable[object]) -> object:
+def detach_result(result: object, arguments: Iterable[object]) -> object:
     """`result` with plain tuples, and with arrays that share no memory with `arguments` or one another."""
     taken = set(_owners(arguments))
 
@@ -146,7 +146,7 @@ def for_the_caller(result: object, arguments: Iterable[object]) -> object:
             return value
         (owner,) = _owners([value])
         if owner in taken or not value.flags.writeable:
-            return copied(value)
+            return copy_array(value)
         taken.add(owner)
         return value
 

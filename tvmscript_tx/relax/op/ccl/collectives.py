@@ -33,9 +33,9 @@ class AllGather(Entry):
 
     def infer(self, x: TensorInfo) -> Result:
         if x.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         axis = self.axis_of(0, x.ndim)
-        return x.reshaped(replaced(x.shape, axis, x.shape[axis] * self.num_workers))
+        return x.with_shape(replaced(x.shape, axis, x.shape[axis] * self.num_workers))
 
 
 @operator("ccl.broadcast_from_worker0")
@@ -58,7 +58,7 @@ class ScatterFromFirst(Entry):
 
     def infer(self, x: TensorInfo) -> Result:
         if x.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         axis = self.axis_of(self.axis, x.ndim)
         extent = x.shape[axis]
         self.require(
@@ -67,4 +67,4 @@ class ScatterFromFirst(Entry):
             extent,
             f" has no {self.num_workers} equal parts",
         )
-        return x.reshaped(replaced(x.shape, axis, extent // self.num_workers))
+        return x.with_shape(replaced(x.shape, axis, extent // self.num_workers))

@@ -9,7 +9,7 @@ from tvmscript_tx.relax.op.nn.losses import Likelihood, class_axis, sum_all
 from tvmscript_tx.relax.op.nn.pooling import Pooling, pool_defaults
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import define, operator
-from tvmscript_tx.relax.op.tensor.gathering import checked, scattered
+from tvmscript_tx.relax.op.tensor.gathering import check_indices, scatter
 from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, filled
 from tvmscript_tx.tir.te.term import (
     Index,
@@ -50,7 +50,7 @@ class TakeBackward(Entry):
         self.integers(indices)
         if self.lowering:
             shape = (product(x.shape),) if self.axis is None else x.shape
-            self.shaped(
+            self.require_shape(
                 output_grad,
                 replaced(shape, self.axis_of(self.axis or 0, len(shape)), *indices.shape),
                 "output_grad",
@@ -60,13 +60,13 @@ class TakeBackward(Entry):
     def lower(self, emit: Emitter, output_grad: Tensor, x: Tensor, indices: Tensor) -> Tensor:
         rows = emit.view(x, [product(x.shape)]) if self.axis is None else x
         axis = (self.axis or 0) % rows.ndim
-        index = checked(self, emit, indices.shape, indices.__getitem__, rows.shape[axis])
+        index = check_indices(self, emit, indices.shape, indices.__getitem__, rows.shape[axis])
         end = axis + indices.ndim
 
         def source(at: Index) -> Index:
             return (*at[:axis], index(at[axis:end]), *at[end:])
 
-        result = scattered(emit, self.name, filled(0, x.dtype, rows.shape), output_grad, source, "add")
+        result = scatter(emit, self.name, filled(0, x.dtype, rows.shape), output_grad, source, "add")
         return emit.view(result, x.shape)
 
 
@@ -82,7 +82,7 @@ class LikelihoodBackward(Likelihood):
         weights: TensorInfo | None = None,
     ) -> Result:
         if self.lowering:
-            self.stretches_to(output_grad, self.loss(predictions, targets, weights), "output_grad")
+            self.require_broadcast_to(output_grad, self.loss(predictions, targets, weights), "output_grad")
         return predictions
 
     def lower(
@@ -93,7 +93,10 @@ class LikelihoodBackward(Likelihood):
         targets: Tensor,
         weights: Tensor | None = None,
     ) -> Tensor:
-        factors, axis = self.weighed(emit, predictions, targets, weights), class_axis(predictions.ndim)
+        factors, axis = (
+            self.compute_weights(emit, predictions, targets, weights),
+            class_axis(predictions.ndim),
+        )
         divisor = sum_all(emit, "total_weight", factors) if self.reduction == "mean" else 1
 
         def element(at: Index) -> Term:
@@ -109,13 +112,13 @@ class PoolBackward(Pooling):
 
     def infer(self, output_grad: TensorInfo, data: TensorInfo) -> Result:
         self.floats(data, "data")
-        self.shaped(output_grad, self.pooled(data).shape, "output_grad")
+        self.require_shape(output_grad, self.infer_pool(data).shape, "output_grad")
         return data.of(self.common_dtype(data, output_grad))
 
     def lower(self, emit: Emitter, output_grad: Tensor, data: Tensor) -> Tensor:
         x = self.layout_of(self.layout).image(emit, data)
         slopes = self.layout_of(self.out_layout).image(emit, output_grad)
-        peaks = None if self.averages else self.combined(emit, x, slopes.shape, MAXIMUM)
+        peaks = None if self.averages else self.reduce_windows(emit, x, slopes.shape, MAXIMUM)
         result = compute_image(
             emit, self.name, x.layout, x.shape, lambda at: constant(0, working_dtype(x.dtype))
         )
@@ -125,13 +128,13 @@ class PoolBackward(Pooling):
                 share /= self.divisor(at[2:], x.shape[2:]).astype(share.dtype)
             left = emit.variable("left", share)
             with emit.grid([size(extent) for extent in self.pool_size]) as offsets:
-                pixel = list(map(Term.__sub__, self.covered(at[2:], offsets), self.padding))
+                pixel = list(map(Term.__sub__, self.locate_element(at[2:], offsets), self.padding))
                 place, inside = (*at[:2], *pixel), all_of(map(Term.within, pixel, x.shape[2:]))
                 with emit.when(inside if peaks is None else inside & x[place].widened().eq(peaks[at])):
                     emit.assign(result[place], result[place] + left)
                     if peaks is not None:
                         emit.assign(left, 0)  # Of equal elements, only the first gets the gradient.
-        return result.finished(emit, data.dtype)
+        return result.finish(emit, data.dtype)
 
 
 define(

@@ -47,7 +47,7 @@ def blend(taps: Sequence[Sequence[Tap]], pixel: Callable[[Index], Term], chosen:
     return total(blend(taps[1:], pixel, (*chosen, tap.position)) * tap.weight for tap in taps[0])
 
 
-def tabulated(
+def tabulate(
     emit: Emitter, shape: Sequence[Term], taps: Callable[[Index], Sequence[Tap]]
 ) -> Callable[[Index], list[Tap]]:
     """`taps` computed once for each index of `shape`, so that every channel shares the work."""

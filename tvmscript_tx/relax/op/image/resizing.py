@@ -15,13 +15,13 @@ from tvmscript_tx.relax.op.image.interpolation import (
     blend,
     cubic_taps,
     linear_taps,
-    tabulated,
+    tabulate,
     whole,
 )
 from tvmscript_tx.relax.op.layouts import Layout, compute_image, spatial_letters
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.table import define
-from tvmscript_tx.relax.op.tensor.arithmetic import saturated
+from tvmscript_tx.relax.op.tensor.arithmetic import saturate
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import (
     Index,
@@ -91,7 +91,7 @@ class Resize(Entry):
         batch, channels, *extents = self._layout().sizes(data, "data")
         for extent in extents:
             self.require(extent > 0, "an empty image cannot be resized")
-        shape = self._layout().shape((batch, channels, *self.ranked(size, self.rank, "size")))
+        shape = self._layout().shape((batch, channels, *self.require_rank(size, self.rank, "size")))
         return TensorInfo(shape, self.out_dtype or data.dtype)
 
     def lower(self, emit: Emitter, data: Tensor, size: Shaped) -> Tensor:
@@ -117,11 +117,11 @@ class Resize(Entry):
                     )
             if value.dtype.is_float and self.out_type.is_integer:
                 # Weights sum to a little under one at times, and a cubic overshoots.
-                return saturated(apply(intrinsics.ROUND, value), self.out_type)
+                return saturate(apply(intrinsics.ROUND, value), self.out_type)
             return value.astype(self.out_type)
 
         resized = compute_image(emit, self.name, x.layout, (*x.shape[:2], *size.shape), element)
-        return resized.finished(emit, self.out_type)
+        return resized.finish(emit, self.out_type)
 
     def _reader(
         self, emit: Emitter, axis: int, extent: Term, wanted: Term, dtype: DType
@@ -150,7 +150,7 @@ class Resize(Entry):
                 ]
             return [Tap(tap.position.clamp(0, extent - 1), tap.weight) for tap in found]
 
-        return tabulated(emit, [wanted], taps)
+        return tabulate(emit, [wanted], taps)
 
     def _coordinate(self, axis: int, index: Term, extent: Term, wanted: Term, dtype: DType) -> Term:
         """Where along an axis of the operand an index of the result lies."""

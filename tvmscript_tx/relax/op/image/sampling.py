@@ -12,7 +12,7 @@ from tvmscript_tx.relax.op.image.interpolation import (
     blend,
     cubic_taps,
     linear_taps,
-    tabulated,
+    tabulate,
     whole,
 )
 from tvmscript_tx.relax.op.image.resizing import repeat_size
@@ -49,20 +49,20 @@ class AffineGrid(Entry):
         self.floats(data, "data")
         if size.ndim not in (2, 3):
             raise self.mismatch(f"`size` must have 2 or 3 entries, and is {size}")
-        matrices = Shaped((self.ranked(data, 3, "data")[0], size.ndim, size.ndim + 1))
-        self.shaped(data, matrices.shape, "data")
-        return data.reshaped((*matrices.shape[:2], *size.shape))
+        matrices = Shaped((self.require_rank(data, 3, "data")[0], size.ndim, size.ndim + 1))
+        self.require_shape(data, matrices.shape, "data")
+        return data.with_shape((*matrices.shape[:2], *size.shape))
 
     def lower(self, emit: Emitter, data: Tensor, size: Shaped) -> Tensor:
         dtype = working_dtype(data.dtype)
 
-        def normalized(index: Term, extent: Term) -> Term:
+        def normalize(index: Term, extent: Term) -> Term:
             if self.align_corners:
                 return (index * 2 - extent + 1).astype(dtype) / (extent - 1).max(1).astype(dtype)
             return (index * 2 + 1).astype(dtype) / extent.astype(dtype) - 1
 
         def element(at: Index) -> Term:
-            point = *map(normalized, at[:1:-1], size.shape[::-1]), constant(1, dtype)
+            point = *map(normalize, at[:1:-1], size.shape[::-1]), constant(1, dtype)
             return total(
                 data[at[0], at[1], column].widened() * each for column, each in enumerate(point)
             ).astype(data.dtype)
@@ -86,10 +86,10 @@ class GridSample(Entry):
         self.floats(data, "data")
         self.floats(grid, "grid")
         batch, channels, *extents = self._layout().sizes(data, "data")
-        pixels = self.ranked(grid, len(extents) + 2, "grid")[2:]
-        self.shaped(grid, (batch, size(len(extents)), *pixels), "grid")
+        pixels = self.require_rank(grid, len(extents) + 2, "grid")[2:]
+        self.require_shape(grid, (batch, size(len(extents)), *pixels), "grid")
         self.require(product(extents) > 0, "an empty image cannot be sampled")
-        return data.reshaped(self._layout().shape((batch, channels, *pixels)))
+        return data.with_shape(self._layout().shape((batch, channels, *pixels)))
 
     def lower(self, emit: Emitter, data: Tensor, grid: Tensor) -> Tensor:
         x, dtype = self._layout().image(emit, data), working_dtype(data.dtype)
@@ -102,7 +102,7 @@ class GridSample(Entry):
                 points,
                 lambda at: self._source(grid[inserted(at, 1, coordinate)].astype(dtype), extents[axis]),
             )
-            return tabulated(emit, points, lambda at: self._taps(sources[at], extents[axis]))
+            return tabulate(emit, points, lambda at: self._taps(sources[at], extents[axis]))
 
         def element(at: Index) -> Term:
             def pixel(place: Index) -> Term:
@@ -112,13 +112,13 @@ class GridSample(Entry):
 
         readers = [reader(axis) for axis in range(len(extents))]
         sampled = compute_image(emit, self.name, x.layout, (*x.shape[:2], *grid.shape[2:]), element)
-        return sampled.finished(emit, data.dtype)
+        return sampled.finish(emit, data.dtype)
 
     def _source(self, point: Term, extent: Term) -> Term:
         """A point of the grid, in pixels."""
         length = extent.astype(point.dtype)
         source = (point + 1) * (length - 1) / 2 if self.align_corners else (point + 1) * length / 2 - 0.5
-        return source if self.method == "bicubic" else self._padded(source, length)
+        return source if self.method == "bicubic" else self._pad_coordinate(source, length)
 
     def _taps(self, source: Term, extent: Term) -> list[Tap]:
         if self.method == "nearest":
@@ -127,11 +127,11 @@ class GridSample(Entry):
             return linear_taps(source)
         length = extent.astype(source.dtype)
         return [
-            Tap(whole(self._padded(tap.position.astype(source.dtype), length)), tap.weight)
+            Tap(whole(self._pad_coordinate(tap.position.astype(source.dtype), length)), tap.weight)
             for tap in cubic_taps(source, -0.75)
         ]
 
-    def _padded(self, source: Term, length: Term) -> Term:
+    def _pad_coordinate(self, source: Term, length: Term) -> Term:
         """The coordinate inside the image that stands for one outside it, unless that reads as zero."""
         if self.padding_mode == "reflection":
             edge, span = (0.0, (length - 1).max(1)) if self.align_corners else (-0.5, length)

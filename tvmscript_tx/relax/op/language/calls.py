@@ -11,18 +11,18 @@ from tvmscript_tx.ir.operators import Effect
 from tvmscript_tx.ir.relax import ANY_TYPE, ExternFunc, ShapeType, TensorType
 from tvmscript_tx.ir.relax_operator import Arguments, Trait, reused_arguments
 from tvmscript_tx.ir.types import UNIT_TYPE, FuncType, TupleType, Type
-from tvmscript_tx.relax.convert import described, to_expr, to_shape
-from tvmscript_tx.relax.inference import as_whole, typed, undistributed
+from tvmscript_tx.relax.convert import describe_value, to_expr, to_shape
+from tvmscript_tx.relax.inference import as_whole, attach_type, strip_distribution
 from tvmscript_tx.relax.interpreter import CallSite, Invocation, Partial, ShapeValue
 from tvmscript_tx.relax.op.language.table import (
     Parts,
     argument_tuple,
     composite,
     operator,
-    packed,
-    packed_name,
     require,
-    stated_types,
+    spell_callee,
+    to_callee,
+    to_types,
     wrong,
 )
 from tvmscript_tx.relax.packed import python_members
@@ -34,7 +34,7 @@ from tvmscript_tx.relax.types import leaves, one_or_tuple, shape_values
 
 def _destination_parts(callee: object, args: object, out_ty: object, tir_vars: object = None) -> Parts:
     sizes = [] if tir_vars is None else [to_shape(tir_vars)]
-    return Parts([packed(callee), argument_tuple(args), *sizes], [one_or_tuple(stated_types(out_ty))])
+    return Parts([to_callee(callee), argument_tuple(args), *sizes], [one_or_tuple(to_types(out_ty))])
 
 
 def _destination_type(call: Call) -> Type:
@@ -42,7 +42,7 @@ def _destination_type(call: Call) -> Type:
     require(call, 1, TupleType, "a tuple of arguments")
     if call.args[2:]:
         require(call, 2, ShapeType, "a shape as `tir_vars`")
-    for result in leaves(undistributed(_stated_result(call))):
+    for result in leaves(strip_distribution(_stated_result(call))):
         if not isinstance(result, TensorType) or result.shape is None:
             raise wrong(call, f"allocates its results, so each needs a shape, and {result!r} has none")
     return _stated_result(call)
@@ -53,7 +53,7 @@ def _destination_arguments(call: Call) -> Arguments:
     out_ty = list(ty.fields) if isinstance(ty, TupleType) and len(ty.fields) != 1 else ty
     sizes = {"tir_vars": call.args[2]} if call.args[2:] else {}
     attrs = {key: value for key, value in call.attrs.items() if value != {}}
-    return Arguments([packed_name(call.args[0]), call.args[1]], {"out_ty": out_ty, **attrs, **sizes})
+    return Arguments([spell_callee(call.args[0]), call.args[1]], {"out_ty": out_ty, **attrs, **sizes})
 
 
 def _results(call: Call) -> tuple[Type, ...]:
@@ -70,7 +70,7 @@ def _kernel_arguments(call: Call) -> list[Expr]:
     sizes = [size for shape in call.args[2:] for size in shape_values(shape.ty) or ()]
     return [
         *inputs,
-        *(Var("output", undistributed(ty)) for ty in outputs),
+        *(Var("output", strip_distribution(ty)) for ty in outputs),
         *(Var("size", ANY_TYPE) for _ in sizes),
     ]
 
@@ -144,7 +144,7 @@ def _indices(given: object) -> tuple[int, ...]:
     numbers = [each.value if isinstance(each, IntImm) else each for each in listed]
     indices = tuple(int(each) for each in numbers if isinstance(each, int))
     if len(indices) != len(numbers):
-        raise Mistake("type-mismatch", f"`inplace_indices` holds integers, but is {described(given)}")
+        raise Mistake("type-mismatch", f"`inplace_indices` holds integers, but is {describe_value(given)}")
     return indices
 
 
@@ -227,7 +227,7 @@ def _stated_result(call: Call) -> Type:
 
 
 def _stated_arguments(call: Call) -> Arguments:
-    return Arguments([packed_name(call.args[0]), *call.args[1:]], {**call.attrs, "ty_args": call.ty_args})
+    return Arguments([spell_callee(call.args[0]), *call.args[1:]], {**call.attrs, "ty_args": call.ty_args})
 
 
 def _run_packed(site: CallSite, callee: object, *args: object) -> Invocation:
@@ -257,13 +257,13 @@ def _run_with_sizes(site: CallSite, callee: object, args: object) -> Invocation:
 @composite("call_packed")
 def call_packed(func: object, *args: object, ty_args: object = None, **attrs: object) -> Call:
     """Calls a packed function, which may have side effects. `ty_args` is the type of its result."""
-    return typed(Call(packed(func), tuple(map(to_expr, args)), FrozenMap(attrs), stated_types(ty_args)))
+    return attach_type(Call(to_callee(func), tuple(map(to_expr, args)), FrozenMap(attrs), to_types(ty_args)))
 
 
 @operator("call_pure_packed", _stated_result, _stated_arguments, run=_run_packed)
 def call_pure_packed(func: object, *args: object, ty_args: object, **attrs: object) -> Parts:
     """Calls a packed function that the script promises has no side effects."""
-    return Parts([packed(func), *map(to_expr, args)], stated_types(ty_args), attrs)
+    return Parts([to_callee(func), *map(to_expr, args)], to_types(ty_args), attrs)
 
 
 def _packed_in_place_type(call: Call) -> Type:
@@ -281,7 +281,7 @@ def _packed_in_place_type(call: Call) -> Type:
 def call_inplace_packed(func: object, *args: object, inplace_indices: object, ty_args: object) -> Parts:
     """Calls a packed function whose only effect is to overwrite the arguments at `inplace_indices`."""
     attrs = {"inplace_indices": _indices(inplace_indices)}
-    return Parts([packed(func), *map(to_expr, args)], stated_types(ty_args), attrs)
+    return Parts([to_callee(func), *map(to_expr, args)], to_types(ty_args), attrs)
 
 
 @operator(
@@ -293,7 +293,7 @@ def call_inplace_packed(func: object, *args: object, inplace_indices: object, ty
 )
 def call_py_func(func_name: object, args: object, out_ty: object) -> Parts:
     """Calls a Python function of the module by its name."""
-    return Parts([to_expr(func_name), argument_tuple(args)], [one_or_tuple(stated_types(out_ty))])
+    return Parts([to_expr(func_name), argument_tuple(args)], [one_or_tuple(to_types(out_ty))])
 
 
 @operator(
@@ -306,7 +306,7 @@ def call_py_func(func_name: object, args: object, out_ty: object) -> Parts:
 )
 def call_builtin_with_ctx(func: object, args: object, *, ty_args: object = None) -> Parts:
     """Calls a packed function with the virtual machine as its first argument."""
-    return Parts([packed(func), argument_tuple(args)], stated_types(ty_args))
+    return Parts([to_callee(func), argument_tuple(args)], to_types(ty_args))
 
 
 @operator(
@@ -334,10 +334,10 @@ def make_closure(func: object, args: object) -> Parts:
 @operator("invoke_closure", _stated_result, _stated_arguments, effect=Effect.OPAQUE, run=_run_closure)
 def invoke_closure(closure: object, args: object, ty_args: object) -> Parts:
     """Calls a closure with its first arguments."""
-    return Parts([to_expr(closure), argument_tuple(args)], stated_types(ty_args))
+    return Parts([to_expr(closure), argument_tuple(args)], to_types(ty_args))
 
 
 @operator("invoke_pure_closure", _stated_result, _stated_arguments, run=_run_closure)
 def invoke_pure_closure(closure: object, args: object, ty_args: object) -> Parts:
     """Calls a closure that the script promises has no side effects."""
-    return Parts([to_expr(closure), argument_tuple(args)], stated_types(ty_args))
+    return Parts([to_expr(closure), argument_tuple(args)], to_types(ty_args))

@@ -10,8 +10,8 @@ from tvmscript_tx.ir.expr import Call
 from tvmscript_tx.ir.relax import Constant, DeviceMesh, DTensorType, ShapeExpr, TensorType, VDevice
 from tvmscript_tx.ir.relax_operator import Trait
 from tvmscript_tx.ir.types import Type
-from tvmscript_tx.relax.convert import const, described, to_expr, to_placement, to_type
-from tvmscript_tx.relax.inference import check_annotation, undistributed
+from tvmscript_tx.relax.convert import const, describe_value, to_expr, to_placement, to_type
+from tvmscript_tx.relax.inference import check_annotation, strip_distribution
 from tvmscript_tx.relax.op.language.table import Parts, composite, operator, require, wrong
 from tvmscript_tx.relax.types import shape_values
 
@@ -19,7 +19,7 @@ _BY_NAME = 'a script names one of its module, as "llvm:0" or "mesh[0]"; a pass t
 
 
 def _tensor(call: Call) -> TensorType:
-    ty = undistributed(call.args[0].ty)
+    ty = strip_distribution(call.args[0].ty)
     if isinstance(ty, TensorType):
         return ty
     require(call, 0, TensorType, "a tensor")
@@ -34,7 +34,7 @@ def _tensor(call: Call) -> TensorType:
 def move_to_vdevice(data: object, dst_vdevice: object) -> Parts:
     """The tensor, on another of the module's virtual devices."""
     if not isinstance(dst_vdevice, VDevice):
-        raise Mistake("type-mismatch", f"{described(dst_vdevice)} is not a virtual device", _BY_NAME)
+        raise Mistake("type-mismatch", f"{describe_value(dst_vdevice)} is not a virtual device", _BY_NAME)
     return Parts([to_expr(data)], attrs={"dst_vdevice": dst_vdevice})
 
 
@@ -43,14 +43,14 @@ def hint_on_device(data: object, dst_vdevice: object, memory_scope: str = "globa
     """The tensor, marked for a pass to place on a device such as `R.device(1, 0)`."""
     if not isinstance(dst_vdevice, tuple | list) or len(dst_vdevice) != 2:
         raise Mistake(
-            "type-mismatch", f"expected `R.device(kind, index)`, but found {described(dst_vdevice)}"
+            "type-mismatch", f"expected `R.device(kind, index)`, but found {describe_value(dst_vdevice)}"
         )
     return Parts([to_expr(data)], attrs={"dst_vdevice": tuple(dst_vdevice), "memory_scope": memory_scope})
 
 
 def _spread(data: object, mesh: object, placement: object) -> Parts:
     if not isinstance(mesh, DeviceMesh):
-        raise Mistake("type-mismatch", f"{described(mesh)} is not a device mesh", _BY_NAME)
+        raise Mistake("type-mismatch", f"{describe_value(mesh)} is not a device mesh", _BY_NAME)
     return Parts([to_expr(data)], attrs={"device_mesh": mesh, "placement": to_placement(placement, mesh)})
 
 
@@ -96,7 +96,7 @@ def distributed_const(value: object, ty: object) -> Constant:
     spread = to_type(ty)
     if not isinstance(spread, DTensorType):
         raise Mistake(
-            "type-mismatch", f"`R.dist.const` needs an `R.DTensor`, but is given {described(spread)}"
+            "type-mismatch", f"`R.dist.const` needs an `R.DTensor`, but is given {describe_value(spread)}"
         )
     whole = const(value, spread.tensor_ty.dtype)
     check_annotation(spread.tensor_ty, whole.ty, "the constant")

@@ -21,9 +21,9 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax import convert
-from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape, to_type
+from tvmscript_tx.relax.convert import describe_value, to_dtype, to_expr, to_shape, to_type
 from tvmscript_tx.relax.inference import check_annotation, tuple_item
-from tvmscript_tx.relax.op.language.table import composite, stated_types
+from tvmscript_tx.relax.op.language.table import composite, to_types
 from tvmscript_tx.relax.op.registry import lookup
 from tvmscript_tx.relax.types import one_or_tuple
 
@@ -46,7 +46,9 @@ def const(value: object, dtype: object = None, *, shape: Sequence[int] | None = 
 def shape(value: object) -> Expr:
     """A shape from a list of sizes."""
     if not isinstance(value, tuple | list | ShapeExpr):
-        raise Mistake("type-mismatch", f"`R.shape` takes a list of sizes, but is given {described(value)}")
+        raise Mistake(
+            "type-mismatch", f"`R.shape` takes a list of sizes, but is given {describe_value(value)}"
+        )
     return to_shape(value)
 
 
@@ -55,7 +57,7 @@ def prim_value(value: object, dtype: object = None) -> Expr:
     """A scalar. A Python number is int64 or float64, unless `dtype` says otherwise."""
     scalar, wanted = to_expr(value), to_dtype(dtype)
     if not isinstance(scalar.ty, PrimType):
-        raise Mistake("type-mismatch", f"`R.prim_value` takes a scalar, but is given {described(value)}")
+        raise Mistake("type-mismatch", f"`R.prim_value` takes a scalar, but is given {describe_value(value)}")
     return scalar if wanted is None else build.cast(value if isinstance(value, float) else scalar, wanted)
 
 
@@ -73,7 +75,7 @@ def item(tuple_value: object, position: int) -> TupleGetItem:
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
-        raise Mistake("type-mismatch", f"expected a string, but found {described(value)}")
+        raise Mistake("type-mismatch", f"expected a string, but found {describe_value(value)}")
     return value
 
 
@@ -107,6 +109,6 @@ def call_by_name(op: str, args: Sequence[object], ty_args: object = None) -> Exp
             "unknown-name", f"there is no operator {op!r}", 'write its full name, as in "relax.add"'
         )
     call = function(*args)
-    if stated := stated_types(ty_args):
+    if stated := to_types(ty_args):
         check_annotation(one_or_tuple(stated), call.ty, f"the call of {op!r}")
     return call

@@ -13,10 +13,10 @@ from tvmscript_tx.ir.operators import Effect, Op
 from tvmscript_tx.ir.relax import ANY_TYPE, AnyType, DataTypeImm, ShapeExpr, ShapeType, TensorType, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, TupleType, Type
-from tvmscript_tx.relax.convert import described, to_dtype, to_expr, to_shape
-from tvmscript_tx.relax.inference import check_annotation, undistributed
+from tvmscript_tx.relax.convert import describe_value, to_dtype, to_expr, to_shape
+from tvmscript_tx.relax.inference import check_annotation, strip_distribution
 from tvmscript_tx.relax.interpreter import CallSite, ShapeValue
-from tvmscript_tx.relax.op.language.table import Parts, operator, require, stated_types, wrong
+from tvmscript_tx.relax.op.language.table import Parts, operator, require, to_types, wrong
 from tvmscript_tx.relax.types import shape_values
 
 
@@ -56,8 +56,10 @@ def alloc_tensor(
 ) -> Parts:
     """A new tensor whose elements are not yet set. `ty_args` is checked against its type."""
     sizes, element = to_shape(shape), _dtype(dtype)
-    for stated in stated_types(ty_args):
-        check_annotation(undistributed(stated), _tensor_type(sizes, _known_dtype(element)), "the new tensor")
+    for stated in to_types(ty_args):
+        check_annotation(
+            strip_distribution(stated), _tensor_type(sizes, _known_dtype(element)), "the new tensor"
+        )
     return Parts([sizes, element, to_expr(runtime_device_index), to_expr(storage_scope)])
 
 
@@ -89,7 +91,7 @@ def vm_alloc_storage(
     return Parts([to_shape(shape), to_expr(runtime_device_index), _dtype(dtype), to_expr(storage_scope)])
 
 
-def _placed_tensor(
+def _place_tensor(
     storage: object, offset: object, shape: object, dtype: object, runtime_device_ind: object = 0
 ) -> Parts:
     """A tensor that lies `offset` bytes into `storage`."""
@@ -115,7 +117,7 @@ for _spelling in ("memory.alloc_tensor", "vm.alloc_tensor"):
         lambda call: _allocation_type(call, 2),
         run=_run_placement,
         traits=Trait.VIEW | Trait.INTERPRETED,
-    )(_placed_tensor)
+    )(_place_tensor)
 for _spelling in ("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"):
     operator(
         _spelling,
@@ -140,10 +142,10 @@ def _view_type(call: Call) -> Type:
         result = _tensor_type(shape, source.dtype).replace(vdevice=source.vdevice)
     if _is_given(dtype):
         if not isinstance(dtype.ty, AnyType):
-            raise wrong(call, f"expects a dtype, but is given {described(dtype)}")
+            raise wrong(call, f"expects a dtype, but is given {describe_value(dtype)}")
         result = result.replace(dtype=_known_dtype(dtype))
     if _is_given(offset) and not (isinstance(offset.ty, PrimType) and offset.dtype.is_integer):
-        raise wrong(call, f"expects an integer as its offset, but is given {described(offset)}")
+        raise wrong(call, f"expects an integer as its offset, but is given {describe_value(offset)}")
     _check_view(call, source, result, offset if _is_given(offset) else build.as_expr(0))
     return result
 

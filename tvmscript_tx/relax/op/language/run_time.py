@@ -14,7 +14,7 @@ from tvmscript_tx.ir.relax import ANY_TYPE, ShapeType, TensorType
 from tvmscript_tx.ir.relax_operator import Arguments, Trait
 from tvmscript_tx.ir.types import UNIT_TYPE, Type
 from tvmscript_tx.relax.convert import to_expr, to_shape
-from tvmscript_tx.relax.inference import check_condition, undistributed
+from tvmscript_tx.relax.inference import check_condition, strip_distribution
 from tvmscript_tx.relax.interpreter import CallSite, ShapeValue
 from tvmscript_tx.relax.op.language.table import Parts, composite, operator, require, wrong
 from tvmscript_tx.relax.types import shape_values
@@ -84,7 +84,7 @@ def null_value() -> Parts:
 
 
 def _shape_of_type(call: Call) -> Type:
-    ty = undistributed(call.args[0].ty)
+    ty = strip_distribution(call.args[0].ty)
     if isinstance(ty, TensorType):
         return ShapeType(shape_values(ty), ty.ndim)
     require(call, 0, TensorType, "a tensor")

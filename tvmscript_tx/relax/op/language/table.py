@@ -13,8 +13,8 @@ from tvmscript_tx.ir.operators import Effect, define_operator
 from tvmscript_tx.ir.relax import EXTERN_FUNC_TYPE, AnyType, ExternFunc, Tuple
 from tvmscript_tx.ir.relax_operator import Arguments, LanguageOperator, Trait
 from tvmscript_tx.ir.types import TupleType, Type
-from tvmscript_tx.relax.convert import described, to_expr, to_type
-from tvmscript_tx.relax.inference import callee_name, tuple_item, typed
+from tvmscript_tx.relax.convert import describe_value, to_expr, to_type
+from tvmscript_tx.relax.inference import attach_type, callee_name, tuple_item
 from tvmscript_tx.relax.op.registry import CALLABLES
 
 P = ParamSpec("P")
@@ -63,7 +63,7 @@ def operator(
         @wraps(parts)
         def call(*args: P.args, **keywords: P.kwargs) -> Call:
             operands, ty_args, attrs = parts(*args, **keywords)
-            return typed(Call(op, tuple(operands), FrozenMap(attrs), tuple(ty_args)))
+            return attach_type(Call(op, tuple(operands), FrozenMap(attrs), tuple(ty_args)))
 
         parts.__qualname__ = f"R.{spelling}"  # Python names it so when the arguments are wrong.
         return composite(spelling)(call)
@@ -81,13 +81,13 @@ def composite(spelling: str) -> Callable[[F], F]:
     return register
 
 
-def packed(callee: object) -> Expr:
+def to_callee(callee: object) -> Expr:
     """A function value; a string names a packed function."""
     return ExternFunc(callee) if isinstance(callee, str) else to_expr(callee)
 
 
-def packed_name(callee: Expr) -> object:
-    """The reverse of `packed`."""
+def spell_callee(callee: Expr) -> object:
+    """The reverse of `to_callee`."""
     return (
         callee.global_symbol if isinstance(callee, ExternFunc) and callee.ty is EXTERN_FUNC_TYPE else callee
     )
@@ -103,7 +103,7 @@ def argument_tuple(args: object) -> Tuple:
     return Tuple((value,))
 
 
-def stated_types(types: object) -> tuple[Type, ...]:
+def to_types(types: object) -> tuple[Type, ...]:
     """`ty_args`, from one type, a sequence of them, or None."""
     if types is None:
         return ()
@@ -114,7 +114,7 @@ def require(call: Call, position: int, kind: type[Type], what: str) -> None:
     """Refuse an operand whose type is known and is not of this class."""
     operand = call.args[position]
     if not isinstance(operand.ty, kind | AnyType):
-        raise wrong(call, f"expects {what}, but is given {described(operand)}")
+        raise wrong(call, f"expects {what}, but is given {describe_value(operand)}")
 
 
 def wrong(call: Call, problem: str, help: str | None = None) -> Mistake:

@@ -13,7 +13,7 @@ from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.op.table import define, operator, shorthand
-from tvmscript_tx.relax.op.tensor.reductions import reduced
+from tvmscript_tx.relax.op.tensor.reductions import reduce_axes
 from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, filled
 from tvmscript_tx.tir.te.term import Index, Term, apply, exp, replaced, select
 
@@ -102,7 +102,9 @@ class ParametricRelu(Entry):
     def infer(self, data: TensorInfo, alpha: TensorInfo) -> Result:
         self.floats(data, "data")
         if data.ndim >= 0:
-            self.stretches_to(alpha, Shaped([data.shape[self.axis_of(self.axis, data.ndim)]]), "alpha")
+            self.require_broadcast_to(
+                alpha, Shaped([data.shape[self.axis_of(self.axis, data.ndim)]]), "alpha"
+            )
         return data.of(self.common_dtype(data, alpha))
 
     def lower(self, emit: Emitter, data: Tensor, alpha: Tensor) -> Tensor:
@@ -139,20 +141,20 @@ class Softplus(Entry):
 
 def softmax(emit: Emitter, x: Tensor, axis: int, dtype: DType, *, logarithm: bool = False) -> Tensor:
     """The softmax of `x` along `axis`, or its logarithm, in `dtype`."""
-    peak = reduced(emit, "softmax_max", x.shape, [axis], lambda at: x[at].widened(), MAXIMUM)
+    peak = reduce_axes(emit, "softmax_max", x.shape, [axis], lambda at: x[at].widened(), MAXIMUM)
 
-    def shifted(at: Index) -> Term:
+    def shift(at: Index) -> Term:
         return x[at].widened() - peak[replaced(at, axis)]
 
-    powers = emit.compute("softmax_exp", x.shape, lambda at: exp(shifted(at)))
-    sums = reduced(emit, "softmax_sum", x.shape, [axis], powers.__getitem__)
+    powers = emit.compute("softmax_exp", x.shape, lambda at: exp(shift(at)))
+    sums = reduce_axes(emit, "softmax_sum", x.shape, [axis], powers.__getitem__)
     if not logarithm:
         return emit.compute(
             "softmax", x.shape, lambda at: (powers[at] / sums[replaced(at, axis)]).astype(dtype)
         )
     logs = emit.map("softmax_log", lambda value: apply(intrinsics.LOG, value), sums)
     return emit.compute(
-        "log_softmax", x.shape, lambda at: (shifted(at) - logs[replaced(at, axis)]).astype(dtype)
+        "log_softmax", x.shape, lambda at: (shift(at) - logs[replaced(at, axis)]).astype(dtype)
     )
 
 

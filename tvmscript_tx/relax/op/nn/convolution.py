@@ -75,17 +75,19 @@ class Convolution(Windowed):
         return filters
 
     def lower(self, emit: Emitter, data: Tensor, weight: Tensor) -> Tensor:
-        image = self.padded(emit, self.layout_of(self.data_layout).image(emit, data), constant(0, data.dtype))
+        image = self.pad(emit, self.layout_of(self.data_layout).image(emit, data), constant(0, data.dtype))
         kernel = self.layout_of(self.kernel_layout, "OI").image(emit, weight)
         filters, depth, *window = kernel.shape
 
         def factors(at: Index, channel: Term, offsets: Index) -> tuple[Term, Term]:
             first = self.group_of(at[1], filters) * depth
             source = channel if self.groups == 1 else first + channel
-            return image[(at[0], source, *self.covered(at[2:], offsets))], kernel[(at[1], channel, *offsets)]
+            return image[(at[0], source, *self.locate_element(at[2:], offsets))], kernel[
+                (at[1], channel, *offsets)
+            ]
 
         sums = self.contract(emit, image.layout, self.sizes, depth, window, factors)
-        return sums.finished(emit, self.out_type)
+        return sums.finish(emit, self.out_type)
 
     @property
     def sizes(self) -> Shape:
@@ -106,7 +108,7 @@ class Convolution(Windowed):
     ) -> Image:
         """Sum the products of `factors` over the channels and the window, nested as `source` stores them."""
         layout, dtype = self.layout_of(self.out_layout), working_dtype(self.out_type)
-        axes = [axis - 1 for axis in source.arranged(range(self.rank + 2)) if axis]
+        axes = [axis - 1 for axis in source.arrange(range(self.rank + 2)) if axis]
 
         def term(at: Index, over: Index) -> Term:
             channel, *offsets = overlaid(over, axes, over)
@@ -157,7 +159,7 @@ class TransposedConvolution(Convolution):
             for extent, stride, dilation in zip(kernel.shape[2:], self.strides, self.dilation, strict=True)
         )
         method = self._by_phases if has_whole_phases and max(self.strides) > 1 else self._by_spreading
-        return method(emit, x, kernel).finished(emit, self.out_type)
+        return method(emit, x, kernel).finish(emit, self.out_type)
 
     def _by_phases(self, emit: Emitter, x: Image, kernel: Image) -> Image:
         """Without multiplying by the zeros between pixels.
@@ -181,7 +183,7 @@ class TransposedConvolution(Convolution):
             place = map(Term.__add__, at[2:], offsets)
             return image[(at[0], source, *place)], weights[(at[1], channel, *offsets)]
 
-        def interleaved(at: Index) -> Term:
+        def interleave(at: Index) -> Term:
             place = list(map(Term.__add__, at[2:], shifts))
             phase = flat_index(list(map(Term.__mod__, place, strides)), list(map(size, strides)))
             return sums[(at[0], at[1] * phases + phase, *map(Term.__floordiv__, place, strides))]
@@ -191,7 +193,7 @@ class TransposedConvolution(Convolution):
         sums = self.contract(
             emit, x.layout, (batch, channels * phases, *steps), weights.shape[1], taps, factors
         )
-        return compute_image(emit, "interleave", sums.layout, self.sizes, interleaved)
+        return compute_image(emit, "interleave", sums.layout, self.sizes, interleave)
 
     def _phase_weights(self, emit: Emitter, kernel: Image, taps: Sequence[Term]) -> Tensor:
         """The mirrored taps of each output channel and phase, as the kernel of a plain convolution."""

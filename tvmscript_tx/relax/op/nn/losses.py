@@ -28,7 +28,7 @@ class CrossEntropy(Entry):
     def infer(self, predictions: TensorInfo, labels: TensorInfo) -> Result:
         self.floats(predictions, "predictions")
         if predictions.ndim >= 0:
-            self.shaped(labels, predictions.shape, "labels")
+            self.require_shape(labels, predictions.shape, "labels")
         return TensorInfo((), self.common_dtype(predictions, labels))
 
     def lower(self, emit: Emitter, predictions: Tensor, labels: Tensor) -> Tensor:
@@ -50,16 +50,18 @@ class Likelihood(Entry):
             raise self.mismatch("`predictions` needs an axis of classes")
         if predictions.ndim > 0:
             axis = class_axis(predictions.ndim)
-            self.shaped(targets, replaced(predictions.shape, axis), "targets")
+            self.require_shape(targets, replaced(predictions.shape, axis), "targets")
             if weights is not None:
-                self.shaped(weights, [predictions.shape[axis]], "weights")
+                self.require_shape(weights, [predictions.shape[axis]], "weights")
         dtype = self.common_dtype(predictions, weights or predictions)
         return targets.of(dtype) if self.reduction == "none" else TensorInfo((), dtype)
 
     def is_counted(self, target: Term) -> Term:
         return as_index(target).ne(self.ignore_index)
 
-    def weighed(self, emit: Emitter, predictions: Tensor, targets: Tensor, weights: Tensor | None) -> Tensor:
+    def compute_weights(
+        self, emit: Emitter, predictions: Tensor, targets: Tensor, weights: Tensor | None
+    ) -> Tensor:
         """The weight of each target: zero if it is ignored, and otherwise it is checked to be a class."""
         classes, dtype = predictions.shape[class_axis(predictions.ndim)], working_dtype(predictions.dtype)
         with emit.grid(targets.shape) as at:
@@ -97,7 +99,7 @@ class NegativeLogLikelihood(Likelihood):
     def lower(
         self, emit: Emitter, predictions: Tensor, targets: Tensor, weights: Tensor | None = None
     ) -> Tensor:
-        factors = self.weighed(emit, predictions, targets, weights)
+        factors = self.compute_weights(emit, predictions, targets, weights)
 
         def element(at: Index) -> Term:
             chosen = predictions[inserted(at, class_axis(predictions.ndim), targets[at])]

@@ -9,7 +9,7 @@ from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.relax.op.tensor.reductions import averaged, moments
+from tvmscript_tx.relax.op.tensor.reductions import average, moments
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import (
     Index,
@@ -38,7 +38,7 @@ class Norm(Entry):
         self.common_dtype(data, *factors.values())
         if data.ndim >= 0:
             for name, factor in factors.items():
-                self.shaped(factor, picked(data.shape, self.axes_of(axes, data.ndim)), name)
+                self.require_shape(factor, picked(data.shape, self.axes_of(axes, data.ndim)), name)
 
 
 class AffineNorm(Norm):
@@ -46,7 +46,7 @@ class AffineNorm(Norm):
     center: bool = True
     scale: bool = True
 
-    def normalized(
+    def normalize(
         self, emit: Emitter, x: Tensor, axes: Ints, gamma: Tensor, beta: Tensor, factor_axes: Ints
     ) -> Tensor:
         """`x` with mean 0 and variance 1 along `axes`, scaled and shifted along `factor_axes`."""
@@ -77,7 +77,7 @@ class LayerNorm(AffineNorm):
 
     def lower(self, emit: Emitter, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         axes = self.axes_of(self.axes, data.ndim)
-        return self.normalized(emit, data, axes, gamma, beta, axes)
+        return self.normalize(emit, data, axes, gamma, beta, axes)
 
 
 @operator("nn.instance_norm")
@@ -97,7 +97,7 @@ class InstanceNorm(AffineNorm):
         return data
 
     def lower(self, emit: Emitter, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-        return self.normalized(
+        return self.normalize(
             emit, data, self.axes_of(self.axes, data.ndim), gamma, beta, (self.channel_axis % data.ndim,)
         )
 
@@ -133,7 +133,7 @@ class GroupNorm(AffineNorm):
         groups = size(self.num_groups), data.shape[channel] // self.num_groups
         x = emit.view(data, replaced(data.shape, channel, *groups))
         axes = channel + 1, *(axis + (axis > channel) for axis in others)
-        result = self.normalized(
+        result = self.normalize(
             emit, x, axes, emit.view(gamma, groups), emit.view(beta, groups), (channel, channel + 1)
         )
         return emit.view(result, data.shape)
@@ -152,7 +152,7 @@ class RmsNorm(Norm):
 
     def lower(self, emit: Emitter, data: Tensor, weight: Tensor) -> Tensor:
         axes = self.axes_of(self.axes, data.ndim)
-        squares = averaged(
+        squares = average(
             emit, "mean_square", data.shape, axes, lambda at: product_of([data[at].widened()] * 2)
         )
         reciprocal = _reciprocal_root(emit, squares, self.epsilon)
@@ -215,9 +215,13 @@ class BatchNorm(Norm):
         result = emit.compute(self.name, data.shape, element)
         if not self.training:
             return result, moving_mean, moving_var
-        return result, self._moved(emit, moving_mean, mean), self._moved(emit, moving_var, variance)
+        return (
+            result,
+            self._update_average(emit, moving_mean, mean),
+            self._update_average(emit, moving_var, variance),
+        )
 
-    def _moved(self, emit: Emitter, old: Tensor, new: Tensor) -> Tensor:
+    def _update_average(self, emit: Emitter, old: Tensor, new: Tensor) -> Tensor:
         def element(at: Index) -> Term:
             return (old[at].widened() * (1 - self.momentum) + new[at] * self.momentum).astype(old.dtype)
 

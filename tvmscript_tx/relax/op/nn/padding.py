@@ -11,7 +11,7 @@ from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo, unknown_shape
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.relax.op.tensor.arithmetic import saturated
+from tvmscript_tx.relax.op.tensor.arithmetic import saturate
 from tvmscript_tx.relax.op.tensor.reshaping import View
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import Index, Term, all_of, constant, guarded, product
@@ -77,19 +77,19 @@ class Pad(Entry):
             raise self.mismatch(
                 f"`pad_width` has {len(self.pad_width)} numbers, and the shape {data} needs {2 * data.ndim}"
             )
-        shape, sizes = self.ranked(data, len(self.pad_width) // 2, "data"), []
+        shape, sizes = self.require_rank(data, len(self.pad_width) // 2, "data"), []
         for extent, before, after in zip(shape, self.pad_width[::2], self.pad_width[1::2], strict=True):
             if self.pad_mode != "constant" and max(before, after) > 0:
                 least = -min(before, after, 0) if self.pad_mode == "circular" else 0
                 self.require(extent > least, "an empty axis has nothing to be padded with")
             sizes.append(extent + (before + after))
-        return data.reshaped(sizes)
+        return data.with_shape(sizes)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         before, after = self.pad_width[::2], self.pad_width[1::2]
         if self.pad_mode == "constant":
             fill = constant(self.pad_value, FLOAT64 if isinstance(self.pad_value, float) else INT64)
-            fill = fill.ne(0) if data.dtype.is_bool else saturated(fill, data.dtype)
+            fill = fill.ne(0) if data.dtype.is_bool else saturate(fill, data.dtype)
             return pad_constant(emit, data, before, after, fill)
         return emit.compute(
             self.name, self.out_shape, lambda at: data[list(map(self._source, at, data.shape, before, after))]
@@ -121,7 +121,7 @@ class PixelShuffle(Entry):
 
     def infer(self, data: TensorInfo) -> Result:
         if data.ndim < 0:
-            return data.reshaped(None)
+            return data.with_shape(None)
         if data.ndim < 3:
             raise self.mismatch(f"`data` must have three axes or more, and its shape is {data}")
         factor, (*batch, channels, height, width) = self.upscale_factor, data.shape
@@ -130,7 +130,7 @@ class PixelShuffle(Entry):
             f"the channels must be a multiple of {factor**2}, and are ",
             channels,
         )
-        return data.reshaped((*batch, channels // factor**2, height * factor, width * factor))
+        return data.with_shape((*batch, channels // factor**2, height * factor, width * factor))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         def element(at: Index) -> Term:
@@ -149,4 +149,6 @@ class BatchFlatten(View):
     def infer(self, data: TensorInfo) -> Result:
         if data.ndim == 0:
             raise self.mismatch("`data` has no axes")
-        return data.reshaped((data.shape[0], product(data.shape[1:])) if data.ndim > 0 else unknown_shape(2))
+        return data.with_shape(
+            (data.shape[0], product(data.shape[1:])) if data.ndim > 0 else unknown_shape(2)
+        )

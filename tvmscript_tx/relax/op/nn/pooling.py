@@ -60,17 +60,17 @@ class Pooling(Windowed):
         # A last window that would start in the padding after the axis is dropped.
         return select((count - 1) * self.strides[axis] >= extent + self.padding[axis], count - 1, count)
 
-    def pooled(self, data: TensorInfo) -> TensorInfo:
+    def infer_pool(self, data: TensorInfo) -> TensorInfo:
         batch, channels, *extents = self.layout_of(self.layout).sizes(data, "data")
         sizes = batch, channels, *map(self.positions, range(self.rank), extents, self.pool_size)
-        return data.reshaped(self.layout_of(self.out_layout).shape(sizes))
+        return data.with_shape(self.layout_of(self.out_layout).shape(sizes))
 
-    def combined(self, emit: Emitter, x: Image, shape: Shape, reducer: Reducer) -> Image:
+    def reduce_windows(self, emit: Emitter, x: Image, shape: Shape, reducer: Reducer) -> Image:
         """The elements of each window, combined."""
-        image = self.padded(emit, x, reducer.identity(x.dtype), self.ceil_mode)
+        image = self.pad(emit, x, reducer.identity(x.dtype), self.ceil_mode)
 
         def element(at: Index, offsets: Index) -> Term:
-            value = image[(*at[:2], *self.covered(at[2:], offsets))]
+            value = image[(*at[:2], *self.locate_element(at[2:], offsets))]
             return _summand(value) if reducer is SUM else value.widened()
 
         return reduce_image(
@@ -103,13 +103,13 @@ def _summand(x: Term) -> Term:
     return x.astype(sum_dtype(x.dtype))
 
 
-def _divided(emit: Emitter, sums: Image, count: Callable[[Index], Term], dtype: DType) -> Tensor:
+def _divide(emit: Emitter, sums: Image, count: Callable[[Index], Term], dtype: DType) -> Tensor:
     """Each sum over the count for its pixel, as an operator's result."""
     counts = emit.compute("counts", sums.shape[2:], lambda at: count(at).astype(sums.dtype))
     means = compute_image(
         emit, "average", sums.layout, sums.shape, lambda at: (sums[at] / counts[at[2:]]).astype(dtype)
     )
-    return means.finished(emit, dtype)
+    return means.finish(emit, dtype)
 
 
 class Pool(Pooling):
@@ -118,16 +118,19 @@ class Pool(Pooling):
     averages: bool
 
     def infer(self, data: TensorInfo) -> Result:
-        return self.pooled(data)
+        return self.infer_pool(data)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         x = self.layout_of(self.layout).image(emit, data)
         shape = self.layout_of(self.out_layout).sizes(self.results[0], "result")
         if self.averages:
-            return _divided(
-                emit, self.combined(emit, x, shape, SUM), lambda at: self.divisor(at, x.shape[2:]), data.dtype
+            return _divide(
+                emit,
+                self.reduce_windows(emit, x, shape, SUM),
+                lambda at: self.divisor(at, x.shape[2:]),
+                data.dtype,
             )
-        return self.combined(emit, x, shape, MAXIMUM).finished(emit, data.dtype)
+        return self.reduce_windows(emit, x, shape, MAXIMUM).finish(emit, data.dtype)
 
 
 class AdaptivePool(Entry):
@@ -153,7 +156,7 @@ class AdaptivePool(Entry):
     def infer(self, data: TensorInfo) -> Result:
         source, target = self._layouts()
         batch, channels, *extents = source.sizes(data, "data")
-        return data.reshaped(
+        return data.with_shape(
             target.shape((batch, channels, *(map(size, self.output_size) if self.output_size else extents)))
         )
 
@@ -171,7 +174,7 @@ class AdaptivePool(Entry):
             return guarded(inside, _summand(x[(*at[:2], *pixel)]), 0)
 
         sums = reduce_image(emit, self.name, target, shape, [bins.longest for bins in axes], element)
-        return _divided(emit, sums, lambda at: product(map(_Bins.length, axes, at)), data.dtype)
+        return _divide(emit, sums, lambda at: product(map(_Bins.length, axes, at)), data.dtype)
 
 
 class _Bins:

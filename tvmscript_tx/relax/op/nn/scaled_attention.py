@@ -36,12 +36,12 @@ class Attending(Entry):
         if self.window_size is not None:
             self.at_least(1, window_size=self.window_size)
 
-    def attended(
+    def infer_attention(
         self, query: TensorInfo, key: TensorInfo, value: TensorInfo, bias: TensorInfo | None = None
     ) -> Result:
         self.floats(query, "query")
-        batch, queries, heads, features = self.ranked(query, 4, "query")
-        k, v = self.ranked(key, 4, "key"), self.ranked(value, 4, "value")
+        batch, queries, heads, features = self.require_rank(query, 4, "query")
+        k, v = self.require_rank(key, 4, "key"), self.require_rank(value, 4, "value")
         for other, shape in (key, k), (value, v):
             self.same(batch, shape[0], "the batch sizes", query, other)
             if not is_equal(heads, shape[2]):
@@ -57,7 +57,7 @@ class Attending(Entry):
         self.same(features, k[3], "the features of a query and of a key", query, key)
         self.same(k[1], v[1], "the numbers of keys and of values", key, value)
         if bias is not None:
-            self.stretches_to(bias, Shaped((batch, heads, queries, k[1])), "bias")
+            self.require_broadcast_to(bias, Shaped((batch, heads, queries, k[1])), "bias")
         return TensorInfo((batch, queries, heads, v[3]), self.common_dtype(query, key, value))
 
     def sees(self, query: Term, key: Term, queries: Term, keys: Term) -> Term:
@@ -83,13 +83,13 @@ class Attending(Entry):
         shape, dtype = (batch, heads, queries, key.shape[1]), working_dtype(query.dtype)
         scale = 1 / apply(intrinsics.SQRT, features.astype(dtype)) if self.scale is None else self.scale
 
-        def shared(x: Tensor, head: Term) -> Term:
+        def select_head(x: Tensor, head: Term) -> Term:
             """The head of `x` that a head of the query uses: neighbours share one."""
             return head if is_equal(heads, x.shape[2]) else head // (heads // x.shape[2])
 
         def agreement(at: Index, over: Index) -> Term:
             b, h, i, j = at
-            return query[b, i, h, over[0]].widened() * key[b, j, shared(key, h), over[0]].widened()
+            return query[b, i, h, over[0]].widened() * key[b, j, select_head(key, h), over[0]].widened()
 
         def score(at: Index) -> Term:
             scaled = products[at] * scale
@@ -98,7 +98,7 @@ class Attending(Entry):
 
         def contribution(at: Index, over: Index) -> Term:
             b, i, h, feature = at
-            part = weights[b, h, i, over[0]] * value[b, over[0], shared(value, h), feature].widened()
+            part = weights[b, h, i, over[0]] * value[b, over[0], select_head(value, h), feature].widened()
             return part if together is None else select(together(i, over[0]), part, 0)
 
         products = emit.reduce("query_key", shape, [features], agreement)
@@ -112,7 +112,7 @@ class Attention(Attending):
     def infer(
         self, query: TensorInfo, key: TensorInfo, value: TensorInfo, bias: TensorInfo | None = None
     ) -> Result:
-        return self.attended(query, key, value, bias)
+        return self.infer_attention(query, key, value, bias)
 
     def lower(
         self, emit: Emitter, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = None
@@ -149,12 +149,12 @@ class PackedAttention(Attending):
         seqstart_k: TensorInfo | None = None,
         max_seqlen_k: TensorInfo | None = None,
     ) -> Result:
-        (count,) = self.ranked(seqstart_q, 1, "seqstart_q")
+        (count,) = self.require_rank(seqstart_q, 1, "seqstart_q")
         self.require(count > 1, "`seqstart_q` must hold a start and an end")
         for name, starts in ("seqstart_q", seqstart_q), ("seqstart_k", seqstart_k or seqstart_q):
             self.integers(starts, name)
-            self.shaped(starts, [count], name)
-        return self.attended(queries, keys, values)
+            self.require_shape(starts, [count], name)
+        return self.infer_attention(queries, keys, values)
 
     def lower(
         self,

@@ -45,12 +45,12 @@ class Windowed(Entry):
         self.require(count >= 0, "a window of ", size(window), " does not fit in an axis of length ", extent)
         return count
 
-    def covered(self, at: Sequence[Term], offsets: Sequence[Term]) -> Index:
+    def locate_element(self, at: Sequence[Term], offsets: Sequence[Term]) -> Index:
         """Where in the padded image the window at `at` has the element at `offsets`."""
         steps = zip(at, self.strides, offsets, self.dilation, strict=True)
         return tuple(index * stride + offset * dilation for index, stride, offset, dilation in steps)
 
-    def padded(self, emit: Emitter, x: Image, fill: Term, overhangs: bool = False) -> Image:
+    def pad(self, emit: Emitter, x: Image, fill: Term, overhangs: bool = False) -> Image:
         """`x` with its padding. If the last window `overhangs` that, by less than a stride, with more."""
         before = self.padding[: self.rank]
         after = [
@@ -59,7 +59,7 @@ class Windowed(Entry):
         ]
         return Image(
             pad_constant(
-                emit, x.tensor, x.layout.arranged((0, 0, *before)), x.layout.arranged((0, 0, *after)), fill
+                emit, x.tensor, x.layout.arrange((0, 0, *before)), x.layout.arrange((0, 0, *after)), fill
             ),
             x.layout,
         )

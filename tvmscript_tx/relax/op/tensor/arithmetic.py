@@ -59,11 +59,11 @@ def _unary(
     define(name, Unary, doc, function=function, takes=takes, gives=gives)
 
 
-def _applying(intrinsic: Op) -> Callable[..., Term]:
+def _wrap_intrinsic(intrinsic: Op) -> Callable[..., Term]:
     return lambda *args: apply(intrinsic, *args)
 
 
-def _rounding(intrinsic: Op) -> Callable[[Term], Term]:
+def _wrap_rounding(intrinsic: Op) -> Callable[[Term], Term]:
     return lambda x: apply(intrinsic, x) if x.dtype.is_float else x
 
 
@@ -105,9 +105,9 @@ for _op in (
         intrinsics.ATANH,
     ),
 ):
-    _unary(_op.definition.spelling, _op.definition.doc, _applying(_op), "floats")
+    _unary(_op.definition.spelling, _op.definition.doc, _wrap_intrinsic(_op), "floats")
 for _op in intrinsics.FLOOR, intrinsics.CEIL, intrinsics.TRUNC, intrinsics.ROUND:
-    _unary(_op.definition.spelling, _op.definition.doc, _rounding(_op))
+    _unary(_op.definition.spelling, _op.definition.doc, _wrap_rounding(_op))
 
 _unary("abs", "The magnitude.", abs)
 _unary("negative", "-x.", lambda x: -_number(x))
@@ -175,12 +175,12 @@ class Binary(Entry):
             return select(
                 is_negative, self.function(*signs), self.element(a.astype(_UINT64), b.astype(_UINT64))
             )
-        dtype = promoted(a.dtype, b.dtype)
+        dtype = promote(a.dtype, b.dtype)
         value = self.function(_number(a.astype(dtype)), _number(b.astype(dtype)))
         return value.astype(BOOL if self.compares else dtype)
 
 
-def promoted(a: DType, b: DType) -> DType:
+def promote(a: DType, b: DType) -> DType:
     """A dtype in which values of both can be compared."""
     if a == b or BOOL in (a, b):
         return b if a == BOOL else a
@@ -223,7 +223,7 @@ _binary("mod", "The remainder of `divide`, with the sign of x1.", _mod)
 _binary("floor_mod", "The remainder of `floor_divide`, with the sign of x2.", Term.__mod__)
 _binary("maximum", "The greater of the two, or NaN if either is.", Term.max)
 _binary("minimum", "The lesser of the two, or NaN if either is.", Term.min)
-_binary("atan2", "The angle of the point (x2, x1).", _applying(intrinsics.ATAN2), "floats")
+_binary("atan2", "The angle of the point (x2, x1).", _wrap_intrinsic(intrinsics.ATAN2), "floats")
 _binary("log_add_exp", "log(exp(x1) + exp(x2)), without overflow.", _log_add_exp, "floats")
 _binary("logical_and", "Whether both are true.", lambda a, b: _truth(a) & _truth(b))
 _binary("logical_or", "Whether either is true.", lambda a, b: _truth(a) | _truth(b))
@@ -243,7 +243,7 @@ _comparison("greater_equal", "x1 >= x2.", Term.__ge__)
 
 class Power(Binary):
     def lower(self, emit: Emitter, x1: Tensor | Term, x2: Tensor | Term) -> Tensor:
-        dtype = promoted(x1.dtype, x2.dtype)
+        dtype = promote(x1.dtype, x2.dtype)
         if not dtype.is_integer:
             return super().lower(emit, x1, x2)
         if isinstance(x1, Term) and isinstance(x2, Term):
@@ -324,11 +324,11 @@ class Clip(Entry):
         return x
 
     def lower(self, emit: Emitter, x: Tensor, min: Term, max: Term) -> Tensor:
-        least, greatest = saturated(min, x.dtype), saturated(max, x.dtype)
+        least, greatest = saturate(min, x.dtype), saturate(max, x.dtype)
         return emit.map(self.name, lambda value: value.max(least).min(greatest), x)
 
 
-def saturated(value: Term, dtype: DType) -> Term:
+def saturate(value: Term, dtype: DType) -> Term:
     """`value` in `dtype`, or the nearest integer of that dtype if it has no such value."""
     if dtype.is_float or value.dtype == dtype:
         return value.astype(dtype)
@@ -375,8 +375,8 @@ class MultiplyAdd(Entry):
     def infer(self, x1: TensorInfo, x2: TensorInfo, x3: TensorInfo) -> Result:
         known = next((x for x in (x1, x2, x3) if x.ndim >= 0), x1)
         if known.ndim >= 0:
-            self.shaped(x2, known.shape, "x2")
-            self.shaped(x3, known.shape, "x3")
+            self.require_shape(x2, known.shape, "x2")
+            self.require_shape(x3, known.shape, "x3")
         return known.of(self.common_dtype(x1, x2, x3))
 
     def lower(self, emit: Emitter, x1: Tensor, x2: Tensor, x3: Tensor) -> Tensor:

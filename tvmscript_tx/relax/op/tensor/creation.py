@@ -72,7 +72,7 @@ class Full(Entry):
     dtype: DType | None = None
 
     def infer(self, shape: Shaped, fill_value: TensorInfo) -> Result:
-        self.ranked(fill_value, 0, "fill_value")
+        self.require_rank(fill_value, 0, "fill_value")
         return shape.of(self.dtype or fill_value.dtype)
 
     def lower(self, emit: Emitter, shape: Shaped, fill_value: Tensor) -> Tensor:
@@ -88,7 +88,7 @@ class FullLike(Entry):
     dtype: DType | None = None
 
     def infer(self, x: TensorInfo, fill_value: TensorInfo) -> Result:
-        self.ranked(fill_value, 0, "fill_value")
+        self.require_rank(fill_value, 0, "fill_value")
         return x.of(self.dtype or x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor, fill_value: Tensor) -> Tensor:
@@ -182,7 +182,7 @@ class EyeLike(Entry):
     dtype: DType | None = None
 
     def infer(self, x: TensorInfo, k: Integer = ZERO) -> Result:
-        return TensorInfo(self.ranked(x, 2, "x"), self.dtype or x.dtype)
+        return TensorInfo(self.require_rank(x, 2, "x"), self.dtype or x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor, k: Term = ZERO) -> Tensor:
         return _diagonal(self, emit, k)

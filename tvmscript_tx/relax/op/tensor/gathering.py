@@ -35,7 +35,7 @@ from tvmscript_tx.tir.te.term import (
 )
 
 
-def checked(
+def check_indices(
     entry: Entry, emit: Emitter, shape: Shape, index: Callable[[Index], Term], extent: Term
 ) -> Callable[[Index], Term]:
     """Check `index`, all over `shape`, against an axis of length `extent`; give it counted from the front."""
@@ -51,23 +51,23 @@ def checked(
     return position
 
 
-def checked_points(entry: Entry, emit: Emitter, points: Tensor, extents: Shape) -> Callable[[Index], Index]:
-    """`checked` for a tensor whose last axis holds one index for each of `extents`."""
+def check_points(entry: Entry, emit: Emitter, points: Tensor, extents: Shape) -> Callable[[Index], Index]:
+    """`check_indices` for a tensor whose last axis holds one index for each of `extents`."""
 
     def coordinate(axis: int, extent: Term) -> Callable[[Index], Term]:
-        return checked(entry, emit, points.shape[:-1], lambda at: points[(*at, axis)], extent)
+        return check_indices(entry, emit, points.shape[:-1], lambda at: points[(*at, axis)], extent)
 
     coordinates = [coordinate(*each) for each in enumerate(extents)]
     return lambda at: tuple(each(at) for each in coordinates)
 
 
-def _checked_tuple(
+def _check_tuple(
     entry: Entry, emit: Emitter, indices: Sequence[Tensor], shape: Shape, extents: Shape
 ) -> Callable[[Index], Index]:
-    """`checked` for one tensor of indices for each of `extents`, all broadcast to `shape`."""
+    """`check_indices` for one tensor of indices for each of `extents`, all broadcast to `shape`."""
 
     def coordinate(tensor: Tensor, extent: Term) -> Callable[[Index], Term]:
-        return checked(entry, emit, shape, lambda at: tensor.stretched(at, shape), extent)
+        return check_indices(entry, emit, shape, lambda at: tensor.stretched(at, shape), extent)
 
     coordinates = list(map(coordinate, indices, extents))
     return lambda at: tuple(each(at) for each in coordinates)
@@ -93,7 +93,7 @@ def _check_elementwise(entry: Entry, data: TensorInfo, indices: TensorInfo, axis
     if data.ndim >= 0:
         axis = entry.axis_of(axis, data.ndim)
         for other, (own, limit) in enumerate(
-            zip(entry.ranked(indices, data.ndim, "indices"), data.shape, strict=True)
+            zip(entry.require_rank(indices, data.ndim, "indices"), data.shape, strict=True)
         ):
             if other != axis and not is_equal(own, limit):
                 entry.require(
@@ -121,21 +121,21 @@ class Take(Entry):
         if self.axis is None and x.ndim not in (1, -1):
             raise self.wrong(f"`axis` is needed unless `x` is a vector, and its shape is {x}")
         if x.ndim < 0 or indices.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         axis = self.axis_of(self.axis or 0, x.ndim)
         if self.mode in ("clip", "wrap"):
             self.require(
                 (x.shape[axis] > 0) | product(indices.shape).eq(0),
                 "there is nothing to take from an empty axis",
             )
-        return x.reshaped(replaced(x.shape, axis, *indices.shape))
+        return x.with_shape(replaced(x.shape, axis, *indices.shape))
 
     def lower(self, emit: Emitter, x: Tensor, indices: Tensor | Term) -> Tensor:
         picks = as_tensor(indices)
         axis = (self.axis or 0) % x.ndim
         extent, end = x.shape[axis], axis + picks.ndim
         index = (
-            checked(self, emit, picks.shape, picks.__getitem__, extent)
+            check_indices(self, emit, picks.shape, picks.__getitem__, extent)
             if self.mode == "fast"
             else picks.__getitem__
         )
@@ -166,7 +166,7 @@ class GatherElements(Entry):
 
     def lower(self, emit: Emitter, data: Tensor, indices: Tensor) -> Tensor:
         axis = self.axis % data.ndim
-        index = checked(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
+        index = check_indices(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
         return emit.compute(self.name, indices.shape, lambda at: data[replaced(at, axis, index(at))])
 
 
@@ -182,14 +182,14 @@ class GatherPoints(Entry):
     def infer(self, data: TensorInfo, indices: TensorInfo) -> Result:
         length = _point_length(self, indices, data, self.batch_dims)
         if length is None:
-            return data.reshaped(None)
+            return data.with_shape(None)
         for axis in range(self.batch_dims):
             self.same(data.shape[axis], indices.shape[axis], "the batch sizes", data, indices)
-        return data.reshaped((*indices.shape[:-1], *data.shape[self.batch_dims + length :]))
+        return data.with_shape((*indices.shape[:-1], *data.shape[self.batch_dims + length :]))
 
     def lower(self, emit: Emitter, data: Tensor, indices: Tensor) -> Tensor:
         batch, outer = self.batch_dims, indices.ndim - 1
-        point = checked_points(self, emit, indices, data.shape[batch:][: indices.shape[-1].value])
+        point = check_points(self, emit, indices, data.shape[batch:][: indices.shape[-1].value])
         return emit.compute(
             self.name, self.out_shape, lambda at: data[(*at[:batch], *point(at[:outer]), *at[outer:])]
         )
@@ -203,7 +203,7 @@ class Indexed(Entry):
         for each in indices:
             self.integers(each)
         shape = self.broadcast(*indices)
-        return data.reshaped(
+        return data.with_shape(
             None if shape.ndim < 0 or data.ndim < 0 else (*shape.shape, *data.shape[len(indices) :])
         )
 
@@ -217,7 +217,7 @@ class IndexTensor(Indexed):
 
     def lower(self, emit: Emitter, data: Tensor, indices: Sequence[Tensor]) -> Tensor:
         outer = max(each.ndim for each in indices)
-        point = _checked_tuple(self, emit, indices, self.out_shape[:outer], data.shape)
+        point = _check_tuple(self, emit, indices, self.out_shape[:outer], data.shape)
         return emit.compute(self.name, self.out_shape, lambda at: data[(*point(at[:outer]), *at[outer:])])
 
 
@@ -231,7 +231,7 @@ _UPDATES: dict[str, Callable[[Term, Term], Term]] = {
 }
 
 
-def scattered(
+def scatter(
     emit: Emitter, name: str, data: Tensor, updates: Tensor, target: Callable[[Index], Index], reduction: str
 ) -> Tensor:
     """A copy of `data` with each update, in row-major order, combined into the element at its `target`."""
@@ -242,7 +242,7 @@ def scattered(
         emit.assign(place, _UPDATES[reduction](place, updates[at].astype(dtype)))
     if reduction != "mean":
         return result
-    counts = scattered(
+    counts = scatter(
         emit, "counts", filled(1, INT64, data.shape), filled(1, INT64, updates.shape), target, "add"
     )
     return emit.map(
@@ -260,16 +260,16 @@ class IndexPut(Indexed):
         for each in indices:
             self.integers(each)
         if self.lowering:  # Frontends write calls whose shapes TVM does not compare.
-            self.stretches_to(values, self.selection(data, indices), "values")
+            self.require_broadcast_to(values, self.selection(data, indices), "values")
         return data.of(self.common_dtype(data, values))
 
     def lower(self, emit: Emitter, data: Tensor, indices: Sequence[Tensor], values: Tensor) -> Tensor:
         outer = self.broadcast(*(Shaped(each.shape) for each in indices)).shape
         shape = (*outer, *data.shape[len(indices) :])
-        point = _checked_tuple(self, emit, indices, outer, data.shape)
+        point = _check_tuple(self, emit, indices, outer, data.shape)
         updates = emit.compute("updates", shape, lambda at: values.stretched(at, shape))
         reduction = "add" if self.accumulate else "update"
-        return scattered(
+        return scatter(
             emit,
             self.name,
             data,
@@ -289,13 +289,13 @@ class ScatterElements(Entry):
     def infer(self, data: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> Result:
         _check_elementwise(self, data, indices, self.axis)
         if indices.ndim >= 0:
-            self.shaped(updates, indices.shape, "updates")
+            self.require_shape(updates, indices.shape, "updates")
         return data.of(self.common_dtype(data, updates))
 
     def lower(self, emit: Emitter, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         axis = self.axis % data.ndim
-        index = checked(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
-        return scattered(
+        index = check_indices(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
+        return scatter(
             emit, self.name, data, updates, lambda at: replaced(at, axis, index(at)), self.reduction
         )
 
@@ -309,12 +309,12 @@ class ScatterPoints(Entry):
     def infer(self, data: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> Result:
         length = _point_length(self, indices, data)
         if length is not None:
-            self.shaped(updates, (*indices.shape[:-1], *data.shape[length:]), "updates")
+            self.require_shape(updates, (*indices.shape[:-1], *data.shape[length:]), "updates")
         return data.of(self.common_dtype(data, updates))
 
     def lower(self, emit: Emitter, data: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         outer = indices.ndim - 1
-        point = checked_points(self, emit, indices, data.shape[: indices.shape[-1].value])
-        return scattered(
+        point = check_points(self, emit, indices, data.shape[: indices.shape[-1].value])
+        return scatter(
             emit, self.name, data, updates, lambda at: (*point(at[:outer]), *at[outer:]), self.reduction
         )

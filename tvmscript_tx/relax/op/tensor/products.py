@@ -62,7 +62,9 @@ class Outer(Entry):
     op_pattern = OpPattern.BROADCAST
 
     def infer(self, x1: TensorInfo, x2: TensorInfo) -> Result:
-        return TensorInfo((*self.ranked(x1, 1, "x1"), *self.ranked(x2, 1, "x2")), self.common_dtype(x1, x2))
+        return TensorInfo(
+            (*self.require_rank(x1, 1, "x1"), *self.require_rank(x2, 1, "x2")), self.common_dtype(x1, x2)
+        )
 
     def lower(self, emit: Emitter, x1: Tensor, x2: Tensor) -> Tensor:
         return emit.compute(self.name, self.out_shape, lambda at: x1[at[0]] * x2[at[1]])
@@ -111,7 +113,7 @@ class Einsum(Entry):
                 f"{self.subscripts!r} describes {len(parts)} operand(s), and there are {len(ranks)}"
             )
         inputs = [
-            self._expanded(part, rank - len(part.replace("...", "")))
+            self._expand(part, rank - len(part.replace("...", "")))
             for part, rank in zip(parts, ranks, strict=True)
         ]
         for part, labels, rank in zip(parts, inputs, ranks, strict=True):
@@ -122,12 +124,12 @@ class Einsum(Entry):
             right = "..." + "".join(
                 sorted(label for label in used if label.isalpha() and used.count(label) == 1)
             )
-        output = self._expanded(right, len({label for label in used if not label.isalpha()}))
+        output = self._expand(right, len({label for label in used if not label.isalpha()}))
         if len(set(output)) != len(output) or not set(output) <= set(used):
             raise self.wrong(f"each label of the result {right!r} must be an operand's, and be there once")
         return inputs, output
 
-    def _expanded(self, part: str, elided: int) -> Labels:
+    def _expand(self, part: str, elided: int) -> Labels:
         before, dots, after = part.partition("...")
         if not all(label.isascii() and label.isalpha() for label in before + after):
             raise self.wrong(f"{part!r} must be letters, with at most one `...`")

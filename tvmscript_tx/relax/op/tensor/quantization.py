@@ -8,7 +8,7 @@ from tvmscript_tx.ir.relax_operator import OpPattern
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.relax.op.tensor.arithmetic import saturated
+from tvmscript_tx.relax.op.tensor.arithmetic import saturate
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import Index, Term, apply, product
 
@@ -23,7 +23,7 @@ class Scaled(Entry):
         self.floats(scale, "scale")
         for name, each in ("scale", scale), ("zero_point", zero_point):
             if data.ndim >= 0 and each.ndim >= 0 and product(each.shape).value != 1:
-                self.shaped(each, [data.shape[self.axis_of(self.axis, data.ndim)]], name)
+                self.require_shape(each, [data.shape[self.axis_of(self.axis, data.ndim)]], name)
         return data.of(self.out_dtype)
 
     def lower(self, emit: Emitter, data: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
@@ -35,7 +35,7 @@ class Scaled(Entry):
             if self.out_dtype.is_float and self.out_dtype.bits < 32:
                 largest = FLOAT_FORMATS[self.out_dtype].largest
                 value = value.clamp(-largest, largest)
-            return saturated(value, self.out_dtype)
+            return saturate(value, self.out_dtype)
 
         return emit.compute(self.name, data.shape, element)
 

@@ -52,10 +52,10 @@ class PermuteDims(Entry):
     def infer(self, x: TensorInfo) -> Result:
         ndim = x.ndim if self.axes is None else len(self.axes)
         if ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         if x.ndim not in (-1, ndim):
             raise self.mismatch(f"`axes` has {ndim} entries, and the shape {x} has {x.ndim}")
-        return x.reshaped(picked(self.ranked(x, ndim, "x"), self._order(ndim)))
+        return x.with_shape(picked(self.require_rank(x, ndim, "x"), self._order(ndim)))
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         order = self._order(x.ndim)
@@ -71,7 +71,7 @@ class BroadcastTo(Entry):
     op_pattern = OpPattern.BROADCAST
 
     def infer(self, x: TensorInfo, shape: Shaped) -> Result:
-        self.stretches_to(x, shape, "x")
+        self.require_broadcast_to(x, shape, "x")
         return shape.of(x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor, shape: Shaped) -> Tensor:
@@ -96,9 +96,11 @@ class Joining(Entry):
         if not tensors:
             raise self.wrong("there are no tensors to join")
         ndim = next((x.ndim for x in tensors if x.ndim >= 0), -1)
-        return None if ndim < 0 else [self.ranked(x, ndim, f"tensors[{n}]") for n, x in enumerate(tensors)]
+        return (
+            None if ndim < 0 else [self.require_rank(x, ndim, f"tensors[{n}]") for n, x in enumerate(tensors)]
+        )
 
-    def agreed(self, shapes: Sequence[Shape], axis: int) -> Term:
+    def unify_size(self, shapes: Sequence[Shape], axis: int) -> Term:
         extent = shapes[0][axis]
         for shape in shapes[1:]:
             extent = self.same(
@@ -120,10 +122,10 @@ class Concat(Joining):
         ndim = len(shapes[0])
         joined = self.axis_of(self.axis or 0, ndim)
         if self.axis is None:
-            self.ranked(Shaped(shapes[0]), 1, "tensors[0]")
+            self.require_rank(Shaped(shapes[0]), 1, "tensors[0]")
         length = total(shape[joined] for shape in shapes)
         return TensorInfo(
-            (length if axis == joined else self.agreed(shapes, axis) for axis in range(ndim)), dtype
+            (length if axis == joined else self.unify_size(shapes, axis) for axis in range(ndim)), dtype
         )
 
     def lower(self, emit: Emitter, tensors: Sequence[Tensor]) -> Tensor:
@@ -152,7 +154,7 @@ class Stack(Joining):
         shapes, dtype = self.shapes(tensors), self.common_dtype(*tensors)
         if shapes is None:
             return TensorInfo(None, dtype)
-        shape = [self.agreed(shapes, axis) for axis in range(len(shapes[0]))]
+        shape = [self.unify_size(shapes, axis) for axis in range(len(shapes[0]))]
         return TensorInfo(
             inserted(shape, self.axis_of(self.axis or 0, len(shape) + 1), size(len(tensors))), dtype
         )
@@ -178,7 +180,7 @@ class MeshGrid(Entry):
         return (1, 0, *range(2, count)) if self.indexing == "xy" and count > 1 else tuple(range(count))
 
     def infer(self, tensors: Sequence[TensorInfo]) -> Result:
-        lengths = [self.ranked(x, 1, f"tensors[{n}]")[0] for n, x in enumerate(tensors)]
+        lengths = [self.require_rank(x, 1, f"tensors[{n}]")[0] for n, x in enumerate(tensors)]
         if not lengths:
             raise self.wrong("there are no vectors")
         grid = TensorInfo(picked(lengths, self._axes(len(lengths))), self.common_dtype(*tensors))
@@ -205,10 +207,10 @@ class Repeat(Entry):
 
     def infer(self, data: TensorInfo) -> Result:
         if data.ndim < 0:
-            return data.reshaped(unknown_shape(1) if self.axis is None else None)
+            return data.with_shape(unknown_shape(1) if self.axis is None else None)
         shape = (product(data.shape),) if self.axis is None else data.shape
         axis = self.axis_of(self.axis or 0, len(shape))
-        return data.reshaped(replaced(shape, axis, self.scale_size(shape[axis], self.repeats)))
+        return data.with_shape(replaced(shape, axis, self.scale_size(shape[axis], self.repeats)))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         x = emit.view(data, [product(data.shape)]) if self.axis is None else data
@@ -231,9 +233,9 @@ class Tile(Entry):
 
     def infer(self, data: TensorInfo) -> Result:
         if data.ndim < 0:
-            return data.reshaped(None)
+            return data.with_shape(None)
         pairs = itertools.zip_longest(reversed(data.shape), reversed(self.repeats), fillvalue=1)
-        return data.reshaped(reversed([self.scale_size(size(extent), count) for extent, count in pairs]))
+        return data.with_shape(reversed([self.scale_size(size(extent), count) for extent, count in pairs]))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         new = len(self.out_shape) - data.ndim
@@ -276,7 +278,7 @@ class ReverseSequence(Entry):
         self.integers(seq_lengths, "seq_lengths")
         if data.ndim >= 0:
             _, batch = self.axes_of((self.seq_axis, self.batch_axis), data.ndim)
-            self.shaped(seq_lengths, [data.shape[batch]], "seq_lengths")
+            self.require_shape(seq_lengths, [data.shape[batch]], "seq_lengths")
         return data
 
     def lower(self, emit: Emitter, data: Tensor, seq_lengths: Tensor) -> Tensor:
@@ -304,15 +306,15 @@ class LayoutTransform(Entry):
         self.axis_separators = self.axis_separators or None
         self.input_axis_separators = self.input_axis_separators or None
 
-    def _mapped(self, at: Sequence[Term]) -> Index:
+    def _map_index(self, at: Sequence[Term]) -> Index:
         values = {param: index.expr for param, index in zip(self.index_map.initial, at, strict=True)}
         return tuple(size(Term(substitute(result, values))) for result in self.index_map.final)
 
     def infer(self, x: TensorInfo) -> Result:
-        shape = self.ranked(x, len(self.index_map.initial), "x")
+        shape = self.require_rank(x, len(self.index_map.initial), "x")
         at = [Term(build.variable("i")) for _ in shape]
         ranges = {index.expr: extent for index, extent in zip(at, shape, strict=True)}
-        return x.reshaped(self._extent(index.expr, ranges) for index in self._mapped(at))
+        return x.with_shape(self._extent(index.expr, ranges) for index in self._map_index(at))
 
     def _extent(self, index: Expr, ranges: Mapping[Expr, Term]) -> Term:
         """One more than the greatest value of `index`. A remainder spans its whole divisor."""
@@ -330,7 +332,7 @@ class LayoutTransform(Entry):
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         result = emit.compute(self.name, self.out_shape, lambda at: constant(self.pad_value or 0, x.dtype))
         with emit.grid(x.shape) as at:
-            target = self._mapped(at)
+            target = self._map_index(at)
             inside = all_of(map(Term.within, target, result.shape))
             emit.check(
                 inside, "IndexError", "R.layout_transform: `index_map` gives an index outside the result"

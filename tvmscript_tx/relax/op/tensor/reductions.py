@@ -32,7 +32,7 @@ from tvmscript_tx.tir.te.term import (
 )
 
 
-def reduced(
+def reduce_axes(
     emit: Emitter,
     name: str,
     shape: Shape,
@@ -51,30 +51,30 @@ def reduced(
     )
 
 
-def averaged(
+def average(
     emit: Emitter, name: str, shape: Shape, axes: Sequence[int], element: Callable[[Index], Term]
 ) -> Tensor:
     """The mean of `element` along `axes`, whose values are floats, in float32 at least."""
-    sums = reduced(emit, f"{name}_sum", shape, axes, lambda at: element(at).widened())
+    sums = reduce_axes(emit, f"{name}_sum", shape, axes, lambda at: element(at).widened())
     return emit.map(name, lambda value: value / product(picked(shape, axes)).astype(sums.dtype), sums)
 
 
 def moments(emit: Emitter, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     """The mean along `axes`, and the variance. That is taken about the mean, which loses no digits."""
-    mean = averaged(emit, "mean", x.shape, axes, x.__getitem__)
+    mean = average(emit, "mean", x.shape, axes, x.__getitem__)
 
     def squared_deviation(at: Index) -> Term:
         deviation = x[at].astype(mean.dtype) - mean[without(at, axes)]
         return deviation * deviation
 
-    return mean, averaged(emit, "variance", x.shape, axes, squared_deviation)
+    return mean, average(emit, "variance", x.shape, axes, squared_deviation)
 
 
-def reduced_info(entry: Entry, x: TensorInfo, axes: Ints | None, keepdims: bool) -> TensorInfo:
+def infer_reduction(entry: Entry, x: TensorInfo, axes: Ints | None, keepdims: bool) -> TensorInfo:
     if x.ndim < 0:
-        return x.reshaped(() if axes is None and not keepdims else None)
+        return x.with_shape(() if axes is None and not keepdims else None)
     axes = entry.axes_of(axes, x.ndim)
-    return x.reshaped(overlaid(x.shape, axes, [ONE] * len(axes)) if keepdims else without(x.shape, axes))
+    return x.with_shape(overlaid(x.shape, axes, [ONE] * len(axes)) if keepdims else without(x.shape, axes))
 
 
 class Reduction(Entry):
@@ -85,31 +85,31 @@ class Reduction(Entry):
     stages: Callable[[Emitter, Tensor, Ints], Tensor]
 
     def infer(self, x: TensorInfo) -> Result:
-        return reduced_info(self, x, self.axis, self.keepdims)
+        return infer_reduction(self, x, self.axis, self.keepdims)
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         result = self.stages(emit, x, self.axes_of(self.axis, x.ndim))
         return emit.view(emit.converted(result, x.dtype), self.out_shape)
 
 
-def _folding(name: str, reducer: Reducer, doc: str) -> None:
+def _define_reduction(name: str, reducer: Reducer, doc: str) -> None:
     def stages(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-        return reduced(emit, name, x.shape, axes, lambda at: x[at].widened(), reducer)
+        return reduce_axes(emit, name, x.shape, axes, lambda at: x[at].widened(), reducer)
 
     define(name, Reduction, doc, stages=stages)
 
 
 def _mean(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
     if x.dtype.is_float:
-        return averaged(emit, "mean", x.shape, axes, x.__getitem__)
+        return average(emit, "mean", x.shape, axes, x.__getitem__)
     dtype = sum_dtype(x.dtype)
     count = product(picked(x.shape, axes)).astype(dtype)
     if x.dtype.bits < 64:
-        sums = reduced(emit, "mean_sum", x.shape, axes, lambda at: x[at].astype(dtype))
+        sums = reduce_axes(emit, "mean_sum", x.shape, axes, lambda at: x[at].astype(dtype))
         return emit.map("mean", lambda value: value / count, sums)
     # No wider integer holds the sum, so each element is divided first.
-    quotients = reduced(emit, "quotients", x.shape, axes, lambda at: x[at] // count)
-    remainders = reduced(emit, "remainders", x.shape, axes, lambda at: x[at] % count)
+    quotients = reduce_axes(emit, "quotients", x.shape, axes, lambda at: x[at] // count)
+    remainders = reduce_axes(emit, "remainders", x.shape, axes, lambda at: x[at] % count)
 
     def toward_zero(quotient: Term, remainder: Term) -> Term:
         below = quotient + remainder // count
@@ -126,10 +126,14 @@ def _deviation(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
     return emit.map("std", lambda value: apply(intrinsics.SQRT, value), _variance(emit, x, axes))
 
 
-_folding("sum", SUM, "The sum along the given axes, or along all.")
-_folding("prod", PRODUCT, "The product along the given axes, or along all.")
-_folding("max", MAXIMUM, "The greatest element along the given axes, or along all; NaN if there is one.")
-_folding("min", MINIMUM, "The least element along the given axes, or along all; NaN if there is one.")
+_define_reduction("sum", SUM, "The sum along the given axes, or along all.")
+_define_reduction("prod", PRODUCT, "The product along the given axes, or along all.")
+_define_reduction(
+    "max", MAXIMUM, "The greatest element along the given axes, or along all; NaN if there is one."
+)
+_define_reduction(
+    "min", MINIMUM, "The least element along the given axes, or along all; NaN if there is one."
+)
 define("mean", Reduction, "The mean along the given axes, or along all.", stages=_mean)
 define("variance", Reduction, "The mean squared distance from the mean.", stages=_variance)
 define("std", Reduction, "The square root of `variance`.", stages=_deviation)
@@ -144,7 +148,7 @@ class ArgExtreme(Entry):
 
     def infer(self, x: TensorInfo) -> Result:
         axes = None if self.axis is None else (self.axis,)
-        result = reduced_info(self, x, axes, self.keepdims).of(INT64)
+        result = infer_reduction(self, x, axes, self.keepdims).of(INT64)
         if x.ndim >= 0:
             for extent in picked(x.shape, self.axes_of(axes, x.ndim)):
                 self.require(extent > 0, "an empty axis has no such element")
@@ -154,7 +158,7 @@ class ArgExtreme(Entry):
         # Two reductions, so that the answer is the first such element in whatever order they run.
         axes = self.axes_of(None if self.axis is None else (self.axis,), x.ndim)
         lengths = picked(x.shape, axes)
-        best = reduced(emit, "extreme", x.shape, axes, x.__getitem__, self.reducer)
+        best = reduce_axes(emit, "extreme", x.shape, axes, x.__getitem__, self.reducer)
 
         count = product(lengths)
         # Twice as many lanes, and a minimum that every vector unit has.
@@ -164,7 +168,7 @@ class ArgExtreme(Entry):
             found = x[at].eq(best[without(at, axes)]) | is_nan(x[at])
             return select(found, flat_index(picked(at, axes), lengths).astype(dtype), count.astype(dtype))
 
-        first = reduced(emit, self.name, x.shape, axes, candidate, MINIMUM)
+        first = reduce_axes(emit, self.name, x.shape, axes, candidate, MINIMUM)
         return emit.view(emit.converted(first, INT64), self.out_shape)
 
 
@@ -182,9 +186,7 @@ define(
 )
 
 
-def scanned(
-    emit: Emitter, name: str, x: Tensor, axis: int, reducer: Reducer, exclusive: bool = False
-) -> Tensor:
+def scan(emit: Emitter, name: str, x: Tensor, axis: int, reducer: Reducer, exclusive: bool = False) -> Tensor:
     """The running combination along `axis`, up to and including each element unless `exclusive`."""
     result = emit.temporary(name, x.shape, x.dtype)
     # In float32, a running sum stops growing after 2**24 equal terms.
@@ -207,14 +209,14 @@ class Scan(Entry):
 
     def infer(self, data: TensorInfo) -> Result:
         if self.axis is None:
-            data = data.reshaped([product(data.shape) if data.ndim >= 0 else unknown_size()])
+            data = data.with_shape([product(data.shape) if data.ndim >= 0 else unknown_size()])
         elif data.ndim >= 0:
             self.axis_of(self.axis, data.ndim)
         return data.of(self.dtype or data.dtype)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         x = emit.view(emit.converted(data, self.out_type), self.out_shape)
-        return scanned(emit, self.name, x, (self.axis or 0) % x.ndim, self.reducer, self.exclusive)
+        return scan(emit, self.name, x, (self.axis or 0) % x.ndim, self.reducer, self.exclusive)
 
 
 define("cumsum", Scan, "The running sum along an axis, or along the flattened tensor.", reducer=SUM)
@@ -224,7 +226,7 @@ define("cumprod", Scan, "The running product along an axis, or along the flatten
 class Collapse(Entry):
     op_pattern = OpPattern.COMM_REDUCE
 
-    def collapsed(self, data: TensorInfo, target: Shaped) -> Result:
+    def infer_collapse(self, data: TensorInfo, target: Shaped) -> Result:
         if data.ndim >= 0 and target.ndim >= 0:
             for have, want in zip(reversed(data.shape), reversed(target.shape), strict=False):
                 if want.value != 1:
@@ -236,7 +238,7 @@ class Collapse(Entry):
     def lower(self, emit: Emitter, data: Tensor, target: Tensor | Shaped) -> Tensor:
         aligned = ((ONE,) * data.ndim + self.out_shape)[len(self.out_shape) :]
         axes = [axis for axis, extent in enumerate(aligned) if extent.value == 1]
-        sums = reduced(emit, self.name, data.shape, axes, lambda at: data[at].widened())
+        sums = reduce_axes(emit, self.name, data.shape, axes, lambda at: data[at].widened())
         return emit.view(emit.converted(sums, data.dtype), self.out_shape)
 
 
@@ -245,7 +247,7 @@ class CollapseSumTo(Collapse):
     """Sums along the axes that broadcasting from `shape` would have made."""
 
     def infer(self, data: TensorInfo, shape: Shaped) -> Result:
-        return self.collapsed(data, shape)
+        return self.infer_collapse(data, shape)
 
 
 @operator("collapse_sum_like")
@@ -253,4 +255,4 @@ class CollapseSumLike(Collapse):
     """`collapse_sum_to` the shape of another tensor."""
 
     def infer(self, data: TensorInfo, collapse_target: TensorInfo) -> Result:
-        return self.collapsed(data, collapse_target)
+        return self.infer_collapse(data, collapse_target)

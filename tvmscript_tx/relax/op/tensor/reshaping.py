@@ -44,20 +44,20 @@ class Reshape(View):
     def complete(self, operands: dict[str, object]) -> None:
         x, shape = operands["x"], to_shape(operands["shape"])
         if isinstance(x, Expr) and isinstance(x.ty, TensorType) and isinstance(shape, ShapeExpr):
-            resolved = self._resolved(tensor_info(x.ty), shape_info(shape), shape)
+            resolved = self._resolve(tensor_info(x.ty), shape_info(shape), shape)
             # A size that has come out as 0 must not be read as a copy when the call is read again.
             written = resolved.of(None).to_type().shape or shape
-            again = self._resolved(tensor_info(x.ty), resolved, written)
+            again = self._resolve(tensor_info(x.ty), resolved, written)
             if all(map(is_equal, resolved.shape, again.shape)):
                 operands["shape"] = written
 
     def infer(self, x: TensorInfo, shape: Shaped) -> Result:
-        target = self._resolved(x, shape, self.written[1] if self.written else None)
+        target = self._resolve(x, shape, self.written[1] if self.written else None)
         if x.ndim >= 0 and target.ndim >= 0:
             self.same(product(x.shape), product(target.shape), "the numbers of elements", x, target)
         return target.of(x.dtype)
 
-    def _resolved(self, x: TensorInfo, shape: Shaped, written: Expr | None) -> Shaped:
+    def _resolve(self, x: TensorInfo, shape: Shaped, written: Expr | None) -> Shaped:
         """Only a 0 that the call itself writes is a copy: one that a variable holds is a size."""
         values = [extent.value for extent in shape.shape] if shape.ndim >= 0 else []
         literals = written.values if isinstance(written, ShapeExpr) else ()
@@ -76,12 +76,12 @@ class Reshape(View):
         ]
         if -1 in special:
             axis = values.index(-1)
-            sizes[axis] = self._remaining(x, replaced(sizes, axis), shape)
+            sizes[axis] = self._infer_remainder(x, replaced(sizes, axis), shape)
         elif _is_empty(x.shape) and not _is_empty(sizes):
             return shape  # The copies cannot be meant, so a 0 is itself.
         return Shaped(sizes)
 
-    def _remaining(self, x: TensorInfo, given: Sequence[Term], shape: Shaped) -> Term:
+    def _infer_remainder(self, x: TensorInfo, given: Sequence[Term], shape: Shaped) -> Term:
         factors, divisors = list(x.shape), []
         for extent in given:
             twin = next((factor for factor in factors if is_equal(factor, extent)), None)
@@ -100,7 +100,7 @@ class Flatten(View):
     """All the elements as a vector."""
 
     def infer(self, x: TensorInfo) -> Result:
-        return x.reshaped([product(x.shape) if x.ndim >= 0 else unknown_size()])
+        return x.with_shape([product(x.shape) if x.ndim >= 0 else unknown_size()])
 
 
 @operator("expand_dims")
@@ -111,9 +111,9 @@ class ExpandDims(View):
 
     def infer(self, x: TensorInfo) -> Result:
         if x.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         axes = self.axes_of(self.axis, x.ndim + len(self.axis))
-        return x.reshaped(merged(x.shape, axes, [ONE] * len(axes)))
+        return x.with_shape(merged(x.shape, axes, [ONE] * len(axes)))
 
 
 @operator("squeeze")
@@ -124,17 +124,17 @@ class Squeeze(View):
 
     def infer(self, x: TensorInfo) -> Result:
         if x.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         axes = self.axes_of(self.axis, x.ndim)
         symbolic = [x.shape[axis] for axis in axes if x.shape[axis].value is None]
         if self.axis is None and symbolic:
             if self.lowering:
                 problem = f"the rank of the result depends on whether {symbolic[0]} is 1"
                 raise self.wrong(problem, "say which axes to remove with `axis=`", "not-constant")
-            return x.reshaped(None)
+            return x.with_shape(None)
         for extent in symbolic:
             self.require(extent.eq(1), "an axis of length ", extent, " cannot be removed")
-        return x.reshaped(without(x.shape, [axis for axis in axes if x.shape[axis].value in (1, None)]))
+        return x.with_shape(without(x.shape, [axis for axis in axes if x.shape[axis].value in (1, None)]))
 
 
 @operator("size")

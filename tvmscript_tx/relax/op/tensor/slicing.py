@@ -45,13 +45,13 @@ def python_slice(begin: Term, end: Term, step: Term, extent: Term) -> Slice:
     facts = SIZE_FACTS.with_sizes([extent.expr])
     least, greatest = select(step < 0, size(-1), ZERO), select(step < 0, extent - 1, extent)
 
-    def limited(index: Term) -> Term:
+    def clamp(index: Term) -> Term:
         if index.value is not None and abs(index.value) >= _ENDLESS:
             return greatest if index.value > 0 else least
         return select(index < 0, (index + extent).max(least), index.min(greatest))
 
-    start = limited(begin)
-    length = range_length(start, limited(end), step).max(0)
+    start = clamp(begin)
+    length = range_length(start, clamp(end), step).max(0)
     if abs(step.value or 0) >= _LONGEST_AXIS:  # It is never taken, and would overflow in an address.
         step = ONE
     return Slice(Term(facts.simplify(start.expr)), Term(facts.simplify(length.expr)), step)
@@ -77,13 +77,13 @@ class StridedSlice(Entry):
             if values is not None and len(values) != len(axes):
                 raise self.wrong(f"`axes` has {len(axes)} entries, and `{name}` has {len(values)}")
         if x.ndim < 0:
-            return x.reshaped(None)
+            return x.with_shape(None)
         if any(axis.value is None for axis in axes):
             if self.lowering:
                 raise self.wrong("`axes` must be constants", code="not-constant")
-            return x.reshaped(unknown_shape(x.ndim))
+            return x.with_shape(unknown_shape(x.ndim))
         slices = self._slices(x.shape, axes, begin, end, strides)
-        return x.reshaped(overlaid(x.shape, slices, (each.length for each in slices.values())))
+        return x.with_shape(overlaid(x.shape, slices, (each.length for each in slices.values())))
 
     def _slices(
         self,
@@ -136,8 +136,8 @@ class DynamicStridedSlice(Entry):
     def infer(self, x: TensorInfo, begin: TensorInfo, end: TensorInfo, strides: TensorInfo) -> Result:
         for name, bounds in ("begin", begin), ("end", end), ("strides", strides):
             self.integers(bounds, name)
-            self.shaped(bounds, [size(x.ndim) if x.ndim >= 0 else unknown_size()], name)
-        return x.reshaped(unknown_shape(x.ndim) if x.ndim >= 0 else None)
+            self.require_shape(bounds, [size(x.ndim) if x.ndim >= 0 else unknown_size()], name)
+        return x.with_shape(unknown_shape(x.ndim) if x.ndim >= 0 else None)
 
     def evaluate(self, x: Array, begin: Array, end: Array, strides: Array) -> Array:
         slices = tuple(map(slice, begin.tolist(), end.tolist(), strides.tolist()))
@@ -168,10 +168,12 @@ class Split(Entry):
 
     def infer(self, x: TensorInfo) -> Result:
         if x.ndim < 0:
-            parts = [x.reshaped(None) for _ in self._parts(unknown_size())]
+            parts = [x.with_shape(None) for _ in self._parts(unknown_size())]
         else:
             axis = self.axis_of(self.axis, x.ndim)
-            parts = [x.reshaped(replaced(x.shape, axis, part.length)) for part in self._parts(x.shape[axis])]
+            parts = [
+                x.with_shape(replaced(x.shape, axis, part.length)) for part in self._parts(x.shape[axis])
+            ]
         return parts if len(parts) > 1 else x
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor | tuple[Tensor, ...]:
@@ -198,7 +200,9 @@ class SliceScatter(Entry):
         self.require(step > 0, "`step` must be positive, and is ", step)
         if input_tensor.ndim >= 0:
             shape, axis = input_tensor.shape, self.axis_of(self.axis, input_tensor.ndim)
-            self.shaped(src, replaced(shape, axis, python_slice(start, end, step, shape[axis]).length), "src")
+            self.require_shape(
+                src, replaced(shape, axis, python_slice(start, end, step, shape[axis]).length), "src"
+            )
         return input_tensor.of(self.common_dtype(input_tensor, src))
 
     def lower(

@@ -9,9 +9,9 @@ from tvmscript_tx.ir.dtype import INT32, INT64, DType
 from tvmscript_tx.relax.op.entry import Entry, Ints
 from tvmscript_tx.relax.op.operands import Result, TensorInfo, unknown_shape, unknown_size
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.relax.op.tensor.arithmetic import is_nan, promoted
-from tvmscript_tx.relax.op.tensor.gathering import checked
-from tvmscript_tx.relax.op.tensor.reductions import reduced_info, scanned
+from tvmscript_tx.relax.op.tensor.arithmetic import is_nan, promote
+from tvmscript_tx.relax.op.tensor.gathering import check_indices
+from tvmscript_tx.relax.op.tensor.reductions import infer_reduction, scan
 from tvmscript_tx.tir.te.emitter import SUM, Emitter, Tensor
 from tvmscript_tx.tir.te.term import (
     ONE,
@@ -127,12 +127,12 @@ class TopK(Entry):
     dtype: DType = INT32
 
     def infer(self, data: TensorInfo) -> Result:
-        values = data.reshaped(None)
+        values = data.with_shape(None)
         if data.ndim >= 0:
             axis = self.axis_of(self.axis, data.ndim)
             extent = data.shape[axis]
             self.require(extent >= self.k, f"`k` is {self.k}, and the axis has length ", extent)
-            values = data.reshaped(replaced(data.shape, axis, size(self.k) if self.k > 0 else extent))
+            values = data.with_shape(replaced(data.shape, axis, size(self.k) if self.k > 0 else extent))
         indices = values.of(self.dtype)
         return (
             [values, indices] if self.ret_type == "both" else values if self.ret_type == "values" else indices
@@ -161,7 +161,7 @@ class Median(Entry):
             raise self.wrong(f"`axis` must be one axis or None, and is {list(self.axis)}")
 
     def infer(self, x: TensorInfo) -> Result:
-        values = reduced_info(self, x, self.axis, self.keepdims)
+        values = infer_reduction(self, x, self.axis, self.keepdims)
         if x.ndim >= 0:
             self.require(
                 product(picked(x.shape, self.axes_of(self.axis, x.ndim))) > 0, "an empty axis has no median"
@@ -185,7 +185,7 @@ class Median(Entry):
         return (values, emit.view(middle, self.out_shape)) if self.axis else values
 
 
-def _leading(emit: Emitter, length: Term, holds: Callable[[Term], Term]) -> Term:
+def _count_leading(emit: Emitter, length: Term, holds: Callable[[Term], Term]) -> Term:
     """For how many leading positions of `length` a condition holds that never becomes true again."""
     low, high = emit.variable("low", ZERO), emit.variable("high", length)
     with emit.repeat_while(low < high):
@@ -204,19 +204,19 @@ class Bucketize(Entry):
     right: bool = False
 
     def infer(self, input_tensor: TensorInfo, boundaries: TensorInfo) -> Result:
-        self.ranked(boundaries, 1, "boundaries")
+        self.require_rank(boundaries, 1, "boundaries")
         return input_tensor.of(INT32 if self.out_int32 else INT64)
 
     def lower(self, emit: Emitter, input_tensor: Tensor, boundaries: Tensor) -> Tensor:
         result = emit.temporary(self.name, input_tensor.shape, self.out_type)
-        dtype = promoted(input_tensor.dtype, boundaries.dtype)
+        dtype = promote(input_tensor.dtype, boundaries.dtype)
         with emit.grid(result.shape) as at:
 
             def is_passed(position: Term) -> Term:
                 value, boundary = input_tensor[at].astype(dtype), boundaries[position].astype(dtype)
                 return ~_is_less(value, boundary) if self.right else _is_less(boundary, value)
 
-            emit.assign(result[at], _leading(emit, boundaries.shape[0], is_passed))
+            emit.assign(result[at], _count_leading(emit, boundaries.shape[0], is_passed))
         return result
 
 
@@ -230,20 +230,21 @@ class Multinomial(Entry):
         self.floats(prob, "prob")
         self.floats(uniform_sample, "uniform_sample")
         self.integers(sample_indices, "sample_indices")
-        self.require(self.ranked(prob, 2, "prob")[1] > 0, "there are no categories")
-        shape = self.ranked(uniform_sample, 2, "uniform_sample")[0], ONE
-        self.shaped(uniform_sample, shape, "uniform_sample")
-        self.shaped(sample_indices, shape, "sample_indices")
+        self.require(self.require_rank(prob, 2, "prob")[1] > 0, "there are no categories")
+        shape = self.require_rank(uniform_sample, 2, "uniform_sample")[0], ONE
+        self.require_shape(uniform_sample, shape, "uniform_sample")
+        self.require_shape(sample_indices, shape, "sample_indices")
         return TensorInfo(shape, self.dtype)
 
     def lower(self, emit: Emitter, prob: Tensor, uniform_sample: Tensor, sample_indices: Tensor) -> Tensor:
-        row = checked(self, emit, self.out_shape, sample_indices.__getitem__, prob.shape[0])
-        sums = scanned(emit, "cumulative", prob, 1, SUM)
+        row = check_indices(self, emit, self.out_shape, sample_indices.__getitem__, prob.shape[0])
+        sums = scan(emit, "cumulative", prob, 1, SUM)
         result = emit.temporary(self.name, self.out_shape, self.dtype)
         with emit.grid(self.out_shape) as at:
             sample = uniform_sample[at].astype(prob.dtype)
             emit.assign(
-                result[at], _leading(emit, prob.shape[1] - 1, lambda each: sums[row(at), each] <= sample)
+                result[at],
+                _count_leading(emit, prob.shape[1] - 1, lambda each: sums[row(at), each] <= sample),
             )
         return result
 
@@ -265,7 +266,7 @@ class Unique(Entry):
         values = (
             vector.of(x.dtype)
             if self.axis is None
-            else x.reshaped(unknown_shape(x.ndim) if x.ndim > 0 else None)
+            else x.with_shape(unknown_shape(x.ndim) if x.ndim > 0 else None)
         )
         extras = [vector] * (self.return_index + self.return_inverse + self.return_counts)
         return [values, *extras] if extras else values

@@ -34,9 +34,9 @@ class DecodeBoxes(Entry):
 
     def infer(self, cls_pred: TensorInfo, loc_pred: TensorInfo, anchor: TensorInfo) -> Result:
         self.floats(cls_pred, "cls_pred")
-        batch, classes, anchors = self.ranked(cls_pred, 3, "cls_pred")
-        self.shaped(loc_pred, (batch, anchors * 4), "loc_pred")
-        self.shaped(anchor, (ONE, anchors, size(4)), "anchor")
+        batch, classes, anchors = self.require_rank(cls_pred, 3, "cls_pred")
+        self.require_shape(loc_pred, (batch, anchors * 4), "loc_pred")
+        self.require_shape(anchor, (ONE, anchors, size(4)), "anchor")
         dtype = self.common_dtype(cls_pred, loc_pred, anchor)
         return [TensorInfo((batch, anchors, 4), dtype), TensorInfo((batch, classes, anchors), dtype)]
 
@@ -64,7 +64,7 @@ class DecodeBoxes(Entry):
 
 def _check_columns(entry: Entry, data: TensorInfo, **columns: int) -> Shape:
     """The shape of a batch of boxes, whose rows must have each of `columns`."""
-    shape = entry.ranked(data, 3, "data")
+    shape = entry.require_rank(data, 3, "data")
     for name, column in columns.items():
         entry.require(shape[2] > column, f"`{name}` needs column {column}, and a box has ", shape[2])
     return shape
@@ -83,7 +83,7 @@ class ValidBoxes(Entry):
 
     def infer(self, data: TensorInfo) -> Result:
         shape = _check_columns(self, data, id_index=self.id_index, score_index=self.score_index)
-        return [TensorInfo(shape[:1], INT32), data.reshaped(shape), TensorInfo(shape[:2], INT32)]
+        return [TensorInfo(shape[:1], INT32), data.with_shape(shape), TensorInfo(shape[:2], INT32)]
 
     def lower(self, emit: Emitter, data: Tensor) -> tuple[Tensor, ...]:
         counts = emit.compute("valid_count", data.shape[:1], lambda at: constant(0, INT32))
@@ -158,8 +158,11 @@ class Suppression(Entry):
         )
         for name, operand, rank in ("valid_count", valid_count, 1), ("indices", indices, 2):
             self.integers(operand, name)
-            self.shaped(operand, shape[:rank], name)
-        boxes, found = data.reshaped(shape), [TensorInfo(shape[:2], INT32), TensorInfo((shape[0], 1), INT32)]
+            self.require_shape(operand, shape[:rank], name)
+        boxes, found = (
+            data.with_shape(shape),
+            [TensorInfo(shape[:2], INT32), TensorInfo((shape[0], 1), INT32)],
+        )
         if not self.return_indices:
             return boxes
         return [boxes, *found] if self.soft_nms_sigma > 0 else found
@@ -214,8 +217,8 @@ class SuppressionByClass(Entry):
         score_threshold: TensorInfo | Term,
     ) -> Result:
         self.floats(scores, "scores")
-        batch, classes, count = self.ranked(scores, 3, "scores")
-        self.shaped(boxes, (batch, count, size(4)), "boxes")
+        batch, classes, count = self.require_rank(scores, 3, "scores")
+        self.require_shape(boxes, (batch, count, size(4)), "boxes")
         if self.output_format == "onnx":
             return [TensorInfo((batch * classes * count, 3), INT64), TensorInfo((1,), INT64)]
         rows = batch, classes * count

@@ -11,7 +11,7 @@ from tvmscript_tx.relax.op.image.interpolation import Tap, blend, linear_taps, w
 from tvmscript_tx.relax.op.layouts import Image, Layout
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.relax.op.tensor.gathering import checked
+from tvmscript_tx.relax.op.tensor.gathering import check_indices
 from tvmscript_tx.tir.te.emitter import MAXIMUM, SUM, Emitter, Tensor
 from tvmscript_tx.tir.te.term import (
     Index,
@@ -51,15 +51,17 @@ class RegionPooling(Entry):
         layout = Layout(self, self.layout, "NCHW")
         _, channels, height, width = layout.sizes(data, "data")
         self.require(height * width > 0, "an empty image has no regions")
-        count = self.ranked(rois, 2, "rois")[0]
-        self.shaped(rois, (count, size(5)), "rois")
-        return data.reshaped(layout.shape((count, channels, *map(size, self.pooled_size))))
+        count = self.require_rank(rois, 2, "rois")[0]
+        self.require_shape(rois, (count, size(5)), "rois")
+        return data.with_shape(layout.shape((count, channels, *map(size, self.pooled_size))))
 
     def lower(self, emit: Emitter, data: Tensor, rois: Tensor) -> Tensor:
         layout, dtype = Layout(self, self.layout, "NCHW"), working_dtype(data.dtype)
         x, shape = layout.image(emit, data), layout.sizes(self.results[0], "result")
-        image = checked(self, emit, shape[:1], lambda at: whole(rois[at[0], 0].astype(dtype)), x.shape[0])
-        result = Image(emit.temporary(self.name, layout.arranged(shape), data.dtype), layout)
+        image = check_indices(
+            self, emit, shape[:1], lambda at: whole(rois[at[0], 0].astype(dtype)), x.shape[0]
+        )
+        result = Image(emit.temporary(self.name, layout.arrange(shape), data.dtype), layout)
         with emit.grid(shape) as at:
             left, top, right, bottom = (
                 rois[at[0], column].astype(dtype) * self.spatial_scale for column in range(1, 5)
@@ -70,7 +72,7 @@ class RegionPooling(Entry):
             )
             batch = emit.let("image", image(at[:1]))
             emit.assign(result[at], self.pool(emit, axes, lambda pixel: x[(batch, at[1], *pixel)].widened()))
-        return result.finished(emit, data.dtype)
+        return result.finish(emit, data.dtype)
 
     def pool(self, emit: Emitter, axes: Sequence[_Axis], pixel: Callable[[Index], Term]) -> Term:
         """The value of one bin."""
