@@ -58,28 +58,22 @@ def stage_text(
 ) -> str:
     """The function `name`, or every public one, as `scheduled`, `lowered`, `llvm`, `asm`, or after a pass."""
     from tvmscript_tx.driver.pipeline import default_pipeline, passes_through, run_passes
-    from tvmscript_tx.passes import Sequential
     from tvmscript_tx.target.record import target_for
 
     options, target = Options(checked, schedule, cpu), target_for(cpu)
     module, entries = _select(ir, name)
-    if stage == "llvm" or stage == "asm":
+    if stage in ("llvm", "asm"):
         from tvmscript_tx.driver.codegen import generate_code
 
-        return (
-            generate_code(_lower_relax(module, entries, options), entries, options, target)
-            .translate(stage)
-            .decode()
-        )
+        code = generate_code(_lower_relax(module, entries, options), entries, options, target)
+        return code.translate("asm" if stage == "asm" else "llvm").decode()
     report: dict[str, Sequence[Remark]] = {}
-    marked = (
-        {} if stage == "scheduled" else entries
-    )  # That stage is for its author, who has no use for marks.
+    marked = {} if stage == "scheduled" else entries  # The binder's notes would only distract there.
     pipeline = default_pipeline(target, checked=checked, schedule=schedule, entries=marked, report=report)
     stages = {"scheduled": "AutoSchedule" if schedule else "InsertSizeChecks", "lowered": "MakePackedAPI"}
     last = stages.get(stage, stage)
     with report_mistakes(module, entries.values()):
-        whole = Sequential([*_relax_passes(module, entries, options), *pipeline.passes])
+        whole = [*_relax_passes(module, entries, options), *pipeline.passes]
         script = run_passes(passes_through(whole, last), module).script()
     return _render_report(report) + script if last == "AutoSchedule" else script
 

@@ -1,4 +1,7 @@
-"""The one pipeline, from built IR to LLVM's input, and how `compile`, `export` and `show` run it."""
+"""The one pipeline, from built IR to LLVM's input, and how `compile`, `export` and `show` run it.
+
+A Relax function first goes through the head in `relax.py`, whose folding of constants itself compiles.
+"""
 
 from __future__ import annotations
 
@@ -67,9 +70,9 @@ def default_pipeline(
     return Sequential(passes, name="default_pipeline")
 
 
-def passes_through(pipeline: Sequential, last: str) -> Sequence[Pass]:
-    """Its passes as far as the first one that is called `last`."""
-    names = [each.info.name for each in pipeline.passes]
+def passes_through(passes: Sequence[Pass], last: str) -> Sequence[Pass]:
+    """The passes as far as the first one that is called `last`."""
+    names = [each.info.name for each in passes]
     if last not in names:
         guess = nearest(last, names)
         raise InputError(
@@ -78,7 +81,7 @@ def passes_through(pipeline: Sequential, last: str) -> Sequence[Pass]:
             + " The passes are, in order:\n  "
             + "\n  ".join(names)
         )
-    return pipeline.passes[: names.index(last) + 1]
+    return passes[: names.index(last) + 1]
 
 
 def run_passes(passes: Sequence[Pass], module: IRModule) -> IRModule:

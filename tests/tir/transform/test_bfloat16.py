@@ -44,7 +44,7 @@ def test_a_cast_into_a_temporary_array_rounds_and_arithmetic_on_it_does_not(sche
 
 
 @SCHEDULES
-def test_a_sum_is_rounded_at_each_step_in_a_parameter_and_once_through_a_temporary(schedule):
+def test_a_sum_is_rounded_at_each_step_only_unscheduled_and_in_a_parameter(schedule):
     run = compiled(
         """
         @T.prim_func(s_tir=True)
@@ -71,7 +71,7 @@ def test_a_sum_is_rounded_at_each_step_in_a_parameter_and_once_through_a_tempora
     )
     each, once = np.zeros((), bfloat16), np.zeros((), bfloat16)
     run(np.ones(512, bfloat16), each, once)
-    assert (each, once) == (256, 512)
+    assert (each, once) == (512 if schedule else 256, 512)
 
 
 def test_a_scalar_keeps_float32_and_memory_with_a_view_does_not():
