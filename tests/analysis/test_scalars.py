@@ -3,7 +3,7 @@
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.analysis.scalars import scalars_as_bindings
+from tvmscript_tx.analysis.scalars import promote_to_bindings
 
 
 def function(body):
@@ -14,7 +14,7 @@ def function(body):
 def test_each_assignment_becomes_a_binding_that_later_reads_see():
     before = function("x = A[0]\nA[1] = x\nx = x + 1\nfor i in range(4):\n    A[i] = x")
     after = function("x: T.let = A[0]\nA[1] = x\ny: T.let = x + 1\nfor i in range(4):\n    A[i] = y")
-    tx.assert_structural_equal(before.replace(body=scalars_as_bindings(before.body)), after)
+    tx.assert_structural_equal(before.replace(body=promote_to_bindings(before.body)), after)
 
 
 @pytest.mark.parametrize(
@@ -22,4 +22,4 @@ def test_each_assignment_becomes_a_binding_that_later_reads_see():
 )
 def test_a_scalar_that_a_branch_or_a_pointer_may_change_stays_in_memory(change):
     body = function(f'x = T.alloc_local((1,), "int32")\nx[0] = 1\n{change}\nA[0] = x[0]').body
-    assert scalars_as_bindings(body) is body
+    assert promote_to_bindings(body) is body

@@ -11,7 +11,7 @@ import numpy as np
 import tvmscript_tx as tx
 from tests.fuzzing import batches, graphs, kernels, programs, reference, sizes
 from tests.fuzzing.batches import Fault, crash
-from tvmscript_tx.tir.autoschedule import functions as scheduler
+from tvmscript_tx.tir.autoschedule import scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
 KINDS = (*["small"] * 5, "sizes", "large", "kernel", "kernel", "graph")

@@ -13,7 +13,13 @@ from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.bounds import Interval, Knowledge, Limits
-from tvmscript_tx.analysis.division import ceiling_forms, extremum, floor_divide, floor_modulo, recombined
+from tvmscript_tx.analysis.division import (
+    ceiling_forms,
+    extremum,
+    floor_divide,
+    floor_modulo,
+    recombine_digits,
+)
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.analysis.sizes import COUNT_FITS, STEP_FITS, Capacity, CheckedSizes, steps_of
 from tvmscript_tx.ir import build
@@ -121,7 +127,7 @@ class Facts(NamedTuple):
             if is_index(size) and type(size) is not e.IntImm:
                 for step in steps_of(size):
                     facts = facts._with_exact_step(step)
-                facts = facts._assuming(facts.polynomial(size))
+                facts = facts._assume(facts.polynomial(size))
         return facts
 
     def assuming(self, condition: Expr) -> Facts:
@@ -133,10 +139,10 @@ class Facts(NamedTuple):
             elif isinstance(part, e.Call) and part.op is COUNT_FITS:
                 facts = facts._with_count(build.constant(part.args[0]) or 0, part.args[1:])
             for polynomial in facts.inequalities(part) or ():
-                facts = facts._assuming(polynomial)
+                facts = facts._assume(polynomial)
         return facts
 
-    def _unwrapped_step(self, step: Expr) -> Polynomial | None:
+    def _unwrap_step(self, step: Expr) -> Polynomial | None:
         """What a sum, a product or a cast would be if it did not wrap."""
         if isinstance(step, e.Cast):
             return self.polynomial(step.value)
@@ -146,18 +152,18 @@ class Facts(NamedTuple):
 
     def step_fits(self, step: Expr) -> bool:
         """True only if a sum, a product or a cast is sure not to wrap."""
-        value = self._unwrapped_step(step)
+        value = self._unwrap_step(step)
         return value is not None and self.known.fits(value, step.dtype)
 
     def _with_exact_step(self, step: Expr) -> Facts:
-        value, (least, greatest) = self._unwrapped_step(step), step.dtype.limits
+        value, (least, greatest) = self._unwrap_step(step), step.dtype.limits
         if value is None or not value.is_transparent or self.known.sizes is None:
             return self
         low, high = self.known.interval(value)
         facts = self
         for margin in [value - least] * (low < least) + [-value + greatest] * (high > greatest):
             if [*map(len, margin.terms)] == [1] and isinstance(next(margin.atoms()), Var):
-                facts = facts._assuming(margin)
+                facts = facts._assume(margin)
             elif (sizes := facts.known.sizes) and margin not in sizes.margins:
                 facts = facts._with_checked(sizes.with_margins([margin]))
         return facts
@@ -201,7 +207,7 @@ class Facts(NamedTuple):
         rank = 1 + max((each.rank for each in known.limits.values()), default=0)
         return Facts(known.with_limits(var, Limits(low, high, interval, rank)), values)
 
-    def _assuming(self, fact: Polynomial) -> Facts:
+    def _assume(self, fact: Polynomial) -> Facts:
         known = self.known
         if not fact.is_transparent or known.interval(fact)[0] >= 0 or fact in known.non_negative:
             return self
@@ -243,7 +249,7 @@ class Facts(NamedTuple):
         return Polynomial.atom(Compound(e.Cast, residue, Polynomial(dtype.bits)))
 
     def _recombine(self, polynomial: Polynomial, dtype: DType) -> Polynomial:
-        joined = recombined(self.known, polynomial)
+        joined = recombine_digits(self.known, polynomial)
         return joined if joined is polynomial or self.is_computable(joined, dtype) else polynomial
 
     def is_computable(self, polynomial: Polynomial, dtype: DType, given: Collection[Polynomial] = ()) -> bool:
@@ -262,7 +268,7 @@ class Facts(NamedTuple):
         """The same value, with its index arithmetic in normal form and provable conditions decided."""
         if type(value) is e.IntImm or (type(value) is Var and value not in self.values) or has_effect(value):
             return value
-        result = self._materialized(value, fold(value, self._combine, _parts))
+        result = self._materialize(value, fold(value, self._combine, _parts))
         assert isinstance(result, Expr)
         return result
 
@@ -314,7 +320,7 @@ class Facts(NamedTuple):
         """A bound that is free of `over` and reads no memory: above if `side` is 1, below if -1."""
         while varying := [atom for atom in polynomial.atoms() if _varies(atom, over)]:
             atom = self.known.innermost(varying) or varying[0]
-            factor, rest = polynomial.divided((atom,))
+            factor, rest = polynomial.divide((atom,))
             sign = self.known.sign(factor)
             if sign is None or (atom in factor.atoms() and self.known.sign(Polynomial.atom(atom)) != 1):
                 return None
@@ -358,8 +364,8 @@ class Facts(NamedTuple):
             if result is not None:
                 return result
         below = _parts(original)
-        done = {old: self._materialized(old, new) for old, new in zip(below, parts, strict=True)}
-        rebuilt = _decided(with_children(original, lambda each: done.get(each, each)))
+        done = {old: self._materialize(old, new) for old, new in zip(below, parts, strict=True)}
+        rebuilt = _fold_conditions(with_children(original, lambda each: done.get(each, each)))
         if not isinstance(rebuilt, Expr) or not is_index(rebuilt):
             return rebuilt
         if isinstance(original, e.Choice) and type(done[original.condition]) is e.IntImm:
@@ -378,7 +384,7 @@ class Facts(NamedTuple):
         a, b = operands
         if not isinstance(original, e.Comparison):
             return self._piecewise(original, a, b)
-        gap = recombined(self.known, b - a)
+        gap = recombine_digits(self.known, b - a)
         for holds, form in (build.TRUE, type(original)), (build.FALSE, _OPPOSITES[type(original)]):
             if self._compares(form, gap):
                 return holds
@@ -424,7 +430,7 @@ class Facts(NamedTuple):
             return self.known.is_non_negative(gap - 1) or self.known.is_non_negative(-gap - 1)
         return all(map(self.known.is_non_negative, goals))
 
-    def _materialized(self, original: Node, result: Polynomial | Node) -> Node:
+    def _materialize(self, original: Node, result: Polynomial | Node) -> Node:
         if not isinstance(result, Polynomial):
             return result
         assert isinstance(original, Expr)
@@ -466,7 +472,7 @@ def _within(polynomial: Polynomial, original: Node) -> Polynomial | None:
     return polynomial if max(map(abs, numbers)) <= original.dtype.limits[1] else None
 
 
-def _decided(value: Node) -> Node:
+def _fold_conditions(value: Node) -> Node:
     """`value` without the parts that a constant condition leaves out."""
     if isinstance(value, e.And | e.Or):
         absorbing = int(isinstance(value, e.Or))

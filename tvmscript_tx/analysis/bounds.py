@@ -74,14 +74,16 @@ class Knowledge:
         low: float = polynomial.constant
         high: float = polynomial.constant
         for monomial, factor in polynomial.terms.items():
-            least, most = own._remembered(monomial[0]) if len(monomial) == 1 else own._of_product(monomial)
+            least, most = (
+                own._cached_interval(monomial[0]) if len(monomial) == 1 else own._of_product(monomial)
+            )
             if factor < 0:
                 least, most = most, least
             low, high = low + least * factor, high + most * factor
         return low, high
 
     def _of_product(self, monomial: Monomial) -> Interval:
-        return self._clamp(monomial, reduce(_product, map(self._remembered, monomial)))
+        return self._clamp(monomial, reduce(_product, map(self._cached_interval, monomial)))
 
     def _clamp(self, monomial: Monomial, interval: Interval) -> Interval:
         """Narrow the interval of a product by the sizes that are checked."""
@@ -89,7 +91,7 @@ class Knowledge:
             return interval
         low, high = interval
         for rest, bound in self.sizes.bounds(monomial).items():
-            least, most = reduce(_product, map(self._remembered, rest), (-bound, bound))
+            least, most = reduce(_product, map(self._cached_interval, rest), (-bound, bound))
             low, high = max(low, least), min(high, most)
         return low, high
 
@@ -114,7 +116,7 @@ class Knowledge:
             )
         return proved
 
-    def _remembered(self, atom: Atom) -> Interval:
+    def _cached_interval(self, atom: Atom) -> Interval:
         found = self._intervals.get(atom)
         if found is None:
             found = self._intervals[atom] = self._clamp((atom,), self._atom_interval(atom))
@@ -204,7 +206,7 @@ class _Proof:
 
     def _ways(self, goal: Polynomial, atom: Atom) -> Iterator[list[Polynomial]]:
         """Lists of goals without `atom`. If all of any one list hold, so does `goal`."""
-        factor, rest = goal.divided((atom,))
+        factor, rest = goal.divide((atom,))
         sign = self.knowledge.sign(factor)
         if sign is None or atom in factor.atoms():
             return

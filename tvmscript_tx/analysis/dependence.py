@@ -216,7 +216,7 @@ def _remove_digit(atom: Atom, subscript: Subscript, free: set[ir.Var], is_equal:
     digit = Polynomial.atom(atom)
     if not digit.is_transparent or not (is_equal or not free.isdisjoint(digit.variables)):
         return None
-    splits = [index.divided((atom,)) for index, _ in subscript]
+    splits = [index.divide((atom,)) for index, _ in subscript]
     step = splits[0][0]
     if not step.is_transparent or not free.isdisjoint(step.variables) or any(q != step for q, _ in splits):
         return None

@@ -13,9 +13,9 @@ from tvmscript_tx.ir import expr as e
 def floor_divide(known: Knowledge, a: Polynomial, b: Polynomial) -> Polynomial:
     divisor = b.value
     if divisor is None or divisor <= 0:
-        exact = _divided_by_symbol(known, a, b)
+        exact = _divide_by_symbol(known, a, b)
         return exact[0] if exact else _compound(e.FloorDiv, a, b)
-    whole, rest, settled = _reduced(known, a, divisor)
+    whole, rest, settled = _reduce(known, a, divisor)
     if settled:
         return whole
     if split := _common_factor(known, rest, divisor):
@@ -32,9 +32,9 @@ def floor_divide(known: Knowledge, a: Polynomial, b: Polynomial) -> Polynomial:
 def floor_modulo(known: Knowledge, a: Polynomial, b: Polynomial) -> Polynomial:
     divisor = b.value
     if divisor is None or divisor <= 0:
-        exact = _divided_by_symbol(known, a, b)
+        exact = _divide_by_symbol(known, a, b)
         return exact[1] if exact else _compound(e.FloorMod, a, b)
-    _, rest, settled = _reduced(known, a, divisor)
+    _, rest, settled = _reduce(known, a, divisor)
     if settled:
         return rest
     if split := _common_factor(known, rest, divisor):
@@ -62,7 +62,7 @@ def extremum(known: Knowledge, kind: type[e.Binary | e.Cast], a: Polynomial, b: 
     return _compound(kind, a, b)
 
 
-def recombined(known: Knowledge, polynomial: Polynomial) -> Polynomial:
+def recombine_digits(known: Knowledge, polynomial: Polynomial) -> Polynomial:
     """Joins the digits of a split index again: `x // 8 * 8 + x % 8` is `x`."""
     while (joined := _join_two_digits(known, polynomial)) is not None:
         polynomial = joined
@@ -71,7 +71,7 @@ def recombined(known: Knowledge, polynomial: Polynomial) -> Polynomial:
 
 def _join_two_digits(known: Knowledge, polynomial: Polynomial) -> Polynomial | None:
     remainders = [
-        (atom, Polynomial(0, {monomial: factor}).divided((atom,))[0])
+        (atom, Polynomial(0, {monomial: factor}).divide((atom,))[0])
         for monomial, factor in polynomial.terms.items()
         for atom in monomial
         if isinstance(atom, Compound) and atom.kind is e.FloorMod
@@ -84,14 +84,14 @@ def _join_two_digits(known: Knowledge, polynomial: Polynomial) -> Polynomial | N
                 candidates.append((Polynomial.atom(high), floor_modulo(known, low.a, low.b * high.b)))
         for upper, whole in candidates:
             joined = polynomial + (whole - upper * low.b - Polynomial.atom(low)) * weight
-            if _compounds(joined) < _compounds(polynomial):
+            if _count_compounds(joined) < _count_compounds(polynomial):
                 return joined
     return None
 
 
-def _compounds(polynomial: Polynomial) -> int:
+def _count_compounds(polynomial: Polynomial) -> int:
     atoms = (atom for atom in polynomial.atoms() if isinstance(atom, Compound))
-    return sum(1 + _compounds(atom.a) + _compounds(atom.b) for atom in atoms)
+    return sum(1 + _count_compounds(atom.a) + _count_compounds(atom.b) for atom in atoms)
 
 
 def _compound(kind: type[e.Binary | e.Cast], a: Polynomial, b: Polynomial) -> Polynomial:
@@ -105,9 +105,9 @@ def _by_constant(atom: Atom | None) -> tuple[Compound | None, int]:
     return None, 0
 
 
-def _reduced(known: Knowledge, a: Polynomial, divisor: int) -> tuple[Polynomial, Polynomial, bool]:
+def _reduce(known: Knowledge, a: Polynomial, divisor: int) -> tuple[Polynomial, Polynomial, bool]:
     """`(q, r, settled)` with `a == q * divisor + r`; if settled, `r` is the remainder."""
-    whole, rest = a.divided((), divisor)
+    whole, rest = a.divide((), divisor)
     low, high = known.interval(rest)
     settled = -inf < low <= high < inf and low // divisor == high // divisor
     moved = int(low // divisor) if settled else rest.constant // divisor
@@ -121,17 +121,15 @@ def _common_factor(
 ) -> tuple[int, Polynomial, Polynomial] | None:
     """`(f, upper, lower)` with `a == upper * f + lower` and `0 <= lower < f`, for a factor of `divisor`."""
     for factor in sorted({gcd(divisor, each) for each in a.terms.values()} - {1, divisor}, reverse=True):
-        upper, lower, settled = _reduced(known, a, factor)
+        upper, lower, settled = _reduce(known, a, factor)
         if settled:
             return factor, upper, lower
     return None
 
 
-def _divided_by_symbol(
-    known: Knowledge, a: Polynomial, b: Polynomial
-) -> tuple[Polynomial, Polynomial] | None:
+def _divide_by_symbol(known: Knowledge, a: Polynomial, b: Polynomial) -> tuple[Polynomial, Polynomial] | None:
     """The quotient and the remainder where they can be read off, as in `(i * n + j) // n`."""
     whole, rest = Polynomial(), a
     if b.constant == 0 and len(b.terms) == 1:
-        whole, rest = a.divided(*next(iter(b.terms.items())))
+        whole, rest = a.divide(*next(iter(b.terms.items())))
     return (whole, rest) if known.is_non_negative(rest) and known.is_non_negative(b - rest - 1) else None

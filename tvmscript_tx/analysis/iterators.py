@@ -318,7 +318,7 @@ def exact_quotient(a: Polynomial, b: Polynomial) -> Polynomial | None:
     if b == 0 or a == b:
         return None if b == 0 else ONE
     monomial, factor = max(b.terms.items(), key=lambda term: len(term[0]), default=((), b.constant))
-    quotient = a.divided(monomial, factor)[0] + (0 if monomial else a.constant // factor)
+    quotient = a.divide(monomial, factor)[0] + (0 if monomial else a.constant // factor)
     return quotient if quotient * b == a else None
 
 

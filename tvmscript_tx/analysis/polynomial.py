@@ -139,7 +139,7 @@ class Polynomial:
         others = {monomial: factor for monomial, factor in self.terms.items() if monomial not in picked}
         return Polynomial(0, picked), Polynomial(self.constant, others)
 
-    def divided(self, monomial: Monomial, factor: int = 1) -> tuple[Polynomial, Polynomial]:
+    def divide(self, monomial: Monomial, factor: int = 1) -> tuple[Polynomial, Polynomial]:
         """`(q, r)` such that this is `q * factor * monomial + r`, with all that divides exactly in `q`."""
         quotient, rest = Polynomial(), {}
         for own, own_factor in self.terms.items():
@@ -154,7 +154,7 @@ class Polynomial:
         """How much it grows when `var` grows by one; None if that depends on `var`."""
         if var not in self.variables:
             return Polynomial()
-        quotient, rest = self.divided((var,))
+        quotient, rest = self.divide((var,))
         return None if var in quotient.variables or var in rest.variables else quotient
 
     def to_expr(self, dtype: DType) -> Expr:

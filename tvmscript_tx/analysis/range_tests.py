@@ -70,7 +70,7 @@ def derive_tests(
 
 
 def _unwrap(polynomial: Polynomial, wrapped: Compound) -> Polynomial:
-    factor, rest = polynomial.divided((wrapped,))
+    factor, rest = polynomial.divide((wrapped,))
     return factor * wrapped.a + rest
 
 

@@ -34,7 +34,7 @@ def _is_whole_access(part: ir.Node) -> bool:
     return part.predicate is None and all(build.constant(index) == 0 for index in part.indices)
 
 
-def scalars_as_bindings(body: ir.Stmt) -> ir.Stmt:
+def promote_to_bindings(body: ir.Stmt) -> ir.Stmt:
     """Make a binding of each assignment to a plain scalar, unless a loop or a branch assigns it too."""
     stmts = list(inner_statements(body))
     stores = _count_stores(stmts)
@@ -45,18 +45,18 @@ def scalars_as_bindings(body: ir.Stmt) -> ir.Stmt:
     if scalars:
         scalars &= plain_scalars(body)
 
-    def bound(sequence: ir.Seq) -> ir.Stmt:
+    def bind(sequence: ir.Seq) -> ir.Stmt:
         own = scalars.intersection(_allocated_scalars(sequence.stmts))
-        return _with_bindings(sequence, own) if own else sequence
+        return _bind_scalars(sequence, own) if own else sequence
 
-    return ir.rewrite(body, {ir.Seq: bound}, enter=is_statement) if scalars else body
+    return ir.rewrite(body, {ir.Seq: bind}, enter=is_statement) if scalars else body
 
 
 def _count_stores(stmts: Iterable[ir.Stmt]) -> Counter[ir.Buffer]:
     return Counter(each.buffer for each in stmts if isinstance(each, ir.BufferStore))
 
 
-def _with_bindings(sequence: ir.Seq, scalars: set[ir.Buffer]) -> ir.Stmt:
+def _bind_scalars(sequence: ir.Seq, scalars: set[ir.Buffer]) -> ir.Stmt:
     latest: dict[ir.Buffer, ir.Var] = {}
     read_unassigned: set[ir.Buffer] = set()
     redefined: dict[ir.Var, ir.Var] = {}

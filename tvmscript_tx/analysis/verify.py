@@ -71,10 +71,10 @@ class _Verifier:
             if name == "axes" and nodes:
                 steps.append(self._enter_block)
         if not isinstance(parent, _FLAT_DEFINITIONS):
-            steps.append(self._leaving())
+            steps.append(self._defer_leave())
         self.steps += reversed(steps)
 
-    def _leaving(self) -> Callable[[], None]:
+    def _defer_leave(self) -> Callable[[], None]:
         """A step that restores the present state."""
         size, blocks, reachable, span = len(self.scope), self.blocks, self.reachable, self.span
 
@@ -89,7 +89,7 @@ class _Verifier:
         self.blocks += 1
 
     def _body(self, body: Node, reached: bool) -> None:
-        self.steps.append(self._leaving())
+        self.steps.append(self._defer_leave())
         self.reachable &= reached
         self._enter(body)
 

@@ -6,7 +6,7 @@ import pytest
 from tests.dialects.tir.support import ARRAYS, GENERATIONS, SCALARS, build, refusal, run, value
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.verify import verify
-from tvmscript_tx.analysis.warnings import silent_traps
+from tvmscript_tx.analysis.warnings import find_warnings
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -144,7 +144,7 @@ def test_regions_the_verifier_and_the_warnings_do_not_expand_an_expression_that_
         options="check_well_formed=False",  # Otherwise its size is refused.
     )
     verify(function)
-    assert silent_traps(function) == []
+    assert find_warnings(function) == []
     assert len(function.body.body.stmts[0].reads) == 1
 
 

@@ -11,8 +11,8 @@ import tvmscript_tx as tx
 from tests.tir.autoschedule import programs
 from tvmscript_tx.driver.compile import stage_text
 from tvmscript_tx.target.record import runnable_target
-from tvmscript_tx.tir.autoschedule.functions import schedule_function
 from tvmscript_tx.tir.autoschedule.report import Strategy
+from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
 
 SQUARE = 'T.Buffer((100, 100), "float32")'
 

@@ -10,7 +10,7 @@ import tvmscript_tx as tx
 from tvmscript_tx.ir import AllocBuffer, build
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.target.record import target_for
-from tvmscript_tx.tir.autoschedule.functions import schedule_function
+from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
 
 
 def einsum(subscripts, sizes, symbolic="", dtype="float32", update="{c} + {term}", noalias=True):

@@ -6,7 +6,7 @@ import pytest
 import tvmscript_tx as tx
 from tests.tir.transform.support import compiled, parse
 from tvmscript_tx.target.record import runnable_target
-from tvmscript_tx.tir.autoschedule.functions import schedule_function
+from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
 from tvmscript_tx.tir.transform.size_checks import insert_size_checks
 
 DTYPES = ["int32", "int64"]

@@ -103,11 +103,11 @@ class TensorIR(Dialect):
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
         from tvmscript_tx.analysis.verify import verify
-        from tvmscript_tx.analysis.warnings import silent_traps
+        from tvmscript_tx.analysis.warnings import find_warnings
 
         if isinstance(function, PrimFunc):
             verify(function, isolated_blocks=self.rules.isolated_blocks)
-            for warning in silent_traps(function):
+            for warning in find_warnings(function):
                 report(warning)
 
     def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:

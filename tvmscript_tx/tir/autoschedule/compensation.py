@@ -1,6 +1,6 @@
 """Makes the float sums of the reduction blocks that stay in place accurate, without moving a loop.
 
-A buffer beside each total holds what has not yet been added to it.
+A buffer beside each accumulator holds what has not yet been added to it.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import defined_by, find, free_vars, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.loops import assign, serial
+from tvmscript_tx.tir.autoschedule.loops import assign, serial_loops
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import Axis
-from tvmscript_tx.tir.autoschedule.sums import CHAIN, accumulator_dtype, added_term, carry
+from tvmscript_tx.tir.autoschedule.summation import CHAIN, accumulator_dtype, carry, match_addend
 
 _Sources = dict[Var, frozenset[Var]]
 """For each named value, the loop variables, buffers and parameters that it is computed from."""
@@ -42,7 +42,7 @@ class _Update(NamedTuple):
 def compensate_sums(body: s.Stmt, may_overlap: bool) -> s.Stmt:
     """`body` with each long float sum of a block compensated. If arguments `may_overlap`, none is put off."""
     made: set[s.Stmt] = set()
-    for store in [update.store for update in _updates(body) if _total_and_term(update.store)]:
+    for store in [update.store for update in _updates(body) if _match_sum(update.store)]:
         update = next((each for each in _updates(body) if each.store is store), None)
         if update and (found := _compensate(update, body, may_overlap, made)):
             body = rewrite(body, replacing=dict([found]), enter=is_statement)
@@ -79,23 +79,34 @@ def _reduce_values(block: s.Block) -> list[Expr | None]:
     return [axis.value for axis in block.axes if axis.kind is s.AxisKind.REDUCE]
 
 
-def _total_and_term(store: s.BufferStore) -> tuple[BufferLoad, Expr] | None:
-    total = BufferLoad(store.buffer, store.indices, span=store.span)
-    if store.predicate is not None or total.dtype.is_vector or total.dtype.bits < 16 or has_effect(total):
+def _match_sum(store: s.BufferStore) -> tuple[BufferLoad, Expr] | None:
+    accumulator = BufferLoad(store.buffer, store.indices, span=store.span)
+    if (
+        store.predicate is not None
+        or accumulator.dtype.is_vector
+        or accumulator.dtype.bits < 16
+        or has_effect(accumulator)
+    ):
         return None
 
-    def is_total(load: BufferLoad) -> bool:
-        pairs = zip(load.indices, total.indices, strict=True)
+    def is_accumulator(load: BufferLoad) -> bool:
+        pairs = zip(load.indices, accumulator.indices, strict=True)
         return load.predicate is None and all(
             structural_equal(a, b) or NO_FACTS.equal(a, b) for a, b in pairs
         )
 
-    own = [load for load in find(store.value, BufferLoad) if load.buffer is store.buffer and is_total(load)]
-    term = added_term(substitute(store.value, dict.fromkeys(own, total)), total)
-    return None if term is None else (total, build.cast(term, accumulator_dtype(term.dtype, total.dtype)))
+    own = [
+        load for load in find(store.value, BufferLoad) if load.buffer is store.buffer and is_accumulator(load)
+    ]
+    term = match_addend(substitute(store.value, dict.fromkeys(own, accumulator)), accumulator)
+    return (
+        None
+        if term is None
+        else (accumulator, build.cast(term, accumulator_dtype(term.dtype, accumulator.dtype)))
+    )
 
 
-def _summing_loops(update: _Update) -> Sequence[s.For]:
+def _reduce_loops(update: _Update) -> Sequence[s.For]:
     """The loops from the outermost one that the sum runs over; none if the sum is short."""
     reduced, indexed = (
         update.depends_on(*_reduce_values(update.block)),
@@ -124,32 +135,32 @@ def _compensate(
     update: _Update, body: s.Stmt, may_overlap: bool, made: set[s.Stmt]
 ) -> tuple[s.For, s.Stmt] | None:
     """The loop of the sum and what replaces it. The stores that this makes join `made`."""
-    found, buffer = _total_and_term(update.store), update.store.buffer
-    if found is None or not (loops := _summing_loops(update)):
+    found, buffer = _match_sum(update.store), update.store.buffer
+    if found is None or not (loops := _reduce_loops(update)):
         return None
-    (total, term), scope, memory = found, loops[0], Memory(body)
-    defined = {var for each in walk(scope) for var in defined_by(each)}
-    written = memory.written(scope)
-    changing = defined | {each for each in find(scope, Buffer) if memory.storage(each) in written}
-    moving = [at for at, index in enumerate(total.indices) if update.depends_on(index) & changing]
+    (accumulator, term), outermost, memory = found, loops[0], Memory(body)
+    defined = {var for each in walk(outermost) for var in defined_by(each)}
+    written = memory.written_storage(outermost)
+    changing = defined | {each for each in find(outermost, Buffer) if memory.storage(each) in written}
+    moving = [at for at, index in enumerate(accumulator.indices) if update.depends_on(index) & changing]
     kinds = {loop.kind for loop in loops}
     if _is_tiled(update, loops) if moving else kinds - {s.ForKind.SERIAL, s.ForKind.UNROLLED}:
         return None
-    if buffer in defined or scope.kind is s.ForKind.PARALLEL or _has_other_names(buffer, scope, memory):
+    if buffer in defined or outermost.kind is s.ForKind.PARALLEL or _is_aliased(buffer, outermost, memory):
         return None
     pending = build.new_buffer(f"{buffer.name}_pending", [buffer.shape[at] for at in moving], term.dtype)
 
-    def beside(indices: Sequence[Expr]) -> BufferLoad:
+    def pending_element(indices: Sequence[Expr]) -> BufferLoad:
         return build.load(pending, *(indices[at] for at in moving))
 
-    partial = beside(total.indices)
-    step = carry(partial, total)
+    partial = pending_element(accumulator.indices)
+    step = carry(partial, accumulator)
     due: dict[Var, s.Bind] = {}  # Bound in the loop, since the block may not see the loop's variable.
     if moving:  # A bad index is reported for the buffer that the author knows.
-        first: s.Stmt | None = s.Bind(total, build.variable("checked", total.dtype))
+        first: s.Stmt | None = s.Bind(accumulator, build.variable("checked", accumulator.dtype))
     else:
         first = None
-        if not may_overlap and _can_wait(update, term, memory):
+        if not may_overlap and _can_defer_carry(update, term, memory):
             loop = loops[-1]
             is_due = build.eq(build.floormod(loop.var, CHAIN), CHAIN - 1)
             is_due = build.any_of([is_due, build.eq(loop.var, build.sub(loop.stop, 1))])
@@ -159,19 +170,19 @@ def _compensate(
     made.update(inner_statements(new))
 
     def restart(store: s.BufferStore) -> Node:
-        if store.buffer is not buffer or store in made or _total_and_term(store):
+        if store.buffer is not buffer or store in made or _match_sum(store):
             return store
-        return s.sequence(store, assign(beside(store.indices), -0.0))
+        return s.sequence(store, assign(pending_element(store.indices), -0.0))
 
     def bind_due(loop: s.For) -> Node:
         return loop.replace(body=s.sequence(due[loop.var], loop.body)) if loop.var in due else loop
 
     axes = [Axis.new("i", size) for size in pending.shape]
-    return scope, s.sequence(
+    return outermost, s.sequence(
         s.AllocBuffer(pending),
-        serial(axes, assign(build.load(pending, *(axis.var for axis in axes)), -0.0)),
+        serial_loops(axes, assign(build.load(pending, *(axis.var for axis in axes)), -0.0)),
         rewrite(
-            scope,
+            outermost,
             {s.BufferStore: restart, s.For: bind_due},
             replacing={update.store: new},
             enter=is_statement,
@@ -179,19 +190,19 @@ def _compensate(
     )
 
 
-def _has_other_names(buffer: Buffer, scope: s.For, memory: Memory) -> bool:
-    """Whether `scope` may change the buffer other than by scalar stores to it."""
-    stores = [each for each in find(scope, s.BufferStore) if each.buffer is buffer]
+def _is_aliased(buffer: Buffer, outermost: s.For, memory: Memory) -> bool:
+    """Whether `outermost` may change the buffer other than by scalar stores to it."""
+    stores = [each for each in find(outermost, s.BufferStore) if each.buffer is buffer]
     if any(each.value.dtype.is_vector for each in stores):
         return True
-    rest = rewrite(scope, replacing={each: s.Evaluate(each.value) for each in stores})
-    return memory.storage(buffer) in memory.written(rest)
+    rest = rewrite(outermost, replacing={each: s.Evaluate(each.value) for each in stores})
+    return memory.storage(buffer) in memory.written_storage(rest)
 
 
-def _can_wait(update: _Update, term: Expr, memory: Memory) -> bool:
-    """Whether the update runs in every turn of its loop, and nothing there looks at the total."""
+def _can_defer_carry(update: _Update, term: Expr, memory: Memory) -> bool:
+    """Whether the update runs in every turn of its loop, and nothing there looks at the accumulator."""
     loop, block = update.loops[-1], update.block
     if loop.body is not block or block.body is not update.store or block.predicate or loop.step:
         return False
-    reads = memory.mentioned(term) | memory.mentioned(loop.stop)
-    return not (has_effect(term) or has_effect(loop.stop) or reads & memory.written(loop))
+    reads = memory.accessed_storage(term) | memory.accessed_storage(loop.stop)
+    return not (has_effect(term) or has_effect(loop.stop) or reads & memory.written_storage(loop))

@@ -9,7 +9,7 @@ from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges
 
 
 class Context(NamedTuple):
@@ -25,4 +25,4 @@ class Context(NamedTuple):
 
     def inside(self, axes: Iterable[Axis]) -> Context:
         """The context in the body of loops over `axes`, which may be parallel."""
-        return self._replace(facts=within(self.facts, axes), may_fork=False)
+        return self._replace(facts=assume_ranges(self.facts, axes), may_fork=False)

@@ -11,17 +11,17 @@ from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.fusion.elements import fuse
-from tvmscript_tx.tir.autoschedule.fusion.guards import Unguarded, unguarded
-from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, longest_pipeline, next_rows, with_row_buffers
-from tvmscript_tx.tir.autoschedule.fusion.windows import with_window_computed_ahead
-from tvmscript_tx.tir.autoschedule.layout import flattened
-from tvmscript_tx.tir.autoschedule.loops import cycles, lanes_for, spread, tidied
-from tvmscript_tx.tir.autoschedule.matching import sides_of
+from tvmscript_tx.tir.autoschedule.fusion.guards import GuardFreeVersion, remove_guard
+from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
+from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, fold_storage, longest_pipeline, next_rows
+from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window
+from tvmscript_tx.tir.autoschedule.layout import flatten_stage
+from tvmscript_tx.tir.autoschedule.loops import cycles, distribute, lanes_for, simplify_loops
+from tvmscript_tx.tir.autoschedule.matching import match_contraction
 from tvmscript_tx.tir.autoschedule.stage import Stage, count
-from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetching_runs
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch_runs
 from tvmscript_tx.tir.autoschedule.strategies.selection import schedule_stage
-from tvmscript_tx.tir.autoschedule.strategies.streaming import with_streaming
+from tvmscript_tx.tir.autoschedule.strategies.streaming import mark_streaming_stores
 
 
 def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
@@ -29,14 +29,14 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
     code: list[Stmt] = []
     fused = fuse(stages, private, context)
     mentions = Counter(storage for stage in fused for storage in _storages(stage, context))
-    fast = {stage: found for stage in fused if (found := unguarded(stage, context.facts))}
+    fast = {stage: found for stage in fused if (found := remove_guard(stage, context.facts))}
     for is_guarded, group in groupby(fused, fast.__contains__):
         run = list(group)
         if is_guarded:
-            code += [_either(fast[stage], stage, context) for stage in run]
+            code += [_emit_versions(fast[stage], stage, context) for stage in run]
         else:
             here = Counter(storage for stage in run for storage in _storages(stage, context))
-            code.append(_fused_run(run, {each for each in private if here[each] == mentions[each]}, context))
+            code.append(_emit_run(run, {each for each in private if here[each] == mentions[each]}, context))
     return sequence(*code)
 
 
@@ -44,13 +44,13 @@ def _storages(stage: Stage, context: Context) -> set[Buffer]:
     return {context.memory.storage(access.buffer) for access in stage.accesses()}
 
 
-def _either(fast: Unguarded, guarded: Stage, context: Context) -> Stmt:
-    nest = _fused_run([fast.stage], set(), context)
+def _emit_versions(fast: GuardFreeVersion, guarded: Stage, context: Context) -> Stmt:
+    nest = _emit_run([fast.stage], set(), context)
     if not fast.tests:
         return nest
     silent = context._replace(report=[])
     tests, otherwise = (
-        with_fresh_definitions(_fused_run(each, set(), silent)) for each in (fast.tests, [guarded])
+        with_fresh_definitions(_emit_run(each, set(), silent)) for each in (fast.tests, [guarded])
     )
     is_usual = build.all_of(build.eq(test.target, 0) for test in fast.tests)
     return sequence(
@@ -60,18 +60,18 @@ def _either(fast: Unguarded, guarded: Stage, context: Context) -> Stmt:
     )
 
 
-def _fused_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
+def _emit_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
     memory = context.memory
     code: list[Stmt] = []
     waiting: list[Stage] = []
     for stage in stages:
-        for side in sides_of(stage) or ():
-            if ahead := with_window_computed_ahead(stage, side.value, context):
+        for side in match_contraction(stage) or ():
+            if ahead := precompute_window(stage, side.value, context):
                 buffer, producer, stage = ahead
                 code.append(AllocBuffer(buffer))
                 waiting.append(producer)
         waiting.append(stage)
-    waiting = [flattened(stage, context) for stage in waiting]
+    waiting = [flatten_stage(stage, context) for stage in waiting]
     users: dict[Buffer, list[int]] = {}
     for index, stage in enumerate(waiting):
         for access in stage.accesses():
@@ -86,32 +86,32 @@ def _fused_run(stages: Sequence[Stage], private: set[Buffer], context: Context) 
                 for each in pipeline.row_sizes
                 if each in private and done <= users[each][0] <= users[each][-1] < end
             ]
-            marked = with_streaming(waiting[done:end], own, context)
+            marked = mark_streaming_stores(waiting[done:end], own, context)
             stages = [
                 each._replace(streams=whole.streams)
                 for each, whole in zip(pipeline.stages, marked, strict=True)
             ]
-            nest = _pipeline(pipeline._replace(stages=stages), own, context)
+            nest = _emit_pipeline(pipeline._replace(stages=stages), own, context)
         else:
-            nest = schedule_stage(with_streaming([waiting[done]], (), context)[0], context)
-        code.append(_finished(nest, context))
+            nest = schedule_stage(mark_streaming_stores([waiting[done]], (), context)[0], context)
+        code.append(_finish_nest(nest, context))
         done = end
     return sequence(*code)
 
 
-def _finished(nest: Stmt, context: Context) -> Stmt:
-    return context.memory.declaring_views(tidied(nest, context.facts))
+def _finish_nest(nest: Stmt, context: Context) -> Stmt:
+    return context.memory.declare_views(simplify_loops(nest, context.facts))
 
 
-def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> Stmt:
-    buffers, stages = with_row_buffers(pipeline, private, context)
+def _emit_pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> Stmt:
+    buffers, stages = fold_storage(pipeline, private, context)
     inside = context.inside(pipeline.rows)._replace(report=[])
     nests = [schedule_stage(stage, inside) for stage in stages]
     # Otherwise the memory would idle while a row is computed, and the core while the next is fetched.
     single = (index for index, stage in enumerate(stages) if len(stage.all_axes) == 1)
     busiest = max(single, key=lambda index: sum(map(cycles, stages[index].operands)), default=None)
     if busiest is not None:
-        nests[busiest] = prefetching_runs(nests[busiest], next_rows(stages, pipeline.rows, context))
+        nests[busiest] = prefetch_runs(nests[busiest], next_rows(stages, pipeline.rows, context))
     body = sequence(*map(AllocBuffer, buffers), *nests)
     work = build.total(
         build.floordiv(
@@ -120,7 +120,7 @@ def _pipeline(pipeline: Pipeline, private: list[Buffer], context: Context) -> St
         )
         for stage in stages
     )
-    nest, parallel = spread(pipeline.rows, work, body, context)
+    nest, parallel = distribute(pipeline.rows, work, body, context)
     shared = f"one of {len(stages)} stages fused row by row" + ", in parallel" * parallel
     context.report.extend(each._replace(details=(*each.details, shared)) for each in inside.report)
     return nest

@@ -21,12 +21,12 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.stage import (
     Axis,
     Stage,
+    assume_ranges,
+    axes_used_by,
     count,
     estimate,
     points,
-    unproved_loads,
-    used,
-    within,
+    unproved_accesses,
 )
 
 SCATTERED = 1 << 40
@@ -39,7 +39,7 @@ def address(access: BufferLoad | BufferStore) -> Expr:
     return build.total(build.mul(index, step) for index, step in zip(access.indices, strides, strict=True))
 
 
-def digits(position: Expr, sizes: Sequence[Expr]) -> list[Expr]:
+def delinearize(position: Expr, sizes: Sequence[Expr]) -> list[Expr]:
     """The indices of the element at `position` in a row-major box."""
     position = build.cast(position, INT64)
     quotients = [build.floordiv(position, build.product(sizes[axis + 1 :])) for axis in range(len(sizes))]
@@ -53,16 +53,16 @@ def is_affine(polynomial: Polynomial) -> bool:
 def simplify_indices(value: Expr, facts: Facts) -> Expr:
     """`value` with its indices, and its comparisons of indices, in normal form."""
 
-    def transparent(index: Expr) -> bool:
+    def is_transparent(index: Expr) -> bool:
         return is_index(index) and not any(isinstance(each, BufferLoad) for each in walk(index))
 
     def load(access: BufferLoad) -> Node:
         return access.replace(
-            indices=[facts.simplify(each) if transparent(each) else each for each in access.indices]
+            indices=[facts.simplify(each) if is_transparent(each) else each for each in access.indices]
         )
 
     def compare(test: e.Comparison) -> Node:
-        return facts.simplify(test) if transparent(test.a) and transparent(test.b) else test
+        return facts.simplify(test) if is_transparent(test.a) and is_transparent(test.b) else test
 
     def choose(choice: e.Choice) -> Node:
         return build.choose(type(choice), choice.condition, choice.true_value, choice.false_value)
@@ -76,15 +76,15 @@ def simplify_indices(value: Expr, facts: Facts) -> Expr:
     )
 
 
-def simplified(stage: Stage, facts: Facts) -> Stage:
-    inside = within(facts, stage.all_axes)
-    return stage.with_expressions(lambda each: simplify_indices(each, inside))
+def simplify_stage(stage: Stage, facts: Facts) -> Stage:
+    inside = assume_ranges(facts, stage.all_axes)
+    return stage.map_expressions(lambda each: simplify_indices(each, inside))
 
 
-def flattened(stage: Stage, context: Context) -> Stage:
+def flatten_stage(stage: Stage, context: Context) -> Stage:
     """The stage with its axes in memory order, and flat views for the accesses proved in bounds."""
     memory, facts = context.memory, context.facts
-    unproved = unproved_loads(stage, facts)
+    unproved = unproved_accesses(stage, facts)
     flat = {
         access: BufferLoad(
             memory.flat_view(access.buffer), (build.cast(address(access), INT64),), span=access.span
@@ -92,12 +92,12 @@ def flattened(stage: Stage, context: Context) -> Stage:
         for access in stage.accesses()
         if access not in unproved and memory.is_plain(access.buffer) and memory.fits(access.buffer, facts)
     }
-    stage = simplified(stage.with_expressions(lambda each: substitute(each, flat)), facts)
+    stage = simplify_stage(stage.map_expressions(lambda each: substitute(each, flat)), facts)
     # A loop that ends before it starts runs no times, but two such lengths must not multiply.
-    stage = stage.with_axes(
+    stage = stage.map_axes(
         lambda axes: (a._replace(extent=facts.simplify(build.maximum(a.extent, 0))) for a in axes)
     )
-    inside = within(facts, stage.axes)
+    inside = assume_ranges(facts, stage.axes)
     return stage._replace(
         axes=tuple(sorted(stage.axes, key=lambda axis: -abs(stride(stage.target, axis, inside))))
     )
@@ -117,52 +117,52 @@ def stride(access: BufferLoad, axis: Axis, facts: Facts, run: int | None = None)
     return step.value if step.value is not None else max(2, abs(estimate(step.to_expr(INT64))))
 
 
-def with_terms_in_memory_order(stage: Stage, operand: Expr, facts: Facts) -> Stage:
+def reorder_reduce_axes(stage: Stage, operand: Expr, facts: Facts) -> Stage:
     """The stage with the reduce axes along which `operand` moves furthest outermost."""
     assert stage.reduction is not None
-    loads, inside = list(find(operand, BufferLoad)), within(facts, stage.all_axes)
+    loads, inside = list(find(operand, BufferLoad)), assume_ranges(facts, stage.all_axes)
     order = sorted(
         stage.reduction.axes, key=lambda axis: -sum(abs(stride(load, axis, inside)) for load in loads)
     )
     return stage._replace(reduction=stage.reduction._replace(axes=tuple(order)))
 
 
-def fused_axis(axes: Sequence[Axis]) -> tuple[Axis, dict[Var, Expr]]:
+def fuse_axes(axes: Sequence[Axis]) -> tuple[Axis, dict[Var, Expr]]:
     """One axis that runs through all points of `axes` in order, and their values in terms of it."""
     if len(axes) == 1:
         return axes[0], {}
     whole = Axis.new("_".join(axis.var.name for axis in axes) or "once", count(axes), points(axes))
     return whole, dict(
-        zip((axis.var for axis in axes), digits(whole.var, [a.extent for a in axes]), strict=True)
+        zip((axis.var for axis in axes), delinearize(whole.var, [a.extent for a in axes]), strict=True)
     )
 
 
-def merged(stage: Stage, facts: Facts) -> Stage:
+def merge_axes(stage: Stage, facts: Facts) -> Stage:
     """The stage with neighbouring axes made one wherever that costs no division."""
     groups = [stage.axes, stage.reduction.axes if stage.reduction else ()]
     for outer, inner in (pair for axes in groups for pair in pairwise(axes)):
-        if used(stage.all_axes, outer.extent, inner.extent) or used(
+        if axes_used_by(stage.all_axes, outer.extent, inner.extent) or axes_used_by(
             [outer, inner], *(a.extent for a in stage.all_axes)
         ):
             continue
-        whole, values = fused_axis([outer, inner])
-        joined = stage.replacing_axis(outer, [], values[outer.var]).replacing_axis(
+        whole, values = fuse_axes([outer, inner])
+        joined = stage.replace_axis(outer, [], values[outer.var]).replace_axis(
             inner, [whole], values[inner.var]
         )
-        joined = simplified(joined, facts)
-        if _divisions(joined) <= _divisions(stage):
-            return merged(joined, facts)
+        joined = simplify_stage(joined, facts)
+        if _count_divisions(joined) <= _count_divisions(stage):
+            return merge_axes(joined, facts)
     return stage
 
 
-def _divisions(stage: Stage) -> int:
+def _count_divisions(stage: Stage) -> int:
     parts = (each for value in (stage.target, *stage.operands) for each in walk(value))
     return sum(isinstance(each, e.FloorDiv | e.FloorMod) for each in parts)
 
 
-def without_divisions(stage: Stage, facts: Facts, keep: Axis | None = None, shortest: int = 0) -> Stage:
+def split_divided_axes(stage: Stage, facts: Facts, keep: Axis | None = None, shortest: int = 0) -> Stage:
     """Splits each axis that an index divides by a constant; `keep` only into runs of `shortest` or more."""
-    inside = within(facts, stage.all_axes)
+    inside = assume_ranges(facts, stage.all_axes)
     axes = {axis.var: axis for axis in stage.all_axes}
     for access in stage.accesses():
         for atom in inside.polynomial(address(access)).atoms():
@@ -175,13 +175,13 @@ def without_divisions(stage: Stage, facts: Facts, keep: Axis | None = None, shor
             if axis and axis.size and run and 1 < run < axis.size and axis.size % run == 0:
                 if axis == keep and run < shortest:
                     continue
-                cut = blocks(axis, run)
-                stage = simplified(stage.replacing_axis(axis, [cut.outer, cut.inner], cut.value), facts)
-                return without_divisions(stage, facts, cut.inner if axis == keep else keep, shortest)
+                cut = split_axis(axis, run)
+                stage = simplify_stage(stage.replace_axis(axis, [cut.outer, cut.inner], cut.value), facts)
+                return split_divided_axes(stage, facts, cut.inner if axis == keep else keep, shortest)
     return stage
 
 
-class Blocks(NamedTuple):
+class AxisSplit(NamedTuple):
     """An axis cut into blocks, of which the last may be short."""
 
     outer: Axis
@@ -189,7 +189,7 @@ class Blocks(NamedTuple):
     value: Expr
 
 
-def blocks(axis: Axis, size: int | Expr, typical: int | None = None) -> Blocks:
+def split_axis(axis: Axis, size: int | Expr, typical: int | None = None) -> AxisSplit:
     name, fixed = axis.var.name, build.constant(size)
     typical = min(fixed or typical or 1, axis.estimate)
     outer = Axis.new(f"{name}_block", build.ceildiv(axis.extent, size), -(-axis.estimate // typical))
@@ -203,4 +203,4 @@ def blocks(axis: Axis, size: int | Expr, typical: int | None = None) -> Blocks:
             build.as_expr(fixed) if unit == fixed else build.mul(build.minimum(fixed // unit, left), unit)
         )
     inner = Axis.new(name, length, typical)
-    return Blocks(outer, inner, build.add(start, inner.var))
+    return AxisSplit(outer, inner, build.add(start, inner.var))

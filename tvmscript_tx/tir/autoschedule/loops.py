@@ -16,7 +16,7 @@ from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stm
 from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import fused_axis
+from tvmscript_tx.tir.autoschedule.layout import fuse_axes
 from tvmscript_tx.tir.autoschedule.stage import Axis, points
 
 TASK_CYCLES = 20_000
@@ -62,7 +62,7 @@ def lanes_for(target: Target, *values: Expr) -> int:
     )
 
 
-def serial(axes: Iterable[Axis], *body: Stmt, kind: ForKind = ForKind.SERIAL) -> Stmt:
+def serial_loops(axes: Iterable[Axis], *body: Stmt, kind: ForKind = ForKind.SERIAL) -> Stmt:
     nest = sequence(*body)
     for axis in reversed(list(axes)):
         if axis.size == 1:
@@ -72,12 +72,12 @@ def serial(axes: Iterable[Axis], *body: Stmt, kind: ForKind = ForKind.SERIAL) ->
     return nest
 
 
-def unrolled(axis: Axis, *body: Stmt) -> Stmt:
-    return serial([axis], *body, kind=ForKind.UNROLLED)
+def unrolled_loop(axis: Axis, *body: Stmt) -> Stmt:
+    return serial_loops([axis], *body, kind=ForKind.UNROLLED)
 
 
-def vectorized(axis: Axis, *body: Stmt) -> Stmt:
-    return serial([axis], *body, kind=ForKind.VECTORIZED)
+def vectorized_loop(axis: Axis, *body: Stmt) -> Stmt:
+    return serial_loops([axis], *body, kind=ForKind.VECTORIZED)
 
 
 class Tasks(NamedTuple):
@@ -91,7 +91,9 @@ class Tasks(NamedTuple):
 
     def loops(self, body: Stmt) -> Stmt:
         whole, share = self.whole, self.share
-        body = sequence(*(Bind(value, var) for var, value in self.values.items()), serial(self.inner, body))
+        body = sequence(
+            *(Bind(value, var) for var, value in self.values.items()), serial_loops(self.inner, body)
+        )
         if build.constant(share) == 1:
             return build.loop(whole.var, whole.extent, body, kind=ForKind.PARALLEL)
         # The share is named, so that nothing tries to reason about how it was worked out.
@@ -113,7 +115,7 @@ def plan_tasks(axes: Sequence[Axis], work: Expr | int, context: Context) -> Task
     depth = next(
         (n for n in range(len(axes)) if points(axes[:n]) >= 64 and all(a.size for a in axes[:n])), len(axes)
     )
-    whole, values = fused_axis(axes[:depth])
+    whole, values = fuse_axes(axes[:depth])
     work = build.maximum(build.product([work, *(axis.extent for axis in axes[depth:])]), 1)
     share = build.add(build.floordiv(build.const(TASK_CYCLES - 1, INT64), work), 1)
     size = build.constant(build.mul(work, whole.extent))
@@ -123,17 +125,17 @@ def plan_tasks(axes: Sequence[Axis], work: Expr | int, context: Context) -> Task
     return Tasks(whole, values, axes[depth:], share)
 
 
-def spread(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context) -> tuple[Stmt, bool]:
+def distribute(axes: Sequence[Axis], work: Expr | int, body: Stmt, context: Context) -> tuple[Stmt, bool]:
     """Loops over `axes`, and whether they are parallel. `body` takes about `work` cycles."""
     tasks = plan_tasks(axes, work, context)
-    return (tasks.loops(body), True) if tasks else (serial(axes, body), False)
+    return (tasks.loops(body), True) if tasks else (serial_loops(axes, body), False)
 
 
 Lanes = Callable[[Stmt], Stmt]
 """Wraps a statement in a vector loop over the lanes that are in use."""
 
 
-def in_vectors(
+def strip_mine(
     axis: Axis, widths: Sequence[int], step: Callable[[Lanes, Var, int], Stmt], exact_tail: bool = True
 ) -> Stmt:
     """Covers `axis` with as many vectors of each width as fit, and then one partial vector.
@@ -149,7 +151,7 @@ def in_vectors(
 
         def lanes(body: Stmt) -> Stmt:
             guarded = IfThenElse(build.lt(position, axis.extent), body) if masked else body
-            return with_fresh_definitions(vectorized(lane, substitute(guarded, {axis.var: position})))
+            return with_fresh_definitions(vectorized_loop(lane, substitute(guarded, {axis.var: position})))
 
         return step(lanes, lane.var, width)
 
@@ -157,7 +159,7 @@ def in_vectors(
         vectors = Axis.new(axis.var.name, build.floordiv(build.sub(axis.extent, done), width))
         if vectors.size != 0:
             parts.append(
-                serial([vectors], piece(build.add(done, build.mul(vectors.var, width)), width, False))
+                serial_loops([vectors], piece(build.add(done, build.mul(vectors.var, width)), width, False))
             )
         done = build.mul(build.floordiv(axis.extent, width), width)
     left = build.constant(build.sub(axis.extent, done))
@@ -169,7 +171,7 @@ def in_vectors(
 
 
 def vector_loop(axis: Axis, width: int, body: Stmt) -> Stmt:
-    return in_vectors(axis, [width], lambda lanes, *_: lanes(body))
+    return strip_mine(axis, [width], lambda lanes, *_: lanes(body))
 
 
 def assign(element: BufferLoad, value: build.Operand) -> Stmt:
@@ -180,21 +182,21 @@ def local_array(name: str, shape: Iterable[Expr | int], like: Expr) -> Buffer:
     return build.new_buffer(name, shape, like.dtype, scope="local")
 
 
-def tidied(stmt: Stmt, facts: Facts) -> Stmt:
+def simplify_loops(stmt: Stmt, facts: Facts) -> Stmt:
     """A nest made here with simple bounds, and without what can never run."""
     if isinstance(stmt, For):
         loop = stmt.replace(start=facts.simplify(stmt.start), stop=facts.simplify(stmt.stop))
         if facts.proves(build.le(loop.stop, loop.start)):
             return sequence()
-        return loop.replace(body=tidied(loop.body, facts.with_loop(loop)))
+        return loop.replace(body=simplify_loops(loop.body, facts.with_loop(loop)))
     if isinstance(stmt, IfThenElse):
         condition = facts.simplify(stmt.condition)
-        otherwise = stmt.else_case and tidied(stmt.else_case, facts)
-        return build.when(condition, tidied(stmt.then_case, facts), otherwise)
+        otherwise = stmt.else_case and simplify_loops(stmt.else_case, facts)
+        return build.when(condition, simplify_loops(stmt.then_case, facts), otherwise)
     if isinstance(stmt, Seq):
         parts = []
         for part in stmt.stmts:
-            parts.append(tidied(part, facts))
+            parts.append(simplify_loops(part, facts))
             if isinstance(part, Bind):
                 facts = facts.with_binding(part.var, part.value)
         return sequence(*parts)

@@ -9,7 +9,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import find, walk
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, points, used
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, points
 
 _LEAST_REUSE = 2
 _FEWEST_TERMS = 3
@@ -22,12 +22,12 @@ class Side(NamedTuple):
     axes: tuple[Axis, ...]
 
 
-def sides_of(stage: Stage) -> tuple[Side, Side] | None:
+def match_contraction(stage: Stage) -> tuple[Side, Side] | None:
     """The two operands, if the term is any arithmetic on just those: a product, a sum, a squared distance."""
     reduction = stage.reduction
     if reduction is None or points(reduction.axes) < _FEWEST_TERMS:
         return None
-    spans = {used(stage.axes, load): None for load in find(reduction.term, BufferLoad)}
+    spans = {axes_used_by(stage.axes, load): None for load in find(reduction.term, BufferLoad)}
     widest = sorted(spans, key=points, reverse=True)
     other = next((axes for axes in widest if not set(axes) <= set(widest[0])), None)
     if other is None:
@@ -37,9 +37,9 @@ def sides_of(stage: Stage) -> tuple[Side, Side] | None:
     stack = [reduction.term]
     while stack:
         part = stack.pop()
-        if part is reduction.total:
+        if part is reduction.accumulator:
             continue
-        depends = [bool(used(axes, part)) or reduction.total in walk(part) for axes in own]
+        depends = [bool(axes_used_by(axes, part)) or reduction.accumulator in walk(part) for axes in own]
         if depends[0] != depends[1]:
             found[depends[1]][part] = None
         elif not all(depends):
@@ -61,7 +61,7 @@ def is_contraction(stage: Stage) -> bool:
     """Also true where only a division in an index, as of a grouped convolution, hides that it is one."""
     if stage.reduction is None:
         return False
-    if sides_of(stage):
+    if match_contraction(stage):
         return True
     divisions = (each for load in find(stage.reduction.term, BufferLoad) for each in find(load, e.FloorDiv))
-    return len(stage.loads()) > 1 and any(used(stage.axes, each) for each in divisions)
+    return len(stage.loads()) > 1 and any(axes_used_by(stage.axes, each) for each in divisions)

@@ -40,11 +40,11 @@ class Memory:
     def storage(self, buffer: Buffer) -> Buffer:
         return self.owners.get(buffer, buffer)
 
-    def mentioned(self, root: Node) -> set[Buffer]:
+    def accessed_storage(self, root: Node) -> set[Buffer]:
         """The storage that `root` may touch."""
         return {self.storage(each) for each in walk(root) if isinstance(each, Buffer)}
 
-    def written(self, root: Stmt) -> set[Buffer]:
+    def written_storage(self, root: Stmt) -> set[Buffer]:
         """The storage that `root` may change: a call may change whatever it is handed."""
         return {self.storage(each.buffer) for each in collect_accesses(root, once=True) if each.may_write}
 
@@ -62,7 +62,7 @@ class Memory:
         return self.is_plain(buffer) and facts.known.is_non_negative(room)
 
     def flat_view(self, buffer: Buffer) -> Buffer:
-        """The storage of a plain buffer as one row. `declaring_views` declares it."""
+        """The storage of a plain buffer as one row. `declare_views` declares it."""
         storage = self.storage(buffer)
         if storage not in self._flat_views:
             ty = BufferType((build.product(storage.shape),), storage.dtype, scope=storage.ty.scope)
@@ -74,7 +74,7 @@ class Memory:
     def is_flat(self, buffer: Buffer) -> bool:
         return buffer in self._flat
 
-    def declaring_views(self, nest: Stmt) -> Stmt:
+    def declare_views(self, nest: Stmt) -> Stmt:
         """`nest` with flat views of its own, so that no storage seems to live longer than it does."""
         views = {
             var: var.replace() for var in free_vars(nest) if isinstance(var, Buffer) and var in self._flat

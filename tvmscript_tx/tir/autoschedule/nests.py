@@ -72,10 +72,10 @@ def work_of(nest: s.Stmt) -> Expr:
     return fold(nest, work, child_statements)
 
 
-def in_parallel(
-    loop: s.For, context: Context, scheduled: Callable[[s.Stmt, Context], s.Stmt]
+def parallelize_nest(
+    loop: s.For, context: Context, schedule_body: Callable[[s.Stmt, Context], s.Stmt]
 ) -> s.Stmt | None:
-    """The nest in parallel outer loops around its `scheduled` body, if that is safe and pays."""
+    """The nest in parallel outer loops around its scheduled body, if that is safe and pays."""
     facts, memory = context.facts, context.memory
     if has_effect(loop) or may_return(loop):
         return None
@@ -110,7 +110,7 @@ def in_parallel(
     tasks = plan_tasks(axes, work_of(s.sequence(*bindings, body)), context)
     if tasks is None:
         return None
-    inner = scheduled(body, context._replace(facts=inside, may_fork=False))
+    inner = schedule_body(body, context._replace(facts=inside, may_fork=False))
     nest = tasks.loops(s.sequence(*bindings, inner))
     if inner is not body:
         return nest

@@ -82,40 +82,44 @@ def row_major(axes: Sequence[Axis]) -> Expr:
     return build.total(build.mul(axis.var, count(axes[at + 1 :])) for at, axis in enumerate(axes))
 
 
-def within(facts: Facts, axes: Iterable[Axis]) -> Facts:
+def assume_ranges(facts: Facts, axes: Iterable[Axis]) -> Facts:
     for axis in axes:
         facts = facts.with_range(axis.var, 0, axis.extent)
     return facts
 
 
-def used(axes: Iterable[Axis], *values: Expr) -> tuple[Axis, ...]:
+def axes_used_by(axes: Iterable[Axis], *values: Expr) -> tuple[Axis, ...]:
     """The axes that the values depend on."""
     variables = {var for value in values for var in free_vars(value)}
     return tuple(axis for axis in axes if axis.var in variables)
 
 
 class Reduction(NamedTuple):
-    """`total` is `init` combined with `term` at each point of `axes`."""
+    """`accumulator` is `init` combined with `term` at each point of `axes`."""
 
     axes: tuple[Axis, ...]
     combine: type[e.Binary] | None
-    """None for any other update: `term` is then the next total, in terms of `total`."""
+    """None for any other update: `term` is then the next accumulator, in terms of `accumulator`."""
     init: Expr
     term: Expr
-    total: Var
+    accumulator: Var
     ordered: bool
     """The terms must be combined one after another, as written."""
     skips_empty: bool = False
     """With no terms, nothing is stored: a block's `init` runs only with its first term."""
 
-    def updated(self, total: Expr, term: Expr | None = None) -> Expr:
-        """The total after one more term, which is by default the reduction's own."""
+    def update(self, accumulator: Expr, term: Expr | None = None) -> Expr:
+        """The accumulator after one more term, which is by default the reduction's own."""
         term = term or self.term
-        return self.combine(total, term) if self.combine else substitute(term, {self.total: total})
+        return (
+            self.combine(accumulator, term)
+            if self.combine
+            else substitute(term, {self.accumulator: accumulator})
+        )
 
 
 def identity(combine: type[e.Binary], dtype: DType) -> Expr:
-    """The total that changes no term."""
+    """The accumulator that changes no term."""
     lowest, highest = (-inf, inf) if dtype.is_float else dtype.limits
     values: dict[type, float] = {e.Add: -0.0, e.Mul: 1, e.Max: lowest, e.Min: highest, e.BitAnd: -1}
     return build.const(values.get(combine, 0), dtype)
@@ -152,50 +156,50 @@ class Stage(NamedTuple):
         """The target, and then the loads."""
         return [self.target, *self.loads()]
 
-    def store(self, total: Expr | None = None) -> BufferStore:
-        """The store at one point, given the reduction's total."""
+    def store(self, accumulator: Expr | None = None) -> BufferStore:
+        """The store at one point, given the reduction's accumulator."""
         value = self.value
-        if self.reduction and total is not None:
-            value = substitute(value, {self.reduction.total: total})
+        if self.reduction and accumulator is not None:
+            value = substitute(value, {self.reduction.accumulator: accumulator})
         if self.streams:
             value = build.call(intrinsics.STREAMED, value)
         return BufferStore(self.target.buffer, self.target.indices, value, span=self.span)
 
-    def with_operands(self, change: Callable[[Expr], Expr]) -> Stage:
+    def map_operands(self, change: Callable[[Expr], Expr]) -> Stage:
         reduction = self.reduction
         if reduction:
             reduction = reduction._replace(init=change(reduction.init), term=change(reduction.term))
         return self._replace(value=change(self.value), reduction=reduction)
 
-    def with_expressions(self, change: Callable[[Expr], Expr]) -> Stage:
+    def map_expressions(self, change: Callable[[Expr], Expr]) -> Stage:
         """Changes the operands and the target."""
         target = change(self.target)
         assert isinstance(target, BufferLoad)
-        return self.with_operands(change)._replace(target=target)
+        return self.map_operands(change)._replace(target=target)
 
-    def substituted(self, values: Mapping[Var, Expr]) -> Stage:
-        return self.with_expressions(lambda each: substitute(each, values))
+    def substitute(self, values: Mapping[Var, Expr]) -> Stage:
+        return self.map_expressions(lambda each: substitute(each, values))
 
-    def with_axes(self, change: Callable[[tuple[Axis, ...]], Iterable[Axis]]) -> Stage:
+    def map_axes(self, change: Callable[[tuple[Axis, ...]], Iterable[Axis]]) -> Stage:
         """Changes the spatial axes and the reduce axes, each as a group."""
         reduction = self.reduction and self.reduction._replace(axes=tuple(change(self.reduction.axes)))
         return self._replace(axes=tuple(change(self.axes)), reduction=reduction)
 
-    def replacing_axis(self, old: Axis, new: Iterable[Axis], value: Expr) -> Stage:
+    def replace_axis(self, old: Axis, new: Iterable[Axis], value: Expr) -> Stage:
         added = tuple(new)
-        stage = self.with_axes(
+        stage = self.map_axes(
             lambda axes: (each for axis in axes for each in (added if axis == old else (axis,)))
         )
-        return stage.substituted({old.var: value})
+        return stage.substitute({old.var: value})
 
 
 def guarded_accesses(stage: Stage, facts: Facts) -> Iterator[Access]:
     """The target and each load, with the conditions around it."""
-    inside = within(facts, stage.all_axes)
+    inside = assume_ranges(facts, stage.all_axes)
     return (each for value in (stage.target, *stage.operands) for each in loads_and_stores(value, inside))
 
 
-def unproved_loads(stage: Stage, facts: Facts) -> set[Node]:
+def unproved_accesses(stage: Stage, facts: Facts) -> set[Node]:
     """The accesses that may be out of bounds. They are kept as written, for checked mode to find."""
     accesses = guarded_accesses(stage, facts)
     return {each.node for each in accesses if not is_in_bounds(each.element, each.path.facts)}

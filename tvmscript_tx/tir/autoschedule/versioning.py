@@ -9,7 +9,7 @@ from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.analysis.range_tests import all_pass, derive_tests
 from tvmscript_tx.ir.expr import Expr, Var
-from tvmscript_tx.tir.autoschedule.stage import Stage, within
+from tvmscript_tx.tir.autoschedule.stage import Stage, assume_ranges
 
 
 def find_bounds_test(stages: Iterable[Stage], facts: Facts) -> Expr | None:
@@ -22,7 +22,7 @@ def find_bounds_test(stages: Iterable[Stage], facts: Facts) -> Expr | None:
 
 
 def _derive_stage_tests(stage: Stage, outside: Facts) -> Iterator[Polynomial]:
-    inside, axes = within(outside, stage.all_axes), {axis.var for axis in stage.all_axes}
+    inside, axes = assume_ranges(outside, stage.all_axes), {axis.var for axis in stage.all_axes}
     evaluated = {part for each in (stage.target, *stage.operands) for part in always_evaluated(each)}
     for access in (each for each in stage.accesses() if each in evaluated):
         for index, size in zip(access.indices, access.buffer.shape, strict=True):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from tvmscript_tx.analysis.queries import inner_statements
-from tvmscript_tx.analysis.scalars import scalars_as_bindings
+from tvmscript_tx.analysis.scalars import promote_to_bindings
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import Block, IRModule, PrimFunc
 from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
@@ -76,7 +76,7 @@ LowerDeviceEntry = _define("LowerDeviceEntry", lower_device_entries)
 LowerIntrin = _define("LowerIntrin", lower_intrinsics)
 BindBufferShapes = _define("BindBufferShapes", bind_shapes)
 CheckPassedViews = _define("CheckPassedViews", check_passed_views)
-PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=scalars_as_bindings(each.body)))
+PromoteScalars = _define("PromoteScalars", lambda each: each.replace(body=promote_to_bindings(each.body)))
 UnifyThreadBinding = _define("UnifyThreadBinding", unify_threads, takes_blocks=False)
 InstrumentBoundCheckers = _define("InstrumentBoundCheckers", check_indices, takes_blocks=False)
 PlanAndUpdateBufferAllocationLocation = _define(
@@ -97,7 +97,7 @@ StorageRewrite = _define("StorageRewrite", rewrite_storage, takes_blocks=False)
 
 def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[Remark]] | None = None) -> Pass:
     """Fuses, tiles, vectorizes and parallelizes plain loops. `report` is given each function's remarks."""
-    from tvmscript_tx.tir.autoschedule.functions import schedule_function
+    from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
 
     def schedule(function: PrimFunc, module: IRModule, _context: PassContext) -> PrimFunc:
         result, remarks = schedule_function(function, target or target_for(None))

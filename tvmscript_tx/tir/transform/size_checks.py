@@ -10,7 +10,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis import layouts
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, has_effect, is_index
 from tvmscript_tx.analysis.queries import inner_statements, is_pure, is_statement, own_jumps, variables_in
-from tvmscript_tx.analysis.scalars import scalars_as_bindings
+from tvmscript_tx.analysis.scalars import promote_to_bindings
 from tvmscript_tx.analysis.sizes import COUNT_FITS, MOST_ELEMENTS, STEP_FITS, is_size_check, steps_of
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir import build, intrinsics
@@ -38,7 +38,7 @@ def insert_size_checks(function: ir.PrimFunc) -> ir.PrimFunc:
         return function
     arrays = [param for param in function.params if isinstance(param, ir.Buffer)]
     placer = _Placer({*function.params, *size_variables(function)} - {*arrays})
-    body, checks = trampoline(placer.place(scalars_as_bindings(function.body)))
+    body, checks = trampoline(placer.place(promote_to_bindings(function.body)))
     checks[:0] = (check for array in arrays for check in placer.of_buffer(array, function))
     facts = NO_FACTS.with_sizes(size for each in arrays for size in each.shape if type(size) is ir.Var)
     return function.replace(body=ir.sequence(*_assertions(checks, facts), body))

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tvmscript_tx.analysis.accesses import collect_accesses
+from tvmscript_tx.analysis.flops import facts_from_values
 from tvmscript_tx.analysis.polynomial import Polynomial
-from tvmscript_tx.analysis.work import with_numbers
 from tvmscript_tx.diagnostics import nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import relax
@@ -144,7 +144,7 @@ def _solve(
     _require_agreement(sizes, dimensions)
     defaulted = []
     while unknown := [symbol for symbol in symbols if symbol not in sizes]:
-        facts = with_numbers(sizes)
+        facts = facts_from_values(sizes)
         solutions = (_solution(facts.polynomial(declared), actual) for _, declared, actual in dimensions)
         if (solution := next(filter(None, solutions), None)) is None:
             solution = {unknown[0]: DEFAULT_SIZE}
@@ -173,7 +173,7 @@ def _given_dimensions(
 
 def _require_agreement(sizes: Mapping[Var, int], dimensions: Sequence[tuple[str, Expr, int]]) -> None:
     """The call would take a size from its array, and the number that was given would be lost."""
-    facts = with_numbers(sizes)
+    facts = facts_from_values(sizes)
     for name, declared, actual in dimensions:
         settings = dict.fromkeys(f"{var.name}={sizes[var]}" for var in find(declared, Var) if var in sizes)
         if settings and (expected := facts.polynomial(declared).value) not in (None, actual):
@@ -204,7 +204,7 @@ class _Maker:
     def __init__(
         self, given: Mapping[str, Value], sizes: Mapping[Var, int], seed: int, read: frozenset[str] | None
     ) -> None:
-        self._given, self._facts, self._seed, self._read = given, with_numbers(sizes), seed, read
+        self._given, self._facts, self._seed, self._read = given, facts_from_values(sizes), seed, read
 
     def value(self, name: str, ty: Type) -> Value:
         given = self._given.get(name)

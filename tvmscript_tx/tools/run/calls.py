@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tvmscript_tx.analysis.work import float_operations
+from tvmscript_tx.analysis.flops import count_flops
 from tvmscript_tx.diagnostics import ScriptError
 from tvmscript_tx.driver.compile import compile
 from tvmscript_tx.driver.program import Options, Program
@@ -143,7 +143,7 @@ def operations(target: Target, arguments: Arguments) -> int | None:
         except ScriptError:  # It has branches or shapes that only the data decides.
             return None
     function = module[key]
-    return float_operations(function, arguments.sizes, module) if isinstance(function, PrimFunc) else None
+    return count_flops(function, arguments.sizes, module) if isinstance(function, PrimFunc) else None
 
 
 def bytes_moved(values: Mapping[str, Value]) -> int:

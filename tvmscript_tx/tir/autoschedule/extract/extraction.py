@@ -22,59 +22,59 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.extract.branches import with_resets_merged, without_branch
-from tvmscript_tx.tir.autoschedule.extract.stores import NotStages, StoreReader
-from tvmscript_tx.tir.autoschedule.extract.unfusing import with_fused_loops_split
+from tvmscript_tx.tir.autoschedule.extract.delinearization import split_fused_loops
+from tvmscript_tx.tir.autoschedule.extract.if_conversion import convert_branch, merge_resets
+from tvmscript_tx.tir.autoschedule.extract.stores import ExtractionError, StoreReader
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
     Stage,
+    axes_used_by,
     estimate,
     is_countable,
     points,
     tree_size,
-    used,
 )
-from tvmscript_tx.tir.autoschedule.sums import with_free_order
+from tvmscript_tx.tir.autoschedule.summation import reassociate_sum
 
 _DEEPEST_NEST = 40
 _LONGEST_BODY = 64
 _LARGEST_EXPANSION = 1 << 24  # Elements.
 
 
-class Extracted(NamedTuple):
+class Extraction(NamedTuple):
     stages: list[Stage]
     buffers: list[Buffer]
     """The temporaries that the stages need in place of those inside the nest."""
 
 
-class _Scope(NamedTuple):
+class _Position(NamedTuple):
     facts: Facts
     name: str
     axes: tuple[Axis, ...] = ()
     depth: int = 0
 
 
-def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
-    """Raises `NotStages`."""
+def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extraction:
+    """Raises `ExtractionError`."""
     try:
-        return _extracted(nest, facts, memory)
-    except NotStages:
-        split = with_fused_loops_split(nest, facts)
+        return _extract_stages(nest, facts, memory)
+    except ExtractionError:
+        split = split_fused_loops(nest, facts)
         if split is nest:
             raise
-        return _extracted(split, facts, memory)
+        return _extract_stages(split, facts, memory)
 
 
-def _extracted(nest: s.Stmt, facts: Facts, memory: Memory) -> Extracted:
-    reader = _Reader(memory, facts, nest)
-    reader.read(nest, _Scope(facts, ""))
-    return Extracted(reader.stages, reader.buffers)
+def _extract_stages(nest: s.Stmt, facts: Facts, memory: Memory) -> Extraction:
+    reader = _Extractor(memory, facts, nest)
+    reader.read(nest, _Position(facts, ""))
+    return Extraction(reader.stages, reader.buffers)
 
 
-class _Reader:
+class _Extractor:
     def __init__(self, memory: Memory, outside: Facts, nest: s.Stmt) -> None:
         self.memory, self.outside = memory, outside
         self.stores = StoreReader(memory, outside)
@@ -84,130 +84,132 @@ class _Reader:
             Counter(map(outside.polynomial, each.shape)) for each in dict.fromkeys(find(nest, Buffer))
         ]
 
-    def read(self, stmt: s.Stmt, scope: _Scope) -> None:
-        scope = scope._replace(depth=scope.depth + 1)
-        if scope.depth > _DEEPEST_NEST:
-            raise NotStages("it is nested too deeply")
+    def read(self, stmt: s.Stmt, position: _Position) -> None:
+        position = position._replace(depth=position.depth + 1)
+        if position.depth > _DEEPEST_NEST:
+            raise ExtractionError("it is nested too deeply")
         if isinstance(stmt, s.For):
-            self.read(stmt.body, self._entering_loop(stmt, scope))
+            self.read(stmt.body, self._enter_loop(stmt, position))
         elif isinstance(stmt, s.Block):
-            self._read_block(stmt, scope)
+            self._read_block(stmt, position)
         elif isinstance(stmt, s.Seq):
-            self._read_sequence(stmt, scope)
+            self._read_sequence(stmt, position)
         elif isinstance(stmt, s.IfThenElse):
-            self.read(without_branch(stmt, scope.axes, scope.facts), scope)
+            self.read(convert_branch(stmt, position.axes, position.facts), position)
         elif isinstance(stmt, s.BufferStore):
-            self.stages.append(self.stores.stage(stmt, scope.axes, scope.facts, scope.name))
+            self.stages.append(self.stores.stage(stmt, position.axes, position.facts, position.name))
         else:
-            raise NotStages("it has control flow or calls")
+            raise ExtractionError("it has control flow or calls")
 
-    def _entering_loop(self, loop: s.For, scope: _Scope) -> _Scope:
-        facts = scope.facts
+    def _enter_loop(self, loop: s.For, position: _Position) -> _Position:
+        facts = position.facts
         step = 1 if loop.step is None else build.constant(loop.step)
         if not is_index(loop.var) or step is None or step < 1:
-            raise NotStages("a loop does not count up by a constant")
+            raise ExtractionError("a loop does not count up by a constant")
         start = facts.polynomial(loop.start)
         length = facts.polynomial(loop.stop) - start
         if not (start.is_transparent and length.is_transparent) or any(
-            a.var in length.variables for a in scope.axes
+            a.var in length.variables for a in position.axes
         ):
-            raise NotStages("a loop's length depends on data or on an outer loop")
-        if scope.axes and (may_fail(loop.start) or may_fail(loop.stop)):
-            raise NotStages("a loop's length may divide by zero")
+            raise ExtractionError("a loop's length depends on data or on an outer loop")
+        if position.axes and (may_fail(loop.start) or may_fail(loop.stop)):
+            raise ExtractionError("a loop's length may divide by zero")
         if step > MOST_ELEMENTS or not is_countable(length, facts):
-            raise NotStages("a loop's length is not bounded by the size of any buffer")
+            raise ExtractionError("a loop's length is not bounded by the size of any buffer")
         axis = Axis.new(loop.var.name, build.ceildiv(length.to_expr(INT64), step))
         if axis.size == 1:
-            return scope._replace(facts=facts.with_value(loop.var, start.to_expr(INT64)))
+            return position._replace(facts=facts.with_value(loop.var, start.to_expr(INT64)))
         facts = facts.with_range(axis.var, 0, axis.extent)
-        position = build.add(start.to_expr(INT64), build.mul(axis.var, step))
-        return scope._replace(facts=facts.with_value(loop.var, position), axes=(*scope.axes, axis))
+        index_value = build.add(start.to_expr(INT64), build.mul(axis.var, step))
+        return position._replace(facts=facts.with_value(loop.var, index_value), axes=(*position.axes, axis))
 
-    def _read_block(self, block: s.Block, scope: _Scope) -> None:
+    def _read_block(self, block: s.Block, position: _Position) -> None:
         if block.predicate is not None or block.match_buffers or not block.realized:
-            raise NotStages("a block has a predicate or matches a buffer")
-        facts = scope.facts
+            raise ExtractionError("a block has a predicate or matches a buffer")
+        facts = position.facts
         for axis in block.axes:
             if (
                 axis.value is None
                 or not is_index(axis.var)
                 or not facts.polynomial(axis.value).is_transparent
             ):
-                raise NotStages("a block's axis depends on data")
-            if sum(each.var in facts.polynomial(axis.value).variables for each in scope.axes) > 1:
-                raise NotStages("its author has tiled it")
+                raise ExtractionError("a block's axis depends on data")
+            if sum(each.var in facts.polynomial(axis.value).variables for each in position.axes) > 1:
+                raise ExtractionError("its author has tiled it")
             facts = facts.with_value(axis.var, axis.value)
-        scope = scope._replace(facts=facts, name=block.name)
+        position = position._replace(facts=facts, name=block.name)
         first = len(self.stages)
-        self.read(s.sequence(*map(s.AllocBuffer, block.alloc_buffers), block.body), scope)
+        self.read(s.sequence(*map(s.AllocBuffer, block.alloc_buffers), block.body), position)
         reducing = [axis for axis in block.axes if axis.kind is s.AxisKind.REDUCE]
         if reducing or block.init is not None:
-            self.stages[first:] = self._as_declared(self.stages[first:], block.init, reducing, scope)
+            self.stages[first:] = self._apply_reduce_axes(self.stages[first:], block.init, reducing, position)
 
-    def _as_declared(
-        self, stages: list[Stage], init: s.Stmt | None, reducing: list[s.BlockAxis], scope: _Scope
+    def _apply_reduce_axes(
+        self, stages: list[Stage], init: s.Stmt | None, reducing: list[s.BlockAxis], position: _Position
     ) -> list[Stage]:
         """The stages of a reduction block, given their first values and their freedom of order."""
-        facts = scope.facts
+        facts = position.facts
         loops = {facts.polynomial(axis.var) - facts.polynomial(axis.domain.start) for axis in reducing}
-        declared = [axis for axis in scope.axes if facts.polynomial(axis.var) in loops]
+        declared = [axis for axis in position.axes if facts.polynomial(axis.var) in loops]
         if len(declared) != sum(loop != 0 for loop in loops):
-            raise NotStages("a reduce axis is not one whole loop")
-        firsts = [self.stores.stage(each, (), facts, scope.name) for each in _stores(init)]
+            raise ExtractionError("a reduce axis is not one whole loop")
+        firsts = [self.stores.stage(each, (), facts, position.name) for each in _stores(init)]
         written = {self.memory.storage(each.target.buffer) for each in stages}
         if firsts and not len(firsts) == len(stages) == len(written):
-            raise NotStages("its `init` does not match its updates")
+            raise ExtractionError("its `init` does not match its updates")
         result = []
         for stage in stages:
             reduction = stage.reduction or self.stores.reduction(stage, (), facts)
             if set(reduction.axes) != set(declared):
-                raise NotStages("it reduces over other loops than its reduce axes")
+                raise ExtractionError("it reduces over other loops than its reduce axes")
             reduction = reduction._replace(ordered=reduction.combine is None)
             if firsts:
                 first = next((each for each in firsts if structural_equal(each.target, stage.target)), None)
                 if (
                     first is None
                     or reduction.init is not stage.target
-                    or used(declared, first.value)
-                    or any(written & self.memory.mentioned(each) for each in (first.value, reduction.term))
+                    or axes_used_by(declared, first.value)
+                    or any(
+                        written & self.memory.accessed_storage(each) for each in (first.value, reduction.term)
+                    )
                 ):
-                    raise NotStages("its `init` does not match its updates")
+                    raise ExtractionError("its `init` does not match its updates")
                 reduction = reduction._replace(init=first.value, skips_empty=True)
-            result.append(with_free_order(stage._replace(value=reduction.total, reduction=reduction)))
+            result.append(reassociate_sum(stage._replace(value=reduction.accumulator, reduction=reduction)))
         return result
 
-    def _read_sequence(self, body: s.Seq, scope: _Scope) -> None:
+    def _read_sequence(self, body: s.Seq, position: _Position) -> None:
         if len(body.stmts) > _LONGEST_BODY:
-            raise NotStages("its body is long")
+            raise ExtractionError("its body is long")
         kept: list[s.Stmt] = []
         rest = list(body.stmts)
         while rest:
             stmt = rest.pop(0)
             if isinstance(stmt, s.AllocBuffer):
-                rest = self._without_allocation(stmt.buffer, rest, scope)
+                rest = self._expand_buffer(stmt.buffer, rest, position)
             elif not isinstance(stmt, s.Bind):
                 kept.append(stmt)
-            elif self._keeps_its_value(stmt, rest, scope):
+            elif self._can_inline(stmt, rest, position):
                 rest = [substitute(each, {stmt.var: stmt.value}) for each in rest]
             else:
                 scalar = build.new_buffer(stmt.var.name, (), stmt.var.dtype)
                 rest = [substitute(each, {stmt.var: build.load(scalar)}) for each in rest]
                 rest[:0] = s.AllocBuffer(scalar), s.BufferStore(scalar, (), stmt.value, span=stmt.span)
-        kept = with_resets_merged(kept, scope.facts)
-        users = Counter(storage for each in kept for storage in self.memory.mentioned(each))
+        kept = merge_resets(kept, position.facts)
+        users = Counter(storage for each in kept for storage in self.memory.accessed_storage(each))
         unshared = {storage for storage, count in users.items() if count == 1}
-        variables = [axis.var for axis in scope.axes]
-        if find_dependence_across(variables, s.sequence(*kept), scope.facts, self.memory.owners, unshared):
-            raise NotStages("one iteration depends on another")
+        variables = [axis.var for axis in position.axes]
+        if find_dependence_across(variables, s.sequence(*kept), position.facts, self.memory.owners, unshared):
+            raise ExtractionError("one iteration depends on another")
         for stmt in kept:
-            self.read(stmt, scope)
+            self.read(stmt, position)
 
-    def _keeps_its_value(self, binding: s.Bind, later: list[s.Stmt], scope: _Scope) -> bool:
+    def _can_inline(self, binding: s.Bind, later: list[s.Stmt], position: _Position) -> bool:
         """Whether a named value may as well be computed wherever `later` uses it."""
         value = binding.value
         if has_effect(value) or tree_size(value) > LARGEST_EXPRESSION:
             return False
-        loads = loads_and_stores(value, scope.facts)
+        loads = loads_and_stores(value, position.facts)
         if may_fail(value) or not all(is_in_bounds(each.element, each.path.facts) for each in loads):
             # Its error must still be raised, so the next store must be sure to compute it.
             stores = (each for each in later if isinstance(each, s.BufferStore))
@@ -217,36 +219,39 @@ class _Reader:
         later = later[: max(uses, default=0)]
         if later and isinstance(later[-1], s.BufferStore):
             later = later[:-1]  # It stores only once it has read.
-        reads, is_costly = self.memory.mentioned(value), cycles(value) > 2 and not is_index(value)
+        reads, is_costly = self.memory.accessed_storage(value), cycles(value) > 2 and not is_index(value)
         return not any(
-            reads & self.memory.written(each) or (is_costly and isinstance(each, s.For)) for each in later
+            reads & self.memory.written_storage(each) or (is_costly and isinstance(each, s.For))
+            for each in later
         )
 
-    def _without_allocation(self, buffer: Buffer, later: list[s.Stmt], scope: _Scope) -> list[s.Stmt]:
+    def _expand_buffer(self, buffer: Buffer, later: list[s.Stmt], position: _Position) -> list[s.Stmt]:
         """`later` with one buffer for all iterations in place of one for each."""
         if not is_compact(buffer) or any(
             isinstance(each, BufferData) for stmt in later for each in walk(stmt)
         ):
-            raise NotStages("it takes views of a buffer")
-        shape = [self.stores.widened(size, scope.facts) for size in buffer.shape]
-        wide = build.new_buffer(buffer.name, [*(axis.extent for axis in scope.axes), *shape], buffer.dtype)
-        size = points(scope.axes) * estimate(build.product(shape))
+            raise ExtractionError("it takes views of a buffer")
+        shape = [self.stores.widen_index(size, position.facts) for size in buffer.shape]
+        wide = build.new_buffer(buffer.name, [*(axis.extent for axis in position.axes), *shape], buffer.dtype)
+        size = points(position.axes) * estimate(build.product(shape))
         if all(build.constant(each) is not None for each in wide.shape):
             is_small = size <= _LARGEST_EXPANSION
         else:  # It must be no larger than an array that the nest already has.
-            sizes = Counter(size for size in map(scope.facts.polynomial, wide.shape) if size != 1)
+            sizes = Counter(size for size in map(position.facts.polynomial, wide.shape) if size != 1)
             is_small = any(sizes <= shape for shape in self.shapes)
-        if used(scope.axes, *shape) or not is_small:
-            raise NotStages("splitting it would need a large temporary")
+        if axes_used_by(position.axes, *shape) or not is_small:
+            raise ExtractionError("splitting it would need a large temporary")
         if not any(isinstance(each, s.For) for stmt in later for each in walk(stmt)):
-            raise NotStages("its statements share scalars")
+            raise ExtractionError("its statements share scalars")
         if not all(self.outside.proves(build.ge(each, 0)) for each in wide.shape):
-            raise NotStages("a loop's length may be negative")
-        uses = (each for each in loads_and_stores(s.sequence(*later), scope.facts) if each.buffer is buffer)
+            raise ExtractionError("a loop's length may be negative")
+        uses = (
+            each for each in loads_and_stores(s.sequence(*later), position.facts) if each.buffer is buffer
+        )
         if not all(is_in_bounds(each.element, each.path.ranges) for each in uses):
-            raise NotStages(f"an index of `{buffer.name}` may be out of bounds")
+            raise ExtractionError(f"an index of `{buffer.name}` may be out of bounds")
         self.buffers.append(wide)
-        prefix = tuple(axis.var for axis in scope.axes)
+        prefix = tuple(axis.var for axis in position.axes)
 
         def widen(access: BufferLoad | s.BufferStore) -> Node:
             return (
@@ -261,5 +266,5 @@ class _Reader:
 def _stores(init: s.Stmt | None) -> list[s.BufferStore]:
     stores = [each for each in s.statements(init) if isinstance(each, s.BufferStore)]
     if len(stores) < len(s.statements(init)):
-        raise NotStages("its `init` is more than stores")
+        raise ExtractionError("its `init` is more than stores")
     return stores

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx.analysis.queries import is_statement
-from tvmscript_tx.analysis.scalars import plain_scalars, scalars_as_bindings
+from tvmscript_tx.analysis.scalars import plain_scalars, promote_to_bindings
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -16,19 +16,19 @@ from tvmscript_tx.ir.traversal import rewrite, walk
 _LONGEST_BODY = 200  # Statements. The work grows with their square.
 
 
-def with_plain_scalars(body: s.Stmt) -> s.Stmt:
-    body = scalars_as_bindings(body)
+def promote_scalars(body: s.Stmt) -> s.Stmt:
+    body = promote_to_bindings(body)
     scalars = plain_scalars(body)
 
-    def moved(sequence: s.Seq) -> s.Stmt:
+    def sink(sequence: s.Seq) -> s.Stmt:
         stmts = list(sequence.stmts)
         own = [each for each in stmts if isinstance(each, s.AllocBuffer) and each.buffer in scalars]
         for allocation in own if len(stmts) <= _LONGEST_BODY else ():
-            stmts = _moved_inward(allocation, [each for each in stmts if each is not allocation]) or stmts
+            stmts = _sink_allocation(allocation, [each for each in stmts if each is not allocation]) or stmts
         return sequence if tuple(stmts) == sequence.stmts else s.sequence(*stmts)
 
     # A scalar that has moved into its loop may be assigned at the top of that loop only.
-    return scalars_as_bindings(rewrite(body, {s.Seq: moved}, enter=is_statement)) if scalars else body
+    return promote_to_bindings(rewrite(body, {s.Seq: sink}, enter=is_statement)) if scalars else body
 
 
 def _mentions(part: Node, scalar: Buffer) -> bool:
@@ -39,14 +39,14 @@ def _overwrites(stmt: s.Stmt, scalar: Buffer) -> bool:
     return isinstance(stmt, s.BufferStore) and stmt.buffer is scalar and not _mentions(stmt.value, scalar)
 
 
-def _moved_inward(allocation: s.AllocBuffer, stmts: Sequence[s.Stmt]) -> list[s.Stmt] | None:
+def _sink_allocation(allocation: s.AllocBuffer, stmts: Sequence[s.Stmt]) -> list[s.Stmt] | None:
     """The allocation inside the one nest that uses it, if each iteration there starts by overwriting it."""
     scalar = allocation.buffer
     *earlier, nest = [stmt for stmt in stmts if _mentions(stmt, scalar)] or [s.NOTHING]
     unread = [
         each
         for each in earlier
-        if isinstance(each, s.BufferStore) and not any(map(_may_act, walk(each.value)))
+        if isinstance(each, s.BufferStore) and not any(map(_may_have_effect, walk(each.value)))
     ]
     if (
         len(unread) < len(earlier)
@@ -69,6 +69,6 @@ def _moved_inward(allocation: s.AllocBuffer, stmts: Sequence[s.Stmt]) -> list[s.
     return [moved if stmt is nest else stmt for stmt in stmts if stmt not in unread]
 
 
-def _may_act(part: Node) -> bool:
+def _may_have_effect(part: Node) -> bool:
     """Whether it may raise or have an effect, so that a value made of it cannot be dropped."""
     return isinstance(part, (Call, BufferLoad, *build.DIVISIONS))

@@ -14,22 +14,22 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
-from tvmscript_tx.tir.autoschedule.extract.updates import as_reduction
+from tvmscript_tx.tir.autoschedule.extract.reductions import match_reduction
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import (
     LARGEST_EXPRESSION,
     Axis,
     Reduction,
     Stage,
+    assume_ranges,
+    axes_used_by,
     count,
     is_countable,
     tree_size,
-    used,
-    within,
 )
 
 
-class NotStages(Exception):
+class ExtractionError(Exception):
     """The nest is not a set of stages; the message says why."""
 
 
@@ -42,51 +42,51 @@ class StoreReader:
     def stage(self, store: s.BufferStore, loops: tuple[Axis, ...], facts: Facts, name: str) -> Stage:
         target = BufferLoad(store.buffer, store.indices, store.predicate, span=store.span)
         if target.dtype.kind == "handle":
-            raise NotStages("it stores pointers")
+            raise ExtractionError("it stores pointers")
         for value in target, store.value:
             _check_scalar(value)
         if len(list(find(target, BufferLoad))) > 1:
-            raise NotStages("it stores where data says")
-        target = target.replace(indices=[self.widened(index, facts) for index in store.indices])
-        axes = used(loops, target)
+            raise ExtractionError("it stores where data says")
+        target = target.replace(indices=[self.widen_index(index, facts) for index in store.indices])
+        axes = axes_used_by(loops, target)
         if not is_compact(store.buffer) or not is_injective(
             target.indices, {axis.var for axis in axes}, facts
         ):
-            raise NotStages("several iterations may store to one element")
+            raise ExtractionError("several iterations may store to one element")
         if len(axes) > 1 and not (
             is_in_bounds(target, facts) or is_countable(facts.residue(count(axes)), facts)
         ):
-            raise NotStages("the product of its loops' lengths may overflow")
-        value = self._normalised(store.value, facts)
+            raise ExtractionError("the product of its loops' lengths may overflow")
+        value = self._normalise(store.value, facts)
         stage = Stage(name or store.buffer.name, axes, target, value, span=store.span)
         storage = self.memory.storage(store.buffer)
         own = [load for load in stage.loads() if self.memory.storage(load.buffer) is storage]
         if any(not is_same_element(load, target, facts) for load in own):
-            raise NotStages("one iteration reads what another writes")
+            raise ExtractionError("one iteration reads what another writes")
         stage = stage._replace(value=rewrite(value, replacing=dict.fromkeys(own, target)))
         if len(axes) < len(loops):
             reduction = self.reduction(stage, tuple(axis for axis in loops if axis not in axes), facts)
-            if not is_in_bounds(target, within(self.outside, axes)):
+            if not is_in_bounds(target, assume_ranges(self.outside, axes)):
                 reduction = reduction._replace(skips_empty=True)
-            return stage._replace(value=reduction.total, reduction=reduction)
+            return stage._replace(value=reduction.accumulator, reduction=reduction)
         return stage
 
     def reduction(self, stage: Stage, axes: tuple[Axis, ...], facts: Facts) -> Reduction:
-        reduction = as_reduction(stage.target, stage.value, axes, facts)
+        reduction = match_reduction(stage.target, stage.value, axes, facts)
         if reduction is None:
-            raise NotStages("it overwrites one element again and again")
+            raise ExtractionError("it overwrites one element again and again")
         return reduction
 
-    def widened(self, index: Expr, facts: Facts) -> Expr:
+    def widen_index(self, index: Expr, facts: Facts) -> Expr:
         """An index in int64, and in terms of the axes."""
         if not is_index(index):
-            return build.cast(self._normalised(index, facts), INT64)
+            return build.cast(self._normalise(index, facts), INT64)
         polynomial = facts.polynomial(index)
         if polynomial.is_transparent:
             return polynomial.to_expr(INT64)
-        return build.cast(self._normalised(index, facts), INT64)
+        return build.cast(self._normalise(index, facts), INT64)
 
-    def _normalised(self, value: Expr, facts: Facts) -> Expr:
+    def _normalise(self, value: Expr, facts: Facts) -> Expr:
         def widen(part: Expr) -> Expr:
             polynomial = facts.polynomial(part) if is_index(part) else None
             return polynomial.to_expr(INT64) if polynomial and polynomial.is_transparent else part
@@ -109,24 +109,24 @@ class StoreReader:
 
 def _check_scalar(value: Expr) -> None:
     if tree_size(value) > LARGEST_EXPRESSION:
-        raise NotStages("an expression is very long")
+        raise ExtractionError("an expression is very long")
     for part in walk(value):
         if isinstance(part, e.Call) and not _is_arithmetic(part.op):
-            raise NotStages("it calls a function")
+            raise ExtractionError("it calls a function")
         if (
             isinstance(part, Expr)
             and not isinstance(part, Op)
             and (part.dtype.is_vector or part.dtype.bits < 8)
         ):
-            raise NotStages(
+            raise ExtractionError(
                 "its author has vectorised it" if part.dtype.is_vector else "it uses packed elements"
             )
         if isinstance(part, Expr) and part.dtype.is_float and part.dtype.bits < 16:
-            raise NotStages(f"it computes in {part.dtype}")
+            raise ExtractionError(f"it computes in {part.dtype}")
         if isinstance(part, e.Let | BufferData) or (
             isinstance(part, BufferLoad) and part.predicate is not None
         ):
-            raise NotStages("it uses `T.Let`, a pointer or a mask")
+            raise ExtractionError("it uses `T.Let`, a pointer or a mask")
 
 
 def _is_arithmetic(op: Expr) -> bool:

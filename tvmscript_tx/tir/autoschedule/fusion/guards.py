@@ -1,7 +1,7 @@
 """Makes a contraction of a sum of guarded products, as in a convolution that tests its bounds.
 
 The condition moves into one factor, which is then zero where it fails. That gives the same sum unless the
-other factor is infinite or NaN, or the total starts at -0.0; so the call first looks for those. A condition
+other factor is infinite or NaN, or the sum starts at -0.0; so the call first looks for those. A condition
 that is the same for all the terms of a result, as in a triangular product, chooses that result instead.
 """
 
@@ -19,22 +19,22 @@ from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.stage import Reduction, Stage, unproved_loads, used
+from tvmscript_tx.tir.autoschedule.stage import Reduction, Stage, axes_used_by, unproved_accesses
 
 
-class Unguarded(NamedTuple):
+class GuardFreeVersion(NamedTuple):
     """`stage` may run in place of the guarded one if each of `tests` leaves zero in its target."""
 
     stage: Stage
     tests: list[Stage]
 
 
-def unguarded(stage: Stage, facts: Facts) -> Unguarded | None:
+def remove_guard(stage: Stage, facts: Facts) -> GuardFreeVersion | None:
     reduction = stage.reduction
     if reduction is None or reduction.combine is not e.Add or is_contraction(stage):
         return None
-    if chosen := _choosing_results(stage, reduction, facts):
-        return Unguarded(chosen, [])
+    if chosen := _guard_results(stage, reduction, facts):
+        return GuardFreeVersion(chosen, [])
     product, conditions = reduction.term, []
     while isinstance(product, e.Conditional) and _is_zero(product.false_value):
         conditions.append(product.condition)
@@ -44,28 +44,28 @@ def unguarded(stage: Stage, facts: Facts) -> Unguarded | None:
     for guarded, other in (product.a, product.b), (product.b, product.a):
         factor = e.Conditional(build.all_of(conditions), guarded, build.const(0, guarded.dtype))
         fast = stage._replace(reduction=reduction._replace(term=product.replace(a=factor, b=other)))
-        tests = [_anywhere(e.NE(e.Sub(other, other), build.const(0, other.dtype)), stage)]
-        if may_fail(other) or unproved_loads(tests[0], facts) or not is_contraction(fast):
+        tests = [_any_stage(e.NE(e.Sub(other, other), build.const(0, other.dtype)), stage)]
+        if may_fail(other) or unproved_accesses(tests[0], facts) or not is_contraction(fast):
             continue
         if not other.dtype.is_float:
-            return Unguarded(fast, [])
+            return GuardFreeVersion(fast, [])
         inverse = e.Div(build.const(1, other.dtype), reduction.init)
-        tests.append(_anywhere(e.EQ(inverse, build.const(-inf, other.dtype)), stage))
-        if not may_fail(reduction.init) and not unproved_loads(tests[1], facts):
-            return Unguarded(fast, tests)
+        tests.append(_any_stage(e.EQ(inverse, build.const(-inf, other.dtype)), stage))
+        if not may_fail(reduction.init) and not unproved_accesses(tests[1], facts):
+            return GuardFreeVersion(fast, tests)
     return None
 
 
-def _choosing_results(stage: Stage, reduction: Reduction, facts: Facts) -> Stage | None:
-    """A contraction that computes every total, and keeps the first value where the guard fails."""
-    term, total = reduction.term, reduction.total
+def _guard_results(stage: Stage, reduction: Reduction, facts: Facts) -> Stage | None:
+    """A contraction that computes every accumulator, and keeps the first value where the guard fails."""
+    term, accumulator = reduction.term, reduction.accumulator
     if not (isinstance(term, e.Conditional) and _adds_nothing(term.false_value)):
         return None
-    if used(reduction.axes, term.condition) or may_fail(term):
+    if axes_used_by(reduction.axes, term.condition) or may_fail(term):
         return None
-    value = substitute(stage.value, {total: e.Conditional(term.condition, total, reduction.init)})
+    value = substitute(stage.value, {accumulator: e.Conditional(term.condition, accumulator, reduction.init)})
     fast = stage._replace(value=value, reduction=reduction._replace(term=term.true_value))
-    return fast if is_contraction(fast) and not unproved_loads(fast, facts) else None
+    return fast if is_contraction(fast) and not unproved_accesses(fast, facts) else None
 
 
 def _adds_nothing(value: Expr) -> bool:
@@ -76,13 +76,18 @@ def _is_zero(value: Expr) -> bool:
     return isinstance(value, e.IntImm | e.FloatImm) and value.value == 0
 
 
-def _anywhere(condition: Expr, stage: Stage) -> Stage:
+def _any_stage(condition: Expr, stage: Stage) -> Stage:
     """A stage that finds whether `condition` holds at any point of `stage`."""
-    no, yes, total = build.const(0, INT32), build.const(1, INT32), build.variable("found", INT32)
+    no, yes, accumulator = build.const(0, INT32), build.const(1, INT32), build.variable("found", INT32)
     target: BufferLoad = build.load(build.new_buffer(f"{stage.name}_unusual", [1], INT32), 0)
-    flag, axes = e.Select(condition, yes, no), used(stage.all_axes, condition)
+    flag, axes = e.Select(condition, yes, no), axes_used_by(stage.all_axes, condition)
     if not axes:
         return Stage(target.buffer.name, (), target, flag, span=stage.span)
     return Stage(
-        target.buffer.name, (), target, total, Reduction(axes, e.BitOr, no, flag, total, False), stage.span
+        target.buffer.name,
+        (),
+        target,
+        accumulator,
+        Reduction(axes, e.BitOr, no, flag, accumulator, False),
+        stage.span,
     )

@@ -15,7 +15,15 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address
 from tvmscript_tx.tir.autoschedule.loops import local_array
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, guarded_accesses, points, row_major, used, within
+from tvmscript_tx.tir.autoschedule.stage import (
+    Axis,
+    Stage,
+    assume_ranges,
+    axes_used_by,
+    guarded_accesses,
+    points,
+    row_major,
+)
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
 from tvmscript_tx.tir.autoschedule.strategies.reductions import vector_axis
 
@@ -53,14 +61,12 @@ def _pipeline(stages: Sequence[Stage], depth: int, context: Context) -> Pipeline
         )
         if not fits or (members and touched.isdisjoint(reads)) or not _has_rows(stage, depth, context):
             break
-        inner = stage._replace(axes=stage.axes[depth:]).substituted(
+        inner = stage._replace(axes=stage.axes[depth:]).substitute(
             {a.var: b.var for a, b in zip(own, rows, strict=True)}
         )
-        size = within(context.facts, rows).residue(address(inner.target)).coefficient(rows[-1].var)
+        size = assume_ranges(context.facts, rows).residue(address(inner.target)).coefficient(rows[-1].var)
         written = {storage(stage.target.buffer): size, **sizes} if size is not None else None
-        if not written or not all(
-            _keeps_to_its_row(each, rows, written, context) for each in (*members, inner)
-        ):
+        if not written or not all(_stays_in_row(each, rows, written, context) for each in (*members, inner)):
             break
         members.append(inner)
         sizes = written
@@ -83,10 +89,10 @@ def _row_start(rows: Sequence[Axis], size: Polynomial, context: Context) -> Poly
     return context.facts.residue(row_major(rows)) * size
 
 
-def _keeps_to_its_row(
+def _stays_in_row(
     stage: Stage, rows: Sequence[Axis], sizes: dict[Buffer, Polynomial], context: Context
 ) -> bool:
-    for each in guarded_accesses(stage, within(context.facts, rows)):
+    for each in guarded_accesses(stage, assume_ranges(context.facts, rows)):
         size = sizes.get(context.memory.storage(each.buffer))
         if size is None:
             continue
@@ -99,7 +105,7 @@ def _keeps_to_its_row(
     return True
 
 
-def with_row_buffers(
+def fold_storage(
     pipeline: Pipeline, private: Sequence[Buffer], context: Context
 ) -> tuple[list[Buffer], list[Stage]]:
     """Buffers of one row in place of the `private` storage, and the stages that use them."""
@@ -116,7 +122,7 @@ def with_row_buffers(
         return BufferLoad(buffers[storage], (offset.to_expr(INT64),), span=access.span)
 
     stages = [
-        stage.with_expressions(lambda each: rewrite(each, {BufferLoad: shrink})) for stage in pipeline.stages
+        stage.map_expressions(lambda each: rewrite(each, {BufferLoad: shrink})) for stage in pipeline.stages
     ]
     return list(buffers.values()), stages
 
@@ -127,7 +133,7 @@ def next_rows(stages: Sequence[Stage], rows: Sequence[Axis], context: Context) -
     for stage in stages:
         first = {axis.var: build.const(0, INT64) for axis in stage.all_axes}
         for access in stage.loads() if stage.streams else (*stage.loads(), stage.target):
-            if is_large(access.buffer, context) and used(stage.all_axes, access):
+            if is_large(access.buffer, context) and axes_used_by(stage.all_axes, access):
                 start = context.facts.residue(substitute(access.indices[0], first))
                 step = start.coefficient(rows[-1].var)
                 if step is not None and step != 0:

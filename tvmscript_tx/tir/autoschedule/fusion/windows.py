@@ -11,12 +11,10 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import simplify_indices
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, unproved_loads, used, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, unproved_accesses
 
 
-def with_window_computed_ahead(
-    stage: Stage, operand: Expr, context: Context
-) -> tuple[Buffer, Stage, Stage] | None:
+def precompute_window(stage: Stage, operand: Expr, context: Context) -> tuple[Buffer, Stage, Stage] | None:
     """Where `operand` is a function of a sliding position, as padding written inline is: a buffer of its
     values, the stage that fills it, and `stage` reading it. Each value is computed once, not once a window.
     """
@@ -27,8 +25,8 @@ def with_window_computed_ahead(
         or any(len(list(find(each, BufferLoad))) > 1 for each in loads)
     ):
         return None
-    facts = inside = within(context.facts, stage.all_axes)
-    own = {axis.var: axis for axis in used(stage.all_axes, operand)}
+    facts = inside = assume_ranges(context.facts, stage.all_axes)
+    own = {axis.var: axis for axis in axes_used_by(stage.all_axes, operand)}
     value, axes, positions, slides = operand, [], [], False
     for index in map(inside.polynomial, loads[0].indices):
         moving = index.partition(lambda monomial, _: any(atom in own for atom in monomial))[0]
@@ -40,23 +38,23 @@ def with_window_computed_ahead(
         if unit is None or last is None or inside.extreme(moving, variables, -1) != 0:
             return None
         axis = Axis.new(unit.name, build.maximum((last + 1).to_expr(INT64), 0))
-        facts, slides = within(facts, [axis]), slides or len(variables) > 1
+        facts, slides = assume_ranges(facts, [axis]), slides or len(variables) > 1
         solved = Polynomial.atom(axis.var) - moving + Polynomial.atom(unit)
         value = substitute(value, {unit: solved.to_expr(INT64)})
         axes.append(axis)
         positions.append(moving.to_expr(INT64))
     value = simplify_indices(value, context.facts)
-    if not slides or used(own.values(), value):
+    if not slides or axes_used_by(own.values(), value):
         return None
     buffer = build.new_buffer(f"{stage.name}_operand", [axis.extent for axis in axes], operand.dtype)
     producer = Stage(
         buffer.name, tuple(axes), build.load(buffer, *(axis.var for axis in axes)), value, span=stage.span
     )
     # A stride leaves gaps between the windows, and what is computed there must not fail.
-    if unproved_loads(producer, context.facts) or may_fail(value):
+    if unproved_accesses(producer, context.facts) or may_fail(value):
         return None
     return (
         buffer,
         producer,
-        stage.with_operands(lambda each: substitute(each, {operand: build.load(buffer, *positions)})),
+        stage.map_operands(lambda each: substitute(each, {operand: build.load(buffer, *positions)})),
     )

@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and their kin: packed panels, cache blocks and a register tile.
+"""Matrix products, convolutions and their kin: packed panels, cache blocks and a micro-kernel.
 
 A task owns a block of columns and a chunk of rows. It packs its columns once, runs the tile over a
 strip of rows into a small buffer, and stores that strip through the stage's epilogue. Rows past the
@@ -21,21 +21,21 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import Blocks, blocks, fused_axis, simplified, stride
+from tvmscript_tx.tir.autoschedule.layout import AxisSplit, fuse_axes, simplify_stage, split_axis, stride
 from tvmscript_tx.tir.autoschedule.loops import (
     assign,
+    distribute,
     local_array,
-    serial,
-    spread,
-    unrolled,
+    serial_loops,
+    unrolled_loop,
     vector_loop,
-    vectorized,
+    vectorized_loop,
 )
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, count, points, row_major, within
-from tvmscript_tx.tir.autoschedule.strategies.maps import schedule_map
-from tvmscript_tx.tir.autoschedule.strategies.prefetching import fetching_rows_ahead
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, count, points, row_major
+from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch_rows
 from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling
-from tvmscript_tx.tir.autoschedule.sums import Chains, carry, is_free_sum, split_axes
+from tvmscript_tx.tir.autoschedule.summation import Chains, carry, is_free_sum, split_axes
 
 _MOST_COLUMNS = 256
 _FEWEST_ROWS = 96  # For each packing of the columns, which costs about as much as a few rows.
@@ -59,14 +59,14 @@ class _Blocking(NamedTuple):
 def schedule_contraction(stage: Stage, tiling: Tiling, context: Context) -> tuple[Stmt, str]:
     """The loops of a flat contraction, and what was done."""
     task = _Task(stage, tiling, context)
-    nest, parallel = spread(task.outer, task.work(), task.body(), context)
+    nest, parallel = distribute(task.outer, task.work(), task.body(), context)
     how = f"contraction in {tiling.height}x{tiling.width} tiles, packing {task.blocking.columns} columns"
     return nest, how + ", in parallel" * parallel
 
 
-def _even_share(total: int, most: int, unit: int) -> int:
-    """A multiple of `unit`, about `most` at the largest, that cuts `total` into nearly equal parts."""
-    units = -(-total // unit)
+def _even_share(extent: int, most: int, unit: int) -> int:
+    """A multiple of `unit`, about `most` at the largest, that cuts `extent` into nearly equal parts."""
+    units = -(-extent // unit)
     return -(-units // -(-units // max(1, most // unit))) * unit
 
 
@@ -83,7 +83,7 @@ def _block_depth(terms: Sequence[Axis], most: int) -> int:
     return depth
 
 
-def _blocking(
+def _choose_blocking(
     rows: Axis, columns: Axis, terms: Sequence[Axis], batches: int, tiling: Tiling, target: Target
 ) -> _Blocking:
     room = target.l2 // 2 // tiling.columns.value.dtype.bytes  # Elements of the packed block.
@@ -107,7 +107,7 @@ def _blocking(
     most_rows = -(-rows.estimate // chunks) + strip - 1 if rows.size else 4 * _FEWEST_ROWS
     if has_all_terms:
         return _Blocking(block, _even_share(rows.estimate, most_rows, strip), strip, depth, True)
-    # The totals of all the task's rows wait in the cache for the next block of terms.
+    # The accumulators of all the task's rows wait in the cache for the next block of terms.
     strip = _even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
     return _Blocking(block, strip, strip, depth, False)
 
@@ -118,23 +118,23 @@ class _Task:
     def __init__(self, stage: Stage, tiling: Tiling, context: Context) -> None:
         assert stage.reduction is not None
         self.tiling, self.stage, self.reduction = tiling, stage, stage.reduction
-        self.rows, row_values = fused_axis(tiling.rows.axes)
-        self.columns, column_values = fused_axis(tiling.columns.axes)
+        self.rows, row_values = fuse_axes(tiling.rows.axes)
+        self.columns, column_values = fuse_axes(tiling.columns.axes)
         self.fused = row_values | column_values
         batches = [axis for axis in stage.axes if axis not in tiling.rows.axes + tiling.columns.axes]
-        self.blocking = sizes = _blocking(
+        self.blocking = sizes = _choose_blocking(
             self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.target
         )
         self.names: dict[Var, Stmt] = {}
         self.block, self.chunk = (
-            self._blocks(self.columns, sizes.columns),
-            self._blocks(self.rows, sizes.chunk_rows),
+            self._split(self.columns, sizes.columns),
+            self._split(self.rows, sizes.chunk_rows),
         )
-        self.strip = self._blocks(self.chunk.inner, sizes.strip_rows, sizes.chunk_rows)
+        self.strip = self._split(self.chunk.inner, sizes.strip_rows, sizes.chunk_rows)
         self.row = substitute(self.chunk.value, {self.chunk.inner.var: self.strip.value})
         self.outer = [*batches, self.block.outer, self.chunk.outer]
         self.shares: list[Stmt] = []
-        self.steps = {} if sizes.has_all_terms else self._blocks_of_terms()
+        self.steps = {} if sizes.has_all_terms else self._split_terms()
         self.terms = tuple(
             self.steps[axis].inner if axis in self.steps else axis for axis in self.reduction.axes
         )
@@ -143,30 +143,30 @@ class _Task:
         )
         self.packed = local_array("packed", [sizes.depth * sizes.columns], tiling.columns.value)
         self.packed_rows = local_array("packed_rows", [sizes.strip_rows * sizes.depth], tiling.rows.value)
-        self.results = local_array("results", [sizes.strip_rows * sizes.columns], self.reduction.total)
+        self.results = local_array("results", [sizes.strip_rows * sizes.columns], self.reduction.accumulator)
         self.panels = Axis.new("panel", build.ceildiv(self.block.inner.extent, tiling.width))
 
-    def _blocks_of_terms(self) -> dict[Axis, Blocks]:
+    def _split_terms(self) -> dict[Axis, AxisSplit]:
         """The reduce axes that are cut. Each gets the share of a block that those inside it leave."""
-        cuts: dict[Axis, Blocks] = {}
+        cuts: dict[Axis, AxisSplit] = {}
         share = build.const(self.blocking.depth, INT64)
         for axis in reversed(self.reduction.axes):
             fixed = build.constant(share)
             if fixed is None:
                 self.shares.append(Bind(share, share := build.variable("share")))
             if fixed == 1:
-                cuts[axis] = Blocks(axis, Axis.new("once", 1), axis.var)
+                cuts[axis] = AxisSplit(axis, Axis.new("once", 1), axis.var)
                 continue
             if fixed is None or axis.size is None or axis.size > fixed:
-                cuts[axis] = self._blocks(axis, share)
+                cuts[axis] = self._split(axis, share)
             share = build.floordiv(share, build.maximum(build.minimum(axis.extent, share), 1))
         return dict(reversed(cuts.items()))
 
-    def _blocks(self, axis: Axis, size: Expr | int, most: int | None = None) -> Blocks:
+    def _split(self, axis: Axis, size: Expr | int, most: int | None = None) -> AxisSplit:
         """Blocks whose length has a name, which keeps the indices short. `axis` is at `most` so long."""
         if most is not None and most <= (build.constant(size) or 0):
-            return Blocks(Axis.new("once", 1), axis, axis.var)
-        cut = blocks(axis, size)
+            return AxisSplit(Axis.new("once", 1), axis, axis.var)
+        cut = split_axis(axis, size)
         if cut.inner.size is not None:
             return cut
         length, var = cut.inner.extent, build.variable(f"{axis.var.name}_count")
@@ -174,8 +174,8 @@ class _Task:
         self.names[cut.outer.var] = Bind(factor, var)
         return cut._replace(inner=cut.inner._replace(extent=build.mul(var, unit)))
 
-    def _each(self, cut: Blocks, *body: Stmt) -> Stmt:
-        return serial([cut.outer], sequence(self.names.get(cut.outer.var), *body))
+    def _block_loop(self, cut: AxisSplit, *body: Stmt) -> Stmt:
+        return serial_loops([cut.outer], sequence(self.names.get(cut.outer.var), *body))
 
     def work(self) -> Expr:
         sizes = self.blocking
@@ -190,40 +190,46 @@ class _Task:
         is_constant = not self.steps and not free_vars(self.reduction.init)
         result = self._result(self.strip.inner.var, self.block.inner.var)
         start = () if is_constant else (self._copy(result, self.reduction.init),)
-        value = substitute(self.stage.value, {self.reduction.total: result})
-        pack, tiles, finish = self._pack(), self._tiles(is_constant), self._copy(self.stage.target, value)
-        if self.tiling.relays_rows:
+        value = substitute(self.stage.value, {self.reduction.accumulator: result})
+        pack, tiles, finish = (
+            self._pack_panels(),
+            self._micro_kernels(is_constant),
+            self._copy(self.stage.target, value),
+        )
+        if self.tiling.packs_rows:
             tiles = sequence(self._pack_rows(), tiles)
         if self.steps:
-            loops = self._each(self.strip, *start, self._in_steps(sequence(pack, tiles)), finish)
+            loops = self._block_loop(self.strip, *start, self._depth_loops(sequence(pack, tiles)), finish)
         else:
-            loops = sequence(pack, self._each(self.strip, *start, tiles, finish))
+            loops = sequence(pack, self._block_loop(self.strip, *start, tiles, finish))
         lengths = (self.names.get(cut.outer.var) for cut in (self.block, self.chunk))
-        buffers = [self.packed, self.results, *[self.packed_rows] * self.tiling.relays_rows]
+        buffers = [self.packed, self.results, *[self.packed_rows] * self.tiling.packs_rows]
         return sequence(*lengths, *self.shares, *map(AllocBuffer, buffers), loops)
 
-    def _in_steps(self, step: Stmt) -> Stmt:
-        """Runs `step` for each block of terms. In a very long sum, each is then carried into a total."""
+    def _depth_loops(self, step: Stmt) -> Stmt:
+        """Runs `step` for each block of terms. In a very long sum, each is then carried into the result."""
         is_long = (
             build.gt(count(self.reduction.axes), _FEW_TERMS) if is_free_sum(self.reduction) else build.FALSE
         )
         result = self._result(self.strip.inner.var, self.block.inner.var)
-        total = result.replace(buffer=self.results.replace(name="sums"))
+        accumulator = result.replace(buffer=self.results.replace(name="sums"))
 
         def each_result(body: Stmt) -> Stmt:
-            nest = serial([self.strip.inner], vector_loop(self.block.inner, self.tiling.lanes, body))
+            nest = serial_loops([self.strip.inner], vector_loop(self.block.inner, self.tiling.lanes, body))
             return build.when(is_long, with_fresh_definitions(nest))
 
         may_be_long = build.constant(is_long) != 0
-        nest = sequence(step, each_result(carry(result, total)) if may_be_long else None)
+        nest = sequence(step, each_result(carry(result, accumulator)) if may_be_long else None)
         for cut in reversed(self.steps.values()):
-            nest = self._each(cut, nest)
+            nest = self._block_loop(cut, nest)
         if not may_be_long:
             return nest
-        start = each_result(sequence(assign(total, result), assign(result, -0.0)))
-        return sequence(AllocBuffer(total.buffer), start, nest, each_result(assign(result, total)))
+        start = each_result(sequence(assign(accumulator, result), assign(result, -0.0)))
+        return sequence(
+            AllocBuffer(accumulator.buffer), start, nest, each_result(assign(result, accumulator))
+        )
 
-    def _placed(self, value: Expr, row: Expr | None = None) -> Expr:
+    def _localise(self, value: Expr, row: Expr | None = None) -> Expr:
         """`value` in terms of the position within the strip, the block and the block of terms."""
         places = {self.columns.var: self.block.value, self.rows.var: row or self.row}
         places |= {axis.var: cut.value for axis, cut in self.steps.items()}
@@ -232,7 +238,7 @@ class _Task:
     def _result(self, row: Expr, column: Expr) -> BufferLoad:
         return build.load(self.results, build.add(build.mul(row, self.blocking.columns), column))
 
-    def _packed(self, panel: Expr, lane: Expr) -> BufferLoad:
+    def _panel_element(self, panel: Expr, lane: Expr) -> BufferLoad:
         step = row_major(self.terms)
         return build.load(
             self.packed,
@@ -241,7 +247,7 @@ class _Task:
             ),
         )
 
-    def _packed_row(self, row: Expr) -> BufferLoad:
+    def _row_element(self, row: Expr) -> BufferLoad:
         return build.load(
             self.packed_rows, build.add(build.mul(row, self.blocking.depth), row_major(self.terms))
         )
@@ -249,32 +255,32 @@ class _Task:
     def _map(self, axes: Sequence[Axis], target: Expr, value: Expr, context: Context | None = None) -> Stmt:
         assert isinstance(target, BufferLoad)
         context = context or self.context
-        stage = simplified(
+        stage = simplify_stage(
             Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), context.facts
         )
-        return with_fresh_definitions(schedule_map(stage, context)[0])
+        return with_fresh_definitions(schedule_elementwise(stage, context)[0])
 
     def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
         """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
         axes = [self.strip.inner, self.block.inner]
-        placed, facts = self._placed(target), within(self.context.facts, axes)
+        placed, facts = self._localise(target), assume_ranges(self.context.facts, axes)
         assert isinstance(placed, BufferLoad)
         axes.sort(key=lambda axis: stride(placed, axis, facts, self.tiling.lanes) == 1)
-        return self._map(axes, placed, self._placed(value))
+        return self._map(axes, placed, self._localise(value))
 
-    def _pack(self) -> Stmt:
+    def _pack_panels(self) -> Stmt:
         column, width = self.block.inner, self.tiling.width
-        target = self._packed(build.floordiv(column.var, width), build.floormod(column.var, width))
-        source = self._placed(self.tiling.columns.value)
-        ahead = fetching_rows_ahead(source, self.terms, column, self.context)
+        target = self._panel_element(build.floordiv(column.var, width), build.floormod(column.var, width))
+        source = self._localise(self.tiling.columns.value)
+        ahead = prefetch_rows(source, self.terms, column, self.context)
         if ahead:
             inside = self.context.inside(self.terms)
-            copy = serial(self.terms, ahead, self._map([column], target, source, inside))
+            copy = serial_loops(self.terms, ahead, self._map([column], target, source, inside))
         else:
             copy = self._map([*self.terms, column], target, source)
         lane = Axis.new("lane", width)
-        edge = self._packed(build.sub(self.panels.extent, 1), lane.var)
-        zeros = serial(self.terms, vectorized(lane, assign(edge, 0)))
+        edge = self._panel_element(build.sub(self.panels.extent, 1), lane.var)
+        zeros = serial_loops(self.terms, vectorized_loop(lane, assign(edge, 0)))
         is_ragged = build.ne(build.floormod(column.extent, width), 0)
         if self.columns.size is not None and self.columns.size % width == 0:
             return copy
@@ -282,10 +288,12 @@ class _Task:
 
     def _pack_rows(self) -> Stmt:
         row = self.strip.inner
-        return self._map([row, *self.terms], self._packed_row(row.var), self._placed(self.tiling.rows.value))
+        return self._map(
+            [row, *self.terms], self._row_element(row.var), self._localise(self.tiling.rows.value)
+        )
 
-    def _tiles(self, is_constant: bool) -> Stmt:
-        """Every register tile of a strip. Each total is one machine vector: LLVM spills odd-sized ones."""
+    def _micro_kernels(self, is_constant: bool) -> Stmt:
+        """The micro-kernel for each tile of a strip. An accumulator is one vector: LLVM spills odd sizes."""
         tiling, reduction = self.tiling, self.reduction
         tiles = Axis.new("tile", build.ceildiv(self.strip.inner.extent, tiling.height))
         lane = Axis.new("lane", tiling.lanes)
@@ -298,40 +306,45 @@ class _Task:
             in_strip = build.add(build.mul(tiles.var, tiling.height), line)
             row = substitute(self.row, {self.strip.inner.var: in_strip})
             operands: dict[Expr, BufferLoad] = {}
-            if tiling.relays_rows:
+            if tiling.packs_rows:
                 last, var = build.sub(self.strip.inner.extent, 1), build.variable("row")
                 declared.append(Bind(build.minimum(in_strip, last), var))
-                operands[tiling.rows.value] = self._packed_row(var)
+                operands[tiling.rows.value] = self._row_element(var)
             elif self.rows.size is None or self.rows.size % tiling.height:
                 last, var = build.sub(self.rows.extent, 1), build.variable("row")
                 declared.append(Bind(build.minimum(row, last), var))
                 row = var
             for vector in range(tiling.vectors):
-                total = build.load(
-                    local_array(f"total{line}{vector}", [tiling.lanes], reduction.total), lane.var
+                accumulator = build.load(
+                    local_array(f"total{line}{vector}", [tiling.lanes], reduction.accumulator), lane.var
                 )
                 in_panel = build.add(lane.var, vector * tiling.lanes)
                 result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), in_panel))
-                packed = {tiling.columns.value: self._packed(self.panels.var, in_panel)}
+                packed = {tiling.columns.value: self._panel_element(self.panels.var, in_panel)}
                 term = substitute(
-                    self._placed(substitute(reduction.term, packed | operands), row), chains.places
+                    self._localise(substitute(reduction.term, packed | operands), row), chains.places
                 )
-                declared.append(AllocBuffer(total.buffer))
-                updates.append(assign(total, reduction.updated(total, term)))
+                declared.append(AllocBuffer(accumulator.buffer))
+                updates.append(assign(accumulator, reduction.update(accumulator, term)))
                 if restarts:
                     firsts.append(assign(result, reduction.init))
-                    starts.append(assign(total, -0.0))
-                    ends.append(assign(result, build.add(result, total)))
+                    starts.append(assign(accumulator, -0.0))
+                    ends.append(assign(result, build.add(result, accumulator)))
                 else:
-                    starts.append(assign(total, reduction.init if is_constant else result))
-                    ends.append(assign(result, total))
+                    starts.append(assign(accumulator, reduction.init if is_constant else result))
+                    ends.append(assign(result, accumulator))
         start, update, end = (
-            with_fresh_definitions(vectorized(lane, *each)) for each in (starts, updates, ends)
+            with_fresh_definitions(vectorized_loop(lane, *each)) for each in (starts, updates, ends)
         )
-        first = with_fresh_definitions(vectorized(lane, *firsts)) if restarts and is_constant else sequence()
+        first = (
+            with_fresh_definitions(vectorized_loop(lane, *firsts)) if restarts and is_constant else sequence()
+        )
         *outer, inner = chains.inner
         is_short = inner.size is not None and inner.size <= _UNROLLED_STEPS
-        steps = unrolled(inner, update) if is_short else serial([inner], update)
-        return serial(
-            [tiles, self.panels], *declared, first, serial(chains.outer, start, serial(outer, steps), end)
+        steps = unrolled_loop(inner, update) if is_short else serial_loops([inner], update)
+        return serial_loops(
+            [tiles, self.panels],
+            *declared,
+            first,
+            serial_loops(chains.outer, start, serial_loops(outer, steps), end),
         )

@@ -16,8 +16,8 @@ from tvmscript_tx.ir.traversal import find, rewrite, substitute
 from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import stride
-from tvmscript_tx.tir.autoschedule.loops import serial
-from tvmscript_tx.tir.autoschedule.stage import Axis, estimate, within
+from tvmscript_tx.tir.autoschedule.loops import serial_loops
+from tvmscript_tx.tir.autoschedule.stage import Axis, assume_ranges, estimate
 
 _ROWS_AHEAD = 8
 
@@ -36,7 +36,7 @@ def prefetch(buffer: Buffer, position: Expr) -> Stmt:
     )
 
 
-def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]]) -> Stmt:
+def prefetch_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]]) -> Stmt:
     """Has the first loop of `nest`, if it goes a vector at a time, fetch as much from these places on."""
     loop = next(find(nest, For), None)
     lanes = loop and next(find(loop.body, For), None)
@@ -47,11 +47,11 @@ def prefetching_runs(nest: Stmt, runs: Sequence[tuple[Buffer, Expr]]) -> Stmt:
     return rewrite(nest, replacing={loop: loop.replace(body=sequence(*fetches, loop.body))})
 
 
-def fetching_rows_ahead(source: Expr, rows: Sequence[Axis], column: Axis, context: Context) -> Stmt | None:
+def prefetch_rows(source: Expr, rows: Sequence[Axis], column: Axis, context: Context) -> Stmt | None:
     """For a copy of short pieces of long rows: asks for the piece that is a few rows on."""
     if not (isinstance(source, BufferLoad) and is_large(source.buffer, context)):
         return None
-    facts, size = within(context.facts, [*rows, column]), source.dtype.bytes
+    facts, size = assume_ranges(context.facts, [*rows, column]), source.dtype.bytes
     if stride(source, column, facts) != 1 or stride(source, rows[-1], facts) < 2 * column.estimate:
         return None
     line = Axis.new("line", build.add(build.ceildiv(column.extent, LINE_BYTES // size), 1))
@@ -59,4 +59,4 @@ def fetching_rows_ahead(source: Expr, rows: Sequence[Axis], column: Axis, contex
         rows[-1].var: build.add(rows[-1].var, _ROWS_AHEAD),
         column.var: build.mul(line.var, LINE_BYTES // size),
     }
-    return serial([line], prefetch(source.buffer, substitute(source.indices[0], later)))
+    return serial_loops([line], prefetch(source.buffer, substitute(source.indices[0], later)))

@@ -13,41 +13,41 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import (
-    blocks,
-    merged,
+    merge_axes,
+    reorder_reduce_axes,
+    split_axis,
+    split_divided_axes,
     stride,
-    with_terms_in_memory_order,
-    without_divisions,
 )
 from tvmscript_tx.tir.autoschedule.loops import (
     TASK_CYCLES,
     Lanes,
     assign,
     cycles,
-    in_vectors,
+    distribute,
     lanes_for,
     local_array,
-    serial,
-    spread,
-    unrolled,
+    serial_loops,
+    strip_mine,
+    unrolled_loop,
     vector_loop,
 )
 from tvmscript_tx.tir.autoschedule.stage import (
     Axis,
     Reduction,
     Stage,
+    assume_ranges,
+    axes_used_by,
     count,
     estimate,
     identity,
     points,
     row_major,
-    used,
-    within,
 )
-from tvmscript_tx.tir.autoschedule.sums import CHAIN, Carries, carry, split_into_chains
+from tvmscript_tx.tir.autoschedule.summation import CHAIN, Carries, carry, split_into_chains
 
 FEW_RESULTS = 1 << 14
-"""Where their number is symbolic, the most results for which there are partial totals."""
+"""Where their number is symbolic, the most results for which there are partial results."""
 
 _ACCUMULATORS = 4  # Vectors in flight: enough to hide the latency of an addition.
 _PARTS = 32  # Of a long reduction. It is a constant so that the bits of a sum do not depend on the threads.
@@ -62,26 +62,26 @@ _STREAMED_CHAIN = 2 * CHAIN  # A carry costs more where the accumulators are in 
 _SHUFFLING = {2: 0.3, 3: 0.6, 4: 0.8}  # What these strides cost, next to a gather.
 
 
-def prepared(stage: Stage, context: Context) -> Stage:
+def prepare_reduction(stage: Stage, context: Context) -> Stage:
     """The stage with its reduce axes in memory order, where it is free to choose, and merged."""
     reduction = _reduction(stage)
-    stage = without_divisions(stage, context.facts, next(reversed(stage.axes), None), _width(stage, context))
-    if not reduction.ordered and not used(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
-        stage = with_terms_in_memory_order(stage, _reduction(stage).term, context.facts)
-    return merged(stage, context.facts)
+    stage = split_divided_axes(stage, context.facts, next(reversed(stage.axes), None), _width(stage, context))
+    if not reduction.ordered and not axes_used_by(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
+        stage = reorder_reduce_axes(stage, _reduction(stage).term, context.facts)
+    return merge_axes(stage, context.facts)
 
 
 def vector_axis(stage: Stage, context: Context) -> Axis | None:
     """The axis along which the terms cost least as vectors."""
     reduction, width = _reduction(stage), _width(stage, context)
-    facts, terms = within(context.facts, stage.all_axes), points(reduction.axes)
+    facts, terms = assume_ranges(context.facts, stage.all_axes), points(reduction.axes)
 
-    def gathering(axis: Axis) -> float:
+    def gather_cost(axis: Axis) -> float:
         strides = [stride(load, axis, facts) for load in find(reduction.term, BufferLoad)]
         return sum(width * _SHUFFLING.get(step, 1) for step in strides if step not in (0, 1))
 
     def cost(axis: Axis) -> float:
-        vector = cycles(reduction.term) + 1 + gathering(axis)
+        vector = cycles(reduction.term) + 1 + gather_cost(axis)
         if axis in stage.axes and terms > _LONG_ROW:  # Each addition waits for the one before it.
             vector = max(vector, _ACCUMULATORS / -(-axis.estimate // width))
         each = vector * -(-axis.estimate // width) / axis.estimate
@@ -89,7 +89,7 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
             return each + (10 + cycles(stage.value)) / terms
         return each + (1 if stride(stage.target, axis, facts) == 1 else width) / width / terms
 
-    fixed = used(stage.axes, *(axis.extent for axis in reduction.axes))
+    fixed = axes_used_by(stage.axes, *(axis.extent for axis in reduction.axes))
     candidates = [
         *(a for a in reversed(stage.axes) if a not in fixed),
         *(() if reduction.ordered else reduction.axes[-1:]),
@@ -97,17 +97,17 @@ def vector_axis(stage: Stage, context: Context) -> Axis | None:
     best = min(candidates, key=cost, default=None)
     if best is None or best not in stage.axes or terms <= _UNROLLED_TERMS:
         return best
-    is_wasteful = gathering(best) > 0 or 2 * best.estimate <= width
+    is_wasteful = gather_cost(best) > 0 or 2 * best.estimate <= width
     return None if is_wasteful and cost(best) > max(1, (cycles(reduction.term) - 1) / 2) else best
 
 
-def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:
-    """For a long reduction with few results: a buffer of partial totals, their stage, and their join."""
+def rfactor(stage: Stage, context: Context) -> tuple[Buffer, Stage, Stage] | None:
+    """For a long reduction with few results: a buffer of partial results, their stage, and their join."""
     reduction, axis = _reduction(stage), vector_axis(stage, context)
     if reduction.ordered or reduction.combine is None or not reduction.axes or axis is None:
         return None
     units = points(stage.axes) // (
-        min(axis.estimate, _COLUMN_BYTES // reduction.total.dtype.bytes) if axis in stage.axes else 1
+        min(axis.estimate, _COLUMN_BYTES // reduction.accumulator.dtype.bytes) if axis in stage.axes else 1
     )
     first, width = reduction.axes[0], _width(stage, context)
     is_long = points(stage.all_axes) // width >= 4 * TASK_CYCLES or (first.size is None and not stage.axes)
@@ -116,74 +116,83 @@ def split_for_threads(stage: Stage, context: Context) -> tuple[Buffer, Stage, St
     step = width * _ACCUMULATORS if first == axis else 1
     least = -(-TASK_CYCLES * width // 2 // (points(stage.all_axes) // first.estimate))
     length = build.mul(build.ceildiv(build.maximum(build.ceildiv(first.extent, _PARTS), least), step), step)
-    cut = blocks(first, length, max(least, first.estimate // _PARTS))
+    cut = split_axis(first, length, max(least, first.estimate // _PARTS))
     axes = (cut.outer, *stage.axes)
     size = (cut.outer.size or _PARTS) * (build.constant(count(stage.axes)) or FEW_RESULTS)
-    totals = build.new_buffer(f"{stage.name}_parts", [size], reduction.total.dtype)
+    accumulators = build.new_buffer(f"{stage.name}_parts", [size], reduction.accumulator.dtype)
     part = reduction._replace(
         axes=(cut.inner, *reduction.axes[1:]),
-        init=identity(reduction.combine, reduction.total.dtype),
+        init=identity(reduction.combine, reduction.accumulator.dtype),
         term=substitute(reduction.term, {first.var: cut.value}),
     )
     parts = stage._replace(
-        axes=axes, target=build.load(totals, row_major(axes)), value=reduction.total, reduction=part
+        axes=axes,
+        target=build.load(accumulators, row_major(axes)),
+        value=reduction.accumulator,
+        reduction=part,
     )
     joined = reduction._replace(axes=(cut.outer,), term=parts.target, ordered=True)
-    return totals, parts, stage._replace(reduction=joined)
+    return accumulators, parts, stage._replace(reduction=joined)
 
 
 def schedule_reduction(stage: Stage, context: Context) -> tuple[Stmt, str]:
     """The loops of a prepared stage, and what was done."""
     reduction, axis, width = _reduction(stage), vector_axis(stage, context), _width(stage, context)
-    varying = used(stage.axes, *(each.extent for each in reduction.axes))
-    lengths = (each.estimate if used(varying, each.extent) else each.extent for each in reduction.axes)
+    varying = axes_used_by(stage.axes, *(each.extent for each in reduction.axes))
+    lengths = (
+        each.estimate if axes_used_by(varying, each.extent) else each.extent for each in reduction.axes
+    )
     work = build.product([cycles(reduction.term) + 1, *lengths])
     if axis is not None and axis in stage.axes:
         streams = _streams(stage, axis, context)
-        size = _COLUMN_BYTES // reduction.total.dtype.bytes if streams else 64 * width
+        size = _COLUMN_BYTES // reduction.accumulator.dtype.bytes if streams else 64 * width
         outer = [each for each in stage.axes if each != axis]
         if context.may_fork and points(outer) < context.target.cores:
             step = _ACCUMULATORS * width
             size = min(size, -(-axis.estimate // (context.target.cores * step)) * step)
-        cut = blocks(axis, size)
+        cut = split_axis(axis, size)
         work = build.floordiv(build.mul(work, build.minimum(axis.extent, size)), width)
-        stage, outer = stage.replacing_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
+        stage, outer = stage.replace_axis(axis, [cut.inner], cut.value), [*outer, cut.outer]
         carries, chain = split_into_chains(_reduction(stage), _STREAMED_CHAIN if streams else CHAIN)
         stage = stage._replace(reduction=chain)
         if streams:
-            body = _by_rows(stage, carries, cut.inner, width, size)
+            body = _reduce_by_rows(stage, carries, cut.inner, width, size)
         else:
-            body = _in_registers(stage, carries, cut.inner, width)
+            body = _reduce_in_registers(stage, carries, cut.inner, width)
         how = f"vectors of {width} results, accumulated " + ("row by row" if streams else "in registers")
     else:
         together = _SCALAR_SUMS if axis is None else _STREAMS if points(reduction.axes) >= _LONG_ROW else 1
         if not stage.axes or stage.axes[-1] in varying or stage.axes[-1].estimate < 2 * together:
             together = 1
         carries, chain = split_into_chains(reduction, CHAIN, 1 if axis is None else 2 * width)
-        code = partial(_in_order, carries) if axis is None else partial(_along_terms, carries, width)
-        outer, body = _several_at_once(stage._replace(reduction=chain), together, code)
+        code = (
+            partial(_reduce_in_order, carries)
+            if axis is None
+            else partial(_reduce_along_terms, carries, width)
+        )
+        outer, body = _unroll_and_jam(stage._replace(reduction=chain), together, code)
         work = build.floordiv(build.mul(work, together), 1 if axis is None else width)
         how = (
             "reduced in the order written"
             if axis is None
             else f"reduced in vectors of {width} along its terms"
         )
-    nest, parallel = spread(outer, build.add(work, 10), body, context)
+    nest, parallel = distribute(outer, build.add(work, 10), body, context)
     return nest, how + ", in parallel" * parallel
 
 
-def _several_at_once(
+def _unroll_and_jam(
     stage: Stage, together: int, code: Callable[[list[Stage]], Stmt]
 ) -> tuple[list[Axis], Stmt]:
     """The outer axes and the body, with `code` given neighbouring results to interleave."""
     if together == 1:
         return list(stage.axes), code([stage])
     *outer, last = stage.axes
-    cut = blocks(last, together)
+    cut = split_axis(last, together)
     first = build.mul(cut.outer.var, together)
-    whole = code([stage.substituted({last.var: build.add(first, each)}) for each in range(together)])
+    whole = code([stage.substitute({last.var: build.add(first, each)}) for each in range(together)])
     if cut.inner.size is None:
-        rest = serial([cut.inner], code([stage.substituted({last.var: cut.value})]))
+        rest = serial_loops([cut.inner], code([stage.substitute({last.var: cut.value})]))
         whole = build.when(
             build.le(build.add(first, together), last.extent), whole, with_fresh_definitions(rest)
         )
@@ -201,7 +210,7 @@ def _width(stage: Stage, context: Context) -> int:
 
 def _streams(stage: Stage, axis: Axis, context: Context) -> bool:
     """Whether the terms are more long rows than the processor can fetch from at once."""
-    reduction, facts = _reduction(stage), within(context.facts, stage.all_axes)
+    reduction, facts = _reduction(stage), assume_ranges(context.facts, stage.all_axes)
     steps = {load: stride(load, axis, facts) for load in find(reduction.term, BufferLoad)}
     if axis.estimate < 16 * _width(stage, context) or not set(steps.values()) <= {0, 1}:
         return False
@@ -211,13 +220,13 @@ def _streams(stage: Stage, axis: Axis, context: Context) -> bool:
 
 
 def _update(reduction: Reduction, cell: BufferLoad, term: Expr | None = None) -> Stmt:
-    return assign(cell, reduction.updated(cell, term))
+    return assign(cell, reduction.update(cell, term))
 
 
 def _accumulate(
     starts: dict[BufferLoad, Expr], carries: Carries, updates: Stmt, lanes: Lanes = sequence
 ) -> Stmt:
-    """Declares and starts the accumulators, and leaves their totals in them. `updates` runs one chain."""
+    """Declares and starts the accumulators, and leaves their results in them. `updates` runs one chain."""
     declared = sequence(*(AllocBuffer(each.buffer) for each in starts))
     if not carries.axes:
         return sequence(declared, lanes(sequence(*map(assign, starts, starts.values()))), updates)
@@ -227,56 +236,65 @@ def _accumulate(
         *(AllocBuffer(each.buffer) for each in sums.values()),
         lanes(sequence(*map(assign, sums.values(), starts.values()), *(assign(each, -0.0) for each in sums))),
         carries.loops(updates, lanes(sequence(*map(carry, sums, sums.values())))),
-        lanes(sequence(*(assign(each, build.add(total, each)) for each, total in sums.items()))),
+        lanes(sequence(*(assign(each, build.add(accumulator, each)) for each, accumulator in sums.items()))),
     )
 
 
-def _in_order(carries: Carries, stages: list[Stage]) -> Stmt:
+def _reduce_in_order(carries: Carries, stages: list[Stage]) -> Stmt:
     """One scalar accumulator for each result."""
-    totals = [(stage, build.load(local_array("total", [], _reduction(stage).total))) for stage in stages]
-    updates = serial(
-        _reduction(stages[0]).axes, *(_update(_reduction(stage), total) for stage, total in totals)
+    accumulators = [
+        (stage, build.load(local_array("total", [], _reduction(stage).accumulator))) for stage in stages
+    ]
+    updates = serial_loops(
+        _reduction(stages[0]).axes,
+        *(_update(_reduction(stage), accumulator) for stage, accumulator in accumulators),
     )
     return sequence(
-        _accumulate({total: _reduction(stage).init for stage, total in totals}, carries, updates),
-        *(stage.store(total) for stage, total in totals),
+        _accumulate(
+            {accumulator: _reduction(stage).init for stage, accumulator in accumulators}, carries, updates
+        ),
+        *(stage.store(accumulator) for stage, accumulator in accumulators),
     )
 
 
-def _along_terms(carries: Carries, width: int, stages: list[Stage]) -> Stmt:
-    """For each result, each lane totals its own share of the terms, and the lanes are then combined."""
+def _reduce_along_terms(carries: Carries, width: int, stages: list[Stage]) -> Stmt:
+    """For each result, each lane reduces its own share of the terms, and the lanes are then combined."""
     reductions = [_reduction(stage) for stage in stages]
     first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
     *outer, axis = first.axes
     widths = [wide, width] if axis.estimate >= 2 * wide else [width]
-    totals = [{each: local_array("totals", [each], first.total) for each in widths} for _ in stages]
+    accumulators = [
+        {each: local_array("totals", [each], first.accumulator) for each in widths} for _ in stages
+    ]
     assert first.combine is not None
-    start = identity(first.combine, first.total.dtype)
-    starts = {_all_of(buffer): start for own in totals for buffer in own.values()}
+    start = identity(first.combine, first.accumulator.dtype)
+    starts = {_load_vector(buffer): start for own in accumulators for buffer in own.values()}
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
-        pairs = zip(reductions, totals, strict=True)
+        pairs = zip(reductions, accumulators, strict=True)
         return lanes(sequence(*(_update(reduction, build.load(own[each], lane)) for reduction, own in pairs)))
 
-    steps = [_accumulate(starts, carries, serial(outer, in_vectors(axis, widths, step, exact_tail=False)))]
-    for stage, reduction, own in zip(stages, reductions, totals, strict=True):
-        value: Expr = _all_of(own[widths[0]])
+    steps = [
+        _accumulate(starts, carries, serial_loops(outer, strip_mine(axis, widths, step, exact_tail=False)))
+    ]
+    for stage, reduction, own in zip(stages, reductions, accumulators, strict=True):
+        value: Expr = _load_vector(own[widths[0]])
         while (lanes := value.dtype.lanes) > 1:
             steps.append(Bind(value, var := build.variable("lanes", value.dtype)))
             halves = (range(lanes // 2), range(lanes // 2, lanes))
             value = first.combine(*(e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves))
             if lanes // 2 in own:
-                value = first.combine(value, _all_of(own[lanes // 2]))
-        total = first.total.replace()
-        steps += [Bind(first.combine(reduction.init, value), total), stage.store(total)]
+                value = first.combine(value, _load_vector(own[lanes // 2]))
+        accumulator = first.accumulator.replace()
+        steps += [Bind(first.combine(reduction.init, value), accumulator), stage.store(accumulator)]
     return with_fresh_definitions(sequence(*steps))
 
 
-def _all_of(buffer: Buffer) -> BufferLoad:
+def _load_vector(buffer: Buffer) -> BufferLoad:
     return build.load(buffer, e.Ramp(build.as_expr(0), build.as_expr(1), estimate(buffer.shape[0])))
 
 
-def _in_registers(stage: Stage, carries: Carries, axis: Axis, width: int) -> Stmt:
+def _reduce_in_registers(stage: Stage, carries: Carries, axis: Axis, width: int) -> Stmt:
     """A few vectors of results at a time, each from its first value to its store."""
     reduction = _reduction(stage)
     rolled = list(reduction.axes)
@@ -285,30 +303,34 @@ def _in_registers(stage: Stage, carries: Carries, axis: Axis, width: int) -> Stm
         flat.insert(0, rolled.pop())
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
-        total = build.load(local_array("totals", [each], reduction.total), lane)
-        update = lanes(_update(reduction, total))
+        accumulator = build.load(local_array("totals", [each], reduction.accumulator), lane)
+        update = lanes(_update(reduction, accumulator))
         for inner in reversed(flat):
-            update = unrolled(inner, update)
-        totalling = _accumulate({total: reduction.init}, carries, serial(rolled, update), lanes)
-        return sequence(totalling, lanes(stage.store(total)))
+            update = unrolled_loop(inner, update)
+        accumulation = _accumulate(
+            {accumulator: reduction.init}, carries, serial_loops(rolled, update), lanes
+        )
+        return sequence(accumulation, lanes(stage.store(accumulator)))
 
     # The processor overlaps short chains of additions by itself.
     is_long = bool(rolled or carries.axes)
     widths = [width * _ACCUMULATORS, width] if is_long else [width]
-    return in_vectors(axis, widths, step, exact_tail=not is_long)
+    return strip_mine(axis, widths, step, exact_tail=not is_long)
 
 
-def _by_rows(stage: Stage, carries: Carries, axis: Axis, width: int, size: int) -> Stmt:
+def _reduce_by_rows(stage: Stage, carries: Carries, axis: Axis, width: int, size: int) -> Stmt:
     """A block of results that stays in the cache while whole rows of terms stream past, a few at once."""
     reduction = _reduction(stage)
-    total = build.load(local_array("totals", [size], reduction.total), axis.var)
+    accumulator = build.load(local_array("totals", [size], reduction.accumulator), axis.var)
     *outer, rows = reduction.axes
     groups = Axis.new(rows.var.name, build.floordiv(rows.extent, _ROWS_AT_ONCE))
     first = build.mul(groups.var, _ROWS_AT_ONCE)
     terms = [substitute(reduction.term, {rows.var: build.add(first, row)}) for row in range(_ROWS_AT_ONCE)]
-    one_row = vector_loop(axis, width, _update(reduction, total))
+    one_row = vector_loop(axis, width, _update(reduction, accumulator))
     left_over = build.loop(rows.var, rows.extent, one_row, start=build.mul(groups.extent, _ROWS_AT_ONCE))
     lanes = partial(vector_loop, axis, width)
-    several_rows = lanes(sequence(*(_update(reduction, total, term) for term in terms)))
-    updates = serial(outer, serial([groups], several_rows), left_over)
-    return sequence(_accumulate({total: reduction.init}, carries, updates, lanes), lanes(stage.store(total)))
+    several_rows = lanes(sequence(*(_update(reduction, accumulator, term) for term in terms)))
+    updates = serial_loops(outer, serial_loops([groups], several_rows), left_over)
+    return sequence(
+        _accumulate({accumulator: reduction.init}, carries, updates, lanes), lanes(stage.store(accumulator))
+    )

@@ -13,15 +13,17 @@ from tvmscript_tx.ir.stmt import Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address, stride
-from tvmscript_tx.tir.autoschedule.loops import serial, vectorized
+from tvmscript_tx.tir.autoschedule.loops import serial_loops, vectorized_loop
 from tvmscript_tx.tir.autoschedule.memory import start_of
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, estimate, points, used, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, estimate, points
 
 _NARROWEST_ELEMENT = 4  # Bytes. No instruction streams less.
 _SHORTEST_ROW = 1024  # Bytes. The lines at a row's ends are written in parts, which is slow.
 
 
-def with_streaming(stages: Sequence[Stage], temporary: Collection[Buffer], context: Context) -> list[Stage]:
+def mark_streaming_stores(
+    stages: Sequence[Stage], temporary: Collection[Buffer], context: Context
+) -> list[Stage]:
     """Marks those of a nest's flat stages whose results would not stay in the last cache in any case."""
     capacity, memory = context.target.streams_from, context.memory
     sizes: dict[Buffer, int] = {}
@@ -44,7 +46,7 @@ def with_streaming(stages: Sequence[Stage], temporary: Collection[Buffer], conte
 
 def _bytes(access: BufferLoad, stage: Stage) -> int:
     """About how much memory an access goes through."""
-    elements = min(points(used(stage.all_axes, access)), estimate(build.product(access.buffer.shape)))
+    elements = min(points(axes_used_by(stage.all_axes, access)), estimate(build.product(access.buffer.shape)))
     return elements * access.dtype.bytes
 
 
@@ -54,7 +56,7 @@ def _row_start(stage: Stage) -> Expr:
 
 def has_long_rows(stage: Stage, context: Context) -> bool:
     row = stage.axes[-1]
-    is_contiguous = stride(stage.target, row, within(context.facts, stage.axes)) == 1
+    is_contiguous = stride(stage.target, row, assume_ranges(context.facts, stage.axes)) == 1
     return is_contiguous and row.estimate * stage.target.dtype.bytes >= _SHORTEST_ROW
 
 
@@ -65,7 +67,7 @@ def has_aligned_rows(stage: Stage, context: Context) -> bool:
     return not any(step * stage.target.dtype.bytes % STREAM_ALIGNMENT for step in steps)
 
 
-def streamed_copy(stage: Stage, context: Context) -> Stmt:
+def stream_row(stage: Stage, context: Context) -> Stmt:
     """One row of a copy: vectors between aligned addresses, and single elements at both ends."""
     row, size = stage.axes[-1], stage.target.dtype.bytes
     first = _row_start(stage)
@@ -76,14 +78,14 @@ def streamed_copy(stage: Stage, context: Context) -> Stmt:
     vectors = Axis.new(row.var.name, build.floordiv(build.sub(row.extent, start), lanes))
     at = build.total([start, build.mul(vectors.var, lanes), lane.var])
 
-    def singly(begin: Expr, length: Expr) -> Stmt:
+    def scalar_loop(begin: Expr, length: Expr) -> Stmt:
         each = Axis.new(row.var.name, length)
-        return serial([each], stage.substituted({row.var: build.add(begin, each.var)}).store())
+        return serial_loops([each], stage.substitute({row.var: build.add(begin, each.var)}).store())
 
     end = build.add(start, build.mul(vectors.extent, lanes))
     return sequence(
         Bind(head, start),
-        singly(build.const(0, INT64), start),
-        serial([vectors], vectorized(lane, stage.substituted({row.var: at}).store())),
-        singly(end, build.sub(row.extent, end)),
+        scalar_loop(build.const(0, INT64), start),
+        serial_loops([vectors], vectorized_loop(lane, stage.substitute({row.var: at}).store())),
+        scalar_loop(end, build.sub(row.extent, end)),
     )

@@ -12,10 +12,10 @@ from tvmscript_tx.ir.intrinsics import FMA
 from tvmscript_tx.ir.traversal import find, substitute, walk
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import fused_axis, stride
+from tvmscript_tx.tir.autoschedule.layout import fuse_axes, stride
 from tvmscript_tx.tir.autoschedule.loops import lanes_for
 from tvmscript_tx.tir.autoschedule.matching import Side
-from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, points, within
+from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, assume_ranges, points
 
 # Cycles to move one vector's worth of elements, by how they lie.
 _COPY, _TRANSPOSE = 3, 8
@@ -34,7 +34,7 @@ class Tiling(NamedTuple):
     height: int
     vectors: int
     lanes: int
-    relays_rows: bool
+    packs_rows: bool
     """The row operand is first copied, so that its terms lie together."""
     cycles: float
     """For one result."""
@@ -50,23 +50,23 @@ def choose_tiling(stage: Stage, rows: Side, columns: Side, context: Context) -> 
 
 def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) -> Iterator[Tiling]:
     assert stage.reduction is not None
-    terms, facts = stage.reduction.axes, within(context.facts, stage.all_axes)
-    lanes = lanes_for(context.target, stage.reduction.total, row_side.value, column_side.value)
+    terms, facts = stage.reduction.axes, assume_ranges(context.facts, stage.all_axes)
+    lanes = lanes_for(context.target, stage.reduction.accumulator, row_side.value, column_side.value)
     spare = _spare_registers(stage.reduction, (row_side, column_side), context.target)
-    relays = _needs_relaying(row_side, terms, facts)
+    packs = _needs_packing(row_side, terms, facts)
     for columns in _suffixes(column_side):
         pack = _move_cost(columns.value, columns.axes, terms, lanes, facts)
         for rows in _suffixes(row_side):
             m, n, k = points(rows.axes), points(columns.axes), points(terms)
             store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
-            moving = store + k * (pack / m + relays * _TRANSPOSE / lanes / points(column_side.axes))
+            moving = store + k * (pack / m + packs * _TRANSPOSE / lanes / points(column_side.axes))
             for height, vectors in _register_tiles(context.target, spare):
                 tiles = -(-m // height) * -(-n // (vectors * lanes))
                 loads, updates = height + vectors, height * vectors
-                # It takes half the registers as totals to hide the latency of a multiply-add.
+                # It takes half the registers as accumulators to hide the latency of a multiply-add.
                 step = max(updates, loads, context.target.registers / 2) / 2 + 0.05 * loads
                 cost = tiles * (k * step + updates + 10) / (m * n) + moving
-                yield Tiling(rows, columns, height, vectors, lanes, relays, cost)
+                yield Tiling(rows, columns, height, vectors, lanes, packs, cost)
 
 
 def _suffixes(side: Side) -> list[Side]:
@@ -75,9 +75,9 @@ def _suffixes(side: Side) -> list[Side]:
 
 
 def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], target: Target) -> int:
-    """For the broadcast element, for a value on its way to a total, and for each other operand."""
-    operands = {side.value for side in sides} | {reduction.total}
-    update = reduction.updated(reduction.total)
+    """For the broadcast element, for a value on its way to an accumulator, and for each other operand."""
+    operands = {side.value for side in sides} | {reduction.accumulator}
+    update = reduction.update(reduction.accumulator)
     parts = [
         each
         for each in walk(update, lambda part: part not in operands and not isinstance(part, BufferLoad))
@@ -87,7 +87,7 @@ def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], target: Tar
     steps = [
         each.op if isinstance(each, Call) else type(each) for each in parts if isinstance(each, Binary | Call)
     ]
-    is_fused = target.fma and reduction.total.dtype.is_float and steps in ([Add, Mul], [FMA])
+    is_fused = target.fma and reduction.accumulator.dtype.is_float and steps in ([Add, Mul], [FMA])
     return min(1 + (not is_fused) + others, target.registers // 2)
 
 
@@ -98,7 +98,7 @@ def _register_tiles(target: Target, spare: int) -> Iterator[tuple[int, int]]:
             yield height, vectors
 
 
-def _needs_relaying(rows: Side, terms: tuple[Axis, ...], facts: Facts) -> bool:
+def _needs_packing(rows: Side, terms: tuple[Axis, ...], facts: Facts) -> bool:
     if not isinstance(rows.value, BufferLoad):
         return True
     return min(abs(stride(rows.value, axis, facts)) for axis in terms) * rows.value.dtype.bytes >= 512
@@ -110,8 +110,8 @@ def _move_cost(
     """Cycles for one element of `value`, moved to or from a buffer in which `along` is contiguous."""
 
     def is_contiguous(access: BufferLoad, axes: tuple[Axis, ...]) -> bool:
-        whole, values = fused_axis(axes)
-        return stride(substitute(access, values), whole, within(facts, [whole]), lanes) in (0, 1)
+        whole, values = fuse_axes(axes)
+        return stride(substitute(access, values), whole, assume_ranges(facts, [whole]), lanes) in (0, 1)
 
     def cost(access: BufferLoad) -> float:
         if is_contiguous(access, along):

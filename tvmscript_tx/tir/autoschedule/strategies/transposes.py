@@ -11,13 +11,20 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import stride
-from tvmscript_tx.tir.autoschedule.loops import cycles, local_array, serial, unrolled, vector_loop, vectorized
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, within
+from tvmscript_tx.tir.autoschedule.loops import (
+    cycles,
+    local_array,
+    serial_loops,
+    unrolled_loop,
+    vector_loop,
+    vectorized_loop,
+)
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges
 
 
 def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:
     """The loads that are contiguous along `across` and not along the row, and that always run."""
-    facts = within(context.facts, stage.axes)
+    facts = assume_ranges(context.facts, stage.axes)
     certain = always_evaluated(stage.value)
     return [
         load
@@ -36,7 +43,7 @@ def crossing_axis(stage: Stage, side: int, context: Context) -> Axis | None:
     return next((axis for axis in long_enough if _crossing_loads(stage, axis, side, context)), None)
 
 
-def in_tiles(stage: Stage, side: int, context: Context) -> Stmt:
+def transpose_tiles(stage: Stage, side: int, context: Context) -> Stmt:
     """The last two axes: whole tiles through registers, then the two edges element by element."""
     across, row = stage.axes[-2:]
     down, along = (
@@ -60,14 +67,16 @@ def in_tiles(stage: Stage, side: int, context: Context) -> Stmt:
         ]
         fills += [
             AllocBuffer(tile),
-            with_fresh_definitions(unrolled(line, vectorized(lane, fill))),
-            _transposed(lines),
+            with_fresh_definitions(unrolled_loop(line, vectorized_loop(lane, fill))),
+            _transpose(lines),
         ]
         turned[load] = build.load(tile, line.var, lane.var)
     store = substitute(stage.store(), {**turned, **at(line.var, lane.var)})
-    each_line = unrolled if cycles(stage.value) <= 8 else lambda axis, body: serial([axis], body)
-    whole = serial(
-        [along, down] if context.may_fork else [down, along], *fills, each_line(line, vectorized(lane, store))
+    each_line = unrolled_loop if cycles(stage.value) <= 8 else lambda axis, body: serial_loops([axis], body)
+    whole = serial_loops(
+        [along, down] if context.may_fork else [down, along],
+        *fills,
+        each_line(line, vectorized_loop(lane, store)),
     )
 
     def edge(across_range: tuple[Expr, Expr], row_start: Expr) -> Stmt:
@@ -81,24 +90,24 @@ def in_tiles(stage: Stage, side: int, context: Context) -> Stmt:
     )
 
 
-def _transposed(lines: list[BufferLoad]) -> Stmt:
+def _transpose(lines: list[BufferLoad]) -> Stmt:
     """Transposes a square of vectors in place, by swapping ever larger blocks across its diagonal."""
     side = len(lines)
     steps: list[Stmt] = []
 
-    def named(value: Expr) -> Expr:
+    def bind(value: Expr) -> Expr:
         var = build.variable("lanes", value.dtype)
         steps.append(Bind(value, var))
         return var
 
-    vectors = [named(line) for line in lines]
+    vectors = [bind(line) for line in lines]
     for block in (1 << power for power in range(side.bit_length() - 1)):
         upper = [side + lane - block if lane & block else lane for lane in range(side)]
         lower = [side + lane if lane & block else lane + block for lane in range(side)]
         for first in (index for index in range(side) if not index & block):
             pair = (vectors[first], vectors[first + block])
             for index, order in (first, upper), (first + block, lower):
-                vectors[index] = named(e.Shuffle(pair, tuple(map(build.as_expr, order))))
+                vectors[index] = bind(e.Shuffle(pair, tuple(map(build.as_expr, order))))
     return sequence(
         *steps,
         *(build.store(line.buffer, line.indices, new) for line, new in zip(lines, vectors, strict=True)),

@@ -16,7 +16,7 @@ from tvmscript_tx.ir.operators import Effect, Op
 from tvmscript_tx.ir.traversal import Steps, children, trampoline
 
 
-def with_numbers(numbers: Mapping[e.Var, int]) -> Facts:
+def facts_from_values(numbers: Mapping[e.Var, int]) -> Facts:
     """The facts that each of these variables has its number."""
     facts = SIZE_FACTS
     for var, number in numbers.items():
@@ -24,16 +24,14 @@ def with_numbers(numbers: Mapping[e.Var, int]) -> Facts:
     return facts
 
 
-def float_operations(
-    function: PrimFunc, sizes: Mapping[e.Var, int], module: IRModule | None = None
-) -> int | None:
+def count_flops(function: PrimFunc, sizes: Mapping[e.Var, int], module: IRModule | None = None) -> int | None:
     """The count for these sizes and scalar arguments; None if it depends on the data.
 
     Each arithmetic operation, `min`, `max` and mathematical function counts once for each lane. Of two
     branches the costlier counts, and a loop counts as its middle iteration does, that many times.
     """
     try:
-        return trampoline(_Counter(module).count(function.body, with_numbers(sizes)))
+        return trampoline(_Counter(module).count(function.body, facts_from_values(sizes)))
     except _Uncountable:
         return None
 
@@ -57,13 +55,13 @@ class _Counter:
                     total += yield self.count(stmt, facts)
                     facts = facts.with_value(stmt.var, stmt.value) if isinstance(stmt, s.Bind) else facts
             case s.For():
-                total = yield self._repeated(
+                total = yield self._count_loop(
                     node.body, facts, node.var, (node.start, node.stop, node.step or 1)
                 )
             case s.LaunchThread():
-                total = yield self._repeated(node.body, facts, node.var, (0, node.extent, 1))
+                total = yield self._count_loop(node.body, facts, node.var, (0, node.extent, 1))
             case s.While():
-                if (yield self._sum(children(node), facts)):
+                if (yield self._count_all(children(node), facts)):
                     raise _Uncountable
             case s.IfThenElse(then_case=a, else_case=b) | e.Choice(true_value=a, false_value=b):
                 total = max((yield self.count(a, facts)), (yield self.count(b, facts)))
@@ -73,18 +71,20 @@ class _Counter:
                     facts = facts if axis.value is None else facts.with_value(axis.var, axis.value)
                 total = yield self.count(node.body, facts)
             case e.Call(op=e.GlobalVar(name=name)):
-                total = (yield self._call(name, node.args, facts)) + (yield self._sum(node.args, facts))
+                total = (yield self._call(name, node.args, facts)) + (yield self._count_all(node.args, facts))
             case _:
-                total = _own_operations(node) + (yield self._sum(children(node), facts))
+                total = _own_operations(node) + (yield self._count_all(children(node), facts))
         return total
 
-    def _sum(self, nodes: Iterable[Node], facts: Facts) -> Steps[int]:
+    def _count_all(self, nodes: Iterable[Node], facts: Facts) -> Steps[int]:
         total = 0
         for node in nodes:
             total += yield self.count(node, facts)
         return total
 
-    def _repeated(self, body: s.Stmt, facts: Facts, var: e.Var, bounds: Iterable[e.Expr | int]) -> Steps[int]:
+    def _count_loop(
+        self, body: s.Stmt, facts: Facts, var: e.Var, bounds: Iterable[e.Expr | int]
+    ) -> Steps[int]:
         start, stop, step = (facts.polynomial(bound).value for bound in bounds)
         if start is None or stop is None or not step:
             if (yield self.count(body, facts)):
@@ -110,7 +110,7 @@ class _Counter:
         numbers = ((var, facts.polynomial(value).value) for var, value in pairs)
         known = {var: number for var, number in numbers if isinstance(var, e.Var) and number is not None}
         self._callers.append(name)
-        total: int = yield self.count(callee.body, with_numbers(known))
+        total: int = yield self.count(callee.body, facts_from_values(known))
         self._callers.pop()
         return total
 

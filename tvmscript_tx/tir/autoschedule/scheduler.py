@@ -20,10 +20,10 @@ from tvmscript_tx.tir.autoschedule.compensation import compensate_sums
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.emission import schedule_run
 from tvmscript_tx.tir.autoschedule.extract.extraction import extract
-from tvmscript_tx.tir.autoschedule.extract.scalars import with_plain_scalars
-from tvmscript_tx.tir.autoschedule.extract.stores import NotStages
+from tvmscript_tx.tir.autoschedule.extract.scalars import promote_scalars
+from tvmscript_tx.tir.autoschedule.extract.stores import ExtractionError
 from tvmscript_tx.tir.autoschedule.memory import Memory, are_disjoint
-from tvmscript_tx.tir.autoschedule.nests import in_parallel, is_scheduled_by_author, name_of, work_of
+from tvmscript_tx.tir.autoschedule.nests import is_scheduled_by_author, name_of, parallelize_nest, work_of
 from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage
 from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
@@ -33,49 +33,49 @@ LEAST_WORK = 4000
 _DEEPEST_BODY = 12
 
 
-class Scheduled(NamedTuple):
+class ScheduleResult(NamedTuple):
     function: PrimFunc
     report: tuple[Remark, ...]
     """For each block, what was done or why not."""
 
 
-def schedule_function(function: PrimFunc, target: Target) -> Scheduled:
+def schedule_function(function: PrimFunc, target: Target) -> ScheduleResult:
     """A function that computes the same, but for the order in which a block's reduce axes are summed."""
     function, report = _schedule_stages(function, target)
     body = compensate_sums(function.body, may_overlap=not function.noalias)
-    return Scheduled(function if body is function.body else function.replace(body=body), report)
+    return ScheduleResult(function if body is function.body else function.replace(body=body), report)
 
 
-def _schedule_stages(function: PrimFunc, target: Target) -> Scheduled:
-    plain = with_plain_scalars(function.body)
+def _schedule_stages(function: PrimFunc, target: Target) -> ScheduleResult:
+    plain = promote_scalars(function.body)
     memory = Memory(plain)
     arrays = [param for param in function.params if isinstance(param, Buffer)]
     may_overlap = not function.noalias and len(arrays) > 1
     work = build.constant(work_of(plain))
     if not memory.is_traceable:
-        return _left_alone(function, "it reaches memory through pointers")
+        return _leave_unscheduled(function, "it reaches memory through pointers")
     if may_overlap and not all(map(is_compact, arrays)):
-        return _left_alone(function, "its strided arguments may overlap; declare `noalias`")
+        return _leave_unscheduled(function, "its strided arguments may overlap; declare `noalias`")
     if work is not None and work < LEAST_WORK:
-        return _left_alone(function, "it is too little work")
+        return _leave_unscheduled(function, "it is too little work")
     context = Context(target, memory, entry_facts(function), [])
     body = _schedule_body(plain, context, 0)
     if body is plain:
-        return Scheduled(function, tuple(context.report))
+        return ScheduleResult(function, tuple(context.report))
     if may_overlap:
-        apart = are_disjoint(arrays, memory.written(plain))
+        apart = are_disjoint(arrays, memory.written_storage(plain))
         body = build.when(apart, body, with_fresh_definitions(function.body))
         note = "without `noalias`, a call whose arguments overlap runs the loops as written"
         context.report.append(Remark(None, Strategy.UNSCHEDULED, (note,), function.span))
-    return Scheduled(function.replace(body=body), tuple(context.report))
+    return ScheduleResult(function.replace(body=body), tuple(context.report))
 
 
-def _left_alone(function: PrimFunc, reason: str) -> Scheduled:
+def _leave_unscheduled(function: PrimFunc, reason: str) -> ScheduleResult:
     stmts = [each for each in s.statements(function.body) if not is_size_check(each)]
-    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_scope(stmts[0]):
+    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_plain_block(stmts[0]):
         stmts = list(s.statements(stmts[0].body))
     nests = (each for each in stmts if any(find(each, s.For)))
-    return Scheduled(function, tuple(_explain(nest, Strategy.UNSCHEDULED, reason) for nest in nests))
+    return ScheduleResult(function, tuple(_explain(nest, Strategy.UNSCHEDULED, reason) for nest in nests))
 
 
 def _explain(nest: s.Stmt, strategy: Strategy, reason: str) -> Remark:
@@ -83,7 +83,7 @@ def _explain(nest: s.Stmt, strategy: Strategy, reason: str) -> Remark:
     return Remark(name_of(nest), strategy, (f"{outcome}, as {reason}",), nest.span)
 
 
-def _is_scope(stmt: s.Stmt) -> bool:
+def _is_plain_block(stmt: s.Stmt) -> bool:
     """Whether it is a block that only holds allocations, as a function's root block does."""
     return isinstance(stmt, s.Block) and not (stmt.axes or stmt.match_buffers or stmt.init or stmt.predicate)
 
@@ -91,30 +91,32 @@ def _is_scope(stmt: s.Stmt) -> bool:
 def _schedule_body(body: s.Stmt, context: Context, depth: int) -> s.Stmt:
     if depth > _DEEPEST_BODY:
         return body
-    if not (isinstance(body, s.Block) and _is_scope(body)):
-        return _Body(body, (), context, depth).scheduled()
-    inner = _Body(body.body, body.alloc_buffers, context, depth).scheduled()
+    if not (isinstance(body, s.Block) and _is_plain_block(body)):
+        return _BodyScheduler(body, (), context, depth).schedule()
+    inner = _BodyScheduler(body.body, body.alloc_buffers, context, depth).schedule()
     if inner is body.body:
         return body
     needed = set(free_vars(inner))
     return body.replace(body=inner, alloc_buffers=[each for each in body.alloc_buffers if each in needed])
 
 
-class _Body:
+class _BodyScheduler:
     """One sequence of statements."""
 
     def __init__(self, body: s.Stmt, allocated: tuple[Buffer, ...], context: Context, depth: int) -> None:
         self.body, self.context, self.depth = body, context, depth
         stmts = s.statements(body)
         self.allocated = {*allocated, *(each.buffer for each in stmts if isinstance(each, s.AllocBuffer))}
-        self.mentions = {each: context.memory.mentioned(each) for each in stmts if not _is_declaration(each)}
+        self.mentions = {
+            each: context.memory.accessed_storage(each) for each in stmts if not _is_declaration(each)
+        }
         self.users = Counter(storage for each in stmts for storage in self.mentions.get(each, ()))
         self.done: list[s.Stmt] = []
         self.run: list[Stage] = []
         self.run_nests: list[s.Stmt] = []
         self.run_users: Counter[Buffer] = Counter()
 
-    def scheduled(self) -> s.Stmt:
+    def schedule(self) -> s.Stmt:
         stmts = s.statements(self.body)
         for stmt in stmts:
             if _is_declaration(stmt):
@@ -126,7 +128,7 @@ class _Body:
             new is old for new, old in zip(self.done, stmts, strict=True)
         ):
             return self.body
-        return _without_unused_buffers(s.sequence(*self.done))
+        return _remove_unused_buffers(s.sequence(*self.done))
 
     def _declare(self, stmt: s.Stmt) -> None:
         self.done.append(stmt)
@@ -139,15 +141,15 @@ class _Body:
         context = self.context
         if not isinstance(stmt, s.For | s.Block | s.BufferStore):
             self._end_run()
-            self.done.append(self._within(stmt))
+            self.done.append(self._schedule_children(stmt))
             return
         try:
             if is_scheduled_by_author(stmt):
-                raise NotStages("its author has scheduled it")
+                raise ExtractionError("its author has scheduled it")
             stages, buffers = extract(stmt, context.facts, context.memory)
-        except NotStages as reason:
+        except ExtractionError as reason:
             self._end_run()
-            self.done.append(self._as_a_nest(stmt, str(reason)))
+            self.done.append(self._schedule_nest(stmt, str(reason)))
         else:
             self.done += map(s.AllocBuffer, buffers)
             self.allocated.update(buffers)
@@ -169,19 +171,19 @@ class _Body:
             self.done.append(loops)
         self.run, self.run_nests, self.run_users = [], [], Counter()
 
-    def _as_a_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
+    def _schedule_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
         report, strategy = self.context.report, Strategy.UNSCHEDULED
         result, inside = nest, self.context._replace(report=[])
         if not is_scheduled_by_author(nest):
-            if isinstance(nest, s.For) and (shared := in_parallel(nest, inside, self._inner)):
+            if isinstance(nest, s.For) and (shared := parallelize_nest(nest, inside, self._schedule_inner)):
                 result, strategy = shared, Strategy.PARALLEL
-            elif (inner := self._within(nest)) is not nest:
+            elif (inner := self._schedule_children(nest)) is not nest:
                 return inner
         if any(find(nest, s.For)):
             report += [_explain(nest, strategy, reason), *inside.report]
         return result
 
-    def _inner(self, body: s.Stmt, context: Context) -> s.Stmt:
+    def _schedule_inner(self, body: s.Stmt, context: Context) -> s.Stmt:
         """The body of a loop or a branch, scheduled if it is large. Only a change is reported."""
         work = build.constant(work_of(body))
         if not any(find(body, s.For)) or (work is not None and work < LEAST_WORK):
@@ -191,20 +193,20 @@ class _Body:
         context.report.extend(own.report if result is not body else ())
         return result
 
-    def _within(self, stmt: s.Stmt) -> s.Stmt:
+    def _schedule_children(self, stmt: s.Stmt) -> s.Stmt:
         """A statement that stays in order, with the bodies inside it scheduled."""
-        context, scheduled = self.context, self._inner
+        context, schedule = self.context, self._schedule_inner
         changes: dict[str, s.Stmt] = {}
         if isinstance(stmt, s.For):
-            changes["body"] = scheduled(stmt.body, context._replace(facts=context.facts.with_loop(stmt)))
+            changes["body"] = schedule(stmt.body, context._replace(facts=context.facts.with_loop(stmt)))
         elif isinstance(stmt, s.While):
-            changes["body"] = scheduled(stmt.body, context)
+            changes["body"] = schedule(stmt.body, context)
         elif isinstance(stmt, s.IfThenElse):
-            changes["then_case"] = scheduled(stmt.then_case, context)
+            changes["then_case"] = schedule(stmt.then_case, context)
             if stmt.else_case:
-                changes["else_case"] = scheduled(stmt.else_case, context)
-        elif _is_scope(stmt):
-            return scheduled(stmt, context)
+                changes["else_case"] = schedule(stmt.else_case, context)
+        elif _is_plain_block(stmt):
+            return schedule(stmt, context)
         is_same = all(new is getattr(stmt, name) for name, new in changes.items())
         return stmt if is_same else stmt.replace(**changes)
 
@@ -218,7 +220,7 @@ def _is_declaration(stmt: s.Stmt) -> bool:
     return not has_effect(stmt) and not any(isinstance(each, BufferLoad) for each in walk(stmt))
 
 
-def _without_unused_buffers(body: s.Stmt) -> s.Stmt:
+def _remove_unused_buffers(body: s.Stmt) -> s.Stmt:
     needed: set[object] = set()
     kept = []
     for stmt in reversed(s.statements(body)):

@@ -9,7 +9,7 @@ from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span
 from tvmscript_tx.ir.expr import Var
 
 
-def find_unwritten_reads(accesses: Sequence[Access]) -> Iterator[Diagnostic]:
+def find_uninitialized_reads(accesses: Sequence[Access]) -> Iterator[Diagnostic]:
     """One warning for each such buffer, at its first read."""
     unwritten: dict[Var, Span | None] = {
         each.buffer: each.buffer.span or each.span for each in accesses if each.kind is ALLOCATE

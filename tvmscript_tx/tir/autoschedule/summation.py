@@ -1,6 +1,6 @@
 """Float sums whose error does not grow with their length.
 
-A long sum is cut into short chains of additions. Each chain's partial sum is carried into the total, and
+A long sum is cut into short chains of additions. Each chain is carried into the accumulator, and
 what that addition rounds away starts the next chain, as in Kahan's summation.
 """
 
@@ -16,8 +16,8 @@ from tvmscript_tx.ir.dtype import FLOAT32, DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import substitute, walk
-from tvmscript_tx.tir.autoschedule.layout import blocks
-from tvmscript_tx.tir.autoschedule.loops import assign, local_array, serial
+from tvmscript_tx.tir.autoschedule.layout import split_axis
+from tvmscript_tx.tir.autoschedule.loops import assign, local_array, serial_loops
 from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, count
 
 CHAIN = 64
@@ -28,61 +28,67 @@ def accumulator_dtype(*dtypes: DType) -> DType:
     return max(FLOAT32, *dtypes, key=lambda dtype: dtype.bits)
 
 
-def added_term(update: Expr, total: Expr) -> Expr | None:
-    """What `update` adds to the float `total`, however that is spelled. None if it does anything else."""
+def match_addend(update: Expr, accumulator: Expr) -> Expr | None:
+    """What `update` adds to the float `accumulator`, however that is spelled. None if it does more."""
 
     def widen(a: Expr, b: Expr) -> tuple[Expr, Expr]:
         dtype = accumulator_dtype(a.dtype, b.dtype)
         return build.cast(a, dtype), build.cast(b, dtype)
 
-    def plus(rest: Expr, term: Expr) -> Expr | None:
-        earlier = None if total in walk(term) else added(rest)
+    def add_to(rest: Expr, term: Expr) -> Expr | None:
+        earlier = None if accumulator in walk(term) else term_of(rest)
         return term if earlier is nothing else earlier and e.Add(*widen(earlier, term))
 
-    def added(part: Expr) -> Expr | None:
-        if part is total:
+    def term_of(part: Expr) -> Expr | None:
+        if part is accumulator:
             return nothing
         if isinstance(part, e.Cast) and part.dtype.is_float:
             return (
-                added(part.value) if part.dtype == total.dtype or part.dtype.bits > total.dtype.bits else None
+                term_of(part.value)
+                if part.dtype == accumulator.dtype or part.dtype.bits > accumulator.dtype.bits
+                else None
             )
         if isinstance(part, e.Add):
-            return plus(part.a, part.b) or plus(part.b, part.a)
+            return add_to(part.a, part.b) or add_to(part.b, part.a)
         if isinstance(part, e.Sub):
-            return plus(part.a, build.mul(part.b, -1))
+            return add_to(part.a, build.mul(part.b, -1))
         if isinstance(part, e.Call) and part.op is intrinsics.FMA:
-            return plus(part.args[2], e.Mul(part.args[0], part.args[1]))
-        if isinstance(part, e.Choice) and total not in walk(part.condition):
-            first, second = added(part.true_value), added(part.false_value)
+            return add_to(part.args[2], e.Mul(part.args[0], part.args[1]))
+        if isinstance(part, e.Choice) and accumulator not in walk(part.condition):
+            first, second = term_of(part.true_value), term_of(part.false_value)
             if first and second:
                 return type(part)(part.condition, *widen(first, second))
         return None
 
-    if not total.dtype.is_float:
+    if not accumulator.dtype.is_float:
         return None
-    nothing = build.const(-0.0, total.dtype)
-    return added(update)
+    nothing = build.const(-0.0, accumulator.dtype)
+    return term_of(update)
 
 
-def with_free_order(stage: Stage) -> Stage:
+def reassociate_sum(stage: Stage) -> Stage:
     """The stage of a reduction block, with a float sum as a plain addition in float32 or wider."""
     reduction = stage.reduction
     assert reduction is not None
-    term = added_term(reduction.updated(reduction.total), reduction.total)
+    term = match_addend(reduction.update(reduction.accumulator), reduction.accumulator)
     if term is None:
         return stage
-    dtype = accumulator_dtype(term.dtype, reduction.total.dtype)
-    total = build.variable("total", dtype)
+    dtype = accumulator_dtype(term.dtype, reduction.accumulator.dtype)
+    accumulator = build.variable("total", dtype)
     init, term = build.cast(reduction.init, dtype), build.cast(term, dtype)
     return stage._replace(
-        value=substitute(stage.value, {reduction.total: build.cast(total, reduction.total.dtype)}),
-        reduction=reduction._replace(combine=e.Add, init=init, term=term, total=total, ordered=False),
+        value=substitute(
+            stage.value, {reduction.accumulator: build.cast(accumulator, reduction.accumulator.dtype)}
+        ),
+        reduction=reduction._replace(
+            combine=e.Add, init=init, term=term, accumulator=accumulator, ordered=False
+        ),
     )
 
 
 def is_free_sum(reduction: Reduction) -> bool:
     """Whether it is a float sum that may be taken in any order."""
-    return reduction.combine is e.Add and reduction.total.dtype.is_float and not reduction.ordered
+    return reduction.combine is e.Add and reduction.accumulator.dtype.is_float and not reduction.ordered
 
 
 class Chains(NamedTuple):
@@ -102,7 +108,7 @@ def split_axes(axes: tuple[Axis, ...], length: int, lanes: int = 1) -> Chains:
         elif length == 1 and inner:
             return Chains((*outer, axis), inner, {})
         else:
-            cut = blocks(axis, length * lanes)
+            cut = split_axis(axis, length * lanes)
             return Chains((*outer, cut.outer), (cut.inner, *inner), {axis.var: cut.value})
     return Chains((), axes, {})
 
@@ -117,10 +123,10 @@ class Carries(NamedTuple):
 
     def loops(self, updates: Stmt, carries: Stmt) -> Stmt:
         if self.steps is None:
-            return serial(self.axes, updates, carries)
+            return serial_loops(self.axes, updates, carries)
         taken = build.load(local_array("steps", [], self.steps))
         when_due = build.when(build.ge(taken, self.length), sequence(carries, assign(taken, 0)))
-        nest = serial(self.axes, updates, assign(taken, build.add(taken, self.steps)), when_due)
+        nest = serial_loops(self.axes, updates, assign(taken, build.add(taken, self.steps)), when_due)
         return sequence(AllocBuffer(taken.buffer), assign(taken, 0), nest)
 
 
@@ -135,15 +141,15 @@ def split_into_chains(reduction: Reduction, length: int, lanes: int = 1) -> tupl
     return Carries(chains.outer, steps, length), chain
 
 
-def carry(partial: BufferLoad, total: BufferLoad) -> Stmt:
-    """Adds `partial` to `total`, which may be narrower, and leaves in it what the addition lost."""
-    dtype = partial.dtype
+def carry(chain: BufferLoad, accumulator: BufferLoad) -> Stmt:
+    """Adds `chain` to `accumulator`, which may be narrower, and leaves in it what the addition lost."""
+    dtype = chain.dtype
     old, new, gain = (build.variable(name, dtype) for name in ("old", "new", "gain"))
     is_finite = build.lt(build.call(intrinsics.FABS, gain), inf)
     return sequence(
-        Bind(build.cast(total, dtype), old),
-        Bind(build.cast(build.cast(e.Add(old, partial), total.dtype), dtype), new),
+        Bind(build.cast(accumulator, dtype), old),
+        Bind(build.cast(build.cast(e.Add(old, chain), accumulator.dtype), dtype), new),
         Bind(e.Sub(new, old), gain),
-        assign(partial, build.select(is_finite, e.Sub(partial, gain), -0.0)),
-        assign(total, new).replace(span=total.span),
+        assign(chain, build.select(is_finite, e.Sub(chain, gain), -0.0)),
+        assign(accumulator, new).replace(span=accumulator.span),
     )

@@ -15,64 +15,71 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import address, digits, is_affine, simplified
+from tvmscript_tx.tir.autoschedule.layout import address, delinearize, is_affine, simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
 from tvmscript_tx.tir.autoschedule.report import Strategy
-from tvmscript_tx.tir.autoschedule.stage import Stage, points, tree_size, unproved_loads, used, within
+from tvmscript_tx.tir.autoschedule.stage import (
+    Stage,
+    assume_ranges,
+    axes_used_by,
+    points,
+    tree_size,
+    unproved_accesses,
+)
 
 
 def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> list[Stage]:
     """The same results from fewer stages. Nothing outside these stages touches the `private` storage."""
-    run = _Run(stages, private, context)
-    run.apply(run.start_reduction)
+    run = _Fuser(stages, private, context)
+    run.apply(run.fuse_initializer)
     # Copies go first: they only change where others read, and they may hide that a value has one reader.
     run.apply(lambda index: run.inline(index, _is_free_to_repeat))
     run.apply(lambda index: run.inline(index, _is_computed_once))
-    run.apply(run.finish_reduction)
+    run.apply(run.fuse_epilogue)
     run.apply(lambda index: run.inline(index, _is_cheap_to_repeat))
     return list(run.stages.values())
 
 
 # Nodes. Past this a stage costs far more to compute than to store, and each fusion revisits all of it.
 _LARGEST_FUSED = 200
-_Readers = list[tuple[Stage, list[BufferLoad]]]
+_Consumers = list[tuple[Stage, list[BufferLoad]]]
 
 
-def _is_free_to_repeat(producer: Stage, readers: _Readers) -> bool:
+def _is_free_to_repeat(producer: Stage, consumers: _Consumers) -> bool:
     """A constant, or a copy whose rows stay rows. A contraction lays its operands out anew in any case."""
     value = producer.value
     if not isinstance(value, BufferLoad):
         return not free_vars(value)
     if len(producer.loads()) > 1:
         return False
-    keeps_rows = used(producer.axes, *value.indices[-1:]) == used(
+    keeps_rows = axes_used_by(producer.axes, *value.indices[-1:]) == axes_used_by(
         producer.axes, *producer.target.indices[-1:]
     )
-    return keeps_rows or all(is_contraction(reader) for reader, _ in readers)
+    return keeps_rows or all(is_contraction(consumer) for consumer, _ in consumers)
 
 
-def _is_computed_once(producer: Stage, readers: _Readers) -> bool:
-    [(reader, loads), *others] = readers
-    if others or len(loads) > 1 or is_contraction(reader):
+def _is_computed_once(producer: Stage, consumers: _Consumers) -> bool:
+    [(consumer, loads), *others] = consumers
+    if others or len(loads) > 1 or is_contraction(consumer):
         return False
-    in_term = reader.reduction is not None and loads[0] in find(reader.reduction.term, BufferLoad)
-    axes = reader.all_axes if in_term else reader.axes
-    return used(axes, loads[0]) == axes and points(axes) <= points(producer.axes)
+    in_term = consumer.reduction is not None and loads[0] in find(consumer.reduction.term, BufferLoad)
+    axes = consumer.all_axes if in_term else consumer.axes
+    return axes_used_by(axes, loads[0]) == axes and points(axes) <= points(producer.axes)
 
 
-def _is_cheap_to_repeat(producer: Stage, readers: _Readers) -> bool:
+def _is_cheap_to_repeat(producer: Stage, consumers: _Consumers) -> bool:
     """A conversion, or padding whose condition is the same along a whole row."""
     value = producer.value
-    if any(is_contraction(reader) for reader, _ in readers):
+    if any(is_contraction(consumer) for consumer, _ in consumers):
         return False
-    row = used(producer.axes, *producer.target.indices[-1:])
-    if isinstance(value, e.Conditional) and not used(row, value.condition):
+    row = axes_used_by(producer.axes, *producer.target.indices[-1:])
+    if isinstance(value, e.Conditional) and not axes_used_by(row, value.condition):
         return all(cycles(arm) <= 1 for arm in (value.true_value, value.false_value))
-    return isinstance(value, e.Cast) and _is_free_to_repeat(producer._replace(value=value.value), readers)
+    return isinstance(value, e.Cast) and _is_free_to_repeat(producer._replace(value=value.value), consumers)
 
 
-class _Run:
+class _Fuser:
     """Stages in program order, by their original position."""
 
     def __init__(self, stages: Sequence[Stage], private: set[Buffer], context: Context) -> None:
@@ -81,16 +88,16 @@ class _Run:
         self.stages: dict[int, Stage] = {}
         self.reads: dict[int, set[Buffer]] = {}
         self.writes: dict[int, Buffer] = {}
-        self.touched_by: dict[Buffer, set[int]] = defaultdict(set)  # At any time so far.
+        self.users_of: dict[Buffer, set[int]] = defaultdict(set)  # At any time so far.
         for index, stage in enumerate(stages):
             self._put(index, stage)
 
     def _put(self, index: int, stage: Stage) -> None:
-        self.stages[index] = stage = _with_shared_loads(stage, self.context.facts)
+        self.stages[index] = stage = _share_loads(stage, self.context.facts)
         self.reads[index] = {self.storage(load.buffer) for load in stage.loads()}
         self.writes[index] = self.storage(stage.target.buffer)
         for storage in (*self.reads[index], self.writes[index]):
-            self.touched_by[storage].add(index)
+            self.users_of[storage].add(index)
 
     def _drop(self, index: int, strategy: Strategy, outcome: str) -> None:
         self.context.remark(self.stages.pop(index), strategy, outcome)
@@ -100,20 +107,20 @@ class _Run:
         for index in list(self.stages):
             step(index)
 
-    def _others_touching(self, index: int) -> list[int]:
+    def _other_users(self, index: int) -> list[int]:
         storage = self.writes[index]
         return [
             other
-            for other in sorted(self.touched_by[storage])
+            for other in sorted(self.users_of[storage])
             if other != index
             and other in self.stages
             and (storage in self.reads[other] or self.writes[other] is storage)
         ]
 
-    def _next_touching(self, index: int) -> int | None:
-        return next((other for other in self._others_touching(index) if other > index), None)
+    def _next_user(self, index: int) -> int | None:
+        return next((other for other in self._other_users(index) if other > index), None)
 
-    def _can_wait(self, index: int, until: int) -> bool:
+    def _can_sink(self, index: int, until: int) -> bool:
         """Whether what a stage reads, besides its own target, is still the same once `until` has run."""
         inputs = self.reads[index] - {self.writes[index]}
         return not any(self.writes.get(other) in inputs for other in range(index + 1, until + 1))
@@ -128,7 +135,7 @@ class _Run:
                 return None
             if not facts.equal(build.product(shape), build.product(element.buffer.shape)):
                 return None
-            indices = digits(address(element), shape)
+            indices = delinearize(address(element), shape)
         point: dict[Var, Expr] = {}
         for own, size, index in zip(whole.indices, shape, indices, strict=True):
             if (
@@ -145,74 +152,76 @@ class _Run:
     def _loads_of(self, index: int, storage: Buffer) -> list[BufferLoad]:
         return [load for load in self.stages[index].loads() if self.storage(load.buffer) is storage]
 
-    def inline(self, index: int, pays: Callable[[Stage, _Readers], bool]) -> None:
+    def inline(self, index: int, pays: Callable[[Stage, _Consumers], bool]) -> None:
         """Compute a temporary where it is read."""
         producer, storage, facts = self.stages[index], self.writes[index], self.context.facts
         if producer.reduction or storage not in self.private or storage in self.reads[index]:
             return
-        users = self._others_touching(index)
+        users = self._other_users(index)
         if not users or users[0] < index or any(self.writes[user] is storage for user in users):
             return
-        readers = [(self.stages[user], self._loads_of(user, storage)) for user in users]
-        if not pays(producer, readers) or not self._can_wait(index, users[-1]):
+        consumers = [(self.stages[user], self._loads_of(user, storage)) for user in users]
+        if not pays(producer, consumers) or not self._can_sink(index, users[-1]):
             return
-        may_raise = may_fail(producer.value) or unproved_loads(producer, facts)
-        if may_raise and not any(self._reads_all(reader, loads, producer) for reader, loads in readers):
+        may_raise = may_fail(producer.value) or unproved_accesses(producer, facts)
+        if may_raise and not any(self._reads_all(consumer, loads, producer) for consumer, loads in consumers):
             return
         fused = []
-        for reader, loads in readers:
+        for consumer, loads in consumers:
             found = {load: self._coordinates(producer, producer.target, load) for load in loads}
             values = {
                 load: substitute(producer.value, point) for load, point in found.items() if point is not None
             }
-            if len(values) < len(loads) or not unproved_loads(reader, facts).isdisjoint(loads):
+            if len(values) < len(loads) or not unproved_accesses(consumer, facts).isdisjoint(loads):
                 return
-            reader = simplified(reader.with_operands(partial(substitute, values=values)), facts)
-            if max(map(tree_size, reader.operands)) > _LARGEST_FUSED:
+            consumer = simplify_stage(consumer.map_operands(partial(substitute, values=values)), facts)
+            if max(map(tree_size, consumer.operands)) > _LARGEST_FUSED:
                 return
-            fused.append(reader)
-        for user, reader in zip(users, fused, strict=True):
-            self._put(user, reader)
+            fused.append(consumer)
+        for user, consumer in zip(users, fused, strict=True):
+            self._put(user, consumer)
         self._drop(
-            index, Strategy.INLINED, "computed inside " + ", ".join(f"`{reader.name}`" for reader in fused)
+            index,
+            Strategy.INLINED,
+            "computed inside " + ", ".join(f"`{consumer.name}`" for consumer in fused),
         )
 
-    def _reads_all(self, reader: Stage, loads: list[BufferLoad], producer: Stage) -> bool:
-        """Whether `reader` is sure to ask for every element, and so to meet any error in computing one."""
-        whole = reader._replace(axes=reader.all_axes)
-        certain = always_evaluated(reader.reduction.term if reader.reduction else reader.value)
+    def _reads_all(self, consumer: Stage, loads: list[BufferLoad], producer: Stage) -> bool:
+        """Whether `consumer` is sure to ask for every element, and so to meet any error in computing one."""
+        whole = consumer._replace(axes=consumer.all_axes)
+        certain = always_evaluated(consumer.reduction.term if consumer.reduction else consumer.value)
         return any(
             load in certain and self._coordinates(whole, load, producer.target) is not None for load in loads
         )
 
-    def start_reduction(self, index: int) -> None:
+    def fuse_initializer(self, index: int) -> None:
         """Make a stage that fills a buffer the first value of the reduction into it that follows."""
-        first, user = self.stages[index], self._next_touching(index)
+        first, user = self.stages[index], self._next_user(index)
         if first.reduction or user is None or self.writes[user] is not self.writes[index]:
             return
         stage = self.stages[user]
         reduction = stage.reduction
-        if not reduction or reduction.init is not stage.target or not self._can_wait(index, user):
+        if not reduction or reduction.init is not stage.target or not self._can_sink(index, user):
             return
         point = self._coordinates(first, first.target, stage.target)
         if point is not None and self._coordinates(stage, stage.target, first.target) is not None:
             started = stage._replace(
                 reduction=reduction._replace(init=substitute(first.value, point), skips_empty=False)
             )
-            self._put(user, simplified(started, self.context.facts))
+            self._put(user, simplify_stage(started, self.context.facts))
             self._drop(index, Strategy.INITIALIZER, f"gives the first values of `{stage.name}`")
 
-    def finish_reduction(self, index: int) -> None:
-        """Apply the element-wise stage that follows a reduction to each total, before it is stored."""
-        stage, storage, user = self.stages[index], self.writes[index], self._next_touching(index)
-        if not stage.reduction or user is None or not self._can_wait(index, user):
+    def fuse_epilogue(self, index: int) -> None:
+        """Apply the element-wise stage that follows a reduction to each accumulator, before it is stored."""
+        stage, storage, user = self.stages[index], self.writes[index], self._next_user(index)
+        if not stage.reduction or user is None or not self._can_sink(index, user):
             return
         last, loads = self.stages[user], self._loads_of(user, storage)
         in_place = self.writes[user] is storage
         may_be_empty = stage.reduction.skips_empty and any(not axis.size for axis in stage.reduction.axes)
         if last.reduction or len(loads) != 1 or (may_be_empty and (in_place or storage not in self.private)):
             return
-        if not in_place and (storage not in self.private or self._others_touching(index) != [user]):
+        if not in_place and (storage not in self.private or self._other_users(index) != [user]):
             return
         point = self._coordinates(last, loads[0], stage.target)
         if point is None or self._coordinates(stage, stage.target, loads[0]) is None:
@@ -220,8 +229,8 @@ class _Run:
         value = substitute(last.value, {**point, loads[0]: stage.value})
         reduction = stage.reduction._replace(skips_empty=False)
         fused = stage._replace(target=substitute(last.target, point), value=value, reduction=reduction)
-        fused = simplified(fused, self.context.facts)
-        inside = within(self.context.facts, stage.axes)
+        fused = simplify_stage(fused, self.context.facts)
+        inside = assume_ranges(self.context.facts, stage.axes)
         if tree_size(value) <= _LARGEST_FUSED and is_affine(inside.polynomial(address(fused.target))):
             outcome = f"applied to the results of `{stage.name}` before they are stored"
             self.context.remark(last, Strategy.EPILOGUE, outcome)
@@ -229,7 +238,7 @@ class _Run:
             self._put(user, fused)
 
 
-def _with_shared_loads(stage: Stage, facts: Facts) -> Stage:
+def _share_loads(stage: Stage, facts: Facts) -> Stage:
     """One node for the loads of one element, so that they count, and are replaced, as one."""
     seen: dict[object, BufferLoad] = {}
 
@@ -239,4 +248,4 @@ def _with_shared_loads(stage: Stage, facts: Facts) -> Stage:
         )
 
     share(stage.target)
-    return stage.with_operands(lambda operand: rewrite(operand, {BufferLoad: share}))
+    return stage.map_operands(lambda operand: rewrite(operand, {BufferLoad: share}))

@@ -1,7 +1,7 @@
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.analysis.work import float_operations
+from tvmscript_tx.analysis.flops import count_flops
 
 
 @pytest.mark.parametrize(
@@ -18,4 +18,4 @@ from tvmscript_tx.analysis.work import float_operations
 def test_operations_are_counted_from_the_loops(loops, statement, count):
     header = '@T.prim_func\ndef f(A: T.Buffer((9,), "float32"), I: T.Buffer((1,), "int32"), n: T.int32):'
     function = tx.parse(f"{header}\n    {loops}\n            {statement}\n")
-    assert float_operations(function, {function.params[2]: 5}) == count
+    assert count_flops(function, {function.params[2]: 5}) == count

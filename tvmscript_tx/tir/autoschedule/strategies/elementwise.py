@@ -12,11 +12,18 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, with_fresh_definitions
 from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import blocks, merged, simplified, without_divisions
-from tvmscript_tx.tir.autoschedule.loops import cycles, in_vectors, lanes_for, local_array, serial, spread
+from tvmscript_tx.tir.autoschedule.layout import merge_axes, simplify_stage, split_axis, split_divided_axes
+from tvmscript_tx.tir.autoschedule.loops import (
+    cycles,
+    distribute,
+    lanes_for,
+    local_array,
+    serial_loops,
+    strip_mine,
+)
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, points
-from tvmscript_tx.tir.autoschedule.strategies.streaming import has_aligned_rows, has_long_rows, streamed_copy
-from tvmscript_tx.tir.autoschedule.strategies.transposes import crossing_axis, in_tiles
+from tvmscript_tx.tir.autoschedule.strategies.streaming import has_aligned_rows, has_long_rows, stream_row
+from tvmscript_tx.tir.autoschedule.strategies.transposes import crossing_axis, transpose_tiles
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
 _BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
@@ -26,24 +33,24 @@ _INTERLEAVED = 4
 _WIDEST_TILE = 8  # Two tiles of this many vectors fit the registers.
 
 
-def schedule_map(stage: Stage, context: Context) -> tuple[Stmt, str]:
+def schedule_elementwise(stage: Stage, context: Context) -> tuple[Stmt, str]:
     """The loops of a flat stage without a reduction, and what was done."""
     if not stage.axes:
         return stage.store(), "one element"
     width = lanes_for(context.target, stage.target, stage.value)
-    stage = merged(without_divisions(stage, context.facts, stage.axes[-1], width), context.facts)
+    stage = merge_axes(split_divided_axes(stage, context.facts, stage.axes[-1], width), context.facts)
     side, streams = min(width, _WIDEST_TILE), stage.streams and has_long_rows(stage, context)
     across = crossing_axis(stage, side, context)
     if across is None:
         stage = stage._replace(streams=streams and has_aligned_rows(stage, context))
-        outer, elements, body = _by_rows(stage, context)
+        outer, elements, body = _emit_rows(stage, context)
         how = f"vectors of {width}"
     else:
         stage = stage._replace(streams=streams and context.may_fork)
-        outer, elements, body = _by_blocks(stage, across, side, context)
+        outer, elements, body = _emit_blocks(stage, across, side, context)
         how = f"transposed in tiles of {side}x{side}"
     work = build.ceildiv(build.mul(elements, cycles(stage.value) + 2), width)
-    nest, parallel = spread(outer, work, body, context)
+    nest, parallel = distribute(outer, work, body, context)
     return nest, how + ", stored past the caches" * stage.streams + ", in parallel" * parallel
 
 
@@ -55,17 +62,17 @@ class _Split(NamedTuple):
     body: Stmt
 
 
-def _by_rows(stage: Stage, context: Context) -> _Split:
+def _emit_rows(stage: Stage, context: Context) -> _Split:
     row = stage.axes[-1]
     is_cut = context.may_fork and points(stage.axes[:-1]) < 64
-    stage = _cut(stage, {row: _ROW_BLOCK} if is_cut else {})
-    body = sequence(*(_row(each, context) for each in _segments(stage, context)))
+    stage = _tile_axes(stage, {row: _ROW_BLOCK} if is_cut else {})
+    body = sequence(*(_emit_row(each, context) for each in _partition_row(stage, context)))
     return _Split(
         list(stage.axes[:-1]), build.minimum(row.extent, _ROW_BLOCK) if is_cut else row.extent, body
     )
 
 
-def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Split:
+def _emit_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Split:
     row, size = stage.axes[-1], stage.target.dtype.bytes
     block = _BLOCK_BYTES // size
     while block > 8 * side and (
@@ -75,25 +82,25 @@ def _by_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Spli
         block //= 2
     elements = build.product([build.minimum(across.extent, block), build.minimum(row.extent, block), 2])
     stage = stage._replace(axes=(*(axis for axis in stage.axes[:-1] if axis != across), across, row))
-    stage = _cut(stage, {across: block, row: block} if context.may_fork else {})
+    stage = _tile_axes(stage, {across: block, row: block} if context.may_fork else {})
     *outer, across, row = stage.axes
     if not stage.streams:
-        return _Split(outer, elements, in_tiles(stage, side, context))
+        return _Split(outer, elements, transpose_tiles(stage, side, context))
     # A tile writes parts of many lines, which only a cache can gather. Padding spreads them over its sets.
     held = build.load(
         local_array("block", [block, block + LINE_BYTES // size], stage.target), across.var, row.var
     )
-    fill = in_tiles(stage._replace(target=held, streams=False), side, context)
-    rows = serial([across], streamed_copy(stage._replace(value=held), context))
+    fill = transpose_tiles(stage._replace(target=held, streams=False), side, context)
+    rows = serial_loops([across], stream_row(stage._replace(value=held), context))
     outer[-2:] = outer[-1], outer[-2]  # The next block goes on reading the same rows.
     return _Split(outer, elements, sequence(AllocBuffer(held.buffer), fill, with_fresh_definitions(rows)))
 
 
-def _row(stage: Stage, context: Context) -> Stmt:
-    return in_vectors(stage.axes[-1], _row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
+def _emit_row(stage: Stage, context: Context) -> Stmt:
+    return strip_mine(stage.axes[-1], _row_widths(stage, context), lambda lanes, *_: lanes(stage.store()))
 
 
-def _segments(stage: Stage, context: Context) -> list[Stage]:
+def _partition_row(stage: Stage, context: Context) -> list[Stage]:
     """The row cut where a condition on it changes, as at the edges of padding, to need no masks."""
     row = stage.axes[-1]
     edges = set()
@@ -107,7 +114,7 @@ def _segments(stage: Stage, context: Context) -> list[Stage]:
         return [stage]
     parts = ((start, Axis.new(row.var.name, stop - start)) for start, stop in pairwise([0, *inner, row.size]))
     return [
-        simplified(stage.replacing_axis(row, [part], build.add(part.var, start)), context.facts)
+        simplify_stage(stage.replace_axis(row, [part], build.add(part.var, start)), context.facts)
         for start, part in parts
     ]
 
@@ -119,10 +126,10 @@ def _row_widths(stage: Stage, context: Context) -> list[int]:
     return [min(_INTERLEAVED * width, 64), width] if is_long and width < 64 else [width]
 
 
-def _cut(stage: Stage, sizes: dict[Axis, int]) -> Stage:
+def _tile_axes(stage: Stage, sizes: dict[Axis, int]) -> Stage:
     """Cuts the last axes into blocks, with the loops over blocks outside all the loops within one."""
-    cuts = {axis: blocks(axis, size) for axis, size in sizes.items()}
-    stage = stage.substituted({axis.var: cut.value for axis, cut in cuts.items()})
+    cuts = {axis: split_axis(axis, size) for axis, size in sizes.items()}
+    stage = stage.substitute({axis.var: cut.value for axis, cut in cuts.items()})
     kept = [axis for axis in stage.axes if axis not in cuts]
     return stage._replace(
         axes=(*kept, *(cut.outer for cut in cuts.values()), *(cut.inner for cut in cuts.values()))

@@ -15,7 +15,7 @@ from tvmscript_tx.tir.autoschedule.stage import estimate
 _REMAINDERS = (e.FloorMod, e.Mod)
 
 
-def with_fused_loops_split(nest: s.Stmt, facts: Facts) -> s.Stmt:
+def split_fused_loops(nest: s.Stmt, facts: Facts) -> s.Stmt:
     return rewrite(nest, {s.For: lambda loop: _split(loop, facts)}, enter=is_statement)
 
 
@@ -58,7 +58,7 @@ def _quotient(whole: Polynomial, divisor: Polynomial) -> Polynomial | None:
     is_product = divisor == (Polynomial(0, {sizes: number}) if sizes else number)
     if not is_product or number <= 0 or not (whole.is_transparent and divisor.is_transparent):
         return None
-    quotient, remainder = whole.divided(sizes, number)
+    quotient, remainder = whole.divide(sizes, number)
     if remainder.terms or (remainder.constant and (sizes or remainder.constant % number)):
         return None
     return quotient + remainder.constant // number
