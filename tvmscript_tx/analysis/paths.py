@@ -11,7 +11,8 @@ from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.traversal import nodes_in, with_children
+from tvmscript_tx.ir.node import nodes_in
+from tvmscript_tx.ir.traversal import with_children
 
 LEAVES = (ir.Var, ir.IntImm, ir.FloatImm, ir.StringImm, ir.Op, ir.Type, ir.GlobalVar)
 _MOST_TERMS_ASSUMED = 8

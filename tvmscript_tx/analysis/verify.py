@@ -14,9 +14,9 @@ from tvmscript_tx.ir.dtype import BOOL, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.intrinsics import ADDRESS_OF
-from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.node import Node, Role, nodes_in
 from tvmscript_tx.ir.tir_extras import IndexMap, ScopeIds
-from tvmscript_tx.ir.traversal import children, free_vars, nodes_in, walk
+from tvmscript_tx.ir.traversal import children, free_vars, walk
 from tvmscript_tx.ir.types import PrimType
 
 _FLAT_DEFINITIONS = (s.Bind, s.AllocBuffer, s.AllocConst, s.DeclBuffer, ScopeIds, s.BlockAxis, s.MatchBuffer)

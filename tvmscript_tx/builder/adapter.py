@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from tvmscript_tx.builder.frames import current_function, enclosing_function
-from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.types import MissingType
-from tvmscript_tx.registry import ArgsPolicy, get_args_policy
 
-_C = TypeVar("_C")
+if TYPE_CHECKING:
+    from tvmscript_tx.registry import ArgsPolicy
 
 
 def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bool) -> object:
@@ -85,13 +84,3 @@ def _resolve(value: object, dtype: object, strings: bool) -> object:
     code = compile(value.strip(), "<size>", "eval")
     sizes = {name: dialect.resolve_type_var_(name, dtype) for name in code.co_names}
     return eval(code, {"__builtins__": {}}, sizes)
-
-
-def unrewritten_(callee: _C) -> _C:
-    """Return `callee`, which the transpiler could not identify, and which is given a string literal."""
-    policy = get_args_policy(callee)
-    if policy is not None and "global_info" in policy.fields.values():
-        message = "this callee has an argument policy, but what it is was not known before the file ran"
-        help = "call it by the name that it is imported under, from a module that is loaded as a plugin"
-        raise Mistake("not-constant", message, help)
-    return callee

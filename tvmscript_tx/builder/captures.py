@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import cast
 
 from tvmscript_tx.builder.positions import SOURCE
+
+IMPORTED_AT = time.time()
+"""A file that has changed since may no longer be what Python read."""
+
+_CO_OPTIMIZED = 0x1
+"""The flag of a function's code, as in `inspect`, which is slow to import."""
 
 
 class Globals(dict[str, object]):
@@ -53,3 +60,8 @@ def mentioned_names(code: CodeType) -> Iterator[str]:
     while pending:
         yield from (code := pending.pop()).co_names
         pending += [each for each in code.co_consts if isinstance(each, CodeType)]
+
+
+def is_class_body(frame: FrameType) -> bool:
+    """Whether Python is running the body of a class. A live module's body is run again, as a script."""
+    return not frame.f_code.co_flags & _CO_OPTIMIZED and "__qualname__" in frame.f_locals

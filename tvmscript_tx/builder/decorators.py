@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import sys
-import time
 from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar, overload
 
 from tvmscript_tx import registry
-
-IMPORTED_AT = time.time()
-"""A file that has changed since may no longer be what Python read."""
 
 _R = TypeVar("_R")
 _R_co = TypeVar("_R_co", covariant=True)
@@ -36,7 +32,7 @@ class Decorator(Generic[_R_co]):
         vars(configured).update(vars(self), options={**self.options, **options})
         if definition is None:
             return configured
-        from tvmscript_tx.loading.live import apply_decorator
+        from tvmscript_tx.builder.live import apply_decorator
 
         return apply_decorator(configured, definition, sys._getframe(1))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
-from typing import cast
+from typing import TypeVar, cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
@@ -18,6 +18,8 @@ from tvmscript_tx.builder.frames import FunctionFrame, ModuleFrame, ModuleRefere
 from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.transpiler.resources import collector_paused
+
+_C = TypeVar("_C")
 
 CHECK_OPTION = "check_well_formed"
 
@@ -305,3 +307,13 @@ def template_(
 ) -> Callable[[Callable[..., object]], Template]:
     """Makes a function that waits to be specialised."""
     return lambda code: Template(_Function(decorator, frozen(code), name, options))
+
+
+def unrewritten_(callee: _C) -> _C:
+    """Return `callee`, which the transpiler could not identify, and which is given a string literal."""
+    policy = registry.get_args_policy(callee)
+    if policy is not None and "global_info" in policy.fields.values():
+        message = "this callee has an argument policy, but what it is was not known before the file ran"
+        help = "call it by the name that it is imported under, from a module that is loaded as a plugin"
+        raise Mistake("not-constant", message, help)
+    return callee

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.diagnostics import Mistake, nearest
-from tvmscript_tx.ir.expr import GlobalVar
+from tvmscript_tx.ir.expr import GlobalVar, Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.ir.types import Type
 
@@ -43,6 +43,10 @@ class FunctionFrame(Frame):
     @abstractmethod
     def signature(self) -> Type:
         """The function's type, as far as its parameters and its return annotation tell it."""
+
+    def varies(self, var: Var) -> bool:
+        """Whether `var` may take several values in one call, as a size does not."""
+        return False
 
     def infers_result(self) -> bool:
         """Whether only its body tells the type of a call of it, so that it is built before its callers."""

@@ -6,11 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import TypeVar
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.captures import is_class_body
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction, ModuleFrame, unknown_name
@@ -21,8 +22,6 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.transpiler.paths import resolve_path
 
 _V = TypeVar("_V")
-_CO_OPTIMIZED = 0x1
-"""The flag of a function's code, as in `inspect`, which is slow to import."""
 
 
 class _ModuleDecorator(Decorator[IRModule]):
@@ -65,11 +64,6 @@ def _module() -> ModuleFrame:
     if module is None:
         raise Mistake("misplaced", "this can only be used inside a module", "move it into an `I.ir_module`")
     return module
-
-
-def is_class_body(frame: FrameType) -> bool:
-    """Whether Python is running the body of a class. A live module's body is run again, as a script."""
-    return not frame.f_code.co_flags & _CO_OPTIMIZED and "__qualname__" in frame.f_locals
 
 
 def _nodes(entries: Mapping[str, object]) -> dict[str, object]:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Var
-from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.types import PrimType
 
@@ -65,7 +64,7 @@ class _Comparison:
         self.backward: dict[Node, Node] = {}
 
     def first_difference(self, left: object, right: object) -> tuple[_Place, object, object] | None:
-        stack: list[tuple[Any, Any, _Sight, BaseFunc | None, _Place]]
+        stack: list[tuple[Any, Any, _Sight, Node | None, _Place]]
         stack = [(left, right, _Sight.USE, None, _Place(None, ""))]
         while stack:
             a, b, sight, owner, place = stack.pop()
@@ -81,9 +80,9 @@ class _Comparison:
                     if sight is _Sight.USE and a is not b and not self._may_map(a, owner):
                         return place, a, b
                     self.forward[a], self.backward[b] = b, a
-                elif isinstance(a, BaseFunc) and owner is None:
+                elif a.DEFINES in ("function", "prim_func") and owner is None:
                     owner = a
-                    if isinstance(left, IRModule):  # Each of its functions has its own sizes.
+                    if getattr(left, "DEFINES", None) == "module":  # Each of its functions has its own sizes.
                         self.forward, self.backward = {}, {}
                 inner, holders = _inside(sight), (a, b)
                 for field in reversed(a.COMPARED):
@@ -106,11 +105,11 @@ class _Comparison:
                 return place, a, b
         return None
 
-    def _may_map(self, free: Var, owner: BaseFunc | None) -> bool:
+    def _may_map(self, free: Var, owner: Node | None) -> bool:
         """A closure's captured values belong to someone else; a function's other variables are its own."""
         return (
             self.map_free_vars
-            or isinstance(owner, PrimFunc)
+            or (owner is not None and owner.DEFINES == "prim_func")
             or (owner is not None and type(free.ty) is PrimType)
         )
 
@@ -200,7 +199,7 @@ def _digest(root: object, notes: bool) -> bytes:
             tokens.append([str(key) for key in keys])
             for key in reversed(keys):
                 stack.append((value[key], sight))
-                if isinstance(root, IRModule) and value is root.functions:
+                if value is not None and value is getattr(root, "functions", None):
                     stack.append((_NEW_FUNCTION, sight))
         elif value is _NEW_FUNCTION:
             numbers = {}

@@ -129,6 +129,8 @@ class RelaxOperand(Expr):
 class Var(RelaxOperand):
     """A name for one value. Two variables of the same name are different variables."""
 
+    HAS_IDENTITY = True
+
     name: str = note()
     ty: Type = MISSING_TYPE
 
@@ -140,6 +142,8 @@ class Var(RelaxOperand):
 @node
 class GlobalVar(RelaxOperand):
     """The name of a function of the module. It is a leaf, whose type derives from that function."""
+
+    HAS_IDENTITY = True
 
     name: str
     ty: Type = note(default=MISSING_TYPE)
@@ -458,11 +462,4 @@ class Range(Node):
         start, stop = self.start, self.stop
         if stop is None:
             return IntImm(start.dtype, 1)
-        if type(start) is IntImm and start.value == 0:
-            return stop
-        if type(stop) is Add and stop.a is start:
-            return stop.b
-        from tvmscript_tx.analysis.arithmetic import NO_FACTS
-        from tvmscript_tx.ir.build import sub
-
-        return NO_FACTS.simplify(sub(stop, start))
+        return cast(Expr, build_operator("scalar", "extent", start, stop))

@@ -10,6 +10,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
+from tvmscript_tx.ir.specializing import specialized
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.types import FuncType, Type, is_unit
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 @node
 class BaseFunc(Expr):
     """A function of any dialect. A symbolic size that nothing defines belongs to its function."""
+
+    DEFINES = "function"
 
     @property
     def attrs(self) -> Attrs:
@@ -45,6 +48,8 @@ class BaseFunc(Expr):
 @node
 class PrimFunc(BaseFunc):
     """A TensorIR function. It is public if `attrs` has a `global_symbol`."""
+
+    DEFINES = "prim_func"
 
     params: tuple[Var, ...] = pattern()
     ret_type: Type
@@ -73,8 +78,6 @@ class PrimFunc(BaseFunc):
 
     def specialize(self, param_map: Mapping[Var, object]) -> PrimFunc:
         """A copy with these parameters fixed: a scalar to a value, and an array to the sizes of a buffer."""
-        from tvmscript_tx.ir.specializing import specialized
-
         return specialized(self, param_map)
 
     def _canonical(self, attrs: Mapping[str, object]) -> Mapping[str, object]:
@@ -132,6 +135,8 @@ class IRModule(Node):
 
     It is the one node that can be edited in place, so whoever keeps one keeps its `clone()`, which is cheap.
     """
+
+    DEFINES = "module"
 
     functions: FrozenMap[BaseFunc] = NO_ATTRS
     attrs: Attrs = attribute(default=NO_ATTRS)

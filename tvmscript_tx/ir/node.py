@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
+from operator import getitem
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from tvmscript_tx.diagnostics import Span
@@ -158,6 +159,8 @@ class Node:
     COMPARED: ClassVar[tuple[Field, ...]]
     BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
+    HAS_IDENTITY: ClassVar[bool] = False  # Its uses are one object, also in a pickle.
+    DEFINES: ClassVar[Literal["function", "prim_func", "module"] | None] = None
 
     span: Span | None = note(default=None, kw_only=True)
 
@@ -190,9 +193,7 @@ class Node:
         return highlight_html(self)
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        from tvmscript_tx.ir.pickling import reduced
-
-        return reduced(self)
+        return getitem, (_list_parts(self), -1)
 
     def __deepcopy__(self, memo: object) -> Self:
         return self
@@ -204,3 +205,69 @@ class Node:
 
         def __setattr__(self, name, value):
             raise AttributeError(f"a {type(self).__name__} never changes; use `.replace({name}=...)`")
+
+
+def nodes_in(value: object) -> Sequence[Node]:
+    """The nodes that a field holds, itself or in tuples and maps."""
+    if isinstance(value, Node):
+        return (value,)
+    if type(value) is FrozenMap:
+        value = tuple(value.values())
+    if type(value) is not tuple:
+        return ()
+    for item in value:
+        if not isinstance(item, Node):
+            return [each for item in value for each in nodes_in(item)]
+    return value
+
+
+def map_field(value: object, change: Callable[[Node], object]) -> object:
+    """A field's value with each of its nodes changed; the same object if none is."""
+    if isinstance(value, Node):
+        return change(value)
+    if type(value) is tuple:
+        items = tuple([map_field(item, change) for item in value])
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    if type(value) is FrozenMap:
+        entries = {key: map_field(item, change) for key, item in value.items()}
+        return value if all(entries[key] is item for key, item in value.items()) else FrozenMap(entries)
+    return value
+
+
+SINGLETONS: dict[Node, Callable[[], Node]] = {}
+"""The nodes that the compiler knows by identity, each with a function that unpickling finds it by."""
+
+
+class _Part:
+    """Stands for a node while it is pickled, and is unpickled as that node."""
+
+    def __init__(self, make: Callable[..., Node], *arguments: object) -> None:
+        self.reduction = make, arguments
+
+    def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
+        return self.reduction
+
+
+def _list_parts(root: Node) -> list[object]:
+    """`pickle` recurses into whatever it has not met yet, so it is given a node's parts leaves first."""
+    parts: dict[Node, object] = {}
+    pending = [root]
+    while pending:
+        if (last := pending[-1]) in parts:
+            pending.pop()
+        elif last in SINGLETONS:
+            parts[last] = _Part(SINGLETONS[last])
+        elif last.HAS_IDENTITY and last is not root:
+            parts[last] = last
+        else:
+            fields = {field.name: getattr(last, field.name) for field in last.GIVEN}
+            if new := [each for value in fields.values() for each in nodes_in(value) if each not in parts]:
+                pending += new
+            else:
+                fields = {name: map_field(value, parts.__getitem__) for name, value in fields.items()}
+                parts[last] = _Part(_construct, type(last), fields)
+    return list(parts.values())
+
+
+def _construct(kind: Callable[..., Node], fields: dict[str, object]) -> Node:
+    return kind(**fields)

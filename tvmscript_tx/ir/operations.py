@@ -16,6 +16,7 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.build import Operand
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, FloatImm, IntImm
 from tvmscript_tx.ir.operands import as_dtype, operand
 from tvmscript_tx.ir.operators import operator_named
@@ -177,6 +178,33 @@ def _load(buffer: Buffer, *indices: object) -> Expr:
     return BufferLoad(buffer, exprs)
 
 
+def _extent(start: Expr, stop: Expr) -> Expr:
+    """`stop - start`, without the terms that both have."""
+    if build.constant(start) == 0:
+        return stop
+    start, stop = build.matched(start, stop)
+    terms: list[tuple[Expr, int]] = []
+    offset, pending = 0, [(start, -1), (stop, 1)]
+    while pending:
+        match pending.pop():
+            case IntImm(value=value), scale:
+                offset += value * scale
+            case e.Add(a=a, b=b) | e.Sub(a=a, b=b) as whole, scale:
+                pending += (b, scale if type(whole) is e.Add else -scale), (a, scale)
+            case e.Mul(a=a, b=IntImm(value=value)) | e.Mul(a=IntImm(value=value), b=a), scale:
+                pending.append((a, scale * value))
+            case term, scale:
+                same = next(
+                    (at for at, (known, _) in enumerate(terms) if structural_equal(known, term)), None
+                )
+                terms.append((term, scale if same is None else scale + terms.pop(same)[1]))
+    extent = build.const(0, stop.dtype)
+    for term, scale in terms:
+        if scale:
+            extent = (build.add if scale > 0 else build.sub)(extent, build.mul(term, abs(scale)))
+    return (build.add if offset >= 0 else build.sub)(extent, abs(offset))
+
+
 OPERATIONS: dict[str, Callable[..., Expr]] = {
     "add": partial(arithmetic, e.Add),
     "subtract": partial(arithmetic, e.Sub),
@@ -202,5 +230,6 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "matmul": partial(_refuse, "@", "write the loops of the product"),
     "astype": lambda value, dtype: cast(value, as_dtype(dtype)),
     "load": _load,
+    "extent": _extent,
 }
 MEANINGS["scalar"] = lambda name, *operands: OPERATIONS[name](*operands)

@@ -70,6 +70,8 @@ def runs_on_cpu(definition: Operator) -> bool:
 class Op(Expr):
     """A reference to an operator. There is one for each name, and it is a leaf."""
 
+    HAS_IDENTITY = True
+
     name: str
     definition: Operator = note()
 

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT64, VOID, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, RelaxOperand, Var
 from tvmscript_tx.ir.function import BaseFunc
-from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
+from tvmscript_tx.ir.node import SINGLETONS, Node, attribute, binder, node, note, pattern
 from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.ir.types import MISSING_TYPE, FuncType, PrimType, TupleType, Type
 
@@ -327,3 +327,10 @@ class ExternFunc(BaseFunc, RelaxOperand):
     global_symbol: str
     ty: Type = EXTERN_FUNC_TYPE
     attrs: Attrs = attribute(default=NO_ATTRS)
+
+
+def _extern_func_type() -> Type:
+    return EXTERN_FUNC_TYPE
+
+
+SINGLETONS[EXTERN_FUNC_TYPE] = _extern_func_type

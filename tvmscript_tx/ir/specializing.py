@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, cast
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Binary, Expr, FloatImm, IntImm, Var
-from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import rewrite
+
+if TYPE_CHECKING:
+    from tvmscript_tx.ir.function import PrimFunc
 
 
 def specialized(function: PrimFunc, given: Mapping[Var, object]) -> PrimFunc:
@@ -34,9 +37,7 @@ def specialized(function: PrimFunc, given: Mapping[Var, object]) -> PrimFunc:
             message = f"`{param.name}` is given the size {size!r} where it has {found!r}"
             raise Mistake("shape-mismatch", message)
     kept = function.replace(params=tuple(param for param in function.params if param not in values))
-    result = _folded(kept, values)
-    assert isinstance(result, PrimFunc)
-    return result
+    return cast("PrimFunc", _folded(kept, values))
 
 
 def _scalar_for(param: Var, value: object) -> Expr:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from enum import Enum
-from typing import TYPE_CHECKING
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.buffer import Buffer, BufferRegion
 from tvmscript_tx.ir.dtype import HANDLE, INT32, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node, note, pattern
-
-if TYPE_CHECKING:
-    from tvmscript_tx.ir.tir_extras import IterVar
 
 
 @node
@@ -150,8 +146,6 @@ class For(Stmt):
 
     @property
     def thread_binding(self) -> IterVar | None:
-        from tvmscript_tx.ir.tir_extras import IterVar
-
         if self.thread is None:
             return None
         return IterVar(self.var, Range(self.start, self.stop), "ThreadIndex", self.thread)
@@ -329,3 +323,25 @@ class Block(Stmt):
     def __post_init__(self) -> None:
         if self.identity is None:
             object.__setattr__(self, "identity", object())
+
+
+@node
+class IterVar(Node):
+    """`T.iter_var(var, domain, kind, thread)`: the subject of an attribute about a loop."""
+
+    var: Var
+    domain: Range | None
+    kind: str
+    thread: str
+
+    @property
+    def dom(self) -> Range | None:
+        return self.domain
+
+    @property
+    def iter_type(self) -> int:
+        return ITERATION_TYPES.index(self.kind)
+
+    @property
+    def thread_tag(self) -> str:
+        return self.thread

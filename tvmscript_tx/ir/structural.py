@@ -7,8 +7,8 @@ from enum import Enum
 from typing import Any, Literal
 
 from tvmscript_tx.ir.expr import Var
-from tvmscript_tx.ir.node import Node, Role
-from tvmscript_tx.ir.traversal import Steps, map_field, nodes_in, trampoline, with_children
+from tvmscript_tx.ir.node import Node, Role, map_field, nodes_in
+from tvmscript_tx.ir.traversal import Steps, trampoline, with_children
 from tvmscript_tx.ir.types import PrimType
 
 

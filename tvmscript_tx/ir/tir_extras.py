@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
-from tvmscript_tx.ir.expr import Expr, Range, Var
+from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node
-from tvmscript_tx.ir.stmt import ITERATION_TYPES, Stmt
+from tvmscript_tx.ir.stmt import IterVar as IterVar
+from tvmscript_tx.ir.stmt import Stmt
 
 
 @node
@@ -14,28 +15,6 @@ class Target(Node):
     """`T.target(config)`. `config` has a `kind`, and its `host`, if any, is another such map."""
 
     config: Attrs = attribute()
-
-
-@node
-class IterVar(Node):
-    """`T.iter_var(var, domain, kind, thread)`: the subject of an attribute about a loop."""
-
-    var: Var
-    domain: Range | None
-    kind: str
-    thread: str
-
-    @property
-    def dom(self) -> Range | None:
-        return self.domain
-
-    @property
-    def iter_type(self) -> int:
-        return ITERATION_TYPES.index(self.kind)
-
-    @property
-    def thread_tag(self) -> str:
-        return self.thread
 
 
 @node

@@ -8,10 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Binary, Cast, Expr, Var
-from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.node import Node, Role, map_field, nodes_in
 from tvmscript_tx.ir.stmt import Seq, sequence
 from tvmscript_tx.ir.types import PrimType
 
@@ -19,33 +18,6 @@ N = TypeVar("N", bound=Node)
 R = TypeVar("R")
 
 _USE = Role.USE
-
-
-def nodes_in(value: object) -> Sequence[Node]:
-    """The nodes that a field holds, itself or in tuples and maps."""
-    if isinstance(value, Node):
-        return (value,)
-    if type(value) is FrozenMap:
-        value = tuple(value.values())
-    if type(value) is not tuple:
-        return ()
-    for item in value:
-        if not isinstance(item, Node):
-            return [each for item in value for each in nodes_in(item)]
-    return value
-
-
-def map_field(value: object, change: Callable[[Node], object]) -> object:
-    """A field's value with each of its nodes changed; the same object if none is."""
-    if isinstance(value, Node):
-        return change(value)
-    if type(value) is tuple:
-        items = tuple([map_field(item, change) for item in value])
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
-    if type(value) is FrozenMap:
-        entries = {key: map_field(item, change) for key, item in value.items()}
-        return value if all(entries[key] is item for key, item in value.items()) else FrozenMap(entries)
-    return value
 
 
 def children(parent: Node) -> list[Node]:

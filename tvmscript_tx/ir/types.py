@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from tvmscript_tx.ir.dtype import HANDLE, VOID, DType
-from tvmscript_tx.ir.node import Node, node
+from tvmscript_tx.ir.node import SINGLETONS, Node, node
 
 
 @node
@@ -87,3 +87,10 @@ def is_unit(ty: Type) -> bool:
 @cache
 def type_of_dtype(dtype: DType) -> Type:
     return HANDLE_TYPE if dtype == HANDLE else PrimType(dtype)
+
+
+def _missing_type() -> Type:
+    return MISSING_TYPE
+
+
+SINGLETONS[MISSING_TYPE] = _missing_type

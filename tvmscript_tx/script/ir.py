@@ -1,8 +1,14 @@
 """`I`: modules. Its names that end in `_` are the hooks of generated code that belong to no dialect."""
 
-from tvmscript_tx.builder.adapter import unrewritten_
 from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, require_defined, with_at_group_
-from tvmscript_tx.builder.definitions import function_, local_function_, member_, module_, template_
+from tvmscript_tx.builder.definitions import (
+    function_,
+    local_function_,
+    member_,
+    module_,
+    template_,
+    unrewritten_,
+)
 from tvmscript_tx.builder.macros import from_caller_, local_macro_, macro_, seeing_
 from tvmscript_tx.dialects.module import (
     GlobalVar,

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, traversal
-from tvmscript_tx.ir.node import Node, Role
-from tvmscript_tx.ir.traversal import Steps, map_field, nodes_in, trampoline
+from tvmscript_tx.ir.node import Node, Role, map_field, nodes_in
+from tvmscript_tx.ir.traversal import Steps, trampoline
 
 N = TypeVar("N", bound=Node)
 

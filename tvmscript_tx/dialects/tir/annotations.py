@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -9,9 +10,14 @@ from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, describe, operand
 from tvmscript_tx.ir import promotion
-from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.types import MissingType, Type, type_of_dtype
+
+SCALARS = (
+    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (4, 8, 16, 32, 64)),
+    *("bool", "void", *FLOAT_FORMATS),
+)
 
 
 class ScalarType(DTypeName):
@@ -57,6 +63,14 @@ def scalar_type(dtype: DType) -> ScalarType:
     return registry.register_mutable_var_decl(made, syntax="annotation")
 
 
+def type_named(name: str) -> object:
+    """The vector type of a name such as `float32x4`; None for any other."""
+    parts = re.fullmatch(r"(\w+?)x(?:vscalex)?([1-9][0-9]{0,3})", name, re.ASCII)
+    if parts is None or parts[1] not in SCALARS or int(parts[2]) > promotion.MAX_LANES:
+        return None
+    return scalar_type(DType(name))
+
+
 class ArrayAnnotation:
     """`T.float32[4]`: a small local array."""
 
@@ -73,13 +87,6 @@ class LetAnnotation:
 
     def __getitem__(self, annotation: object) -> LetAnnotation:
         return LetAnnotation(as_type(annotation))
-
-    def __call__(self, var: object, value: object, body: object = None) -> Value:
-        """The oldest spelling of `T.LetStmt(value, var=var)`, and with `body` of `T.Let`."""
-        from tvmscript_tx.dialects.tir.names.expressions import let_expression
-        from tvmscript_tx.dialects.tir.names.statements import bind
-
-        return bind(value, var=var) if body is None else let_expression(body, {var: value})
 
 
 class OptionalAnnotation(NamedTuple):

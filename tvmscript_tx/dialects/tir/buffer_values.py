@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import current_span
@@ -12,6 +12,7 @@ from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
 from tvmscript_tx.dialects.tir.frames import Definition, add
 from tvmscript_tx.dialects.tir.indexing import Slice
+from tvmscript_tx.dialects.tir.names import lookup
 from tvmscript_tx.dialects.tir.values import (
     DTypeName,
     RegionValue,
@@ -20,6 +21,7 @@ from tvmscript_tx.dialects.tir.values import (
     as_expr,
     operand,
     subscript_of,
+    wrap,
 )
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
@@ -131,9 +133,17 @@ class BufferValue(Definition):
         extent: object = None,
     ) -> Value:
         """A pointer `offset` elements into the buffer, marked as read ("r"), written ("w") or both."""
-        from tvmscript_tx.dialects.tir.names.pointers import access_pointer
-
-        return access_pointer(self, access_mask, as_int(content_lanes, "`content_lanes`"), offset, extent)
+        mask, lanes = access_mask, as_int(content_lanes, "`content_lanes`")
+        if isinstance(mask, str):
+            if not set(mask) <= {"r", "w"}:
+                raise Mistake("wrong-arguments", f"{mask!r} is not an access mask", 'write "r", "w" or "rw"')
+            mask = ("r" in mask) + 2 * ("w" in mask)
+        start = self.elem_offset + offset
+        count = self.layout.span() - offset if extent is None else Value(as_expr(extent))
+        if lanes > 1:
+            start, count = start // lanes, count // lanes
+        element = self.dtype.with_lanes(lanes) if lanes > 1 else self.dtype
+        return cast(Callable[..., Value], lookup("tvm_access_ptr"))(element, self.data, start, count, mask)
 
     def vload(self, begin: object, dtype: object = None, predicate: object = None) -> Value:
         """The vector of `dtype` that starts at `begin`."""
@@ -243,6 +253,7 @@ class ChunkIndexer:
         return self.buffer[tuple(picks)]
 
 
+wrap.register(Buffer, BufferValue)
 for _view in "view", "local", "get_flattened_buffer", "permute", "rearrange":
     registry.register_result_members(registry.register_binding_decl(vars(BufferValue)[_view]), BufferValue)
 for _maker, _indexer in ("sub", SubIndexer), ("tile", TileIndexer), ("chunk", ChunkIndexer):

@@ -81,9 +81,8 @@ class PrimFuncFrame(FunctionFrame, Collector):
         object.__setattr__(buffer, "ty", buffer.ty.replace(scope=scope))
         return True
 
-    def sizes(self) -> set[Var]:
-        """The variables in the types of its parameters."""
-        return {var for param in self.params for var in free_vars(self.matched.get(param, param).ty)}
+    def varies(self, var: Var) -> bool:
+        return not any(var in free_vars(self.matched.get(param, param).ty) for param in self.params)
 
     def signature(self) -> Type:
         return prim_func_type(self.params, self.ret_type or UNIT_TYPE)

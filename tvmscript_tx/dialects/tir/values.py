@@ -6,10 +6,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import singledispatch
 from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
 from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.frames import enclosing_function
 from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.generations import ACTIVE
@@ -166,16 +168,12 @@ def _reads_memory(node: Expr) -> bool:
 
 def _refuse_if_it_varies(comparison: e.Binary) -> None:
     """Python may well ask whether a size is 1. To ask that of a loop's variable is a slip."""
-    from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
-
-    builder = IRBuilder.active()
-    function = builder.find(PrimFuncFrame) if builder else None
+    function = enclosing_function()
     if function is None or not any(
         isinstance(side, IntImm | FloatImm) for side in (comparison.a, comparison.b)
     ):
         return
-    sizes = function.sizes()
-    if var := next((var for var in free_vars(comparison) if var not in sizes), None):
+    if var := next(filter(function.varies, free_vars(comparison)), None):
         message = f"Python decides this comparison now, so it ignores what `{var.name}` is at run time"
         raise Mistake(
             "not-constant", message, "use `T.if_then_else`, or make the Python function a `@T.inline`"
@@ -290,12 +288,9 @@ def christen(value: object, name: str) -> None:
             object.__setattr__(var, "name", name)
 
 
+@singledispatch
 def wrap(value: object) -> object:
-    """Expressions, also in tuples and lists, as values. Anything else stays as it is."""
-    if isinstance(value, Buffer):
-        from tvmscript_tx.dialects.tir.buffer_values import BufferValue
-
-        return BufferValue(value)
+    """Expressions, also in tuples and lists, as values. A buffer has a class of its own."""
     if isinstance(value, Expr):
         return Value(value)
     if type(value) is tuple or type(value) is list:

@@ -7,6 +7,7 @@ from importlib import import_module
 from types import SimpleNamespace
 from typing import TypeVar
 
+from tvmscript_tx.dialects.tir.annotations import type_named
 from tvmscript_tx.ir.operators import define_on_demand
 
 _V = TypeVar("_V")
@@ -51,8 +52,6 @@ def lookup(name: str) -> object:
     if name in _NAMES:
         return _NAMES[name]
     if not name.startswith("_"):
-        from tvmscript_tx.dialects.tir.names.types import type_named
-
         if (scalar := type_named(name)) is not None:
             return scalar
         if any(name in _NAMES for _ in _loading()):

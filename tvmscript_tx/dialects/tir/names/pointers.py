@@ -6,7 +6,7 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_region, as_text
-from tvmscript_tx.dialects.tir.buffer_values import BufferValue, address_of
+from tvmscript_tx.dialects.tir.buffer_values import address_of
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_expr, unwrap
@@ -85,7 +85,7 @@ intrinsic(
     pure=True,
     lower=lambda call: build.const(0, call.dtype),
 )
-_access_pointer = intrinsic(
+intrinsic(
     "tvm_access_ptr(ptype:any, data:pointer, offset:int, extent:int, rw_mask:int) -> $ptype*",
     "A pointer `offset` elements past `data`, through which `extent` of them are read (1) or written (2).",
     pure=True,
@@ -97,20 +97,6 @@ intrinsic(
     pure=True,
     lower=lambda call: _moved(call.args[0], call.args[1]),
 )
-
-
-def access_pointer(buffer: BufferValue, mask: object, lanes: int, offset: object, extent: object) -> Value:
-    """`buffer.access_ptr(...)`."""
-    if isinstance(mask, str):
-        if not set(mask) <= {"r", "w"}:
-            raise Mistake("wrong-arguments", f"{mask!r} is not an access mask", 'write "r", "w" or "rw"')
-        mask = ("r" in mask) + 2 * ("w" in mask)
-    start = buffer.elem_offset + offset
-    count = buffer.layout.span() - offset if extent is None else Value(as_expr(extent))
-    if lanes > 1:
-        start, count = start // lanes, count // lanes
-    element = buffer.dtype.with_lanes(lanes) if lanes > 1 else buffer.dtype
-    return _access_pointer(element, buffer.data, start, count, mask)
 
 
 def _intrinsic_named(name: str) -> Op:

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
-
 from tvmscript_tx import registry
 from tvmscript_tx.dialects import module
-from tvmscript_tx.dialects.tir.annotations import LetAnnotation, OptionalAnnotation, as_type, scalar_type
+from tvmscript_tx.dialects.tir.annotations import (
+    SCALARS,
+    LetAnnotation,
+    OptionalAnnotation,
+    as_type,
+    scalar_type,
+)
 from tvmscript_tx.dialects.tir.arguments import as_text
 from tvmscript_tx.dialects.tir.names import named
 from tvmscript_tx.dialects.tir.values import Value, as_dtype
-from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
+from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Var
-from tvmscript_tx.ir.promotion import MAX_LANES
 from tvmscript_tx.ir.types import HANDLE_TYPE, PointerType, TensorMapType, TupleType, Type, type_of_dtype
 
-_SCALARS = (
-    *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (4, 8, 16, 32, 64)),
-    *("bool", "void", *FLOAT_FORMATS),
-)
 _ABBREVIATIONS = {
     **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -28,22 +27,24 @@ _ABBREVIATIONS = {
     "e5m2_float8": "float8_e5m2",
 }
 
-for _name, _dtype in {**{name: name for name in _SCALARS}, **_ABBREVIATIONS}.items():
+for _name, _dtype in {**{name: name for name in SCALARS}, **_ABBREVIATIONS}.items():
     named(_name)(scalar_type(DType(_dtype)))
 
-named("let")(LetAnnotation())
+
+class _Let(LetAnnotation):
+    def __call__(self, var: object, value: object, body: object = None) -> Value:
+        """The oldest spelling of `T.LetStmt(value, var=var)`, and with `body` of `T.Let`."""
+        from tvmscript_tx.dialects.tir.names.expressions import let_expression
+        from tvmscript_tx.dialects.tir.names.statements import bind
+
+        return bind(value, var=var) if body is None else let_expression(body, {var: value})
+
+
+named("let")(_Let())
 named("Optional")(OptionalAnnotation)
 named("NoneType")(HANDLE_TYPE)
 named("constexpr")(registry.constexpr)
 named("meta_var")(module.meta_var)
-
-
-def type_named(name: str) -> object:
-    """The vector type of a name such as `float32x4`; None for any other."""
-    parts = re.fullmatch(r"(\w+?)x(?:vscalex)?([1-9][0-9]{0,3})", name, re.ASCII)
-    if parts is None or parts[1] not in _SCALARS or int(parts[2]) > MAX_LANES:
-        return None
-    return scalar_type(DType(name))
 
 
 class _Declarator:

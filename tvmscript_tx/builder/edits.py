@@ -11,7 +11,7 @@ from functools import lru_cache
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType, FunctionType
 
-from tvmscript_tx.builder.decorators import IMPORTED_AT
+from tvmscript_tx.builder.captures import IMPORTED_AT
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
 
 _CLOCK_TICK = 0.02

@@ -11,21 +11,22 @@ from contextlib import suppress
 from functools import lru_cache
 from tokenize import TokenError
 from types import CodeType, FrameType, FunctionType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import report
-from tvmscript_tx.builder.captures import Globals
-from tvmscript_tx.builder.decorators import Decorator
+from tvmscript_tx.builder.captures import Globals, is_class_body
+from tvmscript_tx.builder.edits import refuse_edited
 from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
-from tvmscript_tx.dialects.module import is_class_body
-from tvmscript_tx.loading.edits import refuse_edited
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
 from tvmscript_tx.transpiler.paths import attribute_of
 from tvmscript_tx.transpiler.text import Place, Text, normalized, without_lone_backslashes
+
+if TYPE_CHECKING:
+    from tvmscript_tx.builder.decorators import Decorator
 
 
 class _Located(NamedTuple):
