@@ -42,7 +42,7 @@ def test_a_statement_that_needs_tvm_is_skipped_and_its_names_raise(tmp_path):
         ("needs-tvm", 13),
     ]
     assert (module.kept.lines, module.after, "tvm" in sys.modules) == (("arg A: Scalar",), 1, False)
-    with pytest.raises(ValueError, match="line 12 needs TVM"):
+    with pytest.raises(ValueError, match="line 12 was skipped"):
         _ = module.main
 
 
@@ -142,11 +142,13 @@ def test_parse_takes_indented_text_and_extra_names_and_needs_a_definition():
 @pytest.mark.parametrize(
     "driver",
     [
-        "Module.update(Module)",
-        "Module['other'] = Module['main']",
-        "print(Module.script(show_meta=True))",
-        "numpy.testing.assert_allclose(tvm.nd.array, 1)",
-        "out = numpy.zeros(1)\ntvm.build(Module)(out)\nassert out[0] == 1",
+        "Module.get_type_definitions()",
+        "tvm.s_tir.Schedule(Module).no_such_primitive()",
+        "print(Module.script(obj_to_underline=[]))",
+        "tvm.build(Module, 'cuda')",
+        "tvm.nd.empty((2,), 'int32', tvm.cuda())",
+        "from tvm import meta_schedule as ms\nms.tune_tir(Module)",
+        "out = numpy.zeros(1)\ntvm.rpc.call(out)\nassert out[0] == 1",
     ],
 )
 def test_what_fails_only_for_want_of_tvm_is_skipped(tmp_path, driver):

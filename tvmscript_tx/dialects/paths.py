@@ -24,7 +24,7 @@ _IN_EVERY_PACKAGE = {
     "tirx": _HELPERS,
     "tirx.layout": "tvmscript_tx.dialects.tir.layout_syntax",
     **{name: f"{_HELPERS}:{name}" for name in ("DataType", "DataTypeCode")},
-    **{f"runtime.{name}": f"{_HELPERS}:{name}" for name in ("DataType", "DataTypeCode", "const", "convert")},
+    **{f"runtime.{name}": f"{_HELPERS}:{name}" for name in ("DataType", "DataTypeCode", "convert")},
 }
 
 
@@ -40,9 +40,6 @@ def _register() -> tuple[Namespace, ...]:
         for path, target in _IN_EVERY_PACKAGE.items():
             register_namespace(f"{package}.{path}", target)
     register_namespace("tvm.tir", _HELPERS)
-    register_namespace("tvm.relax.op", f"{_OURS}.relax")
-    for name in "const", "call_tir", "call_tir_inplace", "call_dps_packed", "call_pure_packed":
-        register_namespace(f"tvm.relax.{name}", f"{_OURS}.relax:{name}")
     register_namespace("tvmscript_tx.registry")
     return tuple(namespaces().values())[earlier:]
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from tvmscript_tx.driver import compile as driver
-from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.passes import PassContext
@@ -28,7 +27,7 @@ class Executable(Module):
 
     def __init__(self, module: IRModule, target: Target) -> None:
         self.ir, self.target = module, target
-        self._library = driver.compile(module, threads=_threads_from_environment())
+        self._library = driver.compile(module)
         if len(self._library.names) == 1:
             self.entry_name = self._library.names[0]
 
@@ -140,16 +139,3 @@ def _assign_symbols(module: IRModule) -> IRModule:
 
 def _has_relax(module: IRModule) -> bool:
     return any(isinstance(each, Function) for each in module.functions.values())
-
-
-def _threads_from_environment() -> int | None:
-    text = os.environ.get("TVM_NUM_THREADS", "").strip() or "0"
-    if not text.isdecimal():
-        raise InputError(f"TVM_NUM_THREADS must be a number of threads, not {text!r}")
-    return int(text) or None
-
-
-def num_threads() -> int:
-    from tvmscript_tx.target.host import usable_cores
-
-    return _threads_from_environment() or usable_cores()

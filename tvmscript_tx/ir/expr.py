@@ -152,6 +152,10 @@ class GlobalVar(RelaxOperand):
     def name_hint(self) -> str:
         return self.name
 
+    def __hash__(self) -> int:
+        """So that it finds its function in `IRModule.functions`."""
+        return hash(self.name)
+
 
 @node
 class IntImm(Expr):

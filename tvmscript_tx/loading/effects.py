@@ -48,6 +48,14 @@ _ATTRIBUTE_STORES = ("STORE_ATTR", "DELETE_ATTR")
 _WRITES = (*_ITEM_STORES, *_ATTRIBUTE_STORES, "STORE_DEREF", "INPLACE_")
 _METHODS = (MethodType, BuiltinMethodType)
 _SETS_STATE = re.compile(r"(manual_)?seed|set_?state|set_default_\w+|putenv|chdir")
+_STATEFUL = tuple(
+    f"tvmscript_tx.{module}"
+    for module in (
+        *("analysis.analyzer", "driver.virtual_machine", "relax.block_builder", "relax.nn"),
+        *("runtime.tensor", "tir.schedule"),
+    )
+)
+"""Where the objects of ours are from that a call can change."""
 _UNKNOWN = object()
 
 
@@ -203,10 +211,12 @@ class Effects:
             return False
         if id(value) in self._written:
             return True
-        if kind is IRModule:  # Ours never changes, but TVM's would.
+        if kind is IRModule:  # The one node that can be edited.
             return self._may_write_modules
         if issubclass(kind, Node):
             return False
+        if any(str(base.__module__).startswith(_STATEFUL) for base in kind.__mro__):
+            return True
         if kind in _CONTAINERS or kind is ScriptModule or (kind is not FunctionType and _is_users(value)):
             return self._may_write
         # Any use may change a library's object, such as an array or an iterator.
@@ -247,6 +257,8 @@ def _parts(value: Any) -> Iterable[object]:
         return held if _is_users(value) else [getattr(value, "__wrapped__", None)]
     if issubclass(kind, type):
         return [*value.__bases__, *_public(vars(value))] if _is_users(value) else ()
+    if kind.__module__ == "tvmscript_tx.runtime.tensor":
+        return gc.get_referents(value)  # Its array may be another variable's too.
     if issubclass(kind, Node) or str(kind.__module__).startswith("tvmscript_tx."):
         return ()
     base = [value.base] if kind.__module__ == "numpy" and hasattr(value, "base") else []  # Of a view.

@@ -182,16 +182,15 @@ class Loaded:
         self.diagnostics.append(first._replace(message=message, severity="warning"))
         is_main = self.module is self._project.scripts[0] and first.span.file == span.file
         place = f"line {first.span.line}" + ("" if is_main else f" of {os.path.basename(first.span.file)}")
-        cause = "needs TVM and was skipped" if first.help == ADVICE else "was skipped"
         return Placeholder(
-            lambda: Mistake(NEEDS_TVM, f"this has no value, because {place} {cause}", first.help)
+            lambda: Mistake(NEEDS_TVM, f"this has no value, because {place} was skipped", first.help)
         )
 
     def _as_missing_tvm(self, error: Exception) -> Exception | None:
         """An error of the Python around the scripts, restated if running with TVM would have avoided it."""
         advice = ADVICE
         if isinstance(error, ModuleNotFoundError) and str(error.name).partition(".")[0] == "tvm_ffi":
-            message = "`tvm_ffi` is part of TVM, not of its script language"
+            message = placeholders.lack("`tvm_ffi`").message  # A stored generated module imports it plainly.
         elif isinstance(error, ModuleNotFoundError) and self._is_only_for_the_package():
             message, advice = f"`{error.name}` is not installed", "install it"
         elif isinstance(error, AssertionError) and any(each.code == NEEDS_TVM for each in self.diagnostics):
@@ -201,7 +200,7 @@ class Loaded:
         ):
             message = f"`{name[0]}` has no value to delete"
         elif (asked := placeholders.foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
-            message = f"{asked} is part of TVM, not of its script language"
+            message = f"tvmscript-tx has no {asked}"
         else:
             return None
         return Mistake(NEEDS_TVM, message, advice).with_traceback(error.__traceback__)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from opcode import opname
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NoReturn
 
 import tvmscript_tx.dialects.paths  # noqa: F401 - Registers the paths that are ours.
@@ -32,6 +32,10 @@ _QUESTIONS = "eq ne hash repr str dir"
 _USES_IN_THREADS = "__tx_uses__"  # A thread that a script starts does not inherit its context.
 _RECORDED: ContextVar[list[Exception] | None] = ContextVar("uses", default=None)
 _LAST_USE: ContextVar[tuple[Exception, FrameType] | None] = ContextVar("last_use", default=None)
+
+
+def lack(what: str) -> Mistake:
+    return Mistake(NEEDS_TVM, f"{what} is a part of TVM that tvmscript-tx lacks", ADVICE)
 
 
 class Placeholder:
@@ -74,9 +78,8 @@ class _TVMName(Placeholder):
 
     __class__ = property(_question(type))  # `isinstance` asks for it.
 
-    def __init__(self, path: str, generation: str | None) -> None:
-        message = f"`{path}` is part of TVM, not of its script language"
-        super().__init__(lambda: Mistake(NEEDS_TVM, message, ADVICE))
+    def __init__(self, path: str, generation: str | None, why: Mistake) -> None:
+        super().__init__(partial(Mistake, why.code, why.message, why.help))
         vars(self).update(_tx_path=path, _tx_generation=generation)
 
     def __getattr__(self, name: str) -> object:
@@ -99,20 +102,45 @@ def is_missing(value: object) -> bool:
 
 
 def import_(path: str, *, generation: str | None = None) -> object:
-    """What the dotted name `path` of TVM's stands for: something of ours, or a placeholder."""
+    """What the dotted name `path` of TVM's stands for: something of ours, or a placeholder.
+
+    A path that ends in `.*` binds the module's names among the caller's globals.
+    """
+    caller = sys._getframe(1)
+    if path.endswith(".*"):
+        package = path.removesuffix(".*")
+        with suppress(Mistake):  # Of a module that we lack, no name is known.
+            names = getattr(_find_name(package), "__all__", ())
+            caller.f_globals.update({name: _resolve(f"{package}.{name}", generation) for name in names})
+        return None
     value = _resolve(path, generation)
-    if is_missing(value) and is_in_try(sys._getframe(1)):
+    if is_missing(value) and is_in_try(caller):
         record(vars(value)["_tx_failure"]())  # The file asks whether TVM has it, which we cannot tell.
     return value
 
 
 def _resolve(path: str, generation: str | None) -> object:
+    """The same names as `import tvm` gives under `exec`, but `generation` can choose another `T`."""
     found = split_path(path, generation)
-    is_partly_ours = found is not None and not (found[1] or found[0].letter or ":" in found[0].target)
-    if not is_partly_ours and (value := resolve_path(path, generation)) is not UNKNOWN:
-        return value
-    is_package = is_partly_ours or any(each.startswith(f"{path}.") for each in registry.namespaces())
-    return (_TVMPackage if is_package else _TVMName)(path, generation)
+    if found is not None and (found[0].letter or not found[0].target.startswith("tvmscript_tx")):
+        value = resolve_path(path, generation)
+        return _TVMName(path, generation, lack(f"`{path}`")) if value is UNKNOWN else value
+    try:
+        value = _find_name(path)
+    except Mistake as mistake:
+        is_extended = any(each.startswith(f"{path}.") for each in registry.namespaces())  # By a plugin.
+        return (_TVMPackage if is_extended else _TVMName)(path, generation, mistake)
+    return (
+        _TVMPackage(path, generation, lack(f"this use of `{path}`"))
+        if isinstance(value, ModuleType)
+        else value
+    )
+
+
+def _find_name(path: str) -> object:
+    from tvmscript_tx.tvm._importing import find_name
+
+    return find_name(path)
 
 
 def _is_script(frame: FrameType) -> bool:
@@ -191,15 +219,10 @@ def raise_caught_use() -> None:
 
 
 def foreign_use(error: Exception) -> str | None:
-    """What was asked of our IR that only TVM's objects offer, if that is why `error` was raised."""
-    from tvmscript_tx.ir.node import Node
-
-    if isinstance(error, AttributeError) and isinstance(error.obj, Node):
-        return f"`{type(error.obj).__name__}.{error.name}`"
-    if isinstance(error, TypeError) and re.match(
-        r"'IRModule' object does(n't| not) support item", str(error)
-    ):
-        return "changing a module in place"
+    """What was asked of an object of ours that only TVM's might offer, if that is why `error` was raised."""
+    if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("tvmscript_tx."):
+        is_scripts_own = isinstance(error.obj, ModuleType)
+        return None if is_scripts_own else f"`{type(error.obj).__name__}.{error.name}`"
     if isinstance(error, TypeError) and re.match(r"Node\.script\(\) got an unexpected keyword", str(error)):
         return "this option of `script`"
     return None

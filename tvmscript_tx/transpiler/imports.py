@@ -39,7 +39,7 @@ def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
     if found is None and not is_tvm(path):
         return _plain_import(path, name)
     # Any other namespace of TVM's is only partly ours, so it needs a stand-in for the rest of its names.
-    if found is not None and (found[0].letter or name == "*" or not is_tvm(path) or ":" in found[0].target):
+    if found is not None and (found[0].letter or not is_tvm(path) or ":" in found[0].target):
         module, _, attribute = found[0].target.partition(":")
         attributes = [*filter(None, [attribute]), *found[1]]
         if name == "*" and not attributes:
@@ -49,7 +49,9 @@ def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
         if name != "*" and len(attributes) == 1 and resolve_path(path, generation) is not UNKNOWN:
             return _plain_import(f"{module}.{attributes[0]}", name)
     option = f", generation={quoted(generation)}" if generation else ""
-    return "pass" if name == "*" else f"{name} = {hooks}.import_({quoted(path)}{option})"
+    if name == "*":
+        return f"{hooks}.import_({quoted(f'{path}.*')}{option})"
+    return f"{name} = {hooks}.import_({quoted(path)}{option})"
 
 
 def _plain_import(path: str, name: str) -> str:

@@ -14,7 +14,7 @@ UNKNOWN: Final = object()
 
 
 def is_tvm(path: str) -> bool:
-    return path.partition(".")[0] in TVM_PACKAGES
+    return path.partition(".")[0] in (*TVM_PACKAGES, "tvm_ffi")
 
 
 def split_path(path: str, generation: str | None) -> tuple[Namespace, list[str]] | None:

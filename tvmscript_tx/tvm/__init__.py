@@ -6,10 +6,12 @@ These modules hold spellings only: each names things that the compiler's package
 from tvmscript_tx.tvm import _importing  # noqa: F401  It finds the submodules that are not files.
 from tvmscript_tx.tvm._names import Names
 
+__version__ = "0.27.0+tvmscript.tx"
+"""The release of TVM whose behaviour this follows, for programs that choose a spelling by it."""
+
 __getattr__ = Names(
     globals(),
     {
-        "": "__version__",
         "dialects.tir.helpers": "DataType DataTypeCode",
         "driver.executable": "build compile",
         "ir": "IRModule Object=Node",

@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.tvm._absent import Absent
 from tvmscript_tx.tvm._names import PACKAGE, MissingName
 
@@ -56,6 +57,21 @@ def _find_module(name: str) -> ModuleType:
     if not isinstance(found, ModuleType):
         raise ModuleNotFoundError(f"tvmscript-tx has no module `{name}`", name=name)
     return found
+
+
+def find_name(path: str) -> object:
+    """What a dotted name such as `tvm.relax.build` stands for. Raises `Mistake` if we lack it."""
+    root, *names = path.split(".")
+    value: object = import_module(ROOTS[root])
+    for name in names:
+        try:
+            value = getattr(value, name)
+        except AttributeError as error:
+            advice = error.advice() if isinstance(error, MissingName) else "run this part with TVM itself"
+            raise Mistake("needs-tvm", f"`{path}` is a part of TVM that tvmscript-tx lacks", advice) from None
+        if isinstance(value, Absent):
+            raise value.failure_()
+    return value
 
 
 _INSTALLED = _Aliases(*ROOTS)

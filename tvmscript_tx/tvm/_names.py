@@ -27,7 +27,7 @@ class Names:
 
     def __init__(self, members: dict[str, Any], homes: Mapping[str, str], merged: str = "") -> None:
         self._members, self._merged = members, merged.split()
-        self._path = members["__name__"].removeprefix("tvmscript_tx.")
+        self.path = members["__name__"].removeprefix("tvmscript_tx.")
         self._spellings: dict[str, tuple[str, str]] = {}
         self._wildcards: list[str] = []
         for home, words in homes.items():
@@ -63,7 +63,7 @@ class Names:
             for attribute in filter(None, ours.split(".")):
                 value = getattr(value, attribute)
             return value
-        path = f"{self._path}.{name}"
+        path = f"{self.path}.{name}"
         if PathFinder.find_spec(name, self._members["__path__"]):
             return import_module(f"tvmscript_tx.{path}")
         if name in self._merged:
@@ -79,11 +79,6 @@ class Names:
                 return found
         raise MissingName(self, name)
 
-    def describe_missing(self, name: str) -> str:
-        guess = nearest(name, self.list_names())
-        advice = f"the nearest that it has is `{self._path}.{guess}`" if guess else "it has nothing like it"
-        return f"tvmscript-tx has no `{self._path}.{name}`; {advice}"
-
 
 class MissingName(AttributeError):
     """Its message is worked out only when read, as `hasattr` should not import every home."""
@@ -92,8 +87,16 @@ class MissingName(AttributeError):
         super().__init__(name)
         self._names = names
 
+    def advice(self) -> str:
+        guess = nearest(self.args[0], self._names.list_names())
+        return (
+            f"the nearest that it has is `{self._names.path}.{guess}`"
+            if guess
+            else "run this part with TVM itself"
+        )
+
     def __str__(self) -> str:
-        return self._names.describe_missing(self.args[0])
+        return f"tvmscript-tx has no `{self._names.path}.{self.args[0]}`; {self.advice()}"
 
 
 def _import_home(home: str) -> ModuleType:

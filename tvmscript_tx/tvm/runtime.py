@@ -7,7 +7,7 @@ __getattr__ = Names(
     {
         "dialects.tir.constructors": "const",
         "dialects.tir.helpers": "DataType DataTypeCode convert",
-        "driver.executable": "Executable num_threads",
+        "driver.executable": "Executable",
         "driver.virtual_machine": "VirtualMachine",
         "ir": "Object=Node",
         "loading.executables": "load_module",

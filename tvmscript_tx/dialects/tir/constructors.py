@@ -123,14 +123,6 @@ def Range(begin: object, end: object = None, span: Span | None = None) -> ir.Ran
     return ir.Range(*build.matched(*(values.operand(_plain(each)) for each in bounds)), span=span)
 
 
-@_constructs(ir.Call)
-def Call(
-    dtype: object, op: ir.Op | ir.Expr | str, args: Iterable[object], span: Span | None = None
-) -> ir.Call:
-    callee = ir.Op.get(op) if isinstance(op, str) else op
-    return ir.Call(callee, tuple(map(_expr, args)), ty=type_of_dtype(as_dtype(dtype)), span=span)
-
-
 @_constructs(ir.BufferRegion)
 def BufferRegion(buffer: object, region: Iterable[ir.Range]) -> ir.BufferRegion:
     return ir.BufferRegion(_node(buffer), tuple(region))
@@ -310,16 +302,29 @@ _BITWISE = {
     "LShift": ir.ShiftLeft,
     "RShift": ir.ShiftRight,
 }
+_EXPRESSION_TOPICS = ("_operator", "expressions", "llvm", "maths", "packed", "pointers", "vectors")
 _OWN = (
+    *(
+        "IndexMap",
+        "call_extern",
+        "call_packed",
+        "call_pure_extern",
+        "decl_buffer",
+        "is_buffer_var",
+        "stmt_list",
+        "stmt_seq",
+    ),
     *("AssertStmt", "AttrStmt", "Bind", "Block", "BlockRealize", "Buffer", "BufferLoad", "BufferRegion"),
-    *("BufferStore", "Call", "Evaluate", "Expr", "For", "IfThenElse", "IterVar", "Let", "LetStmt"),
+    *("BufferStore", "Evaluate", "Expr", "For", "IfThenElse", "IterVar", "Let", "LetStmt"),
     *("MatchBufferRegion", "PrimExpr", "PrimFunc", "Range", "SeqStmt", "SizeVar", "Var", "While"),
-    *("decl_buffer", "is_buffer_var", "stmt_list", "stmt_seq"),
 )
 
 
 def __dir__() -> list[str]:
-    return sorted({*_OWN, *dir(helpers)})
+    """Without the statements and the types of `T`, such as `bool`, which `import *` must not bind."""
+    homes = {name: str(getattr(getattr(helpers, name), "__module__", "")) for name in dir(helpers)}
+    functions = [name for name, home in homes.items() if home.rpartition(".")[2] in _EXPRESSION_TOPICS]
+    return sorted({*_OWN, *functions})
 
 
 def __getattr__(name: str) -> object:

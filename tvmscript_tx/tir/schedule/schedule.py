@@ -134,7 +134,7 @@ class Schedule:
         if name not in _METHODS:
             guess = nearest(name, dir(self))
             advice = f"; the nearest that it has is `{guess}`" if guess else ""
-            raise AttributeError(f"a schedule has no `{name}`{advice}", name=name)
+            raise AttributeError(f"a schedule has no `{name}`{advice}", name=name, obj=self)
         kind = _METHODS[name]
 
         def step(*args: object, **keywords: object) -> object:

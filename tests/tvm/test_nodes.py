@@ -1,0 +1,115 @@
+"""TensorIR and modules as a pass written for TVM sees, builds and edits them."""
+
+import copy
+import pickle
+
+import pytest
+
+import tvmscript_tx as tx
+from tvmscript_tx import tvm
+from tvmscript_tx.tvm import tir
+
+SUMS = """
+@T.prim_func(private=True, s_tir=True)
+def sums(A: T.Buffer((4, 8), "int32"), B: T.Buffer((4,), "int32")):
+    for i, k in T.grid(4, 8):
+        with T.sblock("sum"):
+            vi, vk = T.axis.remap("SR", [i, k])
+            B[vi] = B[vi] + A[vi, vk] * 2
+"""
+
+
+def collect(root, kind):
+    found = []
+    tir.stmt_functor.post_order_visit(root, lambda node: isinstance(node, kind) and found.append(node))
+    return found
+
+
+def test_nodes_answer_to_tvms_names():
+    function = tx.parse(SUMS)
+    outer = function.body.block.body
+    block = outer.body.body
+    assert (outer.loop_var.name, int(outer.min), int(outer.extent), outer.thread_binding) == ("i", 0, 4, None)
+    assert [axis.iter_type for axis in block.iter_vars] == [tir.IterVar.DataPar, tir.IterVar.CommReduce]
+    assert [int(axis.dom.extent) for axis in block.iter_vars] == [4, 8]
+    assert block.iter_values[0] is outer.loop_var and int(block.writes[0].region[0].extent) == 1
+    assert function.buffer_map[function.params[0]].scope() == "global"
+    assert isinstance(outer, tir.For | tir.While) and {tir.For: "loop"}[type(outer)] == "loop"
+
+
+def test_a_function_that_is_built_by_hand_equals_its_script():
+    n, i = tir.Var("n", "int32"), tir.Var("i", "int32")
+    out = tir.decl_buffer((16,), "float32", "out")
+    value = tir.if_then_else(i == n, tir.exp(out[i]), tir.const(1, "float32"))
+    loop = tir.For(i, 0, n + 1, tir.ForKind.SERIAL, tir.BufferStore(out, value, [i]))
+    expected = tx.parse("""
+        @T.prim_func(private=True)
+        def f(out: T.Buffer((16,), "float32"), n: T.int32):
+            for i in range(n + 1):
+                out[i] = T.if_then_else(i == n, T.exp(out[i]), T.float32(1))
+    """)
+    tvm.ir.assert_structural_equal(tir.PrimFunc([out, n], loop), expected)
+
+
+def test_a_block_is_rebuilt_from_its_parts():
+    [block, _] = collect(tx.parse(SUMS).body, tir.Block)
+    axes = [tir.IterVar(axis.dom, axis.var, axis.iter_type) for axis in block.iter_vars]
+    inner = tir.Block(
+        axes, block.reads, block.writes, block.name_hint, block.body, annotations=block.annotations
+    )
+    tvm.ir.assert_structural_equal(tir.BlockRealize(block.iter_values, True, inner), block)
+
+
+def test_visitors_see_values_and_can_stop():
+    body, seen = tx.parse(SUMS).body, []
+    assert [var.name for var in collect(body, tir.Var)] == ["i", "k", "vi", "vk"]
+    tir.stmt_functor.pre_order_visit(body, lambda node: seen.append(node) or not isinstance(node, tir.For))
+    assert [type(node).__name__ for node in seen] == ["Block", "For"]
+
+
+def test_ir_transform_replaces_only_the_classes_that_it_is_given():
+    function = tx.parse(SUMS)
+    transform = tir.stmt_functor.ir_transform
+    body = transform(function.body, None, lambda node: node.a << 1, ["tir.Mul"])
+    tvm.ir.assert_structural_equal(
+        function.with_body(body), tx.parse(SUMS.replace("A[vi, vk] * 2", "(A[vi, vk] << 1)"))
+    )
+    assert transform(function.body, lambda node: node, lambda node: 1 / 0) is function.body
+    with pytest.raises(ValueError, match="no class of nodes"):
+        transform(function.body, None, None, ["tir.Fro"])
+
+
+def test_a_module_is_edited_in_place_and_its_copies_are_not():
+    function = tx.parse(SUMS)
+    module = tvm.IRModule({"a": function})
+    variable, copies = module.get_global_var("a"), [module.clone(), copy.copy(module), copy.deepcopy(module)]
+    copies += [tvm.s_tir.Schedule(module).mod, pickle.loads(pickle.dumps(module))]
+    module[tvm.ir.GlobalVar("b")] = function
+    module.update(tvm.IRModule({"a": function.with_attr("k", 1), "c": function}))
+    del module["b"]
+    assert (
+        list(module) == ["a", "c"] and module.get_global_var("a") is variable and module["a"].attrs["k"] == 1
+    )
+    assert [(list(each), "k" in each["a"].attrs) for each in copies] == [(["a"], False)] * 5
+    with pytest.raises(TypeError, match="`d` is a str"):
+        module["d"] = "text"
+
+
+def test_the_keys_of_functions_are_names_and_answer_as_global_variables():
+    module = tvm.IRModule({"a": tx.parse(SUMS)})
+    variable = module.get_global_var("a")
+    for key, function in module.functions.items():
+        assert key == "a" == key.name_hint and variable == key and key.same_as(variable)
+        module[key] = function.with_attr("k", 1)
+    assert module.functions[variable].attrs["k"] == module.functions["a"].attrs["k"] == 1
+
+
+def test_the_analyzer_uses_what_it_is_told():
+    analyzer, x, y = tvm.arith.Analyzer(), tir.Var("x", "int32"), tir.Var("y", "int32")
+    assert analyzer.can_prove_equal((x + y) * 2 - y, x * 2 + y) and not analyzer.can_prove(x >= 0)
+    analyzer.bind(y, tvm.ir.Range(0, 4))
+    assert analyzer.simplify((x * 4 + y) // 4) is x
+    assert analyzer.const_int_bound(y * 2 + 1) == (1, 7)
+    with analyzer.constraint_scope(x > 2):
+        assert analyzer.can_prove(x + y != 0)
+    assert not analyzer.can_prove(x > 0)
