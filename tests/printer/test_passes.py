@@ -44,6 +44,7 @@ class ThroughText(run.Tx):
     [
         "ops/logical",
         "ops/adaptive_avg_pool",
+        "reports/division_by_a_constant",
         "lowered/vector_select_cast",
         "gpu/bind_elementwise",
         "relax_ops/float_floor_divide_power",

@@ -128,10 +128,17 @@ def _operator_mirrors(printer: Printer, node: e.Binary) -> bool:
     return isinstance(node, e.Comparison) and right and not left
 
 
+def _has_effect(*operands: Expr) -> bool:
+    """`T.ceildiv` would bind such operands, to evaluate them once."""
+    from tvmscript_tx.analysis.arithmetic import has_effect
+
+    return any(map(has_effect, operands))
+
+
 @expression(e.Binary)
 def _binary(printer: Printer, node: e.Binary) -> Steps[Code]:
     kind, dtype = type(node), node.a.dtype
-    if operands := ceiling_operands(node):
+    if (operands := ceiling_operands(node)) and not _has_effect(*operands):
         a, b = yield printer.codes_steps(operands)
         return call("T.ceildiv", a, bare_literal(operands[1]) or b)
     a, b = yield printer.codes_steps((node.a, node.b))
