@@ -10,13 +10,13 @@ from tvmscript_tx.driver.library import Library
 from tvmscript_tx.driver.program import Options, Program, report_mistakes, thread_limit
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
-from tvmscript_tx.tir.autoschedule.report import Remark
 
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from tvmscript_tx.ir.function import BaseFunc, IRModule
     from tvmscript_tx.passes import Pass
+    from tvmscript_tx.tir.autoschedule.report import Remark
 
 
 @on_fit_thread

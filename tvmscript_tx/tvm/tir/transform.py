@@ -4,5 +4,9 @@ from tvmscript_tx.tvm._names import Names
 
 __getattr__ = Names(
     globals(),
-    {"passes": "PrimFuncPass=Pass", "tir.transform": "Simplify StmtSimplify=Simplify prim_func_pass"},
+    {
+        "passes": "PrimFuncPass=Pass",
+        "tir.transform": "BF16ComputeLegalize RewriteUnsafeSelect Simplify StmtSimplify=Simplify UnrollLoop "
+        "prim_func_pass",
+    },
 )
