@@ -9,7 +9,7 @@ import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function, refuse
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.transpiling.translating import translate
-from tvmscript_tx.transpiler.focus import focused
+from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import is_generated
 
 SCRIPT = '''"""Scales."""
@@ -219,7 +219,7 @@ def test_a_check_can_be_limited_to_the_functions_on_some_lines():
     everything = translate(text, "a.py").diagnostics
     assert len(everything) == 5
     for each in everything:
-        assert translate(focused(text, range(each.span.line, each.span.line + 1)), "a.py").diagnostics == (
+        assert translate(focus_on(text, range(each.span.line, each.span.line + 1)), "a.py").diagnostics == (
             each,
         )
 

@@ -215,7 +215,7 @@ def _lane_range(index: ir.Expr, extent: ir.Expr) -> ir.Range:
         return whole_axis(extent)
     reach = stride * (index.lanes - 1)
     return ir.Range(
-        *build.matched(build.add(index.base, min(reach, 0)), build.add(index.base, max(reach, 0) + 1))
+        *build.match_dtypes(build.add(index.base, min(reach, 0)), build.add(index.base, max(reach, 0) + 1))
     )
 
 
@@ -224,5 +224,5 @@ def _shift(axis: ir.Range, within: ir.Range) -> ir.Range:
     return (
         ir.Range(start)
         if axis.stop is None
-        else ir.Range(*build.matched(start, build.add(within.start, axis.stop)))
+        else ir.Range(*build.match_dtypes(start, build.add(within.start, axis.stop)))
     )

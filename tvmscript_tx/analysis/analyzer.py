@@ -62,7 +62,7 @@ class Analyzer:
         return self._facts.proves(_expr(expr))
 
     def can_prove_equal(self, lhs: Expr | int, rhs: Expr | int) -> bool:
-        return self._facts.equal(*build.matched(_expr(lhs), _expr(rhs)))
+        return self._facts.equal(*build.match_dtypes(_expr(lhs), _expr(rhs)))
 
     def const_int_bound(self, expr: Expr | int) -> ConstIntBound:
         ends = self._facts.interval(_expr(expr))

@@ -78,7 +78,7 @@ def _relax(axis: Range, extent: Expr, inner: set[Var], path: Path) -> Range:
 def _between(first: Expr, last: Expr) -> Range:
     if SIZE_FACTS.equal(first, last):
         return Range(first)
-    return Range(*build.matched(first, SIZE_FACTS.simplify(build.add(last, 1))))
+    return Range(*build.match_dtypes(first, SIZE_FACTS.simplify(build.add(last, 1))))
 
 
 def _hull(a: Range, b: Range, extent: Expr) -> Range:

@@ -35,7 +35,7 @@ class _Frozen(Globals):
         return self._current[name]
 
 
-def frozen(definition: Callable[..., object], *, with_closure: bool = True) -> FunctionType:
+def freeze(definition: Callable[..., object], *, with_closure: bool = True) -> FunctionType:
     """A copy of a generated function, in which each name of the host's keeps the value that it has now."""
     function = cast(FunctionType, definition)
     code, current = function.__code__, function.__globals__

@@ -22,7 +22,7 @@ def note_change(owner: object) -> None:
             return
 
 
-def watched_method(owner: object, name: str, is_runtime: Callable[[object], bool]) -> Callable[..., object]:
+def watch_method(owner: object, name: str, is_runtime: Callable[[object], bool]) -> Callable[..., object]:
     """`owner.name`. If `owner` is a container, a call that cannot do what it seems to is reported."""
     method: Callable[..., object] = getattr(owner, name)
     if not isinstance(owner, Sequence | Mapping | Set):

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import SupportsIndex, TypeAlias, cast
 
 from tvmscript_tx.builder.base import MISSING, Conditional, Frame, IRBuilder
-from tvmscript_tx.builder.containers import watched_method
+from tvmscript_tx.builder.containers import watch_method
 from tvmscript_tx.builder.host_state import read_once
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import COMPARISON_HOOKS, Scoping
@@ -185,7 +185,7 @@ class ControlFlow(ABC):
 
     def method_(self, owner: object, name: str, *, local: bool = False) -> Callable[..., object]:
         """`owner.name`, where `owner` may be a Python container. Stored modules may pass `local`."""
-        return watched_method(owner, name, self.is_runtime_)
+        return watch_method(owner, name, self.is_runtime_)
 
     def choose_(self, condition: object, *rest: Thunk) -> object:
         """`a if condition else b if other else c`, given as `condition` and thunks for `a, other, b, c`.

@@ -10,7 +10,7 @@ from typing import TypeVar, cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
-from tvmscript_tx.builder.captures import frozen, mentioned_names
+from tvmscript_tx.builder.captures import freeze, mentioned_names
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.failures import diagnose
@@ -37,7 +37,7 @@ class _Failures:
         self.cause: BaseException | None = None
 
     @contextmanager
-    def caught(self, span: Span | None) -> Iterator[None]:
+    def catch(self, span: Span | None) -> Iterator[None]:
         builder = IRBuilder.current()
         frames, conditionals = len(builder.frames), len(builder.conditionals)
         try:
@@ -58,7 +58,7 @@ class _Failures:
 
 
 @contextmanager
-def _building() -> Iterator[tuple[IRBuilder, _Failures]]:
+def _open_builder() -> Iterator[tuple[IRBuilder, _Failures]]:
     """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
     failures = _Failures()
     with collector_paused(), IRBuilder() as builder:
@@ -127,17 +127,17 @@ class _Function:
         }
         self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))
         self._steps = cast(_Steps, self.code(self._dialect, **constants))
-        with self._entered():
+        with self._enter_frame():
             self._dialect.func_name_(self.name)
             self._parameters = self._steps.send(None) or []
 
     def define(self) -> None:
         """Build the body."""
-        with self._entered(), suppress(StopIteration):
+        with self._enter_frame(), suppress(StopIteration):
             self._steps.send(self.frame.reference)
 
     @contextmanager
-    def _entered(self) -> Iterator[None]:
+    def _enter_frame(self) -> Iterator[None]:
         builder = IRBuilder.current()
         outer, builder.checks = builder.checks, builder.checks and self.checks
         try:
@@ -154,7 +154,7 @@ class _Function:
 
     def build(self, constants: Mapping[str, object], absent: frozenset[str] = frozenset()) -> object:
         """Build it alone, outside any module."""
-        with _building() as (builder, failures), failures.caught(self.span):
+        with _open_builder() as (builder, failures), failures.catch(self.span):
             builder.absent_parameters = absent
             self.declare(constants)
             if name := min(absent.difference(self._parameters), default=None):
@@ -207,7 +207,7 @@ def module_(
         span = current_span()
         note_built(code, span)
         members: list[_Function] = []
-        with _building() as (builder, failures), failures.caught(span):
+        with _open_builder() as (builder, failures), failures.catch(span):
             builder.checks = bool(
                 all_options(decorator, options, {CHECK_OPTION: None}).get(CHECK_OPTION, True)
             )
@@ -222,7 +222,7 @@ def module_(
             if failures.cause is None:
                 module.__exit__()
             for member in members if builder.checks else ():
-                with failures.caught(member.span):
+                with failures.catch(member.span):
                     if member.name not in module.failed:
                         member.check(module.result)
         return builder.get()
@@ -234,7 +234,7 @@ def _build_members(module: ModuleFrame, members: list[_Function], failures: _Fai
     def attempt(member: _Function, step: Callable[[_Function], None]) -> None:
         if member.name not in module.failed:
             module.failed.add(member.name)
-            with failures.caught(member.span):
+            with failures.catch(member.span):
                 step(member)
                 module.failed.remove(member.name)
 
@@ -306,7 +306,7 @@ def template_(
     decorator: object, name: str | None = None, /, **options: object
 ) -> Callable[[Callable[..., object]], Template]:
     """Makes a function that waits to be specialised."""
-    return lambda code: Template(_Function(decorator, frozen(code), name, options))
+    return lambda code: Template(_Function(decorator, freeze(code), name, options))
 
 
 def unrewritten_(callee: _C) -> _C:

@@ -43,8 +43,8 @@ def diagnose(error: Exception, fallback: Span | None) -> list[Diagnostic]:
     for step in reversed(statements):
         if step.span not in seen and not _is_nested_body(step):
             seen.add(step.span)
-            notes.append(Note("in this call", _narrowed(step, None)))
-    span = span or _narrowed(innermost, error if steps[-1] is innermost else None)
+            notes.append(Note("in this call", _narrow_span(step, None)))
+    span = span or _narrow_span(innermost, error if steps[-1] is innermost else None)
     return [Diagnostic(mistake.code, mistake.message, span, mistake.help, tuple(notes[:_MOST_NOTES]))]
 
 
@@ -109,7 +109,7 @@ def _whole_line(source: Source, number: int) -> Span:
     return Span(source.file, number, len(line) - len(line.lstrip()) + 1, number, len(line.rstrip()) + 1)
 
 
-def _narrowed(step: _Step, error: Exception | None) -> Span:
+def _narrow_span(step: _Step, error: Exception | None) -> Span:
     """The expression that failed, if it reads the same in the script; otherwise the statement."""
     from tvmscript_tx.transpiler.text import Text
 

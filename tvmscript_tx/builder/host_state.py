@@ -103,7 +103,7 @@ class Snapshot:
     ) -> None:
         self._package = self._package or names.get("__package__")
         self._pending += [each for each in variables.items() if not _is_inert(type(each[1]))]
-        mentioned = _mentioned(code)
+        mentioned = _names_in(code)
         self._names.update(mentioned)
         if type(names) is dict:  # Most of these names are attributes, and exceptions are slow.
             self._pending += [(name, names[name]) for name in mentioned if name in names]
@@ -171,8 +171,8 @@ class Snapshot:
 
     def _visit_code(self, name: str, code: CodeType, names: Mapping[str, object]) -> None:
         if not self._is_library(code.co_filename):
-            self._names.update(_mentioned(code))
-            self._record(name, names, partial(_look_up, names, _mentioned(code)))
+            self._names.update(_names_in(code))
+            self._record(name, names, partial(_look_up, names, _names_in(code)))
 
     def _visit_module(self, name: str, module: ModuleType, attributes: list[str]) -> None:
         members = vars(module)
@@ -217,7 +217,7 @@ def _is_same(before: list[object], after: list[object]) -> bool:
 _last_mentioned: tuple[CodeType | None, dict[str, None]] = (None, {})
 
 
-def _mentioned(code: CodeType) -> dict[str, None]:
+def _names_in(code: CodeType) -> dict[str, None]:
     """The names in `code`. A long script function asks at each of its loops, so its answer is kept."""
     global _last_mentioned
     known, names = _last_mentioned

@@ -23,7 +23,7 @@ from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
 from tvmscript_tx.transpiler.paths import attribute_of
-from tvmscript_tx.transpiler.text import Place, Text, normalized, without_lone_backslashes
+from tvmscript_tx.transpiler.text import Place, Text, normalize_name, without_lone_backslashes
 
 if TYPE_CHECKING:
     from tvmscript_tx.builder.decorators import Decorator
@@ -119,7 +119,7 @@ def _unreadable(definition: object, file: str, line: int, source: object) -> Dia
 
 
 @lru_cache(maxsize=4)
-def _scanned(content: str, filename: str) -> tuple[Text, list[Place]]:
+def _scan(content: str, filename: str) -> tuple[Text, list[Place]]:
     text = Text(without_lone_backslashes(content), filename)
     try:
         return text, list(text.logical_lines())
@@ -139,13 +139,13 @@ def _locate(code: CodeType, names: dict[str, object], line: int, name: str) -> _
         content = source.generated
     else:
         content = _file_text(code, names)
-    text, lines = _scanned(content, code.co_filename)
+    text, lines = _scan(content, code.co_filename)
     index = max(bisect_left(lines, (text.offset_of(line + 1),)) - 1, 0)
     while index < len(lines) - 1 and text[lines[index]].startswith("@"):
         index += 1
     for earlier in range(min(index, len(lines) - 1), -1, -1):
         header = re.match(r"(?:async\s+)?(?:def|class)\s+(\w+)", text[lines[earlier]])
-        if header and normalized(header[1]) == name:
+        if header and normalize_name(header[1]) == name:
             return _Located(text, lines, earlier)
     return None
 
@@ -174,7 +174,7 @@ def _is_module(body: FrameType) -> bool:
     for place in reversed(located.lines[: located.header]):
         if (decorator := re.match(r"@\s*([\w.]+)", located.text[place])) is None:
             return False
-        first, *rest = normalized(decorator[1]).split(".")
+        first, *rest = normalize_name(decorator[1]).split(".")
         with suppress(KeyError):
             value = visible[first]
             for part in rest:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, require_defined
-from tvmscript_tx.builder.captures import frozen
+from tvmscript_tx.builder.captures import freeze
 from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
@@ -47,7 +47,7 @@ def _macro(
         span = current_span()
         is_hygienic = all_options(decorator, options, {"hygienic": None}).get("hygienic", True)
         if is_hygienic:
-            code = frozen(code, with_closure=not (local or info.late_closure))
+            code = freeze(code, with_closure=not (local or info.late_closure))
         code.__name__ = code.__qualname__ = name or code.__name__
         _give_builder(code, info.builder)
 
@@ -81,11 +81,11 @@ def _give_builder(function: Callable[..., object], builder: object) -> None:
     """Fix a generated macro's last keyword-only parameter, under a name that no keyword of a call can be."""
     code, parameter, hidden = function.__code__, keyword_only(function)[-1], "<builder>"
 
-    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
+    def rename(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(hidden if name == parameter else name for name in names)
 
     function.__code__ = code.replace(
-        co_varnames=renamed(code.co_varnames), co_cellvars=renamed(code.co_cellvars)
+        co_varnames=rename(code.co_varnames), co_cellvars=rename(code.co_cellvars)
     )
     function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), hidden: builder}
 

@@ -14,7 +14,7 @@ class FrozenMap(Mapping[str, V]):
     __slots__ = ("_entries",)
 
     def __init__(self, entries: Mapping[str, V] | Iterable[tuple[str, V]] | None = None) -> None:
-        self._entries: dict[str, V] = {key: _frozen(value) for key, value in dict(entries or ()).items()}
+        self._entries: dict[str, V] = {key: _freeze(value) for key, value in dict(entries or ()).items()}
 
     def __getitem__(self, key: str) -> V:
         return self._entries[key]
@@ -37,9 +37,9 @@ class FrozenMap(Mapping[str, V]):
         return repr(self._entries)
 
 
-def _frozen(value: Any) -> Any:
+def _freeze(value: Any) -> Any:
     if type(value) in (list, tuple):
-        return tuple(map(_frozen, value))
+        return tuple(map(_freeze, value))
     return FrozenMap(value) if isinstance(value, dict) else value
 
 

@@ -75,10 +75,10 @@ def cast(value: Operand, dtype: DType) -> Expr:
     return e.Cast(dtype, value)
 
 
-def matched(a: Operand, b: Operand) -> tuple[Expr, Expr]:
+def match_dtypes(a: Operand, b: Operand) -> tuple[Expr, Expr]:
     """Both operands in one dtype."""
     if not isinstance(a, Expr):
-        second, first = matched(as_expr(b), a)
+        second, first = match_dtypes(as_expr(b), a)
         return first, second
     dtype = a.dtype
     if not isinstance(b, Expr):
@@ -133,7 +133,7 @@ _RIGHT_IDENTITIES: dict[type[e.Binary], int] = {
 
 
 def binary(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
-    a, b = matched(a, b)
+    a, b = match_dtypes(a, b)
     left, right = constant(a), constant(b)
     if left is None and right is None:
         return kind(a, b)
@@ -215,7 +215,7 @@ def negation(condition: Expr) -> Expr:
 
 
 def choose(kind: type[e.Choice], condition: Expr, true_value: Operand, false_value: Operand) -> Expr:
-    true_value, false_value = matched(true_value, false_value)
+    true_value, false_value = match_dtypes(true_value, false_value)
     if type(condition) is IntImm:
         return true_value if condition.value else false_value
     if condition.dtype.is_vector:

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
-from tvmscript_tx.ir.specializing import specialized
+from tvmscript_tx.ir.specializing import specialize_function
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.types import FuncType, Type, is_unit
 
@@ -78,7 +78,7 @@ class PrimFunc(BaseFunc):
 
     def specialize(self, param_map: Mapping[Var, object]) -> PrimFunc:
         """A copy with these parameters fixed: a scalar to a value, and an array to the sizes of a buffer."""
-        return specialized(self, param_map)
+        return specialize_function(self, param_map)
 
     def _canonical(self, attrs: Mapping[str, object]) -> Mapping[str, object]:
         return canonical_attrs(BaseFunc._canonical(self, attrs))

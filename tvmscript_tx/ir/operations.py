@@ -182,7 +182,7 @@ def _extent(start: Expr, stop: Expr) -> Expr:
     """`stop - start`, without the terms that both have."""
     if build.constant(start) == 0:
         return stop
-    start, stop = build.matched(start, stop)
+    start, stop = build.match_dtypes(start, stop)
     terms: list[tuple[Expr, int]] = []
     offset, pending = 0, [(start, -1), (stop, 1)]
     while pending:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tvmscript_tx.ir.function import PrimFunc
 
 
-def specialized(function: PrimFunc, given: Mapping[Var, object]) -> PrimFunc:
+def specialize_function(function: PrimFunc, given: Mapping[Var, object]) -> PrimFunc:
     """See `PrimFunc.specialize`."""
     values: dict[Var, Expr] = {}
     compared: list[tuple[Buffer, Expr, Expr]] = []
@@ -26,18 +26,20 @@ def specialized(function: PrimFunc, given: Mapping[Var, object]) -> PrimFunc:
             message = f"`{getattr(param, 'name', param)}` is not a parameter of `{function.name}`"
             raise Mistake("wrong-arguments", message, "take the keys from the function's `params`")
         if isinstance(param, Buffer):
-            compared += [(param, *pair) for pair in _paired_sizes(param, value)]
+            compared += [(param, *pair) for pair in _pair_sizes(param, value)]
         else:
             values[param] = _scalar_for(param, value)
     for _, declared, size in compared:
         if type(declared) is Var:
             values.setdefault(declared, build.cast(size, declared.dtype))
     for param, declared, size in compared:
-        if not structural_equal(found := _folded(declared, values), build.cast(size, declared.dtype)):
+        if not structural_equal(
+            found := _substitute_and_fold(declared, values), build.cast(size, declared.dtype)
+        ):
             message = f"`{param.name}` is given the size {size!r} where it has {found!r}"
             raise Mistake("shape-mismatch", message)
     kept = function.replace(params=tuple(param for param in function.params if param not in values))
-    return cast("PrimFunc", _folded(kept, values))
+    return cast("PrimFunc", _substitute_and_fold(kept, values))
 
 
 def _scalar_for(param: Var, value: object) -> Expr:
@@ -54,7 +56,7 @@ def _scalar_for(param: Var, value: object) -> Expr:
     raise Mistake("type-mismatch", f"`{param.name}` takes a value of dtype {dtype}, not {value!r}")
 
 
-def _paired_sizes(param: Buffer, value: object) -> list[tuple[Expr, Expr]]:
+def _pair_sizes(param: Buffer, value: object) -> list[tuple[Expr, Expr]]:
     """Each extent, stride and offset that `param` declares, with that of the buffer `value`."""
     if (
         not isinstance(value, Buffer)
@@ -75,7 +77,7 @@ def _paired_sizes(param: Buffer, value: object) -> list[tuple[Expr, Expr]]:
     return pairs
 
 
-def _folded(root: Expr, values: Mapping[Var, Expr]) -> Expr:
+def _substitute_and_fold(root: Expr, values: Mapping[Var, Expr]) -> Expr:
     """`root` with `values` put in, and with arithmetic on integer constants done."""
 
     def fold(node: Binary) -> Expr:

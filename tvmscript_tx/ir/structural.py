@@ -82,14 +82,14 @@ def structural_map(
             raise TypeError(f"`rewrite` must return a node or None, not {type(result).__name__}")
         return current if result is None else result
 
-    def mapped(original: Node, region: DefRegion) -> Steps[Node]:
+    def map_node(original: Node, region: DefRegion) -> Steps[Node]:
         if original in remapped:
             return remapped[original]
         current = apply(original, region) if order == "pre" else original
         if region is not DefRegion.NONE or not isinstance(current, Var):
             results = []
             for child, inner in _children(current, region):
-                results.append((yield mapped(child, inner)))
+                results.append((yield map_node(child, inner)))
             current = _rebuilt(current, results)
         if order == "post":
             current = apply(current, region)
@@ -97,7 +97,7 @@ def structural_map(
             remapped[original] = current
         return current
 
-    roots = iter([trampoline(mapped(each, DefRegion.NONE)) for each in _roots(ir)])
+    roots = iter([trampoline(map_node(each, DefRegion.NONE)) for each in _roots(ir)])
     return map_field(tuple(ir) if isinstance(ir, list) else ir, lambda _: next(roots))
 
 

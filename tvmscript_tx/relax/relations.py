@@ -97,7 +97,7 @@ def size_fit(a: Expr, b: Expr) -> Fit:
         return Fit.ALWAYS
     if type(a) is IntImm and type(b) is IntImm:
         return Fit.ALWAYS if a.value == b.value else Fit.NEVER
-    a, b = build.matched(a, b)
+    a, b = build.match_dtypes(a, b)
     variables = list(dict.fromkeys([*find(a, Var), *find(b, Var)]))
     difference = SIZE_FACTS.with_sizes(variables).difference(a, b)
     if difference is not None:

@@ -13,11 +13,11 @@ from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span
 from tvmscript_tx.transpiler.expressions import SYMBOLS, Expressions
 from tvmscript_tx.transpiler.host import is_opaque
-from tvmscript_tx.transpiler.nodes import dotted, plain_items
+from tvmscript_tx.transpiler.nodes import dotted_name, plain_items
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Binding, Kind, Unit, unused
-from tvmscript_tx.transpiler.text import Place, normalized, quoted
-from tvmscript_tx.transpiler.writer import Line, listed
+from tvmscript_tx.transpiler.text import Place, normalize_name, quote
+from tvmscript_tx.transpiler.writer import Line, join_items
 
 _ARITHMETIC = (cst.Integer, cst.Float, cst.BinaryOperation, cst.UnaryOperation, cst.Subscript, cst.Comparison)
 
@@ -100,7 +100,7 @@ class Assignments(Expressions):
             return any(self._may_store(each.value) for each in target.elements)
         if not isinstance(target, cst.Name):
             return True
-        binding = self.scope.lookup(normalized(target.value))
+        binding = self.scope.lookup(normalize_name(target.value))
         return binding is not None and binding.kind in (Kind.MUTABLE, Kind.UNDECIDED)
 
     def _assign_pairs(self, targets: list[cst.BaseExpression], nodes: list[cst.BaseExpression]) -> list[str]:
@@ -108,10 +108,10 @@ class Assignments(Expressions):
         values = [self.value(node, f"_callee_{index}") for index, node in enumerate(nodes)]
         pairs = list(zip(targets, values, strict=True))
         stores = any(self._may_store(target) and not _is_declaration(value) for target, value in pairs)
-        names = [normalized(target.value) for target in targets if isinstance(target, cst.Name)]
+        names = [normalize_name(target.value) for target in targets if isinstance(target, cst.Name)]
         if not stores and len(set(names)) == len(targets):
             variables, codes = zip(*map(self._bind, names, values), strict=True)
-            return [f"{listed(variables)} = {listed(codes)}"]
+            return [f"{join_items(variables)} = {join_items(codes)}"]
         steps: list[str] = []
         held = [self._hold(value, stores, steps) for value in values]
         for target, value in zip(targets, held, strict=True):
@@ -121,12 +121,12 @@ class Assignments(Expressions):
     def _store(self, target: cst.BaseExpression, value: Value) -> list[str]:
         """The statements that assign `value` to any target."""
         if isinstance(target, cst.Name):
-            variable, code = self._bind(normalized(target.value), value)
+            variable, code = self._bind(normalize_name(target.value), value)
             return [f"{variable} = {code}" if variable else code]
         if isinstance(target, cst.Subscript):
             return [f"{self._element(target)} = {value.code}"]
         if isinstance(target, cst.Attribute):
-            owner, name = self.expression(target.value), quoted(normalized(target.attr.value))
+            owner, name = self.expression(target.value), quote(normalize_name(target.attr.value))
             return [f"{self.X}.setattr_(value={value.code}, target={owner}, name={name})"]
         if isinstance(target, (cst.Tuple, cst.List)):
             return self._unpack(target, value)
@@ -136,14 +136,16 @@ class Assignments(Expressions):
     def _element(self, target: cst.Subscript) -> str:
         container = self.expression(target.value)
         binding = (
-            self.scope.lookup(normalized(target.value.value)) if isinstance(target.value, cst.Name) else None
+            self.scope.lookup(normalize_name(target.value.value))
+            if isinstance(target.value, cst.Name)
+            else None
         )
         is_safe = binding is not None and binding.is_own
         return (container if is_safe else f"{self.X}.target_({container})") + self.indices(target)
 
     def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
         items = plain_items(target) or []
-        names = [normalized(item.value) for item in items if isinstance(item, cst.Name)]
+        names = [normalize_name(item.value) for item in items if isinstance(item, cst.Name)]
         hook, kind = _declaring_hook(value.producer)
         stores = hook is None and self._may_store(target)
         if names and len(names) == len(items) and not stores and value.callee is None:
@@ -154,14 +156,14 @@ class Assignments(Expressions):
                 binding.is_runtime = hook == "scope_var_query_or_decl_"
             code = value.code
             if hook != "":
-                code = f"{self.X}.each_({self.X}.{hook or 'bind_'}, {code}, {', '.join(map(quoted, names))})"
-            return [f"{listed([binding.variable for binding in bindings])} = {code}"]
+                code = f"{self.X}.each_({self.X}.{hook or 'bind_'}, {code}, {', '.join(map(quote, names))})"
+            return [f"{join_items([binding.variable for binding in bindings])} = {code}"]
         stars = ["*" * isinstance(each, cst.StarredElement) for each in target.elements]
         variables = [self.function.fresh("_value") for _ in stars]
         code = f"{self.X}.unpack_({value.code}, {stars.count('')}{', True' * ('*' in stars)})"
         if stars.count("*") > 1:
             self.error("syntax-error", "only one target can be starred")
-        left = listed([star + variable for star, variable in zip(stars, variables, strict=True)])
+        left = join_items([star + variable for star, variable in zip(stars, variables, strict=True)])
         steps = [f"{left or '()'} = {f'map({self.X}.hold_, {code})' if stores else code}"]
         if stores:
             self.read_host("map")
@@ -177,7 +179,7 @@ class Assignments(Expressions):
             return self._declare_size(name, value.size)
         hook, kind = _declaring_hook(value.producer)
         previous = self.scope.lookup(name)
-        options = f"name={quoted(name)}"
+        options = f"name={quote(name)}"
         if hook is None:
             state = previous.kind if previous else None
             if previous is not None and state is Kind.MUTABLE and value.callee is None:
@@ -192,7 +194,7 @@ class Assignments(Expressions):
             kind = Kind.UNDECIDED if hook == "assign_" else kind
         elif not hook:
             self._watch_for_loss(name, may_store=False)
-        known = self.symbolic(value.node) if value.node is not None and dotted(value.node) else UNKNOWN
+        known = self.symbolic(value.node) if value.node is not None and dotted_name(value.node) else UNKNOWN
         is_runtime = isinstance(value.node, _ARITHMETIC) and self.is_runtime(value.node)
         binding = self._bind_as(name, kind)
         self._describe(binding, value.producer)
@@ -294,7 +296,7 @@ class Assignments(Expressions):
         def report() -> None:
             if not is_certain:  # Only the builder knows the old value, and whether this line is read.
                 previous = outer.need() if may_store else None
-                check.text = f"{self.X}.expect_store_({previous}, name={quoted(name)})"
+                check.text = f"{self.X}.expect_store_({previous}, name={quote(name)})"
                 return
             text = self.unit.syntax.text
             message = f"this makes a new `{name}` that ends with its block; the outer one keeps its value"
@@ -310,14 +312,14 @@ class Assignments(Expressions):
             help = self.function.scoping.lost_assignment_help.format(name=outer.name)
             self.error("out-of-scope", message, help, outer.name, Note("bound anew here", assignment))
 
-    def annotated(self, node: cst.AnnAssign) -> None:
+    def annotated_assignment(self, node: cst.AnnAssign) -> None:
         if not isinstance(node.target, cst.Name):
             if node.value is None:
                 self.error("unsupported-syntax", "only a name can be declared")
             self._write_steps(self._store(node.target, self.value(node.value or cst.Name("None"))))
             return
-        name = normalized(node.target.value)
-        annotation = self.unquoted(node.annotation.annotation)
+        name = normalize_name(node.target.value)
+        annotation = self.unquote(node.annotation.annotation)
         constructor = self.annotation_constructor(annotation)
         value = self.value(node.value) if node.value else None
         if value is not None and (value.size or registry.is_scope_var_query_or_decl(value.producer)):
@@ -333,7 +335,7 @@ class Assignments(Expressions):
             hook, kind = "bind_", Kind.CONSTANT
         arguments = [
             *([value.code] if value else []),
-            f"name={quoted(name)}",
+            f"name={quote(name)}",
             f"ty={self.expression(annotation)}",
         ]
         previous = self.scope.lookup(name)
@@ -353,7 +355,7 @@ class Assignments(Expressions):
             return self.known(annotation.func)
         return self.known(annotation.value if isinstance(annotation, cst.Subscript) else annotation)
 
-    def augmented(self, node: cst.AugAssign) -> None:
+    def augmented_assignment(self, node: cst.AugAssign) -> None:
         operator = getattr(cst, type(node.operator).__name__.removesuffix("Assign"))()
         if isinstance(node.target, cst.Subscript):
             self.write(
@@ -361,7 +363,7 @@ class Assignments(Expressions):
             )
             return
         if isinstance(node.target, cst.Name) and self.function.kind == "macro":
-            self.function.nonlocals.add(normalized(node.target.value))  # It can mean nothing else.
+            self.function.nonlocals.add(normalize_name(node.target.value))  # It can mean nothing else.
         left, right = self.expression(node.target), self.expression(node.value)
         is_atom = isinstance(node.value, (cst.Name, cst.BaseNumber, cst.Call, cst.Subscript, cst.Attribute))
         code = f"{left} {SYMBOLS[type(operator)]} {right if is_atom or node.value.lpar else f'({right})'}"
@@ -384,7 +386,7 @@ class Assignments(Expressions):
         exports = next((scope.exports for scope in self.scope.outward() if scope.exports is not None), [])
         for argument in call.args:
             items = plain_items(argument.value) or [argument.value]
-            exports += [normalized(item.value) for item in items if isinstance(item, cst.Name)]
+            exports += [normalize_name(item.value) for item in items if isinstance(item, cst.Name)]
 
 
 def _declaring_hook(producer: object) -> tuple[str | None, Kind]:

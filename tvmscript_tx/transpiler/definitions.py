@@ -12,12 +12,12 @@ import libcst as cst
 
 from tvmscript_tx import registry
 from tvmscript_tx.transpiler.host import PLAIN, UNBOUND, CallerScoped
-from tvmscript_tx.transpiler.nodes import dotted, parameters_of, plain_items, string_value
+from tvmscript_tx.transpiler.nodes import dotted_name, parameters_of, plain_items, string_value
 from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.statements import Statements
 from tvmscript_tx.transpiler.syntax import body_of, statements_of
-from tvmscript_tx.transpiler.text import Place, normalized, quoted
+from tvmscript_tx.transpiler.text import Place, normalize_name, quote
 from tvmscript_tx.transpiler.writer import Block, Line
 
 
@@ -55,7 +55,7 @@ def translate_definition(unit: Unit, node: cst.FunctionDef | cst.ClassDef, decor
 
 class _Definitions(Statements):
     def outermost(self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration) -> None:
-        kind, name = kind_of(decoration.value), normalized(node.name.value)
+        kind, name = kind_of(decoration.value), normalize_name(node.name.value)
         if decoration.node is not None:
             self._refuse_decorators(node, decoration.node, is_outermost=True)
         if (kind == "module") != isinstance(node, cst.ClassDef):
@@ -70,7 +70,7 @@ class _Definitions(Statements):
 
     def inner_definition(self, node: cst.FunctionDef) -> None:
         """A `def` inside a function or a module."""
-        name, in_module = normalized(node.name.value), self.function.kind == "module"
+        name, in_module = normalize_name(node.name.value), self.function.kind == "module"
         found = [(each, self._decorator_value(each)) for each in reversed(node.decorators)]
         decorator, value = next((each for each in found if kind_of(each[1])), (None, None))
         kind = kind_of(value)
@@ -119,7 +119,7 @@ class _Definitions(Statements):
         header, is_above = self.place, True
         for other in node.decorators:
             is_above &= other is not own
-            if other is own or dotted(other.decorator) == ["staticmethod"]:
+            if other is own or dotted_name(other.decorator) == ["staticmethod"]:
                 continue
             self.move_to(self.unit.syntax.place(other))
             if kind_of(self._decorator_value(other)) not in (None, "python"):
@@ -156,10 +156,12 @@ class _Definitions(Statements):
         function = Function(self.unit, str(kind_of(decoration.value)), scoping, self.scope, id(node))
         function.depth = self.depth + 1
         if node.type_parameters is not None:
-            function.type_parameters = {normalized(p.param.name.value) for p in node.type_parameters.params}
+            function.type_parameters = {
+                normalize_name(p.param.name.value) for p in node.type_parameters.params
+            }
         self.block.items.append(function.prologue)
         self.function, self.scope, self.frames = function, function.scope, 0
-        with self.indented():
+        with self.indent():
             yield function
         function.finish()
         self.function, self.scope, self.block, self.frames = outer
@@ -167,7 +169,7 @@ class _Definitions(Statements):
     def _decorator(
         self, node: cst.FunctionDef | cst.ClassDef, decoration: Decoration, hook: str, variable: str
     ) -> None:
-        name = normalized(node.name.value)
+        name = normalize_name(node.name.value)
         arguments = [decoration.code]
         options: list[str] = []
         if decoration.node is not None:
@@ -179,7 +181,7 @@ class _Definitions(Statements):
                     self.error("wrong-arguments", "a script's decorator takes only keyword arguments")
                 key = f"{argument.keyword.value}=" if argument.keyword else "**"
                 options.append(key + self.python(argument.value))
-        arguments += [quoted(name)] * (variable != name)
+        arguments += [quote(name)] * (variable != name)
         self.write(f"@{self.I}.{hook}({', '.join([*arguments, *options])})")
 
     # Functions
@@ -194,15 +196,15 @@ class _Definitions(Statements):
         with self._definition(node, decoration, hook, header) as function:
             function.class_variables = carried
             for parameter in constants:
-                name = normalized(parameter.name.value)
+                name = normalize_name(parameter.name.value)
                 self.scope.bind(name, Kind.CONSTANT, self.span, name)
             self._find_size_dtypes(node)
             function.in_signature = True
             self._parameters(node, constants)
             function.in_signature = False
             if hook == "template_":
-                names = [normalized(each.name.value) for each in parameters if each not in constants]
-                self.write(f"yield [{', '.join(map(quoted, names))}]")
+                names = [normalize_name(each.name.value) for each in parameters if each not in constants]
+                self.write(f"yield [{', '.join(map(quote, names))}]")
             else:
                 self.write(f"{variable} = yield" if hook == "local_function_" else "yield")
             self.body(body_of(node))
@@ -212,13 +214,13 @@ class _Definitions(Statements):
         host, syntax = self.unit.host, self.unit.syntax
         if self.function.kind != "host" or not host.is_class:
             return {}
-        header = normalized(" ".join(syntax.text.tokens(syntax.place(node)))).partition("(")[2]
+        header = normalize_name(" ".join(syntax.text.tokens(syntax.place(node)))).partition("(")[2]
         words = set(re.findall(r"\w+", re.sub(r"\.\s*\w+|\w+\s*[:=](?!=)", " ", header)))
         found = [word for word in sorted(words) if host.has(word, self.unit.offset)]
         return {name: self.function.fresh(name) for name in found}
 
     def _is_constexpr(self, parameter: cst.Param) -> bool:
-        annotation = self.unquoted(parameter.annotation.annotation) if parameter.annotation else None
+        annotation = self.unquote(parameter.annotation.annotation) if parameter.annotation else None
         return annotation is not None and self.known(annotation) is registry.constexpr
 
     def _find_size_dtypes(self, node: cst.FunctionDef) -> None:
@@ -230,11 +232,11 @@ class _Definitions(Statements):
                     plain_items(target) or [target], plain_items(value) or [value], strict=False
                 ):
                     if isinstance(name, cst.Name) and (size := self.size_declaration(call)) is not None:
-                        dtypes.setdefault(normalized(name.value), size.dtype)
+                        dtypes.setdefault(normalize_name(name.value), size.dtype)
         for _, parameter in parameters_of(node.params):
             annotation = parameter.annotation and self.known(parameter.annotation.annotation)
             size = registry.get_type_var_decl(annotation)
-            dtypes[normalized(parameter.name.value)] = size and size.dtype
+            dtypes[normalize_name(parameter.name.value)] = size and size.dtype
 
     def _parameters(self, node: cst.FunctionDef, constants: list[cst.Param]) -> None:
         header, text = self.place, self.unit.syntax.text
@@ -242,7 +244,7 @@ class _Definitions(Statements):
         seen: set[str] = set()
         for index, (star, parameter) in enumerate(parameters_of(node.params)):
             self.move_to(places[index] if index < len(places) else header)
-            name = normalized(parameter.name.value)
+            name = normalize_name(parameter.name.value)
             if name in seen:
                 self.error("duplicate", f"there are two parameters `{name}`", "rename one of them", name)
             seen.add(name)
@@ -250,7 +252,7 @@ class _Definitions(Statements):
                 self._parameter(name, star, parameter)
         if node.returns is not None:
             arrow = text.content.rfind("->", places[-1].end if places else header.start, header.end)
-            self.move_to(text.trimmed(arrow + 2, header.end) if arrow >= 0 else header)
+            self.move_to(text.trim(arrow + 2, header.end) if arrow >= 0 else header)
             self.write(f"{self.X}.func_ret_type_({self._annotation('return', node.returns.annotation)})")
         self.move_to(header)
 
@@ -277,19 +279,19 @@ class _Definitions(Statements):
             self.refuse("a parameter's default value", "pass the value in every call")
         annotation = parameter.annotation.annotation if parameter.annotation else cst.Name("None")
         code = self._annotation(name, annotation)
-        constructor = self.annotation_constructor(self.unquoted(annotation))
+        constructor = self.annotation_constructor(self.unquote(annotation))
         is_mutable = registry.is_mutable_var_decl(constructor, syntax="parameter")
         binding = self.bind(name, Kind.MUTABLE if is_mutable else Kind.CONSTANT)
         binding.members = registry.get_result_members(constructor)
         binding.is_own = True
         binding.is_runtime = self.function.kind != "template"
-        self.write(f"{binding.variable} = {self.X}.arg_({quoted(name)}, {code})")
+        self.write(f"{binding.variable} = {self.X}.arg_({quote(name)}, {code})")
 
     def _annotation(self, name: str, node: cst.BaseExpression) -> str:
-        node = self.unquoted(node)
+        node = self.unquote(node)
         code = self.expression(node)
         is_captured = isinstance(node, cst.Name) and node.value != "None"
-        return f"{self.I}.annotation_value_({quoted(name)}, {code})" if is_captured else code
+        return f"{self.I}.annotation_value_({quote(name)}, {code})" if is_captured else code
 
     def _macro(self, node: cst.FunctionDef, decoration: Decoration, variable: str) -> Function:
         header = f"{variable}({self.signature(node.params, self.X)})"
@@ -300,7 +302,7 @@ class _Definitions(Statements):
             function.is_hygienic = decoration.is_hygienic
             kind = Kind.UNDECIDED if function.scoping.mutable_macro_parameters else Kind.CONSTANT
             for _, parameter in parameters_of(node.params):
-                name = normalized(parameter.name.value)
+                name = normalize_name(parameter.name.value)
                 if name in self.scope.bindings:
                     self.error("duplicate", f"there are two parameters `{name}`", "rename one of them")
                 self.scope.bind(name, kind, self.span, name)
@@ -310,7 +312,7 @@ class _Definitions(Statements):
     # Modules
 
     def _module(self, node: cst.ClassDef, decoration: Decoration) -> None:
-        name = normalized(node.name.value)
+        name = normalize_name(node.name.value)
         with self._definition(node, decoration, "module_", f"{name}({name})"):
             self.scope.bind(name, Kind.CONSTANT, self.span, name).known = PLAIN
             for index, line in enumerate(body_of(node)):
@@ -332,8 +334,8 @@ class _Definitions(Statements):
                 cst.Assign(targets=[cst.AssignTarget(target=cst.Name() as target)], value=value)
                 | cst.AnnAssign(target=cst.Name() as target, value=cst.BaseExpression() as value)
             ):
-                name = normalized(target.value)
-                code = f"{self.I}.module_member_({quoted(name)}, {self.python(value)})"
+                name = normalize_name(target.value)
+                code = f"{self.I}.module_member_({quote(name)}, {self.python(value)})"
                 self.write(f"{self.bind(name, Kind.CONSTANT).variable} = {code}")
             case _:
                 message = "a module holds only functions, calls and assignments to a name"
@@ -357,16 +359,16 @@ class _Definitions(Statements):
         # Its text stays as it is, so each call first gives the script's variables their own names again.
         arguments, keywords = self.function.fresh("_args"), self.function.fresh("_keywords")
         self.write(f"def {variable}(*{arguments}, **{keywords}):")
-        with self.indented():
+        with self.indent():
             self.write("; ".join(aliases) or None)
             self._copy(node, name)
             self.write(f"return {name}(*{arguments}, **{keywords})")
 
     def _python_function(self, node: cst.FunctionDef, variable: str) -> None:
         """A function of a module that stays Python."""
-        for name in sorted(self._words(node) - {normalized(node.name.value)}):
+        for name in sorted(self._words(node) - {normalize_name(node.name.value)}):
             self.read_host(name)
-        self.write(f"@{self.I}.python_member_({quoted(normalized(node.name.value))})")
+        self.write(f"@{self.I}.python_member_({quote(normalize_name(node.name.value))})")
         self._copy(node, variable)
 
     def _copy(self, node: cst.FunctionDef, variable: str) -> None:

@@ -16,7 +16,7 @@ from tvmscript_tx.transpiler.names import Names
 from tvmscript_tx.transpiler.nodes import (
     CONSTANTS,
     code_of,
-    dotted,
+    dotted_name,
     literal,
     parameters_of,
     string_value,
@@ -25,8 +25,8 @@ from tvmscript_tx.transpiler.nodes import (
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.syntax import MAX_BRANCHES
-from tvmscript_tx.transpiler.text import MAX_BRACKETS, Place, normalized, quoted
-from tvmscript_tx.transpiler.writer import listed
+from tvmscript_tx.transpiler.text import MAX_BRACKETS, Place, normalize_name, quote
+from tvmscript_tx.transpiler.writer import join_items
 
 SYMBOLS: dict[type, str] = {
     cst.Add: "+",
@@ -107,7 +107,7 @@ class Expressions(Names):
     # Atoms
 
     def _name(self, node: cst.Name) -> str:
-        name = normalized(node.value)
+        name = normalize_name(node.value)
         if not self._size_dtype or name in CONSTANTS:
             return self.read(name)
         binding = self.scope.lookup(name)
@@ -128,7 +128,7 @@ class Expressions(Names):
         value = literal(node)
         if value is UNKNOWN:
             self.error("syntax-error", "this string has an invalid escape sequence", at=node.value)
-        return quoted(value) if isinstance(value, str) else repr(value)
+        return quote(value) if isinstance(value, str) else repr(value)
 
     def _strings(self, node: cst.ConcatenatedString) -> str:
         parts = []
@@ -138,7 +138,7 @@ class Expressions(Names):
             rest = rest.right
         return f"({' + '.join([*parts, self.expression(rest)])})"
 
-    def _formatted(self, node: cst.FormattedString) -> str:
+    def _format_string(self, node: cst.FormattedString) -> str:
         """As a call of `format`, since what may be inside the braces depends on Python's version."""
         values: list[str] = []
 
@@ -148,15 +148,15 @@ class Expressions(Names):
                     prefix = "r" if "r" in node.prefix else ""
                     plain = part.value.replace("{{", "{").replace("}}", "}")
                     text = literal(cst.SimpleString(f"{prefix}{node.quote}{plain} {node.quote}"))
-                    yield _escaped(text[:-1]) if isinstance(text, str) else part.value
+                    yield _escape(text[:-1]) if isinstance(text, str) else part.value
                 elif isinstance(part, cst.FormattedStringExpression):
                     values.append(self.expression(part.expression))
                     conversion = part.conversion or ("r" if part.equal and not part.format_spec else "")
                     label = code_of(part.expression) + code_of(part.equal) if part.equal else ""
                     spec = ":" + "".join(template(part.format_spec)) if part.format_spec else ""
-                    yield f"{_escaped(label)}{{{conversion and '!' + conversion}{spec}}}"
+                    yield f"{_escape(label)}{{{conversion and '!' + conversion}{spec}}}"
 
-        return f"{quoted(''.join(template(node.parts)))}.format({', '.join(values)})"
+        return f"{quote(''.join(template(node.parts)))}.format({', '.join(values)})"
 
     def _sequence(
         self, node: cst.Tuple | cst.List | cst.Set, each: Callable[[cst.BaseExpression], str] | None = None
@@ -167,7 +167,7 @@ class Expressions(Names):
             for item in node.elements
         ]
         if isinstance(node, cst.Tuple):
-            return f"({listed(items)})"
+            return f"({join_items(items)})"
         return f"[{', '.join(items)}]" if isinstance(node, cst.List) else f"{{{', '.join(items)}}}"
 
     def _dict(self, node: cst.Dict) -> str:
@@ -198,8 +198,8 @@ class Expressions(Names):
     def _unary(self, node: cst.UnaryOperation) -> str:
         operand = self.expression(node.expression)
         if not isinstance(node.operator, cst.Not):
-            return _bracketed(node, SYMBOLS[type(node.operator)] + operand)
-        return _bracketed(node, f"not {operand}") if self._is_python else f"{self.X}.negate_({operand})"
+            return _bracket(node, SYMBOLS[type(node.operator)] + operand)
+        return _bracket(node, f"not {operand}") if self._is_python else f"{self.X}.negate_({operand})"
 
     def _boolean(self, node: cst.BooleanOperation) -> str:
         operator = type(node.operator)
@@ -212,7 +212,7 @@ class Expressions(Names):
         with self.uncertain(not self.is_runtime(first)):
             operands += [self.expression(each) for each in reversed(later)]
         if self._is_python:
-            return _bracketed(node, f" {SYMBOLS[operator]} ".join(operands))
+            return _bracket(node, f" {SYMBOLS[operator]} ".join(operands))
         return f"{self.X}.{'all_' if operator is cst.And else 'any_'}({', lambda: '.join(operands)})"
 
     def _comparison(self, node: cst.Comparison) -> str:
@@ -220,7 +220,7 @@ class Expressions(Names):
         links = [(SYMBOLS[type(e.operator)], self.expression(e.comparator)) for e in node.comparisons]
         symbol, right = links[0]
         if self._is_python or (len(links) == 1 and symbol in ("is", "is not")):
-            return _bracketed(node, " ".join([left, *(f"{symbol} {right}" for symbol, right in links)]))
+            return _bracket(node, " ".join([left, *(f"{symbol} {right}" for symbol, right in links)]))
         if len(links) == 1 and symbol in COMPARISON_HOOKS:
             return f"{self.X}.{COMPARISON_HOOKS[symbol]}({left}, {right})"
         chain = ", ".join(f'"{symbol}", lambda: {right}' for symbol, right in links)
@@ -263,7 +263,7 @@ class Expressions(Names):
 
     def _callee(self, node: cst.BaseExpression) -> str:
         """In an expression string, a name that is called or has attributes is no size."""
-        return self.read(normalized(node.value)) if isinstance(node, cst.Name) else self.expression(node)
+        return self.read(normalize_name(node.value)) if isinstance(node, cst.Name) else self.expression(node)
 
     def _subscript(self, node: cst.Subscript) -> str:
         return self._callee(node.value) + self.indices(node)
@@ -299,7 +299,7 @@ class Expressions(Names):
             return f"({self.constant_condition(node)})"
         is_dialects = self.is_dialect_name(node.func)
         self.python_calls += not is_dialects
-        code = (callee is UNKNOWN and self._watched_method(node.func)) or self._callee(node.func)
+        code = (callee is UNKNOWN and self._watch_method(node.func)) or self._callee(node.func)
         if key is not None and not is_opaque(callee) and is_dialects:
             self._callees[key] = code, policy_of(callee)
         if callee_variable is not None:
@@ -308,11 +308,11 @@ class Expressions(Names):
             code = f"{self.I}.unrewritten_({code})"
         if isinstance(callee, CallerScoped):
             visible = [name for name in sorted(callee.names) if self.scope.lookup(name) is not None]
-            names = ", ".join(f"{quoted(name)}: {self.variable_of(name)}" for name in visible)
+            names = ", ".join(f"{quote(name)}: {self.variable_of(name)}" for name in visible)
             code = f"{self.I}.seeing_({code}, {{{names}}})"
         return f"{code}({self.arguments(node.args, policy_of(callee))})"
 
-    def _watched_method(self, node: cst.BaseExpression) -> str | None:
+    def _watch_method(self, node: cst.BaseExpression) -> str | None:
         """The code for a callee that may be a method of a Python container."""
         if not isinstance(node, cst.Attribute) or self.function.kind in ("host", "module"):
             return None
@@ -329,7 +329,7 @@ class Expressions(Names):
         return (self.function, node.value.value, node.attr.value) if is_hosts else None
 
     def _may_hide_policy(self, node: cst.Call) -> bool:
-        parts = dotted(node.func)
+        parts = dotted_name(node.func)
         is_hosts = parts is not None and self.scope.lookup(parts[0]) is None and self.function.kind != "host"
         return is_hosts and any(isinstance(argument.value, cst.SimpleString) for argument in node.args)
 
@@ -345,7 +345,7 @@ class Expressions(Names):
         keywords = set()
         is_counted = True
         for index, argument in enumerate(arguments):
-            field = keyword = argument.keyword and normalized(argument.keyword.value)
+            field = keyword = argument.keyword and normalize_name(argument.keyword.value)
             if keyword in keywords:
                 self.error("syntax-error", f"the keyword argument `{keyword}` is repeated")
             elif keyword:
@@ -356,13 +356,15 @@ class Expressions(Names):
             else:
                 if not keyword and is_counted:
                     field = policed.policy.field_at(index + policed.is_bound)
-                code = self._policed(argument.value, policed.policy, policed.policy.fields.get(field or ""))
+                code = self._apply_policy(
+                    argument.value, policed.policy, policed.policy.fields.get(field or "")
+                )
             parts.append(f"{keyword}={code}" if keyword else f"{argument.star}{code}")
         return ", ".join(parts)
 
-    def _policed(self, node: cst.BaseExpression, policy: registry.ArgsPolicy, kind: str | None) -> str:
+    def _apply_policy(self, node: cst.BaseExpression, policy: registry.ArgsPolicy, kind: str | None) -> str:
         if kind == "global_info" and (selector := string_value(node)) is not None:
-            return f"{self.I}.resolve_global_info_({quoted(selector)})"
+            return f"{self.I}.resolve_global_info_({quote(selector)})"
         has_sizes = kind == "expr_str" and self.function.kind not in ("host", "module")
         if has_sizes and (policy.expression.scalar_strings or isinstance(node, (cst.Tuple, cst.List))):
             return self._sizes(node, policy.expression.dtype)
@@ -375,11 +377,11 @@ class Expressions(Names):
             return self.expression(node)
         self._size_dtype.append(dtype)
         try:
-            return self.expression(self.unquoted(node))
+            return self.expression(self.unquote(node))
         finally:
             self._size_dtype.pop()
 
-    def unquoted(self, node: cst.BaseExpression) -> cst.BaseExpression:
+    def unquote(self, node: cst.BaseExpression) -> cst.BaseExpression:
         """The expression that a string holds; any other expression as it is."""
         if (text := string_value(node)) is None:
             return node
@@ -427,14 +429,12 @@ class Expressions(Names):
     def _lambda(self, node: cst.Lambda) -> str:
         parameters = self.signature(node.params)
         with self._local_names() as bind, self.uncertain():
-            names = [normalized(parameter.name.value) for _, parameter in parameters_of(node.params)]
+            names = [normalize_name(parameter.name.value) for _, parameter in parameters_of(node.params)]
             for name in names:
                 bind(name)
             if len(set(names)) < len(names):
                 self.error("duplicate", "two parameters of this `lambda` have one name", "rename one of them")
-            return _bracketed(
-                node, f"lambda{' ' * bool(parameters)}{parameters}: {self.expression(node.body)}"
-            )
+            return _bracket(node, f"lambda{' ' * bool(parameters)}{parameters}: {self.expression(node.body)}")
 
     def _comprehension(self, node: cst.ListComp | cst.SetComp | cst.GeneratorExp | cst.DictComp) -> str:
         clauses = []
@@ -459,7 +459,7 @@ class Expressions(Names):
         **dict.fromkeys((cst.Integer, cst.Float, cst.Imaginary), _number),
         cst.SimpleString: _string,
         cst.ConcatenatedString: _strings,
-        cst.FormattedString: _formatted,
+        cst.FormattedString: _format_string,
         cst.Ellipsis: lambda self, node: "...",
         **dict.fromkeys((cst.Tuple, cst.List, cst.Set), _sequence),
         cst.Dict: _dict,
@@ -476,10 +476,10 @@ class Expressions(Names):
     }
 
 
-def _escaped(text: str) -> str:
+def _escape(text: str) -> str:
     """`text` as part of a template for `format`."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _bracketed(node: cst.BaseExpression, code: str) -> str:
+def _bracket(node: cst.BaseExpression, code: str) -> str:
     return f"({code})" if node.lpar else code

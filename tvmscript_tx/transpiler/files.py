@@ -17,13 +17,13 @@ from tvmscript_tx.transpiler.definitions import Decoration, translate_definition
 from tvmscript_tx.transpiler.format import FORMAT, HEADER, HOOKS, Definition, Translation
 from tvmscript_tx.transpiler.host import HostScope, Imported, LiveScope, Resolver
 from tvmscript_tx.transpiler.imports import import_as, rewrite_import
-from tvmscript_tx.transpiler.nodes import dotted, string_value
+from tvmscript_tx.transpiler.nodes import dotted_name, string_value
 from tvmscript_tx.transpiler.paths import split_path
 from tvmscript_tx.transpiler.prescan import Prescan, is_hygienic, kind_of
 from tvmscript_tx.transpiler.resources import on_deep_stack
 from tvmscript_tx.transpiler.scopes import Unit, unused
 from tvmscript_tx.transpiler.syntax import Syntax, body_of, statements_of
-from tvmscript_tx.transpiler.text import Place, Text, normalized, quoted
+from tvmscript_tx.transpiler.text import Place, Text, normalize_name, quote
 
 LIVE_NAMES = _HOOKS, _DECORATOR = ("__tx_hooks__", "__tx_decorator__")
 """The globals from which a live definition takes `I` and its decorator."""
@@ -50,9 +50,9 @@ def translate(
             translation = _File(syntax, generation, spans, given).translate()
         finally:
             del syntax.tree  # Scopes are cyclic, so the collector would otherwise have to trace it first.
-        return _checked(translation, [*translation.diagnostics, *_python_errors(translation, text.filename)])
+        return _check(translation, [*translation.diagnostics, *_python_errors(translation, text.filename)])
 
-    return _guarded(text, work)
+    return _run_guarded(text, work)
 
 
 def translate_live(
@@ -81,12 +81,12 @@ def translate_live(
         decoration = Decoration(decorator, None, _DECORATOR, is_hygienic)
         lines = translate_definition(unit, node, decoration).render("", _HOOKS)
         code = "".join(line + "\n" for line, _ in lines)
-        return _checked(Translation(code, origins=tuple(origin for _, origin in lines)), unit.diagnostics)
+        return _check(Translation(code, origins=tuple(origin for _, origin in lines)), unit.diagnostics)
 
-    return _guarded(text, work)
+    return _run_guarded(text, work)
 
 
-def _guarded(text: Text, work: Callable[[], Translation]) -> Translation:
+def _run_guarded(text: Text, work: Callable[[], Translation]) -> Translation:
     try:
         return on_deep_stack(work)
     except ScriptError as error:
@@ -129,7 +129,7 @@ def _start_of_deep_statement(translation: Translation) -> int:
     return starts[-1]
 
 
-def _checked(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
+def _check(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
     """`translation` with these findings in order, and without its code if one is an error."""
     translation = translation._replace(diagnostics=tuple(sorted(diagnostics, key=lambda each: each.span)))
     return translation._replace(code="", origins=(), statements=()) if translation.errors else translation
@@ -167,7 +167,7 @@ class _File:
             diagnostics += unit.diagnostics
             implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(
-                Definition(normalized(node.name.value), str(kind_of(value)), text.span(place), owner)
+                Definition(normalize_name(node.name.value), str(kind_of(value)), text.span(place), owner)
             )
         preamble = self._preamble(implied)
         for statement in prescan.imports:
@@ -198,7 +198,7 @@ class _File:
     def _preamble(self, implied: set[str]) -> _Edit:
         """The imports that generated code needs, after the docstring and the `__future__` imports."""
         syntax, text = self._syntax, self._text
-        source = f", source={quoted(os.path.basename(text.filename))}" if self._spans else ""
+        source = f", source={quote(os.path.basename(text.filename))}" if self._spans else ""
         package, _, module = HOOKS.rpartition(".")
         lines = [f"from {package} import {module} as {self._hooks}"]
         for name, path in self._prescan.implied.items():
@@ -212,7 +212,7 @@ class _File:
                 index == 0 and isinstance(first, cst.Expr) and string_value(first.value) is not None
             )
             if is_docstring or (
-                isinstance(first, cst.ImportFrom) and dotted(first.module or first) == ["__future__"]
+                isinstance(first, cst.ImportFrom) and dotted_name(first.module or first) == ["__future__"]
             ):
                 end = text.offset_of(text.line_of(syntax.place(statement).end) + 1)
             else:

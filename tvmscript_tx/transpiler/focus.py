@@ -11,7 +11,7 @@ _DECORATED = re.compile(
 )
 
 
-def focused(content: str, lines: range) -> str:
+def focus_on(content: str, lines: range) -> str:
     """`content` with the same line numbers, and little left of the decorated functions outside `lines`."""
     line, position = 1, 0
     in_class = False

@@ -7,7 +7,7 @@ import libcst as cst
 from tvmscript_tx.transpiler.nodes import code_of
 from tvmscript_tx.transpiler.paths import UNKNOWN, is_tvm, resolve_path, split_path
 from tvmscript_tx.transpiler.prescan import imported_names
-from tvmscript_tx.transpiler.text import quoted
+from tvmscript_tx.transpiler.text import quote
 
 
 def rewrite_import(statement: cst.Import | cst.ImportFrom, generation: str | None, hooks: str) -> str | None:
@@ -48,10 +48,10 @@ def import_as(name: str, path: str, generation: str | None, hooks: str) -> str:
             return _plain_import(module, name)
         if name != "*" and len(attributes) == 1 and resolve_path(path, generation) is not UNKNOWN:
             return _plain_import(f"{module}.{attributes[0]}", name)
-    option = f", generation={quoted(generation)}" if generation else ""
+    option = f", generation={quote(generation)}" if generation else ""
     if name == "*":
-        return f"{hooks}.import_({quoted(f'{path}.*')}{option})"
-    return f"{name} = {hooks}.import_({quoted(path)}{option})"
+        return f"{hooks}.import_({quote(f'{path}.*')}{option})"
+    return f"{name} = {hooks}.import_({quote(path)}{option})"
 
 
 def _plain_import(path: str, name: str) -> str:

@@ -12,10 +12,10 @@ from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span, nearest
 from tvmscript_tx.transpiler import host
 from tvmscript_tx.transpiler.host import UNBOUND, Imported, SizeVariable
-from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted
+from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted_name
 from tvmscript_tx.transpiler.paths import UNKNOWN, split_path
-from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, Scope, Unit
-from tvmscript_tx.transpiler.text import Place, normalized, quoted
+from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, LexicalScope, Unit
+from tvmscript_tx.transpiler.text import Place, normalize_name, quote
 from tvmscript_tx.transpiler.writer import Block, Line
 
 _MAX_SUGGESTIONS = 100
@@ -51,7 +51,7 @@ class Names:
         self.block.items.append(line)
         return line
 
-    def narrowed(self, code: str | None) -> Span:
+    def narrow(self, code: str | None) -> Span:
         """Where `code` is in the current statement."""
         text = self.unit.syntax.text
         return text.span(text.find(self.place, code)) if code else self.span
@@ -60,7 +60,7 @@ class Names:
         self, code: str, message: str, help: str | None = None, at: str | None = None, *notes: Note
     ) -> None:
         """Report a mistake in the current statement, at the piece of code `at` if that is given."""
-        self.unit.diagnostics[Diagnostic(code, message, self.narrowed(at), help, notes)] = None
+        self.unit.diagnostics[Diagnostic(code, message, self.narrow(at), help, notes)] = None
 
     @contextmanager
     def uncertain(self, is_uncertain: bool = True) -> Iterator[None]:
@@ -88,7 +88,7 @@ class Names:
         if binding.complete is not None:
             binding.need()
         if binding.may_be_missing:
-            return f"{self.I}.require_defined({binding.variable}, {quoted(name)})"
+            return f"{self.I}.require_defined({binding.variable}, {quote(name)})"
         return binding.variable
 
     def _note_read(self, binding: Binding) -> None:
@@ -138,7 +138,7 @@ class Names:
         if (stand_in := self.host_binding(name)) is not None:
             self._note_read(stand_in)
         if self._may_be_callers(name):
-            return f"{self.I}.from_caller_({quoted(name)}, lambda: {self.read_host(name)})"
+            return f"{self.I}.from_caller_({quote(name)}, lambda: {self.read_host(name)})"
         if value is not UNBOUND:
             return self.read_host(name)
         if name in function.ended:
@@ -146,7 +146,7 @@ class Names:
                 message = f"`{name}` is used after the block that defines it"
                 help = function.scoping.out_of_scope_help
                 self.error("out-of-scope", message, help, name, Note("defined here", function.ended[name]))
-            return f"{self.I}.require_defined({self.I}.MISSING, {quoted(name)})"
+            return f"{self.I}.require_defined({self.I}.MISSING, {quote(name)})"
         if self._may_be_bound_later():
             return name
         if not self.uncertainty:
@@ -197,23 +197,23 @@ class Names:
     def resolution(self, symbol: str, dtype: object, hook: str = "resolve_type_var_") -> str:
         """The code that gets a symbolic size from the builder."""
         if dtype is None:
-            return f"{self.X}.{hook}({quoted(symbol)})"
-        spelling = repr(dtype) if isinstance(dtype, (int, float)) else quoted(str(dtype))
-        return f"{self.X}.{hook}({quoted(symbol)}, dtype={spelling})"
+            return f"{self.X}.{hook}({quote(symbol)})"
+        spelling = repr(dtype) if isinstance(dtype, (int, float)) else quote(str(dtype))
+        return f"{self.X}.{hook}({quote(symbol)}, dtype={spelling})"
 
     # Scopes
 
     @contextmanager
-    def inner_scope(self) -> Iterator[Scope]:
+    def inner_scope(self) -> Iterator[LexicalScope]:
         self.clock += 1
         outer = self.scope
-        self.scope = scope = Scope(outer, self.function, self.clock)
+        self.scope = scope = LexicalScope(outer, self.function, self.clock)
         try:
             yield scope
         finally:
             self.scope = outer
 
-    def end_scope(self, scope: Scope) -> None:
+    def end_scope(self, scope: LexicalScope) -> None:
         """Call once the statement that `scope` is part of is over."""
         self.function.ended.update((name, binding.span) for name, binding in scope.bindings.items())
         for binding, report in scope.after:
@@ -237,7 +237,7 @@ class Names:
 
     def symbolic(self, node: cst.BaseExpression) -> object:
         if isinstance(node, cst.Name):
-            name = normalized(node.value)
+            name = normalize_name(node.value)
             binding = self.scope.lookup(name)
             if binding is not None:
                 return binding.known
@@ -248,7 +248,7 @@ class Names:
         if owner is UNKNOWN or isinstance(owner, property):
             members = self.members(node.value) if owner is UNKNOWN else registry.get_result_members(owner)
             return UNKNOWN if members is None else host.method(members, node.attr.value)
-        return host.attribute(owner, normalized(node.attr.value))
+        return host.attribute(owner, normalize_name(node.attr.value))
 
     def producer(self, node: cst.BaseExpression) -> object:
         """The callable whose result an expression is; None if there is none."""
@@ -262,7 +262,7 @@ class Names:
     def members(self, node: cst.BaseExpression) -> object:
         """The namespace that has the methods of an expression's value; None if that is not known."""
         if isinstance(node, cst.Name):
-            binding = self.scope.lookup(normalized(node.value))
+            binding = self.scope.lookup(normalize_name(node.value))
             return binding and binding.members
         if isinstance(node, cst.Attribute):
             member = self.symbolic(node)
@@ -271,7 +271,7 @@ class Names:
 
     def check_attributes(self, node: cst.Attribute) -> None:
         """Report `T.name` where the dialect has no such name."""
-        parts = dotted(node)
+        parts = dotted_name(node)
         if parts is None or tuple(parts) in self._checked or self.scope.lookup(parts[0]) is not None:
             return
         value = self.host_value(parts[0])
@@ -285,7 +285,7 @@ class Names:
 
     def is_dialect_name(self, node: cst.BaseExpression) -> bool:
         """Whether `node` is something like `T.int32`, which is the builder's own."""
-        parts = dotted(node)
+        parts = dotted_name(node)
         if parts is None or self.scope.lookup(parts[0]) is not None:
             return False
         return self._is_dialect(self.host_value(parts[0]))
@@ -301,7 +301,7 @@ class Names:
         diagnostic = Diagnostic(
             "unknown-name",
             f"there is no `{owner}.{name}`",
-            self.narrowed(f"{owner}.{name}"),
+            self.narrow(f"{owner}.{name}"),
             close and f"did you mean `{owner}.{close}`?",
             severity="warning" if self.uncertainty else "error",
         )
@@ -324,7 +324,7 @@ class Names:
                 if not isinstance(node.comparisons[0].operator, (cst.Is, cst.IsNot, cst.In, cst.NotIn)):
                     pending += [node.left, node.comparisons[0].comparator]
             elif isinstance(node, cst.Name):
-                binding = self.scope.lookup(normalized(node.value))
+                binding = self.scope.lookup(normalize_name(node.value))
                 if binding is not None and binding.is_runtime:
                     return True
         return False

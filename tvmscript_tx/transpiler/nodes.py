@@ -9,18 +9,18 @@ from collections.abc import Iterator
 import libcst as cst
 
 from tvmscript_tx.transpiler.paths import UNKNOWN
-from tvmscript_tx.transpiler.text import normalized
+from tvmscript_tx.transpiler.text import normalize_name
 
 CONSTANTS: dict[str, object] = {"True": True, "False": False, "None": None}
 
 
-def dotted(node: cst.CSTNode) -> list[str] | None:
+def dotted_name(node: cst.CSTNode) -> list[str] | None:
     """The parts of `a.b.c`; None for any other expression."""
     parts = []
     while isinstance(node, cst.Attribute):
-        parts.append(normalized(node.attr.value))
+        parts.append(normalize_name(node.attr.value))
         node = node.value
-    return [normalized(node.value), *reversed(parts)] if isinstance(node, cst.Name) else None
+    return [normalize_name(node.value), *reversed(parts)] if isinstance(node, cst.Name) else None
 
 
 def target_names(target: cst.CSTNode) -> Iterator[str]:
@@ -29,7 +29,7 @@ def target_names(target: cst.CSTNode) -> Iterator[str]:
     while pending:
         node = pending.pop()
         if isinstance(node, cst.Name):
-            yield normalized(node.value)
+            yield normalize_name(node.value)
         elif isinstance(node, (cst.Tuple, cst.List)):
             pending += [element.value for element in reversed(node.elements)]
 

@@ -23,10 +23,10 @@ from tvmscript_tx.transpiler.host import (
     SizeVariable,
     attribute,
 )
-from tvmscript_tx.transpiler.nodes import dotted, literal, parameters_of, target_names
+from tvmscript_tx.transpiler.nodes import dotted_name, literal, parameters_of, target_names
 from tvmscript_tx.transpiler.paths import UNKNOWN, by_letter, is_tvm, split_path
 from tvmscript_tx.transpiler.syntax import Clause, Syntax, body_of, clauses, statements_of
-from tvmscript_tx.transpiler.text import Place, normalized
+from tvmscript_tx.transpiler.text import Place, normalize_name
 
 _TYPE_VARS = ("typing.TypeVar", "typing_extensions.TypeVar")
 _COMMENTED_IMPORT = re.compile(
@@ -67,13 +67,13 @@ def imported_names(statement: cst.Import | cst.ImportFrom) -> Iterator[tuple[str
     """Each name that an import binds, with the path that it stands for. A relative path starts with a dot."""
     prefix = ""
     if isinstance(statement, cst.ImportFrom):
-        module = ".".join(dotted(statement.module) or ()) if statement.module else ""
+        module = ".".join(dotted_name(statement.module) or ()) if statement.module else ""
         prefix = "." * len(statement.relative) + module + "."
     if isinstance(statement.names, cst.ImportStar):
         yield "*", prefix[:-1]
         return
     for alias in statement.names:
-        parts = dotted(alias.name) or [""]
+        parts = dotted_name(alias.name) or [""]
         if alias.asname is not None:
             yield next(target_names(alias.asname.name)), prefix + ".".join(parts)
         else:
@@ -137,7 +137,7 @@ class Prescan:
             if isinstance(statement, (cst.FunctionDef, cst.ClassDef)):
                 value = self._definition(statement, scope, owner)
                 self._bind(
-                    scope, normalized(statement.name.value), value, self._syntax.end(statement), certain
+                    scope, normalize_name(statement.name.value), value, self._syntax.end(statement), certain
                 )
             elif isinstance(statement, cst.BaseCompoundStatement):
                 for clause in clauses(statement):
@@ -169,7 +169,7 @@ class Prescan:
 
     def _walrus_targets(self, place: Place) -> list[str]:
         code = self._syntax.text[place]
-        return re.findall(r"(\w+)\s*:=", normalized(code)) if ":=" in code else []
+        return re.findall(r"(\w+)\s*:=", normalize_name(code)) if ":=" in code else []
 
     def _small(self, statement: cst.CSTNode, scope: HostScope, is_certain: bool) -> None:
         place = self._syntax.place(statement)
@@ -181,16 +181,16 @@ class Prescan:
                 bound += self._star(path, scope) if name == "*" else [(name, Imported(path))]
         elif isinstance(statement, cst.Assign):
             for target in statement.targets:
-                bound += self._assigned(target.target, statement.value, scope, place.start)
+                bound += self._assigned_names(target.target, statement.value, scope, place.start)
         elif isinstance(statement, cst.AnnAssign) and statement.value is not None:
-            bound += self._assigned(statement.target, statement.value, scope, place.start)
+            bound += self._assigned_names(statement.target, statement.value, scope, place.start)
         elif isinstance(statement, cst.AugAssign):
             bound += [(name, UNKNOWN) for name in target_names(statement.target)]
         elif isinstance(statement, cst.TypeAlias):
             bound.append((statement.name.value, UNKNOWN))
         elif isinstance(statement, cst.Global):
             for item in statement.names:
-                self.top.bind(normalized(item.name.value))
+                self.top.bind(normalize_name(item.name.value))
         if self._uses_registry and not isinstance(statement, (cst.Import, cst.ImportFrom)):
             self._refuse_computed_policies(place, scope)
         for name, value in bound:
@@ -204,23 +204,25 @@ class Prescan:
         names = getattr(module, "__all__", None) or [name for name in dir(module) if name[0] != "_"]
         return [(name, Imported(f"{path}.{name}")) for name in names]
 
-    def _assigned(
+    def _assigned_names(
         self, target: cst.BaseExpression, value: cst.BaseExpression, scope: HostScope, offset: int
     ) -> list[tuple[str, object]]:
         if isinstance(target, cst.Name):
-            return [(normalized(target.value), self._value(value, scope, offset))]
+            return [(normalize_name(target.value), self._value(value, scope, offset))]
         if isinstance(target, (cst.Tuple, cst.List)) and isinstance(value, (cst.Tuple, cst.List)):
             elements = (*target.elements, *value.elements)
             if len(target.elements) == len(value.elements) and all(type(e) is cst.Element for e in elements):
                 pairs = zip(target.elements, value.elements, strict=True)
-                return [each for a, b in pairs for each in self._assigned(a.value, b.value, scope, offset)]
+                return [
+                    each for a, b in pairs for each in self._assigned_names(a.value, b.value, scope, offset)
+                ]
         return [(name, UNKNOWN) for name in target_names(target)]
 
     def _value(self, node: cst.BaseExpression, scope: HostScope, offset: int) -> object:
         """What is known of the value of a host expression."""
         if not isinstance(node, cst.Call):
-            return self._dotted(dotted(node), scope, offset)
-        callee = self._dotted(dotted(node.func), scope, offset)
+            return self._dotted_path(dotted_name(node), scope, offset)
+        callee = self._dotted_path(dotted_name(node.func), scope, offset)
         if isinstance(callee, Imported) and callee.path in _TYPE_VARS and node.args:
             name = literal(node.args[0].value)
             return SizeVariable(name) if isinstance(name, str) else UNKNOWN
@@ -229,7 +231,7 @@ class Prescan:
         is_configuring = all(argument.keyword or argument.star == "**" for argument in node.args)
         return callee if is_configuring and kind_of(self._resolve(callee)) else UNKNOWN
 
-    def _dotted(self, parts: Sequence[str] | None, scope: HostScope, offset: int) -> object:
+    def _dotted_path(self, parts: Sequence[str] | None, scope: HostScope, offset: int) -> object:
         value = scope.lookup(parts[0], offset) if parts else UNKNOWN
         for part in parts[1:] if parts else ():
             value = attribute(value, part)
@@ -259,7 +261,7 @@ class Prescan:
             self._walk(node.body.body, inner, owner or node.name.value, True)
             return HostClass(inner)
         for _, each in parameters_of(node.params):
-            inner.bind(normalized(each.name.value))
+            inner.bind(normalize_name(each.name.value))
         self._pending.append((node, inner, owner or node.name.value))
         return known
 
@@ -268,7 +270,10 @@ class Prescan:
         call, place = decorator.decorator, self._syntax.place(decorator)
         if not isinstance(call, cst.Call):
             return None
-        if self._resolve(self._dotted(dotted(call.func), scope, place.start)) is not registry.args_policy:
+        if (
+            self._resolve(self._dotted_path(dotted_name(call.func), scope, place.start))
+            is not registry.args_policy
+        ):
             return None
         given = {a.keyword.value if a.keyword else "fields": literal(a.value) for a in call.args}
         fields = given.get("fields")
@@ -286,7 +291,10 @@ class Prescan:
 
     def _refuse_computed_policies(self, place: Place, scope: HostScope) -> None:
         for callee in re.findall(r"([\w.]+)\s*\(", self._syntax.text.code(place)):
-            if self._resolve(self._dotted(callee.split("."), scope, place.start)) is registry.args_policy:
+            if (
+                self._resolve(self._dotted_path(callee.split("."), scope, place.start))
+                is registry.args_policy
+            ):
                 self._refuse_policy(place)
 
     def _refuse_policy(self, place: Place) -> None:

@@ -32,7 +32,7 @@ class Kind(Enum):
 class Binding:
     """One binding of a name."""
 
-    def __init__(self, name: str, variable: str, kind: Kind, span: Span, scope: Scope) -> None:
+    def __init__(self, name: str, variable: str, kind: Kind, span: Span, scope: LexicalScope) -> None:
         self.name = name
         self.variable = variable
         self.kind = kind
@@ -67,10 +67,10 @@ class Binding:
         return self.variable
 
 
-class Scope:
+class LexicalScope:
     """A function's body, a loop, a branch or a `with` block."""
 
-    def __init__(self, parent: Scope | None, function: Function, opened: int = 0) -> None:
+    def __init__(self, parent: LexicalScope | None, function: Function, opened: int = 0) -> None:
         self.parent = parent
         self.function = function
         self.opened = opened
@@ -87,14 +87,14 @@ class Scope:
         self.after: list[tuple[Binding, Callable[[], None]]] = []
         """In a loop: the outer bindings that may not be read after it, each with its report."""
 
-    def outward(self) -> Iterator[Scope]:
-        scope: Scope | None = self
+    def outward(self) -> Iterator[LexicalScope]:
+        scope: LexicalScope | None = self
         while scope is not None:
             yield scope
             scope = scope.parent
 
     def lookup(self, name: str) -> Binding | None:
-        scope: Scope | None = self
+        scope: LexicalScope | None = self
         while scope is not None:
             if name in scope.bindings:
                 return scope.bindings[name]
@@ -124,12 +124,14 @@ class Scope:
 class Function:
     """A generated `def`: a script function, a macro or a module. The outermost stands for the host."""
 
-    def __init__(self, unit: Unit, kind: str, scoping: Scoping, parent: Scope | None, key: int = 0) -> None:
+    def __init__(
+        self, unit: Unit, kind: str, scoping: Scoping, parent: LexicalScope | None, key: int = 0
+    ) -> None:
         self.unit = unit
         self.kind = kind
         """`host`, or a kind of `Definition`."""
         self.scoping = scoping
-        self.scope = Scope(parent, self)
+        self.scope = LexicalScope(parent, self)
         self.avoided = unit.avoided.setdefault(key, set())
         """The host's names that it reads, and so must not use as variables."""
         self.variables: set[str] = set()

@@ -13,10 +13,10 @@ from tvmscript_tx import registry
 from tvmscript_tx.transpiler.assignments import Assignments
 from tvmscript_tx.transpiler.host import UNBOUND, Imported
 from tvmscript_tx.transpiler.nodes import string_value, target_names
-from tvmscript_tx.transpiler.scopes import Binding, Kind, Scope, Unit
+from tvmscript_tx.transpiler.scopes import Binding, Kind, LexicalScope, Unit
 from tvmscript_tx.transpiler.syntax import Clause, body_of, clauses, statements_of
-from tvmscript_tx.transpiler.text import Place, normalized, quoted
-from tvmscript_tx.transpiler.writer import Line, listed
+from tvmscript_tx.transpiler.text import Place, normalize_name, quote
+from tvmscript_tx.transpiler.writer import Line, join_items
 
 MAX_DEPTH = 90
 """CPython allows 99 levels of indentation."""
@@ -31,7 +31,7 @@ class _Merge(NamedTuple):
 
     before: list[Line]
     after: list[Line]
-    branches: list[Scope]
+    branches: list[LexicalScope]
     is_python: bool
     is_exhaustive: bool
 
@@ -70,9 +70,9 @@ class Statements(Assignments, ABC):
                 else:
                     self.evaluate(node.value)
             case cst.AnnAssign():
-                self.annotated(node)
+                self.annotated_assignment(node)
             case cst.AugAssign():
-                self.augmented(node)
+                self.augmented_assignment(node)
             case cst.For():
                 self._for(node)
             case cst.With():
@@ -93,7 +93,7 @@ class Statements(Assignments, ABC):
             case cst.Pass():
                 self.write("pass")
             case cst.Nonlocal() if self.function.kind == "macro":
-                self.function.nonlocals.update(normalized(each.name.value) for each in node.names)
+                self.function.nonlocals.update(normalize_name(each.name.value) for each in node.names)
                 self.write("pass")  # A macro stores to the mutable variables around it in any case.
             case _:
                 word = type(node).__name__.lower()
@@ -106,7 +106,7 @@ class Statements(Assignments, ABC):
     def _read_refused(self, node: cst.CSTNode) -> None:
         """Bind what a refused statement binds, so that it causes no further errors."""
         if isinstance(node, cst.ClassDef):
-            self.bind(normalized(node.name.value), Kind.UNDECIDED)
+            self.bind(normalize_name(node.name.value), Kind.UNDECIDED)
         elif isinstance(node, cst.BaseCompoundStatement):
             with self.uncertain():
                 for clause in clauses(node):
@@ -126,11 +126,11 @@ class Statements(Assignments, ABC):
             self.error("misplaced", f"`{word}` is not inside a loop", "use `return` to leave the function")
         self.write(f"{self.X}.{word}_()")
 
-    def _own_scopes(self) -> Iterator[Scope]:
+    def _own_scopes(self) -> Iterator[LexicalScope]:
         return (scope for scope in self.scope.outward() if scope.function is self.function)
 
     @contextmanager
-    def indented(self) -> Iterator[None]:
+    def indent(self) -> Iterator[None]:
         self.depth += 1
         if self.depth == MAX_DEPTH:
             message = "the statements are nested too deeply"
@@ -142,17 +142,17 @@ class Statements(Assignments, ABC):
         finally:
             self.depth -= 1
 
-    def _framed(self, clause: Clause, items: int) -> None:
+    def _write_in_frame(self, clause: Clause, items: int) -> None:
         """The body of a generated `with`. Its names end with it, so it can move into a `def` of its own."""
         outer, span = self.frames, self.span
         self.frames += items
-        with self.indented():
+        with self.indent():
             if self.frames < _FRAMES_PER_DEF:
                 self.body(body_of(clause))
             else:
                 name, self.frames = self.function.fresh("_nested"), 0
                 self.write(f"def {name}():")
-                with self.indented():
+                with self.indent():
                     self.body(body_of(clause))
                     exports = [self.variable_of(each) for each in self.scope.exports or ()]
                     self.span = span
@@ -170,8 +170,8 @@ class Statements(Assignments, ABC):
         with self.inner_scope() as scope:
             scope.is_loop = True
             names, variables = self._targets(node.target, is_runtime=True)
-            strings = list(map(quoted, names))
-            spelled = strings[0] if isinstance(node.target, cst.Name) else f"({listed(strings)})"
+            strings = list(map(quote, names))
+            spelled = strings[0] if isinstance(node.target, cst.Name) else f"({join_items(strings)})"
             self.write(f"with {self.X}.for_({iterable}, names={spelled}) as {variables}:")
             self._loop_body(node)
         self.end_scope(scope)
@@ -193,7 +193,7 @@ class Statements(Assignments, ABC):
     def _loop_body(self, node: cst.For | cst.While) -> None:
         if isinstance(node, cst.For) and node.asynchronous:
             self.refuse("`async`")
-        self._framed(node, 1)
+        self._write_in_frame(node, 1)
         if node.orelse is not None:
             self.move_to(self.unit.syntax.place(node.orelse))
             self.refuse("a loop's `else`", "test a flag after the loop")
@@ -222,7 +222,7 @@ class Statements(Assignments, ABC):
                 names.append(star + name)
                 variables.append(star + binding.variable)
         self._write_checks()
-        return names or ["_"], f"({listed(variables)})" if is_sequence else "".join(variables)
+        return names or ["_"], f"({join_items(variables)})" if is_sequence else "".join(variables)
 
     def _with(self, node: cst.With) -> None:
         if node.asynchronous:
@@ -234,14 +234,14 @@ class Statements(Assignments, ABC):
                 code = self.expression(item.item)
                 if item.asname is not None:
                     names, variables = self._targets(item.asname.name, is_runtime=False)
-                    code = f"{self.X}.as_({code}, {', '.join(map(quoted, names))}) as {variables}"
+                    code = f"{self.X}.as_({code}, {', '.join(map(quote, names))}) as {variables}"
                 items.append(code)
             if len(items) + self.frames > _FRAMES_PER_DEF + 2:
                 self.error(
                     "limit-exceeded", "this `with` has too many items", "nest several `with` statements"
                 )
             self.write(f"with {', '.join(items)}:")
-            self._framed(node, len(items))
+            self._write_in_frame(node, len(items))
         exported = [
             scope.bindings.pop(name) for name in dict.fromkeys(scope.exports) if name in scope.bindings
         ]
@@ -272,7 +272,7 @@ class Statements(Assignments, ABC):
                 self.write(self._branch_header(branch, branch is node, merge.is_python))
             if isinstance(branch, cst.If):
                 is_uncertain |= any(marked) or (scoping.host_conditions and not self.is_runtime(branch.test))
-            with self.inner_scope() as scope, self.indented(), self.uncertain(is_uncertain):
+            with self.inner_scope() as scope, self.indent(), self.uncertain(is_uncertain):
                 scope.shared = shared
                 self.body(body_of(branch))
             merge.branches.append(scope)
@@ -319,7 +319,7 @@ class Statements(Assignments, ABC):
                     | cst.AugAssign(target=cst.Name() as name)
                     | cst.FunctionDef(name=name)
                 ):
-                    names.append(normalized(name.value))
+                    names.append(normalize_name(name.value))
                 case cst.Assign(targets=[cst.AssignTarget(target=cst.Tuple() | cst.List() as target)]):
                     names.append([None, *target_names(target)][-1])
                 case cst.With():
@@ -327,7 +327,7 @@ class Statements(Assignments, ABC):
                 case cst.Expr(value=cst.Call(args=[*_, cst.Arg(value=cst.Name() as name)]) as call) if (
                     registry.is_export(self.known(call.func))
                 ):
-                    names.append(normalized(name.value))
+                    names.append(normalize_name(name.value))
                 case cst.Expr():
                     names.append("_")
                 case _:
@@ -368,7 +368,7 @@ class Statements(Assignments, ABC):
             if not is_always_bound:
                 merge.before.append(Line(depth, f"{inner} = {previous}", span))
             code = (
-                inner if merge.is_python else f"{self.X}.after_if_({inner}, {previous}, name={quoted(name)})"
+                inner if merge.is_python else f"{self.X}.after_if_({inner}, {previous}, name={quote(name)})"
             )
             if code != binding.variable:
                 merge.after.append(Line(depth, f"{binding.variable} = {code}", span))

@@ -83,7 +83,7 @@ class Syntax:
     def _place_clause(self, clause: Clause) -> None:
         line = self._take()
         if isinstance(clause, cst.Match) or not isinstance(clause.body, cst.SimpleStatementSuite):
-            self._places[id(clause)] = self.text.trimmed(line.start, line.end - 1)
+            self._places[id(clause)] = self.text.trim(line.start, line.end - 1)
             self._place_all(body_of(clause))
             return
         header, *rest = self.text.split(line, ":")

@@ -199,13 +199,13 @@ class Text:
 
     def code(self, place: Place | None = None) -> str:
         """The tokens but for strings, with blanks between them except around a dot."""
-        return normalized(" ".join([each for each in self.tokens(place) if not is_string(each)])).replace(
+        return normalize_name(" ".join([each for each in self.tokens(place) if not is_string(each)])).replace(
             " . ", "."
         )
 
     def identifiers(self, place: Place | None = None) -> set[str]:
         """Every word outside the comments, as Python would normalise it."""
-        return set(re.findall(r"\w+", normalized(" ".join(set(self.tokens(place))))))
+        return set(re.findall(r"\w+", normalize_name(" ".join(set(self.tokens(place))))))
 
     def logical_lines(self) -> Iterator[Place]:
         """Each line as Python counts them, without its indentation and its comment."""
@@ -216,7 +216,7 @@ class Text:
                 yield Place(offsets[first], offsets[index - 1] + len(words[index - 1]))
             first = index + 1
 
-    def trimmed(self, start: int, end: int) -> Place:
+    def trim(self, start: int, end: int) -> Place:
         """A stretch from its first token to its last."""
         (words, offsets), indices = self._tokens, self._indices(Place(start, end))
         if not indices:
@@ -246,9 +246,9 @@ class Text:
             elif text == "lambda" or (lambdas and text == ":"):
                 lambdas += 1 if text == "lambda" else -1
             elif text == separator and not lambdas:
-                pieces.append(self.trimmed(start, offsets[index]))
+                pieces.append(self.trim(start, offsets[index]))
                 start = offsets[index] + len(text)
-        return [*pieces, self.trimmed(start, end)]
+        return [*pieces, self.trim(start, end)]
 
     def find(self, place: Place, code: str) -> Place:
         """The first occurrence in `place` of the tokens of `code`, or else `place` itself."""
@@ -278,7 +278,7 @@ def _fragment_tokens(code: str, offset: int) -> list[tuple[str, int]]:
     return found
 
 
-def normalized(name: str) -> str:
+def normalize_name(name: str) -> str:
     """An identifier as Python compares it."""
     if name.isascii():
         return name
@@ -287,7 +287,7 @@ def normalized(name: str) -> str:
     return normalize("NFKC", name)
 
 
-def quoted(text: str) -> str:
+def quote(text: str) -> str:
     """A string literal for `text`, on one line."""
     literal = repr(text)
     return f'"{literal[1:-1]}"' if literal[0] == "'" and '"' not in text else literal

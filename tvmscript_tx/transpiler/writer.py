@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.transpiler.text import quoted
+from tvmscript_tx.transpiler.text import quote
 
 INDENT = "    "
 
 
-def listed(items: Sequence[str]) -> str:
+def join_items(items: Sequence[str]) -> str:
     """The items of a tuple, without its parentheses."""
     return ", ".join(items) + "," * (len(items) == 1)
 
@@ -52,7 +52,7 @@ class Block:
                     spans.append(item.span)
         if hooks is None:
             return lines
-        position = f"@{hooks}.at_(line={self.span.line}, table={quoted(self._table(spans))})"
+        position = f"@{hooks}.at_(line={self.span.line}, table={quote(self._table(spans))})"
         return [(indent + INDENT * self.depth + position, self.span.line), *lines]
 
     def _table(self, spans: list[Span | None]) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.builder.frames import FunctionFrame, current_function
 from tvmscript_tx.diagnostics import Mistake, Span
-from tvmscript_tx.dialects.relax.values import plain, shown
+from tvmscript_tx.dialects.relax.values import unwrap_values, wrap_node
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import (
@@ -93,7 +93,7 @@ class RelaxFunctionFrame(FunctionFrame):
 
     def may_define(self, size: Var) -> bool:
         """Whether a scalar parameter can be `size` itself, which nothing has given a value yet."""
-        is_own = any(size is plain(each) for each in self.symbols.values())
+        is_own = any(size is unwrap_values(each) for each in self.symbols.values())
         return size not in self.params and (is_own or (self.local and not self.normaliser.is_in_scope(size)))
 
     def infers_result(self) -> bool:
@@ -101,7 +101,7 @@ class RelaxFunctionFrame(FunctionFrame):
 
     def declare_local(self) -> object:
         self._own_var = self.normaliser.new_var(self.signature(), self.name or "", self.span)
-        return shown(self._own_var)
+        return wrap_node(self._own_var)
 
     def finish(self) -> Function:
         name = self.name or "main"
@@ -151,7 +151,7 @@ class RelaxFunctionFrame(FunctionFrame):
         var = self._own_var or self.normaliser.new_var(function.ty, function.name, self.span)
         self.normaliser.emit_normalized(VarBinding(var, function, span=self.span))
         current_body().last = Assignment(function.name, var, is_copy=False)
-        return shown(var)
+        return wrap_node(var)
 
 
 def _with_outputs(function: Function, outputs: set[Var]) -> Function:
@@ -229,7 +229,7 @@ class IfFrame(Frame):
         value = If(self.condition, first, second, join(first.ty, second.ty), span=self.span)
         var = self.body.normaliser.bind(value, name)
         self.body.last = Assignment(name, var, is_copy=False)
-        self.result = shown(var)
+        self.result = wrap_node(var)
 
 
 class BranchFrame(Frame):

@@ -21,7 +21,7 @@ from tvmscript_tx.dialects.relax.frames import (
     relax_function,
 )
 from tvmscript_tx.dialects.relax.types import to_type, to_valued_type
-from tvmscript_tx.dialects.relax.values import PendingCast, RelaxValue, plain, shown
+from tvmscript_tx.dialects.relax.values import PendingCast, RelaxValue, unwrap_values, wrap_node
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, operand, require_one_dtype
 from tvmscript_tx.ir import build, operations
 from tvmscript_tx.ir.buffer import BufferType
@@ -65,10 +65,10 @@ class RelaxDialect(Dialect):
             return getattr(import_module("tvmscript_tx.script.relax"), name)
 
     def wrap(self, node: object) -> object:
-        return shown(node) if isinstance(node, Expr) else node
+        return wrap_node(node) if isinstance(node, Expr) else node
 
     def unwrap(self, value: object) -> object:
-        return plain(value)
+        return unwrap_values(value)
 
     # Functions
 
@@ -89,7 +89,7 @@ class RelaxDialect(Dialect):
             raise Mistake(
                 "bad-annotation", f"`{name}` is a buffer, which belongs to TensorIR", "write `R.Tensor`"
             )
-        size = stated.value if isinstance(stated, ValuedPrimType) else plain(frame.symbols.get(name))
+        size = stated.value if isinstance(stated, ValuedPrimType) else unwrap_values(frame.symbols.get(name))
         if (
             isinstance(ty, PrimType)
             and isinstance(size, Var)
@@ -103,7 +103,7 @@ class RelaxDialect(Dialect):
         frame.params.append(param)
         if isinstance(ty, PrimType):
             frame.symbols.setdefault(name, Value(param))
-        return shown(param)
+        return wrap_node(param)
 
     def func_ret_type_(self, annotation: object) -> None:
         relax_function().ret_ty = to_type(annotation)
@@ -116,7 +116,7 @@ class RelaxDialect(Dialect):
                 "a branch cannot return",
                 "end both branches by assigning one name, and return that",
             )
-        result = to_expr(() if value is MISSING or value is None else plain(value))
+        result = to_expr(() if value is MISSING or value is None else unwrap_values(value))
         if function.ret_ty is not None:
             # Sizes that only may differ are compared as the function returns.
             check_annotation(function.ret_ty, result.ty, f"the result of `{function.name}`", Fit.SOMETIMES)
@@ -125,7 +125,7 @@ class RelaxDialect(Dialect):
         function.returned = result, current_span()
 
     def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:
-        return shown(call_value(callee.var, *map(plain, args)))
+        return wrap_node(call_value(callee.var, *map(unwrap_values, args)))
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
         if isinstance(function, Function):
@@ -142,15 +142,15 @@ class RelaxDialect(Dialect):
         if isinstance(value, PendingCast):
             var = _cast(value, name, annotation)
             body.last = Assignment(name, var, is_copy=False)
-            return shown(var)
+            return wrap_node(var)
         if isinstance(value, int | float):
-            value = shown(_number(value, annotation))
+            value = wrap_node(_number(value, annotation))
         if annotation is None and not _holds_relax_value(value):
             return _alias(value, name)
-        normal = body.normaliser.normalize(to_expr(plain(value)))
+        normal = body.normaliser.normalize(to_expr(unwrap_values(value)))
         var = _bind(normal, name, annotation)
         body.last = Assignment(name, var, is_copy=annotation is None and not is_computation(normal))
-        return shown(var)
+        return wrap_node(var)
 
     def scope_var_query_or_decl_(self, value: object, *, name: str) -> object:
         """`n = T.Var("n", "int64")` declares a size as `n = T.int64()` does."""
@@ -182,15 +182,15 @@ class RelaxDialect(Dialect):
             super().emit_(value)
 
     def assert_(self, condition: object, message: object = None) -> None:
-        text = "" if message is None else plain(message)
+        text = "" if message is None else unwrap_values(message)
         if isinstance(text, str):
             text = text.replace("{", "{{").replace("}", "}}")
-        self.emit_(shown(apply_operator("assert_op", plain(condition), None, text)))
+        self.emit_(wrap_node(apply_operator("assert_op", unwrap_values(condition), None, text)))
 
     # Conditions
 
     def if_(self, condition: object) -> Frame:
-        return IfFrame(to_expr(plain(condition)))
+        return IfFrame(to_expr(unwrap_values(condition)))
 
     def then_(self) -> Frame:
         return BranchFrame()
@@ -204,26 +204,26 @@ class RelaxDialect(Dialect):
     def and_(self, left: object, right: object) -> Value:
         if _are_scalars(left, right):
             return Value(operations.logical(And, operand(left), operand(right)))
-        return shown(apply_operator("logical_and", plain(left), plain(right)))
+        return wrap_node(apply_operator("logical_and", unwrap_values(left), unwrap_values(right)))
 
     def or_(self, left: object, right: object) -> Value:
         if _are_scalars(left, right):
             return Value(operations.logical(Or, operand(left), operand(right)))
-        return shown(apply_operator("logical_or", plain(left), plain(right)))
+        return wrap_node(apply_operator("logical_or", unwrap_values(left), unwrap_values(right)))
 
     def not_(self, value: object) -> Value:
         if _are_scalars(value):
             return Value(Not(operations.condition(operand(value), "`not`")))
-        return shown(apply_operator("logical_not", plain(value)))
+        return wrap_node(apply_operator("logical_not", unwrap_values(value)))
 
     def if_then_else_(self, condition: object, then: object, otherwise: object) -> Value:
         if _are_scalars(condition) and not any(map(_holds_relax_value, (then, otherwise))):
             return Value(
                 operations.choice(Conditional, operand(condition), operand(then), operand(otherwise))
             )
-        test, first, second = (to_expr(plain(each)) for each in (condition, then, otherwise))
+        test, first, second = (to_expr(unwrap_values(each)) for each in (condition, then, otherwise))
         check_condition(test)
-        return shown(If(test, first, second, join(first.ty, second.ty), span=current_span()))
+        return wrap_node(If(test, first, second, join(first.ty, second.ty), span=current_span()))
 
     def refusal(self, what: str) -> Mistake:
         advice = "repeat with a function that calls itself" if what in ("`for`", "`while`") else None
@@ -232,14 +232,14 @@ class RelaxDialect(Dialect):
 
 def _alias(value: object, name: str) -> object:
     """Scalars and functions of the module stay the expressions that they are, so that shapes can use them."""
-    body, node = current_body(), plain(value)
+    body, node = current_body(), unwrap_values(value)
     if not isinstance(value, Value | GlobalFunction | tuple) or not _is_expression(node):
         body.last = None
         return value
     written = to_expr(node)
     leaf = body.normaliser.normalize_argument(written)  # Binds the calls within it here, and so only once.
     body.last = Assignment(name, leaf, is_copy=False)
-    return value if leaf is written else shown(leaf)
+    return value if leaf is written else wrap_node(leaf)
 
 
 def _holds_relax_value(value: object) -> bool:

@@ -11,7 +11,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.frames import Assignment, DataflowFrame, relax_function
 from tvmscript_tx.dialects.relax.hooks import BUILDER
 from tvmscript_tx.dialects.relax.types import to_valued_type
-from tvmscript_tx.dialects.relax.values import PendingCast, plain
+from tvmscript_tx.dialects.relax.values import PendingCast, unwrap_values
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.relax_operator import is_computation
@@ -45,7 +45,7 @@ def output(*values: object) -> None:
     frame.check_open()
     frame.has_output, own = True, frame.body.normaliser.open_variables()
     for value in values:
-        node = to_expr(plain(value))
+        node = to_expr(unwrap_values(value))
         if is_computation(node):
             raise Mistake("misplaced", "`R.output` takes variables", "assign this value to a name first")
         if isinstance(node, Var) and node not in own and not isinstance(node.ty, PrimType):
@@ -61,7 +61,7 @@ def output(*values: object) -> None:
 
 def func_attr(attrs: Mapping[str, object]) -> None:
     """Adds attributes to the function."""
-    frame, given = relax_function(), plain(attrs)
+    frame, given = relax_function(), unwrap_values(attrs)
     if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
         raise Mistake("type-mismatch", f"`R.func_attr` takes a dict whose keys are strings, not {attrs!r}")
     for written, value in given.items():
@@ -81,4 +81,4 @@ def match_cast(value: object, ty: object = None, *, struct_info: object = None) 
         raise Mistake(
             "wrong-arguments", "`R.match_cast` needs a type", "write `R.match_cast(x, R.Tensor(...))`"
         )
-    return PendingCast(to_expr(plain(value)), to_valued_type(struct_info if ty is None else ty))
+    return PendingCast(to_expr(unwrap_values(value)), to_valued_type(struct_info if ty is None else ty))

@@ -35,15 +35,15 @@ class TypeValue:
         self.ty = ty
 
     def __getattr__(self, name: str) -> object:
-        return _shown(getattr(self.ty, name))
+        return _wrap_field(getattr(self.ty, name))
 
     def __repr__(self) -> str:
         return repr(self.ty)
 
 
-def _shown(part: object) -> object:
+def _wrap_field(part: object) -> object:
     if isinstance(part, tuple | ShapeExpr):
-        return tuple(map(_shown, part))
+        return tuple(map(_wrap_field, part))
     return TypeValue(part) if isinstance(part, Type) else wrap(part)
 
 

@@ -58,19 +58,19 @@ class RelaxValue(Value):
         dtype = property(lambda self: self.field("dtype"))
 
     def apply_operator(self, name: str, *operands: object) -> Value:
-        nodes = list(map(plain, operands))
+        nodes = list(map(unwrap_values, operands))
         if not all(isinstance(each.ty, PrimType) for each in nodes if isinstance(each, Expr)):
             is_known = all(isinstance(each, Expr | int | float) for each in nodes)
-            return shown(apply_overload(name, *nodes)) if is_known else cast(Value, NotImplemented)
+            return wrap_node(apply_overload(name, *nodes)) if is_known else cast(Value, NotImplemented)
         return super().apply_operator(name, *operands)
 
     def astype(self, dtype: object) -> Value:
         if isinstance(self.node.ty, PrimType):
             return super().astype(dtype)
-        return shown(apply_operator("astype", self.node, dtype))
+        return wrap_node(apply_operator("astype", self.node, dtype))
 
     def __getitem__(self, key: object) -> Value:
-        position = plain(key)
+        position = unwrap_values(key)
         position = getattr(position, "value", position)
         if not isinstance(position, int):
             raise Mistake(
@@ -79,15 +79,15 @@ class RelaxValue(Value):
                 "take part of a tensor with `R.take` or `R.strided_slice`",
             )
         if (known := known_items(self.node)) is not None and -len(known) <= position < len(known):
-            return shown(known[position])
-        return shown(tuple_item(self.node, position))
+            return wrap_node(known[position])
+        return wrap_node(tuple_item(self.node, position))
 
     def __setitem__(self, key: object, value: object) -> NoReturn:
         advice = "make a new one, with `R.scatter_elements`, `R.slice_scatter` or `R.where`"
         raise Mistake("unsupported-syntax", "a Relax value cannot be changed", advice)
 
     def __iter__(self) -> Iterator[Value]:
-        return map(shown, items_of(self.node))
+        return map(wrap_node, items_of(self.node))
 
     def __len__(self) -> int:
         return len(items_of(self.node))
@@ -97,7 +97,7 @@ class RelaxValue(Value):
             raise Mistake(
                 "wrong-arguments", "a Relax function takes no keyword arguments", "pass them by position"
             )
-        return shown(call_value(self.node, *map(plain, args)))
+        return wrap_node(call_value(self.node, *map(unwrap_values, args)))
 
     def __bool__(self) -> NoReturn:
         raise Mistake(
@@ -119,7 +119,7 @@ class _Inspected:
     def __getitem__(self, axis: object) -> Value:
         if self._per_axis is None:
             raise Mistake("wrong-indices", "a dtype takes no index")
-        return _inspect(self._per_axis, self._tensor, plain(axis))
+        return _inspect(self._per_axis, self._tensor, unwrap_values(axis))
 
     def __iter__(self) -> NoReturn:
         raise Mistake(
@@ -133,17 +133,17 @@ class _Inspected:
 
 
 def _inspect(field: str, *operands: object) -> Value:
-    return shown(apply_operator(f"inspect.tensor_{field}", *operands))
+    return wrap_node(apply_operator(f"inspect.tensor_{field}", *operands))
 
 
-def shown(node: Expr) -> Value:
+def wrap_node(node: Expr) -> Value:
     """A node as a script's value. A call gets the position of the statement that makes it."""
     if type(node) is Call and node.span is None and (span := current_span()):
         node = Call(node.op, node.args, node.attrs, node.ty_args, node.ty, span=span)
     return Value(node) if not is_computation(node) and isinstance(node.ty, PrimType) else RelaxValue(node)
 
 
-def plain(value: object) -> object:
+def unwrap_values(value: object) -> object:
     """What a script passes, with its values as nodes: also in sequences, dicts and the results of lambdas."""
     if isinstance(value, Value):
         return value.node
@@ -152,11 +152,11 @@ def plain(value: object) -> object:
     if isinstance(value, PendingCast):
         raise Mistake("misplaced", "`R.match_cast` is not an operand", "assign it to a name first")
     if type(value) is tuple or type(value) is list:
-        return type(value)(map(plain, value))
+        return type(value)(map(unwrap_values, value))
     if isinstance(value, GlobalFunction):
         return value.var
     if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: unwrap_values(item) for key, item in value.items()}
     if isinstance(value, TypeValue) or is_constructor(value):
         return to_type(value)
     if isinstance(value, DTypeName):
@@ -167,7 +167,7 @@ def plain(value: object) -> object:
 def _on_nodes(function: Callable[..., object]) -> Callable[..., object]:
     @wraps(function)
     def call(*nodes: Expr) -> object:
-        return plain(function(*map(shown, nodes)))
+        return unwrap_values(function(*map(wrap_node, nodes)))
 
     return call
 
@@ -183,7 +183,9 @@ _PLACES: dict[str, Callable[[str], object]] = {"dst_vdevice": to_vdevice, "devic
 
 
 def _resolve(parameter: str, value: object) -> object:
-    return _PLACES[parameter](value) if isinstance(value, str) and parameter in _PLACES else plain(value)
+    return (
+        _PLACES[parameter](value) if isinstance(value, str) and parameter in _PLACES else unwrap_values(value)
+    )
 
 
 def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
@@ -195,7 +197,7 @@ def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
     def call(*args: object, **keywords: object) -> object:
         renamed = {_CLASSIC_KEYWORDS.get(key, key): _resolve(key, value) for key, value in keywords.items()}
         node = function(*map(_resolve, chain(names, repeat("")), args), **renamed)
-        return node if IRBuilder.active() is None else shown(node)
+        return node if IRBuilder.active() is None else wrap_node(node)
 
     return call
 

@@ -171,9 +171,9 @@ class BufferValue(Definition):
         from tvmscript_tx.dialects.tir import views
 
         if len(shape) == 1 and isinstance(shape[0], str | DTypeName):
-            return BufferValue(views.retyped(self.node, as_dtype(shape[0])))
+            return BufferValue(views.retype(self.node, as_dtype(shape[0])))
         extents = as_integers(shape[0] if len(shape) == 1 else shape, "an extent")
-        return BufferValue(views.reshaped(self.node, extents, layout))
+        return BufferValue(views.reshape(self.node, extents, layout))
 
     def local(self, *shape: object, layout: object = None) -> BufferValue:
         """The elements that the running thread holds of a buffer that is spread over threads."""
@@ -190,14 +190,14 @@ class BufferValue(Definition):
         from tvmscript_tx.dialects.tir import views
 
         order = [as_int(axis, "an axis") for axis in as_items(axes[0] if len(axes) == 1 else axes)]
-        return BufferValue(views.permuted(self.node, order))
+        return BufferValue(views.permute(self.node, order))
 
     def rearrange(self, pattern: str, **sizes: object) -> BufferValue:
         """Splits, reorders and joins axes, as in `"(a b) c -> b (a c)"` with `a=2`."""
         from tvmscript_tx.dialects.tir import views
 
         known = {name: as_int(size, f"`{name}`") for name, size in sizes.items()}
-        return BufferValue(views.rearranged(self.node, pattern, known))
+        return BufferValue(views.rearrange(self.node, pattern, known))
 
     @property
     def sub(self) -> SubIndexer:
@@ -227,7 +227,7 @@ class TileIndexer:
     def __init__(self, buffer: Buffer, specs: Sequence[object]) -> None:
         from tvmscript_tx.dialects.tir import views
 
-        self.buffer, self.factors = buffer, views.tiling(buffer, specs)
+        self.buffer, self.factors = buffer, views.tile_factors(buffer, specs)
 
     def __getitem__(self, key: object) -> BufferValue:
         from tvmscript_tx.dialects.tir import views

@@ -113,14 +113,14 @@ def is_prim_var(value: object) -> bool:
 
 
 def _range_from_min_extent(min_value: object, extent: object, span: Span | None = None) -> ir.Range:
-    start, count = build.matched(values.operand(_plain(min_value)), values.operand(_plain(extent)))
+    start, count = build.match_dtypes(values.operand(_plain(min_value)), values.operand(_plain(extent)))
     return ir.Range(start, build.add(start, count), span=span)
 
 
 @_constructs(ir.Range, from_min_extent=staticmethod(_range_from_min_extent))
 def Range(begin: object, end: object = None, span: Span | None = None) -> ir.Range:
     bounds = (0, begin) if end is None else (begin, end)
-    return ir.Range(*build.matched(*(values.operand(_plain(each)) for each in bounds)), span=span)
+    return ir.Range(*build.match_dtypes(*(values.operand(_plain(each)) for each in bounds)), span=span)
 
 
 @_constructs(ir.BufferRegion)

@@ -25,9 +25,9 @@ from tvmscript_tx.dialects.tir.values import (
     Value,
     as_dtype,
     as_expr,
-    christen,
     describe,
     is_number,
+    name_variables,
     operand,
     require_one_dtype,
     unwrap,
@@ -137,7 +137,7 @@ class TensorIR(Dialect):
         if not self._is_computed(value):
             if isinstance(value, RegionValue):
                 return NamedRegion(value.node.buffer, value.subscript)
-            christen(value, name)
+            name_variables(value, name)
             return value
         expr = as_expr(value)
         if expr.dtype.kind == "void":
@@ -179,7 +179,7 @@ class TensorIR(Dialect):
         return Value(declarations.bind(Var(name, ty or expr.ty), expr))
 
     def scope_var_query_or_decl_(self, value: object, *, name: str) -> object:
-        christen(value, name)
+        name_variables(value, name)
         return value
 
     def decl_mutable_var_(self, value: object = MISSING, *, name: str, ty: object = None) -> object:
@@ -214,7 +214,7 @@ class TensorIR(Dialect):
         if isinstance(frame, ForFrame) and len(names) == 1:
             frame.name_targets(names[0])
             return frame
-        christen(frame, names[0])
+        name_variables(frame, names[0])
         return super().as_(frame, *names)
 
     def emit_(self, value: object) -> None:

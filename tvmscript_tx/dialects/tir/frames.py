@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.values import Value, christen
+from tvmscript_tx.dialects.tir.values import Value, name_variables
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.build import variable
@@ -51,7 +51,7 @@ class BodyFrame(Frame, Collector):
         """What `with ... as` receives."""
 
     def name_targets(self, names: Sequence[str]) -> None:
-        christen(self.target, names[0])
+        name_variables(self.target, names[0])
 
     def enter(self) -> object:
         self.stmts = []

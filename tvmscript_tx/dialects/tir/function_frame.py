@@ -96,7 +96,9 @@ class PrimFuncFrame(FunctionFrame, Collector):
                 attrs.setdefault(key, True)
         if self.last_block is not None or self.root_buffers:
             attrs.setdefault("s_tir", True)  # In every generation, so that their functions compare equal.
-        body = substitute(self._rooted_body(), {var: BufferData(each) for var, each in self.pointers.items()})
+        body = substitute(
+            self._body_with_root(), {var: BufferData(each) for var, each in self.pointers.items()}
+        )
         return PrimFunc(
             tuple(self.matched.get(param, param) for param in self.params),
             self.ret_type or UNIT_TYPE,
@@ -107,7 +109,7 @@ class PrimFuncFrame(FunctionFrame, Collector):
             span=self.span,
         )
 
-    def _rooted_body(self) -> s.Stmt:
+    def _body_with_root(self) -> s.Stmt:
         """The body, under one root block if it has blocks. A root's regions are never inferred."""
         body = s.sequence(*self.stmts)
         if not self.root_buffers:

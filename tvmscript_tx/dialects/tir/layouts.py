@@ -43,7 +43,7 @@ class Layout:
         )
         if len(indices) != len(extents) and len(indices) != 1:
             raise Mistake("wrong-indices", f"this layout takes one position or {len(extents)} indices")
-        groups = grouped(tiles, extents) if len(indices) == len(extents) and tiles is self.node else None
+        groups = group_digits(tiles, extents) if len(indices) == len(extents) and tiles is self.node else None
         if not groups:
             position = indices[0] if len(indices) == 1 else layouts.flat_position(indices, extents)
             return {axis: Value(place) for axis, place in layouts.places(self.node, position).items()}
@@ -56,7 +56,7 @@ class Layout:
     @registry.direct_call
     def canonicalize(self) -> Layout:
         """The same layout in the fewest digits."""
-        return Layout(with_shard(self.node, _fused(layouts.tiles_of(self.node).shard)))
+        return Layout(with_shard(self.node, _fuse_digits(layouts.tiles_of(self.node).shard)))
 
     @registry.direct_call
     def storage(self) -> Layout:
@@ -85,7 +85,7 @@ def with_shard(layout: AnyLayout, digits: Sequence[LayoutDigit]) -> AnyLayout:
     return layout.replace(tile_layout=tiles) if isinstance(layout, ComposeLayout) else tiles
 
 
-def _fused(digits: Sequence[LayoutDigit]) -> Group:
+def _fuse_digits(digits: Sequence[LayoutDigit]) -> Group:
     fused: Group = []
     for digit in digits:
         if build.constant(digit.extent) == 1:
@@ -103,16 +103,16 @@ def _fused(digits: Sequence[LayoutDigit]) -> Group:
 def _is_row_major(layout: AnyLayout) -> bool:
     if isinstance(layout, ComposeLayout) or layout.offsets or not layouts.is_in_memory(layout):
         return False
-    return [build.constant(digit.stride) for digit in _fused(layout.shard)] in ([], [1])
+    return [build.constant(digit.stride) for digit in _fuse_digits(layout.shard)] in ([], [1])
 
 
-def grouped(layout: TileLayout, shape: Sequence[Expr]) -> list[Group] | None:
+def group_digits(layout: TileLayout, shape: Sequence[Expr]) -> list[Group] | None:
     """The digits that make up each axis of `shape`, split where needed; None if they cannot be."""
     if len(layout.shard) == len(shape) and all(
         map(SIZE_FACTS.equal, (each.extent for each in layout.shard), shape)
     ):
         return [[digit] for digit in layout.shard]
-    digits, groups = _fused(layout.shard), []
+    digits, groups = _fuse_digits(layout.shard), []
     for extent in reversed(shape):
         group: Group = []
         while build.constant(extent) != 1:
@@ -145,7 +145,7 @@ def _quotient(a: Expr, b: Expr) -> Expr | None:
 def with_layout(ty: BufferType, given: object) -> BufferType:
     """`ty` with a layout in its plainest form: none if row-major, and strides where those can say it."""
     if isinstance(given, str):
-        given = Layout(_partitioned(given, ty.shape))
+        given = Layout(_partition_layout(given, ty.shape))
     if not isinstance(given, Layout):
         raise Mistake(
             "type-mismatch", f"{describe(given)} is not a layout", "write `T.TileLayout(T.S[shape:strides])`"
@@ -157,7 +157,7 @@ def with_layout(ty: BufferType, given: object) -> BufferType:
     if _is_row_major(layout):
         return ty.replace(layout=None)
     if isinstance(layout, TileLayout) and layouts.is_in_memory(layout):
-        groups = grouped(layout, ty.shape)
+        groups = group_digits(layout, ty.shape)
         if groups is not None and all(len(group) == 1 for group in groups):
             moved = layout.offsets.get(MEMORY_AXIS)
             offset = ty.elem_offset if moved is None else build.add(ty.elem_offset or 0, moved)
@@ -165,7 +165,7 @@ def with_layout(ty: BufferType, given: object) -> BufferType:
     return ty.replace(layout=layout, strides=())
 
 
-def _partitioned(letters: str, shape: Sequence[Expr]) -> TileLayout:
+def _partition_layout(letters: str, shape: Sequence[Expr]) -> TileLayout:
     """A Trainium layout: each axis lies along the partitions ("P"), or within one ("F")."""
     if len(letters) != len(shape) or not set(letters) <= {"P", "F"}:
         raise Mistake("type-mismatch", f"{letters!r} is not a layout", 'write a "P" or an "F" for each axis')

@@ -10,7 +10,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.frames import Collector
-from tvmscript_tx.dialects.tir.values import Value, christen
+from tvmscript_tx.dialects.tir.values import Value, name_variables
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt
 
 _T = TypeVar("_T", bound=type)
@@ -31,7 +31,7 @@ def meta_class(cls: _T) -> _T:
         before = len(stmts)
         construct(self, *args, **keywords)
         for name, value in _fields(self):
-            christen(value, name)
+            name_variables(value, name)
         for stmt in stmts[before:]:
             if isinstance(stmt, AllocBuffer) and not stmt.buffer.name:
                 message = f"`{cls.__name__}` allocates a buffer that none of its fields holds"

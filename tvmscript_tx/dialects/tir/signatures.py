@@ -19,7 +19,7 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import as_argument
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import DType
@@ -164,7 +164,7 @@ def caller(signature: Signature, op: Op) -> Callable[..., Value]:
             ty = signature.infer(arguments := signature.arguments(args, keywords))
         return Value(Call(op, arguments, ty=ty, span=current_span()))
 
-    return titled(call, signature.name, op.definition.doc)
+    return set_title(call, signature.name, op.definition.doc)
 
 
 def define(
@@ -189,13 +189,13 @@ def intrinsic(
     text: str, doc: str, *aliases: str, pure: bool = False, lower: Callable[[Call], Expr] | None = None
 ) -> Callable[..., Value]:
     """`define` an operator as a name of `T`."""
-    return named(text.partition("(")[0], *aliases)(define(text, doc, pure=pure, lower=lower))
+    return register_name(text.partition("(")[0], *aliases)(define(text, doc, pure=pure, lower=lower))
 
 
 def offer(text: str, op: Op) -> Callable[..., Value]:
     """Make an operator that the compiler itself defines a name of `T`."""
     signature = Signature(text)
-    return named(signature.name)(caller(signature, op))
+    return register_name(signature.name)(caller(signature, op))
 
 
 def device_table(prefix: str, entries: Mapping[str, str]) -> None:

@@ -113,13 +113,13 @@ class Value(Operators["Value"]):
         return self
 
     def __round__(self, digits: object = None) -> NoReturn:
-        raise _needed_by_python("`round`", "write `T.round(x)`")
+        raise _not_constant("`round`", "write `T.round(x)`")
 
     def __index__(self) -> int:
         if type(self.node) is IntImm:
             return self.node.value
         advice = "to convert it, write `T.Cast(dtype, x)`; to name a Python number, write `k = T.meta_var(3)`"
-        raise _needed_by_python("`int`, `range` or list index", advice)
+        raise _not_constant("`int`, `range` or list index", advice)
 
     def __int__(self) -> int:
         return int(self.node.value) if type(self.node) is FloatImm else self.__index__()
@@ -127,7 +127,7 @@ class Value(Operators["Value"]):
     def __float__(self) -> float:
         if isinstance(self.node, IntImm | FloatImm):
             return float(self.node.value)
-        raise _needed_by_python("`float` or `math`", "write `T.Cast(dtype, x)`, or use a function of `T`")
+        raise _not_constant("`float` or `math`", "write `T.Cast(dtype, x)`, or use a function of `T`")
 
     def __bool__(self) -> bool:
         """A constant's truth. For sizes and indices, `==` says whether both sides are the same expression."""
@@ -142,7 +142,7 @@ class Value(Operators["Value"]):
                 _refuse_if_it_varies(node)
             return is_same == isinstance(node, e.EQ)
         advice = "use `T.max`, `T.min` or `T.if_then_else`, or make the Python function a `@T.inline`"
-        raise _needed_by_python("`if`, `and`, `or`, `max` or `min`", advice)
+        raise _not_constant("`if`, `and`, `or`, `max` or `min`", advice)
 
     def __iter__(self) -> Iterator[Value]:
         raise Mistake("not-constant", "a run-time value cannot be iterated over or unpacked")
@@ -189,7 +189,7 @@ def _check_size(node: Expr) -> None:
         raise Mistake("limit-exceeded", message, advice)
 
 
-def _needed_by_python(what: str, advice: str) -> Mistake:
+def _not_constant(what: str, advice: str) -> Mistake:
     return Mistake(
         "not-constant", f"Python's {what} cannot use a value that is known only at run time", advice
     )
@@ -275,11 +275,11 @@ def is_number(value: object) -> bool:
     return as_number(value) is not None
 
 
-def christen(value: object, name: str) -> None:
+def name_variables(value: object, name: str) -> None:
     """Give a script's name to the variables in `value` that were made without one."""
     if type(value) is list or type(value) is tuple:
         for index, item in enumerate(value):
-            christen(item, f"{name}_{index}")
+            name_variables(item, f"{name}_{index}")
     elif isinstance(value, Value):
         node = value.node
         var = node.buffer if isinstance(node, BufferData | BufferLoad) else node

@@ -12,7 +12,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.arguments import as_int, as_integers, as_items
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
-from tvmscript_tx.dialects.tir.layouts import Group, Layout, grouped, layout_of, with_layout, with_shard
+from tvmscript_tx.dialects.tir.layouts import Group, Layout, group_digits, layout_of, with_layout, with_shard
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferType
 from tvmscript_tx.ir.build import Operand
@@ -21,29 +21,29 @@ from tvmscript_tx.ir.expr import Add, Expr, Mul
 from tvmscript_tx.ir.tir_extras import MEMORY_AXIS, ComposeLayout, LayoutDigit
 
 
-def _declared(buffer: Buffer, ty: BufferType) -> Buffer:
+def _declare_view(buffer: Buffer, ty: BufferType) -> Buffer:
     offset = None if ty.elem_offset is None or build.constant(ty.elem_offset) == 0 else ty.elem_offset
     return declarations.declare(ty.replace(elem_offset=offset), BufferData(buffer))
 
 
-def _laid_out(ty: BufferType, shape: Sequence[Expr], layout: object) -> BufferType:
+def _lay_out(ty: BufferType, shape: Sequence[Expr], layout: object) -> BufferType:
     return with_layout(ty.replace(shape=shape, strides=(), layout=None), layout)
 
 
 def _groups(ty: BufferType) -> list[Group]:
-    groups = grouped(layouts.tiles_of(layouts.layout_of(ty)), ty.shape)
+    groups = group_digits(layouts.tiles_of(layouts.layout_of(ty)), ty.shape)
     if groups is None:
         raise Mistake("shape-mismatch", "the axes of this buffer cut across the tiles of its layout")
     return groups
 
 
-def _regrouped(ty: BufferType, groups: Sequence[Group]) -> BufferType:
+def _regroup(ty: BufferType, groups: Sequence[Group]) -> BufferType:
     shape = [layouts.count(digit.extent for digit in group) for group in groups]
     layout = with_shard(layouts.layout_of(ty), [digit for group in groups for digit in group])
-    return _laid_out(ty, shape, Layout(layout))
+    return _lay_out(ty, shape, Layout(layout))
 
 
-def _reshaped(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> BufferType:
+def _reshape_type(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> BufferType:
     size, extents = layouts.count(ty.shape), list(shape)
     known = [build.constant(extent) for extent in extents]
     if known.count(-1) == 1:
@@ -59,18 +59,18 @@ def _reshaped(ty: BufferType, shape: Sequence[Expr], layout: object = None) -> B
         raise Mistake("shape-mismatch", "this shape does not hold as many elements as the buffer")
     if is_compact:
         return ty.replace(shape=extents)
-    return _laid_out(ty, extents, layout or layout_of(ty))
+    return _lay_out(ty, extents, layout or layout_of(ty))
 
 
-def reshaped(buffer: Buffer, shape: Sequence[Expr], layout: object) -> Buffer:
-    return _declared(buffer, _reshaped(buffer.ty, shape, layout))
+def reshape(buffer: Buffer, shape: Sequence[Expr], layout: object) -> Buffer:
+    return _declare_view(buffer, _reshape_type(buffer.ty, shape, layout))
 
 
-def retyped(buffer: Buffer, dtype: DType) -> Buffer:
+def retype(buffer: Buffer, dtype: DType) -> Buffer:
     """The same bytes, with the last axis longer or shorter."""
     old, new = buffer.dtype.bits * buffer.dtype.lanes, dtype.bits * dtype.lanes
 
-    def scaled(count: Expr) -> Expr:
+    def scale(count: Expr) -> Expr:
         if new == 0 or (build.constant(count) or 0) * old % new:
             raise Mistake("shape-mismatch", f"the rows of `{buffer.name}` are not a whole number of {dtype}")
         common = gcd(old, new)
@@ -85,18 +85,18 @@ def retyped(buffer: Buffer, dtype: DType) -> Buffer:
                 "shape-mismatch", f"to be seen as {dtype}, `{buffer.name}` needs a contiguous last axis"
             )
         ty = ty.replace(
-            shape=(*ty.shape[:-1], scaled(ty.shape[-1])),
-            strides=(*map(scaled, ty.strides[:-1]), *ty.strides[-1:]),
-            elem_offset=ty.elem_offset and scaled(ty.elem_offset),
+            shape=(*ty.shape[:-1], scale(ty.shape[-1])),
+            strides=(*map(scale, ty.strides[:-1]), *ty.strides[-1:]),
+            elem_offset=ty.elem_offset and scale(ty.elem_offset),
         )
-    return _declared(buffer, ty.replace(dtype=dtype))
+    return _declare_view(buffer, ty.replace(dtype=dtype))
 
 
 def thread_local(buffer: Buffer, shape: Sequence[Expr], layout: object) -> Buffer:
     storage = layout_of(buffer.ty).storage()
     size = storage.span() if layout is None else storage.size()
     flat = buffer.ty.replace(shape=(size.node,), strides=(), layout=None)
-    return _declared(buffer, _reshaped(flat, shape or flat.shape, layout))
+    return _declare_view(buffer, _reshape_type(flat, shape or flat.shape, layout))
 
 
 def _axis(ty: BufferType, axis: int) -> int:
@@ -105,19 +105,19 @@ def _axis(ty: BufferType, axis: int) -> int:
     return axis % len(ty.shape)
 
 
-def _permuted(ty: BufferType, order: Sequence[int]) -> BufferType:
+def _permute_type(ty: BufferType, order: Sequence[int]) -> BufferType:
     axes = [_axis(ty, axis) for axis in order]
     if sorted(axes) != list(range(len(ty.shape))):
         raise Mistake("wrong-indices", f"a permutation names each of the {len(ty.shape)} axes once")
     groups = _groups(ty)
-    return _regrouped(ty, [groups[axis] for axis in axes])
+    return _regroup(ty, [groups[axis] for axis in axes])
 
 
-def permuted(buffer: Buffer, order: Sequence[int]) -> Buffer:
-    return _declared(buffer, _permuted(buffer.ty, order))
+def permute(buffer: Buffer, order: Sequence[int]) -> Buffer:
+    return _declare_view(buffer, _permute_type(buffer.ty, order))
 
 
-def rearranged(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
+def rearrange(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
     sides = [
         [(joined or single).split() for joined, single in re.findall(r"\(([^()]*)\)|(\w+)", side)]
         for side in pattern.split("->")
@@ -144,14 +144,14 @@ def rearranged(buffer: Buffer, pattern: str, sizes: dict[str, int]) -> Buffer:
                 "shape-mismatch", f"the sizes given for `{' '.join(group)}` do not make up its axis"
             )
         extents |= {name: build.floordiv(extent, given) for name in unknown}
-    split = _reshaped(buffer.ty, [extents[name] for name in names[0]])
-    moved = _permuted(split, [names[0].index(name) for name in names[1]])
-    return _declared(
-        buffer, _reshaped(moved, [layouts.count(extents[name] for name in group) for group in sides[1]])
+    split = _reshape_type(buffer.ty, [extents[name] for name in names[0]])
+    moved = _permute_type(split, [names[0].index(name) for name in names[1]])
+    return _declare_view(
+        buffer, _reshape_type(moved, [layouts.count(extents[name] for name in group) for group in sides[1]])
     )
 
 
-def _picked(ty: BufferType, picks: Sequence[Operand | Slice]) -> BufferType:
+def _pick(ty: BufferType, picks: Sequence[Operand | Slice]) -> BufferType:
     """The part of `ty` that `picks` select, one for each of its first axes."""
     groups, kept = _groups(ty), []
     if len(picks) > len(groups):
@@ -159,15 +159,15 @@ def _picked(ty: BufferType, picks: Sequence[Operand | Slice]) -> BufferType:
     moves: list[tuple[str, Expr]] = []
     for group, extent, pick in zip(groups, ty.shape, picks, strict=False):
         if isinstance(pick, Slice):
-            start, narrowed = _narrowed(group, extent, pick)
+            start, narrowed = _narrow(group, extent, pick)
             kept.append(narrowed)
         else:
             start = indexing.scalar_integer(pick, "an index")
             _check_within(start, build.add(start, 1), extent)
         moves += layouts.digit_places(group, start).items()
     for axis, distance in moves:
-        ty = _moved(ty, axis, NO_FACTS.simplify(distance))
-    return _regrouped(ty, kept + groups[len(picks) :])
+        ty = _move(ty, axis, NO_FACTS.simplify(distance))
+    return _regroup(ty, kept + groups[len(picks) :])
 
 
 def _check_within(start: Expr, stop: Expr, extent: Expr) -> None:
@@ -179,7 +179,7 @@ def _check_within(start: Expr, stop: Expr, extent: Expr) -> None:
         )
 
 
-def _narrowed(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
+def _narrow(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
     """Where a slice of an axis starts, and its digits."""
     start, stop = indexing.slice_bounds(pick, extent)
     step = 1 if pick.step is None else as_int(pick.step, "the step of a slice")
@@ -196,11 +196,11 @@ def _narrowed(group: Group, extent: Expr, pick: Slice) -> tuple[Expr, Group]:
         )
     ):
         raise Mistake("shape-mismatch", "this slice cuts across the tiles of the buffer's layout")
-    count = SIZE_FACTS.simplify(build.ceiling_quotient(*build.matched(length, build.mul(tile, step))))
+    count = SIZE_FACTS.simplify(build.ceiling_quotient(*build.match_dtypes(length, build.mul(tile, step))))
     return start, [LayoutDigit(count, layouts.combine_sizes(Mul, outer.stride, step), outer.axis), *inner]
 
 
-def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
+def _move(ty: BufferType, axis: str, distance: Expr) -> BufferType:
     layout = layouts.layout_of(ty)
     if build.constant(distance) == 0:
         return ty
@@ -214,10 +214,10 @@ def _moved(ty: BufferType, axis: str, distance: Expr) -> BufferType:
 
 
 def part(buffer: Buffer, subscript: Subscript) -> Buffer:
-    return _declared(buffer, _picked(buffer.ty, subscript))
+    return _declare_view(buffer, _pick(buffer.ty, subscript))
 
 
-def tiling(buffer: Buffer, specs: Sequence[object]) -> dict[int, tuple[Expr, ...]]:
+def tile_factors(buffer: Buffer, specs: Sequence[object]) -> dict[int, tuple[Expr, ...]]:
     """The factors of each axis that the arguments of `tile` split."""
     factors: dict[int, tuple[Expr, ...]] = {}
     for spec in map(as_items, specs) if specs and isinstance(specs[0], tuple | list) else [specs]:
@@ -240,7 +240,7 @@ def tile(buffer: Buffer, factors: Mapping[int, Sequence[Expr]], subscript: Subsc
     ty = buffer.ty
     for axis in sorted(picks, reverse=True):
         before, after = ty.shape[:axis], ty.shape[axis + 1 :]
-        ty = _picked(_reshaped(ty, (*before, *factors[axis], *after)), [*[whole] * axis, *picks[axis]])
+        ty = _pick(_reshape_type(ty, (*before, *factors[axis], *after)), [*[whole] * axis, *picks[axis]])
         if kept := ty.shape[axis : len(ty.shape) - len(after)]:
-            ty = _reshaped(ty, (*before, layouts.count(kept), *after))
-    return _declared(buffer, ty)
+            ty = _reshape_type(ty, (*before, layouts.count(kept), *after))
+    return _declare_view(buffer, ty)

@@ -12,7 +12,7 @@ from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.transpiling.translating import translate
 from tvmscript_tx.tools.build import looks_like_a_script
 from tvmscript_tx.tools.suppression import unsilenced
-from tvmscript_tx.transpiler.focus import focused
+from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import Translation, is_generated
 
 _SUGGESTION = re.compile(r"did you mean [`'\"]([\w.]+)[`'\"]\?")
@@ -69,7 +69,7 @@ class LiveCheck:
     def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
         edit = _difference(last.lines, lines)
         # The line above too: deleting the end of a function changes no line that is left in it.
-        left = focused(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1))).split("\n")
+        left = focus_on(text, range(edit.new.start - 1, max(edit.new.stop, edit.new.start + 1))).split("\n")
         # Parsing the thousands of blank lines that this leaves would cost ten times the function.
         numbers = [number for number, line in enumerate(left, 1) if line or left[number - 2]]
         translation = translate("\n".join(left[number - 1] for number in numbers), self._name, last.config)
@@ -100,7 +100,7 @@ def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnos
 
 def _outline(text: str) -> list[str]:
     """All that one function's findings can depend on besides the function itself."""
-    return [line for line in focused(text, range(0)).split("\n") if line]
+    return [line for line in focus_on(text, range(0)).split("\n") if line]
 
 
 def _difference(old: list[str], new: list[str]) -> _Edit:

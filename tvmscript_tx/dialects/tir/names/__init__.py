@@ -21,7 +21,7 @@ _TOPICS = (
 _NAMES: dict[str, object] = {}
 
 
-def named(*names: str) -> Callable[[_V], _V]:
+def register_name(*names: str) -> Callable[[_V], _V]:
     """A decorator that offers something as `T.<name>`, under each of `names`, which may have dots."""
 
     def offer(value: _V) -> _V:
@@ -37,13 +37,13 @@ def named(*names: str) -> Callable[[_V], _V]:
     return offer
 
 
-def titled(function: _F, name: str, doc: str) -> _F:
+def set_title(function: _F, name: str, doc: str) -> _F:
     """`function`, one of several that a factory makes, with the name and the doc that `help` shows."""
     function.__name__, function.__qualname__, function.__doc__ = name.rpartition(".")[2], name, doc
     return function
 
 
-def _loading() -> Iterator[object]:
+def _import_topics() -> Iterator[object]:
     return (import_module(f"{__name__}.{topic}") for topic in _TOPICS)
 
 
@@ -54,14 +54,14 @@ def lookup(name: str) -> object:
     if not name.startswith("_"):
         if (scalar := type_named(name)) is not None:
             return scalar
-        if any(name in _NAMES for _ in _loading()):
+        if any(name in _NAMES for _ in _import_topics()):
             return _NAMES[name]
     raise AttributeError(f"there is no `T.{name}`", name=name)
 
 
 def all_names() -> list[str]:
     """Every name, apart from the vector types."""
-    list(_loading())
+    list(_import_topics())
     return sorted(_NAMES)
 
 

@@ -13,36 +13,36 @@ from tvmscript_tx.dialects.tir.arguments import as_attributes, as_items, as_rang
 from tvmscript_tx.dialects.tir.block_frames import BlockFrame, InitFrame, enclosing_block
 from tvmscript_tx.dialects.tir.frames import ForFrame
 from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, describe, operand, unwrap
 from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.stmt import AxisKind, BlockAxis
 
 
-@named("sblock", "block")
+@register_name("sblock", "block")
 def block(name: object = "", no_realize: bool = False) -> BlockFrame:
     """One instance of a computation. With `no_realize` it binds no axes and has no `T.where`."""
     return BlockFrame(as_text(name, "a block's name"), realized=not no_realize)
 
 
-@named("init")
+@register_name("init")
 def init() -> InitFrame:
     """The statements that start a block's reduction."""
     return InitFrame()
 
 
-def _realized_block(what: str) -> BlockFrame:
+def _realize_block(what: str) -> BlockFrame:
     frame = enclosing_block(what)
     if not frame.realized:
         raise Mistake("misplaced", f"`{what}` is not allowed in a block with `no_realize=True`")
     return frame
 
 
-@named("where")
+@register_name("where")
 def where(predicate: object) -> None:
     """Run the block only where `predicate` holds."""
-    frame = _realized_block("T.where")
+    frame = _realize_block("T.where")
     if frame.predicate is not None:
         raise Mistake("duplicate", "this block already has a `T.where`", "join the conditions with `and`")
     frame.predicate = as_test(operations.condition(operand(predicate), "`T.where`"), "`T.where`")
@@ -58,33 +58,33 @@ def _region_declaration(name: str) -> None:
         )
 
     doc = f"Declare the regions that the block {name}, which are otherwise inferred."
-    named(name)(titled(declare, name, doc))
+    register_name(name)(set_title(declare, name, doc))
 
 
 _region_declaration("reads")
 _region_declaration("writes")
 
 
-@named("sblock_attr", "block_attr")
+@register_name("sblock_attr", "block_attr")
 def block_attr(attrs: object) -> None:
     """Annotate the block. A second call adds keys, also to dicts under one key."""
     frame = enclosing_block("T.sblock_attr", directly=False)
-    frame.annotations = _merged(frame.annotations, as_attributes(attrs, "`T.sblock_attr`"))
+    frame.annotations = _merge(frame.annotations, as_attributes(attrs, "`T.sblock_attr`"))
 
 
-def _merged(old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, object]:
+def _merge(old: Mapping[str, object], new: Mapping[str, object]) -> dict[str, object]:
     merged = dict(old)
     for key, value in new.items():
         known = merged.setdefault(key, value)
         if known is not value and isinstance(known, dict) and isinstance(value, dict):
-            merged[key] = _merged(known, value)
+            merged[key] = _merge(known, value)
         elif known != value:
             raise Mistake("duplicate", f"the block's annotation `{key}` already has another value")
     return merged
 
 
 def _add_axis(kind: AxisKind, start: Expr, stop: Expr, value: Expr, dtype: object) -> Value:
-    frame = _realized_block("T.axis")
+    frame = _realize_block("T.axis")
     common = promotion.common_dtype(stop.dtype, value.dtype)
     if dtype is not None:
         common = promotion.common_dtype(
@@ -101,7 +101,7 @@ def _axis_of_kind(kind: AxisKind) -> Callable[..., Value]:
         value = indexing.scalar_integer(operand(binding), "the value of an axis")
         return _add_axis(kind, *as_range(dom, "the domain of an axis"), value, dtype)
 
-    titled(
+    set_title(
         declare,
         f"axis.{kind.value}",
         f"A {kind.value} axis of the block, which ranges over `dom` and is now at `binding`.",
@@ -137,4 +137,4 @@ def remap(kinds: object, bindings: object, dtype: object = None) -> Value | list
 
 
 _AXES = {kind.value: _axis_of_kind(kind) for kind in AxisKind}
-named("axis")(SimpleNamespace(**_AXES, S=_AXES["spatial"], R=_AXES["reduce"], remap=remap))
+register_name("axis")(SimpleNamespace(**_AXES, S=_AXES["spatial"], R=_AXES["reduce"], remap=remap))

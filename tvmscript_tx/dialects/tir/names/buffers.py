@@ -24,7 +24,7 @@ from tvmscript_tx.dialects.tir.declarations import as_pointer, buffer_type
 from tvmscript_tx.dialects.tir.frames import BodyFrame, Definition, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame, enclosing_function
 from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.values import Cell, Value, as_dtype, operand, unwrap
 from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir import stmt as s
@@ -43,7 +43,7 @@ def _annotations(entries: object) -> Attrs:
     return FrozenMap(as_attributes(entries, "`annotations`"))
 
 
-@named("Buffer", "Tensor", "buffer", "buffer_decl")
+@register_name("Buffer", "Tensor", "buffer", "buffer_decl")
 @_makes_buffer
 @registry.args_policy({"shape": "expr_str"}, as_type=True)
 def buffer(
@@ -70,7 +70,7 @@ def buffer(
     return BufferValue(made)
 
 
-@named("decl_buffer")
+@register_name("decl_buffer")
 @_makes_buffer
 def decl_buffer(
     shape: object,
@@ -87,7 +87,7 @@ def decl_buffer(
     )
 
 
-@named("sblock_alloc_buffer")
+@register_name("sblock_alloc_buffer")
 @_makes_buffer
 def block_alloc_buffer(
     shape: object,
@@ -116,7 +116,7 @@ def _with_data_named(made: Buffer, data: object) -> BufferValue:
     return BufferValue(made)
 
 
-@named("alloc_buffer")
+@register_name("alloc_buffer")
 @_makes_buffer
 def alloc_buffer(
     shape: object,
@@ -148,15 +148,17 @@ def _allocator(scope: str) -> Callable[..., BufferValue]:
         ty = buffer_type(shape, dtype, strides, elem_offset, {"scope": scope, **options})
         return BufferValue(declarations.allocate(ty, _annotations(annotations)))
 
-    titled(allocate_in_scope, f"alloc_{scope}", f"New memory in the {scope} scope, from this statement on.")
+    set_title(
+        allocate_in_scope, f"alloc_{scope}", f"New memory in the {scope} scope, from this statement on."
+    )
     return registry.register_result_members(
         registry.register_mutable_var_decl(allocate_in_scope), BufferValue
     )
 
 
-named("alloc_local")(_allocator("local"))
-named("alloc_shared", "smem")(_allocator("shared"))
-named("tmem")(_allocator("tmem"))
+register_name("alloc_local")(_allocator("local"))
+register_name("alloc_shared", "smem")(_allocator("shared"))
+register_name("tmem")(_allocator("tmem"))
 
 
 def _tensor_type(ty_args: object) -> BufferType:
@@ -168,27 +170,27 @@ def _tensor_type(ty_args: object) -> BufferType:
     return ty
 
 
-@named("alloc_tensor")
+@register_name("alloc_tensor")
 @_makes_buffer
 def alloc_tensor(*, ty_args: object, annotations: object = None, attrs: object = None) -> BufferValue:
     """New memory of the tensor type in `ty_args`, from this statement on."""
     return BufferValue(declarations.allocate(_tensor_type(ty_args), _annotations(annotations or attrs)))
 
 
-@named("decl_tensor")
+@register_name("decl_tensor")
 @_makes_buffer
 def decl_tensor(data: object, *, ty_args: object) -> BufferValue:
     """A view, of the tensor type in `ty_args`, of the memory at the pointer `data`."""
     return BufferValue(declarations.declare(_tensor_type(ty_args), as_pointer(data, "the data")))
 
 
-@named("tensor_data_ptr", "buffer_data")
+@register_name("tensor_data_ptr", "buffer_data")
 def data_pointer(tensor: object) -> Value:
     """`tensor.data`."""
     return Value(BufferData(as_buffer(tensor, "`T.tensor_data_ptr`")))
 
 
-@named("match_buffer")
+@register_name("match_buffer")
 @_makes_buffer
 @registry.args_policy({"shape": "expr_str"})
 def match_buffer(
@@ -235,7 +237,7 @@ def _owner_of(handle: Var) -> PrimFuncFrame:
     return function
 
 
-@named("preflattened_buffer")
+@register_name("preflattened_buffer")
 def preflattened_buffer(buffer: object, shape: object, dtype: object = None, **options: object) -> None:
     """States the shape that a flat parameter once had. Indices are unchanged by it, so it is only checked."""
     as_buffer(buffer, "`T.preflattened_buffer`")
@@ -243,7 +245,7 @@ def preflattened_buffer(buffer: object, shape: object, dtype: object = None, **o
     buffer_type(shape, dtype, options.pop("strides", None), options.pop("elem_offset", None), options)
 
 
-@named("allocate")
+@register_name("allocate")
 @registry.register_binding_decl
 def allocate(
     extents: object,
@@ -259,14 +261,14 @@ def allocate(
     return Definition(BufferData(declarations.allocate(ty, _annotations(annotations))))
 
 
-@named("allocate_const")
+@register_name("allocate_const")
 @registry.register_binding_decl
 def allocate_const(data: object, dtype: object, extents: object, annotations: object = None) -> Definition:
     """A pointer to read-only memory that holds the numbers in `data`."""
     from tvmscript_tx.ir.elements import pack
 
     made = Buffer("", buffer_type(extents, dtype, None, None, {}), span=current_span())
-    converted = [promotion.convert(operand(each), made.dtype.element) for each in _flattened(data)]
+    converted = [promotion.convert(operand(each), made.dtype.element) for each in _flatten(data)]
     numbers = [each.value for each in converted if isinstance(each, IntImm | FloatImm)]
     if len(numbers) != len(converted):
         raise Mistake("not-constant", "the data of a constant must be numbers")
@@ -276,13 +278,13 @@ def allocate_const(data: object, dtype: object, extents: object, annotations: ob
     return Definition(BufferData(made))
 
 
-def _flattened(data: object) -> list[object]:
+def _flatten(data: object) -> list[object]:
     if callable(as_list := getattr(data, "tolist", None)):
         data = as_list()
-    return [each for item in data for each in _flattened(item)] if isinstance(data, tuple | list) else [data]
+    return [each for item in data for each in _flatten(item)] if isinstance(data, tuple | list) else [data]
 
 
-@named("realize")
+@register_name("realize")
 def realize(region: object, storage_scope: object = "", condition: object = True) -> BodyFrame:
     """Gives memory, for the whole of it, to a buffer that `T.Buffer` only described."""
     realized = as_region(region, "`T.realize`").buffer
@@ -302,15 +304,15 @@ def _scalar_allocator(default_scope: str) -> Callable[..., Cell]:
             add(indexing.store(cell.node, operand(init)))
         return cell
 
-    titled(allocate_scalar, f"{default_scope}_scalar", f"A mutable scalar in the {default_scope} scope.")
+    set_title(allocate_scalar, f"{default_scope}_scalar", f"A mutable scalar in the {default_scope} scope.")
     return registry.register_mutable_var_decl(allocate_scalar)
 
 
-named("local_scalar")(_scalar_allocator("local"))
-named("shared_scalar")(_scalar_allocator("shared"))
+register_name("local_scalar")(_scalar_allocator("local"))
+register_name("shared_scalar")(_scalar_allocator("shared"))
 
 
-@named("alloc_scalar")
+@register_name("alloc_scalar")
 @registry.register_mutable_var_decl
 def alloc_scalar(dtype: object = "float32", scope: object = "global", *, annotations: object = None) -> Cell:
     """A mutable scalar in any scope."""
@@ -319,7 +321,7 @@ def alloc_scalar(dtype: object = "float32", scope: object = "global", *, annotat
     )
 
 
-@named("decl_scalar")
+@register_name("decl_scalar")
 @registry.register_mutable_var_decl
 def decl_scalar(
     dtype: object,

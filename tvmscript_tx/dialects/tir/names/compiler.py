@@ -11,7 +11,7 @@ from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.arguments import LaneMask, as_argument, as_text
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.names.statements import CString
 from tvmscript_tx.dialects.tir.signatures import Signature, caller, offer
 from tvmscript_tx.dialects.tir.values import Value, describe
@@ -36,7 +36,7 @@ def _offer_checked(text: str, op: Op, check: Callable[[Sequence[Expr]], None]) -
         check(value.node.args)
         return value
 
-    named(signature.name)(checked_call)
+    register_name(signature.name)(checked_call)
 
 
 def _check_step(args: Sequence[Expr]) -> None:
@@ -60,13 +60,13 @@ offer("tx.streamed(value:number) -> value", STREAMED)
 offer("tx.long_call() -> ?", LONG_CALL)
 
 
-@named("tx.no_root_block")
+@register_name("tx.no_root_block")
 def no_root_block() -> None:
     """Puts no root block around this function's body, whose first statements precede any allocation."""
     enclosing_function("T.tx.no_root_block").implies_root = False
 
 
-@named("tx.mask")
+@register_name("tx.mask")
 def mask(condition: object) -> LaneMask:
     """As the condition of an `if`: each branch runs on the lanes that take it."""
     lanes = as_argument(condition)
@@ -75,7 +75,7 @@ def mask(condition: object) -> LaneMask:
     return LaneMask(lanes)
 
 
-@named("tx.c_string")
+@register_name("tx.c_string")
 def c_string(pointer: object) -> CString:
     """A part of an assertion's message: the text that `pointer` points at."""
     argument = as_argument(pointer)
@@ -84,7 +84,7 @@ def c_string(pointer: object) -> CString:
     return CString(argument)
 
 
-@named("tx.call")
+@register_name("tx.call")
 def call(function: object, *args: object) -> Value:
     """A lowered call: a pointer for each buffer, and after the arguments the callee's symbolic sizes."""
     callee = as_argument(function)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx.dialects.tir.arguments import as_int
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.signatures import device_table, intrinsic, offer
 from tvmscript_tx.dialects.tir.values import Value
 from tvmscript_tx.ir import build
@@ -123,13 +123,13 @@ _special_register = intrinsic(
 )
 
 
-@named("cuda.func_call")
+@register_name("cuda.func_call")
 def func_call(func_name: object, *args: object, source_code: object, return_type: object = "void") -> Value:
     """Calls a device function that `source_code` defines."""
     return _call_source(func_name, source_code, return_type, *args)
 
 
-@named("cuda.mov_sreg")
+@register_name("cuda.mov_sreg")
 def mov_sreg(bits: object, reg_name: object) -> Value:
     """Reads a special register of 32 or 64 bits."""
     return _special_register(f"int{as_int(bits, '`bits`')}", reg_name)

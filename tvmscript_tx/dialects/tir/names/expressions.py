@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.annotations import scalar_type
 from tvmscript_tx.dialects.tir.arguments import as_buffer, as_int, as_items, as_text
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.names.statements import as_variable
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build, operations, promotion
@@ -25,7 +25,7 @@ def _binary(operation: Operation, kind: type[e.Binary], doc: str, *names: str) -
     def apply(a: object, b: object, *, dtype: object = None) -> Value:
         return Value(operation(kind, operand(a), operand(b)))
 
-    return named(*names)(titled(apply, names[0], doc))
+    return register_name(*names)(set_title(apply, names[0], doc))
 
 
 def _any_division(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
@@ -49,7 +49,7 @@ def _extreme(kind: type[e.Binary], doc: str) -> None:
         pick = partial(operations.arithmetic, kind)
         return Value(reduce(pick, map(operand, others), pick(operand(a), operand(b))))
 
-    named(kind.SYMBOL)(titled(apply, kind.SYMBOL, doc))
+    register_name(kind.SYMBOL)(set_title(apply, kind.SYMBOL, doc))
 
 
 _extreme(e.Min, "The least of the values; NaN if any is.")
@@ -84,7 +84,7 @@ _NUMBER_NODES = (
 )
 
 
-def _unfolded(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
+def _build_unfolded(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
     a, b = promotion.promote(a, b)
     if a.dtype.is_float and kind is e.Mod:
         return build.call(FMOD, a, b)
@@ -94,16 +94,16 @@ def _unfolded(kind: type[e.Binary], a: Operand, b: Operand) -> Expr:
 
 
 for _name, _kind in {**_INTEGER_NODES, **{kind.__name__: kind for kind in _NUMBER_NODES}}.items():
-    _binary(_unfolded, _kind, f"The node for `{_kind.SYMBOL}`, even of constants.", _name)
+    _binary(_build_unfolded, _kind, f"The node for `{_kind.SYMBOL}`, even of constants.", _name)
 
 
-@named("Not")
+@register_name("Not")
 def logical_not(a: object) -> Value:
     """`not a`."""
     return Value(e.Not(operations.condition(operand(a), "`T.Not`")))
 
 
-@named("bitwise_not", "BitwiseNot")
+@register_name("bitwise_not", "BitwiseNot")
 def bitwise_not(x: object, *, dtype: object = None) -> Value:
     """`~x`."""
     return Value(operations.invert(operand(x)))
@@ -114,20 +114,20 @@ def _connective(name: str, kind: type[e.Binary], empty: bool) -> None:
         tests = [operations.condition(operand(each), f"`T.{name}`") for each in conditions or [empty]]
         return Value(reduce(lambda a, b: operations.logical(kind, a, b), tests))
 
-    named(name)(titled(join, name, f"The conditions joined by `{kind.SYMBOL}`."))
+    register_name(name)(set_title(join, name, f"The conditions joined by `{kind.SYMBOL}`."))
 
 
 _connective("all", e.And, empty=True)
 _connective("any", e.Or, empty=False)
 
 
-@named("if_then_else")
+@register_name("if_then_else")
 def if_then_else(cond: object, t: object, f: object, *, dtype: object = None, ty: object = None) -> Value:
     """`t if cond else f`: only the chosen value is evaluated."""
     return Value(operations.choice(e.Conditional, operand(cond), operand(t), operand(f)))
 
 
-@named("Select")
+@register_name("Select")
 def select(condition: object, true_value: object, false_value: object) -> Value:
     """One of two values, both of which may be evaluated."""
     first, second = operand(true_value), operand(false_value)
@@ -137,13 +137,13 @@ def select(condition: object, true_value: object, false_value: object) -> Value:
     return Value(operations.choice(e.Select, operand(condition), first, second))
 
 
-@named("cast")
+@register_name("cast")
 def cast(value: object, dtype: object = None, *, ty: object = None) -> Value:
     """`value` converted to `dtype`."""
     return Value(promotion.cast(operand(value), as_dtype(ty if dtype is None else dtype)))
 
 
-@named("Cast")
+@register_name("Cast")
 def cast_node(dtype: object, value: object) -> Value:
     """The node that converts `value` to `dtype`, even if it is a constant or has that dtype."""
     target, given = as_dtype(dtype), operand(value)
@@ -154,7 +154,7 @@ def cast_node(dtype: object, value: object) -> Value:
     return Value(e.Cast(target, expr))
 
 
-@named("const")
+@register_name("const")
 def const(value: object, dtype: object = None) -> Value:
     """A number as a constant, by default of its own dtype."""
     return Value(as_expr(value)) if dtype is None else scalar_type(as_dtype(dtype))(value)
@@ -168,20 +168,20 @@ def _immediate(name: str, *kinds: str) -> None:
             raise Mistake("type-mismatch", f"`T.{name}` takes a scalar {kinds[0]} dtype and a number")
         return made
 
-    named(name)(titled(make, name, "A constant of `dtype`."))
+    register_name(name)(set_title(make, name, "A constant of `dtype`."))
 
 
 _immediate("IntImm", "int", "uint", "bool")
 _immediate("FloatImm", "float")
 
 
-@named("StringImm")
+@register_name("StringImm")
 def string(value: object) -> Value:
     """A string as an expression."""
     return Value(e.StringImm(as_text(value, "the value")))
 
 
-@named("Let")
+@register_name("Let")
 def let_expression(expr: object, where: object) -> Value:
     """`expr`, with the one variable in `where` bound to its value there."""
     if not isinstance(where, Mapping) or len(where) != 1:
@@ -191,14 +191,14 @@ def let_expression(expr: object, where: object) -> Value:
     return Value(e.Let(declarations.bound_value(value, var.ty), var, as_expr(expr)))
 
 
-@named("BufferLoad", "TensorLoad")
+@register_name("BufferLoad", "TensorLoad")
 def buffer_load(buffer: object, indices: object, predicate: object = None) -> Value:
     """`buffer[indices]`, in the lanes where `predicate` holds."""
     mask = None if predicate is None else as_expr(predicate)
     return Value(indexing.load(as_buffer(buffer, "a load"), subscript_of(indices), mask))
 
 
-@named("Ramp", "ramp")
+@register_name("Ramp", "ramp")
 def ramp(base: object, stride: object, lanes: object) -> Value:
     """The vector `base, base + stride, ...`."""
     first, step = indexing.interval(operand(base), operand(stride), "the base or the stride of a ramp")
@@ -206,7 +206,7 @@ def ramp(base: object, stride: object, lanes: object) -> Value:
     return Value(e.Ramp(first, step, count, scalable) if count > 1 or scalable else first)
 
 
-@named("Broadcast", "broadcast")
+@register_name("Broadcast", "broadcast")
 def broadcast(value: object, lanes: object) -> Value:
     """A scalar in every lane."""
     scalar = as_expr(value)
@@ -216,7 +216,7 @@ def broadcast(value: object, lanes: object) -> Value:
     return Value(e.Broadcast(scalar, count, scalable) if count > 1 or scalable else scalar)
 
 
-@named("Shuffle")
+@register_name("Shuffle")
 def shuffle(vectors: object, indices: object) -> Value:
     """The lanes at `indices` of `vectors` joined end to end."""
     parts = tuple(map(as_expr, as_items(vectors)))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.signatures import define, intrinsic
 from tvmscript_tx.dialects.tir.values import Value, unwrap
 from tvmscript_tx.ir import build, intrinsics
@@ -87,7 +87,7 @@ def _offer(name: str, doc: str, *, pure: bool) -> None:
     def call(*args: object, **keywords: object) -> Value:
         return make(*map(_by_name, args), **keywords)
 
-    named(name)(titled(call, name, doc))
+    register_name(name)(set_title(call, name, doc))
 
 
 _offer("call_llvm_intrin", "Calls an intrinsic of LLVM, by name or by number.", pure=False)

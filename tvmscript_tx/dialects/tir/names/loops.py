@@ -8,7 +8,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_attributes, as_int, as_text
 from tvmscript_tx.dialects.tir.frames import ForFrame, Loop
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.values import as_dtype, operand
 from tvmscript_tx.ir import build, promotion
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -39,7 +39,7 @@ def _loop(start: object, stop: object, step: object = None, dtype: object = None
     return Loop(bounds[0], bounds[1], None if stride == 1 else bounds[2])
 
 
-def _unrolling(unroll: object) -> dict[str, object]:
+def _unroll_annotations(unroll: object) -> dict[str, object]:
     if unroll is None or isinstance(unroll, bool):
         return {} if unroll is None else {"pragma_unroll" if unroll else "disable_unroll": True}
     if (factor := as_int(unroll, "`unroll`")) < 1:
@@ -57,10 +57,10 @@ def _loop_of_kind(kind: ForKind, doc: str) -> Callable[..., ForFrame]:
         unroll: object = None,
         dtype: object = None,
     ) -> ForFrame:
-        notes = as_attributes(annotations, "`annotations`") | _unrolling(unroll)
+        notes = as_attributes(annotations, "`annotations`") | _unroll_annotations(unroll)
         return ForFrame([_loop(start, stop, step, dtype)], kind, None, FrozenMap(notes))
 
-    return named(kind.value)(titled(loop, kind.value, doc))
+    return register_name(kind.value)(set_title(loop, kind.value, doc))
 
 
 serial = _loop_of_kind(ForKind.SERIAL, "A loop whose iterations run in order.")
@@ -69,7 +69,7 @@ _loop_of_kind(ForKind.VECTORIZED, "A loop whose iterations are the lanes of vect
 _loop_of_kind(ForKind.UNROLLED, "A loop whose body is repeated in the code.")
 
 
-@named("thread_binding")
+@register_name("thread_binding")
 def thread_binding(
     start: object, stop: object = None, thread: object = None, *, annotations: object = None
 ) -> ForFrame:
@@ -81,7 +81,7 @@ def thread_binding(
     return ForFrame([_loop(start, stop)], ForKind.THREAD_BINDING, tag, notes)
 
 
-@named("grid")
+@register_name("grid")
 def grid(*extents: object, dtype: object = None) -> ForFrame:
     """Nested serial loops, each given by its extent or by a pair `(start, extent)`."""
     if len(extents) > MAX_GRID_AXES:

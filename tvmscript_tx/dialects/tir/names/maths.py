@@ -9,7 +9,7 @@ from functools import reduce
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir.generations import ACTIVE
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.signatures import intrinsic
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand
 from tvmscript_tx.ir import build, operations, promotion
@@ -47,7 +47,7 @@ def _offer(op: Op, arity: int, build_call: Callable[..., Value], *aliases: str) 
 
     name = op.definition.spelling
     by_arity: dict[int, Callable[..., Value]] = {1: of_one, 2: of_two, 3: of_three}
-    named(name, *aliases)(titled(by_arity[arity], name, op.definition.doc))
+    register_name(name, *aliases)(set_title(by_arity[arity], name, op.definition.doc))
 
 
 def _of_floats(op: Op, *args: object) -> Value:
@@ -65,7 +65,7 @@ def _of_integer(op: Op, x: object) -> Value:
     return _call(op, as_expr(x))
 
 
-def _rounding(op: Op, x: object) -> Value:
+def _define_rounding(op: Op, x: object) -> Value:
     expr = as_expr(x)
     if expr.dtype.is_integer or expr.dtype.is_bool:
         return Value(expr)
@@ -91,7 +91,7 @@ for _op in (
 for _op in native.ATAN2, native.HYPOT, native.FMOD, native.COPYSIGN, native.NEXTAFTER:
     _offer(_op, 2, _of_floats)
 for _op in native.FLOOR, native.CEIL, native.TRUNC, native.ROUND, native.NEARBYINT, native.ROUND_AWAY:
-    _offer(_op, 1, _rounding)
+    _offer(_op, 1, _define_rounding)
 for _op in native.POPCOUNT, native.CLZ, native.LIKELY:
     _offer(_op, 1, _of_integer)
 _offer(native.POW, 2, _power, "power")
@@ -106,19 +106,19 @@ def _against_infinity(kind: type[e.Binary], x: object) -> Value:
     return Value(kind(_call(native.FABS, expr).node, build.const(math.inf, expr.dtype)))
 
 
-@named("isinf")
+@register_name("isinf")
 def isinf(x: object, *, dtype: object = None) -> Value:
     """Whether x is an infinity."""
     return _against_infinity(e.EQ, x)
 
 
-@named("isfinite")
+@register_name("isfinite")
 def isfinite(x: object, *, dtype: object = None) -> Value:
     """Whether x is neither an infinity nor NaN."""
     return _against_infinity(e.LT, x)
 
 
-@named("ldexp")
+@register_name("ldexp")
 def ldexp(x: object, exponent: object, *, dtype: object = None) -> Value:
     """x times 2 to the power of `exponent`."""
     [value] = _floats(x)
@@ -130,7 +130,7 @@ def ldexp(x: object, exponent: object, *, dtype: object = None) -> Value:
     return (Value(value) * rest * part * part).astype(value.dtype)
 
 
-@named("logaddexp")
+@register_name("logaddexp")
 def logaddexp(a: object, b: object, *, dtype: object = None) -> Value:
     """log(exp(a) + exp(b)), without overflow on the way."""
     x, y = _floats(a, b)
@@ -145,7 +145,7 @@ def _limit(name: str, doc: str, number: Callable[[DType], float]) -> None:
             raise Mistake("type-mismatch", f"`T.{name}` takes a numeric dtype, not {kind}")
         return Value(build.const(number(kind), kind))
 
-    named(name)(titled(limit, name, doc))
+    register_name(name)(set_title(limit, name, doc))
 
 
 def _infinity(dtype: DType) -> float:

@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.annotations import as_type
 from tvmscript_tx.dialects.tir.arguments import as_buffer, as_integers, as_items, as_test
-from tvmscript_tx.dialects.tir.names import lookup, named
+from tvmscript_tx.dialects.tir.names import lookup, register_name
 from tvmscript_tx.dialects.tir.names.objects import comm_reducer
 from tvmscript_tx.dialects.tir.names.statements import attr
 from tvmscript_tx.dialects.tir.names.threads import thread_allreduce
@@ -38,7 +38,7 @@ _RENAMED = {
     "emit": "evaluate",
 }
 for _new, _old in _RENAMED.items():
-    named(_new)(lookup(_old))
+    register_name(_new)(lookup(_old))
 
 intrinsic(
     "assume_aligned(tensor:pointer, alignment_bytes:int) -> int32",
@@ -47,13 +47,13 @@ intrinsic(
 )
 
 
-@named("Prim", "PrimType")
+@register_name("Prim", "PrimType")
 def scalar_type_of(dtype: object) -> Type:
     """The type of a scalar or a vector of `dtype`."""
     return type_of_dtype(as_dtype(dtype))
 
 
-@named("tensor_indices")
+@register_name("tensor_indices")
 def tensor_indices(tensor: object, index: object) -> tuple[Value, ...]:
     """An index for each axis of `tensor`: those given, or those of one row-major position."""
     buffer, given = as_buffer(tensor, "`T.tensor_indices`"), as_integers(index, "an index")
@@ -68,7 +68,7 @@ def tensor_indices(tensor: object, index: object) -> tuple[Value, ...]:
     return tuple(map(Value, (position, *inner)))
 
 
-@named("Lambda")
+@register_name("Lambda")
 def typed_lambda(
     parameter_types: object, function: Callable[..., object], *, ret_type: object = None
 ) -> object:
@@ -87,7 +87,7 @@ def typed_lambda(
     return checked
 
 
-@named("gpu_thread_allreduce")
+@register_name("gpu_thread_allreduce")
 def gpu_thread_allreduce(
     combine: object,
     identity: object,
@@ -107,13 +107,13 @@ def gpu_thread_allreduce(
     return s.AttrStmt(reducer, "reduce_scope", build.as_expr(0), s.Evaluate(call.node, span=call.node.span))
 
 
-@named("device_context")
+@register_name("device_context")
 def device_context(device_type: object, device_id: object) -> Frame:
     """Records which device the frame's statements are meant for."""
     return attr({"device_type": device_type, "device_id": device_id})
 
 
-@named("compute_scope")
+@register_name("compute_scope")
 def compute_scope(name: object) -> Frame:
     """Records a name for the frame's statements."""
     return attr({"compute_scope": name})

@@ -9,7 +9,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.arguments import as_attribute, as_items, as_range, as_test, as_text
 from tvmscript_tx.dialects.tir.meta_class import meta_class
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, describe, operand, unwrap
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -23,10 +23,10 @@ _ITERATION_KINDS = (
     *("Unrolled", "Vectorized", "Parallelized", "Tensorized"),
 )
 
-named("meta_class")(meta_class)
+register_name("meta_class")(meta_class)
 
 
-@named("target")
+@register_name("target")
 def target(target_config: object, host: object = None) -> Target:
     """A device, from a dict or a string such as "llvm -mcpu=skylake". It is only recorded."""
     config = _target_config(target_config)
@@ -54,13 +54,13 @@ def _target_config(given: object) -> dict[str, object]:
     }
 
 
-@named("Range")
+@register_name("Range")
 def range_node(begin: object, end: object = None) -> Range:
     """The indices from `begin` up to `end`; with one argument, from zero up to it."""
     return Range(*as_range(begin if end is None else (begin, end), "the bound of a range"))
 
 
-@named("iter_var")
+@register_name("iter_var")
 @registry.direct_call
 def iter_var(v: object, dom: object, iter_type: object, thread_tag: object) -> IterVar:
     """A loop's or a thread's variable with its domain, as the subject of a `T.attr`."""
@@ -88,7 +88,7 @@ def _parameter_names(function: object, what: str) -> tuple[Callable[..., object]
     return function, [each.name for each in parameters]
 
 
-@named("comm_reducer")
+@register_name("comm_reducer")
 def comm_reducer(combiner: object, identity: object) -> CommReducer:
     """A way to combine values, such as `T.comm_reducer(lambda x, y: x + y, [0.0])`."""
     function, names = _parameter_names(combiner, "`T.comm_reducer`")
@@ -108,7 +108,7 @@ def comm_reducer(combiner: object, identity: object) -> CommReducer:
     return CommReducer(tuple(params[:count]), tuple(params[count:]), combined, neutral)
 
 
-@named("index_map")
+@register_name("index_map")
 def index_map(
     mapping: object, *, inverse_index_map: object = None, index_dtype: object = "int64"
 ) -> IndexMap:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NoReturn
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.names.pointers import reinterpret
 from tvmscript_tx.dialects.tir.signatures import define, intrinsic
 from tvmscript_tx.dialects.tir.values import Value
@@ -22,7 +22,7 @@ def _nothing(call: Call) -> Expr:
     return build.const(0, call.dtype)
 
 
-@named("call_kernel")
+@register_name("call_kernel")
 def call_kernel(kernel: object, launch_args: object, *args: object, **options: object) -> NoReturn:
     """Launches a CUDA or Triton kernel. Only TVM can build a function that does."""
     raise Mistake("needs-tvm", "`T.call_kernel` compiles a GPU kernel", "run this part with TVM itself")
@@ -90,7 +90,7 @@ intrinsic(
 )
 
 
-@named("tvm_struct_get")
+@register_name("tvm_struct_get")
 def struct_get(
     arr: object, index: object, field: object, dtype: object = None, *, ty: object = None
 ) -> Value:

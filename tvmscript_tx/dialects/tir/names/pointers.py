@@ -7,7 +7,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_argument, as_attributes, as_items, as_region, as_text
 from tvmscript_tx.dialects.tir.buffer_values import address_of
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.signatures import dtype_named_by, intrinsic, offer, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_expr, unwrap
 from tvmscript_tx.ir import build
@@ -28,7 +28,7 @@ offer("assume(cond:bool) -> bool", native.ASSUME)
 offer("prefetch(address:pointer, rw:int = ..., locality:int = ..., cache:int = ...) -> void", native.PREFETCH)
 
 
-@named("address_of")
+@register_name("address_of")
 def address(obj: object, *, dtype: object = None, ty: object = None) -> Value:
     """The address of an element, or of the first one of a buffer or a region."""
     node = unwrap(obj)
@@ -44,7 +44,7 @@ def address(obj: object, *, dtype: object = None, ty: object = None) -> Value:
     return address_of(indexing.load(region.buffer, [axis.start for axis in region.region]))
 
 
-@named("reinterpret")
+@register_name("reinterpret")
 def reinterpret(*args: object, **keywords: object) -> Value:
     """`T.reinterpret(dtype, value)` or `T.reinterpret(value, ty=dtype)`: the same bits as another type."""
     ty, rest = stated_type("reinterpret", args, keywords)
@@ -62,7 +62,7 @@ def reinterpret(*args: object, **keywords: object) -> Value:
     return Value(call)
 
 
-def _moved(pointer: Expr, distance: Expr) -> Expr:
+def _move_pointer(pointer: Expr, distance: Expr) -> Expr:
     return build.call(
         native.ADD_BYTE_OFFSET, BufferData(pointer) if isinstance(pointer, Buffer) else pointer, distance
     )
@@ -70,7 +70,7 @@ def _moved(pointer: Expr, distance: Expr) -> Expr:
 
 def _lower_access_pointer(call: Call) -> Expr:
     element, data, offset = dtype_named_by(call.args[0]), call.args[1], build.cast(call.args[2], INT64)
-    return _moved(data, build.floordiv(build.mul(offset, element.bits * element.lanes), 8))
+    return _move_pointer(data, build.floordiv(build.mul(offset, element.bits * element.lanes), 8))
 
 
 intrinsic(
@@ -95,7 +95,7 @@ intrinsic(
     "ptr_byte_offset(data:pointer, byte_offset:int, dtype:any) -> $dtype*",
     "A pointer to `dtype`, some bytes past `data`.",
     pure=True,
-    lower=lambda call: _moved(call.args[0], call.args[1]),
+    lower=lambda call: _move_pointer(call.args[0], call.args[1]),
 )
 
 
@@ -107,7 +107,7 @@ def _intrinsic_named(name: str) -> Op:
     return Op.get("tirx." + name.removeprefix("tirx.").removeprefix("tir."))
 
 
-@named("call_intrin")
+@register_name("call_intrin")
 def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Value:
     """`T.call_intrin(dtype, name, *args)`: a call of an operator by its full name, such as "tirx.exp"."""
     ty, rest = stated_type("call_intrin", args, keywords)
@@ -132,7 +132,7 @@ def call_intrin(*args: object, attrs: object = None, **keywords: object) -> Valu
     return Value(call)
 
 
-@named("Call")
+@register_name("Call")
 def call_node(
     op: object, args: object = (), attrs: object = None, *, ret_ty: object = "void", ty: object = None
 ) -> Value:

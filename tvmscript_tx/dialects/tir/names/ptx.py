@@ -13,7 +13,7 @@ from typing import NamedTuple
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.dialects.tir.arguments import as_argument, as_test, as_text
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.signatures import Signature, define, device_table, intrinsic
 from tvmscript_tx.dialects.tir.values import Value
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -139,7 +139,7 @@ class _Instruction:
         return instruction(self._name, pred, *operands)
 
 
-vars(named("ptx")(_Instruction())).update(
+vars(register_name("ptx")(_Instruction())).update(
     instruction=instruction,
     SINK=SINK,
     addr=define(
@@ -170,7 +170,7 @@ _copy = intrinsic(
     "Starts a copy to shared memory.",
     "s_tir.cp_async_raw",
 )
-named("s_tir.cp_async_raw.legacy")(_copy)
+register_name("s_tir.cp_async_raw.legacy")(_copy)
 device_table(
     "",
     {

@@ -33,7 +33,7 @@ from tvmscript_tx.dialects.tir.frames import (
     loop_exit,
 )
 from tvmscript_tx.dialects.tir.function_frame import enclosing_function
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, describe, operand, subscript_of, unwrap
 from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir import stmt as s
@@ -47,7 +47,7 @@ from tvmscript_tx.ir.types import PrimType
 # The function
 
 
-@named("func_attr")
+@register_name("func_attr")
 def func_attr(attrs: object) -> None:
     """Add attributes to the function."""
     function = enclosing_function("T.func_attr")
@@ -64,26 +64,26 @@ def func_attr(attrs: object) -> None:
         function.attrs[key] = value
 
 
-@named("func_name")
+@register_name("func_name")
 def func_name(name: object) -> None:
     """Name the function."""
     enclosing_function("T.func_name").dialect.func_name_(as_text(name, "a function's name"))
 
 
-@named("func_ret", "func_ret_type")
+@register_name("func_ret", "func_ret_type")
 def func_ret(annotation: object) -> None:
     """Give the function its return type."""
     enclosing_function("T.func_ret").dialect.func_ret_type_(annotation)
 
 
-@named("arg")
+@register_name("arg")
 @registry.register_scope_var_query_or_decl
 def arg(name: object, annotation: object) -> object:
     """Add a parameter to the function."""
     return enclosing_function("T.arg").dialect.arg_(as_text(name, "a parameter's name"), annotation)
 
 
-@named("ret")
+@register_name("ret")
 def ret(value: object = None, *, dtype: object = None) -> s.Stmt:
     """The statement that returns `value`. The first one sets the type of a function that declares none."""
     function = enclosing_function("return")
@@ -100,44 +100,44 @@ def ret(value: object = None, *, dtype: object = None) -> s.Stmt:
 # Simple statements
 
 
-@named("evaluate", "add_to_parent")
+@register_name("evaluate", "add_to_parent")
 def evaluate(value: object) -> None:
     """Compute `value` for its effect; or add a statement, such as `T.ret(x)`."""
     stmt = value if isinstance(value, s.Stmt) else s.Evaluate(as_argument(value))
     add(stmt if stmt.span else stmt.replace(span=current_span()))
 
 
-@named("Return")
+@register_name("Return")
 def emit_return(value: object = None) -> None:
     """Leave the function, with `value` if it has a result."""
     evaluate(ret(value))
 
 
-@named("break_loop")
+@register_name("break_loop")
 def break_loop() -> s.Stmt:
     """The statement `break`."""
     return loop_exit(s.Break)
 
 
-@named("continue_loop")
+@register_name("continue_loop")
 def continue_loop() -> s.Stmt:
     """The statement `continue`."""
     return loop_exit(s.Continue)
 
 
-@named("Break")
+@register_name("Break")
 def emit_break() -> None:
     """Leave the innermost loop."""
     evaluate(break_loop())
 
 
-@named("Continue")
+@register_name("Continue")
 def emit_continue() -> None:
     """Go on to the next iteration of the innermost loop."""
     evaluate(continue_loop())
 
 
-@named("buffer_store")
+@register_name("buffer_store")
 def buffer_store(buffer: object, value: object, indices: object, predicate: object = None) -> None:
     """`buffer[indices] = value`, in the lanes where `predicate` holds."""
     mask = None if predicate is None else as_expr(predicate)
@@ -148,13 +148,13 @@ def buffer_store(buffer: object, value: object, indices: object, predicate: obje
     )
 
 
-@named("tensor_store")
+@register_name("tensor_store")
 def tensor_store(dest: object, indices: object, value: object) -> None:
     """`dest[indices] = value`."""
     buffer_store(dest, value, indices)
 
 
-@named("assign")
+@register_name("assign")
 def assign(dst: object, value: object) -> None:
     """Store to a mutable scalar or to an element."""
     target = unwrap(dst)
@@ -176,7 +176,7 @@ def as_variable(value: object, what: str) -> Var:
     return var
 
 
-@named("bind", "Bind", "LetStmt")
+@register_name("bind", "Bind", "LetStmt")
 @registry.register_scope_var_query_or_decl
 def bind(value: object, type_annotation: object = None, *, var: object = None) -> Definition:
     """Evaluate `value` once, here, as a new variable or as `var`."""
@@ -186,7 +186,7 @@ def bind(value: object, type_annotation: object = None, *, var: object = None) -
     return Definition(declarations.bind(target or Var("", ty or expr.ty), expr))
 
 
-@named("static_assert")
+@register_name("static_assert")
 def static_assert(condition: object, message: str = "") -> None:
     """Refuse the script unless `condition`, a Python value, holds."""
     if not condition:
@@ -221,38 +221,38 @@ def _message_part(part: object) -> Expr:
     return expr if isinstance(expr, StringImm) else indexing.scalar_integer(expr, "a value in a message")
 
 
-@named("Assert")
+@register_name("Assert")
 def assert_frame(condition: object, message: object, error_kind: object = "RuntimeError") -> Frame:
     """`assert`, before the statements of the frame."""
     check = assertion(condition, message, error_kind)
     return BodyFrame(lambda body: s.sequence(check, body))
 
 
-@named("While")
+@register_name("While")
 def while_frame(condition: object) -> Frame:
     """`while condition`."""
     return WhileFrame(as_test(condition, "`T.While`"))
 
 
-@named("If")
+@register_name("If")
 def if_frame(condition: object) -> Frame:
     """The frame around `T.Then` and `T.Else`."""
     return IfFrame(as_test(condition, "`T.If`"))
 
 
-@named("Then")
+@register_name("Then")
 def then_frame() -> Frame:
     """The first branch of a `T.If`."""
     return BranchFrame(is_else=False)
 
 
-@named("Else")
+@register_name("Else")
 def else_frame() -> Frame:
     """The second branch of a `T.If`."""
     return BranchFrame(is_else=True)
 
 
-@named("attr")
+@register_name("attr")
 def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     """Say something about `node` for the frame's statements; or, given a dict, several things about none."""
     if attr_key is None and isinstance(node, Mapping):
@@ -264,7 +264,7 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     if isinstance(subject, IterVar) and attr_key in ("thread_extent", "virtual_thread"):
         return _launch(subject.var, subject.thread, value)
     if attr_key == "buffer_bind_scope":
-        return _bound_to_region(as_items(node), as_expr(value))
+        return _bind_to_region(as_items(node), as_expr(value))
     subject = FrozenMap(subject) if isinstance(subject, dict) else subject
     pairs = [(as_key(key), as_argument(each)) for key, each in entries.items()]
 
@@ -276,7 +276,7 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     return BodyFrame(build_attributes)
 
 
-def _bound_to_region(buffers: Sequence[object], box: Expr) -> Frame:
+def _bind_to_region(buffers: Sequence[object], box: Expr) -> Frame:
     """The oldest `T.match_buffer`: a view and its source, and a `T.tvm_tuple` of starts and extents."""
     if len(buffers) != 2 or not isinstance(box, Call):
         raise Mistake("wrong-arguments", "`buffer_bind_scope` takes `[view, source]` and a `T.tvm_tuple`")
@@ -291,14 +291,14 @@ def _bound_to_region(buffers: Sequence[object], box: Expr) -> Frame:
     return frame
 
 
-@named("hint")
+@register_name("hint")
 def hint(message: object = "", **attrs: object) -> Frame:
     """A note to whoever schedules the frame's statements. It changes no result."""
     text = as_text(message, "a hint's message")
     return attr({"message": text, **attrs} if text else attrs, "tirx_hint", 1)
 
 
-@named("env_thread")
+@register_name("env_thread")
 @registry.register_scope_var_query_or_decl
 def env_thread(thread_tag: object, dtype: object = "int32") -> Value:
     """The variable of a GPU-style thread, for `T.launch_thread`."""
@@ -308,7 +308,7 @@ def env_thread(thread_tag: object, dtype: object = "int32") -> Value:
     return Value(var)
 
 
-@named("launch_thread")
+@register_name("launch_thread")
 def launch_thread(thread: object, extent: object) -> Frame:
     """Run the frame's statements on `extent` threads. `thread` is a tag, or comes from `T.env_thread`."""
     if isinstance(thread, str):

@@ -8,7 +8,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_integers
 from tvmscript_tx.dialects.tir.frames import add
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.names.statements import attr
 from tvmscript_tx.dialects.tir.signatures import intrinsic, offer
 from tvmscript_tx.dialects.tir.values import Value, as_dtype
@@ -45,7 +45,7 @@ intrinsic(
 )
 
 
-@named("device_entry")
+@register_name("device_entry")
 def device_entry() -> Frame:
     """The statements of the frame are a kernel on a device."""
     return attr(0, "tirx.device_entry", True)
@@ -62,8 +62,8 @@ def _scope_query(query: str, doc: str) -> None:
         add(ScopeIds(query, counts, wished, tuple(variables), span=current_span()))
         return Value(variables[0]) if len(variables) == 1 else list(map(Value, variables))
 
-    titled(ids, query, f"The number of the running {doc}.")
-    named(query)(registry.register_scope_var_query_or_decl(ids))
+    set_title(ids, query, f"The number of the running {doc}.")
+    register_name(query)(registry.register_scope_var_query_or_decl(ids))
 
 
 for _query, _doc in {

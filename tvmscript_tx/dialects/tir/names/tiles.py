@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing, layout_syntax
 from tvmscript_tx.dialects.tir.arguments import as_attribute, as_attributes, as_buffer, as_region, as_text
 from tvmscript_tx.dialects.tir.frames import BodyFrame, add
-from tvmscript_tx.dialects.tir.names import named, titled
+from tvmscript_tx.dialects.tir.names import register_name, set_title
 from tvmscript_tx.dialects.tir.names.buffers import alloc_buffer
 from tvmscript_tx.dialects.tir.values import Value, as_expr, is_number, unwrap
 from tvmscript_tx.ir import build
@@ -20,10 +20,10 @@ from tvmscript_tx.ir.stmt import Stmt, statements
 from tvmscript_tx.ir.tir_extras import TilePrimitiveCall
 
 for _name in "TileLayout", "ComposeLayout", "S", "R", "Axis", "wg_local_layout":
-    named(_name)(getattr(layout_syntax, _name))
+    register_name(_name)(getattr(layout_syntax, _name))
 
 
-@named("wg_reg_tile")
+@register_name("wg_reg_tile")
 def register_tile(elem_per_thread: object, dtype: object = "float32") -> Value:
     """A buffer with a row in the registers of each thread of a warp group."""
     return alloc_buffer(
@@ -141,10 +141,10 @@ def _primitive(name: str, scope: str) -> Callable[..., None]:
             _check_copy(operands)
         add(_call(name, operands, scope, keywords))
 
-    return titled(primitive, name, doc)
+    return set_title(primitive, name, doc)
 
 
-@named("compose_op")
+@register_name("compose_op")
 def compose_op(**keywords: object) -> Frame:
     """The tile primitives of the frame, fused into one."""
     empty = _call("compose_op", (), "thread", keywords)
@@ -161,7 +161,7 @@ def compose_op(**keywords: object) -> Frame:
 
 
 _BY_SCOPE = {
-    alias: named(alias)(SimpleNamespace(**{name: _primitive(name, scope) for name in _PRIMITIVES}))
+    alias: register_name(alias)(SimpleNamespace(**{name: _primitive(name, scope) for name in _PRIMITIVES}))
     for alias, scope in _SCOPES.items()
 }
-named("tile")(SimpleNamespace(**vars(_BY_SCOPE["thread"]), **_BY_SCOPE, compose_op=compose_op))
+register_name("tile")(SimpleNamespace(**vars(_BY_SCOPE["thread"]), **_BY_SCOPE, compose_op=compose_op))

@@ -12,7 +12,7 @@ from tvmscript_tx.dialects.tir.annotations import (
     scalar_type,
 )
 from tvmscript_tx.dialects.tir.arguments import as_text
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.values import Value, as_dtype
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Var
@@ -28,7 +28,7 @@ _ABBREVIATIONS = {
 }
 
 for _name, _dtype in {**{name: name for name in SCALARS}, **_ABBREVIATIONS}.items():
-    named(_name)(scalar_type(DType(_dtype)))
+    register_name(_name)(scalar_type(DType(_dtype)))
 
 
 class _Let(LetAnnotation):
@@ -40,11 +40,11 @@ class _Let(LetAnnotation):
         return bind(value, var=var) if body is None else let_expression(body, {var: value})
 
 
-named("let")(_Let())
-named("Optional")(OptionalAnnotation)
-named("NoneType")(HANDLE_TYPE)
-named("constexpr")(registry.constexpr)
-named("meta_var")(module.meta_var)
+register_name("let")(_Let())
+register_name("Optional")(OptionalAnnotation)
+register_name("NoneType")(HANDLE_TYPE)
+register_name("constexpr")(registry.constexpr)
+register_name("meta_var")(module.meta_var)
 
 
 class _Declarator:
@@ -81,17 +81,17 @@ class _Pointer(_Declarator):
         return self(*key) if isinstance(key, tuple) else self(key)
 
 
-_TENSOR_MAP = named("TensorMap")(_Declarator("TensorMap", PointerType(TensorMapType())))
-handle = named("handle", "ptr", "Ptr", "buffer_var")(_Pointer("handle", HANDLE_TYPE))
+_TENSOR_MAP = register_name("TensorMap")(_Declarator("TensorMap", PointerType(TensorMapType())))
+handle = register_name("handle", "ptr", "Ptr", "buffer_var")(_Pointer("handle", HANDLE_TYPE))
 
 
-@named("Tuple")
+@register_name("Tuple")
 def tuple_type(*fields: object) -> Type:
     """The type of several values."""
     return TupleType(tuple(map(as_type, fields)))
 
 
-@named("Var", "SizeVar", "dynamic")
+@register_name("Var", "SizeVar", "dynamic")
 @registry.register_scope_var_query_or_decl
 def variable(name: object, dtype: object = "int32") -> Value:
     """A new variable, such as a symbolic size that several annotations share."""
@@ -99,7 +99,7 @@ def variable(name: object, dtype: object = "int32") -> Value:
     return Value(Var(as_text(name, "a variable's name"), ty))
 
 
-@named("var")
+@register_name("var")
 @registry.register_scope_var_query_or_decl
 def variable_of(dtype: object, name: object = "") -> Value:
     """The oldest spelling of `T.int32()` and its like."""

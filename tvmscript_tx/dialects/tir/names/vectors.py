@@ -5,7 +5,7 @@ from __future__ import annotations
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.arguments import as_buffer
-from tvmscript_tx.dialects.tir.names import named
+from tvmscript_tx.dialects.tir.names import register_name
 from tvmscript_tx.dialects.tir.signatures import intrinsic, stated_type
 from tvmscript_tx.dialects.tir.values import Value, as_dtype, as_expr, operand, subscript_of
 from tvmscript_tx.ir import build
@@ -75,13 +75,13 @@ intrinsic(
 )
 
 
-@named("get_vscale_expr")
+@register_name("get_vscale_expr")
 def vscale_lanes(dtype: object, min_size: int = 128) -> Value:
     """How many lanes of `dtype` a scalable vector has."""
     return min_size // as_dtype(dtype).bits * _vscale()
 
 
-def _masked(what: str, buffer: object, indices_and_mask: tuple[object, ...]) -> BufferLoad:
+def _apply_mask(what: str, buffer: object, indices_and_mask: tuple[object, ...]) -> BufferLoad:
     if not indices_and_mask:
         raise Mistake("wrong-arguments", f"{what} needs indices and a mask")
     return indexing.load(
@@ -89,17 +89,17 @@ def _masked(what: str, buffer: object, indices_and_mask: tuple[object, ...]) -> 
     )
 
 
-@named("masked_load")
+@register_name("masked_load")
 def masked_load(*args: object, **keywords: object) -> Value:
     """`T.masked_load(dtype, buffer, *indices, mask)`: a vector, with zero in the masked-off lanes."""
     ty, rest = stated_type("masked_load", args, keywords)
-    load = _masked("`T.masked_load`", rest[0] if rest else None, tuple(rest[1:]))
+    load = _apply_mask("`T.masked_load`", rest[0] if rest else None, tuple(rest[1:]))
     if load.dtype != ty.dtype:
         raise Mistake("type-mismatch", f"this loads {an(load.dtype)}, not {an(ty.dtype)}")
     return Value(load)
 
 
-@named("masked_store")
+@register_name("masked_store")
 def masked_store(buffer: object, value: object, *indices_and_mask: object) -> Stmt:
     """The statement that stores the lanes of `value` where the mask, the last argument, holds."""
-    return indexing.store(_masked("`T.masked_store`", buffer, indices_and_mask), operand(value))
+    return indexing.store(_apply_mask("`T.masked_store`", buffer, indices_and_mask), operand(value))
