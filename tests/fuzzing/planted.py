@@ -60,7 +60,7 @@ BUGS = {
         1,
     ),
     "the simplifier takes a bound for a proof": Bug(
-        "analysis.division._reduced", lambda right, *args: (*right(*args)[:2], True), "wrong result", 1
+        "analysis.division._reduce", lambda right, *args: (*right(*args)[:2], True), "wrong result", 1
     ),
     "a vector loop misses its last iteration": Bug(
         "tir.transform.vectorize._strip_mine",

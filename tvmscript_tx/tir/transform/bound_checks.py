@@ -1,6 +1,6 @@
 """Checked mode: every access raises IndexError where it would leave its buffer.
 
-The checks are written plainly. The simplifier removes those that it can prove, and `hoist_checks` moves others
+The checks are written plainly. `simplify` removes those that it can prove, and `hoist_checks` moves others
 out of their loops. What the scheduler derives from accesses that it has proved gets none.
 """
 
