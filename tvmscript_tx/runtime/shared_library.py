@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.packed import ERROR_HOOK, TypeIndex
-from tvmscript_tx.runtime.arguments import convert
+from tvmscript_tx.runtime.arguments import Packed, convert
 from tvmscript_tx.runtime.errors import UnknownFunction, native_exception
 from tvmscript_tx.runtime.functions import PackedFunc
 from tvmscript_tx.runtime.module import Module
@@ -38,7 +38,7 @@ class _Entry(PackedFunc):
         packed = [convert(unwrap_arrays(each)) for each in args]  # They keep alive what they point to.
         return partial(self._call, packed, b"".join(packed), ctypes.create_string_buffer(16))
 
-    def _call(self, packed: list[bytes], arguments: bytes, result: ctypes.Array[ctypes.c_char]) -> object:
+    def _call(self, packed: list[Packed], arguments: bytes, result: ctypes.Array[ctypes.c_char]) -> object:
         if self._entry(None, arguments, len(packed), result):
             raise vars(_raised).pop("error", None) or RuntimeError("the call failed")
         form = _RESULT_FORMATS.get(struct.unpack_from("i", result)[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -88,13 +88,13 @@ class Tensor:
         return np.array(self.array, dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> object:
-        return self.array.__dlpack__(**options)
+        return cast(Any, self.array).__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return 1, 0
 
     def to_dlpack(self) -> object:
-        return self.array.__dlpack__()
+        return self.__dlpack__()
 
     def __str__(self) -> str:
         return str(self.array)

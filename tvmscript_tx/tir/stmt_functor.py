@@ -6,7 +6,7 @@ A callback sees what TVM shows it: statements and values, but no buffer, type, r
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tvmscript_tx import ir
 from tvmscript_tx.ir import build, traversal
@@ -86,8 +86,7 @@ def ir_transform(
         replacement = ask(postorder, node)
         return node if replacement is None else replacement
 
-    result: Any = trampoline(transform(_as_node(stmt)))
-    return result  # type: ignore[no-any-return]
+    return cast(N, trampoline(transform(_as_node(stmt))))
 
 
 def _with_operands(node: Node, operands: list[Node]) -> Node:
@@ -102,9 +101,8 @@ def _with_operands(node: Node, operands: list[Node]) -> Node:
 def substitute(node: N, vmap: Mapping[Any, object]) -> N:
     """`node` with a value in the place of each variable of `vmap`."""
     variables = {_as_node(var): value for var, value in vmap.items()}
-    return traversal.substitute(
-        _as_node(node), {var: _as_node(value, var) for var, value in variables.items()}
-    )  # type: ignore[no-any-return]
+    values = {var: _as_node(value, var) for var, value in variables.items()}
+    return cast(N, traversal.substitute(_as_node(node), values))
 
 
 def renew_defs(func: N) -> N:

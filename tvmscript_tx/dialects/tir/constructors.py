@@ -33,9 +33,7 @@ class NodeClass(type):
         return isinstance(unwrap(value), cls.kind)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return issubclass(
-            getattr(subclass, "kind", None) if type(subclass) is NodeClass else subclass, cls.kind
-        )  # type: ignore[arg-type]
+        return issubclass(subclass.kind if isinstance(subclass, NodeClass) else subclass, cls.kind)
 
     def __eq__(cls, other: object) -> bool:
         return other is cls or other is cls.kind
@@ -133,7 +131,7 @@ def MatchBufferRegion(buffer: object, source: object) -> ir.MatchBuffer:
     return ir.MatchBuffer(_node(source), _node(buffer))
 
 
-@_constructs(ir.BlockAxis, **{name: code for code, name in enumerate(stmt.ITERATION_TYPES)})
+@_constructs(ir.BlockAxis, "IterVar", **{name: code for code, name in enumerate(stmt.ITERATION_TYPES)})
 def IterVar(
     dom: ir.Range | tuple[object, object],
     var: object,
