@@ -13,6 +13,7 @@
 The parameters of `infer` are the operands, and the annotated fields are the attributes, which a script
 passes after them; `parameters` lists the annotations. `lower` appends TensorIR to an emitter. An operator
 whose result has a size that depends on its data has `evaluate` instead, which takes and gives NumPy arrays.
+`op_pattern` and `traits` tell passes what it does. The module needs `from __future__ import annotations`.
 """
 
 from __future__ import annotations

@@ -87,7 +87,7 @@ class CompiledClosure(Closure):
 class _Evaluator(Interpreter):
     """One call from Python."""
 
-    tensor_class, shape_class = np.ndarray, ShapeValue
+    tensor_class, shape_class = np.ndarray, tuple
 
     def __init__(self, compiler: Compiler) -> None:
         super().__init__(compiler.module)

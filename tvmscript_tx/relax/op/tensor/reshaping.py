@@ -39,7 +39,7 @@ def _is_empty(shape: Sequence[Term]) -> bool:
 
 @operator("reshape")
 class Reshape(View):
-    """The same elements in another shape. A size of -1 is what remains, and one of 0 is the operand's."""
+    """The same elements in another shape. A size of -1 is what remains, and a literal 0 the operand's."""
 
     def complete(self, operands: dict[str, object]) -> None:
         x, shape = operands["x"], to_shape(operands["shape"])

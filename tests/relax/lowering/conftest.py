@@ -1,0 +1,1 @@
+from tests.runtime.relax.conftest import main, module  # noqa: F401
