@@ -147,6 +147,50 @@ class IteratorMap:
             return None
         return [(each.base, each.span + 1) for each in sums]
 
+    def cover(self, values: Sequence[ir.Expr]) -> list[tuple[Polynomial, Polynomial]] | None:
+        """The start and extent of each value in a box of which together they take each point, once or more."""
+        sums = self._parse_all(values)
+        if sums is None or not (self.is_rectangular and self._is_fully_read):
+            return None
+        if not all(self._holds(each.extent - 1) for each in (*self.counters.values(), *self._bounded)):
+            return None
+        reached = list(sums)
+        for counter in reversed(self._bounded):  # A condition must not tie together digits that are used.
+            if counter not in _digits_by_counter(reached):
+                reached.append(Sum(((counter.whole, ONE),)))
+        used, full = _digits_by_counter(reached), {}
+        direct = {digit for each in sums for digit, _ in each.terms}
+        for counter, digits in used.items():
+            inner = counter.value
+            if isinstance(inner, Sum) and not (
+                inner.base == 0 and _step(inner) == 1 and self._has_no_gaps(inner)
+            ):
+                return None
+            if not _are_disjoint(digits):
+                return None
+            for digit in digits:
+                if digit.is_top and len(digits) == 1:
+                    continue
+                if not self._holds(counter.extent - digit.lower * digit.extent):
+                    if not digit.is_top or digit not in direct:
+                        return None
+                    # Its last value may come without all those of the digits below.
+                    full[digit] = digit._replace(
+                        extent=floor_divide(self._facts.known, counter.extent, digit.lower)
+                    )
+        sums = [
+            self._count_up(Sum(tuple((full.get(d, d), s) for d, s in each.terms), each.base)) for each in sums
+        ]
+        if not all(self._has_no_gaps(each) and _step(each) == 1 for each in sums):
+            return None
+        return [(each.base, each.span + 1) for each in sums]
+
+    def _count_up(self, value: Sum) -> Sum:
+        """A sum with the same values, in which no digit counts down."""
+        down = Sum(tuple(term for term in value.terms if not self._holds(term[1])))
+        terms = ((digit, -scale if (digit, scale) in down.terms else scale) for digit, scale in value.terms)
+        return Sum(tuple(term for term in terms if term[0].extent != 1), value.base + down.span)
+
     def determined(self, values: Sequence[ir.Expr]) -> set[ir.Var]:
         """The loops whose iteration follows from `values`, and from the predicate."""
         known: set[Digit] = set()
