@@ -1,16 +1,22 @@
+import os
 import textwrap
+from collections import Counter
+from itertools import product, starmap
+from random import Random
 
 import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import collect_accesses
+from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.analysis.dependence import (
     find_carried_dependence,
     find_dependence_between,
     find_reorder_dependence,
 )
 from tvmscript_tx.analysis.paths import entry_facts
+from tvmscript_tx.ir import build
 
 HEAD = """from tvm.script import tirx as T
 @T.prim_func(s_tir=True)
@@ -102,3 +108,39 @@ def test_interchange(body, is_legal):
 def test_statements_change_places(read, is_free):
     _, loops, facts = parse(f"for i in range(8):\n    A[i] = 0.0\nfor j in range(8):\n    M[0, j] = {read}")
     assert (find_dependence_between(*loops, facts) is None) == is_free
+
+
+def random_index(random, depth):
+    if depth == 0:
+        return random.choice(["i", "i", "j", "k", str(random.randrange(4))])
+    a, b, number = random_index(random, depth - 1), random_index(random, depth - 1), random.randint(1, 6)
+    return random.choice(
+        [a, f"({a} * {number} + {b})", f"({a} - {b})", f"({a} // {number})", f"({a} % {number})"]
+    )
+
+
+def test_verdicts_agree_with_brute_force():
+    random, seen = Random(0), Counter()
+    variables = {name: build.variable(name) for name in "ijk"}
+    buffer = build.new_buffer("M", [64, 64], ir.DType("int32"))
+    for _ in range(int(os.environ.get("DEPENDENCE_CASES", 200))):
+        row, column = random_index(random, 2), random_index(random, 2)
+        texts = [f"{row}, {column}", f"{row} + {random.choice([0, 0, 1])}, {random.choice([column, 'j'])}"]
+        stored, loaded = ([build.as_expr(each) for each in eval(text, dict(variables))] for text in texts)
+        body, nest = build.store(buffer, stored, build.load(buffer, *loaded)), []
+        for name, extent in ("k", 2), ("j", 3), ("i", 6):
+            nest.insert(0, body := build.loop(variables[name], extent, body))
+        points = list(product(range(6), range(3), range(2)))
+        writes, reads = (list(starmap(eval(f"lambda i, j, k: ({text})"), points)) for text in texts)
+        conflicts = [
+            sorted([points[a], points[b]])
+            for a, b in product(range(len(points)), repeat=2)
+            if writes[a] in (writes[b], reads[b])
+        ]
+        found = find_carried_dependence(nest[0], NO_FACTS)
+        if found is None or found.is_proved:
+            assert any(a[0] != b[0] for a, b in conflicts) == bool(found), texts
+        if not find_reorder_dependence(nest, [variables[name] for name in "kji"], NO_FACTS):
+            assert all(a[::-1] <= b[::-1] for a, b in conflicts), texts
+        seen[found and found.is_proved] += 1
+    assert min(seen[None], seen[True], seen[False]) > 5

@@ -21,6 +21,7 @@ from tvmscript_tx.analysis.queries import defined_in
 from tvmscript_tx.ir.dtype import INT32, INT64
 
 _MOST_PAIRS = 256  # For one buffer. Past that, a dependence is assumed.
+_MOST_PAIRS_FOR_A_PROOF = 16  # Once one is possible, a proved one only makes a better message.
 _OTHER_PART = {ir.FloorDiv: floor_modulo, ir.FloorMod: floor_divide}
 
 Subscript = list[tuple[Polynomial, Facts]]
@@ -139,12 +140,21 @@ def _group_by_storage(
     return (group for group in groups.values() if any(each.may_write for each in group))
 
 
+def are_disjoint_across(
+    accesses: Sequence[Access], variables: Sequence[ir.Var], varying: set[ir.Var]
+) -> bool:
+    """Whether instances that differ in one of `variables` share no element, whatever else is `varying`."""
+    return _equal_variables(_subscripts(accesses, varying), varying).issuperset(variables)
+
+
 def _search(group: list[Access], variables: Sequence[ir.Var], varying: set[ir.Var]) -> Dependence | None:
-    if not variables or _equal_variables(_subscripts(group, varying), varying).issuperset(variables):
+    if not variables or are_disjoint_across(group, variables, varying):
         return None
     pairs = (pair for pair in combinations_with_replacement(group, 2) if any(a.may_write for a in pair))
     possible = None
-    for pair in islice(pairs, _MOST_PAIRS):
+    for count, pair in enumerate(islice(pairs, _MOST_PAIRS)):
+        if possible and count >= _MOST_PAIRS_FOR_A_PROOF:
+            break
         subscripts = _subscripts(pair, varying)
         if any(_is_disjoint(each, varying) for each in subscripts):
             continue

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import Access, collect_accesses
 from tvmscript_tx.analysis.arithmetic import is_index
+from tvmscript_tx.analysis.dependence import are_disjoint_across
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.paths import Path, entry_facts
 from tvmscript_tx.analysis.polynomial import Polynomial
@@ -172,11 +173,9 @@ def _depth(temporary: _Temporary, loops: list[Path]) -> int:
 
 def _iterations_are_disjoint(temporary: _Temporary, loop: Path) -> bool:
     """Whether no two iterations touch the same element."""
-    for window in _windows(temporary, loop):
-        step = window and window.start.coefficient(_loop(loop).var)
-        if window and step and step.value and abs(step.value) >= window.extent:
-            return True
-    return False
+    steps = (step for each in temporary.accesses for step in each.path.steps(loop.parent))
+    varying = {step.var for step in steps if isinstance(step, ir.For | ir.Bind)}
+    return not temporary.pointer_uses and are_disjoint_across(temporary.accesses, [_loop(loop).var], varying)
 
 
 def _shrink(temporary: _Temporary, home: Path) -> tuple[ir.Buffer, list[ir.Expr | None]] | None:
