@@ -108,6 +108,16 @@ class Scoping(NamedTuple):
     """A `def` with no decorator, inside a function, is plain Python."""
 
 
+def scoping_of(builder: object) -> Scoping:
+    """The rules of a registered builder, which need not state any."""
+    return getattr(builder, "scoping", None) or Scoping()
+
+
+def supports_mutable_declarations(builder: object) -> bool:
+    """Whether the marks of `register_mutable_var_decl` apply in the functions of `builder`."""
+    return bool(getattr(builder, "supports_mutable_declarations", True))
+
+
 # Argument policies
 
 

@@ -1,12 +1,15 @@
+from inspect import signature
+
 import pytest
 
 import tvmscript_tx as tx
 from tests.transpiler import dummy
 from tests.transpiler.dummy import builder as X
-from tvmscript_tx import Span
+from tvmscript_tx import Span, ir
 from tvmscript_tx.builder import MISSING, AlreadyEmitted, Dialect, IRBuilder, current_span, require_defined
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.script import ir as I
+from tvmscript_tx.script import relax as R
 from tvmscript_tx.script import tvm_tirx as T
 
 HERE = Span("hand.py", 3, 1, 3, 9)
@@ -124,6 +127,9 @@ def test_hooks_take_positions_and_build_what_the_script_does():
         ("NE", 60),
         ("Bind", 7),
         ("BufferStore", 8),
+        ("AllocBuffer", 3),
+        ("Buffer", 30),
+        ("Var", 7),
     }
 
 
@@ -166,3 +172,19 @@ def test_a_global_info_string_may_name_a_device_by_its_kind():
         ]
         with pytest.raises(Mistake, match="no virtual device"):
             I.resolve_global_info_("metal:0")
+
+
+@pytest.mark.parametrize("builder", [T.builder, R.builder, X])
+def test_the_signatures_of_hooks_show_the_positions(builder):
+    assert list(signature(builder.bind_).parameters) == ["value", "name", "ty", "span", "name_span"]
+    assert list(signature(builder.ne).parameters) == ["lhs", "rhs", "span"]
+    assert list(signature(builder.and_).parameters) == ["operands", "span"]
+
+
+@pytest.mark.parametrize("builder", [T.builder, R.builder])
+def test_and_and_or_take_any_number_of_operands(builder):
+    a, b, c = (T.bool() for _ in range(3))
+    expected = ir.Or(ir.Or(a.node, b.node), c.node)
+    assert tx.structural_equal(builder.or_(a, b, c).node, expected)
+    assert builder.and_(a) is a
+    assert (builder.and_(), builder.or_()) == (True, False)

@@ -20,7 +20,7 @@ MOST_ELEMENTS = 1 << 48
 
 def _define_check(name: str, doc: str) -> Op:
     return define_operator(
-        f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, lambda _: type_of_dtype(BOOL))
+        f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, lambda _: type_of_dtype(BOOL)), __name__
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from itertools import islice
@@ -23,6 +24,7 @@ class Assignments(ABC):
     """The hooks that choose among a dialect's own. The abstract ones are described in `Dialect`."""
 
     scoping: registry.Scoping
+    supports_mutable_declarations: bool
 
     @abstractmethod
     def bind_(self, value: object = MISSING, *, name: str, ty: object = None) -> object: ...
@@ -59,7 +61,7 @@ class Assignments(ABC):
                 return value
             if registry.is_scope_var_query_or_decl(callee):
                 return self.scope_var_query_or_decl_(value, name=name)
-            if registry.is_mutable_var_decl(callee, syntax="call"):
+            if self.supports_mutable_declarations and registry.is_mutable_var_decl(callee, syntax="call"):
                 return self.decl_mutable_var_(value, name=name)
             if registry.is_binding_decl(callee):
                 return self.bind_(value, name=name)
@@ -76,7 +78,8 @@ class Assignments(ABC):
 
     def declare_(self, value: object = MISSING, *, name: str, ty: object) -> object:
         """`name: ty = value`, where only the registry can tell whether `ty` declares a mutable variable."""
-        if self.scoping.mutable_annotations and registry.is_mutable_var_decl(ty, syntax="annotation"):
+        may_be_mutable = self.supports_mutable_declarations and self.scoping.mutable_annotations
+        if may_be_mutable and registry.is_mutable_var_decl(ty, syntax="annotation"):
             return self.decl_mutable_var_(value, name=name, ty=ty)
         return self.bind_(value, name=name, ty=ty)
 
@@ -116,7 +119,7 @@ class Assignments(ABC):
         previous = getattr(target, name, MISSING)
         if self.is_mutable_(previous):
             self.set_mutable_var_(previous, value)
-        elif _is_shared(target) or (isinstance(target, SimpleNamespace) and _is_shared(previous)):
+        elif _is_shared(target):
             message = f"`{name}` belongs to a module or to the language, so a script cannot assign it"
             raise Mistake("host-mutation", message, "assign to a name of your own, or to a buffer's element")
         else:
@@ -126,5 +129,14 @@ class Assignments(ABC):
 
 def _is_shared(value: object) -> bool:
     """Whether changing `value` would change it for the scripts that this process builds later."""
-    is_ours = str(getattr(value, "__module__", "")).startswith("tvmscript_tx.")
-    return isinstance(value, ModuleType) or (is_ours and callable(value))
+    modules = [sys.modules.get(each.target.partition(":")[0]) for each in registry.namespaces().values()]
+    pending: list[object] = [*dict.fromkeys(filter(None, modules))]
+    seen = set()
+    while pending:
+        for member in vars(pending.pop()).values():
+            if member is value and (callable(value) or isinstance(value, SimpleNamespace)):
+                return True
+            if type(member) is SimpleNamespace and id(member) not in seen:
+                seen.add(id(member))
+                pending.append(member)
+    return isinstance(value, ModuleType)

@@ -120,19 +120,17 @@ class ControlFlow(ABC):
         return self._connect(first, rest, self.or_, decisive=True)
 
     def _connect(
-        self, value: object, rest: tuple[Thunk, ...], join: Callable[[object, object], object], decisive: bool
+        self, value: object, rest: tuple[Thunk, ...], join: Callable[..., object], decisive: bool
     ) -> object:
+        operands = [value]
         for thunk in rest:
-            if self.is_runtime_(value):
-                operand = read_once(thunk)
-                value = join(value, operand)
-                if not self.is_runtime_(operand) and bool(operand) is decisive:
-                    break
-            elif bool(value) is decisive:
+            if not self.is_runtime_(operands[-1]) and bool(operands[-1]) is decisive:
                 break
+            if self.is_runtime_(operands[0]):
+                operands.append(read_once(thunk))
             else:
-                value = thunk()
-        return value
+                operands = [thunk()]
+        return join(*operands) if len(operands) > 1 else operands[0]
 
     def negate_(self, value: object) -> object:
         """`not value`."""

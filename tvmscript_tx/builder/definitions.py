@@ -12,9 +12,9 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
 from tvmscript_tx.builder.captures import freeze, mentioned_names
 from tvmscript_tx.builder.decorators import Decorator
-from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.frames import FunctionFrame, ModuleFrame, ModuleReference, unknown_name
+from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.transpiler.resources import collector_paused
@@ -103,16 +103,21 @@ class _Function:
         self, decorator: object, code: Callable[..., object], name: str | None, options: Mapping[str, object]
     ) -> None:
         info = registry.function_info(decorator)
-        if info is None or not isinstance(info.builder, Dialect):
-            raise TypeError(
-                f"the builder of {decorator!r} must be an instance of `tvmscript_tx.builder.Dialect`"
-            )
-        self._decorator, self._info, self._dialect = decorator, info, info.builder
+        if info is None:
+            raise TypeError(f"{decorator!r} is not registered as a function decorator")
+        self._decorator, self._info, self._dialect = decorator, info, as_dialect(info.builder)
         self.code, self._options = code, options
         self.name = name or code.__name__
         self.span = current_span()
         self.checks = True
         self._parameters: list[str] = []
+
+    def may_be_local(self) -> bool:
+        """Whether its dialect's `function` takes `local=True`."""
+        from inspect import signature
+
+        parameters = signature(self._dialect.function).parameters.values()
+        return any(each.name == "local" or each.kind is each.VAR_KEYWORD for each in parameters)
 
     def declare(self, constants: Mapping[str, object], **extra: object) -> None:
         """Build the signature."""
@@ -178,13 +183,10 @@ def local_function_(
 
     def build(code: Callable[..., object]) -> object:
         function = _Function(decorator, code, name, options)
-        try:
-            function.declare({}, local=True)
-        except TypeError as error:
-            if "'local'" not in str(error):
-                raise
+        if not function.may_be_local():
             message = "this kind of function cannot be defined inside another"
-            raise Mistake("misplaced", message, "move it out, or make it a macro") from error
+            raise Mistake("misplaced", message, "move it out, or make it a macro")
+        function.declare({}, local=True)
         function.define()
         return function.frame.reference
 

@@ -2,7 +2,8 @@
 
 A dialect plugin is three things.
 
-1. A subclass of `Dialect`, with one instance for each generation. It overrides the hooks below, which by
+1. A subclass of `Dialect`, with one instance for each generation (or see `plain.py`).
+   It overrides the hooks below, which by
    default refuse their statement. Operators, calls, `A[i]`, `A[i] = v` and `with frame:` are plain Python on
    the dialect's own values, whose `__bool__` should raise a `Mistake`. `ControlFlow` and `Assignments` hold
    the hooks that are the same for every dialect, written in terms of these.
@@ -41,7 +42,7 @@ from collections.abc import Iterator, MappingView, Sequence
 
 from tvmscript_tx.builder.assignments import Assignments
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder
-from tvmscript_tx.builder.by_hand import accept_positions
+from tvmscript_tx.builder.by_hand import complete_hooks
 from tvmscript_tx.builder.control import ControlFlow
 from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, current_function
 from tvmscript_tx.diagnostics import Mistake
@@ -56,11 +57,13 @@ class Dialect(ControlFlow, Assignments):
     scoping = Scoping()
     generation: str | None = None
     """The spelling that a module of these functions prints in; None if the dialect does not care."""
+    supports_mutable_declarations = True
+    """If not, what the registry says of mutable declarations does not apply in its functions."""
     constexpr = staticmethod(constexpr)
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        accept_positions(cls)
+        complete_hooks(cls)
 
     # Functions
 
@@ -191,7 +194,9 @@ class Dialect(ControlFlow, Assignments):
 
     def is_runtime_(self, value: object) -> bool:
         """Whether `value` is one of the dialect's own, whose truth Python cannot know."""
-        return not (value is None or isinstance(value, _PYTHON_VALUES) or type(value).__module__ == "numpy")
+        return not (
+            value is None or isinstance(value, _PYTHON_VALUES) or hasattr(type(value), "__array_interface__")
+        )
 
     def if_(self, condition: object) -> Frame:
         """The frame around `then_` and `else_`. With `Scoping.if_has_value`, its `exit` sets `result`."""
@@ -206,7 +211,7 @@ class Dialect(ControlFlow, Assignments):
         raise self.refusal("`else`")
 
     def and_(self, left: object, right: object) -> object:
-        """`left and right`, where `left` is a run-time value."""
+        """`left and right`, where `left` is a run-time value. Callers may pass more; see `by_hand.py`."""
         raise self.refusal("`and`")
 
     def or_(self, left: object, right: object) -> object:
@@ -270,4 +275,4 @@ class Dialect(ControlFlow, Assignments):
         return Mistake("unsupported-syntax", f"{what} has no meaning in this kind of function")
 
 
-accept_positions(Dialect)
+complete_hooks(Dialect)

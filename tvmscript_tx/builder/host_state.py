@@ -15,6 +15,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property, lru_cache, partial
 from io import IOBase
 from itertools import chain
@@ -45,6 +46,9 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _ABSENT = object()
 CO_GENERATOR = 0x20  # As in `inspect`, which is slow to import.
 
+PLAIN_BUILDER: ContextVar[object] = ContextVar("plain_builder", default=None)
+"""A builder that keeps its frames in Python objects of its own. What it can reach may change."""
+
 
 class Snapshot:
     """The state of all that some code can reach."""
@@ -60,6 +64,10 @@ class Snapshot:
         self._modules: list[tuple[str, ModuleType, set[str]]] = []
         """Each with the names that have been looked up in it."""
         self._package: object = None
+        if (builder := PLAIN_BUILDER.get()) is not None:
+            self._follow("", [builder, *getattr(builder, "__dict__", {}).values()])
+            self._explore()
+            self._records, self._modules = [], []
 
     @classmethod
     def of_script(cls, frame: FrameType | None) -> Snapshot:

@@ -11,6 +11,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, require_defined
 from tvmscript_tx.builder.captures import freeze
 from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built
+from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
 
@@ -49,7 +50,7 @@ def _macro(
         if is_hygienic:
             code = freeze(code, with_closure=not (local or info.late_closure))
         code.__name__ = code.__qualname__ = name or code.__name__
-        _give_builder(code, info.builder)
+        _give_builder(code, as_dialect(info.builder))
 
         def macro(*args: object, **keywords: object) -> object:
             builder = IRBuilder.active()

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import IntEnum
 from importlib import import_module
-from types import FrameType
 from typing import NamedTuple, Protocol
 
 from tvmscript_tx.diagnostics import Mistake, nearest
@@ -91,21 +90,26 @@ class Op(Expr):
         return op
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
-        return _imported, (self.name, _HOMES.get(self.name))
+        load = _LOADERS.get(self.name.partition(".")[0])
+        module = _HOMES[self.name] or (load.__module__ if load else self.name.rpartition(".")[0])
+        return _unpickle, (self.name, module)
 
 
 _OPERATORS: dict[str, Op] = {}
 _HOMES: dict[str, str | None] = {}
-"""The module whose import defined each operator, which another process must import to unpickle it."""
 _LOADERS: dict[str, Callable[[], object]] = {}
 
 
-def define_operator(name: str, definition: Operator) -> Op:
-    """Add an operator under a full name that no other has."""
+def define_operator(name: str, definition: Operator, module: str | None = None) -> Op:
+    """Add an operator under a full name that no other has.
+
+    To unpickle it, another process imports `module`: by default the one that loads its namespace on demand,
+    or else the one that its name starts with.
+    """
     if name in _OPERATORS:
         raise ValueError(f"the operator {name!r} is already defined")
     _OPERATORS[name] = op = Op(name, definition)
-    _HOMES[name] = _module_being_run()
+    _HOMES[name] = module
     return op
 
 
@@ -120,14 +124,8 @@ def operator_named(name: str) -> Op | None:
     return _OPERATORS.get(name)
 
 
-def _module_being_run() -> str | None:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return frame.f_globals.get("__name__") if frame else None
-
-
-def _imported(name: str, home: str | None) -> Op:
-    if name not in _OPERATORS and home is not None:
-        import_module(home)
+def _unpickle(name: str, module: str) -> Op:
+    if name not in _OPERATORS:
+        with suppress(ModuleNotFoundError, ValueError):  # `Op.get` then says what is missing.
+            import_module(module)
     return Op.get(name)

@@ -7,7 +7,7 @@ from tvmscript_tx.ir.operators import Effect, NativeIntrinsic, Op, define_operat
 
 
 def _intrinsic(name: str, doc: str, effect: Effect) -> Op:
-    return define_operator(f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, effect=effect))
+    return define_operator(f"tirx.tx.{name}", NativeIntrinsic(f"tx.{name}", doc, effect=effect), __name__)
 
 
 FIELD_GET = _intrinsic("get_field", "A field of the packed structure `pointer[index]`.", Effect.READS)

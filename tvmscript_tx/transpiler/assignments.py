@@ -89,7 +89,7 @@ class Assignments(Expressions):
 
     def _hold(self, value: Value, is_snapshot: bool, steps: list[str]) -> Value:
         """`value` in a new variable, which a statement that is added to `steps` assigns."""
-        is_snapshot &= not _is_declaration(value)
+        is_snapshot &= not self._is_declaration(value)
         variable = self.function.fresh("_value")
         code = f"{self.X}.hold_({value.code})" if is_snapshot else value.code
         steps.append(f"{variable} = {code}")
@@ -107,7 +107,7 @@ class Assignments(Expressions):
         """`a, b = c, d`, where every value is read before any target is assigned."""
         values = [self.value(node, f"_callee_{index}") for index, node in enumerate(nodes)]
         pairs = list(zip(targets, values, strict=True))
-        stores = any(self._may_store(target) and not _is_declaration(value) for target, value in pairs)
+        stores = any(self._may_store(target) and not self._is_declaration(value) for target, value in pairs)
         names = [normalize_name(target.value) for target in targets if isinstance(target, cst.Name)]
         if not stores and len(set(names)) == len(targets):
             variables, codes = zip(*map(self._bind, names, values), strict=True)
@@ -146,7 +146,7 @@ class Assignments(Expressions):
     def _unpack(self, target: cst.Tuple | cst.List, value: Value) -> list[str]:
         items = plain_items(target) or []
         names = [normalize_name(item.value) for item in items if isinstance(item, cst.Name)]
-        hook, kind = _declaring_hook(value.producer)
+        hook, kind = self._declaring_hook(value.producer)
         stores = hook is None and self._may_store(target)
         if names and len(names) == len(items) and not stores and value.callee is None:
             bindings = [
@@ -177,7 +177,7 @@ class Assignments(Expressions):
             if isinstance(value.node, cst.Call) and value.node.args:
                 self.write(value.code)  # Only the constructor can tell whether its options are right.
             return self._declare_size(name, value.size)
-        hook, kind = _declaring_hook(value.producer)
+        hook, kind = self._declaring_hook(value.producer)
         previous = self.scope.lookup(name)
         options = f"name={quote(name)}"
         if hook is None:
@@ -207,6 +207,19 @@ class Assignments(Expressions):
             binding.is_scalar |= previous.is_scalar
         return binding.variable, f"{self.X}.{hook}({value.code}, {options})" if hook else value.code
 
+    def _declaring_hook(self, producer: object) -> tuple[str | None, Kind]:
+        """The hook for a call that takes precedence over a store, empty if it needs none; otherwise None."""
+        if registry.is_direct_call(producer):
+            return "", Kind.CONSTANT
+        if registry.is_scope_var_query_or_decl(producer):
+            return "scope_var_query_or_decl_", Kind.CONSTANT
+        if self.function.declares_mutable(producer, "call"):
+            return "decl_mutable_var_", Kind.MUTABLE
+        return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
+
+    def _is_declaration(self, value: Value) -> bool:
+        return value.size is not None or self._declaring_hook(value.producer)[0] is not None
+
     def _bind_as(self, name: str, kind: Kind) -> Binding:
         binding = self.bind(name, kind)
         binding.is_runtime = kind is Kind.MUTABLE
@@ -215,8 +228,8 @@ class Assignments(Expressions):
     def _describe(self, binding: Binding, producer: object) -> None:
         """Note what the registry says of the results of `producer`."""
         binding.members = registry.get_result_members(producer)
-        binding.is_own = registry.is_binding_decl(producer) or registry.is_mutable_var_decl(
-            producer, syntax="call"
+        binding.is_own = registry.is_binding_decl(producer) or self.function.declares_mutable(
+            producer, "call"
         )
         binding.is_runtime |= binding.is_own
 
@@ -327,8 +340,8 @@ class Assignments(Expressions):
             return
         if self.function.scoping.mutable_annotations and is_opaque(constructor):
             hook, kind = "declare_", Kind.UNDECIDED
-        elif self.function.scoping.mutable_annotations and registry.is_mutable_var_decl(
-            constructor, syntax="annotation"
+        elif self.function.scoping.mutable_annotations and self.function.declares_mutable(
+            constructor, "annotation"
         ):
             hook, kind = "decl_mutable_var_", Kind.MUTABLE
         else:
@@ -389,24 +402,9 @@ class Assignments(Expressions):
             exports += [normalize_name(item.value) for item in items if isinstance(item, cst.Name)]
 
 
-def _declaring_hook(producer: object) -> tuple[str | None, Kind]:
-    """The hook for a call that takes precedence over a store, empty if it needs none; otherwise None."""
-    if registry.is_direct_call(producer):
-        return "", Kind.CONSTANT
-    if registry.is_scope_var_query_or_decl(producer):
-        return "scope_var_query_or_decl_", Kind.CONSTANT
-    if registry.is_mutable_var_decl(producer, syntax="call"):
-        return "decl_mutable_var_", Kind.MUTABLE
-    return "bind_" if registry.is_binding_decl(producer) else None, Kind.CONSTANT
-
-
 def _is_number(node: cst.BaseExpression | None, is_runtime: bool) -> bool:
     """Whether an expression is sure to give a scalar, and no list, string or region."""
     if isinstance(node, cst.Subscript):
         return is_runtime and not any(isinstance(each.slice, cst.Slice) for each in node.slice)
     operand = node.expression if isinstance(node, cst.UnaryOperation) else node
     return is_runtime or isinstance(operand, (cst.Integer, cst.Float))
-
-
-def _is_declaration(value: Value) -> bool:
-    return value.size is not None or _declaring_hook(value.producer)[0] is not None

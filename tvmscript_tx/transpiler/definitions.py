@@ -152,9 +152,11 @@ class _Definitions(Statements):
         if isinstance(node, cst.FunctionDef) and node.asynchronous:
             self.refuse("`async`")
         info = registry.macro_info(decoration.value) or registry.function_info(decoration.value)
-        scoping = getattr(info and info.builder, "scoping", None) or registry.Scoping()
+        builder = info and info.builder
+        scoping = registry.scoping_of(builder)
         function = Function(self.unit, str(kind_of(decoration.value)), scoping, self.scope, id(node))
         function.depth = self.depth + 1
+        function.has_mutable_variables = registry.supports_mutable_declarations(builder)
         if node.type_parameters is not None:
             function.type_parameters = {
                 normalize_name(p.param.name.value) for p in node.type_parameters.params
@@ -280,7 +282,7 @@ class _Definitions(Statements):
         annotation = parameter.annotation.annotation if parameter.annotation else cst.Name("None")
         code = self._annotation(name, annotation)
         constructor = self.annotation_constructor(self.unquote(annotation))
-        is_mutable = registry.is_mutable_var_decl(constructor, syntax="parameter")
+        is_mutable = self.function.declares_mutable(constructor, "parameter")
         binding = self.bind(name, Kind.MUTABLE if is_mutable else Kind.CONSTANT)
         binding.members = registry.get_result_members(constructor)
         binding.is_own = True

@@ -11,7 +11,7 @@ from enum import Enum, auto
 from itertools import chain, count
 
 from tvmscript_tx.diagnostics import Diagnostic, Span
-from tvmscript_tx.registry import Scoping
+from tvmscript_tx.registry import Scoping, is_mutable_var_decl
 from tvmscript_tx.transpiler.host import HostScope, Resolver
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.syntax import Syntax
@@ -131,6 +131,7 @@ class Function:
         self.kind = kind
         """`host`, or a kind of `Definition`."""
         self.scoping = scoping
+        self.has_mutable_variables = True
         self.scope = LexicalScope(parent, self)
         self.avoided = unit.avoided.setdefault(key, set())
         """The host's names that it reads, and so must not use as variables."""
@@ -165,6 +166,9 @@ class Function:
             if variable not in self.unit.words and all(variable not in each.variables for each in outer):
                 self.variables.add(variable)
                 return variable
+
+    def declares_mutable(self, constructor: object, syntax: str) -> bool:
+        return self.has_mutable_variables and is_mutable_var_decl(constructor, syntax=syntax)
 
     def finish(self) -> None:
         """Note the variables that hide a name of the host's: the definition must then be translated again."""

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import decode_source
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
@@ -25,6 +25,7 @@ MAX_TOKENS = 2_000_000
 _SAVE_AS_UTF8 = "save it as UTF-8 (Python reads no UTF-16), or name its encoding in a `# coding:` comment"
 _LONGEST_SEARCH = 500
 _LAYOUT = frozenset({tokenize.NEWLINE, tokenize.NL, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER})
+_ORDINARY = frozenset({tokenize.NAME, tokenize.OP, tokenize.NUMBER, tokenize.STRING})
 _STRING_STARTS = frozenset(kind for kind, name in tokenize.tok_name.items() if name.endswith("STRING_START"))
 _STRING_ENDS = frozenset(kind for kind, name in tokenize.tok_name.items() if name.endswith("STRING_END"))
 _OPENING, _CLOSING = frozenset("([{"), frozenset(")]}")
@@ -106,14 +107,16 @@ def tokens_of(code: str) -> Iterator[tuple[str, int]]:
     Raises `SyntaxError` or `tokenize.TokenError` where this Python cannot read on.
     """
     position = depth = opened = 0
-    for kind, word, (line, column), _, _ in tokenize.generate_tokens(io.StringIO(code).readline):
+    for kind, word, where, _, _ in tokenize.generate_tokens(io.StringIO(code).readline):
         if kind in _LAYOUT:
             if kind == tokenize.NEWLINE:
                 yield "", position
             continue
         start = code.find(word, position)  # The tokenizer's columns are unreliable before Python 3.12.2.
         position = start + len(word)
-        if kind in _STRING_STARTS:
+        if kind in _ORDINARY and not depth:
+            yield word, start
+        elif kind in _STRING_STARTS:
             opened = opened if depth else start
             depth += 1
         elif kind in _STRING_ENDS:
@@ -121,7 +124,7 @@ def tokens_of(code: str) -> Iterator[tuple[str, int]]:
             if not depth:
                 yield code[opened:position], opened
         elif kind == tokenize.ERRORTOKEN and word[:1] in ("'", '"'):
-            raise tokenize.TokenError("unterminated string literal", (line, column))
+            raise tokenize.TokenError("unterminated string literal", where)
         elif not depth and kind != tokenize.COMMENT and not word.isspace():
             yield word, start
 
@@ -174,18 +177,20 @@ class Text:
         words: list[str] = []
         offsets: list[int] = []
         depth = 0
-        for word, offset in tokens_of(self.content):
+        for word, offset in islice(tokens_of(self.content), MAX_TOKENS + 1):
             words.append(word)
             offsets.append(offset)
-            depth += (word in _OPENING) - (word in _CLOSING and depth > 0)
-            if depth > MAX_BRACKETS:
-                message = f"brackets are nested more than {MAX_BRACKETS} deep"
-                raise self.refusal(
-                    "limit-exceeded", message, "name some of the parts", Place(offset, offset + 1)
+            if word in _CLOSING:
+                depth -= depth > 0
+            elif word in _OPENING and (depth := depth + 1) > MAX_BRACKETS:
+                message, place = (
+                    f"brackets are nested more than {MAX_BRACKETS} deep",
+                    Place(offset, offset + 1),
                 )
-            if len(words) > MAX_TOKENS:
-                message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
-                raise self.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
+                raise self.refusal("limit-exceeded", message, "name some of the parts", place)
+        if len(words) > MAX_TOKENS:
+            message = f"the file has more than {MAX_TOKENS:,} names, numbers and signs"
+            raise self.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
         return words, offsets
 
     def _indices(self, place: Place) -> range:

@@ -45,6 +45,7 @@ from tvmscript_tx.relax.well_formed import check_well_formed
 class RelaxDialect(Dialect):
     """One builder serves every generation: their spellings of Relax differ, but no two collide."""
 
+    supports_mutable_declarations = False
     scoping = Scoping(
         mutable_annotations=False,
         lost_assignment_help="end both branches by assigning `{name}`, or a tuple that holds it",

@@ -78,6 +78,11 @@ class Value(Operators["Value"]):
         if not isinstance(self.node, e.Var):
             self.node = self.node.replace(span=span)
 
+    def locate_name_(self, name: str, span: Span) -> None:
+        """Take a hook's `name_span`, unless `name` is only another name for this."""
+        if (var := _variable_of(self.node)) is not None and var.name == name:
+            object.__setattr__(var, "span", span)  # Like a name, a position is no part of the IR's meaning.
+
     def same_as(self, other: object) -> bool:
         return self.node is unwrap(other)
 
@@ -280,12 +285,14 @@ def name_variables(value: object, name: str) -> None:
     if type(value) is list or type(value) is tuple:
         for index, item in enumerate(value):
             name_variables(item, f"{name}_{index}")
-    elif isinstance(value, Value):
-        node = value.node
-        var = node.buffer if isinstance(node, BufferData | BufferLoad) else node
-        if isinstance(var, e.Var) and not var.name:
-            # The call that makes a variable cannot know its name, and a name is no part of the IR's meaning.
-            object.__setattr__(var, "name", name)
+    elif isinstance(value, Value) and (var := _variable_of(value.node)) is not None and not var.name:
+        # The call that makes a variable cannot know its name, and a name is no part of the IR's meaning.
+        object.__setattr__(var, "name", name)
+
+
+def _variable_of(node: Expr) -> e.Var | None:
+    var = node.buffer if isinstance(node, BufferData | BufferLoad) else node
+    return var if isinstance(var, e.Var) else None
 
 
 @singledispatch

@@ -16,6 +16,7 @@ FAIL = ir.define_operator(
         "Raises the exception that its first argument names. The others begin the message.",
         effect=ir.Effect.OPAQUE,
     ),
+    __name__,
 )
 
 _RUNNABLE = (
