@@ -179,3 +179,23 @@ def test_a_file_of_another_kind_or_a_newer_format_is_refused(tmp_path):
     for name, message in (("text", "is not a library"), ("newer", "upgrade"), ("cut", "is damaged")):
         with pytest.raises(ValueError, match=message):
             tvm.runtime.load_module(tmp_path / f"{name}.so")
+
+
+def test_llvm_text_that_a_loop_imports_is_linked():
+    script = """
+        @T.prim_func
+        def f(A: T.Buffer((4,), "int32")):
+            for i in T.serial(4, annotations={"pragma_import_llvm": CODE}):
+                A[i] = T.call_extern("int32", "triple", i)
+    """
+    code = "define i32 @triple(i32 %x) {\n  %y = mul i32 %x, 3\n  ret i32 %y\n}"
+    array = np.zeros(4, "int32")
+    tvm.build(tx.parse(script, {"CODE": code}))(array)
+    assert array.tolist() == [0, 3, 6, 9]
+    with pytest.raises(tx.ScriptError, match="no valid LLVM text"):
+        tvm.build(tx.parse(script, {"CODE": "triple.ll"}))
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+def test_clang_makes_llvm_text():
+    assert "@one()" in tvm.contrib.clang.create_llvm('extern "C" int one() { return 1; }')

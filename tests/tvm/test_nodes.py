@@ -7,6 +7,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import tvm
+from tvmscript_tx.script import tir as T
 from tvmscript_tx.tvm import tir
 
 SUMS = """
@@ -113,3 +114,44 @@ def test_the_analyzer_uses_what_it_is_told():
     with analyzer.constraint_scope(x > 2):
         assert analyzer.can_prove(x + y != 0)
     assert not analyzer.can_prove(x > 0)
+
+
+def test_constants_kinds_and_targets_compare_and_print():
+    function = tx.parse(SUMS)
+    a, b = function.params
+    assert a.shape[:1] == b.shape and a.shape[1] != b.shape[0] and function.body.body.kind == 0
+    targeted = function.with_attr("target", tvm.target.Target("llvm"))
+    tvm.ir.assert_structural_equal(tvm.script.from_source(targeted.script(show_meta=True)), targeted)
+
+
+def test_a_body_outside_its_loop_is_not_well_formed():
+    function = tx.parse(SUMS)
+    outer = function.body.body
+    assert tir.analysis.undefined_vars(outer.body, function.params) == [outer.loop_var]
+    assert tir.analysis.verify_well_formed(function)
+    assert not tir.analysis.verify_well_formed(function.with_body(outer.body), assert_mode=False)
+
+
+def test_passes_are_timed_and_printed(capsys):
+    pipeline = tvm.transform.Sequential([tvm.transform.PrintIR("here")])
+    timing = tvm.instrument.PassTimingInstrument()
+    with tvm.transform.PassContext(instruments=[timing, tvm.instrument.PrintAfterAll()]):
+        pipeline(tvm.IRModule({"a": tx.parse(SUMS)}))
+        assert [line.partition(":")[0] for line in timing.render().split("\n")] == ["sequential", "\tPrintIR"]
+    comments = [line for line in capsys.readouterr().out.split("\n") if line.startswith("#")]
+    assert comments == ["# here", "# After PrintIR", "# After sequential"]
+
+
+class TestATestOfAPassInTheClassicManner(tvm.testing.CompareBeforeAfter):
+    @pytest.fixture
+    def transform(self):
+        return tir.transform.Simplify()
+
+    def before(A: T.Buffer((4,), "int32")):
+        for i in range(4):
+            if i < 8:
+                A[i] = 1
+
+    def expected(A: T.Buffer((4,), "int32")):
+        for i in range(4):
+            A[i] = 1

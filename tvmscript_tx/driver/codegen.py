@@ -9,6 +9,7 @@ from tvmscript_tx.backend.abi import symbol_of
 from tvmscript_tx.backend.functions import emit_functions
 from tvmscript_tx.backend.module import ModuleText
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
+from tvmscript_tx.driver.imported_code import find_imported_code
 from tvmscript_tx.driver.pipeline import default_pipeline, run_passes
 from tvmscript_tx.driver.program import Options, report_mistakes
 from tvmscript_tx.ir.function import IRModule, PrimFunc
@@ -26,10 +27,14 @@ class GeneratedCode(NamedTuple):
     """The symbol of the packed function for each entry."""
     externals: dict[str, Span | None]
     """The C functions that the script calls, each with its first call."""
+    imported: list[str]
+    """LLVM text of the script's own, to be linked with `text`."""
 
     def translate(self, form: llvm.Form) -> bytes:
         symbols = list(self.symbols.values())
-        return llvm.translate(llvm.Job([self.text.text()], self.text.target, symbols, form=form))
+        return llvm.translate(
+            llvm.Job([self.text.text(), *self.imported], self.text.target, symbols, form=form)
+        )
 
 
 def generate_code(
@@ -40,9 +45,11 @@ def generate_code(
     text = ModuleText(target)
     with report_mistakes(module, entries.values()):
         lowered = run_passes(pipeline.passes, module)
-        externals = emit_functions(text, lowered)
+        imported = find_imported_code(module)
+        called = emit_functions(text, lowered)
+    externals = {name: span for name, span in called.items() if name not in imported.functions}
     packed = packed_functions(lowered)
-    return GeneratedCode(text, {name: symbol_of(packed[name]) for name in entries}, externals)
+    return GeneratedCode(text, {name: symbol_of(packed[name]) for name in entries}, externals, imported.texts)
 
 
 def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:

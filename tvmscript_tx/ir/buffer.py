@@ -51,6 +51,14 @@ class Buffer(Var):
     def data(self) -> BufferData:
         return BufferData(self)
 
+    @property
+    def offset_factor(self) -> int:
+        return int(self.ty.hints.get("offset_factor", 1))
+
+    @property
+    def data_alignment(self) -> int:
+        return int(self.ty.hints.get("align", 64))
+
     def scope(self) -> str:
         return self.ty.scope
 
@@ -84,6 +92,10 @@ class BufferLoad(Expr):
     predicate: Expr | None = None
 
     @property
+    def source(self) -> Buffer:
+        return self.buffer
+
+    @property
     def dtype(self) -> DType:
         element = self.buffer.ty.dtype
         if not self.indices or not (last := self.indices[-1].dtype).is_vector:
@@ -97,6 +109,10 @@ class BufferRegion(Expr):
 
     buffer: Buffer
     region: tuple[Range, ...]
+
+    @property
+    def source(self) -> Buffer:
+        return self.buffer
 
     @property
     def ty(self) -> Type:

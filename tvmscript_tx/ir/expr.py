@@ -171,7 +171,9 @@ class IntImm(Expr):
         return self.value
 
     def __eq__(self, other: object) -> Any:
-        """A pass also writes `shape[0] == 1`."""
+        """A pass also writes `shape[0] == 1`, and `a.shape[0] == b.shape[0]`."""
+        if type(other) is IntImm:
+            return other.value == self.value
         return other == self.value if type(other) is int else Expr.__eq__(self, other)
 
     __hash__ = object.__hash__

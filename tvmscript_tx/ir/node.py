@@ -172,8 +172,11 @@ class Node:
     def same_as(self, other: object) -> bool:
         return self is other
 
-    def script(self, generation: str | None = None) -> str:
-        """This node as TVMScript. For a function or a module it is a file that `parse` reads back."""
+    def script(self, generation: str | None = None, *, show_meta: bool = False) -> str:
+        """This node as TVMScript. For a function or a module it is a file that `parse` reads back.
+
+        It holds its constants, which TVM prints only with `show_meta`.
+        """
         from tvmscript_tx.printer import print_script
 
         return print_script(self, generation)

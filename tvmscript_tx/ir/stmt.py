@@ -114,6 +114,15 @@ class ForKind(Enum):
     UNROLLED = "unroll"
     THREAD_BINDING = "thread_binding"
 
+    def __int__(self) -> int:
+        """TVM's number for it, which programs also compare it with."""
+        return list(ForKind).index(self)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (type(other) is int and other == int(self))
+
+    __hash__ = Enum.__hash__
+
 
 @node
 class For(Stmt):

@@ -10,6 +10,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DType
 from tvmscript_tx.ir.elements import pack
 from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
+from tvmscript_tx.ir.function import FunctionName
 from tvmscript_tx.ir.relax import Constant, DeviceMesh, ShapeExpr, TensorType, Tuple, ValuedPrimType
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, Type
 from tvmscript_tx.relax.types import map_leaves
@@ -32,6 +33,8 @@ def to_expr(value: object) -> Expr:
         return value
     if isinstance(value, tuple | list):
         return Tuple(tuple(map(to_expr, value)))
+    if isinstance(value, FunctionName):
+        return value.global_var
     if isinstance(value, str):
         return StringImm(value)
     if isinstance(value, bool):

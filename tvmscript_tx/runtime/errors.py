@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import builtins
 
-TVMError = RuntimeError
-"""What programs catch as `tvm.TVMError`."""
-
 
 class UnknownFunction(KeyError):
     """A library has no public function of the name asked for."""

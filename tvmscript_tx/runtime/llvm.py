@@ -57,6 +57,14 @@ def translate(job: Job) -> bytes:
     return threads.run_on_fit_thread(lambda: _translate(job), stack_bytes)
 
 
+def defined_functions(text: str) -> list[str]:
+    """The names of the functions that have a body in `text`. Raises `RuntimeError` if it is not valid."""
+    with LLVM_LOCK, binding.create_context() as context, binding.parse_assembly(text, context) as module:
+        module.verify()
+        with module.functions as functions:
+            return [each.name for each in functions if not each.is_declaration]
+
+
 def _translate(job: Job) -> bytes:
     texts, target, exports, level, form = job
     with LLVM_LOCK, ExitStack() as stack:

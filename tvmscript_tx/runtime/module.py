@@ -60,8 +60,12 @@ class Module(ABC):
     def __getitem__(self, name: str) -> PackedFunc:
         return self.get_function(name)
 
+    @property
+    def entry_func(self) -> PackedFunc:
+        return self.get_function(self.entry_name)
+
     def __call__(self, *args: object) -> Any:
-        return self.get_function(self.entry_name)(*args)
+        return self.entry_func(*args)
 
     def time_evaluator(
         self,

@@ -40,6 +40,9 @@ class Tensor:
     def device(self) -> Device:
         return cpu()
 
+    def size(self, axis: int) -> int:
+        return self.shape[axis]
+
     def numel(self) -> int:
         return self.array.size // self.dtype.lanes
 

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import tir_extras
+from tvmscript_tx.ir.attrs import FrozenMap
 
 CPU_KINDS = ("llvm", "c")
 DEVICE_KINDS = ("cuda", "nvptx", "rocm", "metal", "opencl", "vulkan", "webgpu", "hexagon", "ext_dev", "vpi")
@@ -64,6 +66,11 @@ class Target:
 
     def export(self) -> dict[str, Any]:
         return {"kind": self.kind.name, **self.attrs} | ({"host": self.host.export()} if self.host else {})
+
+    @property
+    def node(self) -> tir_extras.Target:
+        """What the IR holds where this is a function's attribute."""
+        return tir_extras.Target(FrozenMap(self.export()))
 
     def get_target_device_type(self) -> int:
         return 1

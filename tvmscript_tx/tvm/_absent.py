@@ -31,7 +31,7 @@ REASONS = {
         "libinfo ffi.libinfo "
         + " ".join(
             f"support.{name}"
-            for name in "cblas cc clang cublas cudnn dnnl mkl ndk nvcc popen_pool rocm tar xcode".split()  # noqa: SIM905
+            for name in "cblas cc cublas cudnn dnnl mkl ndk nvcc popen_pool rocm tar xcode".split()  # noqa: SIM905
         ),
     ),
 }

@@ -20,9 +20,10 @@ class Names:
 
         __getattr__ = Names(globals(), {"ir.expr": "Var PrimExpr=Expr", "relax.op": "op=."})
 
-    A key of `homes` is a module of `tvmscript_tx`. Each word of its value is a name that both have, or
-    `theirs=ours`, or `theirs=.` for the module itself, or `*` for every public name that no other word gives.
-    Files beside the module are its submodules. `merged` lists TVM's submodules whose names are all here too.
+    A key of `homes` is a module of `tvmscript_tx`, or `builtins`. Each word of its value is a name that both
+    have, or `theirs=ours`, or `theirs=.` for the module itself, or `*` for every public name that no other
+    word gives. Files beside the module are its submodules. `merged` lists TVM's submodules whose
+    names are all here too.
     """
 
     def __init__(self, members: dict[str, Any], homes: Mapping[str, str], merged: str = "") -> None:
@@ -100,7 +101,7 @@ class MissingName(AttributeError):
 
 
 def _import_home(home: str) -> ModuleType:
-    return import_module(f"tvmscript_tx.{home}".rstrip("."))
+    return import_module(home if home == "builtins" else f"tvmscript_tx.{home}")
 
 
 def _public_names(module: ModuleType) -> list[str]:

@@ -4,5 +4,8 @@ from tvmscript_tx.tvm._names import Names
 
 __getattr__ = Names(
     globals(),
-    {"diagnostics": "DiagnosticError=ScriptError", "runtime.errors": "InternalError=TVMError TVMError"},
+    {
+        "diagnostics": "DiagnosticError=ScriptError",
+        "builtins": "InternalError=RuntimeError TVMError=RuntimeError",
+    },
 )

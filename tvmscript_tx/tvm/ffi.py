@@ -5,6 +5,7 @@ from tvmscript_tx.tvm._names import Names
 __getattr__ = Names(
     globals(),
     {
+        "builtins": "Array=tuple",
         "ir": "Object=Node",
         "ir.equality": "structural_equal structural_hash",
         "ir.structural": "WalkResult structural_map structural_walk",

@@ -2,4 +2,10 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"passes": "PassInstrument pass_instrument"})
+__getattr__ = Names(
+    globals(),
+    {
+        "passes": "PassInstrument pass_instrument",
+        "passes.watching": "PassTimingInstrument PrintAfterAll PrintBeforeAll",
+    },
+)

@@ -2,4 +2,10 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"passes": "ModulePass=Pass Pass PassContext PassInfo Sequential module_pass"})
+__getattr__ = Names(
+    globals(),
+    {
+        "passes": "ModulePass=Pass Pass PassContext PassInfo Sequential module_pass",
+        "passes.watching": "PrintIR",
+    },
+)

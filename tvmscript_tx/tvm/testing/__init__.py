@@ -2,4 +2,8 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"testing.helpers": "*", "testing.machine": "env=."}, merged="plugin utils")
+__getattr__ = Names(
+    globals(),
+    {"testing.before_after": "CompareBeforeAfter", "testing.helpers": "*", "testing.machine": "env=."},
+    merged="plugin utils",
+)
