@@ -64,12 +64,12 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext tvmscript_tx` makes `import tvm` give ours, for this session."""
-    from tvmscript_tx.tvm._importing import install
+    from importlib import import_module
 
-    install()
+    import_module(f"{__name__}.tvm._importing").install()
 
 
 def unload_ipython_extension(shell: object) -> None:
-    from tvmscript_tx.tvm._importing import uninstall
+    from importlib import import_module
 
-    uninstall()
+    import_module(f"{__name__}.tvm._importing").uninstall()

@@ -41,9 +41,7 @@ from tvmscript_tx.relax.packed import register_func
 if TYPE_CHECKING:
     from tvmscript_tx.relax import analysis, expr_functor, op, transform
     from tvmscript_tx.relax.block_builder import BlockBuilder
-    from tvmscript_tx.relax.expr_mutator import PyExprMutator
-    from tvmscript_tx.relax.expr_visitor import PyExprVisitor
-    from tvmscript_tx.relax.functor import ExprFunctor, mutator, visitor
+    from tvmscript_tx.relax.expr_functor import ExprFunctor, PyExprMutator, PyExprVisitor, mutator, visitor
     from tvmscript_tx.relax.op.language.calls import (
         call_dps_packed,
         call_pure_packed,
@@ -109,9 +107,7 @@ __all__ = [
 _HOMES = {
     "op": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace", "const", "prim_value"),
     "block_builder": ("BlockBuilder",),
-    "functor": ("ExprFunctor", "mutator", "visitor"),
-    "expr_mutator": ("PyExprMutator",),
-    "expr_visitor": ("PyExprVisitor",),
+    "expr_functor": ("ExprFunctor", "PyExprMutator", "PyExprVisitor", "mutator", "visitor"),
 }
 """The modules of the names that load on first use. Any other in `__all__` is itself a module."""
 

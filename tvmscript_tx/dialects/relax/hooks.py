@@ -33,13 +33,13 @@ from tvmscript_tx.ir.relax import Function, If, ValuedPrimType, VarBinding
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.registry import Scoping
+from tvmscript_tx.relax.analysis.well_formedness import check_well_formed
 from tvmscript_tx.relax.convert import const, to_expr
 from tvmscript_tx.relax.inference import check_annotation, check_condition, tuple_item
 from tvmscript_tx.relax.op.overloading import call_value
 from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.relations import Fit, fit, join
 from tvmscript_tx.relax.types import with_sizes
-from tvmscript_tx.relax.well_formed import check_well_formed
 
 
 class RelaxDialect(Dialect):

@@ -11,7 +11,7 @@ from tvmscript_tx.ir.relax import Function, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.traversal import find, substitute, trampoline
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
-from tvmscript_tx.relax.effects import overwrites_tensors
+from tvmscript_tx.relax.analysis.effects import overwrites_tensors
 from tvmscript_tx.relax.interpreter import Environment
 from tvmscript_tx.relax.lowering.segments import native_function, result_buffer, with_native_function
 from tvmscript_tx.relax.lowering.tracing import NotStraight, Tracer, Value, flatten

@@ -32,7 +32,7 @@ from tvmscript_tx.ir.relax_operator import Trait, has_trait, is_computation
 from tvmscript_tx.ir.stmt import Evaluate
 from tvmscript_tx.ir.traversal import Rules, Steps, rewrite
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
-from tvmscript_tx.relax.effects import find_written_arguments
+from tvmscript_tx.relax.analysis.effects import find_written_arguments
 from tvmscript_tx.relax.inference import callee_name
 from tvmscript_tx.relax.interpreter import CallSite, Closure, Environment, Interpreter, Partial
 from tvmscript_tx.relax.lowering.casts import bindings_of, cast_result

@@ -11,8 +11,8 @@ from tvmscript_tx.ir.relax import (
     Function,
 )
 from tvmscript_tx.passes import Pass, PassContext, module_pass
-from tvmscript_tx.relax.dead_code import remove_unused
-from tvmscript_tx.relax.effects import make_effect_test
+from tvmscript_tx.relax.analysis.dead_code import remove_unused
+from tvmscript_tx.relax.analysis.effects import make_effect_test
 
 
 def DeadCodeElimination(entry_functions: Iterable[str] | None = None) -> Pass:

@@ -21,10 +21,10 @@ from tvmscript_tx.ir.relax import (
 from tvmscript_tx.ir.relax_operator import Trait, has_trait
 from tvmscript_tx.ir.traversal import find, walk
 from tvmscript_tx.passes import Pass, PassContext
+from tvmscript_tx.relax.analysis.dead_code import remove_unused
+from tvmscript_tx.relax.analysis.effects import make_effect_test
 from tvmscript_tx.relax.convert import const
-from tvmscript_tx.relax.dead_code import remove_unused
-from tvmscript_tx.relax.effects import make_effect_test
-from tvmscript_tx.relax.expr_mutator import PyExprMutator
+from tvmscript_tx.relax.expr_functor.expr_mutator import PyExprMutator
 from tvmscript_tx.relax.transform import function_pass
 from tvmscript_tx.relax.types import leaves, shape_values
 

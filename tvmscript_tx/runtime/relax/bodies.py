@@ -11,7 +11,7 @@ from tvmscript_tx.ir.expr import GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import ExternFunc, Function, SeqExpr, TensorType
 from tvmscript_tx.ir.types import TupleType
-from tvmscript_tx.relax.effects import find_written_arguments, overwrites_tensors
+from tvmscript_tx.relax.analysis.effects import find_written_arguments, overwrites_tensors
 from tvmscript_tx.relax.interpreter import Environment
 from tvmscript_tx.relax.lowering.casts import bindings_of, cast_result, uses
 from tvmscript_tx.relax.lowering.segments import (

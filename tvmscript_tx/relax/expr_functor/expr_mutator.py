@@ -33,7 +33,7 @@ from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import Steps, children, substitute, trampoline, with_children
 from tvmscript_tx.ir.types import MISSING_TYPE, MissingType, Type
 from tvmscript_tx.relax.block_builder import BlockBuilder, normaliser_of
-from tvmscript_tx.relax.functor import calling, method_name, stepwise
+from tvmscript_tx.relax.expr_functor.dispatch import call_stepwise, method_name, stepwise
 from tvmscript_tx.relax.inference import result_type
 from tvmscript_tx.relax.normaliser import Normaliser
 from tvmscript_tx.relax.relations import Fit, fit
@@ -68,7 +68,7 @@ class PyExprMutator:
     @stepwise
     def visit_expr(self, expr: Expr) -> Steps[Expr]:
         name = method_name("expression", expr)
-        result = yield calling(getattr(self, name), expr)
+        result = yield call_stepwise(getattr(self, name), expr)
         if not isinstance(result, Expr):
             raise TypeError(f"`{name}` must return an expression, not {type(result).__name__}")
         if result is not expr and result.span is None and expr.span is not None and type(result) is Call:
@@ -83,11 +83,11 @@ class PyExprMutator:
     @stepwise
     def visit_binding(self, binding: Binding) -> Steps[None]:
         """Emit what takes the binding's place."""
-        yield calling(getattr(self, method_name("binding", binding)), binding)
+        yield call_stepwise(getattr(self, method_name("binding", binding)), binding)
 
     @stepwise
     def visit_binding_block(self, block: BindingBlock) -> Steps[BindingBlock]:
-        result: BindingBlock = yield calling(getattr(self, method_name("block", block)), block)
+        result: BindingBlock = yield call_stepwise(getattr(self, method_name("block", block)), block)
         return result
 
     def visit_var_def(self, var: Var) -> Var:
@@ -128,7 +128,7 @@ class PyExprMutator:
         normaliser.begin_scope(params)
         normaliser.begin_scope()
         normaliser.begin_block()
-        result = yield calling(self.visit_expr, expr)
+        result = yield call_stepwise(self.visit_expr, expr)
         inner = as_sequence(normaliser.normalize(result))
         body = normaliser.normalize_argument(inner.body)
         sequence = normaliser.end_sequence([normaliser.end_block(), *inner.blocks], body, inner)
@@ -138,7 +138,7 @@ class PyExprMutator:
     def _visit_all(self, parts: Iterable[Expr]) -> Steps[tuple[Expr, ...]]:
         results = []
         for part in parts:
-            results.append((yield calling(self.visit_expr, part)))
+            results.append((yield call_stepwise(self.visit_expr, part)))
         return tuple(results)
 
     def _visit_type(self, ty: Type) -> Type:
@@ -193,7 +193,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_tuple_getitem_(self, op: TupleGetItem) -> Steps[Expr]:
-        whole = yield calling(self.visit_expr, op.tuple_value)
+        whole = yield call_stepwise(self.visit_expr, op.tuple_value)
         return op if whole is op.tuple_value else op.replace(tuple_value=whole)
 
     @stepwise
@@ -203,7 +203,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_call_(self, op: Call) -> Steps[Expr]:
-        callee = yield calling(self.visit_expr, op.op)
+        callee = yield call_stepwise(self.visit_expr, op.op)
         ty_args = tuple(map(self._visit_type, op.ty_args))
         args = yield from self._visit_all(op.args)
         if (callee, ty_args, args) == (op.op, op.ty_args, op.args):
@@ -214,7 +214,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_if_(self, op: If) -> Steps[Expr]:
-        cond = yield calling(self.visit_expr, op.cond)
+        cond = yield call_stepwise(self.visit_expr, op.cond)
         first = yield self._in_new_scope(op.true_branch)
         second = yield self._in_new_scope(op.false_branch)
         is_same = (cond, first, second) == (op.cond, op.true_branch, op.false_branch)
@@ -245,9 +245,9 @@ class PyExprMutator:
         self._normaliser.begin_scope()
         blocks = []
         for block in op.blocks:
-            blocks.append((yield calling(self.visit_binding_block, block)))
+            blocks.append((yield call_stepwise(self.visit_binding_block, block)))
         self._normaliser.begin_block()
-        body = yield calling(self.visit_expr, op.body)
+        body = yield call_stepwise(self.visit_expr, op.body)
         body = self._normaliser.normalize_argument(body)
         blocks.append(self._normaliser.end_block())
         self._normaliser.end_scope()
@@ -267,7 +267,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_var_binding_(self, binding: VarBinding) -> Steps[None]:
-        value = yield calling(self.visit_expr, binding.value)
+        value = yield call_stepwise(self.visit_expr, binding.value)
         normalize = (
             self._normaliser.normalize_argument if isinstance(value, SeqExpr) else self._normaliser.normalize
         )
@@ -285,7 +285,7 @@ class PyExprMutator:
 
     @stepwise
     def visit_match_cast_(self, binding: MatchCast) -> Steps[None]:
-        value = self._normaliser.normalize_argument((yield calling(self.visit_expr, binding.value)))
+        value = self._normaliser.normalize_argument((yield call_stepwise(self.visit_expr, binding.value)))
         ty = self._visit_type(binding.ty)
         var = self._redefine(binding.var, self.with_type(self.visit_var_def(binding.var), ty))
         is_same = (var, value, ty) == (binding.var, binding.value, binding.ty)
@@ -302,6 +302,6 @@ class PyExprMutator:
     def _visit_bindings(self, block: BindingBlock) -> Steps[BindingBlock]:
         self._normaliser.begin_block(isinstance(block, DataflowBlock))
         for binding in block.bindings:
-            yield calling(self.visit_binding, binding)
+            yield call_stepwise(self.visit_binding, binding)
         rebuilt = self._normaliser.end_block()
         return block if rebuilt.bindings == block.bindings else block.replace(bindings=rebuilt.bindings)

@@ -71,7 +71,7 @@ _STEPS: dict[object, Callable[..., Steps[object]]] = {}
 
 
 def stepwise(steps: Callable[[_Self, _Node], Steps[_Result]]) -> Callable[[_Self, _Node], _Result]:
-    """An ordinary method from one that makes its calls with `yield calling(...)`.
+    """An ordinary method from one that makes its calls with `yield call_stepwise(...)`.
 
     Such methods call each other on an explicit stack, so only a subclass's own methods use Python's.
     """
@@ -83,7 +83,7 @@ def stepwise(steps: Callable[[_Self, _Node], Steps[_Result]]) -> Callable[[_Self
     return method
 
 
-def calling(method: Callable[[_Node], object], node: _Node) -> Steps[object]:
+def call_stepwise(method: Callable[[_Node], object], node: _Node) -> Steps[object]:
     """The steps of `method(node)`."""
     if isinstance(method, MethodType) and (steps := _STEPS.get(method.__func__)):
         return steps(method.__self__, node)

@@ -26,7 +26,7 @@ from tvmscript_tx.ir.relax import (
     VarBinding,
 )
 from tvmscript_tx.ir.traversal import Steps, children
-from tvmscript_tx.relax.functor import calling, method_name, stepwise
+from tvmscript_tx.relax.expr_functor.dispatch import call_stepwise, method_name, stepwise
 from tvmscript_tx.relax.types import expressions_in
 
 
@@ -35,15 +35,15 @@ class PyExprVisitor:
 
     @stepwise
     def visit_expr(self, expr: Expr) -> Steps[None]:
-        yield calling(getattr(self, method_name("expression", expr)), expr)
+        yield call_stepwise(getattr(self, method_name("expression", expr)), expr)
 
     @stepwise
     def visit_binding(self, binding: Binding) -> Steps[None]:
-        yield calling(getattr(self, method_name("binding", binding)), binding)
+        yield call_stepwise(getattr(self, method_name("binding", binding)), binding)
 
     @stepwise
     def visit_binding_block(self, block: BindingBlock) -> Steps[None]:
-        yield calling(getattr(self, method_name("block", block)), block)
+        yield call_stepwise(getattr(self, method_name("block", block)), block)
 
     def visit_var_def(self, var: Var) -> None:
         """Called where a variable is defined; `visit_var_` is called where it is used."""
@@ -59,7 +59,7 @@ class PyExprVisitor:
     def _visit_parts(self, whole: Node, parts: Iterable[Expr]) -> Steps[None]:
         self._visit_position(whole)
         for part in parts:
-            yield calling(self.visit_expr, part)
+            yield call_stepwise(self.visit_expr, part)
 
     # Leaves
 
@@ -128,34 +128,34 @@ class PyExprVisitor:
         self._visit_position(op)
         for param in op.params:
             self.visit_var_def(param)
-        yield calling(self.visit_expr, op.body)
+        yield call_stepwise(self.visit_expr, op.body)
 
     @stepwise
     def visit_seq_expr_(self, op: SeqExpr) -> Steps[None]:
         self._visit_position(op)
         for block in op.blocks:
-            yield calling(self.visit_binding_block, block)
-        yield calling(self.visit_expr, op.body)
+            yield call_stepwise(self.visit_binding_block, block)
+        yield call_stepwise(self.visit_expr, op.body)
 
     # Bindings and blocks
 
     @stepwise
     def visit_var_binding_(self, binding: VarBinding) -> Steps[None]:
-        yield calling(self.visit_expr, binding.value)
+        yield call_stepwise(self.visit_expr, binding.value)
         self.visit_var_def(binding.var)
 
     @stepwise
     def visit_match_cast_(self, binding: MatchCast) -> Steps[None]:
         for part in (binding.value, *expressions_in(binding.ty)):
-            yield calling(self.visit_expr, part)
+            yield call_stepwise(self.visit_expr, part)
         self.visit_var_def(binding.var)
 
     @stepwise
     def visit_binding_block_(self, block: BindingBlock) -> Steps[None]:
         for binding in block.bindings:
-            yield calling(self.visit_binding, binding)
+            yield call_stepwise(self.visit_binding, binding)
 
     @stepwise
     def visit_dataflow_block_(self, block: DataflowBlock) -> Steps[None]:
         for binding in block.bindings:
-            yield calling(self.visit_binding, binding)
+            yield call_stepwise(self.visit_binding, binding)

@@ -7,7 +7,7 @@ import pytest
 import tvmscript_tx as tx
 from tvmscript_tx import relax
 
-CORPUS = Path(__file__).parents[1] / "corpus"
+CORPUS = Path(__file__).parents[2] / "corpus"
 
 SOURCE = """
 @R.function
