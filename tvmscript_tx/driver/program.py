@@ -7,12 +7,10 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
+from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.diagnostics import Mistake, ScriptError, nearest
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
-from tvmscript_tx.ir.relax import ExternFunc
-from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.runtime.errors import UnknownFunction
 
 
@@ -80,24 +78,7 @@ class Program:
 
     def needed_by(self, names: Iterable[str]) -> IRModule:
         """The module with only these public functions and whatever they call."""
-        return self.reached_from(self.public[name] for name in names)
-
-    def reached_from(self, keys: Iterable[str]) -> IRModule:
-        """The same for functions by their names in the module, which may be private."""
-        functions = self.module.functions
-        pending = list(keys)
-        needed = set()
-        while pending:
-            if (key := pending.pop()) in functions and key not in needed:
-                needed.add(key)
-                for node in walk(functions[key]):
-                    if isinstance(node, GlobalVar):
-                        pending.append(node.name)
-                    elif isinstance(node, StringImm) and node.value in self.public:  # As in `call_extern`.
-                        pending.append(self.public[node.value])
-                    elif isinstance(node, ExternFunc) and node.global_symbol in self.public:
-                        pending.append(self.public[node.global_symbol])
-        return self.module.replace(functions={key: functions[key] for key in functions if key in needed})
+        return self.module.replace(functions=find_reachable(self.module, map(self.public.__getitem__, names)))
 
 
 def _global_symbol(function: BaseFunc) -> str | None:

@@ -81,3 +81,11 @@ def test_show_stops_after_a_relax_pass():
     assert "R.exp" not in before and "R.add" in before
     assert "R.add" not in after and "R.const(3.0" in after
     assert "R.function" not in stage_text(module, "LowerToTensorIR")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int64", "float64", "bool"])
+def test_a_folded_constant_keeps_its_dtype(dtype):
+    ty = f'R.Tensor((2,), "{dtype}")'
+    before = module_of(f'y = R.astype(R.const([1.0, 0.0]), "{dtype}")', "return y")
+    after = module_of(f'y: {ty} = R.const([1, 0], "{dtype}")', "return y")
+    assert_rewrites(relax.transform.FoldConstant(), before, after)
