@@ -63,3 +63,8 @@ assert type(ir.Var("n", ir.PrimType("int32")) // 2) is ir.FloorDiv
 assert "tvmscript_tx.builder" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(("start", "stop"), [(i, i + 4), (i * 4, (i + 1) * 4), (j - 1 + i, i + j + 3)])
+def test_an_extent_leaves_out_the_terms_that_both_bounds_have(start, stop):
+    assert ir.Range(start, stop).extent.value == 4

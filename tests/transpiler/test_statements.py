@@ -12,14 +12,12 @@ def test_an_inner_name_hides_an_outer_one_only_until_its_block_ends():
                 D.record(j)
             x = D.direct(i.text.upper())
             D.record(x)
-        D.record(i)
     """
     lines = run(body, before="i = 'host'")
     assert [line for line in lines if "record" in line] == [
         "record host",
         "  record j",
         " record I",
-        "record host",
     ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tvmscript_tx.diagnostics import Span, nearest
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class BaseFunc(Expr):
     """A function of any dialect. A symbolic size that nothing defines belongs to its function."""
 
-    DEFINES = "function"
+    DEFINES: ClassVar[str | None] = "function"
 
     @property
     def attrs(self) -> Attrs:

@@ -160,7 +160,7 @@ class Node:
     BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
     HAS_IDENTITY: ClassVar[bool] = False  # Its uses are one object, also in a pickle.
-    DEFINES: ClassVar[Literal["function", "prim_func", "module"] | None] = None
+    DEFINES: ClassVar[str | None] = None  # "function", "prim_func" or "module": whose sizes are their own.
 
     span: Span | None = note(default=None, kw_only=True)
 

@@ -236,7 +236,9 @@ def parse(
 
         text = dedent(text)
     filename = "<script>"
-    translation = translating.translate(text, filename, DEFAULTS.overridden(generation), given=extra_vars)
+    translation = translating.translate(
+        text, filename, DEFAULTS.overridden(generation), given=extra_vars, will_compile=True
+    )
     project = Project(None, None)
     module = project.adopt(ScriptModule("_script_"))
     vars(module).update({**(extra_vars or {}), **vars(module)})

@@ -41,8 +41,12 @@ def translate(
     generation: str | None = None,
     spans: bool = True,
     given: Mapping[str, object] | None = None,
+    will_compile: bool = False,
 ) -> Translation:
-    """Transpile a file, which may use the names in `given` without binding them."""
+    """Transpile a file, which may use the names in `given` without binding them.
+
+    A caller that `will_compile` the code learns by itself whether Python refuses it.
+    """
 
     def work() -> Translation:
         syntax = Syntax(text)
@@ -50,7 +54,10 @@ def translate(
             translation = _File(syntax, generation, spans, given).translate()
         finally:
             del syntax.tree  # Scopes are cyclic, so the collector would otherwise have to trace it first.
-        return _check(translation, [*translation.diagnostics, *_python_errors(translation, text.filename)])
+        refusals = (
+            [] if will_compile and not translation.errors else _python_errors(translation, text.filename)
+        )
+        return _check(translation, [*translation.diagnostics, *refusals])
 
     return _run_guarded(text, work)
 

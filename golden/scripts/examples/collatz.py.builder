@@ -17,7 +17,7 @@ def collatz(X):
     with X.for_(T.parallel(n), names="i") as i:
         value = X.decl_mutable_var_(i + 1, name="value", ty=T.int64)
         count = X.decl_mutable_var_(0, name="count", ty=T.int32)
-        with X.while_(value != 1):
-            X.set_mutable_var_(value, X.choose_(value % 2 == 0, lambda: value // 2, lambda: 3 * value + 1))
+        with X.while_(X.ne(value, 1)):
+            X.set_mutable_var_(value, X.choose_(X.eq(value % 2, 0), lambda: value // 2, lambda: 3 * value + 1))
             X.set_mutable_var_(count, count + 1)
         steps[i] = count

@@ -60,6 +60,7 @@ def translate(
     *,
     spans: bool = True,
     given: Mapping[str, object] | None = None,
+    will_compile: bool = False,
 ) -> Translation:
     """The generated code and every static finding, as data; a wrong script raises nothing.
 
@@ -84,7 +85,13 @@ def translate(
         content = text.decode(source, filename)
     except ScriptError as error:
         return Translation("", error.diagnostics)
-    return files.translate(text.Text(content, filename), generation=generation, spans=spans, given=given)
+    return files.translate(
+        text.Text(content, filename),
+        generation=generation,
+        spans=spans,
+        given=given,
+        will_compile=will_compile,
+    )
 
 
 def translate_file(source: bytes, filename: str, config: Config, *, spans: bool = True) -> Translation:

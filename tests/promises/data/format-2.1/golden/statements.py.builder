@@ -36,17 +36,17 @@ def control(X):
     limit = X.arg_("limit", T.int32)
     X.func_ret_type_(T.int32)
     yield
-    X.assert_(limit > 0, "the limit must be positive")
+    X.assert_(X.gt(limit, 0), "the limit must be positive")
     total = X.decl_mutable_var_(0, name="total", ty=T.int32)
     with X.for_(X.range_(n), names="i") as i:
-        if X.begin_if_(X.any_(A[i] < 0, lambda: X.negate_(i < 100))):
+        if X.begin_if_(X.any_(X.lt(A[i], 0), lambda: X.negate_(X.lt(i, 100)))):
             X.continue_()
         if X.begin_else_() and X.begin_elif_(X.all_(X.compare_(0, "<", lambda: limit, "<=", lambda: A[i]), lambda: X.compare_(A[i], "not in", lambda: (50, 60)))):
             X.break_()
         if X.begin_else_():
-            X.set_mutable_var_(total, total + X.choose_(i % 2 == 0, lambda: A[i], lambda: -A[i]))
+            X.set_mutable_var_(total, total + X.choose_(X.eq(i % 2, 0), lambda: A[i], lambda: -A[i]))
         X.end_if_()
-    with X.while_(total < 100):
+    with X.while_(X.lt(total, 100)):
         X.set_mutable_var_(total, total + 7)
     X.return_(total)
 
