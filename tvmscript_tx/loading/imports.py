@@ -36,7 +36,14 @@ _turn = threading.RLock()
 class Project:
     """The modules that one script imports from around itself, which are in `sys.modules` while it runs."""
 
-    def __init__(self, file: str | None, config: Config | None, content: bytes = b"") -> None:
+    def __init__(
+        self,
+        run: Callable[[ScriptModule, Project], None],
+        file: str | None,
+        config: Config | None,
+        content: bytes = b"",
+    ) -> None:
+        self._run_module = run
         self.config = config
         self.file = Path(os.path.abspath(file)) if file else None
         self.scripts: list[ScriptModule] = []
@@ -240,14 +247,12 @@ class Project:
         return self.adopt(ScriptModule(spec.name))
 
     def exec_module(self, module: ScriptModule) -> None:
-        from tvmscript_tx.loading.loader import import_into
-
         if self._main and module is self._main[0]:
             was_importing, self.is_importing_parents = self.is_importing_parents, False
             self._main[1]()
             self.is_importing_parents = was_importing
         elif "__file__" in vars(module):
-            import_into(module, self)
+            self._run_module(module, self)
 
 
 def _owner(module: object) -> Project | None:

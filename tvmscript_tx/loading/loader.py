@@ -239,7 +239,7 @@ def parse(
     translation = translating.translate(
         text, filename, DEFAULTS.overridden(generation), given=extra_vars, will_compile=True
     )
-    project = Project(None, None)
+    project = Project(import_into, None, None)
     module = project.adopt(ScriptModule("_script_"))
     vars(module).update({**(extra_vars or {}), **vars(module)})
     loaded = Loaded(module, project, compile_translation(translation, filename), filename, text)
@@ -257,7 +257,7 @@ def parse(
 def load_source(content: bytes, filename: str, config: Config) -> Loaded:
     """Run `content` as the script `filename`. A wrong script raises nothing: see `Loaded.diagnostics`."""
     program = compile_script(content, filename, config)
-    project = Project(filename, config, content)
+    project = Project(import_into, filename, config, content)
     module = project.adopt(ScriptModule(f"_script_{Path(filename).stem}"))
     vars(module).update(__file__=os.path.abspath(filename), __package__=project.package)
     loaded = Loaded(module, project, program, filename, content)
