@@ -199,3 +199,10 @@ def test_llvm_text_that_a_loop_imports_is_linked():
 @pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
 def test_clang_makes_llvm_text():
     assert "@one()" in tvm.contrib.clang.create_llvm('extern "C" int one() { return 1; }')
+
+
+def test_an_argument_that_is_returned_is_not_copied():
+    function = tx.parse('@R.function\ndef main(x: R.Tensor((2,), "int32")):\n    return (x, x + x)')
+    x = tvm.nd.array(np.ones(2, "int32"))
+    same, other = tvm.relax.VirtualMachine(tvm.compile(function), tvm.cpu())["main"](x)
+    assert same == x != other and same.data_ptr() == x.data_ptr()

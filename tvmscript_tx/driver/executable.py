@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
+from types import BuiltinFunctionType
 from typing import Any
 
 from tvmscript_tx.driver import compile as driver
@@ -41,7 +43,9 @@ class Executable(Module):
         return self
 
     def _find_function(self, name: str) -> PackedFunc:
-        return PackedFunc(self._library[name])
+        function = self._library[name]
+        is_native = isinstance(function, BuiltinFunctionType)
+        return PackedFunc(function if is_native else partial(function, may_share=True))
 
     def inspect_source(self, fmt: str = "") -> str:
         """The code as LLVM IR, or with "asm" as assembly."""

@@ -12,12 +12,8 @@ from tvmscript_tx.relax.packed import REGISTERED, register_func
 from tvmscript_tx.runtime.tensor import unwrap_arrays, wrap_arrays
 
 
-class ArgumentError(ValueError, RuntimeError):
-    """TVM raises either for a wrong shape, depending on its version and on the kind of function."""
-
-
-class ArgumentTypeError(TypeError, RuntimeError):
-    """The same for a wrong kind of argument."""
+class ArgumentError(ValueError, TypeError, RuntimeError):
+    """Which of these TVM raises for a wrong argument depends on its version and on the kind of function."""
 
 
 class PackedFunc:
@@ -30,9 +26,9 @@ class PackedFunc:
         try:
             return wrap_arrays(self.function(*map(unwrap_arrays, args)))
         except (ValueError, TypeError) as error:
-            if (both := {ValueError: ArgumentError, TypeError: ArgumentTypeError}.get(type(error))) is None:
+            if type(error) not in (ValueError, TypeError):
                 raise
-            raise both(*error.args).with_traceback(error.__traceback__) from error.__cause__
+            raise ArgumentError(*error.args).with_traceback(error.__traceback__) from error.__cause__
 
     def bind(self, *args: object) -> Callable[[], object]:
         """The call with its arguments converted once, as it is timed."""

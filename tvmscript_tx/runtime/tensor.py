@@ -53,7 +53,17 @@ class Tensor:
         return self.array.flags.c_contiguous
 
     def same_as(self, other: object) -> bool:
-        return isinstance(other, Tensor) and self.array is other.array
+        """Whether both are the same elements in memory. So is `==`, as in TVM."""
+        return isinstance(other, Tensor) and self._place() == other._place()
+
+    def _place(self) -> tuple[object, ...]:
+        return self.data_ptr(), self.shape, self.dtype
+
+    def __eq__(self, other: object) -> bool:
+        return self.same_as(other)
+
+    def __hash__(self) -> int:
+        return hash(self._place())
 
     def numpy(self) -> Array:
         """A copy. `np.from_dlpack(tensor)` is a view."""

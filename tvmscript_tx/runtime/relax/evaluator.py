@@ -55,18 +55,18 @@ class CompiledClosure(Closure):
         self.compiler = compiler
         self._replays: dict[object, Replay | None] = {}
 
-    def __call__(self, *args: object) -> object:
+    def __call__(self, *args: object, may_share: bool = False) -> object:
+        """With `may_share`, a result that is an argument, as that of an in-place call is, is not copied."""
         layout = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else None for x in args])
         if (replay := self._replays.get(layout)) is not None:
             try:
                 return replay.run(args)
             except ValueError:
-                self.bind_parameters(
-                    args
-                )  # If an argument is at fault, this says so in the function's own terms.
+                # If an argument is at fault, this says so in the function's own terms.
+                self.bind_parameters(args)
                 raise
         values = self.bind_parameters(args)
-        given = [*values.values()]
+        given = [] if may_share else [*values.values()]
         result = trampoline(_Evaluator(self.compiler).run_body(self.function, values))
         if layout not in self._replays and None not in layout and not self.captured:
             if len(self._replays) >= _MOST_REPLAYS:
