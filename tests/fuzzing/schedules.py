@@ -1,0 +1,133 @@
+"""Takes random steps on random programs of blocks. No accepted step may change a result."""
+
+import json
+import math
+import random
+
+import numpy as np
+
+import tvmscript_tx as tx
+from tests.fuzzing import batches
+from tests.fuzzing.batches import Fault, crash
+from tests.fuzzing.block_programs import SYMBOL, SYMBOL_VALUE, block_program
+from tests.fuzzing.interpreter import Memory, interpret
+from tests.fuzzing.steps import WEIGHTS, Steps
+from tvmscript_tx.analysis.verify import verify
+from tvmscript_tx.tir.schedule import Schedule, ScheduleError, Trace
+from tvmscript_tx.tir.schedule.cursor import BlockCursor, Cursor, LoopCursor, identity_of
+from tvmscript_tx.tir.schedule.instruction import KINDS
+
+SEQUENCES = 20
+"""For each seed, all on one program. The last is also compiled, printed and replayed."""
+_MOST_STEPS, _MOST_TRIES = 6, 12
+_OFFERED = {kind.method: WEIGHTS[kind.method] for kind in KINDS.values() if kind.method in WEIGHTS}
+_EXACT = 2**18  # Results below this leave room for every partial sum in a float32.
+
+
+def check_seed(seed, counts, sequences=SEQUENCES):
+    choices = random.Random(seed)
+    case = Case(block_program(choices, is_hostile=seed % 2 == 1), choices)
+    for _ in range(sequences):
+        sch, history = Schedule(case.function), []
+        for _ in range(_MOST_TRIES):
+            _try_step(case, sch, choices, history, counts)
+            if len(history) == _MOST_STEPS:
+                break
+        counts.update(sequences=1, unchanged=int(not history))
+        if history and case.find_mistake(history[-1][1]):
+            name, function, mistake = next((*each, m) for each in history if (m := case.find_mistake(each[1])))
+            raise Fault(f"`{name}` {mistake}", f"{_describe(case, sch)}\n{function.script()}")
+    _check_compiled(case, sch, counts)
+
+
+class Case:
+    """A program, its arguments, and what it makes of them."""
+
+    def __init__(self, program, choices):
+        self.program, self.function = program, tx.parse(program.text)
+        self.shapes = [[SYMBOL_VALUE if n == SYMBOL else n for n in each.shape] for each in program.parameters]
+        self.arguments = [choices.choices(range(-4, 6), k=math.prod(shape)) for shape in self.shapes]
+        self.expected = self.run(self.function)
+
+    def run(self, function):
+        memories = [Memory(shape, list(each)) for shape, each in zip(self.shapes, self.arguments, strict=True)]
+        interpret(function, memories)
+        return [value for each in memories for value in each.values]
+
+    def run_compiled(self, function, schedule):
+        pairs = zip(self.shapes, self.arguments, strict=True)
+        arrays = [np.array(values, self.program.dtype).reshape(shape) for shape, values in pairs]
+        tx.compile(function, schedule=schedule)(*arrays)
+        return [value for each in arrays for value in each.ravel().tolist()]
+
+    def is_expected(self, results):
+        """What the original takes from memory that it never wrote may be anything."""
+        return all(a == b or a != a for a, b in zip(self.expected, results, strict=True))
+
+    def find_mistake(self, function):
+        try:
+            verify(function)
+            return None if self.is_expected(self.run(function)) else "changes the result"
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            return f"gives a function that fails with {type(error).__name__}\n{error}"
+
+
+def _try_step(case, sch, choices, history, counts):
+    [name] = choices.choices(list(_OFFERED), _OFFERED.values())
+    try:
+        arguments = getattr(Steps(sch.mod["main"], choices), name)()
+        arguments = [_find_handle(sch, each) if isinstance(each, Cursor) else each for each in arguments]
+    except IndexError:
+        return
+    module, length = sch.mod, len(sch.trace.insts)
+    try:
+        getattr(sch, name)(*arguments)
+    except ScheduleError:
+        counts["refused"] += 1
+        if sch.mod is not module or len(sch.trace.insts) != length:
+            raise Fault(f"a refused `{name}` changes the schedule", _describe(case, sch)) from None
+    except Exception as error:
+        given = [sch._cursor(each).__str__() if type(each).__name__.endswith("RV") else each for each in arguments]
+        raise crash(error, f"{_describe(case, sch)}\n{name}{given}\n{module['main'].script()}") from None
+    else:
+        counts[name] += 1
+        history.append((name, sch.mod["main"]))
+
+
+def _find_handle(sch, cursor):
+    """By the queries that a user has, so that the trace replays."""
+    if isinstance(cursor, LoopCursor):
+        return sch.get_loops(_find_handle(sch, cursor.child_blocks[0]))[len(cursor.loops)]
+    if cursor.parent is None:
+        return sch.get_sblock(cursor.stmt.name)
+    scope = cursor.scope_root
+    position = [each.stmt for each in scope.child_blocks].index(cursor.stmt)
+    return sch.get_child_blocks(_find_handle(sch, scope))[position]
+
+
+def _check_compiled(case, sch, counts):
+    function = sch.mod["main"]
+    detail = f"{_describe(case, sch)}\n{function.script()}"
+    is_exact = all(abs(each) < _EXACT for each in case.expected)
+    try:
+        replay = Schedule(case.function)
+        Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), replay)
+        tx.assert_structural_equal(replay.mod["main"], function)
+        for schedule in (False, True) if is_exact else ():
+            if not case.is_expected(case.run_compiled(function, schedule)):
+                raise Fault(f"the result changes when compiled with schedule={schedule}", detail)
+    except Fault:
+        raise
+    except Exception as error:
+        raise crash(error, detail) from None
+    counts["compiled"] += is_exact
+
+
+def _describe(case, sch):
+    return "\n".join([case.program.text, *sch.trace.simplified().as_python()])
+
+
+if __name__ == "__main__":
+    batches.main(check_seed, __doc__)
