@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import ALLOCATE, Access, Owners, collect_accesses, last_of
-from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.arithmetic import Facts, conjuncts, is_index
 from tvmscript_tx.analysis.division import floor_divide, floor_modulo
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.paths import Guard
+from tvmscript_tx.analysis.paths import Guard, Path
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.analysis.queries import defined_in
 from tvmscript_tx.ir.dtype import INT32, INT64
@@ -24,8 +24,8 @@ _MOST_PAIRS = 256  # For one buffer. Past that, a dependence is assumed.
 _MOST_PAIRS_FOR_A_PROOF = 16  # Once one is possible, a proved one only makes a better message.
 _OTHER_PART = {ir.FloorDiv: floor_modulo, ir.FloorMod: floor_divide}
 
-Subscript = list[tuple[Polynomial, Facts]]
-"""The first and the last index of several accesses along one axis, each with what holds where it stands."""
+Subscript = list[tuple[Polynomial, Path]]
+"""The first and the last index of several accesses along one axis, each with the path to its access."""
 
 
 class Dependence(NamedTuple):
@@ -122,7 +122,7 @@ def is_injective(indices: Sequence[ir.Expr], variables: set[ir.Var], facts: Fact
         is_wide = isinstance(wrap := exact.only_atom, Compound) and wrap.b == INT64.bits
         index = exact.unwrapped if facts.known.fits(moving, INT64 if is_wide else INT32) else exact
         if index.is_transparent and all(index.coefficient(var) is not None for var in variables):
-            subscripts.append([(index, facts)])
+            subscripts.append([(index, Path.start(facts))])
     return _equal_variables(subscripts, variables) == variables
 
 
@@ -148,6 +148,8 @@ def are_disjoint_across(
 
 
 def _search(group: list[Access], variables: Sequence[ir.Var], varying: set[ir.Var]) -> Dependence | None:
+    known = group[0].path.ranges.known
+    variables = [var for var in variables if len(set(known.interval(Polynomial.atom(var)))) > 1]
     if not variables or are_disjoint_across(group, variables, varying):
         return None
     pairs = (pair for pair in combinations_with_replacement(group, 2) if any(a.may_write for a in pair))
@@ -172,11 +174,10 @@ def _subscripts(accesses: Sequence[Access], varying: set[ir.Var]) -> list[Subscr
     buffer = regions[0].buffer
     if buffer in varying or not is_compact(buffer) or any(each.buffer is not buffer for each in regions):
         return []
-    contexts = [each.path.ranges for each in accesses]
     return [
         [
-            (facts.polynomial(end), facts)
-            for axis, facts in zip(axes, contexts, strict=True)
+            (access.path.ranges.polynomial(end), access.path)
+            for axis, access in zip(axes, accesses, strict=True)
             for end in (axis.start, last_of(axis))
         ]
         for axes in zip(*(each.region for each in regions), strict=True)
@@ -214,9 +215,9 @@ def _equal_variables(subscripts: Iterable[Subscript], varying: Collection[ir.Var
                 and atom.a not in joined
             ):
                 other = floor_modulo if atom.kind is ir.FloorDiv else floor_divide
-                if is_known(atom.b) and is_known(other(subscript[0][1].known, atom.a, atom.b)):
+                if is_known(atom.b) and is_known(other(subscript[0][1].ranges.known, atom.a, atom.b)):
                     joined.add(atom.a)
-                    pending.append([(atom.a, facts) for _, facts in subscript])
+                    pending.append([(atom.a, path) for _, path in subscript])
                     progress = True
     return set(varying) - free
 
@@ -230,19 +231,44 @@ def _remove_digit(atom: Atom, subscript: Subscript, free: set[ir.Var], is_equal:
     step = splits[0][0]
     if not step.is_transparent or not free.isdisjoint(step.variables) or any(q != step for q, _ in splits):
         return None
-    rest = [(offset, facts) for (_, offset), (_, facts) in zip(splits, subscript, strict=True)]
+    rest = [(offset, path) for (_, offset), (_, path) in zip(splits, subscript, strict=True)]
     if is_equal:
         return rest
-    lows, highs, known = _extremes(rest, free, -1), _extremes(rest, free, 1), subscript[0][1].known
+    lows, known = _extremes(rest, free, -1), subscript[0][1].ranges.known
     width = -step if known.sign(step) == -1 else step
-    fits = lows and highs and all(known.is_non_negative(width - 1 - b + a) for a in lows for b in highs)
-    return rest if fits else None
+
+    def fits(highs: set[Polynomial]) -> bool:
+        return bool(lows and highs) and all(
+            known.is_non_negative(width - 1 - b + a) for a in lows for b in highs
+        )
+
+    if fits(_extremes(rest, free, 1)):
+        return rest
+    capped = [(_cap(index, path), path) for index, path in rest]
+    return rest if capped != rest and fits(_extremes(capped, free, 1)) else None
+
+
+def _cap(index: Polynomial, path: Path) -> Polynomial:
+    """At least `index`: each sum in it that a guard keeps low, as after an uneven split, is at its limit."""
+    conditions = (
+        step.assumed for step in path.steps() if isinstance(step, Guard) and step.assumed is not None
+    )
+    parts = (part for condition in conditions for part in conjuncts(condition))
+    margins = [each for part in parts for each in path.ranges.inequalities(part) or () if each.is_transparent]
+    for margin in sorted(margins, key=lambda each: -len(each.terms)):
+        scales = {divmod(index.terms.get(term, 0), -factor) for term, factor in margin.terms.items()}
+        (scale, remainder), *others = scales or {(0, 0)}
+        if scale > 0 and not remainder and not others:
+            index += margin * scale
+    return index
 
 
 def _extremes(subscript: Subscript, varying: set[ir.Var], side: int) -> set[Polynomial]:
     """A bound for each index, above if `side` is 1 and below if -1; none unless all have one."""
     bounds = set()
-    for index, facts in {(index, id(facts)): (index, facts) for index, facts in subscript}.values():
+    for index, facts in {
+        (index, id(path.ranges)): (index, path.ranges) for index, path in subscript
+    }.values():
         if (bound := facts.extreme(index, varying, side)) is None:
             return set()
         bounds.add(bound)
@@ -253,7 +279,7 @@ def _is_disjoint(pair: Subscript, varying: set[ir.Var]) -> bool:
     """Whether one of two accesses always lies before the other."""
     for before, after in (pair[1:2], pair[2:3]), (pair[3:], pair[:1]):
         ends = product(_extremes(before, varying, 1), _extremes(after, varying, -1))
-        if any(pair[0][1].known.is_non_negative(start - end - 1) for end, start in ends):
+        if any(pair[0][1].ranges.known.is_non_negative(start - end - 1) for end, start in ends):
             return True
     return False
 

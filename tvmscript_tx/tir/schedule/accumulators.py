@@ -88,7 +88,7 @@ def _init_stays_first(block: BlockCursor, depth: int, order: Sequence[ir.Var]) -
     old = [loop.var for loop in loops]
     new = [*order, *old[len(order) :]]
     for axis in reduced:
-        value = None if axis.value is None else iterators.parse(axis.value)
+        value = None if axis.value is None else iterators.parse(facts.simplify(axis.value))
         if value is None or not facts.known.is_non_negative(value.base - facts.polynomial(axis.domain.start)):
             return False
         if not _counts_up(value, block):
@@ -96,7 +96,10 @@ def _init_stays_first(block: BlockCursor, depth: int, order: Sequence[ir.Var]) -
         # A sum of loops that is cut into a spatial and a reduce part meets the first step in one order only.
         for digit, _ in value.terms:
             tangled = digit.variables & moving
-            shared = any(not tangled.isdisjoint(variables_in(each.value or each.var)) for each in spatial)
+            shared = any(
+                not tangled.isdisjoint(variables_in(facts.simplify(each.value or each.var)))
+                for each in spatial
+            )
             if shared and [var for var in old if var in tangled] != [var for var in new if var in tangled]:
                 return False
     return True
