@@ -168,7 +168,9 @@ class _Writer:
         axes[name] = (axes[name] - 2) // stride + 1
 
         def at(offset):
-            return _element(source, [f"{each} * {stride} + {offset}" if each == name else each for each in axes])
+            return _element(
+                source, [f"{each} * {stride} + {offset}" if each == name else each for each in axes]
+            )
 
         result = _element(self.new_result(axes.values()), list(axes))
         if self.chance(0.5):
@@ -196,7 +198,9 @@ class _Writer:
         before, array = self.writable()
         axes = self.axes_of(array)
         moves = [("{0}", "T.max({0} - 1, 0)", "T.min({0} + 1, {1} - 1)")] * len(axes)
-        neighbour = [self.choices.choice(each).format(*axis) for each, axis in zip(moves, axes.items(), strict=True)]
+        neighbour = [
+            self.choices.choice(each).format(*axis) for each, axis in zip(moves, axes.items(), strict=True)
+        ]
         own = _element(array, list(axes))
         body = [f"{own} = {own} - {_element(array, neighbour)}"]
         if self.chance(0.3):
@@ -228,7 +232,11 @@ class _Writer:
             self.loops({"vr": 2} | axes, block),
             self.loops(axes, plain),
             [f"for i in T.serial({self.size(1)}, {extent}):", *_indent(self.loops(inner, block))],
-            [f"for r in range({extent}):", "    for i in range(r):", *_indent(_indent(self.loops(inner, block)))],
+            [
+                f"for r in range({extent}):",
+                "    for i in range(r):",
+                *_indent(_indent(self.loops(inner, block))),
+            ],
             self.loops(axes, ["if i != 1:", *_indent(block)]),
             self.loops(axes, ["if i == 2:", "    break", *plain]),
             self.loops(axes, self.block(axes, body, values={"vi": f"{extent} - 1 - i"})),
@@ -264,10 +272,17 @@ class _Writer:
         """An input is read and written under two names."""
         extent = self.choices.choice([2, 3, 4])
         array, name = self.new_input([extent, extent]), f"V{len(self.views)}"
-        self.views.append(f'{name} = T.decl_buffer([{extent * extent}], "{self.dtype}", data={array.name}.data)')
+        self.views.append(
+            f'{name} = T.decl_buffer([{extent * extent}], "{self.dtype}", data={array.name}.data)'
+        )
         axes = self.axes_of(array)
         mirrored = f"{name}[vj * {extent} + vi]"
         result = self.new_result(array.shape)
-        stages = [f"{result.name}[vi, vj] = {mirrored}", f"{array.name}[vi, vj] = {mirrored} + {self.number(1)}"]
-        stages.append(f"{self.new_result(array.shape).name}[vi, vj] = {result.name}[vi, vj] * {array.name}[vi, vj]")
+        stages = [
+            f"{result.name}[vi, vj] = {mirrored}",
+            f"{array.name}[vi, vj] = {mirrored} + {self.number(1)}",
+        ]
+        stages.append(
+            f"{self.new_result(array.shape).name}[vi, vj] = {result.name}[vi, vj] * {array.name}[vi, vj]"
+        )
         return [line for each in stages for line in self.nest(axes, [each])]

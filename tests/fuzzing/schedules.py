@@ -14,7 +14,7 @@ from tests.fuzzing.interpreter import Memory, interpret
 from tests.fuzzing.steps import WEIGHTS, Steps
 from tvmscript_tx.analysis.verify import verify
 from tvmscript_tx.tir.schedule import Schedule, ScheduleError, Trace
-from tvmscript_tx.tir.schedule.cursor import BlockCursor, Cursor, LoopCursor, identity_of
+from tvmscript_tx.tir.schedule.cursor import Cursor, LoopCursor
 from tvmscript_tx.tir.schedule.instruction import KINDS
 
 SEQUENCES = 20
@@ -35,7 +35,9 @@ def check_seed(seed, counts, sequences=SEQUENCES):
                 break
         counts.update(sequences=1, unchanged=int(not history))
         if history and case.find_mistake(history[-1][1]):
-            name, function, mistake = next((*each, m) for each in history if (m := case.find_mistake(each[1])))
+            name, function, mistake = next(
+                (*each, m) for each in history if (m := case.find_mistake(each[1]))
+            )
             raise Fault(f"`{name}` {mistake}", f"{_describe(case, sch)}\n{function.script()}")
     _check_compiled(case, sch, counts)
 
@@ -45,12 +47,16 @@ class Case:
 
     def __init__(self, program, choices):
         self.program, self.function = program, tx.parse(program.text)
-        self.shapes = [[SYMBOL_VALUE if n == SYMBOL else n for n in each.shape] for each in program.parameters]
+        self.shapes = [
+            [SYMBOL_VALUE if n == SYMBOL else n for n in each.shape] for each in program.parameters
+        ]
         self.arguments = [choices.choices(range(-4, 6), k=math.prod(shape)) for shape in self.shapes]
         self.expected = self.run(self.function)
 
     def run(self, function):
-        memories = [Memory(shape, list(each)) for shape, each in zip(self.shapes, self.arguments, strict=True)]
+        memories = [
+            Memory(shape, list(each)) for shape, each in zip(self.shapes, self.arguments, strict=True)
+        ]
         interpret(function, memories)
         return [value for each in memories for value in each.values]
 
@@ -89,7 +95,9 @@ def _try_step(case, sch, choices, history, counts):
         if sch.mod is not module or len(sch.trace.insts) != length:
             raise Fault(f"a refused `{name}` changes the schedule", _describe(case, sch)) from None
     except Exception as error:
-        given = [sch._cursor(each).__str__() if type(each).__name__.endswith("RV") else each for each in arguments]
+        given = [
+            sch._cursor(each).__str__() if type(each).__name__.endswith("RV") else each for each in arguments
+        ]
         raise crash(error, f"{_describe(case, sch)}\n{name}{given}\n{module['main'].script()}") from None
     else:
         counts[name] += 1

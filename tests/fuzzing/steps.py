@@ -102,7 +102,9 @@ class Steps:
 
     @step(2)
     def bind(self):
-        return self.pick(self.loops), self.pick(["blockIdx.x", "threadIdx.x", "threadIdx.x", "threadIdx.y", "vthread.x"])
+        return self.pick(self.loops), self.pick(
+            ["blockIdx.x", "threadIdx.x", "threadIdx.x", "threadIdx.y", "vthread.x"]
+        )
 
     @step(0.3)
     def annotate(self):
