@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -90,89 +90,109 @@ def collect_accesses(
     Without `enter_blocks`, a block counts as the regions that it declares. With `once`, an expression that
     one statement uses under several conditions is listed only under the first, so that the work stays linear.
     """
+    collector = _Collector(owners, enter_blocks)
     found: list[Access] = []
-    storages: dict[ir.Var, ir.Var] = dict(owners.items() if owners else ())
-    matches: dict[ir.Buffer, ir.BufferRegion] = {}
-    seen: set[object] = set()
-    stack: list[tuple[ir.Node | Access, Path, Span | None]] = [(root, Path.start(facts), None)]
-
-    def access(kind: AccessKind, cause: ir.Node, buffer: ir.Buffer, where: Path) -> Access:
-        return Access(kind, cause, buffer, storages.get(buffer, buffer), where, cause.span or span, matches)
-
+    seen: set[object] = set()  # In one statement.
+    stack: list[tuple[_Part, Path, Span | None]] = [(root, Path.start(facts), None)]
     while stack:
-        node, path, span = stack.pop()
-        if isinstance(node, Access):
-            found.append(node)
-            continue
-        if isinstance(node, LEAVES):
-            if isinstance(node, ir.Buffer):
-                found.append(access(ESCAPE, node, node, path)._replace(span=span))
-            elif isinstance(node, ir.Var) and isinstance(owner := storages.get(node), ir.Buffer):
-                found.append(access(ESCAPE, node, owner, path)._replace(span=span))
-            continue
-        if isinstance(node, ir.Stmt):
-            seen.clear()
-            record_owners(node, storages)
-        elif (key := node if once else (node, path)) in seen:
-            continue
-        else:
-            seen.add(key)
-        span = node.span or span
-        below: Iterable[ir.Node | Access | None] = ()
-        parts: list[tuple[ir.Node | Access, Path]] = []
-        match node:
-            case ir.Binary() if not isinstance(node, ir.And | ir.Or):
-                stack += (node.b, path, span), (node.a, path, span)
-                continue
-            case ir.BufferLoad():
-                found.append(access(READ, node, node.buffer, path))
-                below = *node.indices, node.predicate
-            case ir.BufferStore():
-                below = node.value, *node.indices, node.predicate, access(WRITE, node, node.buffer, path)
-            case ir.Call() | ir.BufferData() if (exposed := exposed_buffer(node)) is not None:
-                found.append(access(ESCAPE, node, exposed, path))
-                below = children(node.args[0])[1:] if isinstance(node, ir.Call) else ()
-            case ir.Call():
-                is_procedure = node.dtype.kind in ("void", "handle")
-                for each in node.args:
-                    if is_procedure and isinstance(each, ir.BufferLoad):
-                        below = *below, access(ARGUMENT, each, each.buffer, path), *children(each)[1:]
-                    else:
-                        below = *below, each
-            case ir.AllocBuffer() | ir.AllocConst():
-                below = *node.buffer.shape, access(ALLOCATE, node, node.buffer, path)
-                if isinstance(node, ir.AllocConst):
-                    below = *below, access(WRITE, node, node.buffer, path)
-            case ir.DeclBuffer():
-                viewed = exposed_buffer(node.data)
-                below = *children(node.buffer.ty), node.data if viewed is None else None
-                if viewed is not None:
-                    found.append(access(VIEW, node, viewed, path))
-                    if isinstance(node.data, ir.Call):
-                        below = *below, *children(node.data.args[0])[1:]
-            case ir.Bind():
-                below = (node.value,)
-            case ir.Block():
-                inner = block_paths(node, path)
-                body = inner["body"]
-                parts = [(axis.value, inner["axes"]) for axis in node.axes if axis.value is not None]
-                parts += [] if node.predicate is None else [(node.predicate, path)]
-                parts += [(access(ALLOCATE, node, each, body), body) for each in node.alloc_buffers]
-                if enter_blocks:
-                    for match in node.match_buffers:
-                        matches[match.buffer], viewed = match.source, match.source.buffer
-                        parts += [(each, body) for each in match.source.region]
-                        parts.append((access(VIEW, match.source, viewed, body), body))
-                    parts += [] if node.init is None else [(node.init, inner["init"])]
-                    parts.append((node.body, body))
-                else:
-                    for kind, regions in (READ, node.reads), (WRITE, node.writes):
-                        parts += [(access(kind, each, each.buffer, body), body) for each in regions]
-            case _:
-                parts += parts_of(node, path)
-        parts += [(each, path) for each in below if each is not None]
-        stack += [(each, where, span) for each, where in reversed(parts)]
+        part, path, span = stack.pop()
+        if isinstance(part, _Use):
+            storage = collector.owners.get(part.buffer, part.buffer)
+            span = span if isinstance(part.node, ir.Var) else part.node.span or span
+            found.append(Access(*part, storage, path, span, collector.matches))
+        elif isinstance(part, ir.Var):
+            if isinstance(
+                buffer := part if isinstance(part, ir.Buffer) else collector.owners.get(part), ir.Buffer
+            ):
+                stack.append((_Use(ESCAPE, part, buffer), path, span))
+        elif part is not None and not isinstance(part, LEAVES):
+            if isinstance(part, ir.Stmt):
+                seen.clear()
+                record_owners(part, collector.owners)
+            if (key := part if once else (part, path)) not in seen:
+                seen.add(key)
+                stack += [
+                    (each, inner, part.span or span) for each, inner in collector.parts(part, path)[::-1]
+                ]
     return found
+
+
+class _Use(NamedTuple):
+    kind: AccessKind
+    node: ir.Node
+    buffer: ir.Buffer
+
+
+_Part = ir.Node | _Use | None
+
+
+class _Collector:
+    def __init__(self, owners: Owners | None, enter_blocks: bool) -> None:
+        self.owners: dict[ir.Var, ir.Var] = dict(owners.items() if owners else ())
+        self.matches: dict[ir.Buffer, ir.BufferRegion] = {}
+        self._enter_blocks = enter_blocks
+
+    def parts(self, node: ir.Node, path: Path) -> Sequence[tuple[_Part, Path]]:
+        """What `node` evaluates and what it does, in order."""
+        if isinstance(node, ir.Block):
+            return list(self._block_parts(node, path))
+        plain = _plain_parts(node)
+        return parts_of(node, path) if plain is None else [(each, path) for each in plain]
+
+    def _block_parts(self, block: ir.Block, path: Path) -> Iterator[tuple[_Part, Path]]:
+        inner = block_paths(block, path)
+        yield from ((axis.value, inner["axes"]) for axis in block.axes)
+        yield block.predicate, path
+        parts: list[_Part] = [_Use(ALLOCATE, block, each) for each in block.alloc_buffers]
+        if self._enter_blocks:
+            for match in block.match_buffers:
+                self.matches[match.buffer] = match.source
+                parts += [*match.source.region, _Use(VIEW, match.source, match.source.buffer)]
+        else:
+            parts += [_Use(READ, each, each.buffer) for each in block.reads]
+            parts += [_Use(WRITE, each, each.buffer) for each in block.writes]
+        yield from ((each, inner["body"]) for each in parts)
+        if self._enter_blocks:
+            yield from ((block.init, inner.get("init", path)), (block.body, inner["body"]))
+
+
+def _plain_parts(node: ir.Node) -> Sequence[_Part] | None:
+    """The parts of a node that adds no step to their path. None where its fields say it all."""
+    match node:
+        case ir.Binary() if not isinstance(node, ir.And | ir.Or):
+            return node.a, node.b
+        case ir.BufferLoad():
+            return _Use(READ, node, node.buffer), *node.indices, node.predicate
+        case ir.BufferStore():
+            return node.value, *node.indices, node.predicate, _Use(WRITE, node, node.buffer)
+        case ir.Call() | ir.BufferData() if (buffer := exposed_buffer(node)) is not None:
+            return _Use(ESCAPE, node, buffer), *_address_operands(node)
+        case ir.Call():
+            is_procedure = node.dtype.kind in ("void", "handle")
+            return [
+                part for each in node.args for part in (_argument_parts(each) if is_procedure else [each])
+            ]
+        case ir.AllocBuffer():
+            return *node.buffer.shape, _Use(ALLOCATE, node, node.buffer)
+        case ir.AllocConst():
+            return _Use(ALLOCATE, node, node.buffer), _Use(WRITE, node, node.buffer)
+        case ir.DeclBuffer() if (buffer := exposed_buffer(node.data)) is not None:
+            return _Use(VIEW, node, buffer), *_address_operands(node.data), *children(node.buffer.ty)
+        case ir.DeclBuffer():
+            return node.data, *children(node.buffer.ty)
+        case ir.Bind():
+            return (node.value,)
+    return None
+
+
+def _address_operands(pointer: ir.Expr) -> list[ir.Node]:
+    return children(pointer.args[0])[1:] if isinstance(pointer, ir.Call) else []
+
+
+def _argument_parts(argument: ir.Expr) -> list[_Part]:
+    if isinstance(argument, ir.BufferLoad):
+        return [_Use(ARGUMENT, argument, argument.buffer), *children(argument)[1:]]
+    return [argument]
 
 
 def loads_and_stores(root: ir.Stmt | ir.Expr, facts: Facts = NO_FACTS) -> list[Access]:

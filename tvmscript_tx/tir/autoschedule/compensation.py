@@ -10,14 +10,20 @@ from math import prod
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import NO_FACTS, has_effect
-from tvmscript_tx.analysis.queries import child_statements, inner_statements, is_statement, trip_count
+from tvmscript_tx.analysis.queries import (
+    child_statements,
+    defined_in,
+    inner_statements,
+    is_statement,
+    trip_count,
+)
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.traversal import defined_by, find, free_vars, rewrite, substitute, walk
+from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.loops import assign, serial_loops
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import Axis
@@ -139,7 +145,7 @@ def _compensate(
     if found is None or not (loops := _reduce_loops(update)):
         return None
     (accumulator, term), outermost, memory = found, loops[0], Memory(body)
-    defined = {var for each in walk(outermost) for var in defined_by(each)}
+    defined = defined_in(outermost)
     written = memory.written_storage(outermost)
     changing = defined | {each for each in find(outermost, Buffer) if memory.storage(each) in written}
     moving = [at for at, index in enumerate(accumulator.indices) if update.depends_on(index) & changing]

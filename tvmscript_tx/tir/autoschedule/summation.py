@@ -74,7 +74,7 @@ def reassociate_sum(stage: Stage) -> Stage:
     if term is None:
         return stage
     dtype = accumulator_dtype(term.dtype, reduction.accumulator.dtype)
-    accumulator = build.variable("total", dtype)
+    accumulator = build.variable("acc", dtype)
     init, term = build.cast(reduction.init, dtype), build.cast(term, dtype)
     return stage._replace(
         value=substitute(

@@ -21,7 +21,7 @@ def match_reduction(
 ) -> Reduction | None:
     """What storing `update` in `target` at each point of `axes` comes to. None if it never reads `target`."""
     init, update = _split_init(target, update, axes, facts)
-    accumulator, restarts = build.variable("total", target.dtype), init is not target
+    accumulator, restarts = build.variable("acc", target.dtype), init is not target
     if combined := _match_combiner(target, update):
         combine, term = combined
         ordered = target.dtype.is_float and combine in (e.Add, e.Mul)

@@ -316,7 +316,7 @@ class _Task:
                 row = var
             for vector in range(tiling.vectors):
                 accumulator = build.load(
-                    local_array(f"total{line}{vector}", [tiling.lanes], reduction.accumulator), lane.var
+                    local_array(f"acc{line}{vector}", [tiling.lanes], reduction.accumulator), lane.var
                 )
                 in_panel = build.add(lane.var, vector * tiling.lanes)
                 result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), in_panel))

@@ -243,7 +243,7 @@ def _accumulate(
 def _reduce_in_order(carries: Carries, stages: list[Stage]) -> Stmt:
     """One scalar accumulator for each result."""
     accumulators = [
-        (stage, build.load(local_array("total", [], _reduction(stage).accumulator))) for stage in stages
+        (stage, build.load(local_array("acc", [], _reduction(stage).accumulator))) for stage in stages
     ]
     updates = serial_loops(
         _reduction(stages[0]).axes,
@@ -263,9 +263,7 @@ def _reduce_along_terms(carries: Carries, width: int, stages: list[Stage]) -> St
     first, wide = reductions[0], width * (_ACCUMULATORS if len(stages) == 1 else 2)
     *outer, axis = first.axes
     widths = [wide, width] if axis.estimate >= 2 * wide else [width]
-    accumulators = [
-        {each: local_array("totals", [each], first.accumulator) for each in widths} for _ in stages
-    ]
+    accumulators = [{each: local_array("acc", [each], first.accumulator) for each in widths} for _ in stages]
     assert first.combine is not None
     start = identity(first.combine, first.accumulator.dtype)
     starts = {_load_vector(buffer): start for own in accumulators for buffer in own.values()}
@@ -303,7 +301,7 @@ def _reduce_in_registers(stage: Stage, carries: Carries, axis: Axis, width: int)
         flat.insert(0, rolled.pop())
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
-        accumulator = build.load(local_array("totals", [each], reduction.accumulator), lane)
+        accumulator = build.load(local_array("acc", [each], reduction.accumulator), lane)
         update = lanes(_update(reduction, accumulator))
         for inner in reversed(flat):
             update = unrolled_loop(inner, update)
@@ -321,7 +319,7 @@ def _reduce_in_registers(stage: Stage, carries: Carries, axis: Axis, width: int)
 def _reduce_by_rows(stage: Stage, carries: Carries, axis: Axis, width: int, size: int) -> Stmt:
     """A block of results that stays in the cache while whole rows of terms stream past, a few at once."""
     reduction = _reduction(stage)
-    accumulator = build.load(local_array("totals", [size], reduction.accumulator), axis.var)
+    accumulator = build.load(local_array("acc", [size], reduction.accumulator), axis.var)
     *outer, rows = reduction.axes
     groups = Axis.new(rows.var.name, build.floordiv(rows.extent, _ROWS_AT_ONCE))
     first = build.mul(groups.var, _ROWS_AT_ONCE)

@@ -10,11 +10,7 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import (
-    merge_axes,
-    reorder_reduce_axes,
-    split_divided_axes,
-)
+from tvmscript_tx.tir.autoschedule.layout import merge_axes, reorder_reduce_axes, split_divided_axes
 from tvmscript_tx.tir.autoschedule.matching import match_contraction
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, count
