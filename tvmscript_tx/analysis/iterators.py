@@ -148,7 +148,7 @@ class IteratorMap:
         return [(each.base, each.span + 1) for each in sums]
 
     def cover(self, values: Sequence[ir.Expr]) -> list[tuple[Polynomial, Polynomial]] | None:
-        """The start and extent of each value in a box of which together they take each point, once or more."""
+        """The start and extent of each value in a box of which they take each point, once or more."""
         sums = self._parse_all(values)
         if sums is None or not (self.is_rectangular and self._is_fully_read):
             return None

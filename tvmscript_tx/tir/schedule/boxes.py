@@ -101,7 +101,7 @@ def enclose_in_loops(block: ir.Block, box: Box, facts: Facts, *, unit_loops: boo
             index += 0 if interval.extent == 1 else Polynomial.atom(var)
         axes.append(axis.replace(value=value))
         varying = (index - index.constant).to_expr(dtype)
-        conditions += [build.le((each - index.constant).to_expr(dtype), varying) for each in interval.floors]
+        conditions += [build.ge(varying, (each - index.constant).to_expr(dtype)) for each in interval.floors]
         conditions += [
             build.lt(varying, (each + 1 - index.constant).to_expr(dtype)) for each in interval.ceilings
         ]

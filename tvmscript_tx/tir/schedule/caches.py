@@ -12,6 +12,7 @@ from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import defined_in, variables_in
 from tvmscript_tx.ir import build
+from tvmscript_tx.ir.traversal import Rules
 from tvmscript_tx.tir.schedule.boxes import Box, Interval, enclose_in_loops, shape_box
 from tvmscript_tx.tir.schedule.cursor import BlockCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
@@ -39,7 +40,7 @@ class Cache:
         check_storage_scope(storage_scope, users[0].stmt)
         if source in scope.hidden or defined_in(scope.body) & variables_in(source.ty):
             raise ScheduleError(f"`{source.name}` is not defined throughout the scope of its cache", source)
-        self.source, self._facts, self._span = source, facts, users[0].stmt.span
+        self.source, self._facts, self._users, self._span = source, facts, users, users[0].stmt.span
         whole = shape_box(source, facts)
         if any(
             each.kind is ESCAPE and each.buffer is source for u in users for each in collect_accesses(u.stmt)
@@ -87,9 +88,11 @@ class Cache:
         shifted = [_shift(span, start) for span, start in zip(box, self._origin, strict=True)]
         return enclose_in_loops(block, shifted, self._facts)
 
-    def redirect(self, block: ir.Block) -> ir.Block:
-        """`block` with the cache in the place of the source."""
+    def redirect_users(self) -> dict[ir.Stmt, ir.Stmt]:
+        """Each of its users, with the cache in the place of the source."""
+        return {each.stmt: self._redirect(each.stmt) for each in self._users}
 
+    def _redirect(self, block: ir.Block) -> ir.Block:
         def move_element(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
             if access.buffer is not self.source:
                 return access
@@ -106,7 +109,11 @@ class Cache:
             )
             return region.replace(buffer=self.buffer, region=tuple(ranges))
 
-        rules = {ir.BufferLoad: move_element, ir.BufferStore: move_element, ir.BufferRegion: move_region}
+        rules: Rules = {
+            ir.BufferLoad: move_element,
+            ir.BufferStore: move_element,
+            ir.BufferRegion: move_region,
+        }
         return ir.substitute(ir.rewrite(block, rules), {self.source: self.buffer})
 
     def _index(self, index: ir.Expr, origin: Polynomial) -> ir.Expr:

@@ -251,7 +251,7 @@ def runs_once(block: BlockCursor, loops: Sequence[LoopCursor]) -> bool:
     parts = list(conjuncts(block.stmt.predicate or build.TRUE))
     outer = set(variables_of(block.loops)) - own
     # With fewer conditions there are more instances, so any choice of them is a proof.
-    choices = parts, [each for each in parts if outer.isdisjoint(variables_in(each))], []
+    choices = [parts, [each for each in parts if outer.isdisjoint(variables_in(each))], []]
     maps = (IteratorMap([each.stmt for each in loops], block.facts, build.all_of(each)) for each in choices)
     is_in_while = any(isinstance(each, ir.While) for each in block.ancestors)
     return not is_in_while and any(each.box(bindings_of(block.stmt)) is not None for each in maps)

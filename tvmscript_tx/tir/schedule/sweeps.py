@@ -22,7 +22,7 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor
 class Sweep(NamedTuple):
     """The values of `indices` while `loops` run and `guards` hold.
 
-    Its boxes are for one iteration of the loops whose variables are `fixed`, and all iterations of the others.
+    Its boxes are for one iteration of the loops whose variables are `fixed`, and all of the others.
     """
 
     indices: list[ir.Expr]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import READ, WRITE
@@ -13,74 +12,50 @@ from tvmscript_tx.tir.schedule.boxes import Box, Interval, contains, hull, inter
 from tvmscript_tx.tir.schedule.caches import Cache
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit
 from tvmscript_tx.tir.schedule.errors import ScheduleError
-from tvmscript_tx.tir.schedule.instruction import Arguments, instruction
+from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.scopes import (
     Scope,
-    edit,
     find_carried,
     reduces_whole_domain,
-    shared_loops,
+)
+from tvmscript_tx.tir.schedule.staging import (
+    BY_READ_INDEX,
+    BY_WRITE_INDEX,
+    Place,
+    block_in,
+    insert_stages,
+    only_writer,
+    place_between,
+    place_of_write_back,
 )
 from tvmscript_tx.tir.schedule.sweeps import Sweep, accesses, sweeps
 
 
-def _by_index(parameter: str, field: str) -> Callable[[Arguments], Arguments]:
-    """Lets a buffer be given by itself or by its name, in place of its index among a block's regions."""
-
-    def normalize(arguments: Arguments) -> Arguments:
-        block, choice = arguments["block"], arguments[parameter]
-        assert isinstance(block, BlockCursor)
-        buffers = [region.buffer for region in getattr(block.stmt, field)]
-        for index, buffer in enumerate(buffers):
-            if choice is buffer or (not isinstance(choice, ir.Buffer) and choice in (index, buffer.name)):
-                return {parameter: index}
-        listed = ", ".join(f"{index}: `{each.name}`" for index, each in enumerate(buffers)) or "nothing"
-        raise ScheduleError(
-            f"{block} {field} {listed}, and no {getattr(choice, 'name', choice)!r}", block.stmt
-        )
-
-    return normalize
-
-
-_BY_READ_INDEX, _BY_WRITE_INDEX = (
-    _by_index("read_buffer_index", "reads"),
-    _by_index("write_buffer_index", "writes"),
-)
-
-
-class _Place(NamedTuple):
-    """Before or after a statement, within the loops that have the variables `loops`."""
-
-    anchor: ir.Stmt
-    loops: list[ir.Var]
-    is_after: bool = False
-
-
-@instruction("CacheRead", "block", "*consumer_blocks", normalize=_BY_READ_INDEX)
+@instruction("CacheRead", "block", "*consumer_blocks", normalize=BY_READ_INDEX)
 def cache_read(
     block: BlockCursor,
     read_buffer_index: int,
     storage_scope: str,
     consumer_blocks: Sequence[BlockCursor] | None = None,
 ) -> Edit:
-    """Copy a buffer that a block reads to a cache, which `consumer_blocks`, or all its readers, read instead."""
+    """Copy a buffer that a block reads to a cache, for `consumer_blocks` or else for all its readers."""
     scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer
     scope.check_plain_flow([buffer], ())
-    writer = _only_writer(scope, buffer)
+    writer = only_writer(scope, buffer)
     readers = _readers_of_one_version(scope, block, buffer, writer, consumer_blocks)
     reads = sweeps(readers, buffer, READ)
     if writer is not None and scope.precedes(writer, readers[0]):
-        place = _between(scope, writer, readers[0])
+        place = place_between(scope, writer, readers[0])
         box = _box_to_fetch(scope, writer, buffer, reads, place)
     else:
-        place = _Place(scope.opening, [])
+        place = Place(scope.opening, [])
         box = _box_of_input(scope, block, buffer, reads)
     cache = Cache(scope, buffer, storage_scope, block.facts, None if place.loops else box, readers)
     stage = cache.fill(box)
-    return Edit(_insert(scope, cache, readers, [(place, stage)]), _block_in(stage))
+    return Edit(insert_stages(scope, cache.buffer, cache.redirect_users(), [(place, stage)]), block_in(stage))
 
 
-@instruction("CacheWrite", "block", "*consumer_blocks", normalize=_BY_WRITE_INDEX)
+@instruction("CacheWrite", "block", "*consumer_blocks", normalize=BY_WRITE_INDEX)
 def cache_write(
     block: BlockCursor,
     write_buffer_index: int,
@@ -93,23 +68,10 @@ def cache_write(
     """
     scope, buffer = Scope(block), block.stmt.writes[write_buffer_index].buffer
     scope.check_plain_flow((), [buffer])
-    _only_writer(scope, buffer)
+    only_writer(scope, buffer)
     readers = [each for each in scope.readers(buffer) if each.stmt is not block.stmt]
     consumers = _chosen(scope, readers, consumer_blocks or ())
-    others = [each for each in readers if each not in consumers]
-    later = [each for each in others if scope.precedes(block, each)]
-    place = (
-        _between(scope, block, later[0])
-        if later
-        else _Place(ir.statements(scope.body)[-1], [], is_after=True)
-    )
-    for reader in others:
-        if len(shared_loops(reader, block)) > len(place.loops) and (
-            found := find_carried(buffer, reader, block)
-        ):
-            raise ScheduleError(
-                f"{reader} needs `{buffer.name}` before it would be copied: {found}", reader.stmt
-            )
+    place = place_of_write_back(scope, block, buffer, [each for each in readers if each not in consumers])
     if consumers and not scope.is_local(buffer) and not _reads_only_results(scope, block, consumers, buffer):
         raise ScheduleError(
             f"{block} may not write all of `{buffer.name}` that is read of the cache", block.stmt
@@ -124,33 +86,26 @@ def cache_write(
     if not scope.is_local(buffer) and not _replaces_all(scope, block, buffer, written, place):
         route = scope.route(block)
         anchor = next(each for each in _siblings(place, route) if each in route)
-        stages.append((_Place(anchor, place.loops), cache.fill(used, name=f"{cache.buffer.name}_load")))
-    return Edit(_insert(scope, cache, [block, *consumers], stages), _block_in(stages[0][1]))
+        stages.append((Place(anchor, place.loops), cache.fill(used, name=f"{cache.buffer.name}_load")))
+    return Edit(insert_stages(scope, cache.buffer, cache.redirect_users(), stages), block_in(stages[0][1]))
 
 
-@instruction("CacheInplace", "block", gives_list=True, normalize=_BY_READ_INDEX)
+@instruction("CacheInplace", "block", gives_list=True, normalize=BY_READ_INDEX)
 def cache_inplace(block: BlockCursor, read_buffer_index: int, storage_scope: str) -> Edit:
     """Have each instance of a block update a cache, with a copy to it before and a copy from it after."""
     scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer
     scope.check_plain_flow([buffer], ())
     if not (writes := sweeps([block], buffer, WRITE)):
         raise ScheduleError(f"{block} does not write `{buffer.name}`; use `cache_read`", block.stmt)
-    place = _Place(block.stmt, [each.stmt.var for each in block.loops])
+    place = Place(block.stmt, [each.stmt.var for each in block.loops])
     written = _outer_box(writes, buffer, place, block)
     used = _outer_box([*writes, *sweeps([block], buffer, READ)], buffer, place, block)
     cache = Cache(scope, buffer, storage_scope, block.facts, None, [block])
     stages = [(place, cache.fill(used)), (place._replace(is_after=True), cache.flush(written))]
-    return Edit(_insert(scope, cache, [block], stages), [_block_in(stage) for _, stage in stages])
-
-
-def _only_writer(scope: Scope, buffer: ir.Buffer) -> BlockCursor | None:
-    writers = scope.writers(buffer)
-    if len(writers) > 1:
-        raise ScheduleError(
-            f"both {writers[0]} and {writers[1]} write `{buffer.name}`, and a cache needs one writer",
-            writers[1].stmt,
-        )
-    return next(iter(writers), None)
+    return Edit(
+        insert_stages(scope, cache.buffer, cache.redirect_users(), stages),
+        [block_in(stage) for _, stage in stages],
+    )
 
 
 def _chosen(scope: Scope, readers: list[BlockCursor], wanted: Sequence[BlockCursor]) -> list[BlockCursor]:
@@ -186,21 +141,12 @@ def _readers_of_one_version(
     return kept
 
 
-def _between(scope: Scope, writer: BlockCursor, reader: BlockCursor) -> _Place:
-    """Just before the reader, within all the loops that are around both."""
-    route, other = scope.route(reader), scope.route(writer)
-    depth = next(at for at, stmt in enumerate(route) if stmt not in other)
-    if not isinstance(route[depth - 1], ir.Seq):
-        raise ScheduleError(f"{writer} and {reader} are in different branches", route[depth - 1])
-    return _Place(route[depth], [each.var for each in route[:depth] if isinstance(each, ir.For)])
-
-
-def _siblings(place: _Place, route: Sequence[ir.Stmt]) -> Sequence[ir.Stmt]:
+def _siblings(place: Place, route: Sequence[ir.Stmt]) -> Sequence[ir.Stmt]:
     """The statements of the sequence, on `route`, that holds `place`."""
     return next(ir.statements(each) for each in route if place.anchor in ir.statements(each))
 
 
-def _outer_box(uses: Sequence[Sweep], buffer: ir.Buffer, place: _Place, block: BlockCursor) -> Box:
+def _outer_box(uses: Sequence[Sweep], buffer: ir.Buffer, place: Place, block: BlockCursor) -> Box:
     boxes = [each.outer_box(place.loops) for each in uses]
     return hull(boxes or [shape_box(buffer, block.facts)], block.facts)
 
@@ -219,7 +165,7 @@ def _box_of_input(scope: Scope, block: BlockCursor, buffer: ir.Buffer, reads: li
 
 
 def _box_to_fetch(
-    scope: Scope, writer: BlockCursor, buffer: ir.Buffer, reads: list[Sweep], place: _Place
+    scope: Scope, writer: BlockCursor, buffer: ir.Buffer, reads: list[Sweep], place: Place
 ) -> Box:
     """What was just written, and whatever else the readers need."""
     writes, facts = sweeps([writer], buffer, WRITE), writer.facts
@@ -234,7 +180,7 @@ def _box_to_fetch(
     return box
 
 
-def _replaces_all(scope: Scope, block: BlockCursor, buffer: ir.Buffer, box: Box, place: _Place) -> bool:
+def _replaces_all(scope: Scope, block: BlockCursor, buffer: ir.Buffer, box: Box, place: Place) -> bool:
     """Whether the block writes each element of `box`, and reads none that it has not written."""
     writes = sweeps([block], buffer, WRITE)
     is_covered = any(contains(each.inner_box(place.loops), box, block.facts) for each in writes)
@@ -271,7 +217,7 @@ def _with_inits_first(block: BlockCursor) -> ir.Stmt:
 
 
 def _is_written_first(write: Sweep, read: Sweep) -> bool:
-    """Whether `write`, which is earlier in the text, covers `read` in each iteration of their common loops."""
+    """Whether `write`, which is earlier in the text, covers `read` in each iteration of common loops."""
     shared = {loop.var for loop in write.loops} & {loop.var for loop in read.loops}
     given = [each for each in read.guards if each is not None]
     guards = [each for each in write.guards if not any(structural_equal(each, other) for other in given)]
@@ -280,19 +226,3 @@ def _is_written_first(write: Sweep, read: Sweep) -> bool:
     return contains(covered, read.outer_box(shared), read.facts) or contains(
         covered, read.reach(shared), read.facts
     )
-
-
-def _insert(
-    scope: Scope, cache: Cache, users: Sequence[BlockCursor], stages: Sequence[tuple[_Place, ir.Stmt]]
-) -> ir.PrimFunc:
-    """The function in which `users` use the cache, and each copy stands in its place."""
-    redirected: dict[ir.Stmt, ir.Stmt] = {each.stmt: cache.redirect(each.stmt) for each in users}
-    changes = dict(redirected)
-    for place, stage in stages:
-        anchor = changes.get(place.anchor) or edit(place.anchor, redirected)
-        changes[place.anchor] = ir.sequence(anchor, stage) if place.is_after else ir.sequence(stage, anchor)
-    return scope.rebuild(edit(scope.body, changes), allocate=[cache.buffer])
-
-
-def _block_in(stage: ir.Stmt) -> ir.Block:
-    return next(ir.find(stage, ir.Block))

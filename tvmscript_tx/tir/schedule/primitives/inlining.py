@@ -44,8 +44,9 @@ def compute_inline(block: BlockCursor) -> Edit:
             return load
         return with_fresh_definitions(store.value, _instance_at(block, store, load))
 
-    changes = {each.stmt: _rewrite_stage(each.stmt, buffer, {ir.BufferLoad: compute}) for each in readers}
-    function = scope.rebuild(edit(scope.body, {**changes, **scope.removal(block)}), free=buffer)
+    changes = scope.removal(block)
+    changes |= {each.stmt: _rewrite_stage(each.stmt, buffer, {ir.BufferLoad: compute}) for each in readers}
+    function = scope.rebuild(edit(scope.body, changes), free=buffer)
     scope.check_inputs_kept(block, function, [each.stmt for each in readers])
     return Edit(function)
 
@@ -67,7 +68,8 @@ def reverse_compute_inline(block: BlockCursor) -> Edit:
         )
     _check_output_unused(scope, block, producer, store.buffer)
     domain = _check_covered(block, producer, loads[0])
-    facts, conditions = one_instance(producer)[1], []
+    facts = one_instance(producer)[1]
+    conditions: list[ir.Expr] = []
 
     def redirect(access: ir.BufferLoad | ir.BufferStore) -> ir.Node:
         if access.buffer is not buffer:

@@ -1,4 +1,4 @@
-"""Steps that take a reduction apart: into its start and its updates, or into partial results and their total."""
+"""Steps that take a reduction apart: into its start and updates, or into partial results and a total."""
 
 from __future__ import annotations
 
