@@ -151,8 +151,8 @@ def test_a_global_function_is_registered_once():
 
 @needs_linker
 def test_a_library_that_is_exported_again_loads_its_new_code(tmp_path):
-    for offset in (1, 2):
-        tvm.compile(scale(offset)).export_library(tmp_path / "scale.so")
+    for offset, key in ((1, "main"), (2, "scale")):
+        tvm.compile(tvm.IRModule({key: scale(offset)})).export_library(tmp_path / "scale.so")
         loaded = tvm.runtime.load_module(tmp_path / "scale.so")
         assert loaded(tvm.nd.array(np.ones(4, "int32")), 3) == 3 + offset
     with pytest.raises(ValueError, match="shape"):

@@ -52,6 +52,18 @@ def test_a_function_that_is_built_by_hand_equals_its_script():
     tvm.ir.assert_structural_equal(tir.PrimFunc([out, n], loop), expected)
 
 
+def test_a_name_that_python_has_too_does_not_disturb_the_others():
+    n = tir.Var("n", "int32")
+    assert isinstance(tir.any(n < 0, tir.max(n, 1) > 2), tir.Or) and isinstance(tir.min(n, 0), tir.Min)
+
+
+def test_the_commands_see_a_script_that_imports_our_tvm_directly():
+    text = "from tvmscript_tx import tvm\nfrom tvmscript_tx.tvm.script import tir as T\n"
+    text += "@tvm.script.ir_module\nclass M:\n    @T.prim_func\n    def f():\n        pass\n"
+    assert "@tvm.script.ir_module" not in tx.transpile(text)
+    assert tx.parse(text)["f"].generation == "classic"
+
+
 def test_a_block_is_rebuilt_from_its_parts():
     [block, _] = collect(tx.parse(SUMS).body, tir.Block)
     axes = [tir.IterVar(axis.dom, axis.var, axis.iter_type) for axis in block.iter_vars]

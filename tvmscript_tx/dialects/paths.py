@@ -36,6 +36,9 @@ def _register() -> tuple[Namespace, ...]:
             package, _, name = path.partition(".script.")
             for spelling in (path, f"{package}.script.parser.{name}", f"{package}.{name}.script", target):
                 register_namespace(spelling, target, letter=letter, generation=generation)
+            if package == "tvm":
+                register_namespace(f"tvmscript_tx.{path}", target, letter=letter, generation=generation)
+    register_namespace("tvmscript_tx.tvm.script.ir_module", _IN_EVERY_PACKAGE["script.ir_module"])
     for package in TVM_PACKAGES:
         for path, target in _IN_EVERY_PACKAGE.items():
             register_namespace(f"{package}.{path}", target)

@@ -63,9 +63,10 @@ class Executable(Module):
             write_archive(self.ir, Path(file_name))
             return
         module = self.ir
-        if self.entry_name != "main" and "main" not in module:  # What a call of the loaded module looks for.
-            entry = next(each for each in module.functions.values() if "global_symbol" in each.attrs)
-            module = module.with_functions({"main": entry.with_attr("global_symbol", "main")})
+        public = [each for each in module.functions.values() if "global_symbol" in each.attrs]
+        entry = public[0] if len(public) == 1 else module.functions.get("main")
+        if entry is not None and "main" not in self._library:  # What a call of the loaded module looks for.
+            module = module.with_functions({"tvm_entry_": entry.with_attr("global_symbol", "main")})
         driver.export(module, file_name, cpu=self.target.export_cpu)
 
     def __repr__(self) -> str:

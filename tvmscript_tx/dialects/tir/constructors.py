@@ -6,7 +6,7 @@ Each function of `T` that makes an expression is here too. Outside a script it t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from functools import cache, wraps
 from typing import Any
 
 from tvmscript_tx import ir
@@ -325,6 +325,7 @@ def __dir__() -> list[str]:
     return sorted({*_OWN, *functions})
 
 
+@cache  # Not in the globals, where `any` and `max` would hide Python's own.
 def __getattr__(name: str) -> object:
     found = getattr(helpers, name)
     kind = _BITWISE.get(name) or getattr(ir, name, None)
@@ -332,5 +333,4 @@ def __getattr__(name: str) -> object:
         found = _constructs(kind, name)(_for_programs(found))
     elif callable(found) and not isinstance(found, type):
         found = _for_programs(found)
-    globals()[name] = found
     return found
