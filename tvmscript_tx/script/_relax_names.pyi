@@ -271,7 +271,7 @@ def print(*values: _Any, format: _Any = '') -> _Any: 'Prints the values, in the 
 def prod(x: _Any, axis: _Any = None, keepdims: _Any = False) -> _Any: 'The product along the given axes, or along all.'
 def quantize(data: _Any, scale: _Any, zero_point: _Any, axis: _Any = -1, out_dtype: _Any = ...) -> _Any: '`round(data / scale) + zero_point`, limited to the range of `out_dtype`.'
 def repeat(data: _Any, repeats: _Any, axis: _Any = None) -> _Any: 'Repeats each element along an axis, or along the flattened tensor.'
-def reshape(x: _Any, shape: _Any) -> _Any: "The same elements in another shape. A size of -1 is what remains, and one of 0 is the operand's."
+def reshape(x: _Any, shape: _Any) -> _Any: "The same elements in another shape. A size of -1 is what remains, and a literal 0 the operand's."
 def reverse_sequence(data: _Any, seq_lengths: _Any, seq_axis: _Any = 1, batch_axis: _Any = 0) -> _Any: 'Reverses the first `seq_lengths[b]` elements of each sequence `b` of a batch.'
 def right_shift(x1: _Any, x2: _Any) -> _Any: 'x1 >> x2, keeping the sign of a signed x1.'
 def round(x: _Any) -> _Any: 'Rounds to the nearest whole number, ties to even.'

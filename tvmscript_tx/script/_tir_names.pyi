@@ -579,7 +579,7 @@ def launch_thread(thread: _Any, extent: _Any) -> _Any: "Run the frame's statemen
 def ldexp(x: _Any, exponent: _Any, *, dtype: _Any = None) -> _Any: 'x times 2 to the power of `exponent`.'
 def le(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a <= b`.'
 class let(_Any):
-    '`x: T.let = e` and `x: T.let[T.int32] = e` make a constant binding.'
+    ...
     def __init__(self, var: _Any, value: _Any, body: _Any = None) -> None: ...
 def likely(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The condition itself, marked as usually true.'
 def llvm_lookup_intrinsic_id(*args: _Any, **keywords: _Any) -> _Any: 'The number of an intrinsic of LLVM.'
@@ -922,6 +922,29 @@ def tvm_warp_shuffle(*args: _Any, **keywords: _Any) -> _Any: 'The value that ano
 def tvm_warp_shuffle_down(*args: _Any, **keywords: _Any) -> _Any: 'The value that another thread of the warp holds.'
 def tvm_warp_shuffle_up(*args: _Any, **keywords: _Any) -> _Any: 'The value that another thread of the warp holds.'
 def tvm_warp_shuffle_xor(*args: _Any, **keywords: _Any) -> _Any: 'The value that another thread of the warp holds.'
+class tx(_Any):
+    @staticmethod
+    def c_string(pointer: _Any) -> _Any: "A part of an assertion's message: the text that `pointer` points at."
+    @staticmethod
+    def call(function: _Any, *args: _Any) -> _Any: "A lowered call: a pointer for each buffer, and after the arguments the callee's symbolic sizes."
+    @staticmethod
+    def count_fits(*args: _Any, **keywords: _Any) -> _Any: 'Whether the first argument bounds the magnitude of every product of some of the others.'
+    @staticmethod
+    def fail(*args: _Any, **keywords: _Any) -> _Any: 'Raises the exception that its first argument names. The others begin the message.'
+    @staticmethod
+    def get_field(*args: _Any, **keywords: _Any) -> _Any: 'A field of the packed structure `pointer[index]`.'
+    @staticmethod
+    def long_call(*args: _Any, **keywords: _Any) -> _Any: 'Lets other Python threads run until this call ends.'
+    @staticmethod
+    def mask(condition: _Any) -> _Any: 'As the condition of an `if`: each branch runs on the lanes that take it.'
+    @staticmethod
+    def no_root_block() -> _Any: "Puts no root block around this function's body, whose first statements precede any allocation."
+    @staticmethod
+    def set_field(*args: _Any, **keywords: _Any) -> _Any: 'Stores a field of the packed structure `pointer[index]`.'
+    @staticmethod
+    def step_fits(*args: _Any, **keywords: _Any) -> _Any: 'Whether the outermost sum, product or cast of a size does not wrap.'
+    @staticmethod
+    def streamed(*args: _Any, **keywords: _Any) -> _Any: 'The value itself. Stored as a whole vector at an aligned address, it passes by the caches.'
 def type_annotation(*args: _Any, **keywords: _Any) -> _Any: "Stands for a dtype among a call's arguments."
 class u16(_Any):
     'The type uint16. Call it to convert a value, or with none to declare a size.'
