@@ -11,8 +11,6 @@ from collections.abc import Callable, Mapping
 from types import FunctionType, MappingProxyType, MethodType
 from typing import NamedTuple, NoReturn, TypeVar, cast
 
-from tvmscript_tx.import_paths import Namespace, namespaces, register_namespace
-
 __all__ = [
     "ArgsPolicy",
     "DeclarationArguments",
@@ -387,6 +385,39 @@ def _mark(constructor: _C, marker: str, fact: object) -> _C:
 def _read(constructor: object, marker: str, kind: type[_R]) -> _R | None:
     fact = getattr(_underlying(constructor), marker, None)
     return fact if isinstance(fact, kind) else None
+
+
+# Import paths
+
+
+class Namespace(NamedTuple):
+    """What an import path in a script stands for."""
+
+    path: str
+    target: str
+    """`module` or `module:attribute`. It is imported only when a script imports `path`."""
+
+    letter: str | None = None
+    """The name that a script may use without an import, such as `T`. Its generations share it."""
+
+    generation: str | None = None
+
+
+_NAMESPACES: dict[str, Namespace] = {}
+
+
+def register_namespace(
+    path: str, target: str | None = None, *, letter: str | None = None, generation: str | None = None
+) -> None:
+    """Let scripts import `target`, by default the module `path` itself, as `path`."""
+    entry = Namespace(path, target or path, letter, generation)
+    if _NAMESPACES.setdefault(path, entry) != entry:
+        raise ValueError(f"the import path `{path}` already stands for `{_NAMESPACES[path].target}`")
+
+
+def namespaces() -> Mapping[str, Namespace]:
+    """Every registered import path, in the order of registration."""
+    return MappingProxyType(_NAMESPACES)
 
 
 COMPARISON_HOOKS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}

@@ -50,7 +50,7 @@ def test_generated_code_reads_like_its_source():
         "    # Every element.",
         '    with X.for_(X.range_(n), names="i") as i:',
         '        x = X.bind_(A[i] * ALPHA, name="x")',
-        "        if X.begin_if_(X.all_(x > 0, lambda: i < 4)):",
+        "        if X.begin_if_(X.all_(X.gt(x, 0), lambda: X.lt(i, 4))):",
         "            A[i] = x",
         "        X.end_if_()",
         "",

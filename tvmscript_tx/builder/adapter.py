@@ -6,10 +6,11 @@ from collections.abc import Callable
 from functools import update_wrapper
 from typing import TYPE_CHECKING, TypeVar
 
-from tvmscript_tx.builder.frames import current_function, enclosing_function
+from tvmscript_tx.builder.active import enclosing_function
 from tvmscript_tx.ir.types import MissingType
 
 if TYPE_CHECKING:
+    from tvmscript_tx.builder.dialect import Dialect
     from tvmscript_tx.registry import ArgsPolicy
 
 
@@ -26,13 +27,15 @@ def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bo
         values = [args[index] for index in positions] + [keywords[name] for name in names]
         if not any(_is_unresolved(value, scalar_strings) for value in values):
             return constructor(*args, **keywords)
-        if enclosing_function() is None:
+        if (function := enclosing_function()) is None:
             return MissingType()
         resolved = [
-            _resolve(value, dtype, scalar_strings) if index in positions else value
+            _resolve(function.dialect, value, dtype, scalar_strings) if index in positions else value
             for index, value in enumerate(args)
         ]
-        keywords |= {name: _resolve(keywords[name], dtype, scalar_strings) for name in names}
+        keywords |= {
+            name: _resolve(function.dialect, keywords[name], dtype, scalar_strings) for name in names
+        }
         return constructor(*resolved, **keywords)
 
     if not as_type:
@@ -67,10 +70,9 @@ def _is_unresolved(value: object, strings: bool) -> bool:
     return isinstance(value, TypeVar) or (strings and isinstance(value, str))
 
 
-def _resolve(value: object, dtype: object, strings: bool) -> object:
-    dialect = current_function().dialect
+def _resolve(dialect: Dialect, value: object, dtype: object, strings: bool) -> object:
     if isinstance(value, (tuple, list)):
-        items = [_resolve(item, dtype, True) for item in value]
+        items = [_resolve(dialect, item, dtype, True) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, TypeVar):
         return dialect.resolve_type_var_(value.__name__, "int64")

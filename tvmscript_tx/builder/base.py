@@ -10,6 +10,7 @@ from contextvars import ContextVar, Token
 from types import TracebackType
 from typing import TYPE_CHECKING, Final, Generic, TypeAlias, TypeVar
 
+from tvmscript_tx.builder.active import BUILDER
 from tvmscript_tx.builder.host_state import Snapshot
 from tvmscript_tx.builder.positions import SOURCE, running_statements
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, ScriptWarning, Span
@@ -23,7 +24,6 @@ _B = TypeVar("_B", bound="IRBuilder")
 
 Location: TypeAlias = "Span | tuple[str, int, int, int, int] | None"
 
-_BUILDER: ContextVar[IRBuilder | None] = ContextVar("builder", default=None)
 _WARNINGS: ContextVar[list[Diagnostic] | None] = ContextVar("warnings", default=None)
 
 
@@ -73,16 +73,16 @@ class IRBuilder:
         self._tokens: list[Token[IRBuilder | None]] = []
 
     def __enter__(self: _B) -> _B:
-        self._tokens.append(_BUILDER.set(self))
+        self._tokens.append(BUILDER.set(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _BUILDER.reset(self._tokens.pop())
+        BUILDER.reset(self._tokens.pop())
 
     @staticmethod
     def current() -> IRBuilder:
         """The builder that is at work; a `Mistake` if none is."""
-        builder = _BUILDER.get()
+        builder = BUILDER.get()
         if builder is None:
             raise Mistake(
                 "misplaced",
@@ -94,7 +94,7 @@ class IRBuilder:
     @staticmethod
     def active() -> IRBuilder | None:
         """The builder that is at work, if any is."""
-        return _BUILDER.get()
+        return BUILDER.get()
 
     def find(self, kind: type[_F]) -> _F | None:
         """The innermost open frame of a class."""
@@ -119,6 +119,7 @@ class IRBuilder:
 class Frame:
     """A scope of the script, as a context manager. Subclasses override `enter` and `exit`."""
 
+    is_function = False
     runs_once = False
     """Whether its body is sure to run exactly once, so that a script may change a Python object in it."""
 
@@ -198,7 +199,7 @@ class Conditional:
 def current_span() -> Span | None:
     """The statement that is being built; None without spans, or for IR that is built by hand."""
     frame = sys._getframe(1)
-    builder = _BUILDER.get()
+    builder = BUILDER.get()
     if builder is not None and builder.locations:
         return builder.locations[-1]
     while True:
@@ -222,7 +223,7 @@ def warn(code: str, message: str, help: str | None = None, span: Span | None = N
 def _macro_call() -> Span | None:
     """The statement that called the macro which the current statement is in, if it is in one."""
     statements = list(dict.fromkeys(span for _, span in running_statements(sys._getframe(1))))
-    builder = _BUILDER.get()
+    builder = BUILDER.get()
     # What runs the body of a function or a module is its decorator, where the frame for it was opened.
     opened = [frame.span for frame in builder.frames] if builder else []
     return statements[1] if len(statements) > 1 and statements[1] not in opened else None
@@ -261,7 +262,7 @@ def at_(location: Location, value: _V) -> _V:
 
 def with_at_group_(location: Location, thunk: Callable[[], _V]) -> _V:
     """Call `thunk` once, with `location` as the position of whatever it builds or gets wrong."""
-    builder = _BUILDER.get()
+    builder = BUILDER.get()
     if location is None or builder is None:
         return at_(location, thunk())
     builder.locations.append(Span(*location))

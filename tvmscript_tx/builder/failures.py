@@ -12,8 +12,10 @@ from typing import NamedTuple
 from tvmscript_tx.builder.frames import Abandoned
 from tvmscript_tx.builder.positions import Source, source_of
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, Note, ScriptError, Span, nearest
+from tvmscript_tx.registry import COMPARISON_HOOKS
 
 _MOST_NOTES = 6
+_COMPARISONS = {hook: symbol for symbol, hook in COMPARISON_HOOKS.items()}
 
 
 class _Step(NamedTuple):
@@ -111,11 +113,15 @@ def _whole_line(source: Source, number: int) -> Span:
 
 def _narrow_span(step: _Step, error: Exception | None) -> Span:
     """The expression that failed, if it reads the same in the script; otherwise the statement."""
-    from tvmscript_tx.transpiler.text import Text
+    from tvmscript_tx.transpiler.text import Place, Text
 
     code = _name_in(error) if isinstance(error, NameError) else _failing_code(step)
     if code and ".require_defined(" in code[:24]:
         code = code.rpartition(", ")[2].strip('")')
+    if code and (call := re.fullmatch(r"\w+\.(\w\w)\((.*)\)", code)) and call[1] in _COMPARISONS:
+        operands = Text(call[2], "")
+        pieces = operands.split(Place(0, len(call[2])), ",")
+        code = f" {_COMPARISONS[call[1]]} ".join(operands[each] for each in pieces)
     text = Text(_script_text(step.source), step.span.file)
     place = text.place(step.span)
     found = text.find(place, code) if code else place

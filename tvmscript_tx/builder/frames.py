@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from tvmscript_tx.builder.active import enclosing_function
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.ir.expr import GlobalVar, Var
@@ -26,6 +27,8 @@ class FunctionFrame(Frame):
     With `decl`, the frame is entered twice: for the signature, and later for the body. This class tells the
     two apart and hands the result to the module or the builder, so a subclass does not override `exit`.
     """
+
+    is_function = True
 
     def __init__(self, dialect: Dialect, *, decl: bool = False, local: bool = False) -> None:
         super().__init__()
@@ -200,15 +203,6 @@ def unknown_name(message: str, name: str, known: Iterable[str]) -> Mistake:
     """A mistake that suggests the known name nearest to `name`."""
     close = nearest(name, known)
     return Mistake("unknown-name", message, f"did you mean `{close}`?" if close else None)
-
-
-def enclosing_function() -> FunctionFrame | None:
-    """The innermost function that is being built, if any is."""
-    builder = IRBuilder.active()
-    for frame in reversed(builder.frames if builder else ()):
-        if isinstance(frame, FunctionFrame):
-            return frame
-    return None
 
 
 def current_function() -> FunctionFrame:

@@ -34,7 +34,7 @@ from types import (
 )
 from typing import Any, TypeVar
 
-from tvmscript_tx import import_paths
+from tvmscript_tx import registry
 from tvmscript_tx.builder.captures import mentioned_names
 from tvmscript_tx.builder.positions import SOURCE
 from tvmscript_tx.diagnostics import Mistake, Span
@@ -237,7 +237,7 @@ def _names_in(code: CodeType) -> dict[str, None]:
 
 
 def _is_dialect(module: object) -> bool:
-    return str(module).partition(".")[0] == "tvmscript_tx" or module in import_paths.namespaces()
+    return str(module).partition(".")[0] == "tvmscript_tx" or module in registry.namespaces()
 
 
 def _never_changes(kind: type) -> bool:

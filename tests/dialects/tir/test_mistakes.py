@@ -1,5 +1,7 @@
 """Mistakes that would otherwise build something other than what the script says."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -76,3 +78,12 @@ def test_calling_a_function_from_outside_its_module_says_what_to_do():
     diagnostic, line = refusal("other()", before="@T.prim_func\ndef other():\n    pass")
     assert line == "other()"
     assert "one module" in diagnostic.help
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="earlier Pythons give no columns")
+def test_a_wrong_comparison_is_underlined_by_itself():
+    line = "    A[0] = T.Select(A[T.min(0, 1)] < 300, 1, 0)"
+    with pytest.raises(tx.ScriptError) as caught:
+        tx.parse(f'@T.prim_func\ndef f(A: T.Buffer((4,), "uint8")):\n{line}\n')
+    span = caught.value.diagnostics[0].span
+    assert line[span.column - 1 : span.end_column - 1] == "A[T.min(0, 1)] < 300"

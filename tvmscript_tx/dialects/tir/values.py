@@ -10,8 +10,8 @@ from functools import singledispatch
 from itertools import islice
 from typing import TYPE_CHECKING, NoReturn, cast
 
+from tvmscript_tx.builder.active import enclosing_function
 from tvmscript_tx.builder.base import IRBuilder
-from tvmscript_tx.builder.frames import enclosing_function
 from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.generations import ACTIVE

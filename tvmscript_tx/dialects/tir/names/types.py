@@ -32,6 +32,8 @@ for _name, _dtype in {**{name: name for name in SCALARS}, **_ABBREVIATIONS}.item
 
 
 class _Let(LetAnnotation):
+    __doc__ = LetAnnotation.__doc__
+
     def __call__(self, var: object, value: object, body: object = None) -> Value:
         """The oldest spelling of `T.LetStmt(value, var=var)`, and with `body` of `T.Let`."""
         from tvmscript_tx.dialects.tir.names.expressions import let_expression
