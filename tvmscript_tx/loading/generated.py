@@ -10,6 +10,7 @@ from typing import TypeVar, overload
 from tvmscript_tx.builder import base
 from tvmscript_tx.builder.positions import SOURCE, Source, source_of
 from tvmscript_tx.loading import imports
+from tvmscript_tx.loading.modules import ScriptModule
 from tvmscript_tx.loading.placeholders import raise_caught_use
 from tvmscript_tx.transpiler.format import FORMAT
 
@@ -26,7 +27,7 @@ def begin_(*, format: int, source: str | None = None) -> None:
     if SOURCE not in names or names[SOURCE].generated is None:
         beside = os.path.join(os.path.dirname(file), source) if file and source else None
         names[SOURCE] = Source(beside if beside and os.path.isfile(beside) else source or "<unknown>")
-    imports.install()
+    imports.install(_import_into)
 
 
 @overload
@@ -54,3 +55,9 @@ class _Key:
 
 key_ = _Key()
 """`key_[a:b]` is that slice."""
+
+
+def _import_into(module: ScriptModule, project: imports.Project) -> None:
+    from tvmscript_tx.loading.loader import import_into  # Most generated modules never need the loader.
+
+    import_into(module, project)

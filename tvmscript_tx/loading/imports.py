@@ -74,7 +74,7 @@ class Project:
         if (outer := _ACTIVE.get()) is self:
             yield
             return
-        install()
+        install(self._run_module)
         token = _ACTIVE.set(self)
         self._callers_path = list(sys.path)
         try:
@@ -292,6 +292,8 @@ def _is_import_machinery(frame: FrameType) -> bool:
 class _Finder:
     """Answers only to an `import` that a script makes, so no other code sees it."""
 
+    run: Callable[[ScriptModule, Project], None]
+
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -306,7 +308,7 @@ class _Finder:
             return active.find_spec(name, path, None)
         file = names.get("__file__")
         # A generated module that Python itself has imported has no project yet.
-        project: Project = names.get(_PROJECT) or _Unmanaged(file, None)
+        project: Project = names.get(_PROJECT) or _Unmanaged(self.run, file, None)
         return project.find_spec(name, path, file and os.path.abspath(file))
 
 
@@ -321,8 +323,9 @@ class _Unmanaged(Project):
 _FINDER = _Finder()
 
 
-def install() -> None:
-    """Make sure that scripts can import the modules of their projects from now on."""
+def install(run: Callable[[ScriptModule, Project], None]) -> None:
+    """Make sure that scripts can import the modules of their projects, which `run` runs."""
+    _FINDER.run = run
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
 
