@@ -50,8 +50,9 @@ class Cache:
                 raise ScheduleError(
                     f"a pointer to `{source.name}` is used, and its cache has no strides", source
                 )
-        loose = defined_in(scope.body)
-        if window is None or any(loose.intersection(span.extent.variables) for span in window):
+        counters = {each.var for each in scope.root.ancestors if isinstance(each, ir.For)}
+        unusable = counters | defined_in(scope.body)  # In the shape, or within a block that has axes.
+        if window is None or any(unusable.intersection(end.variables) for span in window for end in span[:2]):
             window = whole
         self._origin = [span.first for span in window]
         shape = [
