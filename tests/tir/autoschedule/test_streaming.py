@@ -8,14 +8,14 @@ import pytest
 import tvmscript_tx as tx
 from tests.tir.autoschedule.comparing import numbers, parse
 from tvmscript_tx.driver.compile import stage_text
-from tvmscript_tx.target import host
+from tvmscript_tx.target import record
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 code streams")
 
 
 @pytest.fixture(autouse=True)
 def small_cache(monkeypatch, tmp_path):
-    monkeypatch.setattr(host, "_cache_sizes", lambda: {3: 64 << 10})
+    monkeypatch.setattr(record, "cache_sizes", lambda: {3: 64 << 10})
     monkeypatch.setenv("TVMSCRIPT_TX_CACHE", str(tmp_path))
 
 
