@@ -62,13 +62,13 @@ def test_a_module_written_by_hand_equals_its_script():
     tx.assert_structural_equal(builder.get(), tx.parse(script))
 
 
-def test_tvms_expression_helpers_are_ours_and_the_rest_of_their_module_is_not():
+def test_tvms_expression_helpers_are_ours_and_a_name_that_we_lack_is_skipped():
     header = "import tvm\nfrom tvm import tir\nbits = tvm.DataType('int16').bits\n"
     function = "@T.prim_func\ndef f() -> T.int32:\n    return {}\n"
     built = tx.parse(header + function.format("tvm.tir.const(bits, 'int32')"))
     tx.assert_structural_equal(built, tx.parse(function.format(16)))
-    with pytest.warns(tx.ScriptWarning, match="`tvm.tir.Schedule` is part of TVM"):
-        tx.parse(header + function.format(16) + "tir.Schedule(f)")
+    with pytest.warns(tx.ScriptWarning, match="`tvm.tir.usmp` is a part of TVM"):
+        tx.parse(header + function.format(16) + "tir.usmp.plan(f)")
 
 
 @pytest.mark.parametrize(

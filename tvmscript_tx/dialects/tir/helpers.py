@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import operator as _operator
 import re as _re
-import sys
-from collections.abc import Callable
-from functools import update_wrapper
 
 from tvmscript_tx.diagnostics import Mistake as _Mistake
 from tvmscript_tx.dialects.tir import names as _names
@@ -14,7 +11,6 @@ from tvmscript_tx.dialects.tir import values as _values
 from tvmscript_tx.dialects.tir.names import buffers as _buffers
 from tvmscript_tx.dialects.tir.names import expressions as _expressions
 from tvmscript_tx.dialects.tir.names import objects as _objects
-from tvmscript_tx.ir import expr as _expr
 from tvmscript_tx.ir.dtype import DType as _DType
 from tvmscript_tx.ir.function import PrimFunc
 
@@ -22,7 +18,6 @@ PrimExpr = Expr = _values.Value
 add, subtract, multiply = _operator.add, _operator.sub, _operator.mul
 _HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
-_SUBMODULES = ("expr", "generic", "op")
 
 
 class IndexMap:
@@ -30,26 +25,9 @@ class IndexMap:
     from_func = staticmethod(_objects.index_map)
 
 
-class _NodeClass:
-    """A constructor that `isinstance` takes too, as in `isinstance(extent, tir.IntImm)`."""
-
-    def __init__(self, construct: Callable[..., object], kind: type) -> None:
-        self._construct, self._kind = construct, kind
-        update_wrapper(self, construct)
-
-    def __call__(self, *args: object, **keywords: object) -> object:
-        return self._construct(*args, **keywords)
-
-    def __instancecheck__(self, value: object) -> bool:
-        return isinstance(_values.unwrap(value), self._kind)
-
-
-def _let(var: object, value: object, body: object) -> _values.Value:
+def Let(var: object, value: object, body: object) -> _values.Value:
     """`body`, with `var` bound to `value`. `T.Let` takes these in another form."""
     return _expressions.let_expression(body, {var: value})
-
-
-Let = _NodeClass(_let, _expr.Let)
 
 
 def DataType(name: object) -> _DType:
@@ -80,15 +58,10 @@ def decl_buffer(shape: object, dtype: object = None, name: str = "", **options: 
 
 def __dir__() -> list[str]:
     own = ("DataType", "Expr", "IndexMap", "PrimExpr", PrimFunc.__name__, "add", "multiply", "subtract")
-    return sorted([*own, *_SUBMODULES, *(name for name in _names.all_names() if name not in _HOMONYMS)])
+    return sorted([*own, *(name for name in _names.all_names() if name not in _HOMONYMS)])
 
 
 def __getattr__(name: str) -> object:
     if name in _HOMONYMS:
         raise AttributeError(f"`{name}` is not among the expression helpers of TVM that work here", name=name)
-    if name in _SUBMODULES:
-        return sys.modules[__name__]
-    found, kind = _names.lookup(name), getattr(_expr, name, None)
-    if callable(found) and isinstance(kind, type) and issubclass(kind, _expr.Expr):
-        found = globals()[name] = _NodeClass(found, kind)
-    return found
+    return _names.lookup(name)

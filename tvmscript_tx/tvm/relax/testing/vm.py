@@ -1,5 +1,6 @@
-"""`tvm.relax.testing.vm`. It is not lazy, because programs import it for the functions that it registers."""
+"""`tvm.relax.testing.vm`."""
 
-from tvmscript_tx.testing.virtual_machine import check_saved_func
+from tvmscript_tx.tvm._names import Names
 
-__all__ = ["check_saved_func"]
+__getattr__ = Names(globals(), {"testing.virtual_machine": "check_saved_func"})
+__getattr__("check_saved_func")  # Now, as programs import this module for the functions that it registers.
