@@ -5,6 +5,7 @@ from __future__ import annotations
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.index_map import IndexMap as IndexMap
 from tvmscript_tx.ir.node import Node, attribute, binder, node
 from tvmscript_tx.ir.stmt import IterVar as IterVar
 from tvmscript_tx.ir.stmt import Stmt
@@ -15,16 +16,6 @@ class Target(Node):
     """`T.target(config)`. `config` has a `kind`, and its `host`, if any, is another such map."""
 
     config: Attrs = attribute()
-
-
-@node
-class IndexMap(Node):
-    """`T.index_map(lambda *initial: final)`. An axis separator stands before each of `separators`."""
-
-    initial: tuple[Var, ...] = binder()
-    final: tuple[Expr, ...]
-    inverse: IndexMap | None = None
-    separators: tuple[int, ...] = attribute(default=())
 
 
 MEMORY_AXIS = "m"

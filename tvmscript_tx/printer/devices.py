@@ -27,7 +27,7 @@ def _iteration(printer: Printer, node: ir.IterVar) -> Code:
 @expression(ir.IndexMap)
 def _index_map(printer: Printer, node: ir.IndexMap) -> Code:
     dtype = node.initial[0].dtype if node.initial else INT64
-    inverse = _mapping(printer, node.inverse) if node.inverse else None
+    inverse = _mapping(printer, node.inverse_index_map) if node.inverse_index_map else None
     index_dtype = None if dtype is INT64 else quote(dtype)
     return call("T.index_map", _mapping(printer, node), inverse_index_map=inverse, index_dtype=index_dtype)
 

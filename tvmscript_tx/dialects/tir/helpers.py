@@ -10,19 +10,14 @@ from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values
 from tvmscript_tx.dialects.tir.names import buffers as _buffers
 from tvmscript_tx.dialects.tir.names import expressions as _expressions
-from tvmscript_tx.dialects.tir.names import objects as _objects
 from tvmscript_tx.ir.dtype import DType as _DType
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.index_map import IndexMap as IndexMap
 
 PrimExpr = Expr = _values.Value
 add, subtract, multiply = _operator.add, _operator.sub, _operator.mul
 _HOMONYMS = frozenset({"Bind", "Buffer", "LetStmt", "While", "comm_reducer"})
 """Names that mean something else in `tvm.tir` than in `T`."""
-
-
-class IndexMap:
-    AXIS_SEPARATOR = _objects.AXIS_SEPARATOR
-    from_func = staticmethod(_objects.index_map)
 
 
 def Let(var: object, value: object, body: object) -> _values.Value:

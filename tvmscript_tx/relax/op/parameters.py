@@ -153,7 +153,7 @@ def _to_index_map(value: object) -> IndexMap:
     """A lambda, or what `T.index_map` made of one, as the bare function in int64."""
     if isinstance(value, IndexMap):
         wide = {var: build.variable(var.name) for var in value.initial if var.dtype != INT64}
-        if not wide and value.inverse is None and not value.separators:
+        if not wide and value.inverse_index_map is None and not value.separators:
             return value
         rules: Rules = {IntImm: _widen, Cast: _widen}
         return rewrite(IndexMap(value.initial, value.final), rules, replacing=wide)

@@ -6,7 +6,17 @@ A primitive is a pure function of cursors that checks its own legality. `Schedul
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.handles import BlockRV, LoopRV
 from tvmscript_tx.tir.schedule.instruction import Instruction, InstructionKind
+from tvmscript_tx.tir.schedule.intrinsic import TensorIntrin
 from tvmscript_tx.tir.schedule.schedule import Schedule
 from tvmscript_tx.tir.schedule.trace import Trace
 
-__all__ = ["BlockRV", "Instruction", "InstructionKind", "LoopRV", "Schedule", "ScheduleError", "Trace"]
+__all__ = [
+    "BlockRV",
+    "Instruction",
+    "InstructionKind",
+    "LoopRV",
+    "Schedule",
+    "ScheduleError",
+    "TensorIntrin",
+    "Trace",
+]

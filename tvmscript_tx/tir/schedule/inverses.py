@@ -5,71 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.division import floor_divide
-from tvmscript_tx.analysis.iterators import Counter, IteratorMap, Sum, exact_quotient
+from tvmscript_tx.analysis.index_maps import solve_indices
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
 from tvmscript_tx.ir import build
 from tvmscript_tx.tir.schedule.boxes import Box, Interval
 from tvmscript_tx.tir.schedule.cursor import BlockCursor
-from tvmscript_tx.tir.schedule.sweeps import one_instance
 
 
 def invert(
     block: BlockCursor, indices: Sequence[ir.Expr], element: Sequence[ir.Expr]
 ) -> dict[ir.Var, ir.Expr] | None:
     """The axes of the instance whose `indices` are `element`. None unless each instance has its own."""
-    if not all(map(is_index, (*indices, *element))):
-        return None
-    facts = one_instance(block)[1]
-    back = _solve(block, indices, indices, facts)
-    if back is None or not all(facts.proves(build.eq(value, var)) for var, value in back.items()):
-        return None
-    return _solve(block, indices, element, facts)
+    return solve_indices(axis_loops(block.stmt), indices, element, block.facts)
 
 
-def _solve(
-    block: BlockCursor, indices: Sequence[ir.Expr], element: Sequence[ir.Expr], facts: Facts
-) -> dict[ir.Var, ir.Expr] | None:
-    """Takes each index apart into its digits, and joins the digits of each axis."""
-    axes = block.stmt.axes
-    loops = [
+def axis_loops(block: ir.Block) -> list[ir.For]:
+    """Empty loops over the block's domain, whose variables are its axes."""
+    return [
         build.loop(each.var, each.domain.stop or build.add(each.domain.start, 1), start=each.domain.start)
-        for each in axes
+        for each in block.axes
     ]
-    iterators = IteratorMap(loops, block.facts)
-    digits: dict[Counter, list[tuple[Polynomial, ir.Expr]]] = {}
-
-    def take_apart(index: Sum, value: ir.Expr) -> None:
-        terms = [term for term in index.terms if term[0].extent != 1] or index.terms[:1]
-        base, above = index.base.to_expr(value.dtype), None
-        sign = -1 if terms and facts.known.sign(terms[0][1]) == -1 else 1
-        value = build.sub(value, base) if sign > 0 else build.sub(base, value)
-        for digit, scale in terms:
-            part = build.floordiv(value, (scale * sign).to_expr(value.dtype))
-            if above is not None:
-                part = build.floormod(
-                    part, (exact_quotient(above, scale) or digit.extent).to_expr(part.dtype)
-                )
-            digits.setdefault(digit.counter, []).append((digit.lower, part))
-            above = scale
-
-    def join(counter: Counter) -> ir.Expr:
-        parts = sorted(digits.pop(counter), key=lambda each: (len(each[0].terms), each[0].constant))
-        return build.total(build.mul(part, lower.to_expr(part.dtype)) for lower, part in parts)
-
-    for index, value in zip(map(iterators.parse, indices), element, strict=True):
-        if index is None:
-            return None
-        take_apart(index, value)
-    while fused := next((each for each in digits if isinstance(each.value, Sum)), None):
-        assert isinstance(fused.value, Sum)
-        take_apart(fused.value, join(fused))
-    offsets = {counter.value: join(counter) for counter in list(digits)}
-    return {
-        axis.var: build.cast(build.add(offsets.get(axis.var, 0), axis.domain.start), axis.var.dtype)
-        for axis in axes
-    }
 
 
 def preimage(block: BlockCursor, accessed: Box, wanted: Box, facts: Facts) -> dict[ir.Var, Interval]:

@@ -163,7 +163,9 @@ class Schedule:
         if kind.normalize is not None:
             normal_forms = kind.normalize(call.arguments)
             recorded.update(normal_forms)
-            call.arguments.update(normal_forms)
+            call.arguments.update(
+                {name: self._resolve(each, function) for name, each in normal_forms.items()}
+            )
         hidden: Arguments = {GENERATOR: self._generator} if DECISION in parameters else {}
         result: object
         if isinstance(location := call.arguments.get("loop"), Location):

@@ -17,7 +17,6 @@ from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.stmt import CommReducer
 from tvmscript_tx.ir.tir_extras import IndexMap, IterVar, Target
 
-AXIS_SEPARATOR = "axis_separator"
 _ITERATION_KINDS = (
     *("DataPar", "ThreadIndex", "CommReduce", "Ordered", "Opaque"),
     *("Unrolled", "Vectorized", "Parallelized", "Tensorized"),
@@ -120,7 +119,7 @@ def index_map(
     final: list[Expr] = []
     separators = []
     for item in as_items(function(*map(Value, initial))):
-        if isinstance(item, str) and item == AXIS_SEPARATOR:
+        if isinstance(item, str) and item == IndexMap.AXIS_SEPARATOR:
             separators.append(len(final))
         else:
             final.append(
