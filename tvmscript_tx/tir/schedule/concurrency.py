@@ -8,6 +8,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import ALLOCATE, Access, collect_accesses
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.dependence import Dependence, find_carried_dependence, find_dependence_across
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.paths import entry_facts
 from tvmscript_tx.analysis.queries import (
     defined_in,
@@ -52,12 +53,26 @@ def _find_race(loop: LoopCursor) -> ScheduleError | None:
     if stmt.thread is not None:
         return _find_race_of_threads(loop, stmt.thread)
     exempt: set[ir.Var] = set()
-    while (found := find_carried_dependence(stmt, loop.facts, loop.owners, exempt)) is not None:
+    stmt, owners = _with_plain_views(loop)
+    while (found := find_carried_dependence(stmt, loop.facts, owners, exempt)) is not None:
         # The compiler gives each iteration its own copy of such a temporary.
         if not _is_private(loop, found.source.storage):
             return _refusal(loop, found)
         exempt.add(found.source.storage)
     return None
+
+
+def _with_plain_views(loop: LoopCursor) -> tuple[ir.For, dict[ir.Var, ir.Var]]:
+    """The loop and the owners. A matched part of a compact buffer has distinct elements, whatever its strides."""
+    matches = (m for each in loop.ancestors if isinstance(each, ir.Block) for m in each.match_buffers)
+    plain = {
+        each.buffer: each.buffer.replace(ty=each.buffer.ty.replace(strides=(), elem_offset=None))
+        for each in matches
+        if is_compact(each.source.buffer)
+    }
+    return ir.substitute(loop.stmt, plain), loop.owners | {
+        new: loop.owners[old] for old, new in plain.items()
+    }
 
 
 def _find_race_of_threads(loop: LoopCursor, tag: str) -> ScheduleError | None:
