@@ -76,6 +76,7 @@ class Expressions:
         self.random, self.generation = random, generation
         self.index_dtype, self.dtypes = index_dtype, dtypes
         self.pick = random.choice
+        self.nesting = 0  # Of elements within indices.
 
     def chance(self, share):
         return self.random.randrange(100) >= 100 - 100 * share
@@ -171,10 +172,13 @@ class Expressions:
 
     def element(self, scope, array, given=None):
         """An element of `array`, with the indices `given` by axis."""
+        self.nesting += 1
+        inner = scope if self.nesting < 4 else replace(scope, arrays=())
         indices = [
-            scope.pinned.get((array.name, axis)) or (given or {}).get(axis) or self.index(scope, extent)
+            scope.pinned.get((array.name, axis)) or (given or {}).get(axis) or self.index(inner, extent)
             for axis, extent in enumerate(array.shape)
         ]
+        self.nesting -= 1
         return f"{array.name}[{', '.join(indices) or '()'}]"
 
     def free_axes(self, scope, array):

@@ -44,6 +44,7 @@ class Memory:
 
     def __init__(self, shape, dtype, numbers=None):
         self.shape, self.dtype, self.is_parameter, self.start = shape, dtype, numbers is not None, 0
+        self.data = 0  # Where `.data` points, from which a view's offset counts.
         self.values = [Value(dtype, each) for each in numbers or [None] * math.prod(shape)]
 
     def offset(self, indices):
@@ -56,8 +57,14 @@ class Memory:
 
     def view(self, shape, start):
         view = copy.copy(self)
-        view.shape, view.start = shape, start
+        view.shape, view.start = shape, self.data + start
         return view
+
+    def as_argument(self):
+        """A callee is given the address of the first element."""
+        argument = copy.copy(self)
+        argument.data = self.start
+        return argument
 
 
 def numbers_of(array):
@@ -133,6 +140,7 @@ class _Machine:
     def call(self, name, arguments):
         function, callee = self.functions[name], copy.copy(self)
         params = function.args.args
+        arguments = [each.as_argument() if type(each) is Memory else each for each in arguments]
         callee.names = {param.arg: each for param, each in zip(params, arguments, strict=True)}
         callee.reduce_axes, callee.total = [], None
         storages = [id(each.values) for each in callee.names.values() if type(each) is Memory]
