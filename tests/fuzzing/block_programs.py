@@ -1,4 +1,4 @@
-"""Small random programs of blocks. In the hostile ones, many steps that look legal would change the result."""
+"""Small random programs of blocks. In hostile ones, many steps that look legal would change the result."""
 
 from typing import NamedTuple
 
@@ -84,7 +84,7 @@ class _Writer:
         return self.new_input(self.choices.choices(self.sizes, k=self.choices.choice([1, 2, 2, 2, 3])))
 
     def term(self, axes):
-        """An element of an earlier array or of a new input, indexed by some of `axes`: a name for each extent."""
+        """An element of an earlier array or of a new input. `axes` maps names to extents."""
         arrays = [each for each in self.inputs + self.written if set(each.shape) <= set(axes.values())]
         if arrays and self.chance(0.5):
             array = self.choices.choice(arrays)

@@ -140,9 +140,8 @@ class _Writer:
         lines += map(self.allocation, block.alloc_buffers)
         for match in block.match_buffers:
             starts, shape = self.items(each.start for each in match.source.region), match.buffer.shape
-            lines.append(
-                f"{self.expr(match.buffer)} = {self.expr(match.source.buffer)}.part({starts}, {self.items(shape)})"
-            )
+            view, source = self.expr(match.buffer), self.expr(match.source.buffer)
+            lines.append(f"{view} = {source}.part({starts}, {self.items(shape)})")
         if block.init is not None:
             reduced = (axis for axis in block.axes if axis.kind is ir.AxisKind.REDUCE)
             firsts = (f"{self.expr(axis.var)} == {self.expr(axis.domain.start)}" for axis in reduced)

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +19,19 @@ from tvmscript_tx.tir.schedule.cursor import Cursor, LoopCursor
 from tvmscript_tx.tir.schedule.instruction import KINDS
 
 SEQUENCES = 20
-"""For each seed, all on one program. The last is also compiled, printed and replayed."""
+"""For each seed, all on one program. The last is also replayed and compiled."""
 _MOST_STEPS, _MOST_TRIES = 6, 12
 _OFFERED = {kind.method: WEIGHTS[kind.method] for kind in KINDS.values() if kind.method in WEIGHTS}
 _EXACT = 2**18  # Results below this leave room for every partial sum in a float32.
+
+
+class Step(NamedTuple):
+    name: str
+    arguments: list
+    before: object
+
+    def __str__(self):
+        return f"{self.before.script()}\n{self.name}({', '.join(map(str, self.arguments))})"
 
 
 def check_seed(seed, counts, sequences=SEQUENCES):
@@ -30,16 +40,23 @@ def check_seed(seed, counts, sequences=SEQUENCES):
     for _ in range(sequences):
         sch, history = Schedule(case.function), []
         for _ in range(_MOST_TRIES):
-            _try_step(case, sch, choices, history, counts)
+            _try_step(sch, choices, history, counts)
             if len(history) == _MOST_STEPS:
                 break
         counts.update(sequences=1, unchanged=int(not history))
-        if history and case.find_mistake(history[-1][1]):
-            name, function, mistake = next(
-                (*each, m) for each in history if (m := case.find_mistake(each[1]))
-            )
-            raise Fault(f"`{name}` {mistake}", f"{_describe(case, sch)}\n{function.script()}")
-    _check_compiled(case, sch, counts)
+        _check_history(history, sch.mod["main"], case.find_mistake)
+    _check_replay(case, sch)
+    if all(abs(each) < _EXACT for each in case.expected):
+        counts["compiled"] += 1
+        _check_history(history, sch.mod["main"], case.find_compiled_mistake)
+
+
+def _check_history(history, last, find_mistake):
+    """If the last function is wrong, blame the first step that gave a wrong one."""
+    if find_mistake(last):
+        for step, result in zip([None, *history], [*(each.before for each in history), last], strict=True):
+            if mistake := find_mistake(result):
+                raise Fault(f"after `{step and step.name}` {mistake}", f"{step}\n{result.script()}")
 
 
 class Case:
@@ -73,18 +90,25 @@ class Case:
     def find_mistake(self, function):
         try:
             verify(function)
-            return None if self.is_expected(self.run(function)) else "changes the result"
-        except NotImplementedError:
-            raise
+            return None if self.is_expected(self.run(function)) else "the result changes"
         except Exception as error:
-            return f"gives a function that fails with {type(error).__name__}\n{error}"
+            return f"the function fails: {error!r}"
+
+    def find_compiled_mistake(self, function):
+        for schedule in False, True:
+            try:
+                if not self.is_expected(self.run_compiled(function, schedule)):
+                    return f"the result changes when compiled with schedule={schedule}"
+            except Exception as error:
+                return f"compiling with schedule={schedule} fails: {crash(error, '')}"
+        return None
 
 
-def _try_step(case, sch, choices, history, counts):
+def _try_step(sch, choices, history, counts):
     [name] = choices.choices(list(_OFFERED), _OFFERED.values())
     try:
-        arguments = getattr(Steps(sch.mod["main"], choices), name)()
-        arguments = [_find_handle(sch, each) if isinstance(each, Cursor) else each for each in arguments]
+        step = Step(name, list(getattr(Steps(sch.mod["main"], choices), name)()), sch.mod["main"])
+        arguments = [_find_handle(sch, each) if isinstance(each, Cursor) else each for each in step.arguments]
     except IndexError:
         return
     module, length = sch.mod, len(sch.trace.insts)
@@ -93,15 +117,12 @@ def _try_step(case, sch, choices, history, counts):
     except ScheduleError:
         counts["refused"] += 1
         if sch.mod is not module or len(sch.trace.insts) != length:
-            raise Fault(f"a refused `{name}` changes the schedule", _describe(case, sch)) from None
+            raise Fault(f"a refused `{name}` changes the schedule", str(step)) from None
     except Exception as error:
-        given = [
-            sch._cursor(each).__str__() if type(each).__name__.endswith("RV") else each for each in arguments
-        ]
-        raise crash(error, f"{_describe(case, sch)}\n{name}{given}\n{module['main'].script()}") from None
+        raise crash(error, str(step)) from None
     else:
         counts[name] += 1
-        history.append((name, sch.mod["main"]))
+        history.append(step)
 
 
 def _find_handle(sch, cursor):
@@ -115,26 +136,13 @@ def _find_handle(sch, cursor):
     return sch.get_child_blocks(_find_handle(sch, scope))[position]
 
 
-def _check_compiled(case, sch, counts):
-    function = sch.mod["main"]
-    detail = f"{_describe(case, sch)}\n{function.script()}"
-    is_exact = all(abs(each) < _EXACT for each in case.expected)
+def _check_replay(case, sch):
+    replay = Schedule(case.function)
     try:
-        replay = Schedule(case.function)
         Trace.apply_json_to_schedule(json.loads(json.dumps(sch.trace.as_json())), replay)
-        tx.assert_structural_equal(replay.mod["main"], function)
-        for schedule in (False, True) if is_exact else ():
-            if not case.is_expected(case.run_compiled(function, schedule)):
-                raise Fault(f"the result changes when compiled with schedule={schedule}", detail)
-    except Fault:
-        raise
+        tx.assert_structural_equal(replay.mod, sch.mod)
     except Exception as error:
-        raise crash(error, detail) from None
-    counts["compiled"] += is_exact
-
-
-def _describe(case, sch):
-    return "\n".join([case.program.text, *sch.trace.simplified().as_python()])
+        raise crash(error, f"{case.program.text}\n{sch.trace}") from None
 
 
 if __name__ == "__main__":

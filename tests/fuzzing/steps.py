@@ -16,7 +16,7 @@ def step(weight):
 
 
 class Steps:
-    """Each method gives the arguments of its primitive, with cursors for handles. `IndexError`: there are none."""
+    """Each method gives its primitive's arguments, with cursors for handles, or raises `IndexError`."""
 
     def __init__(self, function, choices):
         self.function, self.choices, self.pick = function, choices, choices.choice
