@@ -19,6 +19,7 @@ from tvmscript_tx.analysis.queries import (
 )
 from tvmscript_tx.ir import build
 from tvmscript_tx.tir.schedule.accumulators import find_accumulators
+from tvmscript_tx.tir.schedule.blocks import footprint
 from tvmscript_tx.tir.schedule.cursor import LoopCursor, cursors_in
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.transform.coverage import is_self_contained
@@ -36,10 +37,20 @@ def check_concurrent_loops(before: ir.PrimFunc, after: ir.PrimFunc) -> None:
     earlier = {each.stmt.var: each for each in cursors_in(before) if isinstance(each, LoopCursor)}
     for loop in marked:
         old = earlier.get(loop.stmt.var)
-        if (race := _find_race(loop)) is None:
+        if (old is not None and _is_untouched(old, loop)) or (race := _find_race(loop)) is None:
             continue
         if old is None or _mark(old.stmt) != _mark(loop.stmt) or _find_race(old) is None:
             raise race
+
+
+def _is_untouched(old: LoopCursor, new: LoopCursor) -> bool:
+    """Whether a step left alone the loop's whole nest, and the uses of the buffers that it writes."""
+    nests = (next(s for s in (*loop.ancestors, loop.stmt) if isinstance(s, ir.For)) for loop in (old, new))
+    if next(nests) is not next(nests):
+        return False
+    written = footprint(new.stmt).writes
+    uses = ([each for each in ir.find(loop.function, ir.Buffer) if each in written] for loop in (old, new))
+    return next(uses) == next(uses)
 
 
 def _mark(loop: ir.For) -> str | None:

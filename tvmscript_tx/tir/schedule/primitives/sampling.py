@@ -14,7 +14,9 @@ from tvmscript_tx.analysis.queries import trip_count, variables_in
 from tvmscript_tx.tir.schedule.blocks import axes_of, consumers
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
-from tvmscript_tx.tir.schedule.instruction import KINDS, InstructionKind, instruction
+from tvmscript_tx.tir.schedule.instruction import InstructionKind, instruction
+from tvmscript_tx.tir.schedule.primitives.inlining import compute_inline, reverse_compute_inline
+from tvmscript_tx.tir.schedule.primitives.locality import compute_at, reverse_compute_at
 
 
 class Sample(NamedTuple):
@@ -142,20 +144,21 @@ class Location(Enum):
 
     def apply(self, kind: InstructionKind, block: object) -> object:
         """Take a step that was given this in the place of a loop."""
-        if kind.name not in ("ComputeAt", "ReverseComputeAt"):
+        inline = {compute_at: compute_inline, reverse_compute_at: reverse_compute_inline}.get(kind.primitive)
+        if inline is None or not isinstance(block, BlockCursor):
             raise ScheduleError(f"`{kind.method}` needs a loop, and the sampled location is not one")
-        return KINDS[kind.name.replace("At", "Inline")].primitive(block) if self is Location.INLINE else None
+        return inline(block) if self is Location.INLINE else None
 
 
 @instruction("SampleComputeLocation", "block", pure=True)
 def sample_compute_location(block: BlockCursor, decision: int | None = None, *, generator: Random) -> Sample:
     """A place for `compute_at`: inline, where the block is, or a loop around its consumers."""
     places: dict[int, object] = {}
-    if _is_legal("ComputeInline", block):
+    if _is_legal(compute_inline, block):
         places[Location.INLINE.value] = Location.INLINE
     places[Location.ROOT.value] = Location.ROOT
     for depth, loop in enumerate(_useful_loops(block)):
-        if trip_count(loop.stmt) != 1 and _is_legal("ComputeAt", block, loop, True):
+        if trip_count(loop.stmt) != 1 and _is_legal(compute_at, block, loop, True):
             places[depth] = loop
     if decision is None:
         decision = generator.choice(list(places))
@@ -177,9 +180,9 @@ def _useful_loops(block: BlockCursor) -> list[LoopCursor]:
     return loops if first < 0 else loops[: max(first, kinds.find("S", first))]
 
 
-def _is_legal(step: str, *arguments: object) -> bool:
+def _is_legal(step: Callable[..., object], *arguments: object) -> bool:
     try:
-        KINDS[step].primitive(*arguments)
+        step(*arguments)
     except ScheduleError:
         return False
     return True
