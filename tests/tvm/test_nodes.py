@@ -167,3 +167,11 @@ class TestATestOfAPassInTheClassicManner(tvm.testing.CompareBeforeAfter):
     def expected(A: T.Buffer((4,), "int32")):
         for i in range(4):
             A[i] = 1
+
+
+@pytest.mark.parametrize(("method", "package"), [("get_block", "tir"), ("get_sblock", "s_tir")])
+def test_a_trace_prints_in_the_spelling_that_was_used(method, package):
+    sch = tir.Schedule(tx.parse(SUMS))
+    sch.get_loops(getattr(sch, method)("sum"))
+    assert f"(sch: {package}.Schedule) -> None:\n  b0 = sch.{method}(" in str(sch.trace)
+    tir.schedule.testing.verify_trace_roundtrip(sch, tx.parse(SUMS))

@@ -31,7 +31,7 @@ from tvmscript_tx.tir.schedule.cursor import (
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.handles import BlockRV, Handle, LoopRV, RandomVariable
 from tvmscript_tx.tir.schedule.instruction import DECISION, GENERATOR, KINDS, Arguments, InstructionKind
-from tvmscript_tx.tir.schedule.primitives.queries import GET_BLOCK, find_block
+from tvmscript_tx.tir.schedule.primitives.queries import GET_BLOCK, GET_CLASSIC_BLOCK, find_block
 from tvmscript_tx.tir.schedule.primitives.sampling import Location, Sample
 from tvmscript_tx.tir.schedule.trace import Trace
 
@@ -118,6 +118,12 @@ class Schedule:
 
     def get_sblock(self, name: str, func_name: str | None = None) -> BlockRV:
         """The one block of this name."""
+        return self._look_up_block(GET_BLOCK, name, func_name)
+
+    def get_block(self, name: str, func_name: str | None = None) -> BlockRV:
+        return self._look_up_block(GET_CLASSIC_BLOCK, name, func_name)
+
+    def _look_up_block(self, kind: str, name: str, func_name: str | None) -> BlockRV:
         if (func_name := func_name or self._working_on) is None:
             raise ValueError(
                 "the schedule does not know which function to be working on; "
@@ -125,10 +131,8 @@ class Schedule:
             )
         handle = self._new_handle(func_name, find_block(self._function(func_name), name).stmt)
         assert isinstance(handle, BlockRV)
-        self.trace.append(KINDS[GET_BLOCK].instantiate({"name": name, "func_name": func_name}, [handle]))
+        self.trace.append(KINDS[kind].instantiate({"name": name, "func_name": func_name}, [handle]))
         return handle
-
-    get_block = get_sblock
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in _METHODS:

@@ -105,7 +105,8 @@ class Trace:
         print(self)
 
     def __repr__(self) -> str:
-        header = ["# from tvm import s_tir", "def apply_trace(sch: s_tir.Schedule) -> None:"]
+        package = "tir" if any(inst.kind.method == "get_block" for inst in self.insts) else "s_tir"
+        header = [f"# from tvm import {package}", f"def apply_trace(sch: {package}.Schedule) -> None:"]
         return "\n".join([*header, *(f"  {line}" for line in self.as_python() or ["pass"])])
 
     def _steps(self, remove_postproc: bool) -> list[Instruction]:

@@ -9,12 +9,17 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor, LoopCursor, cursors_in
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
 
-GET_BLOCK = "GetSBlock"
+GET_BLOCK, GET_CLASSIC_BLOCK = "GetSBlock", "GetBlock"
 
 
 @instruction(GET_BLOCK, pure=True)
 def get_sblock(name: str, func_name: str) -> None:
     """The form of this step in a trace. `Schedule` takes it itself, as it needs the whole module."""
+
+
+@instruction(GET_CLASSIC_BLOCK, pure=True)
+def get_block(name: str, func_name: str) -> None:
+    """The same in the classic spelling, which a trace keeps."""
 
 
 def find_block(function: PrimFunc, name: str) -> BlockCursor:
