@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.equality import structural_equal, structural_hash
-from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Binding, BindingBlock, Function, SeqExpr, VarBinding
 from tvmscript_tx.ir.traversal import find, substitute
@@ -17,6 +17,7 @@ from tvmscript_tx.ir.types import Type
 from tvmscript_tx.relax.convert import describe_value, to_expr
 from tvmscript_tx.relax.inference import result_type
 from tvmscript_tx.relax.normaliser import Normaliser
+from tvmscript_tx.relax.op.registry import apply_operator
 
 _CURRENT: ContextVar[BlockBuilder | None] = ContextVar("block_builder", default=None)
 
@@ -61,6 +62,24 @@ class BlockBuilder:
         var = Var(name_hint or self.get_unique_name("gv"), value.ty)
         self.emit_normalized(VarBinding(var, value, span=value.span))
         return var
+
+    def call_te(self, func: Callable[..., object], *args: object, **kwargs: object) -> Call:
+        """A `call_tir` of the kernel that `func` describes, given a `te` tensor for each tensor argument.
+
+        The kernel joins the module, named after `func` or by the keyword `primfunc_name_hint`.
+        """
+        from tvmscript_tx.relax.te_calls import trace_kernel
+
+        name, kernel, arguments, out_ty = trace_kernel(func, args, kwargs)
+        call = apply_operator("call_tir", self.add_func(kernel, name), arguments, out_ty)
+        assert isinstance(call, Call)
+        return call
+
+    def emit_te(
+        self, func: Callable[..., object], *args: object, name_hint: str = "", **kwargs: object
+    ) -> Var:
+        """Bind the result of `call_te`."""
+        return self.emit(self.call_te(func, *args, **kwargs), name_hint)
 
     def match_cast(self, value: object, ty: Type, name_hint: str = "") -> Var:
         """Bind a value to a new variable of type `ty`. That defines the sizes which are new in `ty`."""

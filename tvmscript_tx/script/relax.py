@@ -10,7 +10,15 @@ import typing as _typing
 
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.places import cpu, cuda, device, device_mesh
-from tvmscript_tx.dialects.relax.statements import dataflow, func_attr, function, macro, match_cast, output
+from tvmscript_tx.dialects.relax.statements import (
+    dataflow,
+    emit_te,
+    func_attr,
+    function,
+    macro,
+    match_cast,
+    output,
+)
 from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shape, String, Tensor, Tuple
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
@@ -37,6 +45,7 @@ __all__ = [
     "device",
     "device_mesh",
     "dist",
+    "emit_te",
     "func_attr",
     "function",
     "macro",

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
 from tvmscript_tx.builder.decorators import Decorator, function_decorator, macro_decorator
+from tvmscript_tx.builder.frames import ModuleFrame
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.frames import Assignment, DataflowFrame, relax_function
 from tvmscript_tx.dialects.relax.hooks import BUILDER
 from tvmscript_tx.dialects.relax.types import to_valued_type
-from tvmscript_tx.dialects.relax.values import PendingCast, unwrap_values
+from tvmscript_tx.dialects.relax.values import PendingCast, unwrap_values, wrap_node
+from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax.convert import to_expr
+from tvmscript_tx.relax.op.registry import apply_operator
 
 function: Decorator[Function] = function_decorator(
     "function",
@@ -82,3 +85,20 @@ def match_cast(value: object, ty: object = None, *, struct_info: object = None) 
             "wrong-arguments", "`R.match_cast` needs a type", "write `R.match_cast(x, R.Tensor(...))`"
         )
     return PendingCast(to_expr(unwrap_values(value)), to_valued_type(struct_info if ty is None else ty))
+
+
+def emit_te(func: Callable[..., object], *args: object, **keywords: object) -> object:
+    """Calls the kernel that a function of `te` tensors describes, and adds that kernel to the module."""
+    from tvmscript_tx.relax.te_calls import trace_kernel
+
+    module = IRBuilder.current().find(ModuleFrame)
+    if module is None:
+        raise Mistake("misplaced", "`R.emit_te` needs a module for its kernel", "use it in an `I.ir_module`")
+    options = {key: unwrap_values(value) for key, value in keywords.items()}
+    stem, kernel, arguments, out_ty = trace_kernel(func, list(map(unwrap_values, args)), options)
+    name, count = stem, 0
+    while name in module.functions and not structural_equal(module.functions[name].function, kernel):
+        count += 1
+        name = f"{stem}{count}"
+    declared = module.functions.get(name) or module.define(name, kernel.replace(name=name))
+    return wrap_node(apply_operator("call_tir", declared.var, arguments, out_ty))

@@ -98,6 +98,11 @@ BufferLoad = _constructs(ir.BufferLoad, "BufferLoad")(_for_programs(helpers.__ge
 Let = _constructs(ir.Let, "Let")(_for_programs(helpers.Let))
 
 
+def declare_size(name: str = "tindex", dtype: object = "int32") -> object:
+    """`te.var`. In a script it is as `T.int32()`, and takes the name that it is assigned to."""
+    return Var(name if IRBuilder.active() is None else "", dtype)
+
+
 def is_buffer_var(value: object) -> bool:
     return isinstance(unwrap(value), ir.Buffer)
 
