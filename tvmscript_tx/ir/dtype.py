@@ -124,6 +124,11 @@ class DType(str):
         """DLPack's number for its kind."""
         return _TYPE_CODES.get(self.element, _TYPE_CODES[self.kind])
 
+    @property
+    def dtype(self) -> DType:
+        """Itself. A `te` tensor's dtype is a scalar type in TVM, so programs write `A.dtype.dtype`."""
+        return self
+
     def with_lanes(self, lanes: int, scalable: bool = False) -> DType:
         return DType(_spell(self.element, lanes, scalable))
 

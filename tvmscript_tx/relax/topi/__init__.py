@@ -1,4 +1,4 @@
-"""TVM's `topi`: operators on `te` tensors. Each runs the lowering of the Relax operator that it stands for."""
+"""TVM's `topi`: operators on `te` tensors, each by the lowering of its Relax operator."""
 
 from collections.abc import Callable
 from typing import Any

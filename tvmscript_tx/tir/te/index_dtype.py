@@ -32,7 +32,7 @@ def set_index_dtype(function: PrimFunc, dtype: DType) -> PrimFunc:
     rules: Rules = {
         e.Cast: lambda cast: cast.value if cast.value.dtype == cast.dtype else cast,
         e.Binary: lambda both: (
-            both if both.a.dtype == both.b.dtype else type(both)(*build.matched(both.a, both.b))
+            both if both.a.dtype == both.b.dtype else type(both)(*build.match_dtypes(both.a, both.b))
         ),
         e.Choice: _match_choice,
         BufferType: lambda ty: ty.replace(shape=tuple(map(convert, ty.shape))),
@@ -49,7 +49,7 @@ def _is_integer(value: Expr) -> bool:
 def _match_choice(choice: e.Choice) -> Expr:
     if choice.true_value.dtype == choice.false_value.dtype:
         return choice
-    return type(choice)(choice.condition, *build.matched(choice.true_value, choice.false_value))
+    return type(choice)(choice.condition, *build.match_dtypes(choice.true_value, choice.false_value))
 
 
 def _pin(value: Node) -> Node:

@@ -187,5 +187,5 @@ def to_sizes(shape: Any) -> tuple[Expr, ...]:
 
 
 def new_axis(name: str, start: Expr, stop: Expr, *, is_reduced: bool = False) -> Axis:
-    start, stop = build.matched(start, stop)
+    start, stop = build.match_dtypes(start, stop)
     return Axis(name, stop.ty, Range(start, stop), is_reduced)
