@@ -30,7 +30,9 @@ def create_prim_func(ops: Sequence[object], index_dtype_override: object = None)
     if len(set(tensors)) != len(tensors):
         raise Mistake("duplicate", "a tensor is listed twice among the parameters", "list each once")
     order = _order_operations(tensors)
-    buffers: dict[Buffer, Buffer] = {x.buffer: Buffer(x.name, x.buffer.ty) for op in order for x in op.outputs}
+    buffers: dict[Buffer, Buffer] = {
+        x.buffer: Buffer(x.name, x.buffer.ty) for op in order for x in op.outputs
+    }
     temporaries: list[Buffer] = []
     stages: list[Stmt] = []
     for op in order:
