@@ -1,4 +1,4 @@
-"""What a map of indices does to a box: the shape of its image, its inverse, and the padding that it leaves."""
+"""What an index map does to a box: the shape of its image, its inverse, and the padding that it leaves."""
 
 from __future__ import annotations
 
@@ -142,13 +142,13 @@ _MEANINGS = {**build.INTEGER_MEANINGS, ir.ShiftLeft: int.__lshift__, ir.ShiftRig
 
 
 def _past_end(index: ir.Expr, extent: ir.Expr, facts: Facts) -> ir.Expr:
-    """`extent <= index`; as TVM writes it, by tile and place in the tile, if only the last tile crosses."""
+    """`index >= extent`; as TVM writes it, by tile and place in the tile, if only the last tile crosses."""
     tile = max(facts.polynomial(index).terms.values(), default=1)
     number, last = (facts.simplify(build.floordiv(each, max(tile, 1))) for each in (index, extent))
     if tile <= 1 or not facts.proves(build.le(number, last)):
-        return build.le(extent, index)
+        return build.ge(index, extent)
     place, end = (facts.simplify(build.floormod(each, tile)) for each in (index, extent))
-    return build.all_of([build.eq(number, last), build.le(end, place)])
+    return build.all_of([build.eq(number, last), build.ge(place, end)])
 
 
 def solve_indices(

@@ -119,6 +119,9 @@ def substitute_indices(index: Expr, values: Mapping[Var, Expr]) -> Expr | int:
         return [each.value] if is_widening and isinstance(each, Cast) else []
 
     def combine(each: Expr, operands: list[Expr | int]) -> Expr | int:
+        if isinstance(each, Binary) and operands and all(isinstance(part, int) for part in operands):
+            folded = build.binary(type(each), *(build.cast(part, each.a.dtype) for part in operands))
+            return folded.value if isinstance(folded, IntImm) and folded.dtype.kind == "int" else folded
         if operands:
             return build.binary(type(each), *operands) if isinstance(each, Binary) else operands[0]
         if isinstance(each, IntImm) and each.dtype.kind == "int":

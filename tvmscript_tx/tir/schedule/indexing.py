@@ -25,12 +25,31 @@ Element = ir.BufferLoad | ir.BufferStore
 
 
 def simplify_index(index: ir.Expr, facts: Facts) -> ir.Expr:
-    """As in TVM, a variable that has one value goes, unless it is the whole index."""
+    """In TVM's form. A variable that has one value goes, unless it is the whole index."""
     if isinstance(index, ir.Var) or not is_index(index):
         return index
     ranges = {var: facts.interval(var) for var in ir.free_vars(index) if is_index(var)}
     units = {var: build.const(low, var.dtype) for var, (low, high) in ranges.items() if low == high}
-    return facts.simplify(ir.substitute(index, units))
+
+    def rank(each: ir.Expr) -> int:
+        return max(
+            (facts.known.limits[v].rank for v in ir.free_vars(each) if v in facts.known.limits), default=0
+        )
+
+    def put_counter_first(product: ir.Mul) -> ir.Expr:
+        return ir.Mul(product.b, product.a) if rank(product.a) == 0 < rank(product.b) else product
+
+    simple = facts.simplify(ir.substitute(index, units))
+    return ir.rewrite(simple, {ir.Mul: put_counter_first, ir.FloorMod: _divide_last})
+
+
+def _divide_last(digit: ir.FloorMod) -> ir.Expr:
+    """`x % 12 // 4` for `x // 4 % 3`."""
+    quotient, count = digit.a, build.constant(digit.b) or 0
+    if not isinstance(quotient, ir.FloorDiv) or (step := build.constant(quotient.b) or 0) <= 0:
+        return digit
+    fits = 0 < step * count <= digit.dtype.limits[1]
+    return build.floordiv(build.floormod(quotient.a, step * count), step) if fits else digit
 
 
 def rewrite_accesses(
@@ -98,7 +117,7 @@ def always_accesses(stmt: ir.Stmt, buffer: ir.Buffer) -> bool:
 
 
 def overwrites(block: BlockCursor, buffer: ir.Buffer) -> bool:
-    """Whether the block stores to the one element of `buffer` that it uses before it reads it, all over its domain."""
+    """Whether, all over its domain, it stores to its one element of `buffer` before it reads that."""
     stmt = block.stmt
     first = stmt.body if stmt.init is None else stmt.init
     indices = {

@@ -134,6 +134,16 @@ class Schedule:
         self.trace.append(KINDS[kind].instantiate({"name": name, "func_name": func_name}, [handle]))
         return handle
 
+    def can_decompose_padding(self, block: BlockRV | str, loop: LoopRV) -> bool:
+        """Whether `decompose_padding` would be accepted."""
+        trial = copy.copy(self)
+        trial.trace, trial._places = Trace([], {}), dict(self._places)
+        try:
+            trial.decompose_padding(block, loop)
+        except ScheduleError:
+            return False
+        return True
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in _METHODS:
             guess = nearest(name, dir(self))
@@ -165,7 +175,8 @@ class Schedule:
         function, decision = next(iter(functions), ""), None
         call.arguments = {name: self._resolve(value, function) for name, value in recorded.items()}
         if kind.normalize is not None:
-            normal_forms = kind.normalize(call.arguments)
+            forms = kind.normalize(call.arguments)
+            normal_forms = {name: each for name, each in forms.items() if each is not call.arguments[name]}
             recorded.update(normal_forms)
             call.arguments.update(
                 {name: self._resolve(each, function) for name, each in normal_forms.items()}

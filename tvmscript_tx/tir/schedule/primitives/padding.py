@@ -1,4 +1,4 @@
-"""Steps that add padding to a block's domain, and that take the filling of padding out of a block."""
+"""The step that rounds a block's domain up to whole tiles."""
 
 from __future__ import annotations
 
