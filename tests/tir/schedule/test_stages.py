@@ -69,9 +69,9 @@ ARGMAX = """\
 with T.init():
     C[vi, 0] = -1
     B[vi, 0] = -99
-place: T.let[T.int32] = T.Select(B[vi, 0] > A[vi, vj] or B[vi, 0] == A[vi, vj] and C[vi, 0] < vj, C[vi, 0], vj)
+at: T.let[T.int32] = T.Select(B[vi, 0] > A[vi, vj] or B[vi, 0] == A[vi, vj] and C[vi, 0] < vj, C[vi, 0], vj)
 best: T.let[T.int32] = T.Select(B[vi, 0] > A[vi, vj], B[vi, 0], A[vi, vj])
-C[vi, 0] = place
+C[vi, 0] = at
 B[vi, 0] = best"""
 
 FORMS = {
@@ -123,6 +123,15 @@ FORMS = {
             alloc(shape=(8, 1)),
             stage("c", total("B[vi, 0]", "A[vi, vj]"), vj="R(6, j)"),
             stage("copy", "C[vi, vj] = B[vi, vj]", "i, j in T.grid(8, 1)", vj="S(1, j)"),
+        ),
+    ),
+    "a transposed cache of a result": (
+        (stage("c", "C[vi, vj] = A[vi, vj]"),),
+        "sch.reindex_cache_write('c', 0, 'global', lambda i, j: (j, i))",
+        (
+            alloc(shape=(6, 8)),
+            stage("c", "B[vj, vi] = A[vi, vj]"),
+            stage("copy", "C[vi, vj] = B[vj, vi]"),
         ),
     ),
     "an init of its own": (
@@ -199,6 +208,12 @@ TRAPS = {
         (stage("c", "C[vi, vj] = C[vi, vj] + C[0, vj]"),),
         "sch.cache_inplace('c', 0, 'local')",
     ),
+    "packed caches under uneven tiles": (
+        ROW_SUMS,
+        "sch.split(c[0], [None, 3]); sch.split(c[1], [None, 4]);"
+        "sch.reindex_cache_read('c', 0, 'local', lambda i, j: (j // 4, i, j % 4));"
+        "sch.reindex_cache_write('c', 0, 'local', lambda i, j: (7 - i,))",
+    ),
     "a copy back under an uneven tile": (
         (alloc(), stage("b", DOUBLE), stage("c", ADD_ONE)),
         "o, _ = sch.split(c[0], [None, 3]); sch.compute_at('b', o); sch.cache_write('b', 0, 'local')",
@@ -271,6 +286,20 @@ REFUSALS = {
         ),
         "sch.compute_at('b', c[0])",
         "each term of its reduction once",
+    ),
+    "new loops for terms that do not commute": (
+        (
+            alloc(),
+            stage("b", DOUBLE),
+            stage("c", total("C[0, 0]", "C[0, 0] - B[vi, vj]"), vi="R(8, i)", vj="R(6, j)"),
+        ),
+        "sch.reorder(b[1], b[0]); sch.reverse_compute_at('c', b[1])",
+        "may not commute",
+    ),
+    "a cache that folds two elements into one": (
+        PIPELINE,
+        "sch.reindex_cache_read('c', 0, 'local', lambda i, j: (i + j,))",
+        "one place in the cache",
     ),
     "an init that runs twice": (REPEATED, "sch.decompose_reduction('c', c[0])", "more than once"),
     "an init before its input": (

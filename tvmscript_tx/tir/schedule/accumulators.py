@@ -31,13 +31,13 @@ def find_accumulators(loop: LoopCursor, order: Sequence[ir.Var] = ()) -> set[ir.
         rest = ir.rewrite(loop.stmt, replacing={block.stmt: ir.sequence()})
         others = {each.storage for each in collect_accesses(rest, owners=loop.owners)}
         written = {loop.owners.get(each, each) for each in footprint(block.stmt).writes} - others
-        combined = {each for each in written if _only_accumulates(block, each)}
+        combined = {each for each in written if only_accumulates(block, each)}
         if combined and (block.stmt.init is None or _init_stays_first(block, len(loop.loops), order)):
             found |= combined
     return found
 
 
-def _only_accumulates(block: BlockCursor, storage: ir.Var) -> bool:
+def only_accumulates(block: BlockCursor, storage: ir.Var) -> bool:
     """Whether outside its `init` it uses `storage` only as `x = x + term`, with one such operator."""
     stmt = block.stmt.replace(init=None)
     if any(isinstance(each, ir.Block) and each.init is not None for each in inner_statements(stmt)):

@@ -16,6 +16,7 @@ from tvmscript_tx.ir.traversal import Rules
 from tvmscript_tx.tir.schedule.boxes import Box, Interval, enclose_in_loops, shape_box
 from tvmscript_tx.tir.schedule.cursor import BlockCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
+from tvmscript_tx.tir.schedule.indexing import point_of
 from tvmscript_tx.tir.schedule.scopes import Scope
 
 _STORAGE_SCOPE = re.compile(r"(global|shared|warp|local|texture)(\.\S+)?|(wmma|amx|m16n8k8|metal)\.\S+")
@@ -24,6 +25,13 @@ _STORAGE_SCOPE = re.compile(r"(global|shared|warp|local|texture)(\.\S+)?|(wmma|a
 def check_storage_scope(name: str, at: ir.Node) -> None:
     if not _STORAGE_SCOPE.fullmatch(name):
         raise ScheduleError(f'"{name}" is not a storage scope, as "global", "shared" and "local" are', at)
+
+
+def copy_block(name: str, origin: ir.BufferLoad, target: ir.BufferLoad, at: ir.Node) -> ir.Block:
+    """A block, as yet without axes, that copies one element."""
+    reads, writes = ((point_of(each.buffer, each.indices),) for each in (origin, target))
+    store = ir.BufferStore(target.buffer, target.indices, origin, span=at.span)
+    return ir.Block(name, None, (), (), (), reads, writes, None, store, span=at.span)
 
 
 class Cache:
@@ -40,7 +48,7 @@ class Cache:
         check_storage_scope(storage_scope, users[0].stmt)
         if source in scope.hidden or defined_in(scope.body) & variables_in(source.ty):
             raise ScheduleError(f"`{source.name}` is not defined throughout the scope of its cache", source)
-        self.source, self._facts, self._users, self._span = source, facts, users, users[0].stmt.span
+        self.source, self._facts, self._users = source, facts, users
         whole = shape_box(source, facts)
         if any(
             each.kind is ESCAPE and each.buffer is source for u in users for each in collect_accesses(u.stmt)
@@ -81,11 +89,7 @@ class Cache:
         ]
         ends = build.load(self.source, *outer), build.load(self.buffer, *inner)
         origin, target = ends if is_inward else ends[::-1]
-        reads, writes = (
-            (ir.BufferRegion(end.buffer, tuple(map(ir.Range, end.indices))),) for end in (origin, target)
-        )
-        store = ir.BufferStore(target.buffer, target.indices, origin, span=self._span)
-        block = ir.Block(name, None, tuple(axes), (), (), reads, writes, None, store, span=self._span)
+        block = copy_block(name, origin, target, self._users[0].stmt).replace(axes=axes)
         shifted = [_shift(span, start) for span, start in zip(box, self._origin, strict=True)]
         return enclose_in_loops(block, shifted, self._facts)
 

@@ -245,6 +245,15 @@ def reducing_loops(block: BlockCursor) -> list[LoopCursor]:
     return loops[next((at for at, each in enumerate(loops) if each.stmt.var in used), len(loops)) :]
 
 
+def facts_with_terms(block: BlockCursor) -> Facts:
+    """Its facts, if no axis whose extent is a symbolic size is empty."""
+    facts, counters = block.facts, set(variables_of(block.loops))
+    for axis in block.stmt.axes:
+        if axis.domain.stop is not None and counters.isdisjoint(variables_in(axis.domain)):
+            facts = facts.assuming(build.lt(axis.domain.start, axis.domain.stop))
+    return facts
+
+
 def runs_once(block: BlockCursor, loops: Sequence[LoopCursor]) -> bool:
     """Whether `loops`, the innermost around `block`, repeat no instance and count each axis upward."""
     own = set(variables_of(loops))

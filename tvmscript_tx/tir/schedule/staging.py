@@ -2,36 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.tir.schedule.cursor import BlockCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import Arguments
+from tvmscript_tx.tir.schedule.operands import find_side
 from tvmscript_tx.tir.schedule.scopes import Scope, edit, find_carried, shared_loops
 
 
-def _by_index(parameter: str, field: str) -> Callable[[Arguments], Arguments]:
-    """Lets a buffer be given by itself or by its name, in place of its index among a block's regions."""
-
-    def normalize(arguments: Arguments) -> Arguments:
-        block, choice = arguments["block"], arguments[parameter]
-        assert isinstance(block, BlockCursor)
-        buffers = [region.buffer for region in getattr(block.stmt, field)]
-        for index, buffer in enumerate(buffers):
-            if choice is buffer or (not isinstance(choice, ir.Buffer) and choice in (index, buffer.name)):
-                return {parameter: index}
-        listed = ", ".join(f"{index}: `{each.name}`" for index, each in enumerate(buffers)) or "nothing"
-        raise ScheduleError(
-            f"{block} {field} {listed}, and no {getattr(choice, 'name', choice)!r}", block.stmt
-        )
-
-    return normalize
+def normalize_read_index(arguments: dict[str, Any]) -> Arguments:
+    return {"read_buffer_index": find_side(arguments["block"], arguments["read_buffer_index"], ("read",))[1]}
 
 
-BY_READ_INDEX = _by_index("read_buffer_index", "reads")
-BY_WRITE_INDEX = _by_index("write_buffer_index", "writes")
+def normalize_write_index(arguments: dict[str, Any]) -> Arguments:
+    side = find_side(arguments["block"], arguments["write_buffer_index"], ("write",))
+    return {"write_buffer_index": side[1]}
 
 
 class Place(NamedTuple):

@@ -19,11 +19,11 @@ from tvmscript_tx.tir.schedule.scopes import (
     reduces_whole_domain,
 )
 from tvmscript_tx.tir.schedule.staging import (
-    BY_READ_INDEX,
-    BY_WRITE_INDEX,
     Place,
     block_in,
     insert_stages,
+    normalize_read_index,
+    normalize_write_index,
     only_writer,
     place_between,
     place_of_write_back,
@@ -31,7 +31,7 @@ from tvmscript_tx.tir.schedule.staging import (
 from tvmscript_tx.tir.schedule.sweeps import Sweep, accesses, sweeps
 
 
-@instruction("CacheRead", "block", "*consumer_blocks", normalize=BY_READ_INDEX)
+@instruction("CacheRead", "block", "*consumer_blocks", normalize=normalize_read_index)
 def cache_read(
     block: BlockCursor,
     read_buffer_index: int,
@@ -55,7 +55,7 @@ def cache_read(
     return Edit(insert_stages(scope, cache.buffer, cache.redirect_users(), [(place, stage)]), block_in(stage))
 
 
-@instruction("CacheWrite", "block", "*consumer_blocks", normalize=BY_WRITE_INDEX)
+@instruction("CacheWrite", "block", "*consumer_blocks", normalize=normalize_write_index)
 def cache_write(
     block: BlockCursor,
     write_buffer_index: int,
@@ -90,7 +90,7 @@ def cache_write(
     return Edit(insert_stages(scope, cache.buffer, cache.redirect_users(), stages), block_in(stages[0][1]))
 
 
-@instruction("CacheInplace", "block", gives_list=True, normalize=BY_READ_INDEX)
+@instruction("CacheInplace", "block", gives_list=True, normalize=normalize_read_index)
 def cache_inplace(block: BlockCursor, read_buffer_index: int, storage_scope: str) -> Edit:
     """Have each instance of a block update a cache, with a copy to it before and a copy from it after."""
     scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer

@@ -7,7 +7,10 @@ from collections.abc import Sequence
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import READ, WRITE, AccessKind, is_in_bounds, loads_and_stores
 from tvmscript_tx.analysis.arithmetic import Facts
-from tvmscript_tx.tir.schedule.blocks import check_complete_or_reduction_block, footprint, producers
+from tvmscript_tx.analysis.iterators import IteratorMap
+from tvmscript_tx.ir import build
+from tvmscript_tx.tir.schedule.accumulators import only_accumulates
+from tvmscript_tx.tir.schedule.blocks import axes_of, check_complete_or_reduction_block, footprint, producers
 from tvmscript_tx.tir.schedule.boxes import (
     Box,
     Interval,
@@ -21,7 +24,7 @@ from tvmscript_tx.tir.schedule.boxes import (
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
-from tvmscript_tx.tir.schedule.inverses import preimage
+from tvmscript_tx.tir.schedule.inverses import axis_loops, preimage
 from tvmscript_tx.tir.schedule.scopes import (
     Scope,
     edit,
@@ -71,6 +74,7 @@ def compute_at(
     position = _position(loop, [each for each in sources if scope.precedes(each, block)], consumers, index)
     function = _move(scope, block, loop, box, position, preserve_unit_loops)
     scope.check_inputs_kept(block, function, [block.stmt])
+    _check_order_of_terms(block, relocate(function, block.stmt))
     return Edit(function)
 
 
@@ -119,6 +123,7 @@ def reverse_compute_at(
         )
     if not _has_each_term_once(moved, len(shared)):
         raise ScheduleError(f"{loop} could repeat terms of the reduction in {block}", block.stmt)
+    _check_order_of_terms(block, moved)
     if not _is_renewed_by_each_write(block, produced):
         for buffer in produced:
             if dependence := find_carried(buffer, moved, relocate(function, sources[0].stmt), len(shared)):
@@ -218,6 +223,26 @@ def _move(
 
 def _has_each_term_once(block: BlockCursor, skip: int) -> bool:
     return block.stmt.init is None or reduces_once(block, skip)
+
+
+def _check_order_of_terms(block: BlockCursor, moved: BlockCursor) -> None:
+    if not axes_of(block.stmt, ir.AxisKind.REDUCE) or (_is_in_order(block) and _is_in_order(moved)):
+        return
+    if not all(only_accumulates(block, each) for each in footprint(block.stmt).writes):
+        raise ScheduleError(f"the terms of {block} may not commute, and their order could change", block.stmt)
+
+
+def _is_in_order(block: BlockCursor) -> bool:
+    """Whether its reduce axes count as digits do, the last one fastest."""
+    position: ir.Expr = build.as_expr(0)
+    for axis, loop in zip(block.stmt.axes, axis_loops(block.stmt), strict=True):
+        if axis.kind is ir.AxisKind.REDUCE and axis.value is not None:
+            position = build.add(build.mul(position, build.sub(loop.stop, loop.start)), axis.value)
+    value = IteratorMap([each.stmt for each in block.loops], block.facts).parse(position)
+    if value is None or not value.is_dense:
+        return False
+    counters = [digit.counter.value for digit, _ in value.terms if digit.extent != 1]
+    return counters == [var for var in variables_of(block.loops) if var in counters]
 
 
 def _is_renewed_by_each_write(block: BlockCursor, produced: Sequence[ir.Buffer]) -> bool:

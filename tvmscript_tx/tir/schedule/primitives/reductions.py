@@ -15,6 +15,7 @@ from tvmscript_tx.tir.schedule.blocks import axes_of, check_reduction_block, foo
 from tvmscript_tx.tir.schedule.boxes import nest, predicate_of
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
+from tvmscript_tx.tir.schedule.indexing import point_of
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.reducers import Reduction, match_reduction
 from tvmscript_tx.tir.schedule.scopes import (
@@ -22,6 +23,7 @@ from tvmscript_tx.tir.schedule.scopes import (
     bound_variables,
     check_independent,
     edit,
+    facts_with_terms,
     find_across,
     reduces_whole_domain,
     reducing_loops,
@@ -104,12 +106,8 @@ def _starts(loops: Sequence[ir.For]) -> dict[ir.Var, ir.Expr]:
 
 
 def _predicate_at(block: BlockCursor, starts: dict[ir.Var, ir.Expr]) -> ir.Expr | None:
-    """What is left of the predicate with these values. A reduction is taken to have at least one term."""
-    facts = block.facts
-    for axis in axes_of(block.stmt, REDUCE):
-        facts = facts.assuming(
-            build.lt(axis.domain.start, axis.domain.stop or build.add(axis.domain.start, 1))
-        )
+    """What is left of the predicate with these values."""
+    facts = facts_with_terms(block)
     parts = conjuncts(block.stmt.predicate or build.TRUE)
     moved = ((each, ir.substitute(each, starts)) for each in parts)
     return predicate_of((old if new is old else block.facts.simplify(new) for old, new in moved), facts)
@@ -134,14 +132,9 @@ def _check_hoistable(scope: Scope, block: BlockCursor, loops: Sequence[LoopCurso
                 raise ScheduleError(
                     f"{writer} writes `{buffer.name}` for {block} within {loops[0]}", writer.stmt
                 )
-    for loop in loops:
-        empty = block.facts.proves(build.ge(loop.stmt.start, loop.stmt.stop))
-        varies = variables_in(loop.stmt.stop) & {each.stmt.var for each in block.loops}
-        is_unsure = varies or not is_pure(loop.stmt.stop)
-        is_spatial = loop.stmt.var in bound_variables(block.stmt, SPATIAL)
-        if empty or (
-            is_unsure and not is_spatial and not loop.facts.proves(build.lt(loop.stmt.start, loop.stmt.stop))
-        ):
+    spatial, facts = bound_variables(block.stmt, SPATIAL), facts_with_terms(block)
+    for loop in (each for each in loops if each.stmt.var not in spatial):
+        if not facts.proves(build.lt(loop.stmt.start, loop.stmt.stop)):
             raise ScheduleError(f"{loop} may have no iterations, and then {block} does not start", loop.stmt)
 
 
@@ -194,7 +187,7 @@ def rfactor(loop: LoopCursor, factor_axis: int) -> Edit:
     second = _with_reduction(stmt, reduction._replace(terms=terms)).replace(
         axes=[factor.replace(kind=REDUCE), *axes_of(stmt, SPATIAL)],
         predicate=_predicate_at(block, _starts(dropped)),
-        reads=list(map(_region_of, terms)),
+        reads=[point_of(each, indices) for each in partials],
     )
     unwrap = {each.var for each in dropped}
     rest = ir.rewrite(
@@ -270,9 +263,5 @@ def _partial_block(block: BlockCursor, loop: ir.For, factor: ir.BlockAxis, reduc
 
 
 def _with_reduction(block: ir.Block, reduction: Reduction) -> ir.Block:
-    writes = [_region_of(each) for each in reduction.accumulators]
+    writes = [point_of(each, reduction.indices) for each in reduction.buffers]
     return block.replace(init=reduction.init(block), body=reduction.update(block), writes=writes)
-
-
-def _region_of(load: ir.BufferLoad) -> ir.BufferRegion:
-    return ir.BufferRegion(load.buffer, tuple(map(ir.Range, load.indices)))
