@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import reduce
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.accesses import ALLOCATE, Access, collect_accesses
+from tvmscript_tx.analysis.accesses import ALLOCATE, READ, WRITE, Access, collect_accesses
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.analysis.dependence import Dependence, find_carried_dependence, find_dependence_across
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.paths import entry_facts
+from tvmscript_tx.analysis.paths import Path, entry_facts
 from tvmscript_tx.analysis.queries import (
     defined_in,
     is_statement,
@@ -22,6 +22,7 @@ from tvmscript_tx.tir.schedule.accumulators import find_accumulators
 from tvmscript_tx.tir.schedule.blocks import footprint
 from tvmscript_tx.tir.schedule.cursor import LoopCursor, cursors_in
 from tvmscript_tx.tir.schedule.errors import ScheduleError
+from tvmscript_tx.tir.transform.blocks import lower_blocks
 from tvmscript_tx.tir.transform.coverage import is_self_contained
 from tvmscript_tx.tir.transform.gpu.threads import is_local, is_shared, is_thread_loop
 
@@ -142,18 +143,18 @@ def _is_private(loop: LoopCursor, storage: ir.Var) -> bool:
     """Whether a block allocates `storage`, only `loop` uses it, and an iteration reads what it wrote."""
     if not any(isinstance(each, ir.Block) and storage in each.alloc_buffers for each in loop.ancestors):
         return False
-    accesses = _accesses_of(loop, storage)
-    homes = {next((p for p in each.path.prefixes() if p.step is loop.stmt), None) for each in accesses}
-    home = homes.pop()
-    elements = all(
-        each.buffer is storage and isinstance(each.node, ir.BufferLoad | ir.BufferStore) for each in accesses
-    )
-    return home is not None and not homes and elements and is_self_contained(accesses, home)
+    function = lower_blocks(loop.function, checked=False)
+    accesses = collect_accesses(function.body, entry_facts(function, SIZE_FACTS))
+    accesses = [each for each in accesses if each.storage is storage and each.kind is not ALLOCATE]
+    if not all(each.buffer is storage and each.kind in (READ, WRITE) for each in accesses):
+        return False
 
+    def find_home(access: Access) -> Path | None:
+        paths = access.path.prefixes()
+        return next((p for p in paths if isinstance(p.step, ir.For) and p.step.var is loop.stmt.var), None)
 
-def _accesses_of(loop: LoopCursor, storage: ir.Var) -> list[Access]:
-    accesses = collect_accesses(loop.function.body, entry_facts(loop.function, SIZE_FACTS))
-    return [each for each in accesses if each.storage is storage and each.kind is not ALLOCATE]
+    home, *others = {*map(find_home, accesses)} or {None}
+    return home is not None and not others and is_self_contained(accesses, home)
 
 
 def _is_rewritten_alike(loop: LoopCursor, storage: ir.Var) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, combinations, pairwise
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.accesses import collect_accesses
+from tvmscript_tx.analysis.accesses import READ, WRITE, collect_accesses
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.analysis.dependence import find_dependence_across, find_dependence_between
 from tvmscript_tx.analysis.queries import is_pure, may_return, own_jumps, variables_in
@@ -52,9 +52,15 @@ def _copy_part(loop: ir.For, number: int, start: int, stop: int) -> ir.For:
         domains: dict[ir.Expr, ir.Range] = {axis.var: axis.domain for axis in axes}
 
         def widen(region: ir.BufferRegion) -> ir.BufferRegion:
-            if not all(each.stop is None and each.start in domains for each in region.region):
+            uses = {
+                each.element.indices if each.kind in (READ, WRITE) and each.buffer is region.buffer else None
+                for each in collect_accesses(block)
+                if each.storage is region.buffer
+            }
+            indices = uses.pop() if len(uses) == 1 else None
+            if indices is None or not all(each in domains for each in indices):
                 return region
-            return region.replace(region=[_as_region(domains[each.start]) for each in region.region])
+            return region.replace(region=[_as_region(domains[each]) for each in indices])
 
         return block.replace(axes=axes, reads=map(widen, block.reads), writes=map(widen, block.writes))
 

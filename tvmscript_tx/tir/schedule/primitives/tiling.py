@@ -33,11 +33,11 @@ def split(
     Iterations past the end are skipped. `disable_predication` is the caller's word that there are none.
     """
     check_plain_loop(loop)
-    old, dtype = loop.stmt, loop.stmt.var.dtype
+    old = loop.stmt
     extents = _infer_factors(loop, read_factors(loop, factors))
     variables = [ir.Var(f"{old.var.name}_{n}", old.var.ty, span=old.var.span) for n in range(len(extents))]
-    value = build.const(0, dtype)
-    for var, extent in zip(variables, extents, strict=True):
+    value: ir.Expr = variables[0]
+    for var, extent in zip(variables[1:], extents[1:], strict=True):
         value = build.add(build.mul(value, extent), var)
     body = ir.substitute(old.body, {old.var: value})
     count = reduce(build.mul, extents)
