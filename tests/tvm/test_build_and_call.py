@@ -206,3 +206,14 @@ def test_an_argument_that_is_returned_is_not_copied():
     x = tvm.nd.array(np.ones(2, "int32"))
     same, other = tvm.relax.VirtualMachine(tvm.compile(function), tvm.cpu())["main"](x)
     assert same == x != other and same.data_ptr() == x.data_ptr()
+
+
+def test_the_layers_for_tests_make_a_function_that_runs():
+    nn, builder = tvm.relax.testing.nn, tvm.relax.BlockBuilder()
+    with builder.function("main"):
+        model, data = nn.Sequential(nn.Linear(3, 4), nn.ReLU(), nn.LogSoftmax()), nn.Placeholder((1, 3))
+        builder.emit_func_output(model(data), params=[data, *model.parameters()])
+    weights = nn.init_params(builder.get())
+    assert [each.shape for each in weights] == [(3, 4), (4,)]
+    result = tvm.compile(builder.get())(np.ones((1, 3), "float32"), *weights)
+    tvm.testing.assert_allclose(result, np.full((1, 4), np.log(0.25)), rtol=1e-6)
