@@ -214,6 +214,11 @@ TRAPS = {
         "sch.reindex_cache_read('c', 0, 'local', lambda i, j: (j // 4, i, j % 4));"
         "sch.reindex_cache_write('c', 0, 'local', lambda i, j: (7 - i,))",
     ),
+    "a copy back under half a row of a fused loop": (
+        (stage("c", "C[vi, vj] = A[vi, vj]"),),
+        "o, _ = sch.split(sch.fuse(*c), [None, 3]);"
+        "sch.reverse_compute_at(sch.cache_write('c', 0, 'local'), o)",
+    ),
     "a copy back under an uneven tile": (
         (alloc(), stage("b", DOUBLE), stage("c", ADD_ONE)),
         "o, _ = sch.split(c[0], [None, 3]); sch.compute_at('b', o); sch.cache_write('b', 0, 'local')",

@@ -7,7 +7,7 @@ from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.handles import BlockRV, LoopRV
 from tvmscript_tx.tir.schedule.instruction import Instruction, InstructionKind
 from tvmscript_tx.tir.schedule.intrinsic import TensorIntrin
-from tvmscript_tx.tir.schedule.schedule import Schedule
+from tvmscript_tx.tir.schedule.schedule import Schedule, ScheduleDebugMask
 from tvmscript_tx.tir.schedule.trace import Trace
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "InstructionKind",
     "LoopRV",
     "Schedule",
+    "ScheduleDebugMask",
     "ScheduleError",
     "TensorIntrin",
     "Trace",

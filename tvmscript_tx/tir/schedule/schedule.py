@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Iterator, Mapping
+from enum import IntEnum
 from random import Random
 from typing import Any
 
@@ -37,6 +38,13 @@ from tvmscript_tx.tir.schedule.trace import Trace
 
 primitives.load()
 _METHODS = {kind.method: kind for kind in KINDS.values()}
+
+
+class ScheduleDebugMask(IntEnum):
+    """The checks that a `debug_mask` asks for. A schedule here has no cached state that could go stale."""
+
+    VERIFY_SREF_TREE = 1
+    VERIFY_CACHED_FLAGS = 2
 
 
 class Schedule:

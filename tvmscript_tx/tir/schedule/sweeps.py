@@ -50,7 +50,8 @@ class Sweep(NamedTuple):
         iterators = self._iterators(fixed, [each for each in self._other_guards(fixed) if each], self.facts)
         for axis, value in enumerate(map(iterators.parse, self.indices)):
             if value and value.is_dense and iterators.is_rectangular:
-                box[axis] = Interval(value.base, value.base + value.span)
+                counted = Interval(value.base, value.base + value.span)
+                box[axis] = box[axis] if counted.contains(box[axis], self.facts) else counted
         return intersect(self._clip(box, fixed), self.limits, self.facts)
 
     def inner_box(self, fixed: Collection[ir.Var]) -> Box | None:
@@ -63,7 +64,9 @@ class Sweep(NamedTuple):
             for size in variables_in(loop.stop) - counters:
                 if is_index(size) and facts.interval(size) == (0, float("inf")):
                     facts = facts.assuming(build.gt(size, 0))
-        covered = self._iterators(fixed, [each for each in guards if each], facts).cover(self.indices)
+        iterators = self._iterators(fixed, [each for each in guards if each], facts)
+        # A division of a sum of fixed and other loops is only affine once it is simplified.
+        covered = iterators.cover(self.indices) or iterators.cover(list(map(facts.simplify, self.indices)))
         if covered is None:
             return None
         return self._clip([Interval(first, first + extent - 1) for first, extent in covered], fixed)
