@@ -5,5 +5,5 @@ from tvmscript_tx.tvm._names import Names
 __getattr__ = Names(
     globals(),
     {"ir": "ExprRV=Expr", "tir.schedule": "* SBlockRV=BlockRV"},
-    merged="instruction schedule trace",
+    merged="instruction schedule state trace",
 )
