@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from tvmscript_tx.driver.functions import load_function
 from tvmscript_tx.driver.pipeline import run_passes
@@ -11,7 +11,7 @@ from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.passes import Pass
 from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
-from tvmscript_tx.relax.transform.fold_constant import FoldConstant
+from tvmscript_tx.relax.transform.fold_constant import fold_where_faster
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
 from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
 from tvmscript_tx.runtime.jit import NativeFunction
@@ -22,11 +22,10 @@ from tvmscript_tx.runtime.relax.evaluator import CompiledClosure
 def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
     """What is done to a module while it is still Relax. `keys` are the functions that callers use."""
 
-    def compile_constants(function: Function) -> Callable[[], object]:
-        module = IRModule().with_functions({"constants": function})
-        return _load(module, "constants", "constants", options._replace(cpu=None), 1)
+    def evaluate(module: IRModule, key: str) -> object:
+        return _load(module, key, key, options._replace(cpu=None), 1)()
 
-    return [VerifySingleWorker(), DeadCodeElimination(keys), FoldConstant(compile_constants)]
+    return [VerifySingleWorker(), DeadCodeElimination(keys), fold_where_faster(evaluate)]
 
 
 def relax_passes(keys: Sequence[str], options: Options) -> list[Pass]:

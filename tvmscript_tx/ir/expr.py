@@ -39,6 +39,11 @@ class Expr(Node, Operators["Expr"]):
             return ty.dtype
         return VOID if is_unit(ty) else HANDLE
 
+    @property
+    def struct_info(self) -> Type:
+        """Classic TVM's name for `ty`."""
+        return self.ty
+
     def as_operand(self) -> Expr:
         return self
 

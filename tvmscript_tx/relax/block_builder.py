@@ -22,6 +22,10 @@ from tvmscript_tx.relax.op.registry import apply_operator
 _CURRENT: ContextVar[BlockBuilder | None] = ContextVar("block_builder", default=None)
 
 
+class _Misuse(Mistake, RuntimeError):
+    """The builder's methods were called in a wrong order. Programs for TVM catch a `RuntimeError`."""
+
+
 class _OpenFunction:
     def __init__(
         self, name: str, params: tuple[Var, ...] | None, attrs: Mapping[str, object], pure: bool
@@ -40,6 +44,7 @@ class BlockBuilder:
         self._functions = dict(self._module.functions)
         self._global_vars = dict(self._module.global_vars)
         self._by_hash: dict[int, list[str]] | None = None
+        self._renamed: dict[GlobalVar, GlobalVar] = {}
         self._open_functions: list[_OpenFunction] = []
         self._name_counts: dict[str, int] = {}
 
@@ -57,7 +62,7 @@ class BlockBuilder:
     def emit_output(self, output: object, name_hint: str = "") -> Var:
         """Bind a value to a new variable that outlives the open dataflow block."""
         if not self.current_block_is_dataflow():
-            raise Mistake("misplaced", "`emit_output` is for a dataflow block", "use `emit` outside one")
+            raise _Misuse("misplaced", "`emit_output` is for a dataflow block", "use `emit` outside one")
         value = self._value(output)
         var = Var(name_hint or self.get_unique_name("gv"), value.ty)
         self.emit_normalized(VarBinding(var, value, span=value.span))
@@ -155,7 +160,7 @@ class BlockBuilder:
                 self._normaliser.begin_block()
                 yield
             if not function.is_finished:
-                raise Mistake("missing-return", f"`{name}` has no result", "end it with `emit_func_output`")
+                raise _Misuse("missing-return", f"`{name}` has no result", "end it with `emit_func_output`")
         finally:
             _CURRENT.reset(token)
             self._open_functions.pop()
@@ -165,7 +170,7 @@ class BlockBuilder:
         """Build a dataflow block of the open function."""
         function = self._require_open_function("dataflow")
         if self.current_block_is_dataflow():
-            raise Mistake("misplaced", "a dataflow block cannot hold another")
+            raise _Misuse("misplaced", "a dataflow block cannot hold another")
         function.blocks.append(self._normaliser.end_block())
         self._normaliser.begin_block(is_dataflow=True)
         yield
@@ -176,10 +181,10 @@ class BlockBuilder:
         """End the open function with this result, and add it to the module."""
         function = self._require_open_function("emit_func_output")
         if self.current_block_is_dataflow():
-            raise Mistake("misplaced", "a function cannot end in a dataflow block", "use `emit_output` there")
+            raise _Misuse("misplaced", "a function cannot end in a dataflow block", "use `emit_output` there")
         given = [each for each in (function.params, _parameters(params)) if each is not None]
         if len(given) != 1:
-            raise Mistake(
+            raise _Misuse(
                 "wrong-arguments", "give the parameters either to `function` or to `emit_func_output`"
             )
         result = self._normaliser.normalize_argument(to_expr(output))
@@ -191,7 +196,7 @@ class BlockBuilder:
 
     def _require_open_function(self, what: str) -> _OpenFunction:
         if not self._open_functions or self._open_functions[-1].is_finished:
-            raise Mistake(
+            raise _Misuse(
                 "misplaced", f"`{what}` needs an open function", "put it in `with builder.function(...)`"
             )
         return self._open_functions[-1]
@@ -201,6 +206,10 @@ class BlockBuilder:
     def add_func(self, func: BaseFunc, func_name: str) -> GlobalVar:
         """Add a function as `func_name`, numbered if that is taken. An equal one is not added again."""
         func = self._finish(func)
+        holder = self._functions.get(func_name)
+        if func.attrs.get("global_symbol") == func_name and holder and "global_symbol" not in holder.attrs:
+            self._move_aside(func_name)
+            func = self._link(func)
         if self._by_hash is None:
             self._by_hash = {}
             for name, each in self._functions.items():
@@ -209,9 +218,7 @@ class BlockBuilder:
         for name in similar:
             if structural_equal(self._functions[name], func):
                 return self._global_vars[name]
-        name = func_name
-        while name in self._functions:
-            name = self.get_unique_name(func_name)
+        name = self._find_free_name(func_name)
         similar.append(name)
         if name != func_name and func.attrs.get("global_symbol") == func_name:
             func = func.with_attr("global_symbol", name)
@@ -219,14 +226,32 @@ class BlockBuilder:
         self._global_vars[name] = GlobalVar(name, func.ty)
         return self._global_vars[name]
 
+    def _find_free_name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._functions:
+            name = self.get_unique_name(wanted)
+        return name
+
+    def _move_aside(self, name: str) -> None:
+        """Rename a private function, since callers will look a public one up by this name."""
+        other, old = self._find_free_name(name), self._global_vars.pop(name)
+        function = self._functions.pop(name)
+        self._functions[other] = (
+            function.replace(name=other) if isinstance(function, Function | PrimFunc) else function
+        )
+        self._global_vars[other] = self._renamed[old] = GlobalVar(other, old.ty)
+        self._functions = {key: self._link(each) for key, each in self._functions.items()}
+        self._by_hash = None
+
     def update_func(self, gv: GlobalVar, updated_func: BaseFunc) -> None:
         """Make `gv` stand for another function."""
-        self._functions[gv.name] = function = self._finish(updated_func)
+        name = gv.name_hint  # A key of `IRModule.functions` will do too.
+        self._functions[name] = function = self._finish(updated_func)
         if self._by_hash is not None:
-            self._by_hash.setdefault(structural_hash(function), []).append(gv.name)
-        known = self._global_vars.get(gv.name, gv)
+            self._by_hash.setdefault(structural_hash(function), []).append(name)
+        known = self._global_vars.get(name, gv)
         is_same = structural_equal(known.ty, function.ty, map_free_vars=True)
-        self._global_vars[gv.name] = known if is_same else GlobalVar(gv.name, function.ty)
+        self._global_vars[name] = known if is_same else GlobalVar(name, function.ty)
 
     def _finish(self, function: BaseFunc) -> BaseFunc:
         normal = self.normalize(function) if isinstance(function, Function) else function
@@ -235,7 +260,7 @@ class BlockBuilder:
         return normal
 
     def _current_global(self, var: GlobalVar) -> GlobalVar:
-        return self._global_vars.get(var.name, var)
+        return self._global_vars.get(self._renamed.get(var, var).name, var)
 
     def get(self) -> IRModule:
         """The module as it is now: the one given at the start, if nothing was added or changed."""

@@ -9,8 +9,10 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.driver.compile import stage_text
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.passes import Pass
+from tvmscript_tx.relax.transform.fold_constant import fold_where_faster
 
 VECTOR = 'R.Tensor((2,), "float32")'
+FOLD = fold_where_faster(lambda module, key: tx.compile(module)[key]())
 
 
 def module_of(*lines, others=""):
@@ -42,12 +44,12 @@ def test_an_unused_call_that_overwrites_its_argument_stays():
 def test_operators_on_constants_become_constants():
     before = module_of("a = R.const([1.0, 2.0])", "b = a + a", "c = b * a", "y = x + c", "return y")
     after = module_of(f"c: {VECTOR} = R.const([2.0, 8.0])", "y = x + c", "return y")
-    assert_rewrites(relax.transform.FoldConstant(), before, after)
+    assert_rewrites(FOLD, before, after)
 
 
 def test_an_operator_that_fails_is_left_for_the_run():
     module = module_of("y = R.take(R.const([1.0]), R.const([5]))", "return y")
-    assert_rewrites(relax.transform.FoldConstant(), module, module)
+    assert_rewrites(FOLD, module, module)
 
 
 def test_lowering_gives_a_kernel_that_reads_back_and_takes_its_result_last():
@@ -88,4 +90,4 @@ def test_a_folded_constant_keeps_its_dtype(dtype):
     ty = f'R.Tensor((2,), "{dtype}")'
     before = module_of(f'y = R.astype(R.const([1.0, 0.0]), "{dtype}")', "return y")
     after = module_of(f'y: {ty} = R.const([1, 0], "{dtype}")', "return y")
-    assert_rewrites(relax.transform.FoldConstant(), before, after)
+    assert_rewrites(FOLD, before, after)

@@ -208,7 +208,7 @@ class Emitter:
             self.assumed_positive += [length.expr for length in symbolic]
         elif symbolic:
             with self.when(Term(build.any_of((length <= 0).expr for length in symbolic))):
-                self._stage(result, _variables("i", len(shape)), identity)
+                self._stage(result, _variables("i", len(shape)), identity, suffix="_empty")
         self._stage(
             result, at, reducer.combine(result[at], value), dict(zip(over, lengths, strict=True)), identity
         )
@@ -221,6 +221,7 @@ class Emitter:
         value: Term,
         reduced: Mapping[Term, Term] | None = None,
         identity: Term | None = None,
+        suffix: str = "",
     ) -> None:
         axes = [_axis(AxisKind.SPATIAL, *each) for each in zip(at, target.shape, strict=True)]
         axes += [_axis(AxisKind.REDUCE, *each) for each in (reduced or {}).items()]
@@ -231,7 +232,7 @@ class Emitter:
         writes = (_region(BufferLoad(buffer, indices)),)
         init = None if identity is None else build.store(buffer, indices, identity.expr)
         body = build.store(buffer, indices, value.expr)
-        nest: Stmt = Block(buffer.name, None, tuple(axes), (), (), reads, writes, init, body)
+        nest: Stmt = Block(buffer.name + suffix, None, tuple(axes), (), (), reads, writes, init, body)
         for axis in reversed(axes):
             assert isinstance(axis.value, Var) and axis.domain.stop is not None
             nest = build.loop(axis.value, axis.domain.stop, nest)

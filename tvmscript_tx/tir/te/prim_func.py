@@ -11,6 +11,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.node import Node, map_field
 from tvmscript_tx.ir.operands import as_dtype, describe
 from tvmscript_tx.ir.overloading import Operators
 from tvmscript_tx.ir.stmt import AxisKind, Bind, Block, BlockAxis, Stmt, sequence
@@ -43,7 +44,7 @@ def create_prim_func(ops: Sequence[object], index_dtype_override: object = None)
             temporaries += op.temporaries
             stages.append(op.body)
         elif isinstance(op, ComputeOp):
-            stages.append(_write_stage(op, _annotate(op, buffers, tensors)))
+            stages.append(_write_stage(op, _annotate(op, tensors)))
         temporaries += [buffers[x.buffer] for x in op.outputs if x not in tensors]
     body = substitute(_number_blocks(sequence(*stages)), buffers)
     root = Block("root", None, (), tuple(temporaries), (), (), (), None, body)
@@ -56,9 +57,23 @@ def create_prim_func(ops: Sequence[object], index_dtype_override: object = None)
     for stray in find(function, Axis):
         message = f"the axis `{stray.name}` is used outside its `compute` or its reduction"
         raise Mistake("misplaced", message, "reduce over it with `axis=`")
-    if index_dtype_override is None:
-        return function
-    return set_index_dtype(function, as_dtype(index_dtype_override))
+    if index_dtype_override is not None:
+        function = set_index_dtype(function, as_dtype(index_dtype_override))
+    assert isinstance(function.body, Block)
+    final: dict[Node, Node] = dict(
+        zip((*params, *temporaries), (*function.params, *function.body.alloc_buffers), strict=True)
+    )
+    return _relink_annotations(function, {old: final[new] for old, new in buffers.items()})
+
+
+def _relink_annotations(function: PrimFunc, buffers: Mapping[Node, Node]) -> PrimFunc:
+    """Rewrites leave annotations alone, and these may name tensors."""
+
+    def relink(block: Block) -> Block:
+        annotations = map_field(block.annotations, lambda value: buffers.get(value, value))
+        return block if annotations is block.annotations else block.replace(annotations=annotations)
+
+    return rewrite(function, {Block: relink})
 
 
 def _check_parameter(given: object) -> Tensor | Var:
@@ -85,11 +100,11 @@ def _as_list(value: object) -> Sequence[object]:
     return value if isinstance(value, tuple | list) else [value]
 
 
-def _annotate(op: ComputeOp, buffers: Mapping[Buffer, Buffer], params: Sequence[Tensor]) -> FrozenMap[object]:
+def _annotate(op: ComputeOp, params: Sequence[Tensor]) -> FrozenMap[object]:
     def convert(value: object) -> object:
         if isinstance(value, tuple | list):
             return tuple(map(convert, value))
-        return buffers[value.buffer] if isinstance(value, Tensor) else value
+        return value.buffer if isinstance(value, Tensor) else value
 
     attrs = dict(op.attrs)
     # The function's own attribute lists the parameters.

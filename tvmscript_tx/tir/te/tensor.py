@@ -168,6 +168,10 @@ class ExternOp(Operation):
         super().__init__(name, outputs, [*inputs, *find_tensors(body)], tag, attrs)
 
 
+def load_element(producer: Tensor, indices: Sequence[object]) -> Expr:
+    return producer(*indices)
+
+
 def name_results(name: str, count: int) -> list[str]:
     return [name] if count == 1 else [f"{name}.v{index}" for index in range(count)]
 

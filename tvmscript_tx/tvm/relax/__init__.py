@@ -7,7 +7,8 @@ __getattr__ = Names(
     {
         "driver.executable": "Executable VMExecutable=Executable build=build_relax",
         "driver.virtual_machine": "VirtualMachine",
-        "relax": "*",
+        "relax": "* FuncStructInfo=FuncType ObjectStructInfo=AnyType PrimStructInfo=PrimType "
+        "ShapeStructInfo=ShapeType StructInfo=Type TensorStructInfo=TensorType TupleStructInfo=TupleType",
     },
     merged="block_builder expr struct_info ty type vm vm_build",
 )
