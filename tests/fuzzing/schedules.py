@@ -34,7 +34,7 @@ class Step(NamedTuple):
         return f"{self.before.script()}\n{self.name}({', '.join(map(str, self.arguments))})"
 
 
-def check_seed(seed, counts, sequences=SEQUENCES):
+def check_seed(seed, counts, sequences=SEQUENCES, compiles=True):
     choices = random.Random(seed)
     case = Case(block_program(choices, is_hostile=seed % 2 == 1), choices)
     for _ in range(sequences):
@@ -46,7 +46,7 @@ def check_seed(seed, counts, sequences=SEQUENCES):
         counts.update(sequences=1, unchanged=int(not history))
         _check_history(history, sch.mod["main"], case.find_mistake)
     _check_replay(case, sch)
-    if all(abs(each) < _EXACT for each in case.expected):
+    if compiles and all(abs(each) < _EXACT for each in case.expected):
         counts["compiled"] += 1
         _check_history(history, sch.mod["main"], case.find_compiled_mistake)
 

@@ -1,10 +1,39 @@
 """Random arguments for each primitive: of the right types, and legal often enough to build long schedules."""
 
+from functools import cache
+
+import tvmscript_tx as tx
 from tvmscript_tx import ir
+from tvmscript_tx.tir.schedule import TensorIntrin
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, LoopCursor, cursors_in
 
 WEIGHTS = {}
 SCOPES = ("global", "global", "local", "shared")
+
+
+_INTRINSIC = """
+@T.prim_func(s_tir=True)
+def f(a: T.handle, b: T.handle, c: T.handle):
+    s, t, u = T.int32(), T.int32(), T.int32()
+    A = T.match_buffer(a, [{n}], "{dtype}", strides=[s], offset_factor=1)
+    B = T.match_buffer(b, [{n}], "{dtype}", strides=[t], offset_factor=1)
+    C = T.match_buffer(c, [{n}], "{dtype}", strides=[u], offset_factor=1)
+    with T.sblock("root"):
+        T.reads(A[0:{n}], B[0:{n}])
+        T.writes(C[0:{n}])
+        for i in range({n}):
+            with T.sblock("step"):
+                v = T.axis.spatial({n}, {index})
+                C[v] = A[v] {symbol} B[v]
+"""
+
+
+@cache
+def _register_intrinsic(n, dtype, symbol):
+    """An operation on two vectors. Its implementation goes backwards, which shows if they overlap."""
+    texts = (_INTRINSIC.format(n=n, dtype=dtype, symbol=symbol, index=each) for each in ("i", f"{n - 1} - i"))
+    TensorIntrin.register(name := f"fuzzing {dtype} {symbol} {n}", *map(tx.parse, texts), override=True)
+    return name
 
 
 def step(weight):
@@ -187,6 +216,13 @@ class Steps:
     @step(2)
     def blockize(self):
         return self.pick(self.loops), self.flag()
+
+    @step(2)
+    def tensorize(self):
+        values = {each: getattr(each.stmt.body, "value", None) for each in self.blocks}
+        block = self.pick([each for each in values if type(values[each]) in (ir.Add, ir.Sub, ir.Mul)])
+        loop, value = block.loops[-1], values[block]
+        return loop, _register_intrinsic(getattr(loop.stmt.stop, "value", 2), str(value.dtype), value.SYMBOL)
 
     @step(0.5)
     def set_scope(self):

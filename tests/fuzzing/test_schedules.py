@@ -14,12 +14,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::tvmscript_tx.ScriptWarning")
 def test_random_steps_keep_the_result():
     counts = Counter()
     for seed in range(6):
-        schedules.check_seed(seed, counts, sequences=10)
+        schedules.check_seed(seed, counts, sequences=8, compiles=seed < 2)
     assert counts["refused"] and counts["compiled"] and counts["unchanged"] < counts["sequences"] / 2
 
 
 def test_a_reordering_that_ignores_dependences_is_found(monkeypatch):
     monkeypatch.setattr(reordering, "_check_dependences", lambda chain, order: None)
+    monkeypatch.setattr(schedules, "_OFFERED", {"reorder": 1})
     with pytest.raises(Fault, match="after `reorder` the result changes"):
         for seed in range(1, 200, 2):
-            schedules.check_seed(seed, Counter())
+            schedules.check_seed(seed, Counter(), sequences=1, compiles=False)

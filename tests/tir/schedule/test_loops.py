@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 
+import numpy as np
 import pytest
 
 import tvmscript_tx as tx
@@ -129,6 +130,11 @@ REFUSALS = {
         "sch.bind(i, 'threadIdx.x'); sch.bind(j, 'threadIdx.x')",
         "the one",
     ),
+    "a tile whose condition uses a loop of another scope": (
+        block(),
+        "a, b = sch.split(i, [None, 3]); sch.blockize(sch.loop_partition(b, [1])[1])",
+        "differs between tiles|not a tile",
+    ),
     "an unknown thread": (block(), "sch.bind(i, 'thread.x')", "no thread axis"),
     "too small factors": (block(), "sch.split(i, [2, 3])", "less than the extent"),
     "a missing predicate": (block(), "sch.split(i, [3, 3], disable_predication=True)", "needs its predicate"),
@@ -157,6 +163,32 @@ def test_a_step_that_could_change_the_result_is_refused(case):
     text, steps, reason = REFUSALS[case]
     with pytest.raises(ScheduleError, match=reason):
         scheduled(text, steps)
+
+
+STENCIL = (
+    'P = T.sblock_alloc_buffer((8, 6), "int32")\n'
+    + block("with T.init():\n    P[vi, 0] = 0\nP[vi, 0] = P[vi, 0] + A[vi, vj]", kinds="SR", name="p")
+    + block("B[vi, vj] = P[vi, 0] + P[vi + 1, 0]", "i, j in T.grid(7, 6)")
+)
+
+
+def test_tiles_that_overlap_in_a_temporary_run_in_parallel():
+    sch = scheduled(STENCIL, "sch.compute_at('p', i); sch.parallel(i)")
+    a, b = np.arange(48, dtype="int32").reshape(8, 6), np.zeros((8, 6), "int32")
+    tx.compile(sch.mod["main"])(a, b, 0, 0)
+    assert b[:7, 0].tolist() == (a.sum(1)[:-1] + a.sum(1)[1:]).tolist()
+
+
+def test_a_later_step_cannot_make_bound_threads_race():
+    sch = scheduled(STENCIL, "sch.bind(i, 'blockIdx.x')")
+    with pytest.raises(ScheduleError, match=r"cannot run at once, as blockIdx\.x: an element of `P`"):
+        sch.compute_at("p", sch.get_loops("b")[0])
+
+
+def test_a_digit_of_a_wide_loop_is_narrowed_as_a_whole():
+    sch = scheduled(block(loops="i, j in T.grid(T.Cast('int64', n), 6)", vi="0"), "sch.fuse(i, j)")
+    sch.compute_at(copy := sch.cache_read("b", 0, "local"), sch.get_loops("b")[0])
+    assert repr(sch.get(copy).axes[1].value).startswith('T.Cast("int32", i_j_fused % ')
 
 
 def test_a_partition_of_a_reduce_loop_runs_init_once():

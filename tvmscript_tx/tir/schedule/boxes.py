@@ -93,7 +93,7 @@ def enclose_in_loops(block: ir.Block, box: Box, facts: Facts, *, unit_loops: boo
     axes, conditions = [], []
     for axis, interval in zip(block.axes, box, strict=True):
         dtype, index = axis.var.dtype, interval.first
-        value = index.to_expr(dtype)
+        value = _narrow_atoms(index, dtype).to_expr(dtype)
         if unit_loops or interval.extent != 1:
             var = build.variable(f"ax{len(loops)}", dtype)
             loops.append(build.loop(var, interval.extent.to_expr(dtype)))
@@ -106,6 +106,20 @@ def enclose_in_loops(block: ir.Block, box: Box, facts: Facts, *, unit_loops: boo
             build.lt(varying, (each + 1 - index.constant).to_expr(dtype)) for each in interval.ceilings
         ]
     return nest(loops, block.replace(axes=axes, predicate=predicate_of(conditions, facts)))
+
+
+def _narrow_atoms(index: Polynomial, dtype: ir.DType) -> Polynomial:
+    """A digit of a wider variable is cast as a whole: the digit fits `dtype`, and the variable may not."""
+    result = Polynomial(index.constant)
+    for monomial, factor in index.terms.items():
+        term = Polynomial(factor)
+        for atom in map(Polynomial.atom, monomial):
+            widest = max((leaf.dtype for leaf in atom.leaves()), key=lambda each: each.bits, default=dtype)
+            term *= (
+                Polynomial.atom(build.cast(atom.to_expr(widest), dtype)) if widest.bits > dtype.bits else atom
+            )
+        result += term
+    return result
 
 
 def predicate_of(conditions: Iterable[ir.Expr], facts: Facts) -> ir.Expr | None:

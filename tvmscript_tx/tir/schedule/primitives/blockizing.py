@@ -81,7 +81,8 @@ class _Tile:
         self._block, self._preserve_unit_iters = block, preserve_unit_iters
         self._around = [each.stmt for each in block.loops[:depth]]
         self.loops = [each.stmt for each in block.loops[depth:]]
-        self._inside, self._outside = ({each.var for each in side} for side in (self.loops, self._around))
+        self._inside = {each.var for each in self.loops}
+        self._outside = {each.var for each in block.ancestors if isinstance(each, ir.For)} - self._inside
         for loop in self.loops:
             header = loop.replace(body=ir.sequence())
             if self._outside & variables_in(header) or not is_pure(header) or own_jumps(loop.body):
