@@ -22,6 +22,8 @@ class Trait(Flag):
     """Its result may share the memory of its first operand."""
     IDENTITY = auto()
     """On one CPU it gives its operand."""
+    COMMUTATIVE = auto()
+    """It is a sum or a product, so a pattern matches its two operands in either order."""
     OVERWRITES = auto()
     """It may change an argument, even if it counts as pure."""
     DESTINATION_PASSING = auto()

@@ -9,6 +9,7 @@ __getattr__ = Names(
         "driver.virtual_machine": "VirtualMachine",
         "relax": "* FuncStructInfo=FuncType ObjectStructInfo=AnyType PrimStructInfo=PrimType "
         "ShapeStructInfo=ShapeType StructInfo=Type TensorStructInfo=TensorType TupleStructInfo=TupleType",
+        "relax.pipeline": "pipeline=. get_default_pipeline get_pipeline register_pipeline",
     },
     merged="block_builder expr struct_info ty type vm vm_build",
 )

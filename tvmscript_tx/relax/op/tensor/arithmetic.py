@@ -10,7 +10,7 @@ from tvmscript_tx.ir import build, expr, intrinsics
 from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, DType
 from tvmscript_tx.ir.expr import Expr, FloatImm
 from tvmscript_tx.ir.operators import Op
-from tvmscript_tx.ir.relax_operator import OpPattern
+from tvmscript_tx.ir.relax_operator import OpPattern, Trait
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
@@ -192,6 +192,10 @@ def promote(a: DType, b: DType) -> DType:
     return max(a, b, key=lambda dtype: dtype.bits) if a.kind == b.kind else INT64
 
 
+class Commutative(Binary):
+    traits = Trait.COMMUTATIVE
+
+
 def _binary(name: str, doc: str, function: Callable[[Term, Term], Term], takes: str = "any") -> None:
     define(name, Binary, doc, function=function, takes=takes, compares=False)
 
@@ -214,9 +218,9 @@ def _log_add_exp(a: Term, b: Term) -> Term:
     return select(a.eq(b), a + math.log(2), a.max(b) + apply(intrinsics.LOG1P, exp(-abs(a - b))))
 
 
-_binary("add", "x1 + x2.", Term.__add__)
+define("add", Commutative, "x1 + x2.", function=Term.__add__, takes="any", compares=False)
 _binary("subtract", "x1 - x2.", Term.__sub__)
-_binary("multiply", "x1 * x2.", Term.__mul__)
+define("multiply", Commutative, "x1 * x2.", function=Term.__mul__, takes="any", compares=False)
 _binary("divide", "x1 / x2; integers divide toward zero.", Term.__truediv__)
 _binary("floor_divide", "x1 / x2, rounded down.", Term.__floordiv__)
 _binary("mod", "The remainder of `divide`, with the sign of x1.", _mod)
