@@ -7,7 +7,7 @@ from enum import Enum
 from typing import Any, NamedTuple
 
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.expr import Add, Expr, IntImm, Range, Sub, Var
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.types import PrimType
 
@@ -57,6 +57,24 @@ def _leaf(value: object) -> object:
     return int(value) if isinstance(value, int) else value
 
 
+def _end(axis: Range) -> object:
+    """Its stop, or its extent if that is plain: as in TVM, `i - 1 : i - 1 + 2` is `i - 1 : i + 1`."""
+    if axis.stop is None:
+        return None
+    (base, first), (other, stop) = _split_offset(axis.start), _split_offset(axis.stop)
+    if base is not other and not structural_equal(base, other):
+        return axis.stop
+    return None if stop - first == 1 else axis.stop if base is None else f"{stop - first} past its start"
+
+
+def _split_offset(index: Expr) -> tuple[Expr | None, int]:
+    offset = 0
+    while isinstance(index, Add | Sub) and type(index.b) is IntImm:
+        offset += index.b.value if isinstance(index, Add) else -index.b.value
+        index = index.a
+    return (None, offset + index.value) if type(index) is IntImm else (index, offset)
+
+
 class _Comparison:
     def __init__(self, map_free_vars: bool) -> None:
         self.map_free_vars = map_free_vars
@@ -84,6 +102,10 @@ class _Comparison:
                     owner = a
                     if getattr(left, "DEFINES", None) == "module":  # Each of its functions has its own sizes.
                         self.forward, self.backward = {}, {}
+                elif isinstance(a, Range):
+                    stack.append((_end(a), _end(b), _inside(sight), owner, _Place(place, "stop", (a, b))))
+                    stack.append((a.start, b.start, _inside(sight), owner, _Place(place, "start", (a, b))))
+                    continue
                 inner, holders = _inside(sight), (a, b)
                 for field in reversed(a.COMPARED):
                     name = field.name
@@ -187,6 +209,9 @@ def _digest(root: object, notes: bool) -> bytes:
             if notes:
                 tokens.append((value.span, getattr(value, "name", None)))
             inner = _inside(sight)
+            if type(value) is Range:
+                stack += (_end(value), inner), (value.start, inner)
+                continue
             stack += [
                 (getattr(value, each.name), _SIGHTS.get(each.role, inner))
                 for each in reversed(value.COMPARED)

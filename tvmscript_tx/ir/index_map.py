@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT32, DType
@@ -11,6 +11,9 @@ from tvmscript_tx.ir.expr import Binary, Cast, Expr, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node
 from tvmscript_tx.ir.operands import as_dtype, as_expr
 from tvmscript_tx.ir.traversal import fold, substitute
+
+if TYPE_CHECKING:
+    from tvmscript_tx.analysis.index_maps import MappedShape
 
 
 @node
@@ -100,7 +103,7 @@ class IndexMap(Node):
 
         return all(map(SIZE_FACTS.equal, self.final, other_map.apply(self.initial)))
 
-    def _over(self, shape: Sequence[object]) -> Any:
+    def _over(self, shape: Sequence[object]) -> MappedShape:
         from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
         from tvmscript_tx.analysis.index_maps import MappedShape
 

@@ -9,6 +9,7 @@ __getattr__ = Names(
         "div erf exp floor floordiv floormod fmod if_then_else indexdiv indexmod isfinite isinf isnan log "
         "log10 log2 max_value min_value multiply nearbyint popcount power round rsqrt sigmoid sin sinh sqrt "
         "subtract tan tanh trunc truncdiv truncmod size_var=declare_size var=declare_size",
+        "ir.index_map": "AXIS_SEPARATOR=IndexMap.AXIS_SEPARATOR",
         "tir.te.operations": "compute extern placeholder reduce_axis tag_scope",
         "tir.te.prim_func": "create_prim_func",
         "tir.te.reducers": "comm_reducer max min sum",

@@ -168,7 +168,8 @@ def spatial_axes(loops: Sequence[ir.For], name: str) -> tuple[ir.BlockAxis, ...]
 
 def check_own_nest(block: BlockCursor, loops: Sequence[LoopCursor]) -> None:
     """Each of `loops`, the innermost around `block`, holds just the next one, and the last just the block."""
-    for outer, inner in zip(loops, (*loops[1:], block), strict=False):
+    inside: list[LoopCursor | BlockCursor] = [*loops[1:], block]
+    for outer, inner in zip(loops, inside, strict=False):
         if outer.stmt.body is not inner.stmt:
             raise ScheduleError(f"{outer} holds more than {inner}", outer.stmt)
 

@@ -47,7 +47,7 @@ def _normalize(arguments: dict[str, Any]) -> Arguments:
 @instruction("TransformBlockLayout", "block", normalize=_normalize)
 def transform_block_layout(block: BlockCursor, index_map: IndexMap) -> Edit:
     """Give a block the axes `index_map(*axes)`, and a new loop for each. The map must be one to one and onto."""
-    stmt, top = block.stmt, (block.loops or [block])[0]
+    stmt, top = block.stmt, block.loops[0] if block.loops else block
     check_own_nest(block, block.loops)
     check_operands(index_map, block, block.scope_root)
     for loop in block.loops:

@@ -48,7 +48,7 @@ def blockize_loop(loop: LoopCursor, preserve_unit_iters: bool) -> ir.Block:
 def _blockize_blocks(blocks: Sequence[BlockCursor], preserve_unit_iters: bool) -> Edit:
     scope, first = Scope(blocks[0]), blocks[0]
     depth = min(len(shared_loops(first, each)) for each in blocks)
-    tops = [(*each.loops, each)[depth].stmt for each in blocks]
+    tops = [[*(loop.stmt for loop in each.loops), each.stmt][depth] for each in blocks]
     siblings = ir.statements(first.loops[depth - 1].stmt.body if depth else scope.body)
     start = siblings.index(tops[0]) if tops[0] in siblings else len(siblings)
     if list(siblings[start : start + len(tops)]) != tops:
@@ -93,7 +93,7 @@ class _Tile:
         self._values = {axis.var: self._part_axis(axis) for axis in block.stmt.axes}
 
     def _part_predicate(self) -> tuple[ir.Expr | None, ir.Expr | None]:
-        outer, inner, predicate = [], [], self._block.stmt.predicate
+        outer, inner, predicate = list[ir.Expr](), list[ir.Expr](), self._block.stmt.predicate
         for part in conjuncts(predicate) if predicate else ():
             used = variables_in(part)
             if not is_pure(part) or (used & self._inside and used & self._outside):

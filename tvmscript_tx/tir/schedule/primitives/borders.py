@@ -65,7 +65,7 @@ def _check_fill_moves(block: BlockCursor, loop: LoopCursor, store: ir.BufferStor
     route = block.ancestors[len(loop.ancestors) :]
     headers = [each.stmt.replace(body=ir.sequence()) for each in block.loops[depth:]]
     moved = [*headers, *bindings_of(stmt), stmt.predicate or build.TRUE, condition, *store.indices]
-    unknown = defined_in(loop.stmt) - {each.var for each in (*headers, *stmt.axes)}
+    unknown = defined_in(loop.stmt) - {each.var for each in (*headers, *axis_loops(stmt))}
     if (
         stmt.init
         or stmt.match_buffers
@@ -94,7 +94,7 @@ def _narrow(block: BlockCursor, stmt: ir.Block, condition: ir.Expr, own: int) ->
     bounds = {
         var for each in loops.values() for var in variables_in(each.replace(body=ir.sequence())) - {each.var}
     }
-    axes, shifts, counts = [], {}, {}
+    axes, shifts, counts = [], {}, dict[ir.Var, ir.Expr]()
     for axis, whole in zip(stmt.axes, axis_loops(stmt), strict=True):
         start, stop = _clip(whole, margins, facts)
         extent, value = facts.simplify(build.sub(stop, start)), axis.value or axis.var

@@ -8,7 +8,7 @@ from operator import index
 from typing import SupportsIndex
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.accesses import whole_axis
+from tvmscript_tx.analysis.accesses import is_in_bounds, whole_axis
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
@@ -19,6 +19,7 @@ from tvmscript_tx.tir.schedule.boxes import nest
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.indexing import (
+    always_accesses,
     check_own_nest,
     domain_extents,
     elements_of,
@@ -27,6 +28,7 @@ from tvmscript_tx.tir.schedule.indexing import (
 )
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.scopes import Scope, edit
+from tvmscript_tx.tir.schedule.sweeps import one_instance
 
 
 @instruction("PadEinsum", "block")
@@ -39,7 +41,9 @@ def pad_einsum(block: BlockCursor, padding: Sequence[SupportsIndex]) -> Edit | N
     multiples = [index(each) for each in padding]
     if len(multiples) != len(stmt.axes) or not all(each > 0 for each in multiples):
         raise ScheduleError(f"give a positive number for each of the {len(stmt.axes)} axes of {block}", stmt)
-    extents = dict(zip((axis.var for axis in stmt.axes), domain_extents(block), strict=True))
+    extents: dict[ir.Expr, ir.Expr] = dict(
+        zip((axis.var for axis in stmt.axes), domain_extents(block), strict=True)
+    )
     padded = {
         var: facts.simplify(build.mul(build.ceildiv(extent, multiple), multiple))
         for (var, extent), multiple in zip(extents.items(), multiples, strict=True)
@@ -54,8 +58,8 @@ def pad_einsum(block: BlockCursor, padding: Sequence[SupportsIndex]) -> Edit | N
     before, after = [], []
     for buffer, subscript in subscripts.items():
         if not padded.keys().isdisjoint(subscript):
-            used = [extents.get(each, size) for each, size in zip(subscript, buffer.shape, strict=True)]  # type: ignore[call-overload]
-            shape = [padded.get(each, size) for each, size in zip(subscript, used, strict=True)]  # type: ignore[call-overload]
+            used = [extents.get(each, size) for each, size in zip(subscript, buffer.shape, strict=True)]
+            shape = [padded.get(each, size) for each, size in zip(subscript, used, strict=True)]
             copies[buffer] = copy = build.new_buffer(
                 f"{buffer.name}_pad", shape, buffer.dtype, buffer.ty.scope
             )
@@ -91,11 +95,16 @@ def _read_subscript(block: BlockCursor, buffer: ir.Buffer) -> tuple[ir.Expr, ...
             f"{block} is not an einsum: it must index `{buffer.name}` by its axes alone, in one way",
             block.stmt,
         )
+    instance, facts = one_instance(block)
+    if not always_accesses(instance, buffer) and not is_in_bounds(elements[0], facts):
+        raise ScheduleError(
+            f"{block} may skip indices outside `{buffer.name}`, and a copy would not", block.stmt
+        )
     return elements[0].indices
 
 
 def _check_paddable(
-    block: BlockCursor, padded: Collection[ir.Var], subscripts: dict[ir.Buffer, tuple[ir.Expr, ...]]
+    block: BlockCursor, padded: Collection[ir.Expr], subscripts: dict[ir.Buffer, tuple[ir.Expr, ...]]
 ) -> None:
     """The new instances add nothing to a result, and cannot fail."""
     stmt, store = block.stmt, block.stmt.body

@@ -101,8 +101,8 @@ def _match_view(
             raise ScheduleError(
                 f"the implementation needs a stride of {wanted!r} where `{buffer.name}` has {stride!r}", block
             )
-    ranges = []
-    for origin, size, extent in zip(operand.origin, buffer.shape, [1] * leading + shapes[0], strict=True):
+    ranges, extents = [], [1] * leading + [each or 0 for each in shapes[0]]
+    for origin, size, extent in zip(operand.origin, buffer.shape, extents, strict=True):
         dtype = max((each.dtype for each in (size, *origin.variables)), key=lambda each: each.bits)
         ranges.append(
             ir.Range(origin.to_expr(dtype), None if extent == 1 else (origin + extent).to_expr(dtype))
