@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-MEANINGS: dict[Literal["scalar", "relax"], Callable[..., Any]] = {}
+Meaning = Literal["scalar", "relax", "te"]
+MEANINGS: dict[Meaning, Callable[..., Any]] = {}
 """Builds an operator from its name and its operands: `ir.operations` for scalars, `relax` for the rest."""
 
 
@@ -69,7 +70,7 @@ class Operators(Generic[R]):
         raise NotImplementedError
 
 
-def build_operator(kind: Literal["scalar", "relax"], name: str, *operands: object) -> Any:
+def build_operator(kind: Meaning, name: str, *operands: object) -> Any:
     if kind not in MEANINGS:
         raise TypeError(f"`{name}` takes scalars; for Relax's values, import `tvmscript_tx.relax` first")
     return MEANINGS[kind](name, *operands)

@@ -117,6 +117,7 @@ def _apply_overload(name: str, *operands: object) -> object:
 
 
 MEANINGS["relax"] = _apply_overload
+MEANINGS["te"] = lambda name, *operands: getattr(import_module(f"{__name__}.topi"), name)(*operands)
 define_on_demand("relax", lambda: import_module(f"{__name__}.op.registry").list_spellings())
 
 

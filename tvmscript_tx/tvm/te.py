@@ -1,5 +1,6 @@
 """`tvm.te`."""
 
+import tvmscript_tx.relax  # noqa: F401  It gives `+` on whole tensors its meaning.
 from tvmscript_tx.tvm._names import Names
 
 __getattr__ = Names(

@@ -51,7 +51,7 @@ class _Legalizer(PyExprMutator):
         super().__init__(module)
         self._custom, self._skipped, self._warns = custom, skipped, warns
 
-    def visit_call_(self, op: Call) -> Expr:  # type: ignore[override]
+    def visit_call_(self, op: Call) -> Expr:
         call = self.visit_expr_post_order(op)
         if not isinstance(call, Call) or not isinstance(call.op, Op) or call.op.name in self._skipped:
             return call

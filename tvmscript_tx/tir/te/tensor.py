@@ -12,7 +12,7 @@ from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Range, Var
 from tvmscript_tx.ir.node import Node, node, note
 from tvmscript_tx.ir.operands import as_expr
-from tvmscript_tx.ir.overloading import Operators
+from tvmscript_tx.ir.overloading import Operators, build_operator
 from tvmscript_tx.ir.stmt import CommReducer, Stmt
 from tvmscript_tx.ir.traversal import find
 
@@ -79,16 +79,10 @@ class Tensor(Operators[Any]):
     def apply_operator(self, name: str, *operands: object) -> Any:
         if not any(isinstance(each, Tensor) and each.ndim for each in operands):
             return self().apply_operator(name, *(x() if isinstance(x, Tensor) else x for x in operands))
-        from tvmscript_tx.relax import topi
-
-        return getattr(topi, name)(*operands)
+        return build_operator("te", name, *operands)
 
     def astype(self, dtype: object) -> Any:
-        if not self.ndim:
-            return self().astype(dtype)
-        from tvmscript_tx.relax import topi
-
-        return topi.cast(self, dtype)
+        return build_operator("te", "cast", self, dtype) if self.ndim else self().astype(dtype)
 
     def __repr__(self) -> str:
         return f"Tensor(shape={list(self.shape)!r}, op.name={self.op.name})"
