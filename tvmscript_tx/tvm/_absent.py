@@ -25,6 +25,16 @@ REASONS = {
         _GPU,
         "backend relax.backend tir.backend tir.tensor_intrin testing.tir",
     ),
+    "linking of C++ or object files into models": (
+        "register a Python function with `tvm.register_global_func`, and call it with `op.extern`",
+        "relax.frontend.nn.ExternModule relax.frontend.nn.ObjectModule relax.frontend.nn.SourceModule "
+        "relax.frontend.nn.add_extern",
+    ),
+    "attention kernels for the paged cache": (
+        "use `nn.KVCache` and `op.scaled_dot_product_attention`",
+        "relax.frontend.nn.llm.position_embedding relax.frontend.nn.llm.tree_attn "
+        "relax.frontend.nn.llm.TIRPagedKVCache relax.frontend.nn.llm.FlashInferPagedKVCache",
+    ),
     "training or distributed execution": ("use TVM for this part", "relax.training runtime.disco"),
     "wrappers of other tools and libraries": (
         "register a Python function that calls it, with `tvm.register_global_func`",

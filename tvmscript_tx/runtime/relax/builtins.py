@@ -12,6 +12,8 @@ from tvmscript_tx.relax.interpreter import ShapeValue
 from tvmscript_tx.relax.op.language.run_time import format_values, read_shape, write_values
 from tvmscript_tx.relax.op.lowering import numpy_function
 from tvmscript_tx.relax.op.registry import apply_operator
+from tvmscript_tx.relax.packed import REGISTERED
+from tvmscript_tx.runtime.relax.kv_cache import KVCache
 from tvmscript_tx.runtime.relax.values import Array, copy_array
 
 
@@ -40,7 +42,23 @@ def _numpy_operator(spelling: str) -> Callable[..., object]:
     return run
 
 
+def _invoke_debug_function(token: object, name: str, *args: object) -> object:
+    if (function := REGISTERED.get(name) or BUILTINS.get(name)) is None:
+        raise ValueError(f'`debug_func` calls "{name}"; define it with `@tvm.register_global_func("{name}")`')
+    function(*args)
+    return token
+
+
+def _print_tensor(place: str, x: Array) -> None:
+    print(f"{place}: shape = {x.shape}, dtype = {x.dtype}, data =\n{x}")
+
+
 BUILTINS: dict[str, Callable[..., object]] = {
+    "vm.builtin.attention_kv_cache_create": KVCache,
+    "vm.builtin.attention_kv_cache_append": KVCache.append,
+    "vm.builtin.attention_kv_cache_view": KVCache.view,
+    "vm.builtin.invoke_debug_func": _invoke_debug_function,
+    "vm.builtin.debug_print": _print_tensor,
     "vm.builtin.copy": lambda value: copy_array(value) if isinstance(value, np.ndarray) else value,
     "vm.builtin.reshape": lambda x, shape: x.reshape(shape),
     "vm.builtin.shape_of": lambda x: ShapeValue(x.shape),

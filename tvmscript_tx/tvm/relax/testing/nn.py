@@ -2,4 +2,10 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"testing.layers": "*"})
+__getattr__ = Names(
+    globals(),
+    {
+        "relax.nn.builder_layers": "Linear LogSoftmax Module Parameter=declare_weight "
+        "Placeholder=declare_input ReLU Sequential emit emit_te"
+    },
+)

@@ -1,0 +1,5 @@
+"""`tvm.relax.frontend`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(globals(), {})

@@ -1,0 +1,7 @@
+"""`tvm.relax.frontend.nn`."""
+
+from tvmscript_tx.tvm._names import Names
+
+__getattr__ = Names(
+    globals(), {"relax.nn": "*", "relax.nn.op": "*"}, merged="core exporter modules subroutine visitor"
+)
