@@ -135,7 +135,8 @@ def _call_method(method: spec.MethodSpec, arguments: Sequence[object]) -> object
 
 
 def _check_method(name: str, module: IRModule) -> None:
-    assert isinstance(function := module[name], Function)
+    function = module[name]
+    assert isinstance(function, Function)
     try:
         check_well_formed(function, module)
     except Mistake as mistake:
