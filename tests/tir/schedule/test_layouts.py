@@ -161,6 +161,10 @@ TRAPS = {
         ROW_SUMS,
         TILES + "p, q = sch.split(c[1], [2, 3]); sch.reorder(p, t); sch.blockize(t)",
     ),
+    "a tile whose guarded load is never made": (
+        (stage("c", SHIFTED, "i, j in T.grid(1, 6)", "S(1, i)"),),
+        "sch.blockize(c[0])",
+    ),
     "a block of two blocks": (PIPELINE, "sch.blockize([sch.get_sblock('b'), sch.get_sblock('c')])"),
     "the border of uneven tiles": (
         (stage("c", SHIFTED),),

@@ -22,6 +22,7 @@ from tvmscript_tx.tir.schedule.inverses import axis_loops
 
 S = TypeVar("S", bound=ir.Stmt)
 Element = ir.BufferLoad | ir.BufferStore
+E = TypeVar("E", bound=Element)
 
 
 def simplify_index(index: ir.Expr, facts: Facts) -> ir.Expr:
@@ -41,6 +42,16 @@ def simplify_index(index: ir.Expr, facts: Facts) -> ir.Expr:
 
     simple = facts.simplify(ir.substitute(index, units))
     return ir.rewrite(simple, {ir.Mul: put_counter_first, ir.FloorMod: _divide_last})
+
+
+def place_element(access: E, buffer: ir.Buffer, indices: Sequence[ir.Expr], facts: Facts) -> E:
+    """`access` of another element. An index that a condition keeps from use is not folded out of bounds."""
+
+    def simplify(index: ir.Expr, size: ir.Expr) -> ir.Expr:
+        number, limit = build.constant(simple := simplify_index(index, facts)), build.constant(size)
+        return index if number is not None and (number < 0 or number >= (limit or number + 1)) else simple
+
+    return access.replace(buffer=buffer, indices=list(map(simplify, indices, buffer.shape)))
 
 
 def _divide_last(digit: ir.FloorMod) -> ir.Expr:
@@ -77,7 +88,7 @@ def rewrite_accesses(
 def simplify_accesses(stmt: S, facts: Facts) -> S:
     def simplify(access: Element | ir.BufferRegion, facts: Facts) -> ir.Node:
         if not isinstance(access, ir.BufferRegion):
-            return access.replace(indices=[simplify_index(each, facts) for each in access.indices])
+            return place_element(access, access.buffer, access.indices, facts)
         ranges = (with_children(axis, lambda end: _simplify_end(end, facts)) for axis in access.region)
         return access.replace(region=tuple(ranges))
 

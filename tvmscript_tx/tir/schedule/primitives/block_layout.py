@@ -25,6 +25,7 @@ from tvmscript_tx.tir.schedule.indexing import (
     domain_extents,
     elements_of,
     overwrites,
+    place_element,
     point_of,
     simplify_accesses,
     simplify_index,
@@ -46,7 +47,7 @@ def _normalize(arguments: dict[str, Any]) -> Arguments:
 
 @instruction("TransformBlockLayout", "block", normalize=_normalize)
 def transform_block_layout(block: BlockCursor, index_map: IndexMap) -> Edit:
-    """Give a block the axes `index_map(*axes)`, and a new loop for each. The map must be one to one and onto."""
+    """Give a block the axes `index_map(*axes)`, and a new loop for each. The map must be a bijection."""
     stmt, top = block.stmt, block.loops[0] if block.loops else block
     check_own_nest(block, block.loops)
     check_operands(index_map, block, block.scope_root)
@@ -129,7 +130,7 @@ def reindex(block: BlockCursor, buffer: Side) -> Edit:
     elements, is_read = elements_of(stmt, source), buffer[0] == "read"
     if not elements or not all(structural_equal(each.indices, elements[0].indices) for each in elements):
         raise ScheduleError(f"{block} must access `{source.name}` at one and the same index throughout", stmt)
-    element = build.load(source, *(simplify_index(each, facts) for each in elements[0].indices))
+    element = place_element(build.load(source), source, elements[0].indices, facts)
     used = variables_in(element)
     loops = [each for each in axis_loops(stmt) if each.var in used]
     for var in used & (scope.hidden | defined_in(stmt)) - {axis.var for axis in stmt.axes}:

@@ -1,4 +1,4 @@
-"""The step that makes a block of a tile: each axis is parted into the tile's number and the place within it."""
+"""The step that makes a block of a tile: each axis parts into the tile's number and a place in it."""
 
 from __future__ import annotations
 
@@ -106,7 +106,7 @@ class _Tile:
         return build.all_of(outer) if outer else None, build.all_of(inner) if inner else None
 
     def _part_axis(self, axis: ir.BlockAxis) -> ir.Expr:
-        """Adds its outer axis, and an inner one unless that has one value. Gives the old axis in their terms."""
+        """Add its outer axis, and an inner one unless that has one value. Gives it in their terms."""
         facts, dtype, name = self._block.facts, axis.var.dtype, axis.var.name
         assert axis.value is not None
         whole = facts.polynomial(axis.value)
@@ -124,7 +124,7 @@ class _Tile:
             or self._outside & {*inner.variables}
         ):
             raise ScheduleError(
-                f"the axis `{name}` of {self._block} is not a tile's number times its size, plus a place in it",
+                f"the axis `{name}` of {self._block} does not go through whole tiles that lie apart",
                 self._block.stmt,
             )
         place, size = found

@@ -80,14 +80,12 @@ def _check_fill_moves(block: BlockCursor, loop: LoopCursor, store: ir.BufferStor
         if not scope.precedes(block, reader) or not all(
             contains(writes.inner_box(fixed), each, reader.facts) for each in reads
         ):
-            raise ScheduleError(
-                f"{reader} may read `{store.buffer.name}` where it is filled too early", reader.stmt
-            )
+            raise ScheduleError(f"{reader} may see `{store.buffer.name}` filled too early", reader.stmt)
     return depth
 
 
 def _narrow(block: BlockCursor, stmt: ir.Block, condition: ir.Expr, own: int) -> ir.Stmt:
-    """`stmt` only where `condition` holds, in the loops from `own` on. Its axes and those loops start there."""
+    """`stmt` in the loops from `own` on, with those and its axes cut to where `condition` holds."""
     facts, around = one_instance(block)[1], [each.stmt for each in block.loops]
     margins = [margin for part in conjuncts(condition) for margin in facts.inequalities(part) or ()]
     loops = {each.var: each for each in around[own:]}

@@ -20,8 +20,8 @@ from tvmscript_tx.tir.schedule.gaps import Padding
 from tvmscript_tx.tir.schedule.indexing import (
     Element,
     elements_of,
+    place_element,
     rewrite_accesses,
-    simplify_index,
 )
 from tvmscript_tx.tir.schedule.instruction import Arguments, instruction
 from tvmscript_tx.tir.schedule.operands import (
@@ -129,9 +129,7 @@ def _move_elements(
     def move(access: Element | ir.BufferRegion, facts: Facts) -> ir.Node:
         if access.buffer is not old or isinstance(access, ir.BufferRegion):
             return access
-        return access.replace(
-            buffer=new, indices=[simplify_index(each, facts) for each in index_map.apply(access.indices)]
-        )
+        return place_element(access, new, index_map.apply(access.indices), facts)
 
     def declare(block: ir.Block) -> ir.Block:
         if not any(each.buffer is old for each in (*block.reads, *block.writes)):

@@ -23,7 +23,7 @@ from tvmscript_tx.tir.schedule.primitives.blockizing import blockize_loop
 def tensorize(
     block_or_loop: BlockCursor | LoopCursor, tensor_intrin: str, preserve_unit_iters: bool = True
 ) -> Edit:
-    """Replace the body of a block, or a loop, that computes what an intrinsic describes by its implementation."""
+    """Put an intrinsic's implementation in the place of a loop, or a block's body, that it describes."""
     if not isinstance(tensor_intrin, str):
         raise TypeError(f"`tensor_intrin` is the name of a registered intrinsic, not {tensor_intrin!r}")
     intrinsic = TensorIntrin.get(tensor_intrin)
@@ -52,7 +52,7 @@ def tensorize(
 
 
 def _instantiate(implementation: ir.PrimFunc, dtype: ir.DType | None) -> tuple[list[ir.Buffer], ir.Stmt]:
-    """A copy of its parameters and its body. Their sizes, strides and offsets get `dtype`, if there is one."""
+    """A copy of its parameters and its body. Their sizes, strides and offsets get `dtype`, if given."""
     params = [each for each in implementation.params if isinstance(each, ir.Buffer)]
     sizes: dict[ir.Var, ir.Expr] = {
         var: build.variable(var.name, dtype or var.dtype) for each in params for var in ir.free_vars(each.ty)
@@ -91,7 +91,7 @@ def _match_view(
     shapes = [[build.constant(size) for size in each.shape] for each in (view, param)]
     if view.dtype != param.dtype or shapes[0] != shapes[1] or None in shapes[0]:
         raise ScheduleError(
-            f"`{view.name}` must have one dtype and one constant shape in the description and the implementation",
+            f"`{view.name}` must have the dtype and the constant shape that the description gives it",
             view,
         )
     for wanted, stride, size in zip(
