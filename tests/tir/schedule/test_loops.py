@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
+from tvmscript_tx import ir
 from tvmscript_tx.ir import build
 from tvmscript_tx.tir.schedule import Schedule, ScheduleError, Trace
 
@@ -222,3 +223,11 @@ def test_producers_are_found_by_what_blocks_really_read():
     sch = Schedule(function(block() + block("T.reads()\nA[vi, vj] = B[vi, vj]", name="c")))
     assert [sch.get(each).name for each in sch.get_producers("c")] == ["b"]
     assert [sch.get(each).name for each in sch.get_consumers("b")] == ["c"]
+
+
+def test_a_term_that_shares_its_node_with_the_old_total_does_not_commute():
+    original = function(reduction("B[0, 0] + B[0, 0] // 2 + A[vi, vj]"))
+    total, inner = (each for each in ir.find(original, ir.BufferLoad) if each.buffer.name == "B")
+    sch = Schedule(ir.rewrite(original, replacing={inner: total}))
+    with pytest.raises(ScheduleError, match="reverse a dependence"):
+        sch.reorder(*sch.get_loops("b")[::-1])

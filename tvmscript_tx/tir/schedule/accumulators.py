@@ -49,7 +49,10 @@ def only_accumulates(block: BlockCursor, storage: ir.Var) -> bool:
     once = {var: value for var, value in bound.items() if uses.count(var) == 2}  # Its binder is one of them.
     stores = [each.node for each in accesses if isinstance(each.node, ir.BufferStore)]
     updates = [_read_update(each, each.value, once) for each in stores]
-    explained = {*stores, *(load for update in updates if update for load in update[1])}
+    loads = [load for update in updates if update for load in update[1]]
+    explained = {*stores, *loads}
+    if sum(each in explained for each in ir.find(stmt, ir.BufferLoad)) > len(loads):
+        return False  # One node stands both for the old value and within a term.
     operators = {operator for update in updates if update for operator in update[0]}
     if len(stores) > 1 and once:  # One update may come between another's load and its store.
         return False

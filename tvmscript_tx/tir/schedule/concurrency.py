@@ -75,7 +75,7 @@ def _find_race(loop: LoopCursor) -> ScheduleError | None:
 
 
 def _with_plain_views(loop: LoopCursor) -> tuple[ir.For, dict[ir.Var, ir.Var]]:
-    """The loop and the owners. A matched part of a compact buffer has distinct elements, whatever its strides."""
+    """The loop and the owners. A part of a compact buffer has distinct elements, whatever its strides."""
     matches = (m for each in loop.ancestors if isinstance(each, ir.Block) for m in each.match_buffers)
     plain = {
         each.buffer: each.buffer.replace(ty=each.buffer.ty.replace(strides=(), elem_offset=None))

@@ -84,7 +84,9 @@ class Cursor(Generic[S]):
 
     def can_use(self, var: Var) -> bool:
         """Whether `var` is a parameter, a size, a loop variable or a block axis that is defined here."""
-        defined = {each for param in self.function.params for each in (param, *find(param.ty, Var))}
+        defined: set[Var] = set()
+        for param in self.function.params:
+            defined.update([param], find(param.ty, Var))
         for stmt in self.ancestors:
             if isinstance(stmt, For):
                 defined.add(stmt.var)

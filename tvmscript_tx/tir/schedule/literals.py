@@ -49,7 +49,7 @@ def _lambda(index_map: IndexMap, names: Mapping[RandomVariable, str]) -> str:
         each.isidentifier() and not keyword.iskeyword(each) for each in own
     ):
         own = [f"i{position}" for position in range(len(own))]
-    inner = {**names, **dict(zip(index_map.initial, own, strict=True))}
+    inner: dict[RandomVariable, str] = {**names, **dict(zip(index_map.initial, own, strict=True))}
     results = [f"{python_literal(each, inner)}," for each in index_map.final]
     for position in reversed(index_map.separators):
         results.insert(position, '"axis_separator",')

@@ -16,7 +16,7 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import InstructionKind, instruction
 from tvmscript_tx.tir.schedule.primitives.inlining import compute_inline, reverse_compute_inline
-from tvmscript_tx.tir.schedule.primitives.locality import compute_at, reverse_compute_at
+from tvmscript_tx.tir.schedule.primitives.locality import compute_at
 
 
 class Sample(NamedTuple):
@@ -144,7 +144,7 @@ class Location(Enum):
 
     def apply(self, kind: InstructionKind, block: object) -> object:
         """Take a step that was given this in the place of a loop."""
-        inline = {compute_at: compute_inline, reverse_compute_at: reverse_compute_inline}.get(kind.primitive)
+        inline = {"ComputeAt": compute_inline, "ReverseComputeAt": reverse_compute_inline}.get(kind.name)
         if inline is None or not isinstance(block, BlockCursor):
             raise ScheduleError(f"`{kind.method}` needs a loop, and the sampled location is not one")
         return inline(block) if self is Location.INLINE else None
