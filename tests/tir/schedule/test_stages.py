@@ -13,6 +13,7 @@ BLUR = "C[vi, vj] = B[vi, vj] + T.if_then_else(vi < 7, B[vi + 1, vj], 0)"
 PIPELINE = alloc(), stage("b", DOUBLE), stage("c", ADD_ONE)
 SUM = total("C[vi, 0]", "A[vi, vj]")
 ROW_SUMS = (stage("c", SUM, vj="R(6, j)"),)
+VIEW = 'V = T.decl_buffer((48,), "int32", data=A.data)\n'
 ROW = "j in range(6)"
 ARGMAX = """\
 with T.init():
@@ -121,6 +122,10 @@ TRAPS = {
         (alloc(), stage("b", "B[vi, vj] = C[vi, vj] * 2"), stage("c", ADD_ONE)),
         "sch.compute_inline('b')",
     ),
+    "inlining a read through a view that nothing writes": (
+        (alloc(), VIEW, stage("b", "B[vi, vj] = A[vi, vj] + V[vj]"), stage("c", ADD_ONE)),
+        "sch.compute_inline('b')",
+    ),
     "a consumer of every other row": (
         (
             alloc(),
@@ -186,12 +191,16 @@ TRAPS = {
 
 OVERWRITTEN = alloc(), stage("b", DOUBLE), stage("a", "A[vi, vj] = 0"), stage("c", ADD_ONE)
 IN_PLACE = alloc(), stage("b", "B[vi, vj] = C[vi, vj]"), stage("c", "C[vi, vj] = B[7 - vi, vj]")
-VIEW = 'V = T.decl_buffer((48,), "int32", data=A.data)\n'
 REPEATED = (stage("c", SUM, "r, i, j in T.grid(2, 8, 6)", vj="R(6, j)"),)
 REFUSALS = {
     "inlining past a write": (OVERWRITTEN, "sch.compute_inline('b')", 'the block "a" may overwrite `A`'),
     "moving past a write": (OVERWRITTEN, "sch.compute_at('b', c[0])", 'the block "a" may overwrite `A`'),
     "inlining into a reversal in place": (IN_PLACE, "sch.compute_inline('b')", "may overwrite `C`"),
+    "inlining past a store outside any block": (
+        (alloc(), stage("b", DOUBLE), "A[0, 0] = 1\n", stage("c", ADD_ONE)),
+        "sch.compute_inline('b')",
+        "`A` is written outside any block",
+    ),
     "inlining an output": (PIPELINE, "sch.compute_inline('c')", "is an output block"),
     "inlining past a write through a view": (
         (alloc(), VIEW, stage("b", DOUBLE), stage("v", "V[vi * 6 + vj] = 0"), stage("c", ADD_ONE)),

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.accesses import collect_accesses
 from tvmscript_tx.analysis.arithmetic import Facts, conjuncts
 from tvmscript_tx.analysis.dependence import Dependence, find_dependence_across
 from tvmscript_tx.analysis.iterators import IteratorMap
@@ -96,8 +97,8 @@ class Scope:
                 raise ScheduleError(
                     f"a `{type(stmt).__name__.lower()}` may skip the blocks of this scope", stmt
                 )
-        loose = edit(self.body, dict.fromkeys(self._footprints, ir.sequence()))
-        loose_reads, loose_writes = footprint(loose)
+        outside = edit(self.body, dict.fromkeys(self._footprints, ir.sequence()))
+        loose = [each for each in collect_accesses(outside) if not isinstance(each.node, ir.AllocConst)]
         writes, aliased = list(writes), self._aliased()
         for buffer in (*reads, *writes):
             if buffer in aliased:
@@ -105,17 +106,19 @@ class Scope:
                 raise ScheduleError(
                     f"the memory of `{buffer.name}` has two names, through `{view.name}`", view
                 )
-            if buffer in loose_writes or (buffer in loose_reads and buffer in writes):
-                uses = (each for each in ir.walk(loose) if getattr(each, "buffer", None) is buffer)
-                raise ScheduleError(f"`{buffer.name}` is also used outside any block", next(uses, buffer))
+            for access in (each for each in loose if each.buffer is buffer):
+                if access.may_write or (access.may_read and buffer in writes):
+                    raise ScheduleError(f"`{buffer.name}` is {access.kind.value} outside any block", access)
 
     def _aliased(self) -> dict[ir.Var, ir.Var]:
-        """Each buffer that shares its memory with another one in use here, and the view that is the cause."""
+        """Each of several names in use here for memory that is written here, and a view that is another."""
         owners, used = storage_owners(self.root.function.body), variables_in(self.body)
         matched = {each.buffer for stage in self.stages for each in ir.find(stage.stmt, ir.MatchBuffer)}
+        writes = (each for each in collect_accesses(self.body, owners=owners) if each.may_write)
+        written = {each.storage for each in writes if not isinstance(each.node, ir.AllocConst)}
         names: dict[ir.Var, list[ir.Var]] = {}
         for view, owner in owners.items():
-            if view in used and view not in matched:
+            if view in used and view not in matched and owner in written:
                 names.setdefault(owner, [owner] * (owner in used)).append(view)
         return {name: group[-1] for group in names.values() if len(group) > 1 for name in group}
 

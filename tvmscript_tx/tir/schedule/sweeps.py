@@ -51,7 +51,9 @@ class Sweep(NamedTuple):
         for axis, value in enumerate(map(iterators.parse, self.indices)):
             if value and value.is_dense and iterators.is_rectangular:
                 counted = Interval(value.base, value.base + value.span)
-                box[axis] = box[axis] if counted.contains(box[axis], self.facts) else counted
+                is_plainer = counted.extent.value is not None and box[axis].extent.value is None
+                if is_plainer or box[axis].contains(counted, self.facts):
+                    box[axis] = counted
         return intersect(self._clip(box, fixed), self.limits, self.facts)
 
     def inner_box(self, fixed: Collection[ir.Var]) -> Box | None:
