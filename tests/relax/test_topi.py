@@ -66,3 +66,9 @@ def test_blocks_have_the_names_that_schedules_look_up():
     names = [block.name for block in ir.find(te.create_prim_func([x, out]), ir.Block)]
     softmax = [f"T_softmax_{part}" for part in ("maxelem", "exp", "expsum", "norm")]
     assert names == ["root", "T_matmul_NT", "x_red", "T_add", "compute", *softmax]
+
+
+def test_a_sum_of_single_rows_reads_them_element_by_element():
+    row = te.placeholder((1, 4))
+    (store,) = ir.find(te.create_prim_func([row, row + row]), ir.BufferStore)
+    assert all(a is b for a, b in zip(store.value.a.indices, store.indices, strict=True))

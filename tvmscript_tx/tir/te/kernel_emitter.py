@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
-from tvmscript_tx.ir.buffer import Buffer, BufferData
+from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad
+from tvmscript_tx.ir.build import constant
 from tvmscript_tx.ir.expr import Cast, Expr, Var
 from tvmscript_tx.ir.stmt import Block, DeclBuffer, sequence
 from tvmscript_tx.ir.traversal import rewrite, substitute
 from tvmscript_tx.tir.te import tensor as graph
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.prim_func import complete_block
-from tvmscript_tx.tir.te.term import ZERO, Index, Term, flat_index, is_equal, product
+from tvmscript_tx.tir.te.term import ZERO, Index, Like, Term, flat_index, is_equal, product, size
 
 
 class KernelEmitter(Emitter):
@@ -23,6 +25,12 @@ class KernelEmitter(Emitter):
 
     def _unique(self, name: str) -> str:
         return self._name_stage(name)  # `create_prim_func` numbers the blocks of the whole function.
+
+    def compute(self, name: str, shape: Sequence[Like], element: Callable[[Index], Term]) -> Tensor:
+        def aligned(at: Index) -> Term:
+            return Term(rewrite(element(at).expr, {BufferLoad: partial(_index_unit_axes, at, shape)}))
+
+        return super().compute(name, shape, aligned)
 
     def view(self, tensor: Tensor, shape: Sequence[Term]) -> Tensor:
         is_same = len(shape) == tensor.ndim and all(map(is_equal, shape, tensor.shape))
@@ -46,6 +54,19 @@ class KernelEmitter(Emitter):
         body = substitute(body, {buffer: tensor.buffer for buffer, tensor in outputs.items()})
         tensors = list(outputs.values())
         return graph.ExternOp(tensors[0].name, inputs, tensors, body, list(self._temporaries))
+
+
+def _index_unit_axes(at: Index, shape: Sequence[Like], load: BufferLoad) -> BufferLoad:
+    """An element-wise stage indexes an axis of length 1 by its variable, so that it is seen to be one."""
+    skipped = len(at) - len(load.indices)
+    if skipped < 0:
+        return load
+    own = tuple(index.expr for index in at[skipped:])
+    is_elementwise = all(
+        index is var or (constant(index) == 0 and size(extent).value == 1)
+        for index, var, extent in zip(load.indices, own, shape[skipped:], strict=True)
+    )
+    return load.replace(indices=own) if is_elementwise else load
 
 
 def _strip_widening(extent: Expr) -> Expr:
