@@ -50,6 +50,8 @@ def require_builder() -> BlockBuilder:
 
 def _overload(spelling: str, *, reflected: bool = False) -> Callable[[Tensor, object], Tensor]:
     def apply(self: Tensor, other: object) -> Tensor:
+        if isinstance(other, float) and not other.is_integer() and not DType(self.dtype).is_float:
+            raise Mistake("type-mismatch", f"{other} is no {self.dtype}", "convert the tensor with `astype`")
         other = as_tensor(other, self.dtype)
         return emit_operator(spelling, *((other, self) if reflected else (self, other)))
 
