@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from operator import index
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT64, VOID, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, RelaxOperand, Var
 from tvmscript_tx.ir.function import BaseFunc
 from tvmscript_tx.ir.node import SINGLETONS, Node, attribute, binder, node, note, pattern
+from tvmscript_tx.ir.overloading import build_operator
 from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.ir.types import MISSING_TYPE, FuncType, PrimType, TupleType, Type
 
@@ -252,6 +253,10 @@ class MatchCast(Binding):
     value: Expr
     ty: Type = pattern()
 
+    @property
+    def struct_info(self) -> Type:
+        return self.ty
+
 
 @node
 class BindingBlock(Node):
@@ -307,6 +312,18 @@ class Function(BaseFunc):
     @property
     def ty(self) -> Type:
         return signature(self.params, self.ret_ty, self.is_pure)
+
+    @property
+    def ret_struct_info(self) -> Type:
+        return self.ret_ty
+
+    def bind_params(self, binding_map: Mapping[Any, object]) -> Function:
+        """A copy with constants for these parameters, which are given by name or as variables."""
+        return cast(Function, build_operator("relax", "bind_params", self, binding_map))
+
+    def bind_symbolic_vars(self, binding_map: Mapping[Any, object]) -> Function:
+        """A copy with values for these symbolic sizes, which are given by name or as variables."""
+        return cast(Function, build_operator("relax", "bind_symbolic_vars", self, binding_map))
 
 
 def signature(params: Sequence[Var], ret_ty: Type, is_pure: bool) -> FuncType:

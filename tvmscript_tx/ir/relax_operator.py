@@ -28,6 +28,8 @@ class Trait(Flag):
     """It may change an argument, even if it counts as pure."""
     DESTINATION_PASSING = auto()
     """Its results are allocated first, and passed to `args[0]` after the inputs in `args[1]`."""
+    ALLOCATES = auto()
+    """It gives memory for others to write, so two equal calls are not one value."""
     DATA_DEPENDENT = auto()
     """The elements of its operands decide its shape or its steps."""
     INTERPRETED = auto()

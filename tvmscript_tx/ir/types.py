@@ -6,6 +6,7 @@ from functools import cache
 
 from tvmscript_tx.ir.dtype import HANDLE, VOID, DType
 from tvmscript_tx.ir.node import SINGLETONS, Node, node
+from tvmscript_tx.ir.overloading import build_operator
 
 
 @node
@@ -16,6 +17,10 @@ class Type(Node):
     def dtype(self) -> DType | None:
         """The element type, where there is one."""
         return None
+
+    def is_base_of(self, derived: Type) -> bool:
+        """Whether every Relax value of type `derived` has this type too."""
+        return bool(build_operator("relax", "is_base_of", self, derived))
 
 
 @node

@@ -112,7 +112,13 @@ _HOMES = {
 """The modules of the names that load on first use. Any other in `__all__` is itself a module."""
 
 
+_METHODS = {"bind_params": "substitution", "bind_symbolic_vars": "substitution", "is_base_of": "relations"}
+"""The methods of nodes that need this package, with the modules that define them."""
+
+
 def _apply_overload(name: str, *operands: object) -> object:
+    if name in _METHODS:
+        return getattr(import_module(f"{__name__}.{_METHODS[name]}"), name)(*operands)
     return import_module(f"{__name__}.op.overloading").apply_overload(name, *operands)
 
 

@@ -57,6 +57,10 @@ def fit(wanted: Type, actual: Type) -> Fit:
     return Fit.ALWAYS if structural_equal(wanted, actual) else Fit.NEVER
 
 
+def is_base_of(base: Type, derived: Type) -> bool:
+    return fit(base, derived) is Fit.ALWAYS
+
+
 def _fact_fit(wanted: object, actual: object, unknown: object = None) -> Fit:
     if wanted in (unknown, actual):
         return Fit.ALWAYS

@@ -42,7 +42,7 @@ class NodeClass(type):
         return hash(cls.kind)
 
 
-def _constructs(kind: type, name: str = "", **members: object) -> Callable[[Callable[..., object]], Any]:
+def constructs(kind: type, name: str = "", **members: object) -> Callable[[Callable[..., object]], Any]:
     def declare(construct: Callable[..., object]) -> NodeClass:
         own = {"kind": kind, "construct": staticmethod(construct), "__doc__": kind.__doc__}
         return NodeClass(name or construct.__name__, (), own | members)
@@ -90,12 +90,12 @@ def _abstract(*args: object) -> None:
     raise TypeError("this is the base class of expressions; make one with `Var`, `const` or an operator")
 
 
-Expr = PrimExpr = _constructs(ir.Expr, "Expr")(_abstract)
-Var = SizeVar = _constructs(ir.Var, "Var")(_for_programs(_new_variable))
+Expr = PrimExpr = constructs(ir.Expr, "Expr")(_abstract)
+Var = SizeVar = constructs(ir.Var, "Var")(_for_programs(_new_variable))
 decl_buffer = _for_programs(helpers.decl_buffer)
-Buffer = _constructs(ir.Buffer, "Buffer")(decl_buffer)
-BufferLoad = _constructs(ir.BufferLoad, "BufferLoad")(_for_programs(helpers.__getattr__("BufferLoad")))  # type: ignore[arg-type]
-Let = _constructs(ir.Let, "Let")(_for_programs(helpers.Let))
+Buffer = constructs(ir.Buffer, "Buffer")(decl_buffer)
+BufferLoad = constructs(ir.BufferLoad, "BufferLoad")(_for_programs(helpers.__getattr__("BufferLoad")))  # type: ignore[arg-type]
+Let = constructs(ir.Let, "Let")(_for_programs(helpers.Let))
 
 
 def declare_size(name: str = "tindex", dtype: object = "int32") -> object:
@@ -120,23 +120,23 @@ def _range_from_min_extent(min_value: object, extent: object, span: Span | None 
     return ir.Range(start, build.add(start, count), span=span)
 
 
-@_constructs(ir.Range, from_min_extent=staticmethod(_range_from_min_extent))
+@constructs(ir.Range, from_min_extent=staticmethod(_range_from_min_extent))
 def Range(begin: object, end: object = None, span: Span | None = None) -> ir.Range:
     bounds = (0, begin) if end is None else (begin, end)
     return ir.Range(*build.match_dtypes(*(values.operand(_plain(each)) for each in bounds)), span=span)
 
 
-@_constructs(ir.BufferRegion)
+@constructs(ir.BufferRegion)
 def BufferRegion(buffer: object, region: Iterable[ir.Range]) -> ir.BufferRegion:
     return ir.BufferRegion(_node(buffer), tuple(region))
 
 
-@_constructs(ir.MatchBuffer)
+@constructs(ir.MatchBuffer)
 def MatchBufferRegion(buffer: object, source: object) -> ir.MatchBuffer:
     return ir.MatchBuffer(_node(source), _node(buffer))
 
 
-@_constructs(ir.BlockAxis, "IterVar", **{name: code for code, name in enumerate(stmt.ITERATION_TYPES)})
+@constructs(ir.BlockAxis, "IterVar", **{name: code for code, name in enumerate(stmt.ITERATION_TYPES)})
 def IterVar(
     dom: ir.Range | tuple[object, object],
     var: object,
@@ -152,12 +152,12 @@ def IterVar(
     return ir.BlockAxis(kind, domain, None, variable, span=span)
 
 
-@_constructs(ir.Evaluate)
+@constructs(ir.Evaluate)
 def Evaluate(value: object, span: Span | None = None) -> ir.Stmt:
     return ir.Evaluate(_expr(value), span=span)
 
 
-@_constructs(ir.Seq)
+@constructs(ir.Seq)
 def SeqStmt(seq: Iterable[ir.Stmt], span: Span | None = None) -> ir.Stmt:
     return ir.sequence(*seq)
 
@@ -170,17 +170,17 @@ def stmt_list(body: ir.Stmt) -> list[ir.Stmt]:
     return list(ir.statements(body))
 
 
-@_constructs(ir.Bind)
+@constructs(ir.Bind)
 def Bind(var: object, value: object, span: Span | None = None) -> ir.Stmt:
     return ir.Bind(_expr(value), _node(var), span=span)
 
 
-@_constructs(ir.Bind)
+@constructs(ir.Bind)
 def LetStmt(var: object, value: object, body: ir.Stmt | None = None, span: Span | None = None) -> ir.Stmt:
     return ir.sequence(Bind(var, value, span), body)
 
 
-@_constructs(ir.BufferStore)
+@constructs(ir.BufferStore)
 def BufferStore(
     buffer: object,
     value: object,
@@ -192,7 +192,7 @@ def BufferStore(
     return indexing.store(target, values.operand(_plain(value))).replace(span=span)
 
 
-@_constructs(ir.For)
+@constructs(ir.For)
 def For(
     loop_var: object,
     min: object,
@@ -219,31 +219,31 @@ def For(
     )
 
 
-@_constructs(ir.While)
+@constructs(ir.While)
 def While(condition: object, body: ir.Stmt, span: Span | None = None) -> ir.Stmt:
     return ir.While(_expr(condition), body, span=span)
 
 
-@_constructs(ir.IfThenElse)
+@constructs(ir.IfThenElse)
 def IfThenElse(
     condition: object, then_case: ir.Stmt, else_case: ir.Stmt | None = None, span: Span | None = None
 ) -> ir.Stmt:
     return ir.IfThenElse(_expr(condition), then_case, else_case, span=span)
 
 
-@_constructs(ir.AttrStmt)
+@constructs(ir.AttrStmt)
 def AttrStmt(node: object, attr_key: str, value: object, body: ir.Stmt, span: Span | None = None) -> ir.Stmt:
     return ir.AttrStmt(unwrap(node), attr_key, _expr(value), body, span=span)
 
 
-@_constructs(ir.Assert)
+@constructs(ir.Assert)
 def AssertStmt(
     condition: object, message: object, body: ir.Stmt | None = None, span: Span | None = None
 ) -> ir.Stmt:
     return ir.sequence(ir.Assert(_expr(condition), "RuntimeError", (_expr(message),), span=span), body)
 
 
-@_constructs(ir.Block)
+@constructs(ir.Block)
 def Block(
     iter_vars: Sequence[ir.BlockAxis],
     reads: Sequence[ir.BufferRegion],
@@ -273,7 +273,7 @@ def Block(
     )
 
 
-@_constructs(ir.Block)
+@constructs(ir.Block)
 def BlockRealize(
     iter_values: Sequence[object], predicate: object, block: ir.Block, span: Span | None = None
 ) -> ir.Block:
@@ -284,7 +284,7 @@ def BlockRealize(
     return block.replace(axes=axes, predicate=None if is_always else _expr(predicate), realized=True)
 
 
-@_constructs(ir.PrimFunc)
+@constructs(ir.PrimFunc)
 def PrimFunc(
     params: Sequence[object],
     body: ir.Stmt,
@@ -335,7 +335,7 @@ def __getattr__(name: str) -> object:
     found = getattr(helpers, name)
     kind = _BITWISE.get(name) or getattr(ir, name, None)
     if isinstance(kind, type) and issubclass(kind, ir.Expr):
-        found = _constructs(kind, name)(_for_programs(found))
+        found = constructs(kind, name)(_for_programs(found))
     elif callable(found) and not isinstance(found, type):
         found = _for_programs(found)
     return found

@@ -25,7 +25,8 @@ from tvmscript_tx.ir.relax_operator import LanguageOperator, is_computation, rel
 from tvmscript_tx.ir.stmt import AllocBuffer, Block, BufferStore
 from tvmscript_tx.ir.traversal import Steps, find, free_vars, trampoline
 from tvmscript_tx.ir.types import PrimType, Type
-from tvmscript_tx.relax.inference import call_type, callee_name, check_condition, is_pure
+from tvmscript_tx.relax.inference import call_type, callee_name, check_annotation, check_condition, is_pure
+from tvmscript_tx.relax.relations import Fit
 from tvmscript_tx.relax.types import definable_sizes, find_variables, is_missing
 
 
@@ -35,15 +36,34 @@ def check_well_formed(function: Function, module: IRModule | None = None) -> Non
         trampoline(_Checker(module).function(function))
 
 
-def well_formed(ir: IRModule | Function) -> bool:
-    """Whether a function, or each Relax function of a module, is in normal form and keeps every rule."""
+def require_well_formed(ir: IRModule | Function, check_ty: bool = True) -> None:
+    """`check_well_formed` for a function, or for each Relax function of a module.
+
+    Without `check_ty`, a variable may lack a type or contradict that of its value.
+    """
     module = ir if isinstance(ir, IRModule) else None
+    for function in ir.functions.values() if isinstance(ir, IRModule) else [ir]:
+        if isinstance(function, Function):
+            with _report_at(function):
+                trampoline(_Checker(module, check_ty).function(function))
+
+
+def well_formed(ir: IRModule | Function, check_ty: bool = True) -> bool:
+    """Whether a function, or each Relax function of a module, is in normal form and keeps every rule."""
     try:
-        for function in ir.functions.values() if isinstance(ir, IRModule) else [ir]:
-            if isinstance(function, Function):
-                check_well_formed(function, module)
+        require_well_formed(ir, check_ty)
     except Mistake:
         return False
+    return True
+
+
+def assert_well_formed(
+    ir: IRModule | Function, check_ty: bool = True, *, check_struct_info: bool | None = None
+) -> bool:
+    """TVM's `well_formed`: true, or an error that says why not. Classic's keyword asks for classic's False."""
+    if check_struct_info is not None:
+        return well_formed(ir, check_struct_info)
+    require_well_formed(ir, check_ty)
     return True
 
 
@@ -57,8 +77,8 @@ def _report_at(node: Node) -> Iterator[None]:
 
 
 class _Checker:
-    def __init__(self, module: IRModule | None) -> None:
-        self.module = module
+    def __init__(self, module: IRModule | None, check_ty: bool = True) -> None:
+        self.module, self.check_ty = module, check_ty
         self.visible: dict[Var, None] = {}  # In the order of definition, so that a scope is a suffix.
         self.ever_bound: set[Var] = set()
         self.expired: set[Var] = set()  # The variables of dataflow blocks that have ended.
@@ -77,6 +97,8 @@ class _Checker:
             with _report_at(param):
                 self.use_type(param.ty)
         yield self.sequence(as_sequence(function.body))
+        if not is_missing(function.ret_ty):
+            self.use_type(function.ret_ty)
         self.pure_function = outer
         self.leave(mark)
 
@@ -126,6 +148,8 @@ class _Checker:
             self.call(value, in_dataflow)
         if isinstance(binding, MatchCast):
             self.visible.update(dict.fromkeys(definable_sizes(binding.ty)))
+        elif self.check_ty and not is_missing(var.ty) and not is_missing(value.ty):
+            check_annotation(var.ty, value.ty, f"`{var.name}`", Fit.SOMETIMES)
         self.use_type(var.ty)
         self.define(var)
 
@@ -184,6 +208,8 @@ class _Checker:
             elif isinstance(operand, GlobalVar):
                 if self.module is not None and operand not in self.module:
                     raise Mistake("unknown-name", f"the module has no function `{operand.name}`")
+            elif isinstance(operand, PrimFunc):
+                raise Mistake("misplaced", "a TensorIR function is used as a value", "add it to the module")
             elif is_computation(operand):
                 raise _not_normal("a computation is an operand")
             else:
@@ -197,7 +223,7 @@ class _Checker:
                         )
 
     def use_type(self, ty: Type) -> None:
-        if is_missing(ty):
+        if self.check_ty and is_missing(ty):
             raise _not_normal("a variable has no type")
         for var in find_variables(ty):
             self.use(var)

@@ -43,7 +43,7 @@ def _allocation_type(call: Call, position: int) -> Type:
 @operator(
     "builtin.alloc_tensor",
     lambda call: _allocation_type(call, 0),
-    traits=Trait.INTERPRETED,
+    traits=Trait.ALLOCATES | Trait.INTERPRETED,
     run=lambda site, shape, dtype, *place: site.interpreter.allocate(shape, DType(dtype)),
 )
 def alloc_tensor(
@@ -70,7 +70,7 @@ def _run_storage(site: CallSite, shape: ShapeValue, dtype: str = "uint8") -> obj
 @operator(
     "memory.alloc_storage",
     lambda call: ANY_TYPE,
-    traits=Trait.INTERPRETED,
+    traits=Trait.ALLOCATES | Trait.INTERPRETED,
     run=lambda site, size, *others: _run_storage(site, size),
 )
 def alloc_storage(size: object, virtual_device_index: object, storage_scope: object, dtype: object) -> Parts:
@@ -81,7 +81,7 @@ def alloc_storage(size: object, virtual_device_index: object, storage_scope: obj
 @operator(
     "vm.alloc_storage",
     lambda call: ANY_TYPE,
-    traits=Trait.INTERPRETED,
+    traits=Trait.ALLOCATES | Trait.INTERPRETED,
     run=lambda site, shape, device, dtype, scope: _run_storage(site, shape, dtype),
 )
 def vm_alloc_storage(
@@ -116,7 +116,7 @@ for _spelling in ("memory.alloc_tensor", "vm.alloc_tensor"):
         _spelling,
         lambda call: _allocation_type(call, 2),
         run=_run_placement,
-        traits=Trait.VIEW | Trait.INTERPRETED,
+        traits=Trait.ALLOCATES | Trait.VIEW | Trait.INTERPRETED,
     )(_place_tensor)
 for _spelling in ("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"):
     operator(
