@@ -7,9 +7,10 @@ from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.function import BaseFunc, IRModule
+from tvmscript_tx.ir.node import Node
 from tvmscript_tx.passes.context import PassContext
 
-Subject = TypeVar("Subject", bound=IRModule | BaseFunc)
+Subject = TypeVar("Subject", bound=Node)
 Func = TypeVar("Func", bound=BaseFunc)
 ModuleTransform = Callable[[IRModule, PassContext], IRModule]
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.relax.expr_functor.expr_mutator import PyExprMutator
+from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.relax import ShapeExpr, ShapeType, TensorType, Tuple
 from tvmscript_tx.ir.relax_operator import relax_operator
 from tvmscript_tx.relax.block_builder import BlockBuilder
 from tvmscript_tx.relax.convert import const
+from tvmscript_tx.relax.expr_functor.expr_mutator import PyExprMutator
 from tvmscript_tx.relax.inference import tuple_item
-from tvmscript_tx.relax.op.registry import apply_operator, lookup
+from tvmscript_tx.relax.op.registry import lookup
 
 Rule = Callable[[BlockBuilder, Call], Expr]
 """Gives what replaces a call; the call itself if too little is known of its operands."""

@@ -58,7 +58,9 @@ def Call(
 
 
 @constructs(relax.Constant)
-def Constant(data: Any, ty: object = None, span: Span | None = None, *, struct_info: object = None) -> ir.Expr:
+def Constant(
+    data: Any, ty: object = None, span: Span | None = None, *, struct_info: object = None
+) -> ir.Expr:
     constant = convert.const(array := data.numpy() if hasattr(data, "numpy") else data, array.dtype)
     return constant.replace(ty=_type(ty, struct_info, constant.ty), span=span)
 

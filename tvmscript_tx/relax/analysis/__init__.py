@@ -14,7 +14,7 @@ _HOMES = {
     "free_symbolic_vars free_vars get_var2val name_to_binding post_order_visit udchain used_vars",
     "well_formedness": "check_well_formed well_formed",
 }
-__all__ = sorted(name for names in _HOMES.values() for name in names.split())  # noqa: PLE0605
+__all__ = sorted(name for names in _HOMES.values() for name in names.split())
 
 
 def __getattr__(name: str) -> Any:

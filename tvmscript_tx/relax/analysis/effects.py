@@ -7,11 +7,11 @@ from collections.abc import Callable
 from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.ir.relax import Binding, Function, ShapeType
 from tvmscript_tx.ir.operators import Op
-from tvmscript_tx.ir.types import PrimType, Type
+from tvmscript_tx.ir.relax import Binding, Function, ShapeType
 from tvmscript_tx.ir.relax_operator import Trait, has_trait
 from tvmscript_tx.ir.traversal import find, walk
+from tvmscript_tx.ir.types import PrimType, Type
 from tvmscript_tx.relax.inference import is_pure
 from tvmscript_tx.tir.transform.binder.effects import written_parameters
 
@@ -54,7 +54,10 @@ def find_overwritten(function: Function, module: IRModule) -> set[Var]:
     if not overwrites_tensors(module):
         return set()
     sharing: dict[Var, list[Var]] = {}
-    for group in (*(each.params for each in find(function, Function)), *map(_aliases, find(function, Binding))):
+    for group in (
+        *(each.params for each in find(function, Function)),
+        *map(_aliases, find(function, Binding)),
+    ):
         for var in group[1:]:
             sharing.setdefault(group[0], []).append(var)
             sharing.setdefault(var, []).append(group[0])

@@ -8,7 +8,7 @@ from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Expr, FloorMod
+from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.stmt import AxisKind, Block, BufferStore, For
 
@@ -22,7 +22,8 @@ def has_reshape_pattern(func: PrimFunc) -> bool:
         if isinstance(statement, For):
             if facts.equal(statement.start, statement.stop):
                 return False
-            facts = facts.with_loop(statement)
+            is_unit = facts.difference(statement.stop, statement.start) == 1
+            facts = facts.with_value(statement.var, statement.start) if is_unit else facts.with_loop(statement)
         else:
             for axis in statement.axes:
                 if axis.kind is not AxisKind.SPATIAL or axis.value is None:
@@ -33,7 +34,15 @@ def has_reshape_pattern(func: PrimFunc) -> bool:
         return False
     if len(buffers) != 2 or load.buffer is not buffers[0] or statement.buffer is not buffers[1]:
         return False
-    return facts.equal(_offset(load.buffer, load.indices), _offset(statement.buffer, statement.indices))
+    offset = _offset(statement.buffer, statement.indices)
+    if facts.equal(_offset(load.buffer, load.indices), offset):
+        return True
+    # The usual way to write one: each index of the input is a digit of the position in the output.
+    for size, index in zip(reversed(load.buffer.shape), reversed(load.indices), strict=True):
+        if not facts.equal(build.cast(index, INT64), offset % build.cast(size, INT64)):
+            return False
+        offset //= build.cast(size, INT64)
+    return True
 
 
 def _offset(buffer: Buffer, indices: Sequence[Expr]) -> Expr:

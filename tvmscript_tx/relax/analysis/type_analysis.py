@@ -8,6 +8,7 @@ from enum import IntEnum
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Call, Expr, IntImm, Var
 from tvmscript_tx.ir.relax import ShapeType, TensorType
+from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import FuncType, TupleType, Type
 from tvmscript_tx.relax.convert import to_expr
 from tvmscript_tx.relax.inference import call_type
@@ -15,13 +16,11 @@ from tvmscript_tx.relax.relations import Fit, fit, join
 from tvmscript_tx.relax.types import (
     definable_sizes,
     erase_variables,
-    find_variables,
     leaves,
     map_leaves,
     own_sizes,
     with_sizes,
 )
-from tvmscript_tx.ir.traversal import find, substitute
 
 
 class BaseCheckResult(IntEnum):

@@ -60,7 +60,7 @@ def well_formed(ir: IRModule | Function, check_ty: bool = True) -> bool:
 def assert_well_formed(
     ir: IRModule | Function, check_ty: bool = True, *, check_struct_info: bool | None = None
 ) -> bool:
-    """TVM's `well_formed`: true, or an error that says why not. Classic's keyword asks for classic's False."""
+    """TVM's `well_formed`: true, or an error that says why not. With classic's keyword, true or false."""
     if check_struct_info is not None:
         return well_formed(ir, check_struct_info)
     require_well_formed(ir, check_ty)

@@ -39,7 +39,9 @@ def lower_standalone(module: IRModule, key: str) -> IRModule:
         advice = "it can be compiled and called from Python, but not exported or shown past its IR"
         raise Mistake("cannot-compile", message, advice, problem.span or function.span) from None
     # A public kernel has other callers, whose arguments may overlap.
-    own = {name: holds for name, holds in lowering.kernels.items() if "global_symbol" not in module[name].attrs}
+    own = {
+        name: holds for name, holds in lowering.kernels.items() if "global_symbol" not in module[name].attrs
+    }
     return with_native_function(module, key, native_function((*lowering.params, *results), body), own)
 
 

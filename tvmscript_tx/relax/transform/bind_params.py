@@ -42,8 +42,8 @@ def BindSymbolicVars(binding_map: Mapping[Any, object], func_name: str | None = 
             return bind_symbolic_vars(function, own)
 
         result = rewrite_functions(module, bind, func_name)
-        for key in unused:
-            raise BindingError("unknown-name", f"no function has the symbolic size `{getattr(key, 'name', key)}`")
+        if names := [getattr(key, "name", key) for key in unused]:
+            raise BindingError("unknown-name", f"no function has the symbolic size `{names[0]}`")
         return _check_callers(module, result)
 
     return module_pass(transform, opt_level=1, name="BindSymbolicVars")

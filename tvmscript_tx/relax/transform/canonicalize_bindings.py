@@ -102,7 +102,9 @@ class _AliasRemover(PyExprMutator):
             return whole.fields[value.index]
         if isinstance(value, Tuple) and value.fields:
             sources = {
-                self._value(item.tuple_value) if isinstance(item, TupleGetItem) and item.index == index else None
+                self._value(item.tuple_value)
+                if isinstance(item, TupleGetItem) and item.index == index
+                else None
                 for index, item in enumerate(map(self._value, value.fields))
             }
             source = sources.pop()

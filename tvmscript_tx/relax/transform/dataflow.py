@@ -22,7 +22,9 @@ def ToNonDataflow() -> Pass:
         return sequence.replace(blocks=merge_blocks(BindingBlock(each.bindings) for each in sequence.blocks))
 
     def transform(function: Function, module: IRModule, context: PassContext) -> Function:
-        return rewrite(function, {SeqExpr: dissolve, DataflowVar: lambda var: Var(var.name, var.ty, span=var.span)})
+        return rewrite(
+            function, {SeqExpr: dissolve, DataflowVar: lambda var: Var(var.name, var.ty, span=var.span)}
+        )
 
     return function_pass(transform, name="ToNonDataflow")
 
@@ -31,9 +33,13 @@ def ConvertToDataflow(min_size: int = 2) -> Pass:
     """Makes a dataflow block of each run of `min_size` or more pure bindings, and canonicalises them."""
 
     def gather(sequence: SeqExpr) -> SeqExpr:
-        already = {each for block in sequence.blocks if type(block) is DataflowBlock for each in block.bindings}
+        already = {
+            each for block in sequence.blocks if type(block) is DataflowBlock for each in block.bindings
+        }
         blocks = []
-        for is_pure, group in groupby((each for block in sequence.blocks for each in block.bindings), _is_pure):
+        for is_pure, group in groupby(
+            (each for block in sequence.blocks for each in block.bindings), _is_pure
+        ):
             run = tuple(group)
             is_dataflow = is_pure and (len(run) >= min_size or not already.isdisjoint(run))
             blocks.append(DataflowBlock(run) if is_dataflow else BindingBlock(run))

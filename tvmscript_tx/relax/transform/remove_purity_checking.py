@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.relax import DataflowBlock, Function
+from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.ir.traversal import rewrite
 from tvmscript_tx.passes import Pass, PassContext
 from tvmscript_tx.relax.decomposition import WITHOUT_PURITY, Decomposer
