@@ -143,6 +143,11 @@ class Var(RelaxOperand):
     def name_hint(self) -> str:
         return self.name
 
+    @property
+    def vid(self) -> Var:
+        """What classic TVM's passes identify a variable by."""
+        return self
+
 
 @node
 class GlobalVar(RelaxOperand):
@@ -455,6 +460,10 @@ class Call(RelaxOperand):
     attrs: Attrs = attribute(default=NO_ATTRS)
     ty_args: tuple[Type, ...] = ()
     ty: Type = MISSING_TYPE
+
+    @property
+    def sinfo_args(self) -> tuple[Type, ...]:
+        return self.ty_args
 
 
 @node

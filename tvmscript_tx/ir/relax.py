@@ -46,7 +46,7 @@ EXTERN_FUNC_TYPE = FuncType(None, ANY_TYPE, False, "tvm.relax.type.infer_by_ty_a
 class VDevice(Node):
     """A place where tensors live: a target, which of its devices, and a memory scope."""
 
-    target: object = attribute()
+    target: object = attribute(default=None)
     vdevice_id: int = 0
     memory_scope: str = "global"
 

@@ -23,7 +23,9 @@ def has_reshape_pattern(func: PrimFunc) -> bool:
             if facts.equal(statement.start, statement.stop):
                 return False
             is_unit = facts.difference(statement.stop, statement.start) == 1
-            facts = facts.with_value(statement.var, statement.start) if is_unit else facts.with_loop(statement)
+            facts = (
+                facts.with_value(statement.var, statement.start) if is_unit else facts.with_loop(statement)
+            )
         else:
             for axis in statement.axes:
                 if axis.kind is not AxisKind.SPATIAL or axis.value is None:

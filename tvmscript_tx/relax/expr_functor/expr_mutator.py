@@ -277,7 +277,8 @@ class PyExprMutator:
             self._normaliser.emit_normalized(binding)
             return
         # An annotation that says more than inference can still holds, if the inferred type has not changed.
-        if not structural_equal(value.ty, binding.value.ty) or type(var.ty) is MissingType:
+        says_more = type(var.ty) is not MissingType and fit(var.ty, value.ty) is not Fit.ALWAYS
+        if not (says_more and structural_equal(value.ty, binding.value.ty)):
             var = self.with_type(var, value.ty)
         if isinstance(value, Function) and var is not binding.var:
             value = substitute(value, {binding.var: var})  # It may call itself.

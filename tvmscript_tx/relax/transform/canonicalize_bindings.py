@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import IRModule
@@ -52,11 +53,15 @@ class _SizeCanonicalizer(Substitution):
         self._used_as_values = {part for part in parts if isinstance(part, Var)}
 
     def visit_match_cast_(self, binding: MatchCast) -> None:
-        sizes = match_sizes([(binding.ty, self.visit_expr(binding.value).ty)])
+        actual = self.visit_expr(binding.value).ty
+        sizes = match_sizes([(binding.ty, actual)])
         # For a size that has a value already, the cast is a check, which must stay.
         new = {var: size for var, size in sizes.items() if not self._normaliser.is_in_scope(var)}
         if self._used_as_values.isdisjoint(new):
             self.values = new | self.values
+        if fit(wanted := self._visit_type(binding.ty), actual) is Fit.NEVER:
+            message = f"with the sizes that earlier casts fix, {actual!r} can never be cast to {wanted!r}"
+            raise Mistake("type-mismatch", message, span=binding.span)
         super().visit_match_cast_(binding)
 
     def visit_seq_expr_(self, op: SeqExpr) -> Expr:
@@ -135,8 +140,12 @@ class _AliasRemover(PyExprMutator):
         return new if type(new) is kind else kind(self._names.get(var, var.name), new.ty, span=var.span)
 
     def visit_var_(self, op: Var) -> Expr:
-        if isinstance(value := self._value(op), Constant) and op not in self._overwritten:
+        var = self._originals.get(op, op)
+        becomes_output = var in self._names and var not in self._private
+        if isinstance(value := self._value(var), Constant) and not (
+            becomes_output or var in self._overwritten
+        ):
             return value
-        return super().visit_var_(self._originals.get(op, op))
+        return super().visit_var_(var)
 
     visit_dataflow_var_ = visit_var_

@@ -7,8 +7,13 @@ __getattr__ = Names(
     {
         "driver.executable": "Executable VMExecutable=Executable build=build_relax",
         "driver.virtual_machine": "VirtualMachine",
-        "relax": "* FuncStructInfo=FuncType ObjectStructInfo=AnyType PrimStructInfo=PrimType "
-        "ShapeStructInfo=ShapeType StructInfo=Type TensorStructInfo=TensorType TupleStructInfo=TupleType",
+        "dialects.relax.constructors": "Call Constant DataflowVar ExternFunc FuncStructInfo=FuncType "
+        "FuncType Function MatchCast PrimStructInfo PrimValue TensorStructInfo=TensorType TensorType Var "
+        "extern=ExternFunc get_shape_of",
+        "relax": "* ObjectStructInfo=AnyType ObjectType=AnyType ShapeStructInfo=ShapeType StructInfo=Type "
+        "TupleStructInfo=TupleType",
+        "relax.convert": "convert_to_expr=to_expr",
+        "relax.op": "call_tir_with_grad",
         "relax.pipeline": "pipeline=. get_default_pipeline get_pipeline register_pipeline",
     },
     merged="block_builder expr struct_info ty type vm vm_build",
