@@ -20,9 +20,9 @@ def remove_all_unused(function: Body) -> Body:
 
     A `match_cast` stays, since it checks its operand and may define sizes.
     """
-    if isinstance(function, SeqExpr):
-        return trampoline(_Sweep(is_pure).sequence(function))
-    return remove_unused(function, is_pure)
+    if isinstance(function, Function):
+        return remove_unused(function, is_pure)
+    return trampoline(_Sweep(is_pure).sequence(function))
 
 
 def remove_unused(function: Function, may_go: Callable[[Call], bool]) -> Function:
