@@ -82,7 +82,7 @@ def stretched_index(at: Sequence[Term], shape: Sequence[Term], source: Sequence[
     """Where in a tensor of shape `source` the element at `at` of its broadcast to `shape` is."""
     skipped = len(shape) - len(source)
     return tuple(
-        index if is_equal(own, full) and own.value != 1 else select(own.eq(1), ZERO, index)
+        index if is_equal(own, full) else select(own.eq(1), ZERO, index)
         for index, full, own in zip(at[skipped:], shape[skipped:], source, strict=True)
     )
 
