@@ -10,6 +10,7 @@ from pathlib import Path
 from types import BuiltinFunctionType
 from typing import Any
 
+from tvmscript_tx import relax
 from tvmscript_tx.driver import compile as driver
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Function
@@ -123,7 +124,7 @@ def _apply_pipeline(pipeline: Pipeline, module: IRModule) -> IRModule:
     if pipeline in (None, "default", "default_build", "s_tir", "tirx"):
         return module
     if isinstance(pipeline, str):
-        raise ValueError(f'a pipeline is "default" or a pass, such as `relax.get_pipeline("{pipeline}")`')
+        pipeline = relax.get_pipeline(pipeline)
     assert pipeline is not None
     return pipeline(module)
 

@@ -39,7 +39,7 @@ from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
 from tvmscript_tx.relax.packed import register_func
 
 if TYPE_CHECKING:
-    from tvmscript_tx.relax import analysis, expr_functor, op, transform
+    from tvmscript_tx.relax import analysis, dpl, expr_functor, op, transform
     from tvmscript_tx.relax.block_builder import BlockBuilder
     from tvmscript_tx.relax.expr_functor import ExprFunctor, PyExprMutator, PyExprVisitor, mutator, visitor
     from tvmscript_tx.relax.op.language.calls import (
@@ -49,6 +49,7 @@ if TYPE_CHECKING:
         call_tir_inplace,
     )
     from tvmscript_tx.relax.op.language.literals import const, prim_value
+    from tvmscript_tx.relax.pipeline import get_pipeline, register_pipeline
 
 __all__ = [
     "AnyType",
@@ -95,17 +96,21 @@ __all__ = [
     "call_tir",
     "call_tir_inplace",
     "const",
+    "dpl",
     "expr_functor",
+    "get_pipeline",
     "mutator",
     "op",
     "prim_value",
     "register_func",
+    "register_pipeline",
     "transform",
     "visitor",
 ]
 
 _HOMES = {
     "op": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace", "const", "prim_value"),
+    "pipeline": ("get_pipeline", "register_pipeline"),
     "block_builder": ("BlockBuilder",),
     "expr_functor": ("ExprFunctor", "PyExprMutator", "PyExprVisitor", "mutator", "visitor"),
 }

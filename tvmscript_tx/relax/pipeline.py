@@ -7,6 +7,8 @@ from typing import TypeVar
 
 from tvmscript_tx.passes import Pass, Sequential
 from tvmscript_tx.relax.transform.annotate_tir_op_pattern import AnnotateTIROpPattern
+from tvmscript_tx.relax.transform.canonicalize_bindings import CanonicalizeBindings
+from tvmscript_tx.relax.transform.decompose_ops import DecomposeOpsForInference
 from tvmscript_tx.relax.transform.fold_constant import FoldConstant
 from tvmscript_tx.relax.transform.fuse_ops import FuseOps
 from tvmscript_tx.relax.transform.fuse_tir import FuseTIR
@@ -16,9 +18,9 @@ Factory = TypeVar("Factory", bound=Callable[..., Pass])
 
 
 def zero_pipeline(*, enable_warning: bool = False) -> Pass:
-    """Folds constants, makes kernels of the operators, and fuses them."""
+    """Makes kernels of the operators, folds constants, and fuses the kernels."""
     legalize = LegalizeOps(enable_warning=enable_warning)
-    return Sequential([FoldConstant(), legalize, AnnotateTIROpPattern(), FuseOps(), FuseTIR()], name="zero")
+    return Sequential([legalize, AnnotateTIROpPattern(), FoldConstant(), FuseOps(), FuseTIR()], name="zero")
 
 
 def default_build_pipeline() -> Pass:
@@ -38,9 +40,7 @@ def static_shape_tuning_pipeline(total_trials: int, **options: object) -> Pass:
             "tvmscript-tx has no MetaSchedule; unscheduled code is already scheduled here, "
             "so give `total_trials=0`, or compile the module as it is"
         )
-    from tvmscript_tx.relax import transform
-
-    passes = [transform.DecomposeOpsForInference(), transform.CanonicalizeBindings(), zero_pipeline()]
+    passes = [DecomposeOpsForInference(), CanonicalizeBindings(), zero_pipeline()]
     return Sequential(passes, name="static_shape_tuning")
 
 

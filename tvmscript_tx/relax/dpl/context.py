@@ -27,7 +27,7 @@ class Edge(NamedTuple):
 
 
 class PatternContext:
-    """Within `with`, collects how patterns use each other. With `incremental` it adds to the one around it."""
+    """Within `with`, collects how patterns use each other. `incremental` adds to the one around it."""
 
     def __init__(self, incremental: bool = False) -> None:
         self.edges: list[Edge] = list(self.current().edges) if incremental else []
@@ -82,9 +82,9 @@ class _Search:
             return
         pattern, candidates = self._choose_next(chosen)
         for var in candidates:
-            if var not in chosen.values() and pattern.match(var, self._values):
-                if self._is_consistent(extended := chosen | {pattern: var}):
-                    yield from self.extend(extended)
+            is_match = var not in chosen.values() and pattern.match(var, self._values)
+            if is_match and self._is_consistent(extended := chosen | {pattern: var}):
+                yield from self.extend(extended)
 
     def _choose_next(self, chosen: Mapping[Matcher, Var]) -> tuple[Matcher, Sequence[Var]]:
         """A neighbour of a pattern that has its variable comes first, since it has few candidates."""

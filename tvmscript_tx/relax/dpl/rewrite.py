@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
+from typing import cast
 
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Call, Expr, Var
@@ -12,13 +13,15 @@ from tvmscript_tx.ir.relax import Binding, BindingBlock, Function, If, VarBindin
 from tvmscript_tx.ir.relax_operator import is_computation
 from tvmscript_tx.ir.traversal import find, rewrite, substitute
 from tvmscript_tx.passes import PassContext, Sequential
-from tvmscript_tx.relax.analysis.dead_code import remove_unused
 from tvmscript_tx.relax.analysis.effects import make_effect_test
 from tvmscript_tx.relax.convert import to_expr
 from tvmscript_tx.relax.dpl.context import Matcher, PatternContext
 from tvmscript_tx.relax.dpl.pattern import DFPattern, OrPattern
 from tvmscript_tx.relax.expr_functor.expr_mutator import PyExprMutator
 from tvmscript_tx.relax.fusion.graph import BindingGraph
+from tvmscript_tx.relax.transform.canonicalize_bindings import CanonicalizeBindings
+from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
+from tvmscript_tx.relax.transform.eliminate_common_subexpr import EliminateCommonSubexpr
 
 Values = dict[Var, Expr]
 _MOST_ROUNDS = 1000
@@ -153,17 +156,10 @@ class _Retyper(PyExprMutator):
 
 def _tidy(function: Expr) -> Function:
     """Drops the aliases, the repeats and the dead bindings that a rewrite leaves."""
-    from tvmscript_tx.relax import transform
-
+    passes = Sequential([CanonicalizeBindings(), EliminateCommonSubexpr(), DeadCodeElimination(["main"])])
     assert isinstance(function, Function)
-    while True:
-        with PassContext():  # The caller's instruments watch its own passes.
-            module = Sequential([transform.CanonicalizeBindings(), transform.EliminateCommonSubexpr()])(
-                IRModule({"main": function})
-            )
-        tidied = module["main"]
-        assert isinstance(tidied, Function)
-        tidied = remove_unused(tidied, make_effect_test(module))
-        if structural_equal(tidied, function):
-            return function
-        function = tidied
+    module = IRModule({"main": function})
+    with PassContext():  # The caller's instruments watch its own passes.
+        while not structural_equal(tidied := passes(module), module):
+            module = tidied
+    return cast(Function, module["main"])

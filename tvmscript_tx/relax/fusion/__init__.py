@@ -1,1 +1,1 @@
-"""What the fusing passes share: a block as a graph, the outlining of its groups, and the merging of kernels."""
+"""What the fusing passes share: a block as a graph, outlining its groups, and merging kernels."""

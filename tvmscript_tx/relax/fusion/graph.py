@@ -18,7 +18,7 @@ class BindingGraph:
         self.operands: dict[Var, list[Var]] = {}
         """The variables that a binding uses, in order and once each, whoever defines them."""
         self.predecessors: dict[Var, list[Var]] = {}
-        """The bindings that must run first: for their values, for the sizes that they define, or for effects."""
+        """The bindings that must run first: for their values, their sizes or their effects."""
         self.successors: dict[Var, list[Var]] = {var: [] for var in self.bindings}
         self.effects = {b.var for b in bindings if not all(map(is_movable, find(b.value, Call)))}
         definers = {var: var for var in self.bindings}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx import ir
@@ -26,8 +26,8 @@ class MergedKernel(NamedTuple):
     kernel: ir.PrimFunc
     inputs: dict[ir.Var, ir.Expr]
     """The argument for each buffer or scalar that it takes."""
-    outputs: list[ir.Buffer]
-    """Its results. Those that are also inputs are overwritten."""
+    outputs: dict[ir.Expr, ir.Type]
+    """Its results, with their types as tensors. Those that are also inputs are overwritten."""
     result: ir.Expr
     """The function's result, made of inputs and outputs."""
 
@@ -45,7 +45,8 @@ class _Merger:
         self._values: dict[ir.Expr, ir.Expr] = {}
         self._inputs: dict[ir.Var, ir.Expr] = {}
         self._allocated: list[ir.Buffer] = []
-        self._overwritten: list[ir.Buffer] = []
+        self._overwritten: list[ir.Expr] = []
+        self._types: dict[ir.Expr, ir.Type] = {}
         self._scopes: dict[ir.Expr, str] = {}
         self._body: list[ir.Stmt] = []
         self._block_names = {"root"}
@@ -62,11 +63,11 @@ class _Merger:
         result = self._evaluate(sequence.body)
         written = [each for each in self._overwritten if each in self._inputs]
         computed = [each for each in find(result, ir.Buffer) if each not in self._inputs or each in written]
-        outputs = list(dict.fromkeys([*computed, *written]))
+        outputs = {each: self._types[each] for each in (*computed, *written)}
         allocated = tuple(each for each in self._allocated if each not in outputs)
         root = ir.Block("root", None, (), allocated, (), (), (), None, ir.sequence(*self._body))
         inputs = self._find_inputs(root, outputs, result)
-        params = (*inputs, *(each for each in outputs if each not in inputs))
+        params = tuple(dict.fromkeys([*inputs, *computed]))
         attrs = FrozenMap({"tirx.noalias": True, "s_tir": True})
         kernel = ir.PrimFunc(params, UNIT_TYPE, root, attrs, function.name, function.generation)
         return MergedKernel(
@@ -81,13 +82,14 @@ class _Merger:
         var: ir.Var
         if isinstance(ty, TensorType) and (shape := shape_values(ty)) is not None and ty.dtype is not None:
             var = ir.Buffer(name, ir.BufferType(shape, ty.dtype))
+            self._types[var] = ty.replace(shape=shape)
         else:
             var = value if isinstance(value, ir.Var) else ir.Var(name, ty)
         self._inputs[var] = value
         return var
 
     def _find_inputs(
-        self, root: ir.Block, outputs: list[ir.Buffer], result: ir.Expr
+        self, root: ir.Block, outputs: Collection[ir.Expr], result: ir.Expr
     ) -> dict[ir.Var, ir.Expr]:
         """The arguments that are used, and then the sizes that no buffer's shape gives."""
         used = dict.fromkeys([*free_vars(root), *(var for each in outputs for var in find(each.ty, ir.Var))])
@@ -106,44 +108,46 @@ class _Merger:
         if isinstance(value, TupleGetItem) and isinstance(whole := self._evaluate(value.tuple_value), Tuple):
             return whole[value.index]
         if isinstance(value, Constant):
-            return self._values.setdefault(value, self._declare_input(value, "constant"))
+            self._values[value] = self._declare_input(value, "constant")
+            return self._values[value]
         if not is_computation(value):
             return substitute(value, self._values)
         return _nest(value.ty, iter(self._inline_call(analyse_call(value, self._module))))
 
     def _inline_call(self, call: KernelCall) -> list[ir.Expr]:
         """Appends the kernel's body; returns the buffers of its results."""
+        params = call.kernel.params
         values = {var: self._evaluate(value) for var, value in call.scalars.items()}
-        for param, arg in zip(call.kernel.params, call.inputs, strict=False):
+        for param, arg in zip(params, call.inputs, strict=False):
             if isinstance(param, ir.Buffer):
                 values[param] = self._evaluate(arg)
                 self._scopes[values[param]] = param.ty.scope
-        destinations = iter(call.kernel.params[len(call.inputs) :])
-        results = []
-        for ty, index in zip(call.results, call.reused, strict=True):
-            param = call.kernel.params[index] if index >= 0 else next(destinations)
-            assert isinstance(param, ir.Buffer)
-            if index < 0:
-                values[param] = self._allocate(param, ty)
-            elif isinstance(buffer := values[param], ir.Buffer):
-                self._overwritten.append(buffer)
-            results.append(values[param])
+        destinations = iter(params[len(call.inputs) :])
+        results = [params[index] if index >= 0 else next(destinations) for index in call.reused]
+        self._overwritten += [values[param] for param in results if param in values]
+        new = {
+            param: self._declare_result(param, ty)
+            for param, ty in zip(results, call.results, strict=True)
+            if param not in values
+        }
+        values |= new
         for declared, given in call.equations:
             self._check_size(call.kernel.name, self._evaluate(declared), self._evaluate(given))
         body = with_fresh_definitions(call.kernel.body, values)
-        if isinstance(body, ir.Block) and not (
-            body.axes or body.match_buffers or body.init or body.predicate
-        ):
+        if isinstance(body, ir.Block) and _is_root(body):
             self._allocated += body.alloc_buffers
             body = body.body
-        self._body.append(rewrite(body, {ir.Block: self._rename_block, ir.Binary: _fold_constants}))
-        return results
+        self._allocated += new.values()
+        self._body.append(rewrite(body, {ir.Block: self._adopt_block, ir.Binary: _fold_constants}))
+        return [values[param] for param in results]
 
-    def _allocate(self, param: ir.Buffer, ty: ir.Type) -> ir.Buffer:
+    def _declare_result(self, param: ir.Var, ty: ir.Type) -> ir.Buffer:
+        assert isinstance(param, ir.Buffer)
         shape = tuple(map(self._evaluate, shape_values(ty) or ()))
         name = _number_name(f"{param.name}_intermediate", {each.name for each in self._allocated})
-        self._allocated.append(ir.Buffer(name, ir.BufferType(shape, param.dtype, scope=param.ty.scope)))
-        return self._allocated[-1]
+        buffer = ir.Buffer(name, ir.BufferType(shape, param.dtype, scope=param.ty.scope))
+        self._types[buffer] = ty.replace(shape=shape)
+        return buffer
 
     def _check_size(self, name: str, declared: ir.Expr, given: ir.Expr) -> None:
         """What the kernel's entry would have checked stays checked."""
@@ -152,10 +156,10 @@ class _Merger:
             message = (ir.StringImm(f"`{name}` takes a size of "), declared, ir.StringImm(", not "), given)
             self._body.append(ir.Assert(build.eq(declared, given), "ValueError", message))
 
-    def _rename_block(self, block: ir.Block) -> ir.Block:
+    def _adopt_block(self, block: ir.Block) -> ir.Block:
         """A schedule finds a block by its name, and follows it by its identity."""
         self._block_names.add(name := _number_name(block.name, self._block_names))
-        return block.replace(name=name, identity=None)
+        return block.replace(name=name, identity=None, reads=_drop_repeats(block.reads))
 
     def _renew_variables(self, kernel: ir.PrimFunc) -> ir.PrimFunc:
         """Gives it sizes of its own, and gives its inputs the scopes that their readers declared."""
@@ -168,9 +172,24 @@ class _Merger:
         return rewrite(kernel, replacing={**sizes, **scoped})
 
 
+def _is_root(block: ir.Block) -> bool:
+    """Whether it does nothing but allocate, and run its body."""
+    return not (block.axes or block.match_buffers) and block.init is None and block.predicate is None
+
+
+def _drop_repeats(regions: Sequence[ir.BufferRegion]) -> list[ir.BufferRegion]:
+    """Two of a kernel's parameters may have become one buffer."""
+    return [
+        region
+        for index, region in enumerate(regions)
+        if not any(structural_equal(region, earlier) for earlier in regions[:index])
+    ]
+
+
 def _fold_constants(node: ir.Binary) -> ir.Expr:
-    are_constant = isinstance(node.a, ir.IntImm) and isinstance(node.b, ir.IntImm)
-    return build.binary(type(node), node.a, node.b) if are_constant and node.b.value else node
+    if isinstance(node.a, ir.IntImm) and isinstance(node.b, ir.IntImm) and node.b.value:
+        return build.binary(type(node), node.a, node.b)
+    return node
 
 
 def _nest(ty: ir.Type, values: Iterator[ir.Expr]) -> ir.Expr:

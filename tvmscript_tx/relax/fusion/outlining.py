@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
@@ -21,6 +21,7 @@ from tvmscript_tx.ir.relax import (
     Tuple,
     TupleGetItem,
     VarBinding,
+    as_sequence,
 )
 from tvmscript_tx.ir.relax_operator import Trait, has_trait, is_computation
 from tvmscript_tx.ir.traversal import find, substitute, walk
@@ -119,6 +120,7 @@ class _Extraction:
         self.params: dict[Expr, Var] = {}
         """For each argument, its parameter. Until the end, a variable stands for itself."""
         self._defined: set[Var] = set()
+        self._replaced: dict[Var, Expr] = {}
         self._unnamed = 0
 
     def build_function(
@@ -128,29 +130,28 @@ class _Extraction:
         others = [each.value for each in bindings if not isinstance(each.value, TupleGetItem)]
         whole = self._defined.union(*(find(value, Var) for value in others))
         kept: list[Binding] = []
-        items: dict[Var, Expr] = {}
         for binding in bindings:
-            var, value = binding.var, binding.value
-            # Of a tuple that is only taken apart, the items are passed.
-            if isinstance(value, TupleGetItem) and isinstance(value.tuple_value, Var):
-                if value.tuple_value not in whole and isinstance(value.tuple_value.ty, TupleType):
-                    items[var] = self._pass_item(value, value.tuple_value)
-                    continue
-            kept.append(binding.replace(value=self._pass_operands(value)))
+            value = binding.value
+            source = value.tuple_value if isinstance(value, TupleGetItem) else None
+            if isinstance(source, Var) and source not in whole and isinstance(source.ty, TupleType):
+                # Of a tuple that is only taken apart, the items are passed.
+                self._replaced[binding.var] = self._pass_item(source, cast(TupleGetItem, value).index)
+            else:
+                kept.append(binding.replace(value=self._pass_operands(value)))
         result = outputs[0] if len(outputs) == 1 else Tuple(tuple(outputs))
         body = SeqExpr((DataflowBlock(tuple(kept)),) if kept else (), result, result.ty)
         self._pass_sizes(body)
         function = Function(tuple(self.params.values()), body, result.ty, attrs=FrozenMap(attrs))
-        function = substitute(function.replace(span=bindings[0].span), items)
-        return _renew_variables(function, self._defined.difference(outputs))
+        function = substitute(function.replace(span=bindings[0].span), self._replaced)
+        return _renew_variables(function)
 
-    def _pass_item(self, item: TupleGetItem, whole: Var) -> Var:
+    def _pass_item(self, whole: Var, index: int) -> Var:
         siblings = [arg for arg in self.params if isinstance(arg, TupleGetItem) and arg.tuple_value is whole]
-        if same := [arg for arg in siblings if arg.index == item.index]:
+        if same := [arg for arg in siblings if arg.index == index]:
             return self.params[same[0]]
-        entries = list(self.params.items())
+        item, entries = TupleGetItem(whole, index), list(self.params.items())
         place = list(self.params).index(siblings[-1]) + 1 if siblings else len(entries)
-        entries.insert(place, (item, Var(f"{whole.name}_{item.index}", item.ty)))
+        entries.insert(place, (item, Var(f"{whole.name}_{index}", item.ty)))
         self.params = dict(entries)
         return self.params[item]
 
@@ -178,16 +179,21 @@ class _Extraction:
         while isinstance(value, Var) and value in self._values:
             value = self._values[value]
         if _is_literal(value):
-            return value
+            return self._replaced.setdefault(var, value)
         for shape in find_variables(var.ty):
             if not isinstance(shape.ty, PrimType):
-                self.params.setdefault(shape, shape)
+                self._pass_variable(shape)
         return self.params.setdefault(var, var)
 
     def _pass_sizes(self, body: SeqExpr) -> None:
         """Adds what only types and sizes refer to, unless a parameter's type defines it."""
         types = [param.ty for param in self.params.values()]
-        known = {*self.params.values(), *self._defined, *definable_sizes(TupleType(tuple(types)))}
+        known = {
+            *self.params.values(),
+            *self._defined,
+            *self._replaced,
+            *definable_sizes(TupleType(tuple(types))),
+        }
         used = (var for each in (*types, body) for var in find(each, Var))
         missing = [var for var in dict.fromkeys(used) if var not in known]
         self.params |= {var: var for var in missing if not isinstance(var.ty, PrimType)}
@@ -201,8 +207,10 @@ def _is_literal(value: Expr) -> bool:
     return not any(isinstance(part, Var | Constant) or is_computation(part) for part in walk(value))
 
 
-def _renew_variables(function: Function, internal: set[Var]) -> Function:
-    """A copy that shares no variable with `function`, and whose only dataflow variables are `internal`."""
+def _renew_variables(function: Function) -> Function:
+    """A copy that shares no variable with `function`, and whose results outlive its block."""
+    results = set(find(as_sequence(function.body).body, Var))
+    internal = {binding.var for binding in find(function, VarBinding)} - results
     renewed: dict[Var, Var] = {}
 
     def renew(var: Var) -> Var:

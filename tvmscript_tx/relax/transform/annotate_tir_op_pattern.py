@@ -41,9 +41,7 @@ def classify_kernel(function: ir.PrimFunc) -> OpPattern:
         own = _classify_block(block)
         gives_result = any(node in results for node in walk(block.body))
         if pattern is OpPattern.COMM_REDUCE and own <= OpPattern.INJECTIVE and gives_result:
-            own = (
-                OpPattern.OUT_ELEMWISE_FUSABLE
-            )  # As in a softmax: a map of the result can join this last map.
+            own = OpPattern.OUT_ELEMWISE_FUSABLE  # As in a softmax, whose last map can take another.
         pattern = max(pattern, own)
     return pattern
 

@@ -36,12 +36,7 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
         limit = context.config.get("relax.FuseOps.max_depth", _MOST_MEMBERS)
         if not isinstance(limit, int):
             raise TypeError(f"`relax.FuseOps.max_depth` is a number of operators, not {limit!r}")
-        functions = [each for each in module.functions.values() if isinstance(each, Function)]
-        weights: set[Expr] = {
-            param
-            for each in functions
-            for param in each.params[int(each.attrs.get("num_input", len(each.params))) :]
-        }
+        weights = _find_weights(module)
 
         def partition(graph: BindingGraph, values: Values) -> list[Group]:
             patterns = {var: _classify(binding, module, weights) for var, binding in graph.bindings.items()}
@@ -50,6 +45,12 @@ def FuseOps(fuse_opt_level: int = -1) -> Pass:
         return outline_groups(module, partition, list(module))
 
     return module_pass(transform, name="FuseOps")
+
+
+def _find_weights(module: IRModule) -> set[Expr]:
+    functions = (each for each in module.functions.values() if isinstance(each, Function))
+    annotated = (each for each in functions if "num_input" in each.attrs)
+    return {param for each in annotated for param in each.params[int(each.attrs["num_input"]) :]}
 
 
 def _classify(binding: Binding, module: IRModule, weights: set[Expr]) -> OpPattern:
@@ -75,7 +76,7 @@ class _Partition:
         self._positions = {var: position for position, var in enumerate(graph.bindings)}
         self._leaders = {var: var for var in graph.bindings}
         self._members = {var: [var] for var in graph.bindings}
-        self._group_patterns = dict(patterns)  # By leader.
+        self._group_patterns = dict(patterns)  # A leader has its group's, and any other member its own.
         self._post_dominators: dict[Var, Var | None] = {}
         for var in reversed(graph.bindings):
             self._post_dominators[var] = self._find_post_dominator(var)
@@ -102,7 +103,7 @@ class _Partition:
             if (
                 sink is None
                 or self._leaders[var] is self._leaders[sink]
-                or self._pattern_at(var) not in patterns
+                or self._group_patterns[var] not in patterns
             ):
                 continue
             between = list(self._find_between(var, sink))
@@ -111,10 +112,6 @@ class _Partition:
                 var, between, sink
             ):
                 self._join(*leaders)
-
-    def _pattern_at(self, var: Var) -> OpPattern:
-        """A leader has its group's pattern, and any other member has its own."""
-        return self._group_patterns[var]
 
     def _find_between(self, source: Var, sink: Var) -> Iterator[Var]:
         pending, seen = [source], {sink}
@@ -126,7 +123,7 @@ class _Partition:
                     yield var
 
     def _can_join(self, source: Var, between: list[Var], sink: Var) -> bool:
-        pattern = self._pattern_at(source)
+        pattern = self._group_patterns[source]
         readers = max(self._patterns[var] for var in (*between, sink))
         middle = max(
             (self._group_patterns[self._leaders[var]] for var in between), default=OpPattern.ELEMWISE
