@@ -153,7 +153,9 @@ class _Merger:
         """What the kernel's entry would have checked stays checked."""
         is_own = structural_equal(declared, build.cast(given, declared.dtype))
         if not is_own and not SIZE_FACTS.equal(*build.match_dtypes(declared, given)):
-            message = (ir.StringImm(f"`{name}` takes a size of "), declared, ir.StringImm(", not "), given)
+            parts = f"`{name}` takes a size of ", declared, ", not ", given
+            texts = (str(part.value) if isinstance(part, ir.IntImm) else part for part in parts)
+            message = tuple(ir.StringImm(part) if isinstance(part, str) else part for part in texts)
             self._body.append(ir.Assert(build.eq(declared, given), "ValueError", message))
 
     def _adopt_block(self, block: ir.Block) -> ir.Block:
