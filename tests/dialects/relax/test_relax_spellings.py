@@ -66,3 +66,18 @@ def test_a_size_of_the_result_needs_a_parameter_or_a_cast_to_define_it(build, re
     assert build(script.format('R.match_cast(R.unique(x), R.Tensor((k,), "float32"))')).ret_ty.ndim == 1
     error, _ = refuse(script.format("R.add(x, x)"))
     assert error.code == "unbound-variable" and "`k`" in error.message
+
+
+def test_a_bare_tuple_as_a_result_stands_for_any_tuple():
+    script = """
+@I.ir_module
+class M:
+    @R.function
+    def main(x: R.Tensor((2,), "float32")):
+        return M.pair(x)[1]
+
+    @R.function
+    def pair(x: R.Tensor((2,), "float32")){}:
+        return x, R.exp(x)
+"""
+    tx.assert_structural_equal(tx.parse(script.format(" -> R.Tuple")), tx.parse(script.format("")))

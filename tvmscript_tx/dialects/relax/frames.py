@@ -25,7 +25,7 @@ from tvmscript_tx.ir.relax import (
     signature,
 )
 from tvmscript_tx.ir.traversal import find, substitute
-from tvmscript_tx.ir.types import Type
+from tvmscript_tx.ir.types import Type, is_unit
 from tvmscript_tx.relax.convert import to_size
 from tvmscript_tx.relax.inference import check_condition, result_type
 from tvmscript_tx.relax.normaliser import Normaliser
@@ -97,7 +97,7 @@ class RelaxFunctionFrame(FunctionFrame):
         return size not in self.params and (is_own or (self.local and not self.normaliser.is_in_scope(size)))
 
     def infers_result(self) -> bool:
-        return self.ret_ty is None
+        return self.ret_ty is None or is_unit(self.ret_ty)
 
     def declare_local(self) -> object:
         self._own_var = self.normaliser.new_var(self.signature(), self.name or "", self.span)

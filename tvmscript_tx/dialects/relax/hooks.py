@@ -31,7 +31,7 @@ from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import Function, If, ValuedPrimType, VarBinding
 from tvmscript_tx.ir.relax_operator import is_computation
-from tvmscript_tx.ir.types import PrimType, TupleType, Type
+from tvmscript_tx.ir.types import PrimType, TupleType, Type, is_unit
 from tvmscript_tx.registry import Scoping
 from tvmscript_tx.relax.analysis.well_formedness import check_well_formed
 from tvmscript_tx.relax.convert import const, to_expr
@@ -118,7 +118,9 @@ class RelaxDialect(Dialect):
                 "end both branches by assigning one name, and return that",
             )
         result = to_expr(() if value is MISSING or value is None else unwrap_values(value))
-        if function.ret_ty is not None:
+        if function.ret_ty is not None and is_unit(function.ret_ty) and isinstance(result.ty, TupleType):
+            function.ret_ty = result.ty  # A bare `R.Tuple` is also written for a tuple of any fields.
+        elif function.ret_ty is not None:
             # Sizes that only may differ are compared as the function returns.
             check_annotation(function.ret_ty, result.ty, f"the result of `{function.name}`", Fit.SOMETIMES)
         if isinstance(block := IRBuilder.current().frames[-1], DataflowFrame):
