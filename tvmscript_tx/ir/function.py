@@ -91,6 +91,8 @@ def canonical_attrs(attrs: Mapping[str, object]) -> dict[str, object]:
         # Classic wrote the compiler's own attributes as constants; later generations take only plain values.
         if key.startswith("tirx.") and isinstance(value, IntImm):
             canonical[key] = bool(value.value) if value.dtype.is_bool else value.value
+        elif key in ("explicit_read_region", "explicit_write_region") and isinstance(value, tuple):
+            canonical[key] = tuple(each.value if isinstance(each, IntImm) else each for each in value)
     return canonical
 
 

@@ -122,7 +122,7 @@ FORMS = {
             stage(
                 "c",
                 "T.reads(A[vi - 1 : vi - 1 + 2, vj : vj + 1])\nT.writes(C[vi, vj])\n"
-                "T.sblock_attr({'explicit_read_region': [0]})\nC[vi, vj] = A[vi, vj]",
+                "T.sblock_attr({'explicit_read_region': [T.int32(0)]})\nC[vi, vj] = A[vi, vj]",
             ),
         ),
     ),

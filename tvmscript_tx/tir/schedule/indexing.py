@@ -22,7 +22,6 @@ from tvmscript_tx.tir.schedule.inverses import axis_loops
 
 S = TypeVar("S", bound=ir.Stmt)
 Element = ir.BufferLoad | ir.BufferStore
-E = TypeVar("E", bound=Element)
 
 
 def simplify_index(index: ir.Expr, facts: Facts) -> ir.Expr:
@@ -44,7 +43,7 @@ def simplify_index(index: ir.Expr, facts: Facts) -> ir.Expr:
     return ir.rewrite(simple, {ir.Mul: put_counter_first, ir.FloorMod: _divide_last})
 
 
-def place_element(access: E, buffer: ir.Buffer, indices: Sequence[ir.Expr], facts: Facts) -> E:
+def place_element(access: Element, buffer: ir.Buffer, indices: Sequence[ir.Expr], facts: Facts) -> Element:
     """`access` of another element. An index that a condition keeps from use is not folded out of bounds."""
 
     def simplify(index: ir.Expr, size: ir.Expr) -> ir.Expr:

@@ -130,7 +130,7 @@ def reindex(block: BlockCursor, buffer: Side) -> Edit:
     elements, is_read = elements_of(stmt, source), buffer[0] == "read"
     if not elements or not all(structural_equal(each.indices, elements[0].indices) for each in elements):
         raise ScheduleError(f"{block} must access `{source.name}` at one and the same index throughout", stmt)
-    element = place_element(build.load(source), source, elements[0].indices, facts)
+    element = build.load(source, *place_element(elements[0], source, elements[0].indices, facts).indices)
     used = variables_in(element)
     loops = [each for each in axis_loops(stmt) if each.var in used]
     for var in used & (scope.hidden | defined_in(stmt)) - {axis.var for axis in stmt.axes}:
