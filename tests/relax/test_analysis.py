@@ -73,6 +73,8 @@ def test_types_are_related():
     assert structural_equal(analysis.type_lca(x, w), vector) and vector.is_base_of(x)
     pairs = (x, relax.ShapeType()), (x, relax.AnyType()), (x, w), (vector, w)
     assert [analysis.type_base_check(*pair) for pair in pairs] == list(analysis.BaseCheckResult)
+    one, two = (tvm.relax.PrimStructInfo(value=each) for each in (1, 2))
+    assert structural_equal(analysis.type_lca(one, two), tvm.relax.PrimStructInfo("int64"))
     (n,) = analysis.tir_vars_in_type(x)
     assert structural_equal(analysis.erase_to_well_defined(x, {n: 3}), relax.TensorType([3], "float32"))
     assert structural_equal(analysis.erase_to_well_defined(w, {n: 3}), vector)
@@ -119,3 +121,8 @@ def test_weights_are_detached():
     holding = MODULE.with_functions({"main": MAIN.with_attr("params", [weight])})
     detached, weights = tvm.relax.frontend.detach_params(holding)
     assert structural_equal(detached, MODULE) and weights == {"main": [weight]}
+
+
+def test_a_pass_that_compiling_does_by_itself_says_so():
+    with pytest.raises(Mistake, match="leave the pass out"):
+        tvm.relax.transform.StaticPlanBlockMemory()

@@ -163,6 +163,8 @@ def solve_sizes(equations: Iterable[tuple[Expr, Expr]]) -> dict[Var, Expr]:
 
 def join(a: Type, b: Type) -> Type:
     """The most that can be said of a value that has one type or the other."""
+    if isinstance(a, PrimType) and isinstance(b, PrimType) and a.dtype is b.dtype:
+        return a if structural_equal(a, b) else PrimType(a.dtype)
     if fit(a, b) is Fit.ALWAYS:
         return a
     if fit(b, a) is Fit.ALWAYS:

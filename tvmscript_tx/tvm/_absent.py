@@ -11,8 +11,24 @@ _SCHEDULED = "unscheduled code is already scheduled here, so compile the module 
 _GPU = "compile for `llvm`, where GPU-style kernels run too"
 _IMPORT = "import the model with TVM, and load the script that it prints"
 
+
+def _passes(names: str) -> str:
+    return " ".join(f"relax.transform.{name}" for name in names.split())
+
+
 REASONS = {
-    "MetaSchedule": (_SCHEDULED, "meta_schedule tir.meta_schedule"),
+    "MetaSchedule": (
+        _SCHEDULED,
+        "meta_schedule tir.meta_schedule "
+        + _passes("MetaScheduleApplyDatabase MetaScheduleTuneIRMod MetaScheduleTuneTIR"),
+    ),
+    "separate passes that lower for TVM's virtual machine": (
+        "leave the pass out, since compiling does its work",
+        _passes(
+            "CallTIRRewrite ComputePrimValue KillAfterLastUse LowerAllocTensor LowerRuntimeBuiltin "
+            "RewriteDataflowReshape StaticPlanBlockMemory VMBuiltinLower VMShapeLower"
+        ),
+    ),
     "dlight": (_SCHEDULED, "dlight tir.dlight"),
     "AutoTVM": (_SCHEDULED, "autotvm auto_scheduler"),
     "RPC": ("run the program on the other machine, or `export` a library for it", "rpc"),
