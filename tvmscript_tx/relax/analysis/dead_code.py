@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import overload
 
 from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.node import Node
@@ -12,10 +12,12 @@ from tvmscript_tx.ir.traversal import Steps, find, trampoline, walk
 from tvmscript_tx.relax.inference import is_pure
 from tvmscript_tx.relax.normaliser import merge_blocks
 
-Body = TypeVar("Body", Function, SeqExpr)
 
-
-def remove_all_unused(function: Body) -> Body:
+@overload
+def remove_all_unused(function: Function) -> Function: ...
+@overload
+def remove_all_unused(function: SeqExpr) -> SeqExpr: ...
+def remove_all_unused(function: Function | SeqExpr) -> Function | SeqExpr:
     """`function` without the pure bindings whose variables are not used; itself if it has none.
 
     A `match_cast` stays, since it checks its operand and may define sizes.
