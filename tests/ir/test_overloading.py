@@ -68,3 +68,11 @@ assert "tvmscript_tx.builder" not in sys.modules
 @pytest.mark.parametrize(("start", "stop"), [(i, i + 4), (i * 4, (i + 1) * 4), (j - 1 + i, i + j + 3)])
 def test_an_extent_leaves_out_the_terms_that_both_bounds_have(start, stop):
     assert ir.Range(start, stop).extent.value == 4
+
+
+@pytest.mark.parametrize(
+    "use", [lambda i: 0 <= i < 8, lambda i: 1 if i < 8 else 0, lambda i: i < 8 and i > 0]
+)
+def test_python_cannot_decide_a_comparison_that_only_a_run_can(use):
+    with pytest.raises(ValueError, match="if_then_else"):
+        use(ir.build.variable("i"))

@@ -194,6 +194,11 @@ def product(factors: Iterable[Operand]) -> Expr:
     return reduce(mul, factors, const(1, INT64))
 
 
+def or_true(condition: Expr | None) -> Expr:
+    """A predicate that may be absent, as a condition."""
+    return TRUE if condition is None else condition
+
+
 def all_of(conditions: Iterable[Expr]) -> Expr:
     result: Expr = TRUE
     for condition in conditions:

@@ -1,7 +1,7 @@
 """Expressions that TensorIR and Relax share: variables, constants, arithmetic and calls.
 
 Operands are evaluated from left to right, and both operands of a binary node have the same dtype.
-Unsigned arithmetic wraps. Signed overflow wraps in values, but indices are assumed not to overflow.
+Integer arithmetic wraps.
 Floats follow IEEE 754, except that a multiplication may fuse with the addition that uses it.
 """
 
@@ -55,7 +55,7 @@ class Expr(Node, Operators["Expr"]):
             return cast(Expr, NotImplemented)  # A script's value takes over, and gives one of its own.
         are_scalars = all(isinstance(each.ty, PrimType) for each in given if isinstance(each, Expr))
         result = build_operator("scalar" if are_scalars else "relax", name, *given)
-        # Every node is true to Python, so a comparison that is decided gives a bool.
+        # A comparison that is decided gives a bool, which Python's `if` can take.
         return cast(Expr, bool(result.value) if type(result) is IntImm and result.dtype.is_bool else result)
 
     def astype(self, dtype: object) -> Expr:
@@ -309,11 +309,19 @@ class ShiftRight(Binary):
     SYMBOL = ">>"
 
 
+def _refuse_truth(condition: Expr) -> bool:
+    raise ValueError(
+        f"`{condition!r}` has no value until the function runs, so Python's `if`, `and`, `or`, `not` and "
+        "`a < b < c` cannot use it; write `if_then_else(...)`, `a & b`, `a | b` or `~a`"
+    )
+
+
 @node
 class And(Binary):
     """Evaluates `b` only where `a` is true."""
 
     SYMBOL = "and"
+    __bool__ = _refuse_truth
 
 
 @node
@@ -321,11 +329,14 @@ class Or(Binary):
     """Evaluates `b` only where `a` is false."""
 
     SYMBOL = "or"
+    __bool__ = _refuse_truth
 
 
 @node
 class Comparison(Binary):
     """Gives a bool for each lane. With a NaN, only `NE` is true."""
+
+    __bool__ = _refuse_truth
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "dtype", BOOL.shaped_like(self.a.dtype))
@@ -364,6 +375,8 @@ class GE(Comparison):
 @node
 class Not(Expr):
     a: Expr
+
+    __bool__ = _refuse_truth
 
     @property
     def dtype(self) -> DType:

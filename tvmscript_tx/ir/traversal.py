@@ -50,7 +50,9 @@ class _Readers(dict[type[Node], Callable[[Any], list[Node]]]):
         elif issubclass(kind, Binary):
             self[kind] = lambda both: [both.a, both.b]
         elif kind is BufferLoad:
-            self[kind] = lambda load: _any_children(load) if load.predicate else [load.buffer, *load.indices]
+            self[kind] = lambda load: (
+                _any_children(load) if load.predicate is not None else [load.buffer, *load.indices]
+            )
         elif kind is Cast:
             self[kind] = lambda cast: [cast.value]
         else:

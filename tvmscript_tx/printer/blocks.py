@@ -27,7 +27,7 @@ def has_block(body: Stmt) -> bool:
 def is_implicit_root(block: Block) -> bool:
     """Whether reading a function's body without `block` would put just this block around it."""
     has_header = block.axes or block.match_buffers or block.reads or block.writes or block.annotations
-    if has_header or block.predicate or block.init or not block.realized or block.name != "root":
+    if has_header or block.predicate is not None or block.init or not block.realized or block.name != "root":
         return False
     if block.alloc_buffers:
         return True

@@ -111,9 +111,9 @@ class PyExprMutator:
 
     def lookup_binding(self, var: Var) -> Expr | None:
         """The rewritten value of a variable; None for a parameter or a `match_cast`."""
-        return self._normaliser.lookup_binding(var) or self._normaliser.lookup_binding(
-            self._remapped.get(var, var)
-        )
+        if (value := self._normaliser.lookup_binding(var)) is not None:
+            return value
+        return self._normaliser.lookup_binding(self._remapped.get(var, var))
 
     def with_type(self, var: _Var, ty: Type) -> _Var:
         """`var` if that has the type `ty`, and otherwise a new variable of its name that has."""

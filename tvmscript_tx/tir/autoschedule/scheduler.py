@@ -85,7 +85,9 @@ def _explain(nest: s.Stmt, strategy: Strategy, reason: str) -> Remark:
 
 def _is_plain_block(stmt: s.Stmt) -> bool:
     """Whether it is a block that only holds allocations, as a function's root block does."""
-    return isinstance(stmt, s.Block) and not (stmt.axes or stmt.match_buffers or stmt.init or stmt.predicate)
+    return isinstance(stmt, s.Block) and not (
+        stmt.axes or stmt.match_buffers or stmt.init or stmt.predicate is not None
+    )
 
 
 def _schedule_body(body: s.Stmt, context: Context, depth: int) -> s.Stmt:

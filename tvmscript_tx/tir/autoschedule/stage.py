@@ -110,7 +110,7 @@ class Reduction(NamedTuple):
 
     def update(self, accumulator: Expr, term: Expr | None = None) -> Expr:
         """The accumulator after one more term, which is by default the reduction's own."""
-        term = term or self.term
+        term = self.term if term is None else term
         return (
             self.combine(accumulator, term)
             if self.combine

@@ -12,5 +12,5 @@ class ScheduleError(RuntimeError):
 
     def __init__(self, message: str, at: Node | Access | None = None) -> None:
         """`at` is the block, loop or access that forbids the step."""
-        self.span: Span | None = at.span if at else None
+        self.span: Span | None = None if at is None else at.span
         super().__init__(f"{self.span}: {message}" if self.span else message)

@@ -119,13 +119,15 @@ class Padding(NamedTuple):
                 own = [axis for axis in each.axes if axis.var in element]
                 others = [axis for axis in each.axes if axis not in own]
                 is_harmless = (
-                    not (each.predicate or each.alloc_buffers or each.match_buffers)
+                    not (each.predicate is not None or each.alloc_buffers or each.match_buffers)
                     and len(own) in (0, len(element))
                     and all(axis.kind is ir.AxisKind.SPATIAL for axis in own)
                     and all(varying.isdisjoint(variables_in(axis)) for axis in others)
                 )
             else:
-                is_store = isinstance(each, ir.BufferStore) and each.buffer is self.old and not each.predicate
+                is_store = (
+                    isinstance(each, ir.BufferStore) and each.buffer is self.old and each.predicate is None
+                )
                 is_harmless = is_store or isinstance(each, ir.Seq)
             if not is_harmless:
                 return False

@@ -89,7 +89,7 @@ def _expand(body: ir.Stmt) -> ir.Stmt:
         )
         init = block.init and build.when(is_first, block.init)
         inner = ir.sequence(*map(ir.AllocBuffer, block.alloc_buffers), init, block.body)
-        return build.when(block.predicate or build.TRUE, ir.substitute(inner, values))
+        return build.when(build.or_true(block.predicate), ir.substitute(inner, values))
 
     def expand_loop(loop: ir.For) -> ir.Stmt:
         return ir.substitute(loop.body, {loop.var: loop.start}) if trip_count(loop) == 1 else loop

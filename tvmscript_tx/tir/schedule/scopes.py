@@ -260,7 +260,7 @@ def facts_with_terms(block: BlockCursor) -> Facts:
 def runs_once(block: BlockCursor, loops: Sequence[LoopCursor]) -> bool:
     """Whether `loops`, the innermost around `block`, repeat no instance and count each axis upward."""
     own = set(variables_of(loops))
-    parts = list(conjuncts(block.stmt.predicate or build.TRUE))
+    parts = list(conjuncts(build.or_true(block.stmt.predicate)))
     outer = set(variables_of(block.loops)) - own
     # With fewer conditions there are more instances, so any choice of them is a proof.
     choices = [parts, [each for each in parts if outer.isdisjoint(variables_in(each))], []]

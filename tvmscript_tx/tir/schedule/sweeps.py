@@ -47,7 +47,9 @@ class Sweep(NamedTuple):
     def outer_box(self, fixed: Collection[ir.Var]) -> Box:
         """A box around the values, which the guards and the limits narrow."""
         box = self.reach(fixed)
-        iterators = self._iterators(fixed, [each for each in self._other_guards(fixed) if each], self.facts)
+        iterators = self._iterators(
+            fixed, [each for each in self._other_guards(fixed) if each is not None], self.facts
+        )
         for axis, value in enumerate(map(iterators.parse, self.indices)):
             if value and value.is_dense and iterators.is_rectangular:
                 counted = Interval(value.base, value.base + value.span)
@@ -66,7 +68,7 @@ class Sweep(NamedTuple):
             for size in variables_in(loop.stop) - counters:
                 if is_index(size) and facts.interval(size) == (0, float("inf")):
                     facts = facts.assuming(build.gt(size, 0))
-        iterators = self._iterators(fixed, [each for each in guards if each], facts)
+        iterators = self._iterators(fixed, [each for each in guards if each is not None], facts)
         # A division of a sum of fixed and other loops is only affine once it is simplified.
         covered = iterators.cover(self.indices) or iterators.cover(list(map(facts.simplify, self.indices)))
         if covered is None:
@@ -93,7 +95,7 @@ class Sweep(NamedTuple):
     def _bounds_in(
         self, guard: ir.Expr | None, fixed: Collection[ir.Var]
     ) -> list[tuple[int, int, Polynomial]]:
-        margins = (guard and self.facts.inequalities(guard)) or []
+        margins = (guard is not None and self.facts.inequalities(guard)) or []
         found = [bound for each in margins if (bound := self._bound_of(each, fixed))]
         return found if len(found) == len(margins) else []
 

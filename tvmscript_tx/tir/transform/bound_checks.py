@@ -172,7 +172,7 @@ def _bind_operands(access: Access) -> tuple[list[ir.Bind], Access]:
 
     indices = tuple(map(bind_operand, access.indices))
     return bindings, access.replace(
-        indices=indices, predicate=access.predicate and bind_operand(access.predicate)
+        indices=indices, predicate=None if access.predicate is None else bind_operand(access.predicate)
     )
 
 
@@ -211,7 +211,7 @@ def _elements(
 ) -> Iterator[tuple[list[ir.Expr], ir.Expr]]:
     """The indices of the elements whose being inside means that all are, each with its predicate."""
     *leading, last = map(widen_index, access.indices)
-    lanes, predicate = last.dtype.lanes, access.predicate or build.TRUE
+    lanes, predicate = last.dtype.lanes, build.or_true(access.predicate)
     if _is_checked_by_lane(access, by_lane):
         yield [*leading, last], predicate
         return

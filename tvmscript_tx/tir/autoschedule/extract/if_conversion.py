@@ -89,7 +89,11 @@ def _merge_reset(branch: s.Stmt, update: s.Stmt, facts: Facts) -> s.BufferStore 
     if not (isinstance(reset, s.BufferStore) and isinstance(update, s.BufferStore)):
         return None
     target = _target(update)
-    if reset.predicate or update.predicate or not is_same_element(_target(reset), target, facts):
+    if (
+        reset.predicate is not None
+        or update.predicate is not None
+        or not is_same_element(_target(reset), target, facts)
+    ):
         return None
     reads = [load for load in find(update.value, BufferLoad) if is_same_element(load, target, facts)]
     if len(reads) != 1 or reads[0] not in always_evaluated(update.value):

@@ -94,7 +94,7 @@ class _Tile:
 
     def _part_predicate(self) -> tuple[ir.Expr | None, ir.Expr | None]:
         outer, inner, predicate = list[ir.Expr](), list[ir.Expr](), self._block.stmt.predicate
-        for part in conjuncts(predicate) if predicate else ():
+        for part in conjuncts(predicate) if predicate is not None else ():
             used = variables_in(part)
             if not is_pure(part) or (used & self._inside and used & self._outside):
                 raise ScheduleError(
@@ -188,7 +188,7 @@ class _Tile:
         axes = axes_of(block, ir.AxisKind.SPATIAL)
         used = {var for axis in axes for var in variables_in(axis)}
         loops = [each for each in self.loops if each.var in used]
-        parts = conjuncts(block.predicate) if block.predicate else ()
+        parts = conjuncts(block.predicate) if block.predicate is not None else ()
         kept = [each for each in parts if variables_in(each) & self._inside <= used]
         block = block.replace(
             name=f"{stmt.name}_init", axes=axes, predicate=build.all_of(kept) if kept else None

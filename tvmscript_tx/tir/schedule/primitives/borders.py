@@ -64,7 +64,7 @@ def _check_fill_moves(block: BlockCursor, loop: LoopCursor, store: ir.BufferStor
     scope.check_movable(block)
     route = block.ancestors[len(loop.ancestors) :]
     headers = [each.stmt.replace(body=ir.sequence()) for each in block.loops[depth:]]
-    moved = [*headers, *bindings_of(stmt), stmt.predicate or build.TRUE, condition, *store.indices]
+    moved = [*headers, *bindings_of(stmt), build.or_true(stmt.predicate), condition, *store.indices]
     unknown = defined_in(loop.stmt) - {each.var for each in (*headers, *axis_loops(stmt))}
     if (
         stmt.init
@@ -112,7 +112,7 @@ def _narrow(block: BlockCursor, stmt: ir.Block, condition: ir.Expr, own: int) ->
     outer = (block.loops[own] if loops else block).facts
     inner = reduce(Facts.with_loop, loops.values(), outer)
     bound = ir.substitute(condition, {axis.var: axis.value or axis.var for axis in stmt.axes})
-    parts = [*conjuncts(bound), *conjuncts(stmt.predicate or build.TRUE)]
+    parts = [*conjuncts(bound), *conjuncts(build.or_true(stmt.predicate))]
     predicate = predicate_of((ir.substitute(each, counts) for each in parts), inner)
     axes = [
         axis.replace(value=inner.simplify(ir.substitute(axis.value or axis.var, counts))) for axis in axes

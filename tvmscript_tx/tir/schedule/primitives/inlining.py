@@ -88,7 +88,7 @@ def reverse_compute_inline(block: BlockCursor) -> Edit:
         ):
             conditions.extend(conjuncts(needed))
             return merged
-        return build.when(needed or build.TRUE, merged)
+        return build.when(build.or_true(needed), merged)
 
     merged = _rewrite_stage(producer.stmt, buffer, {ir.BufferLoad: redirect, ir.BufferStore: redirect})
     changes = {producer.stmt: _restrict(producer, merged, conditions), **scope.removal(block)}
@@ -211,7 +211,7 @@ def _is_instance(
 def _restrict(producer: BlockCursor, merged: ir.Block, conditions: list[ir.Expr]) -> ir.Block:
     """`merged` with `conditions`, which are on its axes, added to its predicate."""
     bindings = {axis.var: axis.value for axis in merged.axes if axis.value is not None}
-    old, facts = merged.predicate or build.TRUE, producer.facts
+    old, facts = build.or_true(merged.predicate), producer.facts
     added = predicate_of(
         (facts.simplify(ir.substitute(c, bindings)) for c in conditions), facts.assuming(old)
     )

@@ -108,7 +108,7 @@ def _starts(loops: Sequence[ir.For]) -> dict[ir.Var, ir.Expr]:
 def _predicate_at(block: BlockCursor, starts: dict[ir.Var, ir.Expr]) -> ir.Expr | None:
     """What is left of the predicate with these values."""
     facts = facts_with_terms(block)
-    parts = conjuncts(block.stmt.predicate or build.TRUE)
+    parts = conjuncts(build.or_true(block.stmt.predicate))
     moved = ((each, ir.substitute(each, starts)) for each in parts)
     return predicate_of((old if new is old else block.facts.simplify(new) for old, new in moved), facts)
 

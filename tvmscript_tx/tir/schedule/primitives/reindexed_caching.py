@@ -155,7 +155,7 @@ def _add_stage(
     is_loaded = not all(
         is_pure(each) for each in (*axes, *(loop.replace(body=ir.sequence()) for loop in inner))
     )
-    if is_conditional or unknown or is_loaded or not is_pure(predicate or build.TRUE):
+    if is_conditional or unknown or is_loaded or not is_pure(build.or_true(predicate)):
         raise ScheduleError(f"which instances of {block} run cannot be known where its cache is copied", stmt)
     stage = with_fresh_definitions(stage)
 
@@ -174,13 +174,13 @@ def _predicate_without(block: BlockCursor, dropped: Sequence[ir.For]) -> ir.Expr
     """The conditions on the other loops. The rest must let the first iteration of `dropped` through."""
     starts, parts = (
         {each.var: each.start for each in dropped},
-        list(conjuncts(block.stmt.predicate or build.TRUE)),
+        list(conjuncts(build.or_true(block.stmt.predicate))),
     )
     kept = [each for each in parts if variables_in(each).isdisjoint(starts)]
     needed = [
         *(each for each in parts if each not in kept),
         *(build.lt(each.start, each.stop) for each in dropped),
     ]
-    if predicate_of((ir.substitute(each, starts) for each in needed), facts_with_terms(block)):
+    if predicate_of((ir.substitute(each, starts) for each in needed), facts_with_terms(block)) is not None:
         raise ScheduleError(f"{block} may skip elements, which a copy of its cache would not", block.stmt)
     return predicate_of(kept, block.facts)

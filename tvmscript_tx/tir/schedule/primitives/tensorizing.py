@@ -41,7 +41,7 @@ def tensorize(
         for view, param, operand in zip(views, intrinsic.desc.params, operands, strict=True)
     ]
     new = block.replace(body=root, match_buffers=(*block.match_buffers, *matches))
-    if isinstance(root, ir.Block) and not (root.axes or root.init or root.predicate):
+    if isinstance(root, ir.Block) and not (root.axes or root.init or root.predicate is not None):
         new = new.replace(
             body=root.body,
             alloc_buffers=(*new.alloc_buffers, *root.alloc_buffers),

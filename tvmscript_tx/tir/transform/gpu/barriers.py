@@ -41,7 +41,7 @@ def insert_barriers(function: ir.PrimFunc) -> ir.PrimFunc:
 
 
 def _uses(owners: dict[ir.Var, ir.Var], *roots: ir.Stmt | ir.Expr | None) -> _Uses:
-    accesses = (each for root in filter(None, roots) for each in collect_accesses(root, owners=owners))
+    accesses = (each for root in roots if root is not None for each in collect_accesses(root, owners=owners))
     shared = [each for each in accesses if is_shared(each.storage)]
     return _Uses(
         frozenset(each.storage for each in shared if each.may_read),

@@ -44,7 +44,11 @@ class _Block:
         return ir.trampoline(self._split(self._loops[-1].body, ()))
 
     def _is_uniform(self, *values: ir.Node | None) -> bool:
-        return all(is_pure(each) and self._varying.isdisjoint(variables_in(each)) for each in values if each)
+        return all(
+            is_pure(each) and self._varying.isdisjoint(variables_in(each))
+            for each in values
+            if each is not None
+        )
 
     def _stretch(self, resumption: Resumption, *stmts: ir.Stmt) -> ir.Stmt:
         """Every thread resumes, and runs `stmts`."""
