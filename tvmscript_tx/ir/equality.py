@@ -102,7 +102,7 @@ class _Comparison:
                     owner = a
                     if getattr(left, "DEFINES", None) == "module":  # Each of its functions has its own sizes.
                         self.forward, self.backward = {}, {}
-                elif isinstance(a, Range):
+                elif isinstance(a, Range) and isinstance(b, Range):
                     stack.append((_end(a), _end(b), _inside(sight), owner, _Place(place, "stop", (a, b))))
                     stack.append((a.start, b.start, _inside(sight), owner, _Place(place, "start", (a, b))))
                     continue

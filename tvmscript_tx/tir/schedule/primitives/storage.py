@@ -45,7 +45,7 @@ def set_scope(block: BlockCursor, buffer_index: int, storage_scope: str) -> Edit
 
 @instruction("UnsafeSetDType", "block", normalize=normalize_written)
 def unsafe_set_dtype(block: BlockCursor, buffer_index: int, dtype: str) -> Edit:
-    """Keep a temporary in another dtype, with a cast at each load and store. Results change as those round."""
+    """Keep a temporary in another dtype, with a cast at each load and store, which may round."""
     buffer, element = _find_temporary(block, buffer_index), as_dtype(dtype)
     renewed = _redeclare(block, buffer, lambda each: each.replace(ty=each.ty.replace(dtype=element)))
     for access in collect_accesses(block.function.body):
@@ -150,7 +150,7 @@ def _normalize_ranges(arguments: dict[str, Any]) -> Arguments:
 def annotate_buffer_access(
     block: BlockCursor, buffer_index: int, buf_type: str, gen_new_ranges: IndexMap
 ) -> Edit:
-    """Declare the region that a block reads or writes, as a function of its axes. What it accesses still counts."""
+    """Declare the region that a block reads or writes, by its axes. What it accesses still counts."""
     stmt, facts = block.stmt, one_instance(block)[1]
     check_operands(gen_new_ranges, block, block)
     ends = [facts.simplify(each) for each in gen_new_ranges.apply([axis.var for axis in stmt.axes])]
