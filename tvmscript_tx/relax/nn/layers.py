@@ -94,8 +94,8 @@ class _Convolution(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         window = {"strides": self.stride, "padding": self.padding, "dilation": self.dilation}
-        operands = x, self.weight, self.bias
-        return convolve(f"nn.conv{self.rank}d", *operands, "", self.data_layout, groups=self.groups, **window)
+        spelling, layout = f"nn.conv{self.rank}d", self.data_layout
+        return convolve(spelling, x, self.weight, self.bias, "", layout, groups=self.groups, **window)
 
 
 class Conv1D(_Convolution):
