@@ -46,8 +46,9 @@ REASONS = {
         "relax.frontend.nn.ExternModule relax.frontend.nn.ObjectModule relax.frontend.nn.SourceModule "
         "relax.frontend.nn.add_extern",
     ),
-    "attention kernels for the paged cache": (
+    "paged cache or kernels of `nn.llm`": (
         "use `nn.KVCache` and `op.scaled_dot_product_attention`",
+        "relax.frontend.nn.llm._attention_sequence_prefill "
         "relax.frontend.nn.llm.position_embedding relax.frontend.nn.llm.tree_attn "
         "relax.frontend.nn.llm.TIRPagedKVCache relax.frontend.nn.llm.FlashInferPagedKVCache",
     ),
