@@ -64,12 +64,12 @@ def __dir__() -> list[str]:
 
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext tvmscript_tx` makes `import tvm` give ours, for this session."""
-    from importlib import import_module
+    from tvmscript_tx.tvm._importing import install
 
-    import_module(f"{__name__}.tvm._importing").install()
+    install()
 
 
 def unload_ipython_extension(shell: object) -> None:
-    from importlib import import_module
+    from tvmscript_tx.tvm._importing import uninstall
 
-    import_module(f"{__name__}.tvm._importing").uninstall()
+    uninstall()

@@ -8,13 +8,38 @@ from itertools import product
 from math import prod
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import Facts, is_index
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts, is_index
 from tvmscript_tx.analysis.iterators import Counter, IteratorMap, Sum, exact_quotient
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.index_map import IndexMap
+from tvmscript_tx.ir.operands import as_expr
 
 _MOST_POINTS = 1 << 18  # A map that cannot be solved is tried on each point of a box up to this size.
+
+
+def map_indices(index_map: IndexMap, indices: Sequence[object]) -> list[ir.Expr]:
+    return [SIZE_FACTS.simplify(each) for each in index_map.apply([as_expr(each) for each in indices])]
+
+
+def map_shape(index_map: IndexMap, shape: Sequence[object]) -> list[ir.Expr]:
+    return list(_map_box(index_map, shape).shape)
+
+
+def invert_map(index_map: IndexMap, shape: Sequence[object]) -> tuple[IndexMap, ir.Expr]:
+    if (found := _map_box(index_map, shape).invert()) is None:
+        raise ValueError("the map is not made of splits, fusions and shifts that keep all indices apart")
+    return found
+
+
+def are_equivalent(a: IndexMap, b: IndexMap) -> bool:
+    same_ranks = (len(a.initial), len(a.final)) == (len(b.initial), len(b.final))
+    return same_ranks and all(map(SIZE_FACTS.equal, a.final, b.apply(a.initial)))
+
+
+def _map_box(index_map: IndexMap, shape: Sequence[object]) -> MappedShape:
+    extents = [as_expr(each) for each in shape]
+    return MappedShape(index_map, extents, SIZE_FACTS.with_sizes(extents))
 
 
 class MappedShape:
@@ -61,7 +86,7 @@ class MappedShape:
             extent = tiles if facts.known.is_non_negative(tiles - extent) else extent
         return extent.to_expr(index.dtype)
 
-    def keeps_apart(self) -> bool | None:
+    def is_injective(self) -> bool | None:
         """Whether no two points have one image. None if that could not be decided."""
         if self._inverse is not None:
             return True

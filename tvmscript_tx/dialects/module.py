@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from importlib import import_module
 from types import TracebackType
 from typing import TypeVar
 
@@ -216,6 +215,7 @@ def check_well_formed_(module: IRModule) -> None:
 
 
 def _built_in_dialects(generation: str) -> list[Dialect]:
-    import_module("tvmscript_tx.dialects.paths")
+    import tvmscript_tx.dialects.paths  # noqa: F401  It registers them.
+
     found = [resolve_path(f"tvm.script.{name}.builder", generation) for name in ("tirx", "relax")]
     return [each for each in found if isinstance(each, Dialect)]

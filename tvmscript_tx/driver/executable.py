@@ -10,7 +10,6 @@ from pathlib import Path
 from types import BuiltinFunctionType
 from typing import Any
 
-from tvmscript_tx import relax
 from tvmscript_tx.driver import compile as driver
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Function
@@ -124,7 +123,9 @@ def _apply_pipeline(pipeline: Pipeline, module: IRModule) -> IRModule:
     if pipeline in (None, "default", "default_build", "s_tir", "tirx"):
         return module
     if isinstance(pipeline, str):
-        pipeline = relax.get_pipeline(pipeline)
+        from tvmscript_tx.driver.named_pipelines import get_pipeline
+
+        pipeline = get_pipeline(pipeline)
     assert pipeline is not None
     return pipeline(module)
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Binary, Cast, Expr, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, binder, node
 from tvmscript_tx.ir.operands import as_dtype, as_expr
+from tvmscript_tx.ir.overloading import build_operator
 from tvmscript_tx.ir.traversal import fold, substitute
-
-if TYPE_CHECKING:
-    from tvmscript_tx.analysis.index_maps import MappedShape
 
 
 @node
@@ -75,13 +73,11 @@ class IndexMap(Node):
         return [each if isinstance(each, Expr) else build.const(each, widest) for each in results]
 
     def map_indices(self, indices: Sequence[object]) -> list[Expr]:
-        from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
-
-        return [SIZE_FACTS.simplify(each) for each in self.apply([as_expr(each) for each in indices])]
+        return cast("list[Expr]", build_operator("index_map", "map_indices", self, indices))
 
     def map_shape(self, shape: Sequence[object]) -> list[Expr]:
         """The shape that holds the results for all indices of `shape`."""
-        return list(self._over(shape).shape)
+        return cast("list[Expr]", build_operator("index_map", "map_shape", self, shape))
 
     def inverse(self, shape: Sequence[object]) -> IndexMap:
         """The map back, if this one takes `shape` to the whole of its new shape."""
@@ -92,23 +88,10 @@ class IndexMap(Node):
 
     def non_surjective_inverse(self, shape: Sequence[object]) -> tuple[IndexMap, Expr]:
         """The map back, and the condition on its indices under which they are padding."""
-        if (found := self._over(shape).invert()) is None:
-            raise ValueError("the map is not made of splits, fusions and shifts that keep all indices apart")
-        return found
+        return cast("tuple[IndexMap, Expr]", build_operator("index_map", "invert_map", self, shape))
 
     def is_equivalent_to(self, other_map: IndexMap) -> bool:
-        if (len(self.initial), len(self.final)) != (len(other_map.initial), len(other_map.final)):
-            return False
-        from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
-
-        return all(map(SIZE_FACTS.equal, self.final, other_map.apply(self.initial)))
-
-    def _over(self, shape: Sequence[object]) -> MappedShape:
-        from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
-        from tvmscript_tx.analysis.index_maps import MappedShape
-
-        extents = [as_expr(each) for each in shape]
-        return MappedShape(self, extents, SIZE_FACTS.with_sizes(extents))
+        return bool(build_operator("index_map", "are_equivalent", self, other_map))
 
 
 def substitute_indices(index: Expr, values: Mapping[Var, Expr]) -> Expr | int:

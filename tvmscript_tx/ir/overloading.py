@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-Meaning = Literal["scalar", "relax", "te"]
+Meaning = Literal["scalar", "relax", "te", "index_map"]
 MEANINGS: dict[Meaning, Callable[..., Any]] = {}
-"""Builds an operator from its name and its operands: `ir.operations` for scalars, `relax` for the rest."""
+"""Carries out a node's operator or method, given its name and operands. Higher packages add theirs."""
 
 
 def _unary(name: str) -> Callable[[Operators[R]], R]:
@@ -72,5 +72,7 @@ class Operators(Generic[R]):
 
 def build_operator(kind: Meaning, name: str, *operands: object) -> Any:
     if kind not in MEANINGS:
+        if kind == "index_map":
+            raise TypeError(f"for `IndexMap.{name}`, import `tvmscript_tx.analysis` first")
         raise TypeError(f"`{name}` takes scalars; for Relax's values, import `tvmscript_tx.relax` first")
     return MEANINGS[kind](name, *operands)

@@ -49,7 +49,6 @@ if TYPE_CHECKING:
         call_tir_inplace,
     )
     from tvmscript_tx.relax.op.language.literals import const, prim_value
-    from tvmscript_tx.relax.pipeline import get_pipeline, register_pipeline
 
 __all__ = [
     "AnyType",
@@ -98,38 +97,45 @@ __all__ = [
     "const",
     "dpl",
     "expr_functor",
-    "get_pipeline",
     "mutator",
     "op",
     "prim_value",
     "register_func",
-    "register_pipeline",
     "transform",
     "visitor",
 ]
 
 _HOMES = {
     "op": ("call_dps_packed", "call_pure_packed", "call_tir", "call_tir_inplace", "const", "prim_value"),
-    "pipeline": ("get_pipeline", "register_pipeline"),
     "block_builder": ("BlockBuilder",),
     "expr_functor": ("ExprFunctor", "PyExprMutator", "PyExprVisitor", "mutator", "visitor"),
 }
 """The modules of the names that load on first use. Any other in `__all__` is itself a module."""
 
 
-_METHODS = {"bind_params": "substitution", "bind_symbolic_vars": "substitution", "is_base_of": "relations"}
-"""The methods of nodes that need this package, with the modules that define them."""
-
-
 def _apply_overload(name: str, *operands: object) -> object:
-    if name in _METHODS:
-        return getattr(import_module(f"{__name__}.{_METHODS[name]}"), name)(*operands)
-    return import_module(f"{__name__}.op.overloading").apply_overload(name, *operands)
+    from tvmscript_tx.relax import relations, substitution
+    from tvmscript_tx.relax.op.overloading import apply_overload
+
+    if name in ("bind_params", "bind_symbolic_vars", "is_base_of"):  # The methods of nodes.
+        return getattr(relations if name == "is_base_of" else substitution, name)(*operands)
+    return apply_overload(name, *operands)
 
 
-MEANINGS["relax"] = _apply_overload
-MEANINGS["te"] = lambda name, *operands: getattr(import_module(f"{__name__}.topi"), name)(*operands)
-define_on_demand("relax", lambda: import_module(f"{__name__}.op.registry").list_spellings())
+def _apply_to_tensors(name: str, *operands: object) -> object:
+    from tvmscript_tx.relax import topi
+
+    return getattr(topi, name)(*operands)
+
+
+def _define_operators() -> None:
+    from tvmscript_tx.relax.op.registry import list_spellings
+
+    list_spellings()
+
+
+MEANINGS.update(relax=_apply_overload, te=_apply_to_tensors)
+define_on_demand("relax", _define_operators)
 
 
 def __getattr__(name: str) -> object:

@@ -6,6 +6,7 @@ Besides those in `__all__`, each operator is here by its name: `R.add`, `R.nn.re
 from __future__ import annotations
 
 import builtins as _builtins  # `R.str` hides the type.
+import sys as _sys
 import typing as _typing
 
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
@@ -53,6 +54,7 @@ __all__ = [
     "output",
 ]
 
+builder.namespace = _sys.modules[__name__]
 Object = Any
 dist = _Namespace("R.dist", "dist", _for_scripts, {"DTensor": DTensor, "device_mesh": device_mesh})
 _OPERATORS = _Namespace("R", "", _for_scripts)

@@ -103,7 +103,7 @@ def test_random_graphs_keep_their_results():
             names.append(name)
         functions.append(function_of(*lines, name=f"f{number}", outputs=f"{generator.choice('cdef')}, h"))
     module = tx.parse("@I.ir_module\nclass M:\n" + "".join(functions))
-    fused = check(relax.get_pipeline("zero")(module), module)
+    fused = check(tvm.relax.get_pipeline("zero")(module), module)
     assert sum(name.startswith("fused_") for name in fused) >= 8
 
 
@@ -142,7 +142,7 @@ def test_a_kernel_that_writes_its_input_is_not_merged():
     call = "b = R.call_tir(M.spoil, (a,), R.Tensor((4, 4), 'float32'))"
     spoil = kernel_of("spoil", "B[vi, vj] = A[vi, vj]; A[vi, vj] = 0.0")
     module = module_of("a = R.exp(x)", call, "y = a + b", others=spoil)
-    assert callees(relax.get_pipeline()(module)["main"]) == ["tir_exp", "spoil", "add"]
+    assert callees(tvm.relax.get_pipeline()(module)["main"]) == ["tir_exp", "spoil", "add"]
     pattern = is_op("relax.call_tir")(wildcard(), wildcard())
     with pytest.raises(Mistake, match=r"`spoil` cannot be merged.*writes to an input"):
         transform.FuseTIR()(transform.FuseOpsByPattern([("mine", pattern)])(module))
@@ -153,7 +153,7 @@ def test_a_size_that_the_kernel_declares_is_still_checked():
     module = module_of(
         call, "y = R.exp(a)", others=kernel_of("copy", "B[vi, vj] = A[vi, vj]"), shape='("n", 4)'
     )
-    fused = check(relax.get_pipeline()(module), module)
+    fused = check(tvm.relax.get_pipeline()(module), module)
     with pytest.raises(ValueError, match="`copy` takes a size of 4, not 5"):
         tx.compile(fused)["main"](np.zeros((5, 4), "float32"))
 
@@ -171,7 +171,7 @@ def test_a_group_may_give_its_argument_or_one_tensor_twice():
 
 
 def test_a_kernel_that_is_merged_twice_gives_blocks_of_their_own():
-    fused = relax.get_pipeline()(module_of("y = R.exp(R.exp(x))"))
+    fused = tvm.relax.get_pipeline()(module_of("y = R.exp(R.exp(x))"))
     blocks = list(find(fused["fused_tir_exp_tir_exp"], Block))
     assert [block.name for block in blocks] == ["root", "compute", "compute1"]
     assert len({block.identity for block in blocks}) == 3
@@ -207,7 +207,7 @@ class M:
 """)
     grouped = transform.FuseOpsByPattern([("lib.scaled", SCALED)])(module)
     assert_structural_equal(grouped, after)
-    check(relax.get_pipeline()(grouped), module)
+    check(tvm.relax.get_pipeline()(grouped), module)
 
 
 def test_a_group_can_take_its_constants_and_be_wrapped_for_a_code_generator():
@@ -240,14 +240,14 @@ def test_a_match_that_a_value_would_leave_and_reenter_stays():
 def test_pipelines_are_found_by_name(monkeypatch):
     monkeypatch.setattr(tvm.relax.pipeline, "PIPELINE_MAP", dict(tvm.relax.pipeline.PIPELINE_MAP))
     module = module_of("y = R.exp(x + x)")
-    relax.register_pipeline("mine")(lambda: GROUP)
-    assert "fused_add_tir_exp" in relax.get_pipeline("mine")(module)
-    assert callees(relax.get_pipeline("default_build")(module)["main"]) == ["add", "tir_exp"]
-    tuned = relax.get_pipeline("static_shape_tuning", total_trials=0, target="llvm")(module)
+    tvm.relax.register_pipeline("mine")(lambda: GROUP)
+    assert "fused_add_tir_exp" in tvm.relax.get_pipeline("mine")(module)
+    assert callees(tvm.relax.get_pipeline("default_build")(module)["main"]) == ["add", "tir_exp"]
+    tuned = tvm.relax.get_pipeline("static_shape_tuning", total_trials=0, target="llvm")(module)
     assert callees(tuned["main"]) == ["fused_add_tir_exp"]
     with pytest.raises(ValueError, match="already scheduled"):
-        relax.get_pipeline("static_shape_tuning", total_trials=8, target="llvm")
+        tvm.relax.get_pipeline("static_shape_tuning", total_trials=8, target="llvm")
     with pytest.raises(ValueError, match="there are 'zero'"):
         tvm.compile(module, relax_pipeline="zeor")
     with pytest.raises(ValueError, match="already a pipeline"):
-        relax.register_pipeline("mine")
+        tvm.relax.register_pipeline("mine")

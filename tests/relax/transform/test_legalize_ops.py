@@ -88,7 +88,7 @@ def test_a_script_emits_kernels_and_those_on_constants_fold():
         "y = R.emit_te(topi.add, x, c)",
     )
     assert kernels_of(module) == ["add", "add1"]
-    folded = relax.transform.FoldConstant()(module)
+    folded = tvm.relax.transform.FoldConstant()(module)
     (binding,) = folded["main"].body.blocks[0].bindings
     assert isinstance(binding.value.args[1].fields[1], relax.Constant)
     np.testing.assert_array_equal(tx.compile(folded)["main"](X), X + np.float32([2, 3, 4, 5]))
@@ -97,5 +97,5 @@ def test_a_script_emits_kernels_and_those_on_constants_fold():
 def test_a_shape_that_is_computed_from_constants_becomes_static():
     sizes = 'sizes = R.const([1, 3], "int64") * R.const(2, "int64")'
     module = module_of(sizes, "y = R.reshape(x, R.tensor_to_shape(sizes))", shape=(3, 4))
-    (binding,) = relax.transform.FoldConstant()(module)["main"].body.blocks[0].bindings
+    (binding,) = tvm.relax.transform.FoldConstant()(module)["main"].body.blocks[0].bindings
     assert [int(size) for size in binding.var.ty.shape.values] == [2, 6]

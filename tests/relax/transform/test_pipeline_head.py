@@ -71,7 +71,7 @@ def test_a_pass_needs_only_its_own_file(tmp_path, monkeypatch):
         "def KeepAll():\n    return function_pass(lambda function, module, context: function)\n"
     )
     monkeypatch.setattr(relax.transform, "__path__", [*relax.transform.__path__, str(tmp_path)])
-    assert {"KeepAll", "FoldConstant"} <= set(dir(relax.transform))
+    assert {"KeepAll", "LegalizeOps"} <= set(dir(relax.transform))
     assert isinstance(relax.transform.KeepAll(), Pass)
     del relax.transform.KeepAll
     assert not hasattr(relax.transform, "IRModule")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span
@@ -45,6 +44,9 @@ from tvmscript_tx.relax.types import with_sizes
 class RelaxDialect(Dialect):
     """One builder serves every generation: their spellings of Relax differ, but no two collide."""
 
+    namespace: object = None
+    """`R`, which sets this when it is made."""
+
     supports_mutable_declarations = False
     scoping = Scoping(
         mutable_annotations=False,
@@ -63,7 +65,7 @@ class RelaxDialect(Dialect):
             """Code that builds by hand finds the names of `R` on the builder too."""
             if name.startswith("_") or name.endswith("_"):  # Python's own probes, and hooks.
                 raise AttributeError(f"the builder of Relax has no `{name}`")
-            return getattr(import_module("tvmscript_tx.script.relax"), name)
+            return getattr(self.namespace, name)
 
     def wrap(self, node: object) -> object:
         return wrap_node(node) if isinstance(node, Expr) else node

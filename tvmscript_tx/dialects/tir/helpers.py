@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator as _operator
 import re as _re
 
+import tvmscript_tx.analysis  # noqa: F401  It gives `IndexMap` its arithmetic.
 from tvmscript_tx.diagnostics import Mistake as _Mistake
 from tvmscript_tx.dialects.tir import names as _names
 from tvmscript_tx.dialects.tir import values as _values

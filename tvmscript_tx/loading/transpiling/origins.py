@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
-import tvmscript_tx
+from tvmscript_tx import errors
 
 _OBSERVED: ContextVar[tuple[set[str], set[str]] | None] = ContextVar("observed", default=None)
 
@@ -55,7 +55,7 @@ def is_installed(path: str) -> bool:
 def _installation_folders() -> tuple[str, ...]:
     import site
 
-    packages = [*site.getsitepackages(), site.getusersitepackages(), *tvmscript_tx.__path__]
+    packages = [*site.getsitepackages(), site.getusersitepackages(), os.path.dirname(errors.__file__)]
     folders = [os.path.dirname(os.__file__), *filter(os.path.isdir, packages)]
     folders = [folder for folder in folders if folder != sys.prefix]  # Windows lists it.
     return tuple(os.path.join(spell(each), "") for each in folders for spell in (str, os.path.realpath))

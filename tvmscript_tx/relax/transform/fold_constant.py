@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 
-import tvmscript_tx
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.elements import constant_elements
@@ -37,22 +36,22 @@ _SMALL_TENSOR = 4096  # Bytes.
 _ENTRY = "folded_constants"
 
 Evaluate = Callable[[IRModule, str], object]
-"""Gives the result of one of a module's functions, which has no parameters."""
+"""Gives the result of one of a module's functions, which has no parameters. The driver supplies it."""
 
 Choose = Callable[[Function, IRModule], Callable[[VarBinding], bool]]
 """Gives the test of whether a call on constants is worth its result."""
 
 
-def FoldConstant() -> Pass:
+def fold_constants(evaluate: Evaluate) -> Pass:
     """Replaces calls on constants by their results, and puts each constant where its variable was used.
 
     As in TVM, that is kernels anywhere, and operators in dataflow blocks.
     """
-    return _make_pass(lambda module, key: tvmscript_tx.compile(module)[key](), _choose_all, inlines=True)
+    return _make_pass(evaluate, _choose_all, inlines=True)
 
 
 def fold_where_faster(evaluate: Evaluate) -> Pass:
-    """The compiler's own `FoldConstant`. The compiler is built on this package, so it passes itself in."""
+    """The compiler's own `FoldConstant`, which leaves what is as cheap to compute in a kernel."""
     return _make_pass(evaluate, lambda function, module: _saves_time, inlines=False)
 
 

@@ -6,6 +6,7 @@ __getattr__ = Names(
     globals(),
     {
         "driver.executable": "Executable VMExecutable=Executable build=build_relax",
+        "driver.named_pipelines": "pipeline=. get_default_pipeline get_pipeline register_pipeline",
         "driver.virtual_machine": "VirtualMachine",
         "dialects.relax.constructors": "Call Constant DataflowVar ExternFunc FuncStructInfo=FuncType "
         "FuncType Function MatchCast PrimStructInfo PrimValue TensorStructInfo=TensorType TensorType Var "
@@ -14,7 +15,6 @@ __getattr__ = Names(
         "TupleStructInfo=TupleType",
         "relax.convert": "convert_to_expr=to_expr",
         "relax.op": "call_tir_with_grad",
-        "relax.pipeline": "pipeline=. get_default_pipeline get_pipeline register_pipeline",
     },
     merged="block_builder expr struct_info ty type vm vm_build",
 )

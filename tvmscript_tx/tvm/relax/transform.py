@@ -2,4 +2,6 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"relax.transform": "*"}, merged="transform")
+__getattr__ = Names(
+    globals(), {"driver.named_pipelines": "FoldConstant", "relax.transform": "*"}, merged="transform"
+)

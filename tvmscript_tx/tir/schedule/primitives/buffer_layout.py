@@ -74,7 +74,7 @@ def transform_layout(
         mapped = MappedShape(index_map, old.shape, home.facts)
     except ValueError as error:
         raise ScheduleError(f"`{old.name}` cannot take this layout: {error}", block.stmt) from None
-    is_injective = mapped.keeps_apart()
+    is_injective = mapped.is_injective()
     if not is_injective and not (is_injective is None and assume_injective_transform):
         verb = "may put" if is_injective is None else "puts"
         raise ScheduleError(f"the map {verb} two elements of `{old.name}` in one place", block.stmt)

@@ -1,20 +1,26 @@
-"""Sequences of passes, by name."""
+"""TVM's pipelines by name, and `FoldConstant`, the one pass that needs the whole compiler."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TypeVar
 
+from tvmscript_tx.driver.compile import compile
 from tvmscript_tx.passes import Pass, Sequential
 from tvmscript_tx.relax.transform.annotate_tir_op_pattern import AnnotateTIROpPattern
 from tvmscript_tx.relax.transform.canonicalize_bindings import CanonicalizeBindings
 from tvmscript_tx.relax.transform.decompose_ops import DecomposeOpsForInference
-from tvmscript_tx.relax.transform.fold_constant import FoldConstant
+from tvmscript_tx.relax.transform.fold_constant import fold_constants
 from tvmscript_tx.relax.transform.fuse_ops import FuseOps
 from tvmscript_tx.relax.transform.fuse_tir import FuseTIR
 from tvmscript_tx.relax.transform.legalize_ops import LegalizeOps
 
 Factory = TypeVar("Factory", bound=Callable[..., Pass])
+
+
+def FoldConstant() -> Pass:
+    """Replaces calls on constants by their results, which it compiles and runs."""
+    return fold_constants(lambda module, key: compile(module)[key]())
 
 
 def zero_pipeline(*, enable_warning: bool = False) -> Pass:
