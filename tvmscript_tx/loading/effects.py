@@ -51,7 +51,7 @@ _SETS_STATE = re.compile(r"(manual_)?seed|set_?state|set_default_\w+|putenv|chdi
 _STATEFUL = tuple(
     f"tvmscript_tx.{module}"
     for module in (
-        *("analysis.analyzer", "driver.virtual_machine", "relax.block_builder", "relax.nn"),
+        *("analysis.analyzer", "driver.virtual_machine", "relax.block_builder", "nn"),
         *("runtime.tensor", "tir.schedule"),
     )
 )

@@ -5,7 +5,7 @@ from tvmscript_tx.tvm._names import Names
 __getattr__ = Names(
     globals(),
     {
-        "relax.nn.builder_layers": "Linear LogSoftmax Module Parameter=declare_weight "
+        "nn.builder_layers": "Linear LogSoftmax Module Parameter=declare_weight "
         "Placeholder=declare_input ReLU Sequential emit emit_te"
     },
 )

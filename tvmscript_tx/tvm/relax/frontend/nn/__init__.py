@@ -2,6 +2,4 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(
-    globals(), {"relax.nn": "*", "relax.nn.op": "*"}, merged="core exporter modules subroutine visitor"
-)
+__getattr__ = Names(globals(), {"nn": "*", "nn.op": "*"}, merged="core exporter modules subroutine visitor")

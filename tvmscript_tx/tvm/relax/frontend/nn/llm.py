@@ -2,4 +2,4 @@
 
 from tvmscript_tx.tvm._names import Names
 
-__getattr__ = Names(globals(), {"relax.nn.paged_cache": "PagedKVCache RopeMode"}, merged="kv_cache")
+__getattr__ = Names(globals(), {"nn.paged_cache": "PagedKVCache RopeMode"}, merged="kv_cache")

@@ -7,9 +7,7 @@ from contextvars import ContextVar
 
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import ANY_TYPE, TensorType
-from tvmscript_tx.relax.block_builder import BlockBuilder
-from tvmscript_tx.relax.convert import to_dtype, to_shape
-from tvmscript_tx.relax.nn.tensor import (
+from tvmscript_tx.nn.tensor import (
     IntExpr,
     Tensor,
     call_operator,
@@ -17,6 +15,8 @@ from tvmscript_tx.relax.nn.tensor import (
     get_default_dtype,
     require_builder,
 )
+from tvmscript_tx.relax.block_builder import BlockBuilder
+from tvmscript_tx.relax.convert import to_dtype, to_shape
 
 
 class Effect:

@@ -16,12 +16,12 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import ANY_TYPE, Function, ShapeType
 from tvmscript_tx.ir.types import TupleType, Type
+from tvmscript_tx.nn import spec
+from tvmscript_tx.nn.effects import DEBUG_EFFECT, Effect, IOEffect
+from tvmscript_tx.nn.tensor import Parameter, Tensor, unwrap
 from tvmscript_tx.relax.analysis.well_formedness import check_well_formed
 from tvmscript_tx.relax.block_builder import BlockBuilder
 from tvmscript_tx.relax.inference import tuple_item
-from tvmscript_tx.relax.nn import spec
-from tvmscript_tx.relax.nn.effects import DEBUG_EFFECT, Effect, IOEffect
-from tvmscript_tx.relax.nn.tensor import Parameter, Tensor, unwrap
 from tvmscript_tx.relax.types import find_variables, with_sizes
 
 INITIALIZER = "_initialize_effect"

@@ -7,7 +7,7 @@ from functools import cache
 from inspect import Parameter, Signature
 from typing import Any
 
-from tvmscript_tx.relax.nn.tensor import call_operator, wrap_nested
+from tvmscript_tx.nn.tensor import call_operator, wrap_nested
 from tvmscript_tx.relax.op import table
 from tvmscript_tx.relax.op.registry import lookup
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import IntEnum
 from typing import NoReturn
 
-from tvmscript_tx.relax.nn.tensor import Object
+from tvmscript_tx.nn.tensor import Object
 
 
 class RopeMode(IntEnum):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Generic, TypeVar
 
-from tvmscript_tx.relax.nn.module import Module
-from tvmscript_tx.relax.nn.tensor import Parameter
+from tvmscript_tx.nn.module import Module
+from tvmscript_tx.nn.tensor import Parameter
 
 M = TypeVar("M")
 

@@ -12,9 +12,9 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeExpr
 from tvmscript_tx.ir.types import PrimType
+from tvmscript_tx.nn.effects import DEBUG_EFFECT
+from tvmscript_tx.nn.tensor import Tensor, call_operator, require_builder, unwrap, wrap_nested
 from tvmscript_tx.relax.convert import to_expr
-from tvmscript_tx.relax.nn.effects import DEBUG_EFFECT
-from tvmscript_tx.relax.nn.tensor import Tensor, call_operator, require_builder, unwrap, wrap_nested
 
 Results = Tensor | Sequence[Tensor]
 

@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from tvmscript_tx.driver.executable import Pipeline, compile
+from tvmscript_tx.nn import spec
+from tvmscript_tx.nn.exporter import INITIALIZER, export_module
 from tvmscript_tx.relax.interpreter import ShapeValue
-from tvmscript_tx.relax.nn import spec
-from tvmscript_tx.relax.nn.exporter import INITIALIZER, export_module
 from tvmscript_tx.runtime.devices import require_cpu
 from tvmscript_tx.runtime.tensor import Tensor
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.relax import TensorType
+from tvmscript_tx.nn.subroutine import SubroutineMixin
+from tvmscript_tx.nn.tensor import IntExpr, require_builder
 from tvmscript_tx.relax import topi
 from tvmscript_tx.relax.block_builder import BlockBuilder
 from tvmscript_tx.relax.convert import to_dtype, to_shape
-from tvmscript_tx.relax.nn.subroutine import SubroutineMixin
-from tvmscript_tx.relax.nn.tensor import IntExpr, require_builder
 
 
 class _WeightName(str):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tvmscript_tx.relax.nn.tensor import Tensor, emit_operator
+from tvmscript_tx.nn.tensor import Tensor, emit_operator
 
 
 def multinomial_from_uniform(

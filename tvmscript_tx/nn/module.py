@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tvmscript_tx.relax.nn.exporter import export_module
-from tvmscript_tx.relax.nn.spec import ModuleSpec
-from tvmscript_tx.relax.nn.subroutine import SubroutineMixin
-from tvmscript_tx.relax.nn.tensor import Parameter
+from tvmscript_tx.nn.exporter import export_module
+from tvmscript_tx.nn.spec import ModuleSpec
+from tvmscript_tx.nn.subroutine import SubroutineMixin
+from tvmscript_tx.nn.tensor import Parameter
 
 if TYPE_CHECKING:
     from tvmscript_tx.driver.executable import Pipeline
-    from tvmscript_tx.driver.model import CompiledModel
+    from tvmscript_tx.nn.compiled import CompiledModel
 
 M = TypeVar("M")
 
@@ -107,6 +107,6 @@ class Module(SubroutineMixin):
         debug: bool = False,
     ) -> CompiledModel:
         """Compile the methods in `spec` with the weights' `data`. `out_format` is "torch" or "numpy"."""
-        from tvmscript_tx.driver.model import CompiledModel
+        from tvmscript_tx.nn.compiled import CompiledModel
 
         return CompiledModel(ModuleSpec.from_raw(spec, self), device, pipeline, out_format, debug)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tvmscript_tx.relax.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList
-from tvmscript_tx.relax.nn.effects import Effect
-from tvmscript_tx.relax.nn.module import Module
-from tvmscript_tx.relax.nn.tensor import Parameter
+from tvmscript_tx.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList
+from tvmscript_tx.nn.effects import Effect
+from tvmscript_tx.nn.module import Module
+from tvmscript_tx.nn.tensor import Parameter
 
 _HOOKS = {
     ParameterDict: "visit_parameterdict",

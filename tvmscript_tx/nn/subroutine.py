@@ -12,9 +12,9 @@ from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.relax import Function, MatchCast, SeqExpr, ShapeExpr, TensorType
 from tvmscript_tx.ir.traversal import find, free_vars, substitute
 from tvmscript_tx.ir.types import PrimType, TupleType
+from tvmscript_tx.nn.tensor import Tensor, require_builder, unwrap, wrap_nested
 from tvmscript_tx.relax.block_builder import normaliser_of
 from tvmscript_tx.relax.convert import to_expr
-from tvmscript_tx.relax.nn.tensor import Tensor, require_builder, unwrap, wrap_nested
 from tvmscript_tx.relax.op.overloading import call_value
 from tvmscript_tx.relax.types import definable_sizes, find_variables
 

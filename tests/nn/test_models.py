@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx import relax, tvm
-from tvmscript_tx.relax import nn
-from tvmscript_tx.relax.nn import op, spec
+from tvmscript_tx import nn, relax, tvm
+from tvmscript_tx.nn import op, spec
 from tvmscript_tx.tvm.relax.testing import nn as builder_nn
 
 RNG = np.random.default_rng(0)

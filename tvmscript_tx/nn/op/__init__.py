@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from tvmscript_tx.relax.nn.op import plain
-from tvmscript_tx.relax.nn.op.composite import (
+from tvmscript_tx.nn.op import plain
+from tvmscript_tx.nn.op.composite import (
     astype,
     conv1d,
     conv1d_transpose,
@@ -20,7 +20,7 @@ from tvmscript_tx.relax.nn.op.composite import (
     scaled_dot_product_attention,
     where,
 )
-from tvmscript_tx.relax.nn.op.kernels import (
+from tvmscript_tx.nn.op.kernels import (
     debug_func,
     extern,
     print_,
@@ -28,12 +28,12 @@ from tvmscript_tx.relax.nn.op.kernels import (
     tensor_ir_inplace_op,
     tensor_ir_op,
 )
-from tvmscript_tx.relax.nn.op.sampling import (
+from tvmscript_tx.nn.op.sampling import (
     multinomial_from_uniform,
     renormalize_top_p_top_k_prob,
     sample_top_p_top_k_from_sorted_prob,
 )
-from tvmscript_tx.relax.nn.tensor import IntExpr, Tensor, wrap_nested
+from tvmscript_tx.nn.tensor import IntExpr, Tensor, wrap_nested
 
 __all__ = [
     "IntExpr", "Tensor", "astype", "conv1d", "conv1d_transpose", "conv2d", "conv3d", "debug_func", "empty",

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.relax.convert import to_shape
-from tvmscript_tx.relax.nn.tensor import (
+from tvmscript_tx.nn.tensor import (
     IntExpr,
     Tensor,
     as_tensor,
@@ -16,6 +15,7 @@ from tvmscript_tx.relax.nn.tensor import (
     emit_operator,
     get_default_dtype,
 )
+from tvmscript_tx.relax.convert import to_shape
 
 Steps = int | Sequence[int]
 """One for every spatial axis, or one for each."""

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.relax.nn import op
-from tvmscript_tx.relax.nn.containers import ModuleList
-from tvmscript_tx.relax.nn.module import Module
-from tvmscript_tx.relax.nn.op.composite import Steps, convolve
-from tvmscript_tx.relax.nn.tensor import IntExpr, Parameter, Size, Tensor, emit_operator
+from tvmscript_tx.nn import op
+from tvmscript_tx.nn.containers import ModuleList
+from tvmscript_tx.nn.module import Module
+from tvmscript_tx.nn.op.composite import Steps, convolve
+from tvmscript_tx.nn.tensor import IntExpr, Parameter, Size, Tensor, emit_operator
 
 
 class Identity(Module):

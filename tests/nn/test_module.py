@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.relax import nn
-from tvmscript_tx.relax.nn import op, spec
+from tvmscript_tx import nn
+from tvmscript_tx.nn import op, spec
 from tvmscript_tx.tvm.relax.frontend.nn import llm
 
 VECTOR = {"forward": {"x": spec.Tensor([2], "float32")}}

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tvmscript_tx.diagnostics import Mistake
 
 if TYPE_CHECKING:
-    from tvmscript_tx.relax.nn import tensor
-    from tvmscript_tx.relax.nn.module import Module
+    from tvmscript_tx.nn import tensor
+    from tvmscript_tx.nn.module import Module
 
 __all__ = ["Int", "MethodSpec", "ModuleSpec", "Object", "Tensor", "Tuple"]
 
