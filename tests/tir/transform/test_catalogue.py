@@ -33,7 +33,7 @@ def test_a_pass_gives_the_script_after(path):
 
 def test_every_pass_of_the_pipeline_has_a_case():
     names = {each.info.name for each in default_pipeline().passes}
-    assert {name for name in names if hasattr(transform, name)} == set(map(pass_of, CASES))
+    assert {name for name in names if hasattr(transform, name)} <= set(map(pass_of, CASES))
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,17 @@
-"""The passes on TensorIR. `catalogue` defines them, and is imported when the first one is asked for."""
+"""Passes over TensorIR: `tir.transform.Simplify()` gives one. Each is imported on first use."""
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.passes import function_pass_for
+from tvmscript_tx.passes.discovery import export_passes
 
 if TYPE_CHECKING:
     from tvmscript_tx.tir.transform.catalogue import *  # noqa: F403
-else:
 
-    def __getattr__(name: str) -> object:
-        # `from ... import submodule` asks here first, and must not load every pass.
-        if name[0].isupper() or name == "prim_func_pass":
-            catalogue = import_module(f"{__name__}.catalogue")
-            if hasattr(catalogue, name):
-                return getattr(catalogue, name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+prim_func_pass = function_pass_for(PrimFunc)
+"""Makes a pass of `transform(function, module, context)`, which is given each TensorIR function."""
+
+__getattr__, __dir__ = export_passes(__name__, usual="catalogue")

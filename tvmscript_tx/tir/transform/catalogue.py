@@ -11,9 +11,10 @@ from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.analysis.scalars import promote_to_bindings
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import Block, IRModule, PrimFunc
-from tvmscript_tx.passes import Pass, PassContext, function_pass_for, module_pass
+from tvmscript_tx.passes import Pass, PassContext, module_pass
 from tvmscript_tx.target.record import Target, target_for
 from tvmscript_tx.tir.autoschedule.report import Remark
+from tvmscript_tx.tir.transform import prim_func_pass
 from tvmscript_tx.tir.transform.bfloat16 import legalize_bfloat16
 from tvmscript_tx.tir.transform.binder import annotate_entries, make_packed_api
 from tvmscript_tx.tir.transform.blocks import lower_blocks
@@ -33,9 +34,6 @@ from tvmscript_tx.tir.transform.simplify import simplify
 from tvmscript_tx.tir.transform.size_checks import insert_size_checks, lower_size_checks
 from tvmscript_tx.tir.transform.storage import rewrite_storage
 from tvmscript_tx.tir.transform.vectorize import vectorize
-
-prim_func_pass = function_pass_for(PrimFunc)
-"""Makes a pass of `transform(function, module, context)`."""
 
 Transform = Callable[[PrimFunc], PrimFunc]
 
