@@ -2,27 +2,31 @@
 
 Each question is answered by None where no dependence is proved, and otherwise by the two accesses. Distinct
 parameters are taken not to overlap. What a call does besides using its arguments is for `has_effect` to say.
+
+The last two tests are for a loop whose kind promises independence, which stands unless it is plainly false.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
 from itertools import combinations_with_replacement, islice, product
 from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import ALLOCATE, Access, Owners, collect_accesses, last_of
-from tvmscript_tx.analysis.arithmetic import Facts, conjuncts, is_index
+from tvmscript_tx.analysis.arithmetic import NO_FACTS, Facts, conjuncts, is_index
 from tvmscript_tx.analysis.division import floor_divide, floor_modulo
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.paths import Guard, Path
 from tvmscript_tx.analysis.polynomial import Atom, Compound, Polynomial
-from tvmscript_tx.analysis.queries import defined_in
+from tvmscript_tx.analysis.queries import defined_in, inner_statements, is_pure, variables_in
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT32, INT64
 
 _MOST_PAIRS = 256  # For one buffer. Past that, a dependence is assumed.
 _MOST_PAIRS_FOR_A_PROOF = 16  # Once one is possible, a proved one only makes a better message.
-_OTHER_PART = {ir.FloorDiv: floor_modulo, ir.FloorMod: floor_divide}
+_MOST_COMPARED_ACCESSES = 64
 
 Subscript = list[tuple[Polynomial, Path]]
 """The first and the last index of several accesses along one axis, each with the path to its access."""
@@ -309,3 +313,53 @@ def _distance(subscripts: list[Subscript], var: ir.Var, first: Access) -> int | 
     low, high = first.path.ranges.known.interval(Polynomial.atom(var))
     [distance, *others] = distances or {1}
     return distance if not others and abs(distance) <= high - low else None
+
+
+def has_shared_accumulator(loop: ir.For) -> bool:
+    """Whether every iteration writes the same elements of a buffer that it also reads, as a sum does."""
+    own: set[ir.Var] = {loop.var}  # What may differ between iterations.
+    suspects: set[ir.Buffer] = set()
+
+    def is_own(*values: ir.Expr) -> bool:
+        return not all(is_pure(value) and own.isdisjoint(variables_in(value)) for value in values)
+
+    for stmt in inner_statements(loop.body):
+        if isinstance(stmt, ir.AllocBuffer) or (isinstance(stmt, ir.DeclBuffer) and is_own(stmt.data)):
+            own.add(stmt.buffer)
+        elif (isinstance(stmt, ir.Bind) and is_own(stmt.value)) or (
+            isinstance(stmt, ir.For) and is_own(stmt.start)
+        ):
+            own.add(stmt.var)
+        elif isinstance(stmt, ir.BufferStore) and not is_own(stmt.buffer, *stmt.indices):
+            suspects.add(stmt.buffer)
+    return bool(suspects) and any(each.buffer in suspects for each in ir.find(loop.body, ir.BufferLoad))
+
+
+def lanes_may_clash(body: ir.Stmt, lanes: int, private: Collection[ir.Buffer]) -> bool:
+    """Whether a lane of the flat, vectorised `body` may touch what another one stores, outside `private`."""
+    residue = cache(NO_FACTS.residue)
+
+    def may_clash(mine: ir.Expr, theirs: ir.Expr) -> bool:
+        if not isinstance(mine, ir.Ramp) or not (stride := build.constant(mine.stride)):
+            return True
+        is_ramp = isinstance(theirs, ir.Ramp) and build.constant(theirs.stride) == stride
+        if theirs.dtype.is_vector and not is_ramp:
+            return True
+        first = theirs.base if isinstance(theirs, ir.Ramp) else theirs
+        distance = 0 if first is mine.base else (residue(first) - residue(mine.base)).value
+        if is_ramp:
+            return bool(distance and distance % stride == 0 and abs(distance // stride) < lanes)
+        return distance is not None and 0 <= distance // stride < lanes
+
+    groups: dict[ir.Buffer, list[ir.BufferLoad | ir.BufferStore]] = {}
+    for each in ir.walk(body):
+        if isinstance(each, ir.BufferLoad | ir.BufferStore) and each.buffer not in private:
+            groups.setdefault(each.buffer, []).append(each)
+    return any(
+        may_clash(store.indices[0], other.indices[0])
+        for group in groups.values()
+        for store in group
+        if isinstance(store, ir.BufferStore)
+        for other in group[:_MOST_COMPARED_ACCESSES]
+        if other is not store
+    )

@@ -195,10 +195,8 @@ class Loaded:
             message, advice = f"`{error.name}` is not installed", "install it"
         elif isinstance(error, AssertionError) and any(each.code == NEEDS_TVM for each in self.diagnostics):
             message = "its check fails, after statements that need TVM were skipped"
-        elif (
-            isinstance(error, NameError) and (name := str(error).split("'")[1:2]) and name[0] in self.missing
-        ):
-            message = f"`{name[0]}` has no value to delete"
+        elif isinstance(error, NameError) and error.name in self.missing:
+            message = f"`{error.name}` has no value to delete"
         elif (asked := placeholders.foreign_use(error)) and re.search(_IMPORTS_TVM, self._source.text or ""):
             message = f"tvmscript-tx has no {asked}"
         else:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.relax import TensorType
 from tvmscript_tx.nn.subroutine import SubroutineMixin
 from tvmscript_tx.nn.tensor import IntExpr, require_builder
 from tvmscript_tx.relax import topi
 from tvmscript_tx.relax.block_builder import BlockBuilder
 from tvmscript_tx.relax.convert import to_dtype, to_shape
+from tvmscript_tx.runtime.tensor import Tensor, empty
 
 
 class _WeightName(str):
@@ -91,3 +93,12 @@ class Linear(Module):
     def forward(self, input: Var) -> Var:
         product = emit_te(topi.matmul, input, self.weight)
         return product if self.bias is None else emit_te(topi.add, product, self.bias)
+
+
+def init_params(mod: IRModule) -> list[Tensor]:
+    """Zeros for each parameter of `main` whose name does not begin with "data"."""
+    weights = [param for param in getattr(mod["main"], "params", ()) if not param.name.startswith("data")]
+    tensors = [empty(param.ty.shape, param.ty.dtype) for param in weights]
+    for each in tensors:
+        each.array.fill(0)
+    return tensors

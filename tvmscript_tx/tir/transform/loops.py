@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.dependence import has_shared_accumulator
 from tvmscript_tx.analysis.queries import (
     child_statements,
-    inner_statements,
     is_pure,
     is_statement,
     may_return,
@@ -51,7 +51,7 @@ def legalize_parallel_loops(function: ir.PrimFunc) -> ir.PrimFunc:
     def legalize(loop: ir.For) -> ir.Stmt:
         if loop.kind is not ir.ForKind.PARALLEL:
             return loop
-        if ir.Break in own_jumps(loop.body) or may_return(loop) or _races(loop):
+        if ir.Break in own_jumps(loop.body) or may_return(loop) or has_shared_accumulator(loop):
             return loop.replace(kind=ir.ForKind.SERIAL)
         return _collapse(loop)
 
@@ -85,26 +85,6 @@ def _unrolled_size(loop: ir.For) -> int:
         return (copies or 1) * (sum(below) or int(not isinstance(stmt, ir.Bind)))
 
     return ir.fold(loop, size, child_statements)
-
-
-def _races(loop: ir.For) -> bool:
-    """Whether every iteration writes the same elements of a buffer that it also reads, as a sum does."""
-    own: set[ir.Var] = {loop.var}  # What may differ between iterations.
-    suspects: set[ir.Buffer] = set()
-
-    def is_own(*values: ir.Expr) -> bool:
-        return not all(is_pure(value) and own.isdisjoint(variables_in(value)) for value in values)
-
-    for stmt in inner_statements(loop.body):
-        if isinstance(stmt, ir.AllocBuffer) or (isinstance(stmt, ir.DeclBuffer) and is_own(stmt.data)):
-            own.add(stmt.buffer)
-        elif (isinstance(stmt, ir.Bind) and is_own(stmt.value)) or (
-            isinstance(stmt, ir.For) and is_own(stmt.start)
-        ):
-            own.add(stmt.var)
-        elif isinstance(stmt, ir.BufferStore) and not is_own(stmt.buffer, *stmt.indices):
-            suspects.add(stmt.buffer)
-    return bool(suspects) and any(each.buffer in suspects for each in ir.find(loop.body, ir.BufferLoad))
 
 
 def _collapse(outer: ir.For) -> ir.For:

@@ -5,10 +5,9 @@ A condition that differs between lanes stays an `if`, on a vector: the code gene
 
 from __future__ import annotations
 
-from functools import cache
-
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import NO_FACTS, conjuncts
+from tvmscript_tx.analysis.arithmetic import conjuncts
+from tvmscript_tx.analysis.dependence import lanes_may_clash
 from tvmscript_tx.analysis.pointers import exposed_buffer
 from tvmscript_tx.analysis.queries import (
     defined_in,
@@ -29,7 +28,6 @@ from tvmscript_tx.tir.transform.intrinsics import FAIL, is_check
 MOST_LANES_AT_ONCE = 64
 _LANES_OF_A_LONG_LOOP = 16
 _MOST_ODD_LANES = 8
-_MOST_COMPARED_ACCESSES = 64
 
 
 class _NotVectorizable(Exception):
@@ -111,12 +109,12 @@ class _Vectorizer:
         self._ramp = ir.Ramp(first, build.const(step, first.dtype), lanes)
         self._private: set[ir.Buffer] = set()
         self._assumed: list[ir.Expr] = []
-        self._polynomial = cache(NO_FACTS.residue)
 
     def body(self) -> ir.Stmt:
         rules: Rules = {ir.Expr: self._expression, ir.Stmt: self._statement}
         body = ir.rewrite(self._loop.body, rules, replacing=self._find_varying())
-        self._check_dependences(body)
+        if lanes_may_clash(body, self._lanes, self._private):
+            raise _NotVectorizable
         body = ir.sequence(*map(_add_unmasked_path, ir.statements(body)))
         return build.when(build.all_of(self._assumed), body, self._scalarize()) if self._assumed else body
 
@@ -232,39 +230,6 @@ class _Vectorizer:
             case ir.Seq() | ir.IfThenElse() | ir.Evaluate() | ir.AllocBuffer() | ir.AllocConst():
                 return stmt
         raise _NotVectorizable
-
-    def _check_dependences(self, body: ir.Stmt) -> None:
-        """The loop's kind promises that iterations are independent. Refuse where they plainly may not be."""
-        accesses: dict[ir.Buffer, list[ir.BufferLoad | ir.BufferStore]] = {}
-        for each in ir.walk(body):
-            if isinstance(each, ir.BufferLoad | ir.BufferStore) and each.buffer not in self._private:
-                accesses.setdefault(each.buffer, []).append(each)
-        for group in accesses.values():
-            stores = [each for each in group if isinstance(each, ir.BufferStore)]
-            if stores and len(group) > 1:
-                nearby = group[:_MOST_COMPARED_ACCESSES]
-                if any(
-                    self._may_clash(store, other)
-                    for store in stores
-                    for other in nearby
-                    if other is not store
-                ):
-                    raise _NotVectorizable
-
-    def _distance(self, a: ir.Expr, b: ir.Expr) -> int | None:
-        return 0 if a is b else (self._polynomial(a) - self._polynomial(b)).value
-
-    def _may_clash(self, store: ir.BufferStore, other: ir.BufferLoad | ir.BufferStore) -> bool:
-        (mine,), (theirs,) = store.indices, other.indices
-        if not isinstance(mine, ir.Ramp) or not (stride := build.constant(mine.stride)):
-            return True
-        if not isinstance(theirs, ir.Ramp):
-            distance = None if theirs.dtype.is_vector else self._distance(theirs, mine.base)
-            return theirs.dtype.is_vector or (distance is not None and 0 <= distance // stride < self._lanes)
-        if build.constant(theirs.stride) != stride:
-            return True
-        distance = self._distance(theirs.base, mine.base)
-        return bool(distance and distance % stride == 0 and abs(distance // stride) < self._lanes)
 
 
 def _any_vector(*values: ir.Expr) -> bool:

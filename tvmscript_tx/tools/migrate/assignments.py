@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, is_let, names_in, names_outlive, paired
+from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, is_let, names_in, paired
 from tvmscript_tx.tools.migrate.script import CLASSIC, CURRENT, META_VARS, TIRX, Refusal, Script, script_name
 from tvmscript_tx.tools.migrate.source import number_of
 from tvmscript_tx.tools.migrate.values import Kind, dtype_named
@@ -50,7 +50,7 @@ def _refuse_inexpressible(scopes: Scopes, binding: Binding) -> None:
     )
     if in_inline and isinstance(script.statement_of(binding.node), _ASSIGNMENTS):
         raise Refusal(binding.node, "an assignment to an inline's parameter", "pass a buffer of one element")
-    if not isinstance(owner, ast.If) or not names_outlive(scopes, owner, script.source):
+    if not isinstance(owner, ast.If) or not scopes.names_outlive(owner):
         return
     if script.target == CLASSIC:
         later = [node for node in (*binding.reads, *binding.stores) if script.start(node) > script.end(owner)]

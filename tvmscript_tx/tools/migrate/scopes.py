@@ -1,12 +1,17 @@
-"""Which definition each name in a TensorIR function refers to, under one generation's rules."""
+"""Which definition each name in a TensorIR function refers to, under one generation's rules.
+
+The rules are the transpiler's `Scoping`. Its bindings cannot serve: it leaves kinds and dtypes to the
+builder, and migration runs nothing, and rereads text that is half-way between two generations.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections import ChainMap, defaultdict
 
+from tvmscript_tx.dialects.tir.generations import GENERATIONS
 from tvmscript_tx.ir.traversal import Steps, trampoline
-from tvmscript_tx.tools.migrate.script import CLASSIC, CURRENT, META_VARS, TIRX, Script, assigned_in
+from tvmscript_tx.tools.migrate.script import META_VARS, Script, assigned_in
 from tvmscript_tx.tools.migrate.source import items_of, keyword_of, number_of
 from tvmscript_tx.tools.migrate.values import (
     STATIC,
@@ -54,7 +59,7 @@ class Scopes:
     """The bindings of a file's TensorIR functions, and the values of their expressions."""
 
     def __init__(self, script: Script, generation: str) -> None:
-        self.script, self.generation = script, generation
+        self.script, self.rules = script, GENERATIONS[generation].scoping
         self.bindings: list[Binding] = []
         self.binding_of: dict[ast.AST, Binding] = {}
         self.values: dict[ast.AST, Value] = defaultdict(lambda: UNKNOWN)
@@ -86,6 +91,12 @@ class Scopes:
 
     def is_static(self, test: ast.expr) -> bool:
         return self.values[test].kind in STATIC
+
+    def names_outlive(self, statement: ast.If) -> bool:
+        """Whether what a branch defines is still defined after the `if`."""
+        if not self.rules.host_conditions:
+            return self.script.callee(statement.test) == "T.constexpr"
+        return self.rules.host_branches_keep_names and self.is_static(statement.test)
 
     def _definitions(self, owner: ast.AST) -> dict[str, list[ast.AST]]:
         if owner not in self._outside:
@@ -119,7 +130,7 @@ class Scopes:
         first, second = Scope(statement, scope), Scope(statement, scope)
         yield self._suite(statement.body, first)
         yield self._suite(statement.orelse, second)
-        if names_outlive(self, statement, self.generation):
+        if self.names_outlive(statement):
             for name in first.own.keys() & second.own.keys():  # Later code sees them as one.
                 kept, other = second.own[name], first.own[name]
                 kept.reads += other.reads
@@ -167,7 +178,7 @@ class Scopes:
                     held = Value(Kind.SCALAR, self.values[value].dtype)
                 binding = self._define(name, held, scope, value)
                 binding.is_annotated = True
-                binding.is_mutable = self.generation != CLASSIC and bool(
+                binding.is_mutable = self.rules.mutable_annotations and bool(
                     dtype_named(self.script.name(annotation))
                 )
 
@@ -195,7 +206,7 @@ class Scopes:
         binding = self._define(name, value, scope, assigned)
         declares_scalar = (self.script.callee(assigned) or "").endswith("_scalar")
         may_be_scalar = value.kind in (Kind.SCALAR, Kind.UNKNOWN, *STATIC)
-        binding.is_mutable = declares_scalar or (self.generation == CURRENT and may_be_scalar)
+        binding.is_mutable = declares_scalar or (self.rules.mutable_bindings and may_be_scalar)
 
     def _define(
         self, node: ast.Name | ast.arg, value: Value, scope: Scope, assigned: ast.expr | None = None
@@ -242,13 +253,6 @@ class Scopes:
         declared = (self.script.original[start + 1 : end - 1] for start, end in self.script.type_parameters)
         is_size = any(node.id in each.replace(",", " ").split() for each in declared)
         return Value(Kind.SCALAR if is_size else Kind.PYTHON)
-
-
-def names_outlive(scopes: Scopes, statement: ast.If, generation: str) -> bool:
-    """Whether what a branch defines is still defined after the `if`."""
-    if generation == TIRX:
-        return scopes.script.callee(statement.test) == "T.constexpr"
-    return generation == CURRENT and scopes.is_static(statement.test)
 
 
 def is_let(script: Script, annotation: ast.expr) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.accesses import Access, collect_accesses
 from tvmscript_tx.analysis.queries import variables_in
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
@@ -23,12 +24,12 @@ def enforce_lockstep(program: ir.Stmt, threads: Iterable[ir.Var], owners: dict[i
 class _Lockstep:
     def __init__(self, program: ir.Stmt, threads: Iterable[ir.Var], owners: dict[ir.Var, ir.Var]) -> None:
         self._threads, self._owners = frozenset(threads), owners
-        self._read = {self._owner(load) for load in ir.find(program, ir.BufferLoad)}
+        self._read = {each.storage for each in self._find_reads(program)}
         self._depends = {thread: frozenset([thread]) for thread in self._threads}
         """The threads between which each variable may differ."""
 
-    def _owner(self, access: ir.BufferLoad | ir.BufferStore) -> ir.Var:
-        return self._owners.get(access.buffer, access.buffer)
+    def _find_reads(self, root: ir.Stmt | ir.Expr) -> list[Access]:
+        return [each for each in collect_accesses(root, owners=self._owners, once=True) if each.may_read]
 
     def _find_divergent_threads(self, *roots: ir.Node) -> frozenset[ir.Var]:
         """The threads between which `roots` may differ."""
@@ -60,23 +61,22 @@ class _Lockstep:
         return ir.sequence(*done)
 
     def _store(self, store: ir.BufferStore, pinned: frozenset[ir.Var]) -> ir.Stmt:
-        owner, differing = self._owner(store), self._find_divergent_threads(store.buffer, *store.indices)
+        owner = self._owners.get(store.buffer, store.buffer)
+        differing = self._find_divergent_threads(store.buffer, *store.indices)
         if is_local(owner) or owner not in self._read:
             return store
         if not is_shared(owner):
             # Several threads write one element, which some of them may not have read yet.
             return ir.sequence(BARRIER, store) if self._threads - differing - pinned else store
-        if differing and self._reads_neighbour(store):
+        if differing and self._reads_neighbour(store, owner):
             value = build.variable("in_step", store.value.dtype)
             return ir.sequence(
                 ir.Bind(store.value, value, span=store.span), BARRIER, store.replace(value=value)
             )
         return store
 
-    def _reads_neighbour(self, store: ir.BufferStore) -> bool:
+    def _reads_neighbour(self, store: ir.BufferStore, owner: ir.Var) -> bool:
         """Whether it reads another element of what it writes, as the step of a scan does."""
         written = ir.BufferLoad(store.buffer, store.indices, store.predicate)
-        loads = (
-            load for load in ir.find(store.value, ir.BufferLoad) if self._owner(load) is self._owner(store)
-        )
+        loads = (each.node for each in self._find_reads(store.value) if each.storage is owner)
         return not all(structural_equal(load, written) for load in loads)

@@ -6,6 +6,6 @@ __getattr__ = Names(
     globals(),
     {
         "nn.builder_layers": "Linear LogSoftmax Module Parameter=declare_weight "
-        "Placeholder=declare_input ReLU Sequential emit emit_te"
+        "Placeholder=declare_input ReLU Sequential emit emit_te init_params"
     },
 )
