@@ -249,7 +249,7 @@ class BlockBuilder:
         self._functions[name] = function = self._finish(updated_func)
         if self._by_hash is not None:
             self._by_hash.setdefault(structural_hash(function), []).append(name)
-        known = self._global_vars.get(name, gv)
+        known = self._global_vars.get(name) or getattr(gv, "global_var", gv)
         is_same = structural_equal(known.ty, function.ty, map_free_vars=True)
         self._global_vars[name] = known if is_same else GlobalVar(name, function.ty)
 

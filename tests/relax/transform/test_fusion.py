@@ -251,3 +251,10 @@ def test_pipelines_are_found_by_name(monkeypatch):
         tvm.compile(module, relax_pipeline="zeor")
     with pytest.raises(ValueError, match="already a pipeline"):
         tvm.relax.register_pipeline("mine")
+
+
+def test_a_pass_may_build_its_own_groups_in_an_empty_builder():
+    module, builder = GROUP(module_of("y = R.exp(x + x)")), relax.BlockBuilder()
+    for key, function in module.functions.items():
+        builder.update_func(key, function)
+    assert sorted(check(transform.FuseTIR()(builder.get()), module)) == ["fused_add_tir_exp", "main"]

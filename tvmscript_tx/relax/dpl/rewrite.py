@@ -158,7 +158,7 @@ def _tidy(function: Expr) -> Function:
     """Drops the aliases, the repeats and the dead bindings that a rewrite leaves."""
     passes = Sequential([CanonicalizeBindings(), EliminateCommonSubexpr(), DeadCodeElimination(["main"])])
     assert isinstance(function, Function)
-    module = IRModule({"main": function})
+    module = IRModule().with_functions({"main": function})
     with PassContext():  # The caller's instruments watch its own passes.
         while not structural_equal(tidied := passes(module), module):
             module = tidied

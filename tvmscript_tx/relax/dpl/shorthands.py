@@ -38,11 +38,10 @@ def has_attr(attrs: Mapping[str, object], pattern: DFPattern | None = None) -> D
     return (wildcard() if pattern is None else pattern).has_attr(attrs)
 
 
-def is_call_tir(func_name: str, args: _Arguments = None) -> CallPattern:
+def is_call_tir(func_name: str, args: _Arguments = None, tir_vars: DFPattern | None = None) -> CallPattern:
     """A `call_tir` of a kernel whose name contains `func_name`."""
-    return is_op("relax.call_tir")(
-        is_gv(func_name), _to_tuple(args), varg_default_wildcard=True, add_constraint=False
-    )
+    operands = [is_gv(func_name), _to_tuple(args), *([] if tir_vars is None else [tir_vars])]
+    return is_op("relax.call_tir")(*operands, varg_default_wildcard=True, add_constraint=False)
 
 
 def is_call_dps_packed(func_name: str, args: _Arguments = None) -> CallPattern:

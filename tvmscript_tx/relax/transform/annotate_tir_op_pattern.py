@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.accesses import ARGUMENT, ESCAPE, READ, WRITE, collect_accesses
+from tvmscript_tx.analysis.accesses import ARGUMENT, ESCAPE, WRITE, collect_accesses
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.relax_operator import OpPattern
@@ -49,7 +49,7 @@ def classify_kernel(function: ir.PrimFunc) -> OpPattern:
 def _classify_block(block: ir.Block) -> OpPattern:
     accesses = collect_accesses(block.body, once=True)
     stores = [each.node for each in accesses if isinstance(each.node, ir.BufferStore)]
-    loads = [each.element for each in accesses if each.kind is READ]
+    loads = [each.node for each in accesses if isinstance(each.node, ir.BufferLoad)]
     if not stores or not all(structural_equal(each.indices, stores[0].indices) for each in stores):
         return OpPattern.OPAQUE
     patterns = {_classify_load(load, stores[0]) for load in loads}

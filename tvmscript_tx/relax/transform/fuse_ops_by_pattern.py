@@ -100,7 +100,7 @@ def _find_groups(fusion: FusionPattern, graph: BindingGraph, values: Values) -> 
         # A match may swallow an earlier one, but not cut it.
         if not all(members.issuperset(groups[var].members) for var in members if var in groups):
             continue
-        if _closes_cycle(members, graph, groups, lambda var, root=root: positions[var] < positions[root]):
+        if _closes_cycle(members, graph, groups, positions):
             continue
         named = (fusion.annotation_patterns or {}).items()
         annotated = {name: matches[each] for name, each in named if each in matches}
@@ -130,15 +130,16 @@ def _add_links(matched: set[Var], graph: BindingGraph) -> set[Var]:
 
 
 def _closes_cycle(
-    members: set[Var], graph: BindingGraph, groups: Mapping[Var, Group], is_earlier: Callable[[Var], bool]
+    members: set[Var], graph: BindingGraph, groups: Mapping[Var, Group], positions: Mapping[Var, int]
 ) -> bool:
     """Whether a path leaves `members` and comes back, if each of the other groups counts as one binding."""
     pending = [each for var in members for each in graph.successors[var] if each not in members]
     seen: set[Var] = set()
+    last = max(positions[var] for var in members)  # No group reaches back from beyond it yet.
     while pending:
         if (var := pending.pop()) in members:
             return True
-        if var not in seen and is_earlier(var):
+        if var not in seen and positions[var] < last:
             seen.add(var)
             pending += [*graph.successors[var], *(groups[var].members if var in groups else ())]
     return False

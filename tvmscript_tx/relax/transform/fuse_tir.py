@@ -73,7 +73,8 @@ class _CallKernels(PyExprMutator):
             return substitute(group.result, values)
         callee, outputs = GlobalVar(op.op.name, group.kernel.ty), tuple(group.outputs)
         types = [with_sizes(ty, given) for ty in group.outputs.values()]
-        reused = [list(group.inputs).index(each) if each in group.inputs else -1 for each in outputs]
+        positions: dict[Expr, int] = {var: position for position, var in enumerate(group.inputs)}
+        reused = [positions.get(each, -1) for each in outputs]
         call = (
             call_tir(callee, args, types)
             if max(reused) < 0
