@@ -97,3 +97,8 @@ A, K = te.placeholder((3, 3), name="A"), te.reduce_axis((0, 3), "k")
 def test_a_mistake_is_named(make, message):
     with pytest.raises((ValueError, RuntimeError), match=message):
         make()
+
+
+def test_a_shape_joins_with_lists_and_tuples():
+    x = te.placeholder((2, 3))
+    assert list(map(int, te.placeholder([4] + x.shape[:-1] + [5] + (6,)).shape)) == [4, 2, 5, 6]

@@ -54,13 +54,29 @@ class Reduce(Expr):
         return f"reduce({self.source[self.value_index]!r}, axis={list(self.axis)!r})"
 
 
+class Shape(tuple[Expr, ...]):
+    """Sizes that join with lists as well as tuples, as TVM's do: `x.shape[:-1] + [8]`."""
+
+    __slots__ = ()
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return Shape(found) if isinstance(found, tuple) else found
+
+    def __add__(self, other: Iterable[Any]) -> Shape:
+        return Shape((*self, *other))
+
+    def __radd__(self, other: Iterable[Any]) -> Shape:
+        return Shape((*other, *self))
+
+
 class Tensor(Operators[Any]):
     """One result of an operation. Indexing gives an element; arithmetic on whole tensors broadcasts."""
 
     def __init__(self, name: str, shape: Iterable[Expr], dtype: DType) -> None:
-        self.name, self.shape, self.dtype = name, tuple(shape), dtype
+        self.name, self.shape, self.dtype = name, Shape(shape), dtype
         self.ndim = len(self.shape)
-        self.buffer = TensorBuffer(name, BufferType(self.shape, dtype), self)
+        self.buffer = TensorBuffer(name, BufferType(tuple(self.shape), dtype), self)
         self.op: Operation
         self.value_index = 0
 
