@@ -19,7 +19,7 @@ HEADER = """\
 # The modules that `migrate` may respell: those that moved, and those that tvm_tirx shares with tvm.
 RECORDED = re.compile(
     r"tvm(\.(tirx?|s_tir|ir)(\.(?!script|backend|meta_schedule|dlight|tensor_intrin|operator|bench|tile|type_relation)\w+)?"
-    r"|\.(runtime|target|testing)|\.script(\.parser|\.ir_builder)?)?"
+    r"|\.(runtime|target|testing|te|topi|relax(\.(analysis|transform|op|dpl))?)|\.script(\.parser|\.ir_builder)?)?"
 )
 
 

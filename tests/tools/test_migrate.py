@@ -116,6 +116,8 @@ def test_long_sums_and_elif_chains_migrate():
     [
         ("import tvm\ntvm.tir.Schedule(f), tvm.tir.Var", "import tvm\ntvm.s_tir.Schedule(f), tvm.tirx.Var"),
         ("import tvm\ntvm.nd.array(a)", "import tvm\ntvm.runtime.tensor(a)"),
+        ('schedule.get_block("B")', 'schedule.get_sblock("B")'),
+        ("from tvm import relax\nrelax.TensorStructInfo", "from tvm import relax\nrelax.TensorType"),
         ("import tvm.tir.schedule as s", "import tvm.s_tir.schedule as s"),
         ("from tvm.tir import Block as B", "from tvm.s_tir import SBlock as B"),
         ("from tvm import dlight as dl", "from tvm.s_tir import dlight as dl"),
@@ -145,6 +147,7 @@ def test_a_name_that_left_its_module_gets_an_import(classic, current):
     [
         ("tvm.tir.BufferRealize", "0.27"),
         ("from tvm.tir import *", "0.27"),
+        ("tvm.relax.PrimStructInfo", "0.27"),
         ("tvm.tir.Schedule(f)", "tirx"),
         ("from tvm import te", "tirx"),
     ],

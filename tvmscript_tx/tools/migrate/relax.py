@@ -44,7 +44,13 @@ def respell_relax(script: Script) -> None:
 
 
 def _type_of_value(script: Script, node: ast.Attribute) -> None:
-    if script.definition_of(node):
+    uses_relax = any("relax" in path.split(".") for path in script.imported.values())
+    is_assigned = any(
+        isinstance(each, ast.Attribute) and each.attr == node.attr and isinstance(each.ctx, ast.Store)
+        for each in script.nodes
+    )
+    is_of_node = script.source == CLASSIC and uses_relax and not is_assigned and script.path(node) is None
+    if script.definition_of(node) or is_of_node:
         script.edit(script.end(node) - len(node.attr), script.end(node), "ty")
 
 

@@ -38,6 +38,7 @@ def respell(script: Script) -> None:
                 _arguments(script, node)
             elif isinstance(node, ast.Attribute | ast.Name):
                 _name(script, node)
+                _method(script, node)
             elif isinstance(node, ast.Constant):
                 _key(script, node)
             elif isinstance(node, ast.FunctionDef) and script.decorator(node) in _FUNCTION_DECORATORS:
@@ -55,6 +56,15 @@ def _name(script: Script, node: ast.Attribute | ast.Name) -> None:
         if isinstance(node, ast.Name):
             raise Refusal(node, f"`{found[0]}`, which it calls `T.{name}`", "use it through `T`")
         script.respell(node, name)
+
+
+def _method(script: Script, node: ast.Attribute | ast.Name) -> None:
+    """A schedule's `get_block` became `get_sblock`. A file that defines its own keeps it."""
+    old, new = ("get_sblock", "get_block") if script.target == CLASSIC else ("get_block", "get_sblock")
+    if not isinstance(node, ast.Attribute) or node.attr != old or script.source == script.target:
+        return
+    if not any(isinstance(each, ast.FunctionDef) and each.name == old for each in script.nodes):
+        script.edit(script.end(node) - len(old), script.end(node), new)
 
 
 def _is_replaced_variable(script: Script, call: ast.AST) -> bool:
