@@ -58,3 +58,18 @@ def test_an_installed_plugin_is_found_and_editing_it_empties_the_cache(tmp_path)
         plugin.read_text().replace("formula = function_decorator", "other = function_decorator")
     )
     assert "X.return_(a)" not in build()
+
+
+def test_the_cache_sees_an_environment_variable_that_a_plugin_reads(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.tvmscript-tx]\nplugins = ["sizing"]\n')
+    (tmp_path / "sizing.py").write_text(
+        "import os\nfrom tvmscript_tx import registry\ndef width():\n    return 3\n"
+        "if os.environ['DIRECT']:\n    registry.direct_call(width)\n"
+    )
+    (tmp_path / "a.py").write_text("import sizing\n@T.prim_func\ndef f():\n    n = sizing.width()\n")
+
+    def build(direct):
+        command = [sys.executable, "-B", "-m", "tvmscript_tx", "build", "-o", "-", str(tmp_path / "a.py")]
+        return subprocess.check_output(command, env={**os.environ, "DIRECT": direct})
+
+    assert build("") != build("1")

@@ -17,6 +17,9 @@ Stored: TypeAlias = "str | bytes | int | CodeType | tuple[Stored, ...] | None"
 
 _STORE = Store("scripts")
 
+ENVIRONMENT = "<environment>"
+"""Stands among the files that a result depends on for the process's environment variables."""
+
 
 class Entry:
     """The place in the cache of one result, which `inputs` and the installed packages determine.
@@ -35,7 +38,11 @@ class Entry:
         dependencies: list[tuple[str, str | None]]
         value: object
         dependencies, value = marshal.loads(stored)
-        return value if all(fingerprint_file(path) == content for path, content in dependencies) else None
+        is_current = all(
+            content == (fingerprint_environment() if path == ENVIRONMENT else fingerprint_file(path))
+            for path, content in dependencies
+        )
+        return value if is_current else None
 
     def write(self, value: Stored, depends_on: Mapping[str, str | None] | None = None) -> None:
         """Store `value`, whose tuples must be plain ones.
@@ -52,6 +59,11 @@ def fingerprint_file(path: str) -> str | None:
         return digest(Path(path).read_bytes()) if os.path.isfile(path) else None
     except OSError:
         return None
+
+
+def fingerprint_environment() -> str:
+    """A hash of every variable but the shell's own, for nothing tells which of them a plugin reads."""
+    return digest(ascii(sorted(each for each in os.environ.items() if each[0] not in ("_", "OLDPWD"))))
 
 
 def _distributions() -> list[str]:

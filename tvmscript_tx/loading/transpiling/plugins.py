@@ -14,7 +14,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.loading.transpiling import origins
-from tvmscript_tx.loading.transpiling.cache import fingerprint_file
+from tvmscript_tx.loading.transpiling.cache import ENVIRONMENT, fingerprint_environment, fingerprint_file
 
 GROUP = "tvmscript_tx.plugins"
 BUILT_IN = "tvmscript_tx.dialects.paths"
@@ -99,7 +99,7 @@ def plugin_dependencies() -> dict[str, str | None]:
 def require_current_plugins() -> None:
     """Raises `InputError` if a file has changed since a plugin in this process read it."""
     for file, fingerprint in _DEPENDENCIES.items():
-        if fingerprint_file(file) != fingerprint:
+        if file != ENVIRONMENT and fingerprint_file(file) != fingerprint:
             raise InputError(f"{file} has changed since a plugin read it; nothing is built until a restart")
 
 
@@ -161,6 +161,7 @@ def _load(name: str, origin: str, folders: Sequence[str] = ()) -> Plugin:
 def _import_plugin(name: str, folders: Sequence[str]) -> None:
     """Import a module, and note what it was made from."""
     package, earlier = name.partition(".")[0], set(sys.modules)
+    _DEPENDENCIES.setdefault(ENVIRONMENT, fingerprint_environment())
     try:
         with _search_also(folders), origins.observe_reads() as (opened, sought):
             import_module(name)
