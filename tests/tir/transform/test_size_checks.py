@@ -184,3 +184,21 @@ def test_a_ceiling_prints_as_it_was_written():
     function = parse("@T.prim_func\ndef main(n: T.int32) -> T.int32:\n    return T.ceildiv(n, 8)")
     assert "T.ceildiv(n, 8)" in function.script()
     assert tx.structural_equal(tx.parse(function.script()), function)
+
+
+def test_a_bound_that_overflows_in_a_late_iteration_raises():
+    run = compiled(
+        """
+        @T.prim_func
+        def main(A: T.Buffer((1,), "int32"), m: T.int32, n: T.int32):
+            for i in range(m):
+                for j in range(i * n, i * n + 2):
+                    A[0] = A[0] + 1
+        """
+    )
+    count = np.int32([0])
+    run(count, 2, 2**30)
+    run(count, 0, 2**31 - 1)
+    assert count[0] == 4
+    with pytest.raises(OverflowError, match="a bound of the loop"):
+        run(count, 3, 2**30)

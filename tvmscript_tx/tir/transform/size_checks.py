@@ -19,6 +19,8 @@ from tvmscript_tx.ir.tir_extras import LayoutDigit
 from tvmscript_tx.ir.traversal import Steps, children, trampoline
 from tvmscript_tx.tir.transform.calls import size_variables
 
+_MOST_EXTREMES = 8
+
 
 class _Check(NamedTuple):
     condition: ir.Call
@@ -66,6 +68,8 @@ class _Placer:
     def __init__(self, parameters: set[ir.Var]) -> None:
         self._parameters = parameters
         self._named_sizes: dict[ir.Var, ir.Expr] = {}
+        self._loops: tuple[ir.For, ...] = ()
+        """The loops around the current statement that reach it in each iteration, innermost first."""
 
     def place(self, body: ir.Stmt) -> Steps[tuple[ir.Stmt, list[_Check]]]:
         """`body` with the checks that must stay in it, and those that may come before it."""
@@ -77,12 +81,15 @@ class _Placer:
                 if self._is_fixed(value):
                     self._named_sizes[stmt.var] = value
             checks = [check for buffer in _buffers(stmt) for check in self.of_buffer(buffer, stmt)]
-            for bound in _bounds(stmt):
+            for bound in (extreme for each in _bounds(stmt) for extreme in self._extremes(each)):
                 found = self._of_size(bound, "a bound of the loop", stmt.span)
                 checks += (check for check in found if self._is_fixed(check.condition))
             for field in "body", "then_case", "else_case":
                 if isinstance(inner := getattr(stmt, field, None), ir.Stmt):
+                    around = self._loops
+                    self._loops = (stmt, *around) if isinstance(stmt, ir.For) else ()
                     placed, first = yield self.place(inner)
+                    self._loops = around
                     if isinstance(stmt, ir.IfThenElse | ir.While):
                         placed, first = ir.sequence(*_assertions(first), placed), []
                     checks += first
@@ -95,6 +102,18 @@ class _Placer:
                 runs.append(([], []))
         stmts = tuple(each for checks, run in runs for each in (*_assertions(checks), *run))
         return body if stmts == ir.statements(body) else ir.sequence(*stmts), early
+
+    def _extremes(self, bound: ir.Expr) -> list[ir.Expr]:
+        """`bound`, and what it is in the first and last iterations of the loops around it."""
+        extremes = [bound]
+        for loop in self._loops:
+            if len(extremes) > _MOST_EXTREMES or not any(loop.var in variables_in(each) for each in extremes):
+                continue
+            if loop.step or own_jumps(loop.body) or any(isinstance(each, ir.Return) for each in _exits(loop)):
+                break
+            ends = loop.start, build.maximum(loop.start, build.sub(loop.stop, 1))
+            extremes = [ir.substitute(each, {loop.var: end}) for each in extremes for end in ends]
+        return list(dict.fromkeys([bound, *extremes]))
 
     def _is_fixed(self, value: ir.Expr) -> bool:
         """Whether the arguments' sizes and scalars alone decide it."""
