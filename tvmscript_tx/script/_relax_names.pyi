@@ -164,9 +164,9 @@ class memory(_Any):
     @staticmethod
     def ensure_zero_offset(data: _Any) -> _Any: 'The same elements, in a tensor that starts at its data pointer.'
     @staticmethod
-    def kill_storage(value: _Any) -> _Any: 'Says that a value is not used again.'
+    def kill_storage(storage: _Any) -> _Any: 'Says that a storage is not used again.'
     @staticmethod
-    def kill_tensor(value: _Any) -> _Any: 'Says that a value is not used again.'
+    def kill_tensor(tensor: _Any) -> _Any: 'Says that a tensor is not used again.'
     @staticmethod
     def view(data: _Any, shape: _Any = None, dtype: _Any = None, relative_byte_offset: _Any = None) -> _Any: 'The memory of a tensor, with another shape or dtype, or from a later byte.'
 def meshgrid(tensors: _Any, indexing: _Any = 'ij') -> _Any: 'For each vector, its values along its own axis of the grid that they all span.'
@@ -333,7 +333,7 @@ class vm(_Any):
     @staticmethod
     def call_tir_dyn(func: _Any, args: _Any) -> _Any: 'Calls a TensorIR function with `args`, the last of which is a shape of further arguments.'
     @staticmethod
-    def kill_object(value: _Any) -> _Any: 'Says that a value is not used again.'
+    def kill_object(obj: _Any) -> _Any: 'Says that a value is not used again.'
 def where(condition: _Any, x1: _Any, x2: _Any) -> _Any: 'x1 where the condition holds, and x2 elsewhere.'
 def wrap_param(data: _Any, dtype: _Any = ...) -> _Any: 'Converts a parameter to the dtype that the model computes in.'
 def zeros(shape: _Any, dtype: _Any) -> _Any: 'A tensor of zeros.'

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import tvmscript_tx as tx
 from tests.relax.op.harness import agrees, floats, ints
 
 
@@ -47,3 +48,20 @@ def test_einsum_follows_numpy(subscripts, shapes):
 
 def test_outer():
     agrees(np.outer(floats(2), floats(3)), "outer", floats(2), floats(3))
+
+
+def test_a_symbolic_size_that_turns_out_to_be_one_is_stretched_or_summed_to():
+    main = tx.compile(
+        tx.parse("""
+@R.function
+def main(a: R.Tensor(("n", 2), "float32"), b: R.Tensor(("m", 2), "float32")):
+    return R.einsum((b, a), subscripts="ij,ij->j"), R.collapse_sum_like(a, b)
+""")
+    )
+    a = floats(3, 2)
+    for b, collapsed in (floats(1, 2, seed=1), a.sum(0, keepdims=True)), (floats(3, 2, seed=1), a):
+        product, sums = main(a, b)
+        np.testing.assert_allclose(product, (a * b).sum(0), rtol=1e-5)
+        np.testing.assert_allclose(sums, collapsed, rtol=1e-5)
+    with pytest.raises(ValueError, match=r"broadcast|equal"):
+        main(a, floats(2, 2))

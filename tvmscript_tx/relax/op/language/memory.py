@@ -106,9 +106,19 @@ def _run_placement(
     return site.interpreter.view(storage, offset, shape, DType(dtype))
 
 
-def _release(value: object) -> Parts:
+def _kill_storage(storage: object) -> Parts:
+    """Says that a storage is not used again."""
+    return Parts([to_expr(storage)])
+
+
+def _kill_tensor(tensor: object) -> Parts:
+    """Says that a tensor is not used again."""
+    return Parts([to_expr(tensor)])
+
+
+def _kill_object(obj: object) -> Parts:
     """Says that a value is not used again."""
-    return Parts([to_expr(value)])
+    return Parts([to_expr(obj)])
 
 
 for _spelling in ("memory.alloc_tensor", "vm.alloc_tensor"):
@@ -118,7 +128,11 @@ for _spelling in ("memory.alloc_tensor", "vm.alloc_tensor"):
         run=_run_placement,
         traits=Trait.ALLOCATES | Trait.VIEW | Trait.INTERPRETED,
     )(_place_tensor)
-for _spelling in ("memory.kill_storage", "memory.kill_tensor", "vm.kill_object"):
+for _spelling, _release in (
+    ("memory.kill_storage", _kill_storage),
+    ("memory.kill_tensor", _kill_tensor),
+    ("vm.kill_object", _kill_object),
+):
     operator(
         _spelling,
         lambda call: UNIT_TYPE,

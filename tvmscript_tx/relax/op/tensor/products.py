@@ -140,8 +140,7 @@ class Einsum(Entry):
         for labels, shape in zip(inputs, shapes, strict=True):
             for label, extent in zip(labels, shape, strict=True):
                 known = sizes.get(label, ONE)
-                if not label.isalpha() or 1 in (known.value, extent.value):
-                    (sizes[label],) = self.broadcast(Shaped([known]), Shaped([extent])).shape
-                else:
-                    sizes[label] = self.same(known, extent, f"the sizes of `{label}`", *map(Shaped, shapes))
+                if label.isalpha() and not {known.value, extent.value} & {1, None}:
+                    self.same(known, extent, f"the sizes of `{label}`", *map(Shaped, shapes))
+                (sizes[label],) = self.broadcast(Shaped([known]), Shaped([extent])).shape
         return sizes

@@ -20,6 +20,7 @@ from tvmscript_tx.tir.te.term import (
     apply,
     flat_index,
     inserted,
+    is_equal,
     merged,
     overlaid,
     picked,
@@ -229,7 +230,10 @@ class Collapse(Entry):
     def infer_collapse(self, data: TensorInfo, target: Shaped) -> Result:
         if data.ndim >= 0 and target.ndim >= 0:
             for have, want in zip(reversed(data.shape), reversed(target.shape), strict=False):
-                if want.value != 1:
+                if want.value is None and not is_equal(have, want):
+                    message = "sizes that are not summed to 1 must be equal, and are "
+                    self.require(want.eq(1) | want.eq(have), message, have, " and ", want)
+                elif want.value != 1:
                     self.same(have, want, "sizes that are not summed to 1", data, target)
             for extra in target.shape[: max(target.ndim - data.ndim, 0)]:
                 self.same(extra, 1, "a size of the target and the one that `data` lacks", data, target)
@@ -238,7 +242,21 @@ class Collapse(Entry):
     def lower(self, emit: Emitter, data: Tensor, target: Tensor | Shaped) -> Tensor:
         aligned = ((ONE,) * data.ndim + self.out_shape)[len(self.out_shape) :]
         axes = [axis for axis, extent in enumerate(aligned) if extent.value == 1]
-        sums = reduce_axes(emit, self.name, data.shape, axes, lambda at: data[at].widened())
+        # An axis whose symbolic size turns out to be 1 is summed too; otherwise its sums have one term.
+        undecided = [
+            axis
+            for axis, want in enumerate(aligned)
+            if want.value is None and not is_equal(want, data.shape[axis])
+        ]
+        counts = [select(aligned[axis].eq(1), data.shape[axis], ONE) for axis in undecided]
+
+        def term(at: Index, over: Index) -> Term:
+            index = list(merged(at, axes, over[: len(axes)]))
+            for axis, offset in zip(undecided, over[len(axes) :], strict=True):
+                index[axis] += offset
+            return data[index].widened()
+
+        sums = emit.reduce(self.name, without(aligned, axes), [*picked(data.shape, axes), *counts], term)
         return emit.view(emit.converted(sums, data.dtype), self.out_shape)
 
 
