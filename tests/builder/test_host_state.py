@@ -7,7 +7,8 @@ import pytest
 import tvmscript_tx as tx
 
 HEADER = """\
-import array, collections, functools, itertools, logging, pathlib, random, re, types
+import array, collections, contextvars, functools, hashlib, io, itertools, logging, os, pathlib
+import queue, random, re, threading, types
 import numpy as np
 from tvm.script import {} as T
 """
@@ -37,6 +38,14 @@ def codes(text):
         ("it = itertools.cycle([1, 2]); [next(it) for _ in range(3)]", "A[i] = next(it)"),
         ("it = (n for n in [1, 1, 2]); next(it)", "A[i] = next(it)"),
         ("step = itertools.count().__next__", "A[i] = step()"),
+        ("it = np.arange(4).flat", "A[i] = int(next(it))"),
+        ("text = io.StringIO('12')", "A[i] = int(text.read(1))"),
+        ("data = io.BytesIO()", "A[i] = data.write(b'a') + data.tell()"),
+        ("jobs = queue.SimpleQueue()", "jobs.put(1)"),
+        ("own = threading.local(); own.n = 0", "own.n += 1"),
+        ("depth = contextvars.ContextVar('depth')", "_ = T.meta_var(depth.set(1))"),
+        ("digest = hashlib.sha256()", "digest.update(b'a')"),
+        ("os.environ['COUNTED'] = '1'", "A[i] = int(os.environ.pop('COUNTED'))"),
         ("seen = set()", "seen.add(1)"),
         ("counts = collections.Counter()", "counts['a'] += 1"),
         ("lists = collections.defaultdict(list)", "A[i] = len(lists[1])"),
@@ -131,3 +140,18 @@ def test_a_lost_assignment_is_an_error(body, generation):
 def test_a_global_that_is_not_read_again_may_be_hidden(generation):
     body = "A[0] = scale\nfor i in range(4):\n    scale = A[i] + 1\n    A[i] = scale"
     assert "scale" in tx.parse(script("scale = 1", body, generation)).script()
+
+
+@pytest.mark.parametrize("generation", ["tir", "tirx"])
+def test_a_loop_cannot_hide_a_parameter_that_is_read_again(generation):
+    text = script("", "for n in range(4):\n    A[n] = 1\nA[0] = LAST", generation)
+    text = text.replace('"int32")):', '"int32"), n: T.int32):')
+    assert len(tx.parse(text.replace("LAST", "0")).params) == 2
+    assert codes(text.replace("LAST", "n")) == ["lost-assignment"]
+
+
+def test_a_helper_cannot_decide_whether_a_size_is_one():
+    text = script("def pick(n):\n    return 1 if n == NUMBER else 2", "A[0] = pick(A.shape[0])")
+    text = text.replace("(4,)", '("n",)')
+    assert "A[0] = 2" in tx.parse(text.replace("NUMBER", "-1")).script()
+    assert codes(text.replace("NUMBER", "1")) == ["not-constant"]

@@ -19,7 +19,8 @@ from contextvars import ContextVar
 from functools import cached_property, lru_cache, partial
 from io import IOBase
 from itertools import chain
-from operator import is_
+from operator import attrgetter, is_, methodcaller
+from threading import local
 from types import (
     BuiltinMethodType,
     CellType,
@@ -45,6 +46,13 @@ _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range})
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _ABSENT = object()
 CO_GENERATOR = 0x20  # As in `inspect`, which is slow to import.
+
+_READERS: dict[tuple[str, str], Callable[[Any], object]] = {
+    ("numpy", "flatiter"): attrgetter("index"),
+    ("_queue", "SimpleQueue"): methodcaller("qsize"),
+    ("_hashlib", "HASH"): methodcaller("digest"),
+}
+"""For the native classes that tell neither `pickle` nor `vars` of their state."""
 
 PLAIN_BUILDER: ContextVar[object] = ContextVar("plain_builder", default=None)
 """A builder that keeps its frames in Python objects of its own. What it can reach may change."""
@@ -289,9 +297,9 @@ def _class_state(kind: type) -> list[object]:
 
 def _object_state(value: Any, is_library: bool) -> list[object]:
     kind = type(value)
-    if issubclass(kind, IOBase):  # Writing is output, as `print` is.
+    if issubclass(kind, IOBase):  # Writing what cannot be read back is output, as `print` is.
         with suppress(OSError, ValueError):
-            return [] if value.writable() else [value.tell()]
+            return [value.tell()] if value.readable() and value not in (sys.stdout, sys.stderr) else []
         return []
     state = _contents(value)
     if kind in (list, dict, set):
@@ -315,6 +323,12 @@ def _contents(value: Any) -> list[object]:
         return [*value.keys(), *dict.values(value)]
     if issubclass(kind, list | tuple | set | deque):
         return list(value)
+    if kind is ContextVar:
+        return [value.get(_ABSENT)]
+    if kind is type(os.environ) or issubclass(kind, local):
+        return _contents(dict(value if kind is type(os.environ) else value.__dict__))
+    if reader := _READERS.get((kind.__module__, kind.__name__)):
+        return [reader(value)]
     if hasattr(kind, "__array_interface__") and hasattr(kind, "flags"):
         if value.dtype.hasobject:
             return list(value.flat)

@@ -212,8 +212,9 @@ class Statements(Assignments, ABC):
             for name in target_names(element.value):
                 is_repeated = name in self.scope.bindings
                 outer = self.scope.lookup(name)
-                # One loop's variable may hide another's, as in TVM; it may not hide what was assigned.
-                if name != "_" and (outer is None or outer.kind is not Kind.CONSTANT):
+                # One loop's variable may hide another's, as in TVM; it may not hide a parameter or a value.
+                is_inner = outer is not None and outer.scope is not self.function.scope
+                if name != "_" and not (outer and is_inner and outer.kind is Kind.CONSTANT):
                     self._watch_for_loss(name, may_store=False)
                 binding = self.bind(name, Kind.CONSTANT)
                 binding.is_runtime = is_runtime and not star

@@ -172,17 +172,19 @@ def _reads_memory(node: Expr) -> bool:
 
 
 def _refuse_if_it_varies(comparison: e.Binary) -> None:
-    """Python may well ask whether a size is 1. To ask that of a loop's variable is a slip."""
+    """Python cannot know whether a variable equals a number, except that a size is never negative."""
     function = enclosing_function()
-    if function is None or not any(
-        isinstance(side, IntImm | FloatImm) for side in (comparison.a, comparison.b)
-    ):
+    numbers = [side.value for side in (comparison.a, comparison.b) if isinstance(side, IntImm | FloatImm)]
+    if function is None or not numbers:
         return
-    if var := next(filter(function.varies, free_vars(comparison)), None):
+    if var := next(
+        (each for each in free_vars(comparison) if numbers[0] >= 0 or function.varies(each)), None
+    ):
         message = f"Python decides this comparison now, so it ignores what `{var.name}` is at run time"
-        raise Mistake(
-            "not-constant", message, "use `T.if_then_else`, or make the Python function a `@T.inline`"
+        advice = (
+            "use `T.if_then_else` or a `@T.inline`; to single out constants, ask `isinstance(x, int)` first"
         )
+        raise Mistake("not-constant", message, advice)
 
 
 def _check_size(node: Expr) -> None:
