@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
     from tvmscript_tx.ir.structural import DefRegion, WalkResult, structural_map, structural_walk
     from tvmscript_tx.loading.loader import load, parse
-    from tvmscript_tx.loading.transpiling.translating import transpile
+    from tvmscript_tx.loading.transpiling.translator import transpile
 
 __version__ = "0.1.0"
 
@@ -39,7 +39,7 @@ __all__ = [
 _HOMES = {
     "driver.compile": ("compile",),
     "loading.loader": ("load", "parse"),
-    "loading.transpiling.translating": ("transpile",),
+    "loading.transpiling.translator": ("transpile",),
     "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
     "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),
     "ir.structural": ("DefRegion", "WalkResult", "structural_map", "structural_walk"),

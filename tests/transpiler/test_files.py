@@ -8,7 +8,7 @@ import pytest
 import tvmscript_tx as tx
 from tests.transpiler.scripts import IMPORT, function, refuse
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.loading.transpiling.translating import translate
+from tvmscript_tx.loading.transpiling.translator import translate
 from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import is_generated
 

@@ -46,41 +46,43 @@ class _Counter:
         self._callers: list[str] = []
 
     def count(self, node: Node | None, facts: Facts) -> Steps[int]:
-        total: int = 0
+        operations: int = 0
         match node:
             case None | e.Var() | BufferRegion():
                 pass
             case s.Seq():
                 for stmt in node.stmts:
-                    total += yield self.count(stmt, facts)
+                    operations += yield self.count(stmt, facts)
                     facts = facts.with_value(stmt.var, stmt.value) if isinstance(stmt, s.Bind) else facts
             case s.For():
-                total = yield self._count_loop(
+                operations = yield self._count_loop(
                     node.body, facts, node.var, (node.start, node.stop, node.step or 1)
                 )
             case s.LaunchThread():
-                total = yield self._count_loop(node.body, facts, node.var, (0, node.extent, 1))
+                operations = yield self._count_loop(node.body, facts, node.var, (0, node.extent, 1))
             case s.While():
                 if (yield self._count_all(children(node), facts)):
                     raise _Uncountable
             case s.IfThenElse(then_case=a, else_case=b) | e.Choice(true_value=a, false_value=b):
-                total = max((yield self.count(a, facts)), (yield self.count(b, facts)))
-                total += yield self.count(node.condition, facts)
+                operations = max((yield self.count(a, facts)), (yield self.count(b, facts)))
+                operations += yield self.count(node.condition, facts)
             case s.Block():
                 for axis in node.axes:
                     facts = facts if axis.value is None else facts.with_value(axis.var, axis.value)
-                total = yield self.count(node.body, facts)
+                operations = yield self.count(node.body, facts)
             case e.Call(op=e.GlobalVar(name=name)):
-                total = (yield self._call(name, node.args, facts)) + (yield self._count_all(node.args, facts))
+                operations = (yield self._call(name, node.args, facts)) + (
+                    yield self._count_all(node.args, facts)
+                )
             case _:
-                total = _own_operations(node) + (yield self._count_all(children(node), facts))
-        return total
+                operations = _own_operations(node) + (yield self._count_all(children(node), facts))
+        return operations
 
     def _count_all(self, nodes: Iterable[Node], facts: Facts) -> Steps[int]:
-        total = 0
+        operations = 0
         for node in nodes:
-            total += yield self.count(node, facts)
-        return total
+            operations += yield self.count(node, facts)
+        return operations
 
     def _count_loop(
         self, body: s.Stmt, facts: Facts, var: e.Var, bounds: Iterable[e.Expr | int]
@@ -110,9 +112,9 @@ class _Counter:
         numbers = ((var, facts.polynomial(value).value) for var, value in pairs)
         known = {var: number for var, number in numbers if isinstance(var, e.Var) and number is not None}
         self._callers.append(name)
-        total: int = yield self.count(callee.body, facts_from_values(known))
+        operations: int = yield self.count(callee.body, facts_from_values(known))
         self._callers.pop()
-        return total
+        return operations
 
 
 def _own_operations(node: Node) -> int:

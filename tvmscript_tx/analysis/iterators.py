@@ -191,7 +191,7 @@ class IteratorMap:
         terms = ((digit, -scale if (digit, scale) in down.terms else scale) for digit, scale in value.terms)
         return Sum(tuple(term for term in terms if term[0].extent != 1), value.base + down.span)
 
-    def determined(self, values: Sequence[ir.Expr]) -> set[ir.Var]:
+    def find_determined_loops(self, values: Sequence[ir.Expr]) -> set[ir.Var]:
         """The loops whose iteration follows from `values`, and from the predicate."""
         known: set[Digit] = set()
         sums = [each for each in map(self.parse, values) if each is not None]

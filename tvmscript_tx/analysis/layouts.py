@@ -80,11 +80,11 @@ def places(layout: AnyLayout, position: Expr) -> dict[str, Expr]:
     for axis, offset in tiles.offsets.items():
         found[axis] = build.add(found.get(axis, 0), offset)
     if isinstance(layout, ComposeLayout) and MEMORY_AXIS in found:
-        found[MEMORY_AXIS] = _swizzled(layout, found[MEMORY_AXIS])
+        found[MEMORY_AXIS] = _swizzle(layout, found[MEMORY_AXIS])
     return found
 
 
-def _swizzled(layout: ComposeLayout, address: Expr) -> Expr:
+def _swizzle(layout: ComposeLayout, address: Expr) -> Expr:
     low = ((1 << layout.swizzle_len) - 1) << layout.per_element
     mask, shift = (low << layout.atom_len, e.ShiftRight) if layout.swizzle_inner else (low, e.ShiftLeft)
     return build.binary(

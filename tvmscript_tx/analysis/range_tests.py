@@ -91,7 +91,7 @@ def _limit_variables(polynomials: Sequence[Polynomial], facts: Facts) -> list[Po
 
 def _bound_magnitude(polynomial: Polynomial, sizes: dict[ir.Expr, int]) -> int:
     """At least the absolute value of `polynomial` and of every part of it."""
-    total = abs(polynomial.constant)
+    magnitude = abs(polynomial.constant)
     for monomial, factor in polynomial.terms.items():
         term = abs(factor)
         for atom in monomial:
@@ -99,8 +99,8 @@ def _bound_magnitude(polynomial: Polynomial, sizes: dict[ir.Expr, int]) -> int:
                 term *= max(1, _bound_magnitude(atom.a, sizes), _bound_magnitude(atom.b, sizes))
             else:
                 term *= sizes[atom]
-        total += term
-    return total
+        magnitude += term
+    return magnitude
 
 
 def _find_divisors(polynomial: Polynomial) -> Iterator[Polynomial]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from tvmscript_tx.cli.calls import (
-    calling,
     checked_option,
+    guard_call,
     prepare,
     seed_option,
     threads_option,
@@ -55,7 +55,7 @@ def bench(
         mode: compile(target.ir, checked=mode, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
         for mode in dict.fromkeys((True, checked))
     }
-    with calling():
+    with guard_call():
         moved = calls.bytes_moved(calls.call(target, functions[True], arguments))
         timing = calls.measure(functions[checked], arguments, seconds)
     operations = calls.operations(target, arguments)

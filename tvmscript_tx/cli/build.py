@@ -14,13 +14,13 @@ import click
 
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
-from tvmscript_tx.cli.output import Status, complain, counted, say, show_code
+from tvmscript_tx.cli.output import Status, complain, pluralize, say, show_code
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.tools import build as building
 from tvmscript_tx.tools.batches import map_by_project
-from tvmscript_tx.tools.suppression import unsilenced
+from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.format import Translation
 
 _POLL_SECONDS = 0.25
@@ -52,7 +52,7 @@ def build(inputs: Inputs, output: str | None, spans: bool | None, check: bool, w
         _watch(inputs, builder)
     status = builder.build(inputs.files())
     if builder.current:
-        say(f"{counted(builder.current, 'file')} up to date", err=True)
+        say(f"{pluralize(builder.current, 'file')} up to date", err=True)
     elif not builder.scripts and not status:
         say("found no script to build", err=True)
     return status
@@ -90,7 +90,7 @@ class _Builder:
             return Status.FINE
         self.scripts += 1
         # An error cannot be silenced here, as it leaves nothing to write.
-        shown = translation.errors or unsilenced(translation.diagnostics, document, file.config.ignore)
+        shown = translation.errors or drop_silenced(translation.diagnostics, document, file.config.ignore)
         show_diagnostics(shown, documents=[document])
         if translation.errors:
             return Status.FINDINGS
@@ -118,13 +118,13 @@ def _watch(inputs: Inputs, builder: _Builder) -> NoReturn:
     from tvmscript_tx.tools.watch import Watcher
 
     watcher = Watcher()
-    builder.build(watcher.changed(inputs.files()))
+    builder.build(watcher.find_changed(inputs.files()))
     say("watching for changes; Ctrl-C stops", err=True)
     complaint = None
     while True:
         time.sleep(_POLL_SECONDS)
         try:
-            builder.build(watcher.changed(inputs.files()))
+            builder.build(watcher.find_changed(inputs.files()))
             complaint = None
         except InputError as error:  # An editor may be halfway through saving a file or the settings.
             if str(error) != complaint:

@@ -17,7 +17,7 @@ from tvmscript_tx.cli.output import Status, complain, say
 from tvmscript_tx.loading.project.files import SourceFile
 
 if TYPE_CHECKING:
-    from tvmscript_tx.loading.scripts import Script, Target
+    from tvmscript_tx.loading.scripts import EntryPoint, Script
     from tvmscript_tx.tools.run.arguments import Arguments
 
 words_argument = click.argument(
@@ -33,25 +33,25 @@ threads_option = click.option(
 
 
 @contextmanager
-def opened(file: SourceFile) -> Iterator[Script]:
+def open_script(file: SourceFile) -> Iterator[Script]:
     """Run a script, and afterwards show the warnings of whatever was built."""
     from tvmscript_tx.loading.scripts import Script
-    from tvmscript_tx.tools.suppression import unsilenced
+    from tvmscript_tx.tools.suppression import drop_silenced
 
     with redirect_stdout(sys.stderr):  # What the script prints is not the command's output.
         script = Script(file)
         yield script
     show_diagnostics(
-        unsilenced(script.diagnostics, script.document, file.config.ignore), documents=[script.document]
+        drop_silenced(script.diagnostics, script.document, file.config.ignore), documents=[script.document]
     )
 
 
-def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, Arguments]:
+def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[EntryPoint, Arguments]:
     """The function and the arguments that `[NAME] [PARAM=VALUE]...` stand for."""
     from tvmscript_tx.tools.run.arguments import DEFAULT_SIZE, make_arguments
 
     has_name = bool(words) and not re.match(r"[\w.]+=", words[0])
-    with opened(file) as script:
+    with open_script(file) as script:
         target = script.target(words[0] if has_name else None)
     arguments = make_arguments(target.function, words[has_name:], seed)
     for name in arguments.defaulted:
@@ -60,7 +60,7 @@ def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[Target, 
 
 
 @contextmanager
-def calling() -> Iterator[None]:
+def guard_call() -> Iterator[None]:
     """Let Ctrl-C end the process even in native code, and end the command if the function raises."""
     from tvmscript_tx.tools.run.calls import CallFailed
 

@@ -8,7 +8,7 @@ import click
 
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
-from tvmscript_tx.cli.output import Status, complain, counted, say, with_progress
+from tvmscript_tx.cli.output import Status, complain, pluralize, say, with_progress
 from tvmscript_tx.loading.project.config import OUTPUT_FORMATS, Config, require_codes
 from tvmscript_tx.loading.project.files import SCRIPTS_AND_NOTEBOOKS
 
@@ -59,8 +59,8 @@ def check(
         complain(failure)
     errors = sum(each.severity == "error" for each in diagnostics)
     if scripts := sum(report.is_script and not report.failure for report in reports):
-        found = f"{counted(errors, 'error')}, {counted(len(diagnostics) - errors, 'warning')}"
-        say(f"checked {counted(scripts, 'script')}: {found if diagnostics else 'nothing found'}", err=True)
+        found = f"{pluralize(errors, 'error')}, {pluralize(len(diagnostics) - errors, 'warning')}"
+        say(f"checked {pluralize(scripts, 'script')}: {found if diagnostics else 'nothing found'}", err=True)
     elif not failures:
         say("found no script to check", err=True)
     if failures:

@@ -35,14 +35,14 @@ def show_diagnostics(
 def annotation(severity: str, message: str, title: str, file: str, **position: int) -> str:
     """A line that makes GitHub Actions annotate a run; `position` has its `line`, `col` and the like."""
 
-    def escaped(text: str) -> str:
+    def escape_annotation(text: str) -> str:
         return "%0A".join(printable(line.replace("%", "%25")) for line in text.split("\n"))
 
     file = os.path.relpath(file, os.environ.get("GITHUB_WORKSPACE") or None).replace(os.sep, "/")
     properties = {"title": title, "file": file, **position}
-    values = {key: escaped(str(value)) for key, value in properties.items()}
+    values = {key: escape_annotation(str(value)) for key, value in properties.items()}
     listed = ",".join(f"{key}={text.replace(':', '%3A').replace(',', '%2C')}" for key, text in values.items())
-    return f"::{severity} {listed}::{escaped(message)}"
+    return f"::{severity} {listed}::{escape_annotation(message)}"
 
 
 def _concise(diagnostic: Diagnostic, sources: Sources) -> Iterator[str]:

@@ -6,7 +6,7 @@ import os
 
 import click
 
-from tvmscript_tx.cli.calls import checked_option, opened, threads_option
+from tvmscript_tx.cli.calls import checked_option, open_script, threads_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say
 from tvmscript_tx.errors import InputError
@@ -47,7 +47,7 @@ def export(
     if output.endswith(SCRIPTS_AND_NOTEBOOKS) or os.path.realpath(output) == os.path.realpath(file.path):
         raise InputError(f"{output} names a script; name the library, as in `-o {file.path.stem}.so`")
     require_replaceable(output, "a library or an object file", OBJECT_FILE)
-    with opened(file) as script:
+    with open_script(file) as script:
         ir, function = script.select(name)
     compiling.export(ir, output, name=function, checked=checked, schedule=schedule, threads=threads, cpu=cpu)
     say(f"wrote {output}", err=True)

@@ -12,7 +12,7 @@ import click
 
 from tvmscript_tx.cli.diagnostics import annotation, show_diagnostics
 from tvmscript_tx.cli.options import Inputs, plugin_option, takes_paths
-from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff, write
+from tvmscript_tx.cli.output import Status, complain, pluralize, say, show_diff, write
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import GOLDEN_STAGES, config_for
 from tvmscript_tx.loading.project.documents import Document
@@ -124,9 +124,11 @@ class _Run:
         totals = [f"{count} {outcome}" for outcome, count in self.outcomes.most_common()]
         if not totals and self.status is Status.FINE:
             raise InputError("there is no script among these files, so nothing was compared")
-        summary = counted(self.outcomes.total(), "golden file") + (f": {', '.join(totals)}" if totals else "")
+        summary = pluralize(self.outcomes.total(), "golden file") + (
+            f": {', '.join(totals)}" if totals else ""
+        )
         if self.broken:
-            summary += f"; {counted(self.broken, 'script')} not compared"
+            summary += f"; {pluralize(self.broken, 'script')} not compared"
         if not self.update and self.outcomes.keys() - {Verdict.SAME.value}:
             summary += "; if that is intended, run again with --update"
         say(summary, err=True)

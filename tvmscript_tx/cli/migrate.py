@@ -8,7 +8,7 @@ import click
 
 from tvmscript_tx.cli.diagnostics import show_diagnostics
 from tvmscript_tx.cli.options import Inputs, takes_paths
-from tvmscript_tx.cli.output import Status, complain, counted, say, show_diff
+from tvmscript_tx.cli.output import Status, complain, pluralize, say, show_diff
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import GENERATIONS
 from tvmscript_tx.loading.project.documents import Document
@@ -39,7 +39,9 @@ def migrate(inputs: Inputs, target: str, check: bool, diff: bool) -> Status:
         except InputError as error:
             complain(str(error))
             outcomes["failed"] += 1
-    summary = ", ".join(f"{counted(count, 'file')} {outcome}" for outcome, count in sorted(outcomes.items()))
+    summary = ", ".join(
+        f"{pluralize(count, 'file')} {outcome}" for outcome, count in sorted(outcomes.items())
+    )
     say(summary or "no files", err=True)
     if outcomes["failed"]:
         return Status.WRONG_CALL

@@ -64,7 +64,7 @@ def takes_paths(command: Callback) -> Callback:
     """
 
     @wraps(command)
-    def gathered(
+    def gather(
         paths: tuple[str, ...],
         stdin_filename: str | None,
         force_exclude: bool,
@@ -79,14 +79,14 @@ def takes_paths(command: Callback) -> Callback:
     force = click.option(
         "--force-exclude", is_flag=True, help="Apply `exclude` also to files that are named."
     )
-    return _decorated(gathered, [paths, stdin_filename_option, force, generation_option])
+    return _apply_decorators(gather, [paths, stdin_filename_option, force, generation_option])
 
 
 def takes_file(command: Callback) -> Callback:
     """Give a command `FILE` and the options that go with it, as its parameter `file: SourceFile`."""
 
     @wraps(command)
-    def gathered(
+    def gather(
         path: str,
         stdin_filename: str | None,
         generation: str | None,
@@ -103,10 +103,10 @@ def takes_file(command: Callback) -> Callback:
             return Status.FINDINGS
 
     path = click.argument("path", metavar="FILE", type=click.Path(readable=False))
-    return _decorated(gathered, [path, stdin_filename_option, generation_option, plugin_option])
+    return _apply_decorators(gather, [path, stdin_filename_option, generation_option, plugin_option])
 
 
-def _decorated(command: Callback, decorators: Sequence[Callable[[Callback], Callback]]) -> Callback:
+def _apply_decorators(command: Callback, decorators: Sequence[Callable[[Callback], Callback]]) -> Callback:
     for decorate in reversed(decorators):
         command = decorate(command)
     return command

@@ -65,7 +65,7 @@ def complain(message: str) -> None:
     write([f"{paint('error', 'red', bold=True)}: {printable(first)}", *map(printable, rest)], err=True)
 
 
-def counted(count: int, noun: str) -> str:
+def pluralize(count: int, noun: str) -> str:
     """`1 file`, `2 files`."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

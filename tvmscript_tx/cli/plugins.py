@@ -28,10 +28,10 @@ def plugins(plugins: tuple[str, ...], verbose: bool) -> None:
     config = config_for(Path.cwd()).overridden(plugins=plugins)
     for plugin in load_plugins(config):
         heading = paint(f"{plugin.module} ({plugin.origin})", bold=True)
-        write([heading, *map(printable, _described(plugin, verbose))])
+        write([heading, *map(printable, _describe_plugin(plugin, verbose))])
 
 
-def _described(plugin: Plugin, verbose: bool) -> Iterator[str]:
+def _describe_plugin(plugin: Plugin, verbose: bool) -> Iterator[str]:
     """Each of its namespaces, with the paths that import it and the names that it holds."""
     from tvmscript_tx.tools.editor.names import dialect_names
 

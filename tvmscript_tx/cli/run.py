@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tvmscript_tx.cli.calls import (
-    calling,
     checked_option,
+    guard_call,
     prepare,
     seed_option,
     threads_option,
@@ -59,7 +59,7 @@ def run(
         require_replaceable(save, "a NumPy archive", ZIP_ARCHIVE)
     target, arguments = prepare(file, words, seed)
     function = compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
-    with calling():
+    with guard_call():
         values = calls.call(target, function, arguments)
     if save:
         calls.save(save, values)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.cli.calls import checked_option, opened
+from tvmscript_tx.cli.calls import checked_option, open_script
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
@@ -61,7 +61,7 @@ def show(
         return
     from tvmscript_tx.driver.compile import stage_text
 
-    with opened(file) as script:
+    with open_script(file) as script:
         several = [] if name or script.has_errors else list(script.definitions())
         selected = [script.select(each) for each in several] or [script.select(name)]
     texts = (

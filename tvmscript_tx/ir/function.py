@@ -10,7 +10,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
 from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
-from tvmscript_tx.ir.specializing import specialize_function
+from tvmscript_tx.ir.specialization import specialize_function
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.types import FuncType, Type, is_unit
 

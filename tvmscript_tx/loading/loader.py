@@ -24,7 +24,7 @@ from tvmscript_tx.loading.project.config import DEFAULTS, Config, config_for
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.project.files import SourceFile, read_script
 from tvmscript_tx.loading.project.notebooks import is_notebook
-from tvmscript_tx.loading.transpiling import translating
+from tvmscript_tx.loading.transpiling import translator
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler.format import Definition, is_generated
 
@@ -234,7 +234,7 @@ def parse(
 
         text = dedent(text)
     filename = "<script>"
-    translation = translating.translate(
+    translation = translator.translate(
         text, filename, DEFAULTS.overridden(generation), given=extra_vars, will_compile=True
     )
     project = Project(import_into, None, None)

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from tvmscript_tx.builder.positions import Source
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.loading.project.notebooks import POSTPONE_ANNOTATIONS, is_notebook
-from tvmscript_tx.loading.transpiling import translating
+from tvmscript_tx.loading.transpiling import translator
 from tvmscript_tx.transpiler.format import Translation, is_generated
 
 _POSTPONED = __future__.annotations.compiler_flag
@@ -43,13 +43,13 @@ def compile_script(content: bytes, filename: str, config: Config) -> Program:
             return compile_python(content, filename)
         except SyntaxError as error:
             return Program(Translation("", (Translation("").refusal(error, filename),)))
-    entry = translating.cache_entry("statements", content, filename, config, str(sys.flags.optimize))
+    entry = translator.cache_entry("statements", content, filename, config, str(sys.flags.optimize))
     if entry is not None and (stored := entry.read()) is not None:
         packed, statements = cast("tuple[object, Sequence[tuple[CodeType, int]]]", stored)
-        return Program(translating.unpack(packed), statements)
-    program = compile_translation(translating.translate_file(content, filename, config), filename)
+        return Program(translator.unpack(packed), statements)
+    program = compile_translation(translator.translate_file(content, filename, config), filename)
     if entry is not None and not program.translation.errors:
-        entry.write(translating.pack(program), translating.plugin_files(config))
+        entry.write(translator.pack(program), translator.plugin_files(config))
     return program
 
 

@@ -18,7 +18,7 @@ from tvmscript_tx.loading.project.files import SourceFile
 Built = IRModule | BaseFunc
 
 
-class Target(NamedTuple):
+class EntryPoint(NamedTuple):
     """One function to call."""
 
     ir: Built
@@ -111,7 +111,7 @@ class Script:
                 return _with_public(module, parts[2]), parts[2]
         return self._evaluate(name), None
 
-    def target(self, name: str | None) -> Target:
+    def target(self, name: str | None) -> EntryPoint:
         """The function that NAME stands for: of a module, `main` or the only public one."""
         ir, key = self.select(name)
         if isinstance(ir, IRModule) and key is None:
@@ -123,7 +123,7 @@ class Script:
         function = ir[key] if isinstance(ir, IRModule) and key else ir
         if not isinstance(function, PrimFunc | relax.Function):
             raise InputError(f"{self.document.name}: `{key or name}` has no body that could be run")
-        return Target(ir, key or function.name, function)
+        return EntryPoint(ir, key or function.name, function)
 
     def _only_choice(self, definitions: dict[str, Built]) -> str:
         skipped = [each.name for each in self._loaded.skipped()]

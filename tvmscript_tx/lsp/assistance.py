@@ -9,7 +9,7 @@ from lsprotocol import types
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.tools.editor import cursor
-from tvmscript_tx.tools.editor.findings import respelling
+from tvmscript_tx.tools.editor.findings import find_respelling
 from tvmscript_tx.tools.editor.names import Imports, documentation_of, members_of, parameters_of
 
 _LINES_OF_A_CALL = 40
@@ -73,7 +73,7 @@ def quick_fixes(buffer: Buffer, asked: types.Range, findings: Iterable[Diagnosti
     actions = []
     for finding in findings:
         is_near = finding.span.line - 1 <= asked.end.line and asked.start.line <= finding.span.end_line - 1
-        if is_near and finding.span.file == buffer.name and (fix := respelling(finding, buffer.lines)):
+        if is_near and finding.span.file == buffer.name and (fix := find_respelling(finding, buffer.lines)):
             edit = types.WorkspaceEdit({buffer.uri: [types.TextEdit(buffer.range(fix.span), fix.text)]})
             actions.append(
                 types.CodeAction(

@@ -26,7 +26,7 @@ class Buffer:
         self.lines = self.text.split("\n")
         self._codec = codec
 
-    def edited(self, change: types.TextDocumentContentChangeEvent, version: int) -> Buffer:
+    def apply_change(self, change: types.TextDocumentContentChangeEvent, version: int) -> Buffer:
         """The next version. We ask for whole texts, but some clients send parts regardless."""
         text = change.text
         if isinstance(change, types.TextDocumentContentChangePartial):

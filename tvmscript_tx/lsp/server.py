@@ -31,18 +31,18 @@ def _follow_files(session: Session) -> None:
         session.configure(params.initialization_options)
 
     @session.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
-    def configured(params: types.DidChangeConfigurationParams) -> None:
+    def did_change_configuration(params: types.DidChangeConfigurationParams) -> None:
         session.configure(params.settings)
         for uri in session.files:
             session.check(uri)
 
     @session.feature(types.TEXT_DOCUMENT_DID_OPEN)
-    def opened(params: types.DidOpenTextDocumentParams) -> None:
-        session.opened(params.text_document)
+    def did_open(params: types.DidOpenTextDocumentParams) -> None:
+        session.did_open(params.text_document)
 
     @session.feature(types.TEXT_DOCUMENT_DID_CHANGE)
-    def changed(params: types.DidChangeTextDocumentParams) -> None:
-        session.changed(params.text_document.uri, params.content_changes, params.text_document.version)
+    def did_change(params: types.DidChangeTextDocumentParams) -> None:
+        session.did_change(params.text_document.uri, params.content_changes, params.text_document.version)
 
     # Clients differ in which of the three they send. Only the first to arrive finds anything to write.
     @session.feature(types.TEXT_DOCUMENT_WILL_SAVE)
@@ -50,17 +50,17 @@ def _follow_files(session: Session) -> None:
         session.generate(params.text_document.uri)
 
     @session.feature(types.TEXT_DOCUMENT_WILL_SAVE_WAIT_UNTIL)
-    def before_saving(params: types.WillSaveTextDocumentParams) -> list[types.TextEdit]:
+    def will_save_wait_until(params: types.WillSaveTextDocumentParams) -> list[types.TextEdit]:
         session.generate(params.text_document.uri)
         return []
 
     @session.feature(types.TEXT_DOCUMENT_DID_SAVE)
-    def saved(params: types.DidSaveTextDocumentParams) -> None:
-        session.saved(params.text_document.uri)
+    def did_save(params: types.DidSaveTextDocumentParams) -> None:
+        session.did_save(params.text_document.uri)
 
     @session.feature(types.TEXT_DOCUMENT_DID_CLOSE)
-    def closed(params: types.DidCloseTextDocumentParams) -> None:
-        session.closed(params.text_document.uri)
+    def did_close(params: types.DidCloseTextDocumentParams) -> None:
+        session.did_close(params.text_document.uri)
 
 
 def _assist(session: Session) -> None:

@@ -46,7 +46,7 @@ class Session(LanguageServer):
 
     def configure(self, options: object) -> None:
         try:
-            self.settings = self.settings.updated(options)
+            self.settings = self.settings.merge(options)
         except InputError as error:
             self._tell(str(error))
 
@@ -74,29 +74,29 @@ class Session(LanguageServer):
             return config._replace(plugins=()), False
         return config, True
 
-    def opened(self, item: types.TextDocumentItem) -> None:
+    def did_open(self, item: types.TextDocumentItem) -> None:
         self.files[item.uri] = OpenFile(
             Buffer(item.uri, item.text, item.version, self.workspace.position_codec)
         )
         self.check(item.uri)
 
-    def changed(
+    def did_change(
         self, uri: str, changes: Iterable[types.TextDocumentContentChangeEvent], version: int
     ) -> None:
         if file := self.files.get(uri):
             for change in changes:
-                file.buffer = file.buffer.edited(change, version)
+                file.buffer = file.buffer.apply_change(change, version)
             self.check(uri)
 
     def check(self, uri: str) -> None:
         self._start(uri, self._check(uri, runs=False))
 
-    def saved(self, uri: str) -> None:
+    def did_save(self, uri: str) -> None:
         if uri in self.files:
             self.generate(uri)
             self._start(uri, self._check(uri, runs=self.settings.trusted))
 
-    def closed(self, uri: str) -> None:
+    def did_close(self, uri: str) -> None:
         if (file := self.files.pop(uri, None)) and file.task:
             file.task.cancel()
         self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, []))

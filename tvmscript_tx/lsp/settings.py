@@ -19,7 +19,7 @@ class Settings(NamedTuple):
     time_limit: float = 30
     """Seconds that running a saved script may take."""
 
-    def updated(self, options: object) -> Settings:
+    def merge(self, options: object) -> Settings:
         """These settings with the editor's, given bare or under our section. Raises `InputError`."""
         given = options.get(SECTION, options) if isinstance(options, dict) else None
         settings = self

@@ -56,7 +56,7 @@ def _outline(layer: SubroutineMixin, forward: Callable[..., object], bound: insp
     arguments |= {var: var for var in unwrap(list(layer.parameters()))}
 
     normaliser, is_dataflow = normaliser_of(builder), builder.current_block_is_dataflow()
-    with normaliser.unwinding():
+    with normaliser.unwind_on_exit():
         normaliser.begin_scope(arguments)
         normaliser.begin_block(is_dataflow)
         returned = forward(*bound.args, **bound.kwargs)

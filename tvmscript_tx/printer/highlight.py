@@ -19,9 +19,9 @@ _TOKENS = re.compile(
 
 def python_as_html(text: str) -> str:
     """A `<pre>` element that needs no style sheet."""
-    return f"<pre>{_TOKENS.sub(_coloured, text)}</pre>"
+    return f"<pre>{_TOKENS.sub(_colour_token, text)}</pre>"
 
 
-def _coloured(token: re.Match[str]) -> str:
+def _colour_token(token: re.Match[str]) -> str:
     text = escape(token[0], quote=False)
     return f'<span style="color:{_COLOURS[token.lastgroup]}">{text}</span>' if token.lastgroup else text

@@ -134,7 +134,7 @@ def _define_operators() -> None:
     list_spellings()
 
 
-MEANINGS.update(relax=_apply_overload, te=_apply_to_tensors)
+MEANINGS["relax"], MEANINGS["te"] = _apply_overload, _apply_to_tensors
 define_on_demand("relax", _define_operators)
 
 

@@ -154,7 +154,7 @@ class BlockBuilder:
         self._open_functions.append(function)
         token = _CURRENT.set(self)
         try:
-            with self._normaliser.unwinding():
+            with self._normaliser.unwind_on_exit():
                 self.begin_scope(function.params)
                 self.begin_scope()
                 self._normaliser.begin_block()

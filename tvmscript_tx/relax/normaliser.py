@@ -109,7 +109,7 @@ class Normaliser:
         return gone
 
     @contextmanager
-    def unwinding(self) -> Iterator[None]:
+    def unwind_on_exit(self) -> Iterator[None]:
         """Closes, at its end, the blocks and scopes that were left open within it."""
         blocks, scopes = len(self._blocks), len(self._scopes)
         try:

@@ -22,9 +22,9 @@ def map_by_project(
         if not config.plugins:
             yield from ((file, _attempt(work, file)) for file in batch)
             continue
-        from tvmscript_tx.tools.processes import Died, isolated
+        from tvmscript_tx.tools.processes import Died, run_isolated
 
-        [(_, results)] = isolated(partial(_attempt_all, work), [batch])
+        [(_, results)] = run_isolated(partial(_attempt_all, work), [batch])
         if isinstance(results, Died):
             failure = InputError(f"{config.root}: the process that had loaded its plugins {results}")
             results = [failure for _ in batch]

@@ -11,7 +11,7 @@ from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.project.files import SourceFile
-from tvmscript_tx.loading.transpiling.translating import translate, translate_file
+from tvmscript_tx.loading.transpiling.translator import translate, translate_file
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.tools.outputs import read_output
 from tvmscript_tx.transpiler.format import MAX_FILE_SIZE, Translation, is_generated

@@ -12,8 +12,8 @@ from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.tools.build import translate_script
-from tvmscript_tx.tools.processes import Died, import_what_scripts_need, isolated
-from tvmscript_tx.tools.suppression import unsilenced
+from tvmscript_tx.tools.processes import Died, import_what_scripts_need, run_isolated
+from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.format import Translation
 
 
@@ -33,7 +33,7 @@ def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iter
     """Each file's index and report, as it is done. Each script runs in a process of its own."""
     if len(files) > 1:
         import_what_scripts_need()
-    for index, report in isolated(_check_quietly, files, workers):
+    for index, report in run_isolated(_check_quietly, files, workers):
         if isinstance(report, Died):
             message = f"the process that was running this file {report}"
             advice = 'move what runs at the top level under `if __name__ == "__main__":`, or use --static'
@@ -53,7 +53,7 @@ def _check(file: SourceFile) -> Report:
     is_runnable = has_instances if translation is None else not translation.errors
     if is_runnable and not file.config.static:
         found += _run(file, document)
-    diagnostics = unsilenced(found, document, file.config.ignore)
+    diagnostics = drop_silenced(found, document, file.config.ignore)
     return Report(diagnostics, Document.of(file) if diagnostics else None)
 
 

@@ -21,7 +21,7 @@ from tvmscript_tx.storage import require_writable, write_atomically
 from tvmscript_tx.tools.batches import map_by_project
 from tvmscript_tx.tools.build import translate_script
 from tvmscript_tx.tools.outputs import read_output
-from tvmscript_tx.tools.suppression import unsilenced
+from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler import format as generated
 
 if TYPE_CHECKING:
@@ -65,10 +65,10 @@ def render_files(
     if stage == "builder":
         yield from map_by_project(partial(_try_to_render, stage=stage), files)
         return
-    from tvmscript_tx.tools.processes import Died, import_what_scripts_need, isolated
+    from tvmscript_tx.tools.processes import Died, import_what_scripts_need, run_isolated
 
     import_what_scripts_need()
-    results = dict(isolated(partial(_try_to_render, stage=stage), files))
+    results = dict(run_isolated(partial(_try_to_render, stage=stage), files))
     for index, file in enumerate(files):
         result = results[index]
         if isinstance(result, Died):
@@ -102,7 +102,7 @@ def render(file: SourceFile, stage: str) -> Rendering | None:
     if script.has_errors:
         return Rendering(None, script.diagnostics)
     try:
-        warnings = unsilenced(script.unbuilt(), document, file.config.ignore)
+        warnings = drop_silenced(script.unbuilt(), document, file.config.ignore)
         return Rendering(render_ir(built) if built else None, warnings)
     except ScriptError as error:
         return Rendering(None, error.diagnostics)

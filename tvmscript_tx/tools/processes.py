@@ -45,7 +45,7 @@ def import_what_scripts_need() -> None:
         dir(import_module(dialect))  # Listing a dialect's names loads the tables that it would load on use.
 
 
-def isolated(
+def run_isolated(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int | None = None
 ) -> Iterator[tuple[int, Result | Died]]:
     """Yield each job's index and result as it finishes. A bug in `work` is a `RuntimeError` here.

@@ -15,7 +15,7 @@ _CODE = re.compile(r"[^,\s]+")
 _EVERY_CODE = "*"
 
 
-def unsilenced(
+def drop_silenced(
     diagnostics: Iterable[Diagnostic], document: Document, ignore: Collection[str]
 ) -> list[Diagnostic]:
     """The diagnostics that are left, each once: the document's own first, and in source order.

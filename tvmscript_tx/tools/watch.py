@@ -18,7 +18,7 @@ class Watcher:
     def __init__(self) -> None:
         self._seen: dict[Path, tuple[Config, _Stamp]] = {}
 
-    def changed(self, files: Iterable[SourceFile]) -> list[SourceFile]:
+    def find_changed(self, files: Iterable[SourceFile]) -> list[SourceFile]:
         """Those of `files` that are new, or whose content or settings differ from the last time."""
         states = [(file, (file.config, _stamp(file.path))) for file in files]
         changed = [file for file, state in states if self._seen.get(file.path) != state]

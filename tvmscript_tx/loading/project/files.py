@@ -76,7 +76,7 @@ def is_excluded(path: Path, config: Config) -> bool:
     absolute = Path(os.path.abspath(path))
     if not config.exclude or not absolute.is_relative_to(config.root):
         return False
-    from tvmscript_tx.loading.project.ignoring import exclusions
+    from tvmscript_tx.loading.project.ignore_files import exclusions
 
     name, patterns = absolute.relative_to(config.root).as_posix(), exclusions(config)
     return bool(patterns.may_prune_directory(name) if os.path.isdir(path) else patterns.is_ignored(name))
@@ -94,7 +94,7 @@ def _expand(name: str, suffixes: tuple[str, ...], stdin_filename: str | None) ->
 
 
 def _search(top: Path, suffixes: tuple[str, ...]) -> Iterator[SourceFile]:
-    from tvmscript_tx.loading.project.ignoring import WorkTree
+    from tvmscript_tx.loading.project.ignore_files import WorkTree
 
     pending = [(top, config_for(top), WorkTree.around(top))]
     while pending:

@@ -53,7 +53,7 @@ def load_plugins(config: Config) -> list[Plugin]:
     """
     left_out = untrusted_plugins(config)
     plugins = [_load(BUILT_IN, "built-in")]
-    plugins += [_load(name, origin) for name, origin in _installed() if name not in left_out]
+    plugins += [_load(name, origin) for name, origin in _scan_entry_points() if name not in left_out]
     for name in config.plugins:
         if name not in left_out:
             folders = [os.path.realpath(config.root), *([os.getcwd()] if name in config.requested else [])]
@@ -78,7 +78,7 @@ def untrusted_plugins(config: Config) -> list[str]:
         with _search_also([root]):
             return bool(origins.locate_package(name))
 
-    names = dict.fromkeys([*(name for name, _ in _installed()), *config.plugins])
+    names = dict.fromkeys([*(name for name, _ in _scan_entry_points()), *config.plugins])
     return [name for name in names if name not in config.requested and is_in_project(name)]
 
 
@@ -199,7 +199,7 @@ def _search_also(folders: Sequence[str]) -> Iterator[None]:
             del sys.path[len(sys.path) - 1 - sys.path[::-1].index(folder)]
 
 
-def _installed() -> list[tuple[str, str]]:
+def _scan_entry_points() -> list[tuple[str, str]]:
     """The module and the origin of each entry point, sorted."""
     global _scanned_path
     if _scanned_path != sys.path:

@@ -104,7 +104,7 @@ def _substitute_scalar(expr: Expr, env: Environment) -> Expr:
 
 
 def substitute_sizes(sizes: Sequence[Expr], env: Environment) -> list[Term]:
-    return [size(Term(_substitute_scalar(each, env))).simplified() for each in sizes]
+    return [size(Term(_substitute_scalar(each, env))).simplify() for each in sizes]
 
 
 def flatten(value: Value) -> Iterator[Value]:
@@ -247,7 +247,7 @@ class Tracer(Interpreter):
 
     def pass_argument(self, value: Value, copy: bool) -> Value:
         if isinstance(value, Tensor):
-            return Tensor(self._emit.stored(self._emit.copy("copy", value) if copy else value))
+            return Tensor(self._emit.materialize(self._emit.copy("copy", value) if copy else value))
         if not isinstance(value, Expr) or isinstance(value, ShapeExpr):
             raise NotStraight("a kernel takes only tensors and scalars")
         return value
@@ -266,7 +266,9 @@ class Tracer(Interpreter):
         if self._copies_views:
             taken = {self._emit.owner(each) for each in lowering.tensors_in(operands)}
             results = [
-                self._emit.copy("copy", x) if self._emit.owner(x) in taken else Tensor(self._emit.stored(x))
+                self._emit.copy("copy", x)
+                if self._emit.owner(x) in taken
+                else Tensor(self._emit.materialize(x))
                 for x in results
             ]
         return tuple(results) if isinstance(result, tuple) else results[0]

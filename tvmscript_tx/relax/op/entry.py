@@ -64,7 +64,7 @@ class Entry:
             if not isinstance(each, TensorInfo) or each.ndim < 0:
                 continue
             if self.lowering:
-                each = each.with_shape(extent.simplified() for extent in each.shape)
+                each = each.with_shape(extent.simplify() for extent in each.shape)
                 self.results.append(each)
             for extent in each.shape:
                 if extent.value is None or extent.value < 0:

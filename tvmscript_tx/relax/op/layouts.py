@@ -107,7 +107,7 @@ class Image:
 
     def finish(self, emit: Emitter, dtype: DType) -> Tensor:
         """This image as an operator's result."""
-        return self.layout.pack(emit, emit.converted(self.tensor, dtype))
+        return self.layout.pack(emit, emit.convert(self.tensor, dtype))
 
 
 def compute_image(

@@ -77,7 +77,7 @@ class TensorInfo(Shaped):
     def to_type(self) -> TensorType:
         if self.source is not None or self._sizes is None:
             return TensorType(self.source, self.dtype, ndim=self.ndim)
-        sizes = [extent.simplified() for extent in self._sizes]
+        sizes = [extent.simplify() for extent in self._sizes]
         if not all(map(_can_be_written, sizes)):
             return TensorType(None, self.dtype, ndim=self.ndim)
         return TensorType(ShapeExpr(tuple(extent.expr for extent in sizes)), self.dtype)

@@ -86,7 +86,7 @@ def _init_stays_first(block: BlockCursor, depth: int, order: Sequence[ir.Var]) -
     moving = {loop.var for loop in loops if trip_count(loop) != 1}
     if len(spatial) + len(reduced) < len(stmt.axes) or not iterators.is_rectangular:
         return False
-    if not moving <= iterators.determined(bindings_of(stmt)) or not _has_own_elements(block):
+    if not moving <= iterators.find_determined_loops(bindings_of(stmt)) or not _has_own_elements(block):
         return False
     old = [loop.var for loop in loops]
     new = [*order, *old[len(order) :]]

@@ -17,7 +17,7 @@ from tvmscript_tx.tir.schedule.boxes import Box, Interval, enclose_in_loops, sha
 from tvmscript_tx.tir.schedule.cursor import BlockCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.indexing import point_of
-from tvmscript_tx.tir.schedule.scopes import Scope
+from tvmscript_tx.tir.schedule.scopes import BlockScope
 
 _STORAGE_SCOPE = re.compile(r"(global|shared|warp|local|texture)(\.\S+)?|(wmma|amx|m16n8k8|metal)\.\S+")
 
@@ -37,7 +37,7 @@ def copy_block(name: str, origin: ir.BufferLoad, target: ir.BufferLoad, at: ir.N
 class Cache:
     def __init__(
         self,
-        scope: Scope,
+        scope: BlockScope,
         source: ir.Buffer,
         storage_scope: str,
         facts: Facts,

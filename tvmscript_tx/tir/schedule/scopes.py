@@ -25,7 +25,7 @@ from tvmscript_tx.tir.schedule.sweeps import instances, one_instance
 AnyCursor = BlockCursor | LoopCursor
 
 
-class Scope:
+class BlockScope:
     """The body, or the `init`, of the block around a stage. Its stages are its outermost blocks."""
 
     def __init__(self, within: AnyCursor) -> None:
@@ -217,7 +217,7 @@ def _reads_before_write(buffer: ir.Buffer, reader: BlockCursor, writer: BlockCur
     if reader.stmt is writer.stmt:
         is_first = reader.stmt.init is None and isinstance(reader.stmt.body, ir.BufferStore)
     else:
-        is_first = Scope(reader).precedes(reader, writer)
+        is_first = BlockScope(reader).precedes(reader, writer)
     return is_first and not find_carried(buffer, reader, writer)
 
 

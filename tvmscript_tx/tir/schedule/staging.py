@@ -10,7 +10,7 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import Arguments
 from tvmscript_tx.tir.schedule.operands import find_side
-from tvmscript_tx.tir.schedule.scopes import Scope, edit, find_carried, shared_loops
+from tvmscript_tx.tir.schedule.scopes import BlockScope, edit, find_carried, shared_loops
 
 
 def normalize_read_index(arguments: dict[str, Any]) -> Arguments:
@@ -30,7 +30,7 @@ class Place(NamedTuple):
     is_after: bool = False
 
 
-def only_writer(scope: Scope, buffer: ir.Buffer) -> BlockCursor | None:
+def only_writer(scope: BlockScope, buffer: ir.Buffer) -> BlockCursor | None:
     writers = scope.writers(buffer)
     if len(writers) > 1:
         raise ScheduleError(
@@ -40,7 +40,7 @@ def only_writer(scope: Scope, buffer: ir.Buffer) -> BlockCursor | None:
     return next(iter(writers), None)
 
 
-def place_between(scope: Scope, writer: BlockCursor, reader: BlockCursor) -> Place:
+def place_between(scope: BlockScope, writer: BlockCursor, reader: BlockCursor) -> Place:
     """Just before the reader, within all the loops that are around both."""
     route, other = scope.route(reader), scope.route(writer)
     depth = next(at for at, stmt in enumerate(route) if stmt not in other)
@@ -50,7 +50,7 @@ def place_between(scope: Scope, writer: BlockCursor, reader: BlockCursor) -> Pla
 
 
 def place_of_write_back(
-    scope: Scope, writer: BlockCursor, buffer: ir.Buffer, readers: Sequence[BlockCursor]
+    scope: BlockScope, writer: BlockCursor, buffer: ir.Buffer, readers: Sequence[BlockCursor]
 ) -> Place:
     """As late as `readers`, which go on reading `buffer` itself, allow."""
     place = Place(ir.statements(scope.body)[-1], [], is_after=True)
@@ -63,7 +63,10 @@ def place_of_write_back(
 
 
 def insert_stages(
-    scope: Scope, cache: ir.Buffer, users: Mapping[ir.Stmt, ir.Stmt], stages: Sequence[tuple[Place, ir.Stmt]]
+    scope: BlockScope,
+    cache: ir.Buffer,
+    users: Mapping[ir.Stmt, ir.Stmt],
+    stages: Sequence[tuple[Place, ir.Stmt]],
 ) -> ir.PrimFunc:
     """The function that allocates `cache`, has the new forms of its `users`, and each stage in its place."""
     changes = dict(users)

@@ -63,9 +63,9 @@ class Tensor:
         assert len(indices) == self.ndim
         return Term(BufferLoad(self.source, indices) if isinstance(self.source, Buffer) else self.source)
 
-    def stretched(self, at: Sequence[Term], shape: Sequence[Term]) -> Term:
+    def broadcast_at(self, at: Sequence[Term], shape: Sequence[Term]) -> Term:
         """The element at `at` of this tensor broadcast to `shape`."""
-        return self[stretched_index(at, shape, self.shape)]
+        return self[broadcast_index(at, shape, self.shape)]
 
 
 def as_tensor(operand: Tensor | Term) -> Tensor:
@@ -73,12 +73,12 @@ def as_tensor(operand: Tensor | Term) -> Tensor:
     return Tensor(operand.expr) if isinstance(operand, Term) else operand
 
 
-def filled(value: float, dtype: DType, shape: Sequence[Term]) -> Tensor:
+def fill(value: float, dtype: DType, shape: Sequence[Term]) -> Tensor:
     """A tensor whose elements all equal `value`. It takes no memory."""
     return Tensor(constant(value, dtype).expr, shape)
 
 
-def stretched_index(at: Sequence[Term], shape: Sequence[Term], source: Sequence[Term]) -> Index:
+def broadcast_index(at: Sequence[Term], shape: Sequence[Term], source: Sequence[Term]) -> Index:
     """Where in a tensor of shape `source` the element at `at` of its broadcast to `shape` is."""
     skipped = len(shape) - len(source)
     return tuple(
@@ -134,7 +134,7 @@ class Emitter:
 
     def temporary(self, name: str, shape: Sequence[Like], dtype: DType) -> Tensor:
         """A new, uninitialised tensor."""
-        sizes = (size(extent).simplified().expr for extent in shape)
+        sizes = (size(extent).simplify().expr for extent in shape)
         buffer = build.new_buffer(self._unique(name), sizes, dtype)
         self._temporaries[buffer] = None
         return Tensor(buffer)
@@ -163,7 +163,7 @@ class Emitter:
         if not isinstance(tensor.source, Buffer):
             return Tensor(tensor.source, shape)
         owner = self._views.get(tensor.source, tensor.source)
-        sizes = (extent.simplified().expr for extent in shape)
+        sizes = (extent.simplify().expr for extent in shape)
         buffer = build.new_buffer(self._unique(f"{owner.name}_view"), sizes, tensor.dtype)
         self._views[buffer] = owner
         return Tensor(buffer)
@@ -180,10 +180,10 @@ class Emitter:
         """A stage that applies `function` to elements; the other tensors broadcast to the first."""
         shape = first.shape
         return self.compute(
-            name, shape, lambda at: function(first[at], *(x.stretched(at, shape) for x in others))
+            name, shape, lambda at: function(first[at], *(x.broadcast_at(at, shape) for x in others))
         )
 
-    def converted(self, tensor: Tensor, dtype: DType) -> Tensor:
+    def convert(self, tensor: Tensor, dtype: DType) -> Tensor:
         if tensor.dtype == dtype:
             return tensor
         return self.map("astype", lambda x: x.astype(dtype), tensor)
@@ -198,7 +198,7 @@ class Emitter:
     ) -> Tensor:
         """A stage that combines, for each `at` in `shape`, `element(at, over)` for `over` in `extents`."""
         at, over = _variables("i", len(shape)), _variables("k", len(extents))
-        value, lengths = element(at, over), [size(extent).simplified() for extent in extents]
+        value, lengths = element(at, over), [size(extent).simplify() for extent in extents]
         result, identity = self.temporary(name, shape, value.dtype), reducer.identity(value.dtype)
         if not lengths or any(length.value == 0 for length in lengths):
             self._stage(result, at, identity if lengths else value)
@@ -243,7 +243,7 @@ class Emitter:
         if condition.value != 1:
             self.checks.append(_assertion(condition, "ValueError", message))
 
-    def stored(self, tensor: Tensor) -> Buffer:
+    def materialize(self, tensor: Tensor) -> Buffer:
         """A buffer that holds the elements of `tensor`."""
         return (tensor if isinstance(tensor.source, Buffer) else self.copy("constant", tensor)).buffer
 
@@ -280,7 +280,7 @@ class Emitter:
         self._body.append(statement)
 
     @contextmanager
-    def _nested(self, wrap: Callable[[Stmt], Stmt]) -> Iterator[None]:
+    def _nest(self, wrap: Callable[[Stmt], Stmt]) -> Iterator[None]:
         outer, self._body = self._body, []
         yield
         outer.append(wrap(sequence(*self._body)))
@@ -289,7 +289,7 @@ class Emitter:
     @contextmanager
     def loop(self, stop: Like, start: Like = 0, name: str = "j") -> Iterator[Term]:
         var = build.variable(name)
-        with self._nested(lambda body: build.loop(var, raw(stop), body, start=raw(start))):
+        with self._nest(lambda body: build.loop(var, raw(stop), body, start=raw(start))):
             yield Term(var)
 
     @contextmanager
@@ -302,17 +302,17 @@ class Emitter:
                 body = build.loop(var, extent.expr, body)
             return body
 
-        with self._nested(nest):
+        with self._nest(nest):
             yield tuple(map(Term, variables))
 
     @contextmanager
     def when(self, condition: Term) -> Iterator[None]:
-        with self._nested(lambda body: build.when(condition.expr, body)):
+        with self._nest(lambda body: build.when(condition.expr, body)):
             yield
 
     @contextmanager
     def repeat_while(self, condition: Term) -> Iterator[None]:
-        with self._nested(lambda body: While(condition.expr, body)):
+        with self._nest(lambda body: While(condition.expr, body)):
             yield
 
     def let(self, name: str, value: Term) -> Term:

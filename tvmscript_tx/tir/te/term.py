@@ -73,7 +73,7 @@ class Term:
             return constant(self.expr.value, dtype)
         return Term(build.cast(self.expr, dtype))
 
-    def widened(self) -> Term:
+    def widen(self) -> Term:
         return self.astype(working_dtype(self.dtype))
 
     def clamp(self, least: Like, greatest: Like) -> Term:
@@ -86,7 +86,7 @@ class Term:
     def ceildiv(self, divisor: Like) -> Term:
         return (self + (divisor - 1)) // divisor
 
-    def simplified(self) -> Term:
+    def simplify(self) -> Term:
         return self if isinstance(self.expr, e.IntImm | e.Var) else Term(SIZE_FACTS.simplify(self.expr))
 
 
@@ -121,7 +121,7 @@ def select(condition: Term, true_value: Like, false_value: Like) -> Term:
     return Term(build.select(condition.expr, raw(true_value), raw(false_value)))
 
 
-def guarded(condition: Term, true_value: Like, false_value: Like) -> Term:
+def if_then_else(condition: Term, true_value: Like, false_value: Like) -> Term:
     """One of two values, of which only the chosen one is evaluated."""
     return Term(build.conditional(condition.expr, raw(true_value), raw(false_value)))
 
@@ -151,7 +151,7 @@ def product_of(factors: Iterable[Term]) -> Term:
     return reduce(Term.__mul__, factors)
 
 
-def total(terms: Iterable[Term]) -> Term:
+def sum_of(terms: Iterable[Term]) -> Term:
     """The sum of one or more terms."""
     return reduce(Term.__add__, terms)
 
@@ -196,16 +196,16 @@ def flat_index(at: Sequence[Term], shape: Sequence[Term]) -> Term:
     return position
 
 
-def replaced(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
+def replace_at(items: Sequence[T], axis: int, *new: T) -> tuple[T, ...]:
     """`items` with any number of others in place of the one at `axis`."""
     return (*items[:axis], *new, *items[axis + 1 :])
 
 
-def inserted(items: Sequence[T], axis: int, new: T) -> tuple[T, ...]:
+def insert_at(items: Sequence[T], axis: int, new: T) -> tuple[T, ...]:
     return (*items[:axis], new, *items[axis:])
 
 
-def picked(items: Sequence[T], axes: Iterable[int]) -> tuple[T, ...]:
+def pick_axes(items: Sequence[T], axes: Iterable[int]) -> tuple[T, ...]:
     return tuple(items[axis] for axis in axes)
 
 
@@ -219,7 +219,7 @@ def overlaid(items: Sequence[T], axes: Iterable[int], new: Iterable[T]) -> tuple
     return tuple(changes.get(axis, item) for axis, item in enumerate(items))
 
 
-def merged(kept: Sequence[T], axes: Sequence[int], removed: Sequence[T]) -> tuple[T, ...]:
+def merge_axes(kept: Sequence[T], axes: Sequence[int], removed: Sequence[T]) -> tuple[T, ...]:
     """Undo `without`: `removed` goes at `axes`, and `kept` fills the other places."""
     back, rest = dict(zip(axes, removed, strict=True)), iter(kept)
     return tuple(back[axis] if axis in back else next(rest) for axis in range(len(kept) + len(axes)))

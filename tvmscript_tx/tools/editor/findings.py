@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tvmscript_tx.diagnostics import Diagnostic, Span, nearest
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.loading.project.documents import Document
-from tvmscript_tx.loading.transpiling.translating import translate
+from tvmscript_tx.loading.transpiling.translator import translate
 from tvmscript_tx.tools.build import looks_like_a_script
-from tvmscript_tx.tools.suppression import unsilenced
+from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import Translation, is_generated
 
@@ -33,7 +33,7 @@ class _Edit(NamedTuple):
     old: range
     new: range
 
-    def moved(self, line: int) -> int:
+    def move(self, line: int) -> int:
         return line + self.new.stop - self.old.stop if line >= self.old.stop else line
 
 
@@ -64,7 +64,7 @@ class LiveCheck:
             self._last = _Checked(lines, outline, config, translation.diagnostics)
         elif not looks_like_a_script(source):
             return []
-        return unsilenced(translation.diagnostics, Document(self._name, source), config.ignore)
+        return drop_silenced(translation.diagnostics, Document(self._name, source), config.ignore)
 
     def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
         edit = _difference(last.lines, lines)
@@ -74,7 +74,7 @@ class LiveCheck:
         numbers = [number for number, line in enumerate(left, 1) if line or left[number - 2]]
         translation = translate("\n".join(left[number - 1] for number in numbers), self._name, last.config)
         found = [
-            _renumbered(each, lambda line: numbers[min(line, len(numbers)) - 1])
+            _renumber(each, lambda line: numbers[min(line, len(numbers)) - 1])
             for each in translation.diagnostics
         ]
         if not translation.definitions:
@@ -82,20 +82,18 @@ class LiveCheck:
             if found and found[0].span.line in edit.new:
                 return translation._replace(diagnostics=tuple(found))
             return translate(text, self._name, last.config)
-        earlier = [
-            _renumbered(each, edit.moved) for each in last.diagnostics if each.span.line not in edit.old
-        ]
+        earlier = [_renumber(each, edit.move) for each in last.diagnostics if each.span.line not in edit.old]
         kept = [each for each in earlier if left[each.span.line - 1] != lines[each.span.line - 1]]
         return translation._replace(diagnostics=(*found, *kept))
 
 
-def _renumbered(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnostic:
-    def moved(span: Span) -> Span:
+def _renumber(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnostic:
+    def move(span: Span) -> Span:
         return span._replace(line=number(span.line), end_line=number(span.end_line))
 
-    notes = tuple(note._replace(span=moved(note.span)) for note in diagnostic.notes)
+    notes = tuple(note._replace(span=move(note.span)) for note in diagnostic.notes)
     message = re.sub(r"(?<=\bon line )\d+", lambda line: str(number(int(line[0]))), diagnostic.message)
-    return diagnostic._replace(message=message, span=moved(diagnostic.span), notes=notes)
+    return diagnostic._replace(message=message, span=move(diagnostic.span), notes=notes)
 
 
 def _outline(text: str) -> list[str]:
@@ -115,7 +113,7 @@ class Respelling(NamedTuple):
     text: str
 
 
-def respelling(diagnostic: Diagnostic, lines: Sequence[str]) -> Respelling | None:
+def find_respelling(diagnostic: Diagnostic, lines: Sequence[str]) -> Respelling | None:
     """The edit that a "did you mean" asks for, if the misspelt word can be found in the diagnostic's span."""
     suggestion = _SUGGESTION.search(f"{diagnostic.message} {diagnostic.help}")
     if suggestion is None:

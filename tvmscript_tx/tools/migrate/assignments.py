@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, is_let, names_in, paired
+from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, is_let, names_in, pair_names
 from tvmscript_tx.tools.migrate.script import CLASSIC, CURRENT, META_VARS, TIRX, Refusal, Script, script_name
 from tvmscript_tx.tools.migrate.source import number_of
 from tvmscript_tx.tools.migrate.values import Kind, dtype_named
@@ -30,11 +30,11 @@ def keep_assignments(script: Script) -> None:
     for node in script.tir_nodes:
         with script.attempt():
             if isinstance(node, ast.AnnAssign) and node.target in scopes.binding_of:
-                _annotated(scopes, node, scopes.binding_of[node.target])
+                _rewrite_annotated(scopes, node, scopes.binding_of[node.target])
             elif isinstance(node, ast.Assign):
                 _plain(scopes, node)
             elif isinstance(node, ast.AugAssign) and moving:
-                _augmented(scopes, node)
+                _rewrite_augmented(scopes, node)
 
 
 def _stays_mutable(binding: Binding) -> bool:
@@ -77,7 +77,7 @@ def _needs_own_name(scopes: Scopes, binding: Binding) -> bool:
     return script.target == TIRX or _stays_mutable(binding) or same_suite or in_tuple or may_leak or may_store
 
 
-def _annotated(scopes: Scopes, node: ast.AnnAssign, binding: Binding) -> None:
+def _rewrite_annotated(scopes: Scopes, node: ast.AnnAssign, binding: Binding) -> None:
     script, annotation = scopes.script, node.annotation
     if script.target != CLASSIC:
         if script.source == CLASSIC and node.value and not is_let(script, annotation):
@@ -119,7 +119,7 @@ def _plain(scopes: Scopes, node: ast.Assign) -> None:
             raise Refusal(node, "`a = b = value`", "write one assignment for each name")
         return
     [target] = node.targets
-    pairs = [(scopes.binding_of[name], name, part) for name, part in paired(target, node.value)]
+    pairs = [(scopes.binding_of[name], name, part) for name, part in pair_names(target, node.value)]
     if any(binding.node is not name for binding, name, _ in pairs):
         if not isinstance(target, ast.Name) and script.source != script.target:
             raise Refusal(node, "a tuple assignment to mutable scalars", "assign them one by one")
@@ -186,7 +186,7 @@ def _meta_variable(scopes: Scopes, binding: Binding, named: ast.expr) -> list[st
     return [f"{binding.name} = [{script.text(named)}]"]
 
 
-def _augmented(scopes: Scopes, node: ast.AugAssign) -> None:
+def _rewrite_augmented(scopes: Scopes, node: ast.AugAssign) -> None:
     """`x += e` on a constant defines a new `x`."""
     script = scopes.script
     for name in names_in(node.target):

@@ -28,7 +28,7 @@ def tidy_buffers(script: Script) -> None:
     for node in script.nodes:
         with script.attempt():
             if isinstance(node, ast.Subscript) and script.name(node.value) == "T.Buffer":
-                _subscripted(script, node)
+                _rewrite_subscript(script, node)
             elif isinstance(node, ast.Call) and script.callee(node) in (*_DECLARATIONS, *_NEWER_DECLARATIONS):
                 _keywords(script, node)
                 is_view = keyword_of(node, "data") and isinstance(script.parents[node], ast.Assign)
@@ -38,7 +38,7 @@ def tidy_buffers(script: Script) -> None:
                     )
 
 
-def _subscripted(script: Script, node: ast.Subscript) -> None:
+def _rewrite_subscript(script: Script, node: ast.Subscript) -> None:
     items = items_of(node.slice) if isinstance(node.slice, ast.Tuple) else None
     only_sizes = items is not None and (len(items) != 2 or number_of(items[1]) is not None)
     arguments = f"({', '.join(map(script.text, items))})" if items and only_sizes else None
@@ -91,7 +91,7 @@ def _tensor_member(scopes: Scopes, node: ast.Attribute) -> None:
 
 def tensor_type(script: Script, call: ast.Call, given: dict[str, ast.expr]) -> str:
     """The `T.Tensor(...)` for a buffer that `call` declares with these arguments."""
-    tir, shape = script.namespace(call), script.required(call, given, "shape")
+    tir, shape = script.namespace(call), script.require_argument(call, given, "shape")
     arguments = [script.text(shape), script.text(given["dtype"]) if "dtype" in given else '"float32"']
     for key, value in given.items():
         if key == "strides" and script.text(value) not in _SAY_NOTHING:
@@ -114,7 +114,7 @@ def _as_tensor(scopes: Scopes, call: ast.Call) -> None:
     script = scopes.script
     callee = script.callee(call)
     if callee in ("T.alloc_local", "T.alloc_shared") and (strides := keyword_of(call, "strides")):
-        shape = script.required(call, script.arguments(call, BUFFER_PARAMETERS), "shape")
+        shape = script.require_argument(call, script.arguments(call, BUFFER_PARAMETERS), "shape")
         script.replace(strides, _strided_layout(script, shape, strides.value))
     if callee not in ("T.Buffer", "T.decl_buffer", "T.alloc_buffer", "T.sblock_alloc_buffer"):
         return

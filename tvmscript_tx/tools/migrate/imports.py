@@ -7,7 +7,7 @@ import re
 
 from tvmscript_tx.printer.vocabulary import name_in
 from tvmscript_tx.tools.migrate.paths import OUR_MODULES, PACKAGES, generation_of, translate_path
-from tvmscript_tx.tools.migrate.script import CURRENT, Refusal, Script, dotted, imported_by, script_name
+from tvmscript_tx.tools.migrate.script import CURRENT, Refusal, Script, dotted_parts, imported_by, script_name
 from tvmscript_tx.tools.migrate.source import Located
 
 
@@ -52,7 +52,7 @@ def respell_imports(script: Script) -> None:
         assert isinstance(statement, ast.ImportFrom)
         if all(translate_path(path, script.target) for _, path in imported_by(statement)):
             _respell_from_import(line, statement, statement.module or "", used)
-            script.edit(start, end, line.finished())
+            script.edit(start, end, line.apply_edits())
     _import_missing(script)
 
 
@@ -99,7 +99,7 @@ def _respell_from_import(script: Script, node: ast.ImportFrom, module: str, used
 
 def _respell_use(script: Script, node: ast.Attribute | ast.Name, needs_package: set[ast.stmt]) -> None:
     """Respell `tvm.script.tir.exp` and the like, beyond the part that an import gives."""
-    path, parts = script.path(node), dotted(node)
+    path, parts = script.path(node), dotted_parts(node)
     if path is None:
         return
     imported = path.rsplit(".", len(parts) - 1)[0]

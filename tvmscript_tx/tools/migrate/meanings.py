@@ -74,7 +74,7 @@ def _translate(scopes: Scopes, node: ast.AST) -> None:
         case ast.Compare(_, [_, _, *_]) if scopes.values[node].kind is not Kind.NUMBER:
             _chain(script, node)
         case ast.Call(_, [value]) if script.callee(node) == "T.round":
-            _rounding(scopes, node, value)
+            _keep_rounding(scopes, node, value)
         case ast.Call(_, [test, first, second]) if script.callee(node) == "T.if_then_else":
             dtypes = scopes.values[first].dtype, scopes.values[second].dtype
             may_differ = dtypes[0] != dtypes[1] and (None not in dtypes or number_of(first) is not None)
@@ -125,7 +125,7 @@ def _require_repeatable(script: Script, node: ast.expr, construct: str) -> None:
             raise Refusal(each, f"{construct} of this call", "give the call's result a name first")
 
 
-def _rounding(scopes: Scopes, node: ast.Call, value: ast.expr) -> None:
+def _keep_rounding(scopes: Scopes, node: ast.Call, value: ast.expr) -> None:
     """Classic rounds ties away from zero, unless the value is a constant; the others round them to even."""
     script = scopes.script
     if script.target == CLASSIC:

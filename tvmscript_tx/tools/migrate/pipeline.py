@@ -64,12 +64,12 @@ def migrate_text(text: str, filename: str, target: str, source: str | None = Non
     for apply in _PASSES:
         apply(script)
         for finding in script.findings:
-            found = _located(finding, history, filename)
+            found = _locate(finding, history, filename)
             # One construct can be refused by several passes; the first says it best.
             diagnostics.setdefault((found.span.line, found.severity), found)
         script.findings.clear()
         if script.is_edited:
-            script = Script(script.finished(), script.source, target)
+            script = Script(script.apply_edits(), script.source, target)
             history.append(script)
     result = Migrated(script.original, tuple(diagnostics[key] for key in sorted(diagnostics)))
     if result.is_refused:
@@ -86,7 +86,7 @@ def _select_source(script: Script) -> None:
         script.report(where, message, "say which one its scripts are in, with `--generation`", "error")
 
 
-def _located(finding: Finding, history: Sequence[Script], filename: str) -> Diagnostic:
+def _locate(finding: Finding, history: Sequence[Script], filename: str) -> Diagnostic:
     start, end = finding.start, finding.end
     for earlier in reversed(history[:-1]):
         start, end = earlier.origin(start), earlier.origin(end)

@@ -6,7 +6,7 @@ import ast
 import re
 from collections import defaultdict
 
-from tvmscript_tx.tools.migrate.scopes import paired
+from tvmscript_tx.tools.migrate.scopes import pair_names
 from tvmscript_tx.tools.migrate.script import CLASSIC, TIRX, Refusal, Script
 from tvmscript_tx.tools.migrate.source import items_of, keyword_of, string_of
 
@@ -231,7 +231,7 @@ def _rename_parameter(script: Script, function: ast.FunctionDef, parameter: ast.
         if isinstance(node, ast.Name) and node.id == parameter.arg:
             script.replace(node, name)
         elif isinstance(node, ast.Assign):
-            pairs = paired(node.targets[0], node.value)
+            pairs = pair_names(node.targets[0], node.value)
             if any(
                 target.id == name and (script.callee(part) or "").startswith("T.") for target, part in pairs
             ):

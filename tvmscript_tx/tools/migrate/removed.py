@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 
-from tvmscript_tx.tools.migrate.scopes import Binding, Scope, Scopes, let_variable
+from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, Suite, let_variable
 from tvmscript_tx.tools.migrate.script import CLASSIC, TIRX, Refusal, Script
 from tvmscript_tx.tools.migrate.source import items_of, number_of
 
@@ -48,7 +48,7 @@ def _rename_clashes(scopes: Scopes) -> None:
     free = {
         node.id for node in script.tir_nodes if isinstance(node, ast.Name) and node not in scopes.binding_of
     }
-    taken: dict[Scope, set[str]] = defaultdict(set)
+    taken: dict[Suite, set[str]] = defaultdict(set)
     for binding in scopes.bindings:
         if not _is_scoped(script, binding.scope.owner) and not _is_only_declared(scopes, binding):
             taken[binding.scope].add(binding.name)
@@ -118,7 +118,7 @@ def _flat(scopes: Scopes, call: ast.Call, binding: Binding | None) -> list[str]:
         return _allocation(scopes, call, name)
     given = script.arguments(call, "v value" if callee == "T.let" else "value type_annotation")
     ty = f"[{script.text(given['type_annotation'])}]" if "type_annotation" in given else ""
-    return [f"{name}: {tir}.let{ty} = {script.standalone(script.required(call, given, 'value'))}"]
+    return [f"{name}: {tir}.let{ty} = {script.standalone(script.require_argument(call, given, 'value'))}"]
 
 
 def _allocation(scopes: Scopes, call: ast.Call, name: str) -> list[str]:
@@ -135,10 +135,10 @@ def _allocation(scopes: Scopes, call: ast.Call, name: str) -> list[str]:
         f"{script.namespace(call)}.bool(True)",
     ):
         raise Refusal(condition, "a conditional allocation", "remove the condition")
-    shape, dtype = (script.text(script.required(call, given, key)) for key in ("extents", "dtype"))
+    shape, dtype = (script.text(script.require_argument(call, given, key)) for key in ("extents", "dtype"))
     stores = []
     if is_table:
-        elements = items_of(scopes.constant(script.required(call, given, "data")))
+        elements = items_of(scopes.constant(script.require_argument(call, given, "data")))
         if elements is None or any(number_of(each) is None for each in elements):
             raise Refusal(call, "a table that is not a list of numbers", "pass the table as an argument")
         shape = f"[{len(elements)}]"
@@ -178,7 +178,9 @@ def _launch(scopes: Scopes, call: ast.Call) -> None:
         and isinstance(binding.assigned, ast.Call)
         and script.callee(binding.assigned) == "T.env_thread"
     ):
-        tag = script.required(call, script.arguments(binding.assigned, "thread_tag dtype"), "thread_tag")
+        tag = script.require_argument(
+            call, script.arguments(binding.assigned, "thread_tag dtype"), "thread_tag"
+        )
         script.replace(thread, script.text(tag))
         script.edit(script.start(call), script.start(call), f"{binding.name} = ")
         script.remove_statement(script.statement_of(binding.node))

@@ -19,7 +19,7 @@ from tvmscript_tx.tools.migrate.values import (
     Kind,
     Value,
     annotated_value,
-    combined,
+    combine,
     dtype_named,
     value_of,
 )
@@ -32,7 +32,7 @@ class Binding:
     """One definition of a name."""
 
     def __init__(
-        self, node: ast.Name | ast.arg, value: Value, scope: Scope, assigned: ast.expr | None
+        self, node: ast.Name | ast.arg, value: Value, scope: Suite, assigned: ast.expr | None
     ) -> None:
         self.node, self.value, self.scope, self.assigned = node, value, scope, assigned
         self.name = self.written = node.id if isinstance(node, ast.Name) else node.arg
@@ -44,10 +44,10 @@ class Binding:
         """The same name's definitions in the other branches of an `if` that it outlives."""
 
 
-class Scope:
+class Suite:
     """A suite. `owner` is the statement that it belongs to."""
 
-    def __init__(self, owner: ast.stmt, parent: Scope | None) -> None:
+    def __init__(self, owner: ast.stmt, parent: Suite | None) -> None:
         self.owner, self.parent = owner, parent
         self.own: dict[str, Binding] = {}
         # Only the scopes that define something are searched, so a long `elif` chain costs nothing.
@@ -105,15 +105,15 @@ class Scopes:
                 self._outside[owner][name].append(node)
         return self._outside[owner]
 
-    def _define_function(self, function: ast.FunctionDef, outer: Scope | None) -> Steps[None]:
-        scope = Scope(function, outer)
+    def _define_function(self, function: ast.FunctionDef, outer: Suite | None) -> Steps[None]:
+        scope = Suite(function, outer)
         for each in (*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs):
             if each.annotation:
                 self._read(each.annotation, scope)
             self._define(each, annotated_value(self.script, each.annotation, self.values), scope)
         yield self._suite(function.body, scope)
 
-    def _suite(self, body: list[ast.stmt], scope: Scope) -> Steps[None]:
+    def _suite(self, body: list[ast.stmt], scope: Suite) -> Steps[None]:
         for statement in body:
             match statement:
                 case ast.FunctionDef():
@@ -125,9 +125,9 @@ class Scopes:
                 case _:
                     self._simple(statement, scope)
 
-    def _branches(self, statement: ast.If, scope: Scope) -> Steps[None]:
+    def _branches(self, statement: ast.If, scope: Suite) -> Steps[None]:
         self._read(statement.test, scope)
-        first, second = Scope(statement, scope), Scope(statement, scope)
+        first, second = Suite(statement, scope), Suite(statement, scope)
         yield self._suite(statement.body, first)
         yield self._suite(statement.orelse, second)
         if self.names_outlive(statement):
@@ -140,8 +140,8 @@ class Scopes:
                     each.reads, each.stores, each.twins = kept.reads, kept.stores, family
             scope.own.update(first.own | second.own)
 
-    def _header(self, statement: ast.For | ast.While | ast.With, scope: Scope) -> Scope:
-        inner = Scope(statement, scope)
+    def _header(self, statement: ast.For | ast.While | ast.With, scope: Suite) -> Suite:
+        inner = Suite(statement, scope)
         if isinstance(statement, ast.While):
             self._read(statement.test, scope)
         elif isinstance(statement, ast.For):
@@ -161,17 +161,17 @@ class Scopes:
                     self._define(name, value, inner, item.context_expr)
         return inner
 
-    def _simple(self, statement: ast.stmt, scope: Scope) -> None:
+    def _simple(self, statement: ast.stmt, scope: Suite) -> None:
         for child in ast.iter_child_nodes(statement):
             if isinstance(child, ast.expr):
                 self._read(child, scope)
         match statement:
             case ast.Assign(targets, value):
                 for target in targets:
-                    for name, part in paired(target, value):
+                    for name, part in pair_names(target, value):
                         self._assign(name, self._part_value(part, value), scope, part)
             case ast.AugAssign(ast.Name() as name, _, _):
-                self._assign(name, self._updated(name, statement.value, scope), scope, None)
+                self._assign(name, self._update_value(name, statement.value, scope), scope, None)
             case ast.AnnAssign(ast.Name() as name, annotation, value):
                 held = annotated_value(self.script, annotation, self.values)
                 if self.script.name(annotation) == "T.let" and value:
@@ -182,9 +182,9 @@ class Scopes:
                     dtype_named(self.script.name(annotation))
                 )
 
-    def _updated(self, name: ast.Name, operand: ast.expr, scope: Scope) -> Value:
+    def _update_value(self, name: ast.Name, operand: ast.expr, scope: Suite) -> Value:
         earlier = scope.names.get(name.id)
-        return combined(Value(Kind.SCALAR, earlier.value.dtype if earlier else None), self.values[operand])
+        return combine(Value(Kind.SCALAR, earlier.value.dtype if earlier else None), self.values[operand])
 
     def _part_value(self, part: ast.expr | None, whole: ast.expr) -> Value:
         if part is not None:
@@ -197,7 +197,7 @@ class Scopes:
             return Value(Kind.SCALAR)
         return self.values[whole] if self.values[whole].kind is Kind.DECLARED else UNKNOWN
 
-    def _assign(self, name: ast.Name, value: Value, scope: Scope, assigned: ast.expr | None) -> None:
+    def _assign(self, name: ast.Name, value: Value, scope: Suite, assigned: ast.expr | None) -> None:
         earlier = scope.names.get(name.id)
         if earlier and earlier.is_mutable and value.kind not in (Kind.BUFFER, Kind.DECLARED, Kind.STRUCTURE):
             earlier.stores.append(name)
@@ -209,7 +209,7 @@ class Scopes:
         binding.is_mutable = declares_scalar or (self.rules.mutable_bindings and may_be_scalar)
 
     def _define(
-        self, node: ast.Name | ast.arg, value: Value, scope: Scope, assigned: ast.expr | None = None
+        self, node: ast.Name | ast.arg, value: Value, scope: Suite, assigned: ast.expr | None = None
     ) -> Binding:
         binding = Binding(node, value, scope, assigned)
         scope.own[binding.name] = self.binding_of[node] = binding
@@ -217,7 +217,7 @@ class Scopes:
         self.bindings.append(binding)
         return binding
 
-    def _read(self, root: ast.expr, scope: Scope) -> None:
+    def _read(self, root: ast.expr, scope: Suite) -> None:
         found: list[tuple[ast.AST, frozenset[str]]] = [(root, frozenset())]
         for node, hidden in found:
             inner = hidden | _bound_within(node)
@@ -229,7 +229,7 @@ class Scopes:
             elif isinstance(node.ctx, ast.Load) and node.id not in hidden:
                 self.values[node] = self._value_of_name(node, scope)
 
-    def _value_of_name(self, node: ast.Name, scope: Scope) -> Value:
+    def _value_of_name(self, node: ast.Name, scope: Suite) -> Value:
         binding = scope.names.get(node.id)
         if binding is None:
             return self._value_from_outside(node)
@@ -279,13 +279,13 @@ def names_in(target: ast.expr | None) -> list[ast.Name]:
     return [target] if isinstance(target, ast.Name) else []
 
 
-def paired(target: ast.expr, value: ast.expr) -> list[tuple[ast.Name, ast.expr | None]]:
+def pair_names(target: ast.expr, value: ast.expr) -> list[tuple[ast.Name, ast.expr | None]]:
     """Each name of `target` with its own part of `value`, where that is written out."""
     if isinstance(target, ast.Name):
         return [(target, value)]
     targets, values = items_of(target), items_of(value)
     if targets and values and len(targets) == len(values):
-        return [pair for each, part in zip(targets, values, strict=True) for pair in paired(each, part)]
+        return [pair for each, part in zip(targets, values, strict=True) for pair in pair_names(each, part)]
     return [(name, None) for name in names_in(target)]
 
 

@@ -72,13 +72,15 @@ class Script(Source):
         paths = dict(pair for node in [*commented, *self.nodes] for pair in imported_by(node))
         for statement in self.tree.body:
             match statement:
-                case ast.Assign([ast.Name(name)], value) if (parts := dotted(value)) and parts[0] in paths:
+                case ast.Assign([ast.Name(name)], value) if (parts := dotted_parts(value)) and parts[
+                    0
+                ] in paths:
                     paths.setdefault(name, ".".join([paths[parts[0]], *parts[1:]]))
         return paths
 
     def path(self, node: ast.AST) -> str | None:
         """The dotted path of an imported name, or of an attribute of one, unless a local hides it."""
-        parts = dotted(node)
+        parts = dotted_parts(node)
         if not parts:
             return None
         root = self.imported.get(parts[0])
@@ -150,7 +152,7 @@ class Script(Source):
             str(each.arg): each.value for each in call.keywords
         }
 
-    def required(self, call: ast.Call, given: dict[str, ast.expr], name: str) -> ast.expr:
+    def require_argument(self, call: ast.Call, given: dict[str, ast.expr], name: str) -> ast.expr:
         if name not in given:
             raise Refusal(call, f"this call without its `{name}`")
         return given[name]
@@ -219,7 +221,7 @@ def assigned_in(scope: ast.AST) -> Iterator[tuple[str, ast.AST]]:
                 pending += ast.iter_child_nodes(node)
 
 
-def dotted(node: ast.AST) -> list[str]:
+def dotted_parts(node: ast.AST) -> list[str]:
     """The parts of `a.b.c`; none for any other expression."""
     parts = []
     while isinstance(node, ast.Attribute):

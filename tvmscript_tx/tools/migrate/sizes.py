@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 
 from tvmscript_tx.tools.migrate.buffers import BUFFER_PARAMETERS, tensor_type
-from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, paired
+from tvmscript_tx.tools.migrate.scopes import Binding, Scopes, pair_names
 from tvmscript_tx.tools.migrate.script import CURRENT, TIRX, Refusal, Script, assigned_in
 from tvmscript_tx.tools.migrate.source import items_of, string_of
 from tvmscript_tx.tools.migrate.values import Kind, dtype_code
@@ -44,7 +44,7 @@ def _redeclare(script: Script, call: ast.Call) -> None:
         given = script.arguments(call, "name dtype")
         dtype = dtype_code(script, given["dtype"]) if "dtype" in given else '"int32"'
         script.replace(
-            call, _declaration(script, call, script.text(script.required(call, given, "name")), dtype)
+            call, _declaration(script, call, script.text(script.require_argument(call, given, "name")), dtype)
         )
     elif script.target != CURRENT and script.path(call.func) == "typing.TypeVar" and len(call.args) == 1:
         name = string_of(call.args[0])
@@ -113,13 +113,13 @@ def _signature(scopes: Scopes, outside: _Outside, function: ast.FunctionDef) -> 
         and script.callee(each.annotation) in ("T.Buffer", "T.Tensor")
         if (shape := script.arguments(each.annotation, BUFFER_PARAMETERS).get("shape"))
     ]
-    needed = [name for shape in shapes for name in _unquoted(script, shape)]
+    needed = [name for shape in shapes for name in _unquote(script, shape)]
     for parameter, (buffer, call) in matches.items():
         given = script.arguments(call, f"param {BUFFER_PARAMETERS}")
         del given["param"]
         if "strides" in given:
             raise Refusal(given["strides"], "a parameter's strides")
-        needed += _unquoted(script, script.required(call, given, "shape"))
+        needed += _unquote(script, script.require_argument(call, given, "shape"))
         reads = (node for value in given.values() for node in ast.walk(value) if node in scopes.binding_of)
         needed += [scopes.binding_of[node].name for node in reads]
         script.replace(parameter, f"{buffer.name}: {tensor_type(script, call, given)}")
@@ -127,7 +127,7 @@ def _signature(scopes: Scopes, outside: _Outside, function: ast.FunctionDef) -> 
     _hoist(scopes, outside, function, list(dict.fromkeys(needed)))
 
 
-def _unquoted(script: Script, shape: ast.expr) -> list[str]:
+def _unquote(script: Script, shape: ast.expr) -> list[str]:
     """Turn the strings in a shape into code, and give the names in them."""
     names = []
     for size in items_of(shape) or ():
@@ -179,7 +179,7 @@ def _hoist(scopes: Scopes, outside: _Outside, function: ast.FunctionDef, names: 
         script.statement_of(each.node) for each in local.values() if each in moved
     ):
         assert isinstance(statement, ast.Assign)
-        pairs = paired(statement.targets[0], statement.value)
+        pairs = pair_names(statement.targets[0], statement.value)
         kept = [
             f"{name.id} = {script.text(part)}"
             for name, part in pairs

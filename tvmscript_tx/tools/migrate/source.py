@@ -181,7 +181,7 @@ class Source:
     def is_edited(self) -> bool:
         return bool(self._edits)
 
-    def finished(self) -> str:
+    def apply_edits(self) -> str:
         """The edited text. A comment that an edit swallowed moves to a line above its statement."""
         statements = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt)]
         for edit in list(self._edits):

@@ -94,7 +94,7 @@ def value_of(script: Script, node: ast.expr, known: Mapping[ast.AST, Value]) -> 
         case ast.UnaryOp(ast.Not(), operand):
             return _condition([known[operand]])
         case ast.UnaryOp(_, operand):
-            return combined(known[operand], known[operand])
+            return combine(known[operand], known[operand])
         case ast.Compare(_, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn()]):
             return Value(Kind.NUMBER, _BOOL)
         case ast.Compare(left, _, others):
@@ -102,12 +102,12 @@ def value_of(script: Script, node: ast.expr, known: Mapping[ast.AST, Value]) -> 
         case ast.BoolOp(_, operands):
             return _condition([known[each] for each in operands])
         case ast.BinOp(left, operator, right):
-            value = combined(known[left], known[right])
+            value = combine(known[left], known[right])
             if value.kind in STATIC and not isinstance(operator, ast.Add | ast.Mult | ast.Mod):
                 return Value(Kind.NUMBER, _FLOAT32 if isinstance(operator, ast.Div) else value.dtype)
             return value
         case ast.IfExp(test, body, orelse):
-            value = combined(known[body], known[orelse])
+            value = combine(known[body], known[orelse])
             if known[test].kind is Kind.SCALAR:
                 return Value(Kind.SCALAR, value.dtype)
             return value if known[body].dtype == known[orelse].dtype else Value(value.kind)
@@ -124,24 +124,24 @@ def value_of(script: Script, node: ast.expr, known: Mapping[ast.AST, Value]) -> 
 
 
 def _condition(operands: list[Value]) -> Value:
-    kind = reduce(combined, operands).kind
+    kind = reduce(combine, operands).kind
     return (
         Value(Kind.NUMBER if kind in STATIC else kind, _BOOL) if kind in (*STATIC, Kind.SCALAR) else UNKNOWN
     )
 
 
-def combined(a: Value, b: Value) -> Value:
+def combine(a: Value, b: Value) -> Value:
     """The value of arithmetic on the two."""
     if Kind.SCALAR in (a.kind, b.kind):
-        return Value(Kind.SCALAR, _promoted(a, b))
+        return Value(Kind.SCALAR, _promote(a, b))
     if a.kind is b.kind is Kind.NUMBER:
-        return Value(Kind.NUMBER, _promoted(a, b))
+        return Value(Kind.NUMBER, _promote(a, b))
     if a.kind in STATIC and b.kind in STATIC:
         return Value(Kind.PYTHON)
     return Value(Kind.STRUCTURE) if Kind.STRUCTURE in (a.kind, b.kind) and UNKNOWN not in (a, b) else UNKNOWN
 
 
-def _promoted(a: Value, b: Value) -> str | None:
+def _promote(a: Value, b: Value) -> str | None:
     if a.dtype == b.dtype:
         return a.dtype
     ranked = []
@@ -208,7 +208,7 @@ def _result_dtype(script: Script, call: ast.Call, name: str, arguments: list[Val
         arguments = arguments[1:]
     elif name not in ELEMENTWISE:
         return None
-    return reduce(combined, arguments).dtype if arguments else None
+    return reduce(combine, arguments).dtype if arguments else None
 
 
 def _dtype_argument(script: Script, call: ast.Call, position: int, default: str | None = None) -> str | None:

@@ -21,7 +21,7 @@ from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.stmt import sequence
 from tvmscript_tx.ir.types import UNIT_TYPE
-from tvmscript_tx.loading.scripts import Target
+from tvmscript_tx.loading.scripts import EntryPoint
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.tools.run.arguments import Arguments, Array, Value
 
@@ -52,7 +52,7 @@ def _failures_named() -> Iterator[None]:
         raise CallFailed(f"{type(error).__name__}: {error}") from error
 
 
-def call(target: Target, compiled: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
+def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
     """Every argument and result of one call, by name. A tuple's fields are `name.0`, `name.1`.
 
     Raises `InputError` if the arguments do not suit the signature, and `CallFailed` if the body raises.
@@ -70,7 +70,7 @@ def call(target: Target, compiled: Callable[..., Value | None], arguments: Argum
         while name in named:
             name += "_"
         named[name] = result
-    return dict(field for name, value in named.items() for field in _flattened(name, value))
+    return dict(field for name, value in named.items() for field in _flatten(name, value))
 
 
 def _refuses(function: PrimFunc | relax.Function, arguments: Arguments) -> bool:
@@ -86,10 +86,10 @@ def _refuses(function: PrimFunc | relax.Function, arguments: Arguments) -> bool:
     return False
 
 
-def _flattened(name: str, value: Value) -> Iterator[tuple[str, Value]]:
+def _flatten(name: str, value: Value) -> Iterator[tuple[str, Value]]:
     if isinstance(value, tuple) and not all(isinstance(field, int) for field in value):
         for index, field in enumerate(value):
-            yield from _flattened(f"{name}.{index}", field)
+            yield from _flatten(f"{name}.{index}", field)
     else:
         yield name, value
 
@@ -131,7 +131,7 @@ def measure(compiled: Callable[..., Value | None], arguments: Arguments, seconds
     return Timing(statistics.median(times), min(times), size * len(times))
 
 
-def operations(target: Target, arguments: Arguments) -> int | None:
+def operations(target: EntryPoint, arguments: Arguments) -> int | None:
     """The floating-point operations of one call, as the script writes them; None if that cannot be told."""
     program = Program(target.ir)
     module, key = program.module, program.public[program.resolve(target.symbol)]

@@ -6,6 +6,6 @@ __getattr__ = Names(
     globals(),
     {
         "passes": "PassInstrument pass_instrument",
-        "passes.watching": "PassTimingInstrument PrintAfterAll PrintBeforeAll",
+        "passes.builtin_instruments": "PassTimingInstrument PrintAfterAll PrintBeforeAll",
     },
 )

@@ -6,6 +6,6 @@ __getattr__ = Names(
     globals(),
     {
         "passes": "ModulePass=Pass Pass PassContext PassInfo Sequential module_pass",
-        "passes.watching": "PrintIR",
+        "passes.builtin_instruments": "PrintIR",
     },
 )

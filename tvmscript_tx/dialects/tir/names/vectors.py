@@ -34,11 +34,14 @@ def _lower_lane_mask(call: Call) -> Expr:
 
 
 def _lower_dot_product(call: Call) -> Expr:
-    *vectors, total = call.args
+    *vectors, accumulator = call.args
     a, b = (build.cast(vector, INT32.shaped_like(vector.dtype)) for vector in vectors)
     product = build.mul(a, b)
     return build.total(
-        [build.cast(total, INT32), *(_lanes((product,), lane, 1) for lane in range(product.dtype.lanes))]
+        [
+            build.cast(accumulator, INT32),
+            *(_lanes((product,), lane, 1) for lane in range(product.dtype.lanes)),
+        ]
     )
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
-from tvmscript_tx.tir.te.term import replaced
+from tvmscript_tx.tir.te.term import replace_at
 
 
 @operator("ccl.allreduce")
@@ -35,7 +35,7 @@ class AllGather(Entry):
         if x.ndim < 0:
             return x.with_shape(None)
         axis = self.axis_of(0, x.ndim)
-        return x.with_shape(replaced(x.shape, axis, x.shape[axis] * self.num_workers))
+        return x.with_shape(replace_at(x.shape, axis, x.shape[axis] * self.num_workers))
 
 
 @operator("ccl.broadcast_from_worker0")
@@ -67,4 +67,4 @@ class ScatterFromFirst(Entry):
             extent,
             f" has no {self.num_workers} equal parts",
         )
-        return x.with_shape(replaced(x.shape, axis, extent // self.num_workers))
+        return x.with_shape(replace_at(x.shape, axis, extent // self.num_workers))

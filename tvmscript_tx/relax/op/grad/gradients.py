@@ -10,14 +10,14 @@ from tvmscript_tx.relax.op.nn.pooling import Pooling, pool_defaults
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import define, operator
 from tvmscript_tx.relax.op.tensor.gathering import check_indices, scatter
-from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, filled
+from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, fill
 from tvmscript_tx.tir.te.term import (
     Index,
     Term,
     all_of,
     constant,
     product,
-    replaced,
+    replace_at,
     select,
     size,
     working_dtype,
@@ -52,7 +52,7 @@ class TakeBackward(Entry):
             shape = (product(x.shape),) if self.axis is None else x.shape
             self.require_shape(
                 output_grad,
-                replaced(shape, self.axis_of(self.axis or 0, len(shape)), *indices.shape),
+                replace_at(shape, self.axis_of(self.axis or 0, len(shape)), *indices.shape),
                 "output_grad",
             )
         return x.of(self.common_dtype(x, output_grad))
@@ -66,7 +66,7 @@ class TakeBackward(Entry):
         def source(at: Index) -> Index:
             return (*at[:axis], index(at[axis:end]), *at[end:])
 
-        result = scatter(emit, self.name, filled(0, x.dtype, rows.shape), output_grad, source, "add")
+        result = scatter(emit, self.name, fill(0, x.dtype, rows.shape), output_grad, source, "add")
         return emit.view(result, x.shape)
 
 
@@ -100,8 +100,10 @@ class LikelihoodBackward(Likelihood):
         divisor = sum_all(emit, "total_weight", factors) if self.reduction == "mean" else 1
 
         def element(at: Index) -> Term:
-            row = replaced(at, axis)
-            slope = -output_grad.stretched(row, targets.shape).astype(factors.dtype) * factors[row] / divisor
+            row = replace_at(at, axis)
+            slope = (
+                -output_grad.broadcast_at(row, targets.shape).astype(factors.dtype) * factors[row] / divisor
+            )
             return select(size(targets[row]).eq(at[axis]), slope, 0).astype(predictions.dtype)
 
         return emit.compute(self.name, predictions.shape, element)
@@ -123,14 +125,14 @@ class PoolBackward(Pooling):
             emit, self.name, x.layout, x.shape, lambda at: constant(0, working_dtype(x.dtype))
         )
         with emit.grid(slopes.shape) as at:
-            share = slopes[at].widened()
+            share = slopes[at].widen()
             if peaks is None:
                 share /= self.divisor(at[2:], x.shape[2:]).astype(share.dtype)
             left = emit.variable("left", share)
             with emit.grid([size(extent) for extent in self.pool_size]) as offsets:
                 pixel = list(map(Term.__sub__, self.locate_element(at[2:], offsets), self.padding))
                 place, inside = (*at[:2], *pixel), all_of(map(Term.within, pixel, x.shape[2:]))
-                with emit.when(inside if peaks is None else inside & x[place].widened().eq(peaks[at])):
+                with emit.when(inside if peaks is None else inside & x[place].widen().eq(peaks[at])):
                     emit.assign(result[place], result[place] + left)
                     if peaks is not None:
                         emit.assign(left, 0)  # Of equal elements, only the first gets the gradient.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
-from tvmscript_tx.tir.te.term import ZERO, Index, Term, floor, guarded, size, total
+from tvmscript_tx.tir.te.term import ZERO, Index, Term, floor, if_then_else, size, sum_of
 
 
 class Tap(NamedTuple):
@@ -16,7 +16,7 @@ class Tap(NamedTuple):
 
 def whole(coordinate: Term) -> Term:
     """A float without a fraction as an index. One that no index can hold, NaN included, lands far outside."""
-    return guarded(abs(coordinate) < 2.0**40, size(coordinate), size(-(2**40)))
+    return if_then_else(abs(coordinate) < 2.0**40, size(coordinate), size(-(2**40)))
 
 
 def linear_taps(coordinate: Term) -> list[Tap]:
@@ -44,7 +44,7 @@ def blend(taps: Sequence[Sequence[Tap]], pixel: Callable[[Index], Term], chosen:
     """The weighted sum of the pixels at every choice of one tap for each axis."""
     if not taps:
         return pixel(chosen)
-    return total(blend(taps[1:], pixel, (*chosen, tap.position)) * tap.weight for tap in taps[0])
+    return sum_of(blend(taps[1:], pixel, (*chosen, tap.position)) * tap.weight for tap in taps[0])
 
 
 def tabulate(

@@ -31,7 +31,7 @@ from tvmscript_tx.tir.te.term import (
     floor,
     is_equal,
     select,
-    total,
+    sum_of,
     working_dtype,
 )
 
@@ -132,7 +132,7 @@ class Resize(Entry):
         if not mode.startswith("tf_") and is_equal(extent, wanted):
             return lambda at: [Tap(at[0], constant(1, dtype))]  # A weight of zero would spread a NaN.
         if (self.method, mode, rounding) == ("nearest_neighbor", "asymmetric", "floor"):
-            return lambda at: [Tap((at[0] * extent // wanted.max(1)).simplified(), constant(1, dtype))]
+            return lambda at: [Tap((at[0] * extent // wanted.max(1)).simplify(), constant(1, dtype))]
 
         def taps(at: Index) -> list[Tap]:
             source = self._coordinate(axis, at[0], extent, wanted, dtype)
@@ -145,7 +145,7 @@ class Resize(Entry):
             if self.method == "cubic" and self.cubic_exclude:
                 weights = [select(tap.position.within(extent), tap.weight, 0) for tap in found]
                 found = [
-                    Tap(tap.position, weight / total(weights))
+                    Tap(tap.position, weight / sum_of(weights))
                     for tap, weight in zip(found, weights, strict=True)
                 ]
             return [Tap(tap.position.clamp(0, extent - 1), tap.weight) for tap in found]

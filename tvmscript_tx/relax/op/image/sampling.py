@@ -26,12 +26,12 @@ from tvmscript_tx.tir.te.term import (
     all_of,
     apply,
     constant,
-    guarded,
-    inserted,
+    if_then_else,
+    insert_at,
     product,
-    replaced,
+    replace_at,
     size,
-    total,
+    sum_of,
     working_dtype,
 )
 
@@ -63,8 +63,8 @@ class AffineGrid(Entry):
 
         def element(at: Index) -> Term:
             point = *map(normalize, at[:1:-1], size.shape[::-1]), constant(1, dtype)
-            return total(
-                data[at[0], at[1], column].widened() * each for column, each in enumerate(point)
+            return sum_of(
+                data[at[0], at[1], column].widen() * each for column, each in enumerate(point)
             ).astype(data.dtype)
 
         return emit.compute(self.name, self.out_shape, element)
@@ -93,22 +93,22 @@ class GridSample(Entry):
 
     def lower(self, emit: Emitter, data: Tensor, grid: Tensor) -> Tensor:
         x, dtype = self._layout().image(emit, data), working_dtype(data.dtype)
-        extents, points = x.shape[2:], replaced(grid.shape, 1)
+        extents, points = x.shape[2:], replace_at(grid.shape, 1)
 
         def reader(axis: int) -> Callable[[Index], list[Tap]]:
             coordinate = size(len(extents) - 1 - axis)
             sources = emit.compute(
                 "source",
                 points,
-                lambda at: self._source(grid[inserted(at, 1, coordinate)].astype(dtype), extents[axis]),
+                lambda at: self._source(grid[insert_at(at, 1, coordinate)].astype(dtype), extents[axis]),
             )
             return tabulate(emit, points, lambda at: self._taps(sources[at], extents[axis]))
 
         def element(at: Index) -> Term:
             def pixel(place: Index) -> Term:
-                return guarded(all_of(map(Term.within, place, extents)), x[(*at[:2], *place)].widened(), 0)
+                return if_then_else(all_of(map(Term.within, place, extents)), x[(*at[:2], *place)].widen(), 0)
 
-            return blend([each(replaced(at, 1)) for each in readers], pixel).astype(data.dtype)
+            return blend([each(replace_at(at, 1)) for each in readers], pixel).astype(data.dtype)
 
         readers = [reader(axis) for axis in range(len(extents))]
         sampled = compute_image(emit, self.name, x.layout, (*x.shape[:2], *grid.shape[2:]), element)

@@ -14,8 +14,8 @@ from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.op.table import define, operator, shorthand
 from tvmscript_tx.relax.op.tensor.reductions import reduce_axes
-from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, filled
-from tvmscript_tx.tir.te.term import Index, Term, apply, exp, replaced, select
+from tvmscript_tx.tir.te.emitter import MAXIMUM, Emitter, Tensor, fill
+from tvmscript_tx.tir.te.term import Index, Term, apply, exp, replace_at, select
 
 
 class Activation(Entry):
@@ -28,7 +28,7 @@ class Activation(Entry):
         return data
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        return emit.map(self.name, lambda x: self.function(x.widened()).astype(x.dtype), data)
+        return emit.map(self.name, lambda x: self.function(x.widen()).astype(x.dtype), data)
 
 
 def _gelu(x: Term) -> Term:
@@ -86,9 +86,7 @@ class LeakyRelu(Entry):
         return data
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        return emit.map(
-            self.name, lambda x: select(x > 0, x, (x.widened() * self.alpha).astype(x.dtype)), data
-        )
+        return emit.map(self.name, lambda x: select(x > 0, x, (x.widen() * self.alpha).astype(x.dtype)), data)
 
 
 @operator("nn.prelu")
@@ -110,7 +108,9 @@ class ParametricRelu(Entry):
     def lower(self, emit: Emitter, data: Tensor, alpha: Tensor) -> Tensor:
         def element(at: Index) -> Term:
             return select(
-                data[at] > 0, data[at], data[at] * alpha.stretched([at[self.axis]], [data.shape[self.axis]])
+                data[at] > 0,
+                data[at],
+                data[at] * alpha.broadcast_at([at[self.axis]], [data.shape[self.axis]]),
             )
 
         return emit.compute(self.name, data.shape, element)
@@ -131,7 +131,7 @@ class Softplus(Entry):
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         def softplus(value: Term) -> Term:
-            x = value.widened()
+            x = value.widen()
             scaled = x * self.beta
             smooth = (scaled.max(0) + apply(intrinsics.LOG1P, exp(-abs(scaled)))) / self.beta
             return select(scaled > self.threshold, x, smooth).astype(value.dtype)
@@ -141,20 +141,20 @@ class Softplus(Entry):
 
 def softmax(emit: Emitter, x: Tensor, axis: int, dtype: DType, *, logarithm: bool = False) -> Tensor:
     """The softmax of `x` along `axis`, or its logarithm, in `dtype`."""
-    peak = reduce_axes(emit, "softmax_max", x.shape, [axis], lambda at: x[at].widened(), MAXIMUM)
+    peak = reduce_axes(emit, "softmax_max", x.shape, [axis], lambda at: x[at].widen(), MAXIMUM)
 
     def shift(at: Index) -> Term:
-        return x[at].widened() - peak[replaced(at, axis)]
+        return x[at].widen() - peak[replace_at(at, axis)]
 
     powers = emit.compute("softmax_exp", x.shape, lambda at: exp(shift(at)))
     sums = reduce_axes(emit, "softmax_sum", x.shape, [axis], powers.__getitem__)
     if not logarithm:
         return emit.compute(
-            "softmax", x.shape, lambda at: (powers[at] / sums[replaced(at, axis)]).astype(dtype)
+            "softmax", x.shape, lambda at: (powers[at] / sums[replace_at(at, axis)]).astype(dtype)
         )
     logs = emit.map("softmax_log", lambda value: apply(intrinsics.LOG, value), sums)
     return emit.compute(
-        "log_softmax", x.shape, lambda at: (shift(at) - logs[replaced(at, axis)]).astype(dtype)
+        "log_softmax", x.shape, lambda at: (shift(at) - logs[replace_at(at, axis)]).astype(dtype)
     )
 
 
@@ -188,4 +188,4 @@ class Dropout(Entry):
         return [data, data]
 
     def lower(self, emit: Emitter, data: Tensor) -> tuple[Tensor, ...]:
-        return data, filled(1, data.dtype, data.shape)
+        return data, fill(1, data.dtype, data.shape)

@@ -28,9 +28,9 @@ from tvmscript_tx.tir.te.term import (
     all_of,
     constant,
     flat_index,
-    guarded,
+    if_then_else,
     overlaid,
-    picked,
+    pick_axes,
     size,
     working_dtype,
 )
@@ -115,7 +115,7 @@ class Convolution(Windowed):
             element, weight = factors(at, channel, tuple(offsets))
             return element.astype(dtype) * weight.astype(dtype)
 
-        return reduce_image(emit, self.name, layout, shape, picked((depth, *window), axes), term)
+        return reduce_image(emit, self.name, layout, shape, pick_axes((depth, *window), axes), term)
 
 
 class TransposedConvolution(Convolution):
@@ -176,7 +176,7 @@ class TransposedConvolution(Convolution):
 
         def pixel(at: Index) -> Term:
             source = [at[2 + axis] + (skipped[axis] + 1 - taps[axis]) for axis in range(self.rank)]
-            return guarded(all_of(map(Term.within, source, x.shape[2:])), x[(*at[:2], *source)], 0)
+            return if_then_else(all_of(map(Term.within, source, x.shape[2:])), x[(*at[:2], *source)], 0)
 
         def factors(at: Index, channel: Term, offsets: Index) -> tuple[Term, Term]:
             source = self.group_of(at[1], channels * phases) * weights.shape[1] + channel
@@ -243,7 +243,7 @@ class TransposedConvolution(Convolution):
                 inside.append(offset.within(x.shape[2 + axis] * stride))
                 if stride > 1:
                     inside.append((offset % stride).eq(0))
-            return guarded(all_of(inside), x[(*at[:2], *pixel)], 0)
+            return if_then_else(all_of(inside), x[(*at[:2], *pixel)], 0)
 
         return compute_image(emit, "spread", x.layout, (*x.shape[:2], *extents), element)
 

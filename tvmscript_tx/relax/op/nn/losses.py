@@ -14,9 +14,9 @@ from tvmscript_tx.tir.te.term import (
     Term,
     as_index,
     constant,
-    guarded,
-    inserted,
-    replaced,
+    if_then_else,
+    insert_at,
+    replace_at,
     working_dtype,
 )
 
@@ -33,7 +33,7 @@ class CrossEntropy(Entry):
 
     def lower(self, emit: Emitter, predictions: Tensor, labels: Tensor) -> Tensor:
         sums = emit.reduce(
-            "entropy", (), labels.shape, lambda _, at: predictions[at].widened() * labels[at].widened()
+            "entropy", (), labels.shape, lambda _, at: predictions[at].widen() * labels[at].widen()
         )
         batch = (labels.shape[0] if labels.ndim > 1 else ONE).astype(sums.dtype)
         return emit.map(self.name, lambda value: (-value / batch).astype(labels.dtype), sums)
@@ -50,7 +50,7 @@ class Likelihood(Entry):
             raise self.mismatch("`predictions` needs an axis of classes")
         if predictions.ndim > 0:
             axis = class_axis(predictions.ndim)
-            self.require_shape(targets, replaced(predictions.shape, axis), "targets")
+            self.require_shape(targets, replace_at(predictions.shape, axis), "targets")
             if weights is not None:
                 self.require_shape(weights, [predictions.shape[axis]], "weights")
         dtype = self.common_dtype(predictions, weights or predictions)
@@ -70,9 +70,9 @@ class Likelihood(Entry):
             emit.check(~self.is_counted(target) | target.within(classes), "IndexError", *message)
 
         def weight(target: Term) -> Term:
-            return guarded(
+            return if_then_else(
                 self.is_counted(target),
-                constant(1, dtype) if weights is None else weights[target].widened(),
+                constant(1, dtype) if weights is None else weights[target].widen(),
                 0,
             )
 
@@ -102,12 +102,12 @@ class NegativeLogLikelihood(Likelihood):
         factors = self.compute_weights(emit, predictions, targets, weights)
 
         def element(at: Index) -> Term:
-            chosen = predictions[inserted(at, class_axis(predictions.ndim), targets[at])]
-            return guarded(self.is_counted(targets[at]), -chosen.widened() * factors[at], 0)
+            chosen = predictions[insert_at(at, class_axis(predictions.ndim), targets[at])]
+            return if_then_else(self.is_counted(targets[at]), -chosen.widen() * factors[at], 0)
 
         losses = emit.compute(self.name, targets.shape, element)
         if self.reduction == "none":
-            return emit.converted(losses, predictions.dtype)
+            return emit.convert(losses, predictions.dtype)
         loss = sum_all(emit, "total_loss", losses)
         if self.reduction == "mean":
             loss /= sum_all(emit, "total_weight", factors)

@@ -15,9 +15,9 @@ from tvmscript_tx.tir.te.term import (
     Index,
     Term,
     apply,
-    picked,
+    pick_axes,
     product_of,
-    replaced,
+    replace_at,
     size,
     without,
 )
@@ -38,7 +38,7 @@ class Norm(Entry):
         self.common_dtype(data, *factors.values())
         if data.ndim >= 0:
             for name, factor in factors.items():
-                self.require_shape(factor, picked(data.shape, self.axes_of(axes, data.ndim)), name)
+                self.require_shape(factor, pick_axes(data.shape, self.axes_of(axes, data.ndim)), name)
 
 
 class AffineNorm(Norm):
@@ -54,10 +54,10 @@ class AffineNorm(Norm):
         reciprocal = _reciprocal_root(emit, variance, self.epsilon)
 
         def element(at: Index) -> Term:
-            row, column = without(at, axes), picked(at, factor_axes)
-            value = (x[at].widened() - mean[row]) * reciprocal[row]
-            value = value * gamma[column].widened() if self.scale else value
-            return (value + beta[column].widened() if self.center else value).astype(x.dtype)
+            row, column = without(at, axes), pick_axes(at, factor_axes)
+            value = (x[at].widen() - mean[row]) * reciprocal[row]
+            value = value * gamma[column].widen() if self.scale else value
+            return (value + beta[column].widen() if self.center else value).astype(x.dtype)
 
         return emit.compute(self.name, x.shape, element)
 
@@ -131,7 +131,7 @@ class GroupNorm(AffineNorm):
     def lower(self, emit: Emitter, data: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
         channel, *others = self.axes_of((self.channel_axis, *self.axes), data.ndim)
         groups = size(self.num_groups), data.shape[channel] // self.num_groups
-        x = emit.view(data, replaced(data.shape, channel, *groups))
+        x = emit.view(data, replace_at(data.shape, channel, *groups))
         axes = channel + 1, *(axis + (axis > channel) for axis in others)
         result = self.normalize(
             emit, x, axes, emit.view(gamma, groups), emit.view(beta, groups), (channel, channel + 1)
@@ -153,13 +153,13 @@ class RmsNorm(Norm):
     def lower(self, emit: Emitter, data: Tensor, weight: Tensor) -> Tensor:
         axes = self.axes_of(self.axes, data.ndim)
         squares = average(
-            emit, "mean_square", data.shape, axes, lambda at: product_of([data[at].widened()] * 2)
+            emit, "mean_square", data.shape, axes, lambda at: product_of([data[at].widen()] * 2)
         )
         reciprocal = _reciprocal_root(emit, squares, self.epsilon)
 
         def element(at: Index) -> Term:
             return (
-                data[at].widened() * reciprocal[without(at, axes)] * weight[picked(at, axes)].widened()
+                data[at].widen() * reciprocal[without(at, axes)] * weight[pick_axes(at, axes)].widen()
             ).astype(data.dtype)
 
         return emit.compute(self.name, data.shape, element)
@@ -198,18 +198,18 @@ class BatchNorm(Norm):
     ) -> tuple[Tensor, ...]:
         axis = self.axis % data.ndim
         mean, variance = (
-            moments(emit, data, replaced(range(data.ndim), axis))
+            moments(emit, data, replace_at(range(data.ndim), axis))
             if self.training
             else (moving_mean, moving_var)
         )
 
         def factor(channel: Index) -> Term:
-            deviation = apply(intrinsics.SQRT, variance[channel].widened() + self.epsilon)
-            return gamma[channel].widened() / deviation if self.scale else 1 / deviation
+            deviation = apply(intrinsics.SQRT, variance[channel].widen() + self.epsilon)
+            return gamma[channel].widen() / deviation if self.scale else 1 / deviation
 
         def element(at: Index) -> Term:
-            value = (data[at].widened() - mean[at[axis]].widened()) * factors[at[axis]]
-            return (value + beta[at[axis]].widened() if self.center else value).astype(data.dtype)
+            value = (data[at].widen() - mean[at[axis]].widen()) * factors[at[axis]]
+            return (value + beta[at[axis]].widen() if self.center else value).astype(data.dtype)
 
         factors = emit.compute("channel_factor", mean.shape, factor)
         result = emit.compute(self.name, data.shape, element)
@@ -223,6 +223,6 @@ class BatchNorm(Norm):
 
     def _update_average(self, emit: Emitter, old: Tensor, new: Tensor) -> Tensor:
         def element(at: Index) -> Term:
-            return (old[at].widened() * (1 - self.momentum) + new[at] * self.momentum).astype(old.dtype)
+            return (old[at].widen() * (1 - self.momentum) + new[at] * self.momentum).astype(old.dtype)
 
         return emit.compute("moving", old.shape, element)

@@ -14,7 +14,7 @@ from tvmscript_tx.relax.op.table import operator
 from tvmscript_tx.relax.op.tensor.arithmetic import saturate
 from tvmscript_tx.relax.op.tensor.reshaping import View
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
-from tvmscript_tx.tir.te.term import Index, Term, all_of, constant, guarded, product
+from tvmscript_tx.tir.te.term import Index, Term, all_of, constant, if_then_else, product
 
 
 def pad_constant(emit: Emitter, x: Tensor, before: Sequence[int], after: Sequence[int], fill: Term) -> Tensor:
@@ -25,7 +25,7 @@ def pad_constant(emit: Emitter, x: Tensor, before: Sequence[int], after: Sequenc
     def element(at: Index) -> Term:
         inside = [index >= amount for index, amount in zip(at, before, strict=True) if amount > 0]
         inside += [at[axis] < x.shape[axis] + before[axis] for axis, amount in enumerate(after) if amount > 0]
-        return guarded(all_of(inside), x[list(map(Term.__sub__, at, before))], fill)
+        return if_then_else(all_of(inside), x[list(map(Term.__sub__, at, before))], fill)
 
     return emit.compute(
         "pad", [extent + (a + b) for extent, a, b in zip(x.shape, before, after, strict=True)], element

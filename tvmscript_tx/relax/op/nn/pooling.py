@@ -26,7 +26,7 @@ from tvmscript_tx.tir.te.term import (
     Shape,
     Term,
     all_of,
-    guarded,
+    if_then_else,
     is_equal,
     product,
     select,
@@ -71,7 +71,7 @@ class Pooling(Windowed):
 
         def element(at: Index, offsets: Index) -> Term:
             value = image[(*at[:2], *self.locate_element(at[2:], offsets))]
-            return _summand(value) if reducer is SUM else value.widened()
+            return _summand(value) if reducer is SUM else value.widen()
 
         return reduce_image(
             emit, self.name, self.layout_of(self.out_layout), shape, self.pool_size, element, reducer
@@ -171,7 +171,7 @@ class AdaptivePool(Entry):
                 offset < bins.length(index) for bins, index, offset in places if bins.even is None
             )
             pixel = (bins.start(index) + offset for bins, index, offset in places)
-            return guarded(inside, _summand(x[(*at[:2], *pixel)]), 0)
+            return if_then_else(inside, _summand(x[(*at[:2], *pixel)]), 0)
 
         sums = reduce_image(emit, self.name, target, shape, [bins.longest for bins in axes], element)
         return _divide(emit, sums, lambda at: product(map(_Bins.length, axes, at)), data.dtype)
@@ -186,8 +186,8 @@ class _Bins:
         """The length of every stretch, if they are known to have one."""
         if is_equal(extent, count):
             self.even = ONE
-        elif (extent % count).simplified().value == 0:
-            self.even = (extent // count).simplified()
+        elif (extent % count).simplify().value == 0:
+            self.even = (extent // count).simplify()
         self.longest = extent.ceildiv(count) + 1 if self.even is None else self.even
 
     def start(self, index: Term) -> Term:

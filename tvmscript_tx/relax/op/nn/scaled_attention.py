@@ -89,23 +89,21 @@ class Attending(Entry):
 
         def agreement(at: Index, over: Index) -> Term:
             b, h, i, j = at
-            return query[b, i, h, over[0]].widened() * key[b, j, select_head(key, h), over[0]].widened()
+            return query[b, i, h, over[0]].widen() * key[b, j, select_head(key, h), over[0]].widen()
 
         def score(at: Index) -> Term:
             scaled = products[at] * scale
-            biased = scaled if bias is None else scaled + bias.stretched(at, shape).astype(dtype)
+            biased = scaled if bias is None else scaled + bias.broadcast_at(at, shape).astype(dtype)
             return select(visible(at[2], at[3]), biased, -math.inf)
 
         def contribution(at: Index, over: Index) -> Term:
             b, i, h, feature = at
-            part = weights[b, h, i, over[0]] * value[b, over[0], select_head(value, h), feature].widened()
+            part = weights[b, h, i, over[0]] * value[b, over[0], select_head(value, h), feature].widen()
             return part if together is None else select(together(i, over[0]), part, 0)
 
         products = emit.reduce("query_key", shape, [features], agreement)
         weights = softmax(emit, emit.compute("scores", shape, score), 3, dtype)
-        return emit.converted(
-            emit.reduce(self.name, self.out_shape, [key.shape[1]], contribution), query.dtype
-        )
+        return emit.convert(emit.reduce(self.name, self.out_shape, [key.shape[1]], contribution), query.dtype)
 
 
 class Attention(Attending):

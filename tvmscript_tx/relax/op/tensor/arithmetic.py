@@ -22,7 +22,7 @@ from tvmscript_tx.tir.te.term import (
     apply,
     constant,
     exp,
-    guarded,
+    if_then_else,
     product_of,
     select,
     working_dtype,
@@ -86,11 +86,11 @@ def is_nan(x: Term) -> Term:
 
 
 def _is_infinite(x: Term) -> Term:
-    return abs(x.widened()).eq(math.inf) if x.dtype.is_float else constant(False, BOOL)
+    return abs(x.widen()).eq(math.inf) if x.dtype.is_float else constant(False, BOOL)
 
 
 def _is_finite(x: Term) -> Term:
-    return abs(x.widened()) < math.inf if x.dtype.is_float else constant(True, BOOL)
+    return abs(x.widen()) < math.inf if x.dtype.is_float else constant(True, BOOL)
 
 
 for _op in (
@@ -160,7 +160,7 @@ class Binary(Entry):
         a, b = as_tensor(x1), as_tensor(x2)
         shape = self.out_shape
         return emit.compute(
-            self.name, shape, lambda at: self.element(a.stretched(at, shape), b.stretched(at, shape))
+            self.name, shape, lambda at: self.element(a.broadcast_at(at, shape), b.broadcast_at(at, shape))
         )
 
     def element(self, a: Term, b: Term) -> Term:
@@ -213,7 +213,7 @@ def _mod(a: Term, b: Term) -> Term:
 
 
 def _log_add_exp(a: Term, b: Term) -> Term:
-    a, b = a.widened(), b.widened()
+    a, b = a.widen(), b.widen()
     # Equal infinities have no difference.
     return select(a.eq(b), a + math.log(2), a.max(b) + apply(intrinsics.LOG1P, exp(-abs(a - b))))
 
@@ -256,7 +256,7 @@ class Power(Binary):
         shape = self.out_shape
         result = emit.temporary(self.name, shape, dtype)
         with emit.grid(shape) as at:
-            base, exponent = (as_tensor(x).stretched(at, shape).astype(dtype) for x in (x1, x2))
+            base, exponent = (as_tensor(x).broadcast_at(at, shape).astype(dtype) for x in (x1, x2))
             # Only 1 and -1 have a negative power that is not zero, and its parity decides it.
             square = emit.variable("square", base)
             left = emit.variable("left", select(exponent < 0, exponent % 2, exponent))
@@ -274,14 +274,14 @@ def _scalar_power(base: Term, exponent: Term) -> Term:
     for bit in range(6):
         exact, square = exact * select((exponent // 2**bit % 2).eq(1), square, 1), square * square
     # Beyond those exponents, only -1, 0 or 1 can come out without an overflow.
-    return guarded(exponent.within(64), exact, _power(base, exponent).astype(base.dtype))
+    return if_then_else(exponent.within(64), exact, _power(base, exponent).astype(base.dtype))
 
 
 def _power(base: Term, exponent: Term) -> Term:
     if not base.dtype.is_float:
         return apply(intrinsics.POW, base.astype(FLOAT64), exponent.astype(FLOAT64))
     if isinstance(exponent.expr, FloatImm) and exponent.expr.value in (2, 3):
-        return product_of([base.widened()] * int(exponent.expr.value))
+        return product_of([base.widen()] * int(exponent.expr.value))
     return apply(intrinsics.POW, base, exponent)
 
 
@@ -300,7 +300,7 @@ class AsType(Entry):
         return x.of(self.dtype)
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
-        return emit.converted(x, self.dtype)
+        return emit.convert(x, self.dtype)
 
 
 @operator("wrap_param")
@@ -315,7 +315,7 @@ class WrapParam(Entry):
         return data.of(self.dtype)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        return emit.converted(data, self.dtype)
+        return emit.convert(data, self.dtype)
 
 
 @operator("clip")
@@ -341,8 +341,10 @@ def saturate(value: Term, dtype: DType) -> Term:
         own_least, own_greatest = value.dtype.limits
         return value.clamp(max(least, own_least), min(greatest, own_greatest)).astype(dtype)
     # The greatest integer may round upward as a float, so it is chosen and not converted.
-    value = value.widened()
-    return guarded(value >= float(greatest), constant(greatest, dtype), value.max(float(least)).astype(dtype))
+    value = value.widen()
+    return if_then_else(
+        value >= float(greatest), constant(greatest, dtype), value.max(float(least)).astype(dtype)
+    )
 
 
 @operator("where")
@@ -360,7 +362,7 @@ class Where(Entry):
     def lower(self, emit: Emitter, condition: Tensor, x1: Tensor, x2: Tensor) -> Tensor:
         shape = self.out_shape
         return emit.compute(
-            self.name, shape, lambda at: select(*(x.stretched(at, shape) for x in (condition, x1, x2)))
+            self.name, shape, lambda at: select(*(x.broadcast_at(at, shape) for x in (condition, x1, x2)))
         )
 
 

@@ -16,7 +16,7 @@ from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.parameters import Integer
 from tvmscript_tx.relax.op.table import define, operator
-from tvmscript_tx.tir.te.emitter import Emitter, Tensor, filled
+from tvmscript_tx.tir.te.emitter import Emitter, Tensor, fill
 from tvmscript_tx.tir.te.term import (
     ONE,
     ZERO,
@@ -24,8 +24,8 @@ from tvmscript_tx.tir.te.term import (
     Term,
     apply,
     as_index,
-    inserted,
-    replaced,
+    insert_at,
+    replace_at,
     select,
     size,
 )
@@ -41,7 +41,7 @@ class Filled(Entry):
         return shape.of(self.dtype)
 
     def lower(self, emit: Emitter, shape: Shaped) -> Tensor:
-        return filled(self.value, self.dtype, shape.shape)
+        return fill(self.value, self.dtype, shape.shape)
 
 
 class FilledLike(Entry):
@@ -54,7 +54,7 @@ class FilledLike(Entry):
         return x.of(self.dtype or x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
-        return filled(self.value, self.out_type, x.shape)
+        return fill(self.value, self.out_type, x.shape)
 
 
 define("zeros", Filled, "A tensor of zeros.", value=0)
@@ -248,7 +248,7 @@ class OneHot(Entry):
         if indices.ndim < 0:
             return TensorInfo(None, dtype)
         return TensorInfo(
-            inserted(indices.shape, self.axis_of(self.axis, indices.ndim + 1), size(self.depth)), dtype
+            insert_at(indices.shape, self.axis_of(self.axis, indices.ndim + 1), size(self.depth)), dtype
         )
 
     def lower(self, emit: Emitter, indices: Tensor, on_value: Term, off_value: Term) -> Tensor:
@@ -256,5 +256,5 @@ class OneHot(Entry):
         return emit.compute(
             self.name,
             self.out_shape,
-            lambda at: select(as_index(indices[replaced(at, axis)]).eq(at[axis]), on_value, off_value),
+            lambda at: select(as_index(indices[replace_at(at, axis)]).eq(at[axis]), on_value, off_value),
         )

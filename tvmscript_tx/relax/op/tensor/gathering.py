@@ -18,17 +18,17 @@ from tvmscript_tx.tir.te.emitter import (
     Emitter,
     Tensor,
     as_tensor,
-    filled,
+    fill,
 )
 from tvmscript_tx.tir.te.term import (
     Index,
     Shape,
     Term,
     as_index,
-    guarded,
+    if_then_else,
     is_equal,
     product,
-    replaced,
+    replace_at,
     select,
     size,
     sum_dtype,
@@ -67,7 +67,7 @@ def _check_tuple(
     """`check_indices` for one tensor of indices for each of `extents`, all broadcast to `shape`."""
 
     def coordinate(tensor: Tensor, extent: Term) -> Callable[[Index], Term]:
-        return check_indices(entry, emit, shape, lambda at: tensor.stretched(at, shape), extent)
+        return check_indices(entry, emit, shape, lambda at: tensor.broadcast_at(at, shape), extent)
 
     coordinates = list(map(coordinate, indices, extents))
     return lambda at: tuple(each(at) for each in coordinates)
@@ -128,7 +128,7 @@ class Take(Entry):
                 (x.shape[axis] > 0) | product(indices.shape).eq(0),
                 "there is nothing to take from an empty axis",
             )
-        return x.with_shape(replaced(x.shape, axis, *indices.shape))
+        return x.with_shape(replace_at(x.shape, axis, *indices.shape))
 
     def lower(self, emit: Emitter, x: Tensor, indices: Tensor | Term) -> Tensor:
         picks = as_tensor(indices)
@@ -149,7 +149,7 @@ class Take(Entry):
                 is_wide = given.dtype == "uint64"
                 position = size(given % extent.astype(given.dtype)) if is_wide else position % extent
             value = x[(*at[:axis], position, *at[end:])]
-            return guarded(position.within(extent), value, math.nan) if self.mode == "nan" else value
+            return if_then_else(position.within(extent), value, math.nan) if self.mode == "nan" else value
 
         return emit.compute(self.name, self.out_shape, element)
 
@@ -167,7 +167,7 @@ class GatherElements(Entry):
     def lower(self, emit: Emitter, data: Tensor, indices: Tensor) -> Tensor:
         axis = self.axis % data.ndim
         index = check_indices(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
-        return emit.compute(self.name, indices.shape, lambda at: data[replaced(at, axis, index(at))])
+        return emit.compute(self.name, indices.shape, lambda at: data[replace_at(at, axis, index(at))])
 
 
 @operator("gather_nd")
@@ -242,9 +242,7 @@ def scatter(
         emit.assign(place, _UPDATES[reduction](place, updates[at].astype(dtype)))
     if reduction != "mean":
         return result
-    counts = scatter(
-        emit, "counts", filled(1, INT64, data.shape), filled(1, INT64, updates.shape), target, "add"
-    )
+    counts = scatter(emit, "counts", fill(1, INT64, data.shape), fill(1, INT64, updates.shape), target, "add")
     return emit.map(
         name, lambda value, count: (value / count.astype(dtype)).astype(data.dtype), result, counts
     )
@@ -267,7 +265,7 @@ class IndexPut(Indexed):
         outer = self.broadcast(*(Shaped(each.shape) for each in indices)).shape
         shape = (*outer, *data.shape[len(indices) :])
         point = _check_tuple(self, emit, indices, outer, data.shape)
-        updates = emit.compute("updates", shape, lambda at: values.stretched(at, shape))
+        updates = emit.compute("updates", shape, lambda at: values.broadcast_at(at, shape))
         reduction = "add" if self.accumulate else "update"
         return scatter(
             emit,
@@ -296,7 +294,7 @@ class ScatterElements(Entry):
         axis = self.axis % data.ndim
         index = check_indices(self, emit, indices.shape, indices.__getitem__, data.shape[axis])
         return scatter(
-            emit, self.name, data, updates, lambda at: replaced(at, axis, index(at)), self.reduction
+            emit, self.name, data, updates, lambda at: replace_at(at, axis, index(at)), self.reduction
         )
 
 

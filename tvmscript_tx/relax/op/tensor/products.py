@@ -11,7 +11,7 @@ from tvmscript_tx.relax.op.entry import Entry
 from tvmscript_tx.relax.op.operands import Result, Shaped, TensorInfo
 from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.op.table import operator, shorthand
-from tvmscript_tx.tir.te.emitter import Emitter, Tensor, stretched_index
+from tvmscript_tx.tir.te.emitter import Emitter, Tensor, broadcast_index
 from tvmscript_tx.tir.te.term import ONE, Index, Shape, Term, product_of, working_dtype
 
 
@@ -40,12 +40,12 @@ class MatMul(Entry):
         dtype = working_dtype(self.out_type)
 
         def term(at: Index, inner: Index) -> Term:
-            first, second = (stretched_index(at[: len(batch)], batch, x.shape[:-2]) for x in (x1, x2))
+            first, second = (broadcast_index(at[: len(batch)], batch, x.shape[:-2]) for x in (x1, x2))
             row = (at[len(batch)],) if x1.ndim > 1 else ()
             column = (at[-1],) if x2.ndim > 1 else ()
             return x1[(*first, *row, *inner)].astype(dtype) * x2[(*second, *inner, *column)].astype(dtype)
 
-        return emit.converted(emit.reduce(self.name, self.out_shape, x1.shape[-1:], term), self.out_type)
+        return emit.convert(emit.reduce(self.name, self.out_shape, x1.shape[-1:], term), self.out_type)
 
 
 @shorthand("linear")
@@ -97,12 +97,12 @@ class Einsum(Entry):
         def term(at: Index, over: Index) -> Term:
             index = dict(zip(output + summed, at + over, strict=True))
             return product_of(
-                x.stretched([index[label] for label in labels], [sizes[label] for label in labels]).widened()
+                x.broadcast_at([index[label] for label in labels], [sizes[label] for label in labels]).widen()
                 for x, labels in zip(operands, inputs, strict=True)
             )
 
         result = emit.reduce(self.name, self.out_shape, [sizes[label] for label in summed], term)
-        return emit.converted(result, self.out_type)
+        return emit.convert(result, self.out_type)
 
     def _labels(self, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:
         """The labels of each operand's axes, and of the result's. Those of `...` count from the end."""

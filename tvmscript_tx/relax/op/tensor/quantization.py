@@ -31,7 +31,7 @@ class Scaled(Entry):
             return x[[0] * x.ndim] if product(x.shape).value == 1 else x[at[self.axis]]
 
         def element(at: Index) -> Term:
-            value = self.convert(data[at], of_slice(scale, at).widened(), of_slice(zero_point, at))
+            value = self.convert(data[at], of_slice(scale, at).widen(), of_slice(zero_point, at))
             if self.out_dtype.is_float and self.out_dtype.bits < 32:
                 largest = FLOAT_FORMATS[self.out_dtype].largest
                 value = value.clamp(-largest, largest)

@@ -25,16 +25,16 @@ from tvmscript_tx.tir.te.term import (
     all_of,
     as_index,
     constant,
-    guarded,
-    inserted,
+    if_then_else,
+    insert_at,
     is_equal,
     overlaid,
-    picked,
+    pick_axes,
     product,
-    replaced,
+    replace_at,
     select,
     size,
-    total,
+    sum_of,
 )
 
 
@@ -55,7 +55,7 @@ class PermuteDims(Entry):
             return x.with_shape(None)
         if x.ndim not in (-1, ndim):
             raise self.mismatch(f"`axes` has {ndim} entries, and the shape {x} has {x.ndim}")
-        return x.with_shape(picked(self.require_rank(x, ndim, "x"), self._order(ndim)))
+        return x.with_shape(pick_axes(self.require_rank(x, ndim, "x"), self._order(ndim)))
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         order = self._order(x.ndim)
@@ -75,7 +75,7 @@ class BroadcastTo(Entry):
         return shape.of(x.dtype)
 
     def lower(self, emit: Emitter, x: Tensor, shape: Shaped) -> Tensor:
-        return emit.compute(self.name, shape.shape, lambda at: x.stretched(at, shape.shape))
+        return emit.compute(self.name, shape.shape, lambda at: x.broadcast_at(at, shape.shape))
 
 
 def _one_of(position: Term, starts: Sequence[Term], values: Sequence[Term]) -> Term:
@@ -85,7 +85,7 @@ def _one_of(position: Term, starts: Sequence[Term], values: Sequence[Term]) -> T
     half = len(values) // 2
     before = _one_of(position, starts[:half], values[:half])
     after = _one_of(position, starts[half:], values[half:])
-    return guarded(position < starts[half], before, after)
+    return if_then_else(position < starts[half], before, after)
 
 
 class Joining(Entry):
@@ -123,7 +123,7 @@ class Concat(Joining):
         joined = self.axis_of(self.axis or 0, ndim)
         if self.axis is None:
             self.require_rank(Shaped(shapes[0]), 1, "tensors[0]")
-        length = total(shape[joined] for shape in shapes)
+        length = sum_of(shape[joined] for shape in shapes)
         return TensorInfo(
             (length if axis == joined else self.unify_size(shapes, axis) for axis in range(ndim)), dtype
         )
@@ -137,7 +137,7 @@ class Concat(Joining):
 
         def element(at: Index) -> Term:
             pieces = [
-                x[replaced(at, axis, at[axis] - start)] for x, start in zip(tensors, starts, strict=True)
+                x[replace_at(at, axis, at[axis] - start)] for x, start in zip(tensors, starts, strict=True)
             ]
             return _one_of(at[axis], starts, pieces)
 
@@ -156,7 +156,7 @@ class Stack(Joining):
             return TensorInfo(None, dtype)
         shape = [self.unify_size(shapes, axis) for axis in range(len(shapes[0]))]
         return TensorInfo(
-            inserted(shape, self.axis_of(self.axis or 0, len(shape) + 1), size(len(tensors))), dtype
+            insert_at(shape, self.axis_of(self.axis or 0, len(shape) + 1), size(len(tensors))), dtype
         )
 
     def lower(self, emit: Emitter, tensors: Sequence[Tensor]) -> Tensor:
@@ -164,7 +164,7 @@ class Stack(Joining):
         return emit.compute(
             self.name,
             self.out_shape,
-            lambda at: _one_of(at[axis], starts, [x[replaced(at, axis)] for x in tensors]),
+            lambda at: _one_of(at[axis], starts, [x[replace_at(at, axis)] for x in tensors]),
         )
 
 
@@ -183,7 +183,7 @@ class MeshGrid(Entry):
         lengths = [self.require_rank(x, 1, f"tensors[{n}]")[0] for n, x in enumerate(tensors)]
         if not lengths:
             raise self.wrong("there are no vectors")
-        grid = TensorInfo(picked(lengths, self._axes(len(lengths))), self.common_dtype(*tensors))
+        grid = TensorInfo(pick_axes(lengths, self._axes(len(lengths))), self.common_dtype(*tensors))
         return [grid] * len(lengths)
 
     def lower(self, emit: Emitter, tensors: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -210,13 +210,13 @@ class Repeat(Entry):
             return data.with_shape(unknown_shape(1) if self.axis is None else None)
         shape = (product(data.shape),) if self.axis is None else data.shape
         axis = self.axis_of(self.axis or 0, len(shape))
-        return data.with_shape(replaced(shape, axis, self.scale_size(shape[axis], self.repeats)))
+        return data.with_shape(replace_at(shape, axis, self.scale_size(shape[axis], self.repeats)))
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         x = emit.view(data, [product(data.shape)]) if self.axis is None else data
         axis = (self.axis or 0) % x.ndim
         return emit.compute(
-            self.name, self.out_shape, lambda at: x[replaced(at, axis, at[axis] // max(self.repeats, 1))]
+            self.name, self.out_shape, lambda at: x[replace_at(at, axis, at[axis] // max(self.repeats, 1))]
         )
 
 
@@ -263,7 +263,7 @@ class Flip(Entry):
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
         axis = self.axis % data.ndim
         return emit.compute(
-            self.name, data.shape, lambda at: data[replaced(at, axis, data.shape[axis] - 1 - at[axis])]
+            self.name, data.shape, lambda at: data[replace_at(at, axis, data.shape[axis] - 1 - at[axis])]
         )
 
 
@@ -286,7 +286,7 @@ class ReverseSequence(Entry):
 
         def element(at: Index) -> Term:
             length = as_index(seq_lengths[at[self.batch_axis]]).clamp(0, data.shape[axis])
-            return data[replaced(at, axis, select(at[axis] < length, length - 1 - at[axis], at[axis]))]
+            return data[replace_at(at, axis, select(at[axis] < length, length - 1 - at[axis], at[axis]))]
 
         return emit.compute(self.name, data.shape, element)
 

@@ -19,13 +19,13 @@ from tvmscript_tx.tir.te.term import (
     Term,
     apply,
     flat_index,
-    inserted,
+    insert_at,
     is_equal,
-    merged,
+    merge_axes,
     overlaid,
-    picked,
+    pick_axes,
     product,
-    replaced,
+    replace_at,
     select,
     sum_dtype,
     without,
@@ -46,8 +46,8 @@ def reduce_axes(
     return emit.reduce(
         name,
         without(shape, axes),
-        picked(shape, axes),
-        lambda at, over: element(merged(at, axes, over)),
+        pick_axes(shape, axes),
+        lambda at, over: element(merge_axes(at, axes, over)),
         reducer,
     )
 
@@ -56,8 +56,8 @@ def average(
     emit: Emitter, name: str, shape: Shape, axes: Sequence[int], element: Callable[[Index], Term]
 ) -> Tensor:
     """The mean of `element` along `axes`, whose values are floats, in float32 at least."""
-    sums = reduce_axes(emit, f"{name}_sum", shape, axes, lambda at: element(at).widened())
-    return emit.map(name, lambda value: value / product(picked(shape, axes)).astype(sums.dtype), sums)
+    sums = reduce_axes(emit, f"{name}_sum", shape, axes, lambda at: element(at).widen())
+    return emit.map(name, lambda value: value / product(pick_axes(shape, axes)).astype(sums.dtype), sums)
 
 
 def moments(emit: Emitter, x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
@@ -90,12 +90,12 @@ class Reduction(Entry):
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         result = self.stages(emit, x, self.axes_of(self.axis, x.ndim))
-        return emit.view(emit.converted(result, x.dtype), self.out_shape)
+        return emit.view(emit.convert(result, x.dtype), self.out_shape)
 
 
 def _define_reduction(name: str, reducer: Reducer, doc: str) -> None:
     def stages(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-        return reduce_axes(emit, name, x.shape, axes, lambda at: x[at].widened(), reducer)
+        return reduce_axes(emit, name, x.shape, axes, lambda at: x[at].widen(), reducer)
 
     define(name, Reduction, doc, stages=stages)
 
@@ -104,7 +104,7 @@ def _mean(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
     if x.dtype.is_float:
         return average(emit, "mean", x.shape, axes, x.__getitem__)
     dtype = sum_dtype(x.dtype)
-    count = product(picked(x.shape, axes)).astype(dtype)
+    count = product(pick_axes(x.shape, axes)).astype(dtype)
     if x.dtype.bits < 64:
         sums = reduce_axes(emit, "mean_sum", x.shape, axes, lambda at: x[at].astype(dtype))
         return emit.map("mean", lambda value: value / count, sums)
@@ -120,7 +120,7 @@ def _mean(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
 
 
 def _variance(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
-    return moments(emit, x if x.dtype.is_float else emit.converted(x, FLOAT64), axes)[1]
+    return moments(emit, x if x.dtype.is_float else emit.convert(x, FLOAT64), axes)[1]
 
 
 def _deviation(emit: Emitter, x: Tensor, axes: Ints) -> Tensor:
@@ -151,14 +151,14 @@ class ArgExtreme(Entry):
         axes = None if self.axis is None else (self.axis,)
         result = infer_reduction(self, x, axes, self.keepdims).of(INT64)
         if x.ndim >= 0:
-            for extent in picked(x.shape, self.axes_of(axes, x.ndim)):
+            for extent in pick_axes(x.shape, self.axes_of(axes, x.ndim)):
                 self.require(extent > 0, "an empty axis has no such element")
         return result
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor:
         # Two reductions, so that the answer is the first such element in whatever order they run.
         axes = self.axes_of(None if self.axis is None else (self.axis,), x.ndim)
-        lengths = picked(x.shape, axes)
+        lengths = pick_axes(x.shape, axes)
         best = reduce_axes(emit, "extreme", x.shape, axes, x.__getitem__, self.reducer)
 
         count = product(lengths)
@@ -167,10 +167,10 @@ class ArgExtreme(Entry):
 
         def candidate(at: Index) -> Term:
             found = x[at].eq(best[without(at, axes)]) | is_nan(x[at])
-            return select(found, flat_index(picked(at, axes), lengths).astype(dtype), count.astype(dtype))
+            return select(found, flat_index(pick_axes(at, axes), lengths).astype(dtype), count.astype(dtype))
 
         first = reduce_axes(emit, self.name, x.shape, axes, candidate, MINIMUM)
-        return emit.view(emit.converted(first, INT64), self.out_shape)
+        return emit.view(emit.convert(first, INT64), self.out_shape)
 
 
 define(
@@ -192,10 +192,10 @@ def scan(emit: Emitter, name: str, x: Tensor, axis: int, reducer: Reducer, exclu
     result = emit.temporary(name, x.shape, x.dtype)
     # In float32, a running sum stops growing after 2**24 equal terms.
     dtype = FLOAT64 if x.dtype.is_float and reducer is SUM else working_dtype(x.dtype)
-    with emit.grid(replaced(x.shape, axis)) as row:
+    with emit.grid(replace_at(x.shape, axis)) as row:
         running = emit.variable("running", reducer.identity(dtype))
         with emit.loop(x.shape[axis]) as position:
-            at = inserted(row, axis, position)
+            at = insert_at(row, axis, position)
             before = emit.let("before", running)
             emit.assign(running, reducer.combine(before, x[at].astype(dtype)))
             emit.assign(result[at], before if exclusive else running)
@@ -216,7 +216,7 @@ class Scan(Entry):
         return data.of(self.dtype or data.dtype)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        x = emit.view(emit.converted(data, self.out_type), self.out_shape)
+        x = emit.view(emit.convert(data, self.out_type), self.out_shape)
         return scan(emit, self.name, x, (self.axis or 0) % x.ndim, self.reducer, self.exclusive)
 
 
@@ -251,13 +251,13 @@ class Collapse(Entry):
         counts = [select(aligned[axis].eq(1), data.shape[axis], ONE) for axis in undecided]
 
         def term(at: Index, over: Index) -> Term:
-            index = list(merged(at, axes, over[: len(axes)]))
+            index = list(merge_axes(at, axes, over[: len(axes)]))
             for axis, offset in zip(undecided, over[len(axes) :], strict=True):
                 index[axis] += offset
-            return data[index].widened()
+            return data[index].widen()
 
-        sums = emit.reduce(self.name, without(aligned, axes), [*picked(data.shape, axes), *counts], term)
-        return emit.view(emit.converted(sums, data.dtype), self.out_shape)
+        sums = emit.reduce(self.name, without(aligned, axes), [*pick_axes(data.shape, axes), *counts], term)
+        return emit.view(emit.convert(sums, data.dtype), self.out_shape)
 
 
 @operator("collapse_sum_to")

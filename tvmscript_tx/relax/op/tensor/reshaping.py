@@ -22,7 +22,7 @@ from tvmscript_tx.relax.op.operands import (
 )
 from tvmscript_tx.relax.op.table import operator
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
-from tvmscript_tx.tir.te.term import ONE, Term, is_equal, merged, product, replaced, without
+from tvmscript_tx.tir.te.term import ONE, Term, is_equal, merge_axes, product, replace_at, without
 
 
 class View(Entry):
@@ -76,7 +76,7 @@ class Reshape(View):
         ]
         if -1 in special:
             axis = values.index(-1)
-            sizes[axis] = self._infer_remainder(x, replaced(sizes, axis), shape)
+            sizes[axis] = self._infer_remainder(x, replace_at(sizes, axis), shape)
         elif _is_empty(x.shape) and not _is_empty(sizes):
             return shape  # The copies cannot be meant, so a 0 is itself.
         return Shaped(sizes)
@@ -113,7 +113,7 @@ class ExpandDims(View):
         if x.ndim < 0:
             return x.with_shape(None)
         axes = self.axes_of(self.axis, x.ndim + len(self.axis))
-        return x.with_shape(merged(x.shape, axes, [ONE] * len(axes)))
+        return x.with_shape(merge_axes(x.shape, axes, [ONE] * len(axes)))
 
 
 @operator("squeeze")

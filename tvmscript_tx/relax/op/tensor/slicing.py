@@ -20,9 +20,9 @@ from tvmscript_tx.tir.te.term import (
     Index,
     Shape,
     Term,
-    guarded,
+    if_then_else,
     overlaid,
-    replaced,
+    replace_at,
     select,
     size,
 )
@@ -172,7 +172,7 @@ class Split(Entry):
         else:
             axis = self.axis_of(self.axis, x.ndim)
             parts = [
-                x.with_shape(replaced(x.shape, axis, part.length)) for part in self._parts(x.shape[axis])
+                x.with_shape(replace_at(x.shape, axis, part.length)) for part in self._parts(x.shape[axis])
             ]
         return parts if len(parts) > 1 else x
 
@@ -180,8 +180,8 @@ class Split(Entry):
         axis = self.axis % x.ndim
 
         def cut(result: TensorInfo, part: Slice) -> Tensor:
-            start = part.start.simplified()
-            return emit.compute(self.name, result.shape, lambda at: x[replaced(at, axis, at[axis] + start)])
+            start = part.start.simplify()
+            return emit.compute(self.name, result.shape, lambda at: x[replace_at(at, axis, at[axis] + start)])
 
         return tuple(map(cut, self.results, self._parts(x.shape[axis]))) if len(self.results) > 1 else x
 
@@ -201,7 +201,7 @@ class SliceScatter(Entry):
         if input_tensor.ndim >= 0:
             shape, axis = input_tensor.shape, self.axis_of(self.axis, input_tensor.ndim)
             self.require_shape(
-                src, replaced(shape, axis, python_slice(start, end, step, shape[axis]).length), "src"
+                src, replace_at(shape, axis, python_slice(start, end, step, shape[axis]).length), "src"
             )
         return input_tensor.of(self.common_dtype(input_tensor, src))
 
@@ -214,6 +214,6 @@ class SliceScatter(Entry):
         def element(at: Index) -> Term:
             offset = at[axis] - part.start
             inside = (offset % part.step).eq(0) & (offset // part.step).within(src.shape[axis])
-            return guarded(inside, src[replaced(at, axis, offset // part.step)], input_tensor[at])
+            return if_then_else(inside, src[replace_at(at, axis, offset // part.step)], input_tensor[at])
 
         return emit.compute(self.name, input_tensor.shape, element)

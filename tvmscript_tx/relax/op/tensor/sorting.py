@@ -19,10 +19,10 @@ from tvmscript_tx.tir.te.term import (
     Index,
     Shape,
     Term,
-    inserted,
-    picked,
+    insert_at,
+    pick_axes,
     product,
-    replaced,
+    replace_at,
     select,
     size,
 )
@@ -40,10 +40,10 @@ def sorting_order(emit: Emitter, x: Tensor, axis: int, descending: bool) -> Tens
     length = x.shape[axis]
     result = emit.temporary("order", x.shape, INT64)
     runs, merges = emit.temporary("runs", [length], INT64), emit.temporary("merges", [length], INT64)
-    with emit.grid(replaced(x.shape, axis)) as row:
+    with emit.grid(replace_at(x.shape, axis)) as row:
 
         def precedes(first: Term, second: Term) -> Term:
-            a, b = (x[inserted(row, axis, runs[each])] for each in (first, second))
+            a, b = (x[insert_at(row, axis, runs[each])] for each in (first, second))
             return _is_less(b, a) if descending else _is_less(a, b)
 
         with emit.loop(length) as position:
@@ -56,7 +56,7 @@ def sorting_order(emit: Emitter, x: Tensor, axis: int, descending: bool) -> Tens
                 emit.assign(runs[position], merges[position])
             emit.assign(width, width * 2)
         with emit.loop(length) as position:
-            emit.assign(result[inserted(row, axis, position)], runs[position])
+            emit.assign(result[insert_at(row, axis, position)], runs[position])
     return result
 
 
@@ -79,7 +79,7 @@ def _merge(
 
 
 def _in_order(emit: Emitter, name: str, x: Tensor, order: Tensor, axis: int, shape: Shape) -> Tensor:
-    return emit.compute(name, shape, lambda at: x[replaced(at, axis, order[at])])
+    return emit.compute(name, shape, lambda at: x[replace_at(at, axis, order[at])])
 
 
 @operator("sort")
@@ -113,7 +113,7 @@ class ArgSort(Entry):
         return data.of(self.dtype)
 
     def lower(self, emit: Emitter, data: Tensor) -> Tensor:
-        return emit.converted(sorting_order(emit, data, self.axis % data.ndim, self.descending), self.dtype)
+        return emit.convert(sorting_order(emit, data, self.axis % data.ndim, self.descending), self.dtype)
 
 
 @operator("topk")
@@ -132,7 +132,7 @@ class TopK(Entry):
             axis = self.axis_of(self.axis, data.ndim)
             extent = data.shape[axis]
             self.require(extent >= self.k, f"`k` is {self.k}, and the axis has length ", extent)
-            values = data.with_shape(replaced(data.shape, axis, size(self.k) if self.k > 0 else extent))
+            values = data.with_shape(replace_at(data.shape, axis, size(self.k) if self.k > 0 else extent))
         indices = values.of(self.dtype)
         return (
             [values, indices] if self.ret_type == "both" else values if self.ret_type == "values" else indices
@@ -164,21 +164,22 @@ class Median(Entry):
         values = infer_reduction(self, x, self.axis, self.keepdims)
         if x.ndim >= 0:
             self.require(
-                product(picked(x.shape, self.axes_of(self.axis, x.ndim))) > 0, "an empty axis has no median"
+                product(pick_axes(x.shape, self.axes_of(self.axis, x.ndim))) > 0,
+                "an empty axis has no median",
             )
         return [values, values.of(INT64)] if self.axis else values
 
     def lower(self, emit: Emitter, x: Tensor) -> Tensor | tuple[Tensor, ...]:
         rows, axis = (x, self.axis[0] % x.ndim) if self.axis else (emit.view(x, [product(x.shape)]), 0)
-        order, shape = sorting_order(emit, rows, axis, False), replaced(rows.shape, axis, ONE)
+        order, shape = sorting_order(emit, rows, axis, False), replace_at(rows.shape, axis, ONE)
         length = rows.shape[axis]
         nans = emit.reduce(
-            "nans", shape, [length], lambda at, over: size(is_nan(rows[replaced(at, axis, *over)]))
+            "nans", shape, [length], lambda at, over: size(is_nan(rows[replace_at(at, axis, *over)]))
         )
 
         def index(at: Index) -> Term:
             # NaNs sort last, and the first of them is the answer.
-            return order[replaced(at, axis, select(nans[at] > 0, length - nans[at], (length - 1) // 2))]
+            return order[replace_at(at, axis, select(nans[at] > 0, length - nans[at], (length - 1) // 2))]
 
         middle = emit.compute("middle", shape, index)
         values = emit.view(_in_order(emit, self.name, rows, middle, axis, shape), self.out_shape)

@@ -12,7 +12,7 @@ from tvmscript_tx.relax.op.nn.activations import softmax
 from tvmscript_tx.relax.op.operands import Result, TensorInfo
 from tvmscript_tx.relax.op.table import operator
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
-from tvmscript_tx.tir.te.term import ONE, Index, Shape, Term, constant, exp, guarded, select, size
+from tvmscript_tx.tir.te.term import ONE, Index, Shape, Term, constant, exp, if_then_else, select, size
 
 if TYPE_CHECKING:
     from tvmscript_tx.relax.op.arrays import Array
@@ -96,7 +96,7 @@ class ValidBoxes(Entry):
         boxes = emit.compute(
             "valid_boxes",
             data.shape,
-            lambda at: guarded(indices[at[:2]] >= 0, data[at[0], indices[at[:2]], at[2]], -1),
+            lambda at: if_then_else(indices[at[:2]] >= 0, data[at[0], indices[at[:2]], at[2]], -1),
         )
         return counts, boxes, indices
 

@@ -19,7 +19,7 @@ from tvmscript_tx.tir.te.term import (
     all_of,
     apply,
     floor,
-    guarded,
+    if_then_else,
     product,
     select,
     size,
@@ -71,7 +71,7 @@ class RegionPooling(Entry):
                 _Axis(left, right, at[3], self.pooled_size[1], x.shape[3]),
             )
             batch = emit.let("image", image(at[:1]))
-            emit.assign(result[at], self.pool(emit, axes, lambda pixel: x[(batch, at[1], *pixel)].widened()))
+            emit.assign(result[at], self.pool(emit, axes, lambda pixel: x[(batch, at[1], *pixel)].widen()))
         return result.finish(emit, data.dtype)
 
     def pool(self, emit: Emitter, axes: Sequence[_Axis], pixel: Callable[[Index], Term]) -> Term:
@@ -105,7 +105,7 @@ class RoiAlign(RegionPooling):
                 inside.append((source >= -1) & (source <= extent))
                 found = linear_taps(emit.let("limited", source.clamp(0, extent - 1)))
                 taps.append([Tap(tap.position.clamp(0, axis.extent - 1), tap.weight) for tap in found])
-            emit.assign(value, reducer.combine(value, guarded(all_of(inside), blend(taps, pixel), 0)))
+            emit.assign(value, reducer.combine(value, if_then_else(all_of(inside), blend(taps, pixel), 0)))
         samples = product(counts)
         return select(samples > 0, value / samples.astype(dtype) if self.mode == "avg" else value, 0)
 

@@ -36,7 +36,7 @@ from tvmscript_tx.tir.schedule.instruction import Arguments, instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops
 from tvmscript_tx.tir.schedule.nests import check_plain_loop
 from tvmscript_tx.tir.schedule.operands import Side, buffer_at, check_operands, normalize_side, read_index_map
-from tvmscript_tx.tir.schedule.scopes import Scope, edit
+from tvmscript_tx.tir.schedule.scopes import BlockScope, edit
 from tvmscript_tx.tir.schedule.sweeps import one_instance
 
 
@@ -112,7 +112,7 @@ def _check_order(block: BlockCursor, axes: Sequence[ir.BlockAxis], indices: Sequ
             raise ScheduleError(
                 f"`{axis.var.name}` of {block} is a {axis.kind.value} axis, which keeps its order", stmt
             )
-    Scope(block).check_movable(block)
+    BlockScope(block).check_movable(block)
     if not is_kept(ir.AxisKind.REDUCE):
         reduced = {axis.var for axis in axes_of(stmt, ir.AxisKind.REDUCE)}
         is_sum = footprint(stmt).writes.keys() <= find_accumulators(block.loops[0])
@@ -125,7 +125,7 @@ def _check_order(block: BlockCursor, axes: Sequence[ir.BlockAxis], indices: Sequ
 @instruction("ReIndex", "block", normalize=normalize_side)
 def reindex(block: BlockCursor, buffer: Side) -> Edit:
     """Have a block use a copy of a buffer whose indices are the block's own axes, in their order."""
-    stmt, scope, source = block.stmt, Scope(block), buffer_at(block, buffer)
+    stmt, scope, source = block.stmt, BlockScope(block), buffer_at(block, buffer)
     instance, facts = one_instance(block)
     elements, is_read = elements_of(stmt, source), buffer[0] == "read"
     if not elements or not all(structural_equal(each.indices, elements[0].indices) for each in elements):
@@ -177,7 +177,7 @@ def reindex(block: BlockCursor, buffer: Side) -> Edit:
 def _check_alone(block: BlockCursor, anchor: ir.Stmt, element: ir.BufferLoad, is_read: bool) -> None:
     """A copy that is made before or after `anchor` is as good as one that is made at each access."""
     source, inputs = element.buffer, [each.buffer for each in ir.find(element, ir.BufferLoad)]
-    Scope(block).check_plain_flow(inputs, () if is_read else [source])
+    BlockScope(block).check_plain_flow(inputs, () if is_read else [source])
     for buffer in inputs[0 if is_read else 1 :]:
         if buffer in footprint(anchor).writes:
             raise ScheduleError(f"`{buffer.name}` is written within the loops of {block}", block.stmt)

@@ -21,7 +21,7 @@ from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.indexing import check_own_nest, infer_regions, simplify_accesses
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops
-from tvmscript_tx.tir.schedule.scopes import Scope, check_independent, edit, shared_loops
+from tvmscript_tx.tir.schedule.scopes import BlockScope, check_independent, edit, shared_loops
 
 
 @instruction("Blockize", "target")
@@ -46,7 +46,7 @@ def blockize_loop(loop: LoopCursor, preserve_unit_iters: bool) -> ir.Block:
 
 
 def _blockize_blocks(blocks: Sequence[BlockCursor], preserve_unit_iters: bool) -> Edit:
-    scope, first = Scope(blocks[0]), blocks[0]
+    scope, first = BlockScope(blocks[0]), blocks[0]
     depth = min(len(shared_loops(first, each)) for each in blocks)
     tops = [[*(loop.stmt for loop in each.loops), each.stmt][depth] for each in blocks]
     siblings = ir.statements(first.loops[depth - 1].stmt.body if depth else scope.body)

@@ -20,7 +20,7 @@ from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.indexing import simplify_accesses
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops
-from tvmscript_tx.tir.schedule.scopes import Scope, edit, shared_loops, variables_of
+from tvmscript_tx.tir.schedule.scopes import BlockScope, edit, shared_loops, variables_of
 from tvmscript_tx.tir.schedule.sweeps import one_instance, sweeps
 
 
@@ -30,7 +30,7 @@ def decompose_padding(block: BlockCursor, loop: LoopCursor) -> Edit:
 
     One fills `out` with the constant, before `loop`. The other stores the value, and runs only inside.
     """
-    stmt, store, scope = block.stmt, block.stmt.body, Scope(block)
+    stmt, store, scope = block.stmt, block.stmt.body, BlockScope(block)
     if not isinstance(store, ir.BufferStore) or not isinstance(choice := store.value, ir.Choice):
         raise ScheduleError(f"{block} is not one store of a `T.if_then_else`", stmt)
     if not isinstance(choice.false_value, ir.IntImm | ir.FloatImm) or has_effect(store):
@@ -57,7 +57,7 @@ def decompose_padding(block: BlockCursor, loop: LoopCursor) -> Edit:
 
 def _check_fill_moves(block: BlockCursor, loop: LoopCursor, store: ir.BufferStore, condition: ir.Expr) -> int:
     """Nothing can tell that the block's elements are filled before `loop`, whose depth this gives."""
-    stmt, scope, depth = block.stmt, Scope(block), len(loop.loops)
+    stmt, scope, depth = block.stmt, BlockScope(block), len(loop.loops)
     if not any(each.stmt is loop.stmt for each in block.loops):
         raise ScheduleError(f"{loop} is not around {block}", loop.stmt)
     check_complete_block(block)

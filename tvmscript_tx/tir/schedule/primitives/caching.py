@@ -14,7 +14,7 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.scopes import (
-    Scope,
+    BlockScope,
     find_carried,
     reduces_whole_domain,
 )
@@ -39,7 +39,7 @@ def cache_read(
     consumer_blocks: Sequence[BlockCursor] | None = None,
 ) -> Edit:
     """Copy a buffer that a block reads to a cache, for `consumer_blocks` or else for all its readers."""
-    scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer
+    scope, buffer = BlockScope(block), block.stmt.reads[read_buffer_index].buffer
     scope.check_plain_flow([buffer], ())
     writer = only_writer(scope, buffer)
     readers = _readers_of_one_version(scope, block, buffer, writer, consumer_blocks)
@@ -66,7 +66,7 @@ def cache_write(
 
     If the block reads old values, or may leave some as they are, the cache is filled first.
     """
-    scope, buffer = Scope(block), block.stmt.writes[write_buffer_index].buffer
+    scope, buffer = BlockScope(block), block.stmt.writes[write_buffer_index].buffer
     scope.check_plain_flow((), [buffer])
     only_writer(scope, buffer)
     readers = [each for each in scope.readers(buffer) if each.stmt is not block.stmt]
@@ -93,7 +93,7 @@ def cache_write(
 @instruction("CacheInplace", "block", gives_list=True, normalize=normalize_read_index)
 def cache_inplace(block: BlockCursor, read_buffer_index: int, storage_scope: str) -> Edit:
     """Have each instance of a block update a cache, with a copy to it before and a copy from it after."""
-    scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer
+    scope, buffer = BlockScope(block), block.stmt.reads[read_buffer_index].buffer
     scope.check_plain_flow([buffer], ())
     if not (writes := sweeps([block], buffer, WRITE)):
         raise ScheduleError(f"{block} does not write `{buffer.name}`; use `cache_read`", block.stmt)
@@ -108,7 +108,9 @@ def cache_inplace(block: BlockCursor, read_buffer_index: int, storage_scope: str
     )
 
 
-def _chosen(scope: Scope, readers: list[BlockCursor], wanted: Sequence[BlockCursor]) -> list[BlockCursor]:
+def _chosen(
+    scope: BlockScope, readers: list[BlockCursor], wanted: Sequence[BlockCursor]
+) -> list[BlockCursor]:
     for each in wanted:
         if not any(each.stmt is stage.stmt for stage in scope.stages):
             raise ScheduleError(f"{each} is not in the same block scope as the cache", each.stmt)
@@ -116,7 +118,7 @@ def _chosen(scope: Scope, readers: list[BlockCursor], wanted: Sequence[BlockCurs
 
 
 def _readers_of_one_version(
-    scope: Scope,
+    scope: BlockScope,
     block: BlockCursor,
     buffer: ir.Buffer,
     writer: BlockCursor | None,
@@ -151,7 +153,7 @@ def _outer_box(uses: Sequence[Sweep], buffer: ir.Buffer, place: Place, block: Bl
     return hull(boxes or [shape_box(buffer, block.facts)], block.facts)
 
 
-def _box_of_input(scope: Scope, block: BlockCursor, buffer: ir.Buffer, reads: list[Sweep]) -> Box:
+def _box_of_input(scope: BlockScope, block: BlockCursor, buffer: ir.Buffer, reads: list[Sweep]) -> Box:
     """All that the scope declares it reads, unless a predicate within the block says that less is."""
     facts, whole = block.facts, shape_box(buffer, block.facts)
     boxes = [each.outer_box(()) for each in reads]
@@ -165,7 +167,7 @@ def _box_of_input(scope: Scope, block: BlockCursor, buffer: ir.Buffer, reads: li
 
 
 def _box_to_fetch(
-    scope: Scope, writer: BlockCursor, buffer: ir.Buffer, reads: list[Sweep], place: Place
+    scope: BlockScope, writer: BlockCursor, buffer: ir.Buffer, reads: list[Sweep], place: Place
 ) -> Box:
     """What was just written, and whatever else the readers need."""
     writes, facts = sweeps([writer], buffer, WRITE), writer.facts
@@ -180,7 +182,7 @@ def _box_to_fetch(
     return box
 
 
-def _replaces_all(scope: Scope, block: BlockCursor, buffer: ir.Buffer, box: Box, place: Place) -> bool:
+def _replaces_all(scope: BlockScope, block: BlockCursor, buffer: ir.Buffer, box: Box, place: Place) -> bool:
     """Whether the block writes each element of `box`, and reads none that it has not written."""
     writes = sweeps([block], buffer, WRITE)
     is_covered = any(contains(each.inner_box(place.loops), box, block.facts) for each in writes)
@@ -188,7 +190,7 @@ def _replaces_all(scope: Scope, block: BlockCursor, buffer: ir.Buffer, box: Box,
 
 
 def _reads_only_results(
-    scope: Scope, block: BlockCursor, consumers: list[BlockCursor], buffer: ir.Buffer
+    scope: BlockScope, block: BlockCursor, consumers: list[BlockCursor], buffer: ir.Buffer
 ) -> bool:
     """Whether each element that `block` or `consumers` read has been written by `block`."""
     if not all(scope.precedes(block, each) for each in consumers):

@@ -21,14 +21,14 @@ from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.inverses import invert
-from tvmscript_tx.tir.schedule.scopes import Scope, edit, shared_loops
+from tvmscript_tx.tir.schedule.scopes import BlockScope, edit, shared_loops
 from tvmscript_tx.tir.schedule.sweeps import instances, one_instance, sweeps
 
 
 @instruction("ComputeInline", "block")
 def compute_inline(block: BlockCursor) -> Edit:
     """Compute a block's one store wherever its result is read."""
-    scope, store = Scope(block), _only_store(block)
+    scope, store = BlockScope(block), _only_store(block)
     buffer = store.buffer
     scope.check_not_output(block, buffer)
     check_complete_block(block)
@@ -54,7 +54,7 @@ def compute_inline(block: BlockCursor) -> Edit:
 @instruction("ReverseComputeInline", "block")
 def reverse_compute_inline(block: BlockCursor) -> Edit:
     """Compute a block's one store where its producer computes the element that it reads."""
-    scope, store = Scope(block), _only_store(block)
+    scope, store = BlockScope(block), _only_store(block)
     check_complete_block(block)
     scope.check_movable(block)
     buffer, producer = _only_producer(scope, block)
@@ -145,7 +145,7 @@ def _rewrite_stage(stage: ir.Block, buffer: ir.Buffer, rules: Rules) -> ir.Block
     return ir.rewrite(stage, {**rules, ir.Block: declare})
 
 
-def _only_producer(scope: Scope, block: BlockCursor) -> tuple[ir.Buffer, BlockCursor]:
+def _only_producer(scope: BlockScope, block: BlockCursor) -> tuple[ir.Buffer, BlockCursor]:
     produced = [each for each in footprint(block.stmt).reads if scope.writers(each)]
     if len(produced) != 1:
         names = " and ".join(f"`{each.name}`" for each in produced) or "nothing"
@@ -164,7 +164,9 @@ def _only_producer(scope: Scope, block: BlockCursor) -> tuple[ir.Buffer, BlockCu
     return buffer, producer
 
 
-def _check_output_unused(scope: Scope, block: BlockCursor, producer: BlockCursor, output: ir.Buffer) -> None:
+def _check_output_unused(
+    scope: BlockScope, block: BlockCursor, producer: BlockCursor, output: ir.Buffer
+) -> None:
     for reader in scope.readers(output):
         is_before = scope.precedes(reader, producer) and not shared_loops(reader, producer)
         is_after = scope.precedes(block, reader) and (

@@ -26,7 +26,7 @@ from tvmscript_tx.tir.schedule.errors import ScheduleError
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops, preimage
 from tvmscript_tx.tir.schedule.scopes import (
-    Scope,
+    BlockScope,
     edit,
     find_carried,
     reduces_once,
@@ -134,8 +134,8 @@ def reverse_compute_at(
     return Edit(function)
 
 
-def _check_move(block: BlockCursor, loop: LoopCursor) -> Scope:
-    scope = Scope(block)
+def _check_move(block: BlockCursor, loop: LoopCursor) -> BlockScope:
+    scope = BlockScope(block)
     if loop.scope_root.stmt is not scope.root.stmt or scope.route(loop)[0] is not scope.body:
         raise ScheduleError(f"{block} and {loop} are not in the same block scope", loop.stmt)
     if loop.stmt in block.ancestors:
@@ -213,7 +213,7 @@ def _position(
 
 
 def _move(
-    scope: Scope, block: BlockCursor, loop: LoopCursor, box: Box, position: int, unit_loops: bool
+    scope: BlockScope, block: BlockCursor, loop: LoopCursor, box: Box, position: int, unit_loops: bool
 ) -> ir.PrimFunc:
     parts = list(ir.statements(loop.stmt.body))
     parts.insert(position, enclose_in_loops(block.stmt, box, _facts_for(block, loop), unit_loops=unit_loops))

@@ -27,7 +27,7 @@ from tvmscript_tx.tir.schedule.indexing import (
     spatial_stage,
 )
 from tvmscript_tx.tir.schedule.instruction import instruction
-from tvmscript_tx.tir.schedule.scopes import Scope, edit
+from tvmscript_tx.tir.schedule.scopes import BlockScope, edit
 from tvmscript_tx.tir.schedule.sweeps import one_instance
 
 
@@ -37,7 +37,7 @@ def pad_einsum(block: BlockCursor, padding: Sequence[SupportsIndex]) -> Edit | N
 
     The block then works on copies of its buffers that are filled up with zeros.
     """
-    stmt, scope, facts = block.stmt, Scope(block), block.facts
+    stmt, scope, facts = block.stmt, BlockScope(block), block.facts
     multiples = [index(each) for each in padding]
     if len(multiples) != len(stmt.axes) or not all(each > 0 for each in multiples):
         raise ScheduleError(f"give a positive number for each of the {len(stmt.axes)} axes of {block}", stmt)
@@ -109,7 +109,7 @@ def _check_paddable(
     """The new instances add nothing to a result, and cannot fail."""
     stmt, store = block.stmt, block.stmt.body
     check_own_nest(block, block.loops)
-    Scope(block).check_movable(block)
+    BlockScope(block).check_movable(block)
     counters = {each.stmt.var for each in block.loops if build.constant(each.stmt.start) == 0}
     if not covers_domain_once(block) or not all(
         axis.value in counters for axis in stmt.axes if axis.var in padded

@@ -19,7 +19,7 @@ from tvmscript_tx.tir.schedule.indexing import point_of
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.reducers import Reduction, match_reduction
 from tvmscript_tx.tir.schedule.scopes import (
-    Scope,
+    BlockScope,
     bound_variables,
     check_independent,
     edit,
@@ -36,7 +36,7 @@ SPATIAL, REDUCE = ir.AxisKind.SPATIAL, ir.AxisKind.REDUCE
 @instruction("DecomposeReduction", "block", "loop")
 def decompose_reduction(block: BlockCursor, loop: LoopCursor) -> Edit:
     """Make a reduction's `init` a block of its own, just before `loop`."""
-    scope, stmt = Scope(block), block.stmt
+    scope, stmt = BlockScope(block), block.stmt
     if not any(each.stmt is loop.stmt for each in block.loops):
         raise ScheduleError(f"{loop} is not one of the loops of {block}", loop.stmt)
     check_reduction_block(block)
@@ -113,7 +113,9 @@ def _predicate_at(block: BlockCursor, starts: dict[ir.Var, ir.Expr]) -> ir.Expr 
     return predicate_of((old if new is old else block.facts.simplify(new) for old, new in moved), facts)
 
 
-def _check_hoistable(scope: Scope, block: BlockCursor, loops: Sequence[LoopCursor], part: ir.Block) -> None:
+def _check_hoistable(
+    scope: BlockScope, block: BlockCursor, loops: Sequence[LoopCursor], part: ir.Block
+) -> None:
     """`part` of `block` does the same in a copy of `loops` that runs before them."""
     outermost = loops[0].stmt
     for stmt in block.ancestors[len(loops[0].ancestors) :]:
@@ -138,7 +140,7 @@ def _check_hoistable(scope: Scope, block: BlockCursor, loops: Sequence[LoopCurso
             raise ScheduleError(f"{loop} may have no iterations, and then {block} does not start", loop.stmt)
 
 
-def _check_unread_before_start(scope: Scope, block: BlockCursor, loops: Sequence[LoopCursor]) -> None:
+def _check_unread_before_start(scope: BlockScope, block: BlockCursor, loops: Sequence[LoopCursor]) -> None:
     """No other block within `loops` reads what an accumulator held before its `init`."""
     for buffer in (each for each in footprint(block.stmt).writes if not scope.is_local(each)):
         for reader in scope.readers(buffer):
@@ -158,7 +160,7 @@ def rfactor(loop: LoopCursor, factor_axis: int) -> Edit:
 
     A new block computes those, and the old one combines them.
     """
-    scope, block = Scope(loop), _check_factorable(loop)
+    scope, block = BlockScope(loop), _check_factorable(loop)
     stmt, loops = block.stmt, [each.stmt for each in block.loops]
     reduction = match_reduction(block)
     _check_hoistable(scope, block, block.loops, stmt)

@@ -23,7 +23,7 @@ from tvmscript_tx.tir.schedule.instruction import Arguments, instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops
 from tvmscript_tx.tir.schedule.operands import check_operands, read_index_map
 from tvmscript_tx.tir.schedule.scopes import (
-    Scope,
+    BlockScope,
     check_independent,
     facts_with_terms,
     find_carried,
@@ -54,7 +54,7 @@ def reindex_cache_read(
     block: BlockCursor, read_buffer_index: int, storage_scope: str, index_map: IndexMap
 ) -> Edit:
     """Have a block read the one element that it needs of a buffer from a cache, at `index_map(*axes)`."""
-    scope, buffer = Scope(block), block.stmt.reads[read_buffer_index].buffer
+    scope, buffer = BlockScope(block), block.stmt.reads[read_buffer_index].buffer
     scope.check_plain_flow([buffer], ())
     writer, place = only_writer(scope, buffer), Place(scope.opening, [])
     if writer is not None and scope.precedes(writer, block):
@@ -73,7 +73,7 @@ def reindex_cache_write(
 ) -> Edit:
     """Have a block write its one element of a buffer to a cache, at `index_map(*axes)`, to be copied back."""
     stmt = block.stmt
-    scope, buffer = Scope(block), stmt.writes[write_buffer_index].buffer
+    scope, buffer = BlockScope(block), stmt.writes[write_buffer_index].buffer
     scope.check_plain_flow((), [buffer])
     source, cached = _elements(scope, block, buffer, stmt.init or stmt.body, storage_scope, index_map)
     check_complete_or_reduction_block(block)
@@ -88,7 +88,7 @@ def reindex_cache_write(
 
 
 def _elements(
-    scope: Scope,
+    scope: BlockScope,
     block: BlockCursor,
     buffer: ir.Buffer,
     first: ir.Stmt,
@@ -130,7 +130,7 @@ def _elements(
 
 
 def _add_stage(
-    scope: Scope,
+    scope: BlockScope,
     block: BlockCursor,
     place: Place,
     source: ir.BufferLoad,
