@@ -99,6 +99,9 @@ class Scoping(NamedTuple):
     undefined_help: tuple[tuple[str, str], ...] = ()
     """Names that scripts are known to leave undefined, each with what to do about it."""
 
+    implicit_imports: tuple[tuple[str, str], ...] = ()
+    """Names that a script may leave undefined, each with the dotted path of the builder's that it then is."""
+
     captured_strings: bool = False
     """A size given as a string works even where the string is computed or comes from outside the script."""
 

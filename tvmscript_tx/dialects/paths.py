@@ -43,6 +43,8 @@ def _register() -> tuple[Namespace, ...]:
         for path, target in _IN_EVERY_PACKAGE.items():
             register_namespace(f"{package}.{path}", target)
     register_namespace("tvm.tir", _HELPERS)
+    for name in ("dataflow", "output"):  # As in the Relax of 2022.
+        register_namespace(f"tvm.relax.{name}", f"{_OURS}.relax:{name}")
     register_namespace("tvmscript_tx.registry")
     return tuple(namespaces().values())[earlier:]
 

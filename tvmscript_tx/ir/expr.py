@@ -44,6 +44,14 @@ class Expr(Node, Operators["Expr"]):
         """Classic TVM's name for `ty`."""
         return self.ty
 
+    checked_type = _checked_type_ = struct_info
+
+    @property
+    def shape_(self) -> Expr | None:
+        """The shape that a tensor's type states, by its name in the Relax of 2022."""
+        shape = getattr(self.ty, "shape", None)
+        return shape if isinstance(shape, Expr) else None
+
     def as_operand(self) -> Expr:
         return self
 

@@ -141,6 +141,8 @@ class Names:
             return f"{self.I}.from_caller_({quote(name)}, lambda: {self.read_host(name)})"
         if value is not UNBOUND:
             return self.read_host(name)
+        if self._implicit_import(name):
+            return f"{self.X}.{name}"
         if name in function.ended:
             if not self.uncertainty:
                 message = f"`{name}` is used after the block that defines it"
@@ -155,6 +157,12 @@ class Names:
             advice = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
             self.error("undefined-name", f"`{name}` is not defined", advice, name)
         return self.read_host(name)
+
+    def _implicit_import(self, name: str) -> Imported | None:
+        """What the dialect gives for `name`, if nothing else defines it."""
+        path = dict(self.function.scoping.implicit_imports).get(name)
+        is_free = path and name not in self.function.ended and self.host_value(name) is UNBOUND
+        return Imported(path) if path and is_free else None
 
     def _may_be_callers(self, name: str) -> bool:
         """Whether a macro takes the free name `name` from its caller. Imports stay its own."""
@@ -241,7 +249,9 @@ class Names:
             binding = self.scope.lookup(name)
             if binding is not None:
                 return binding.known
-            return UNKNOWN if self._may_be_callers(name) and name != "range" else self.host_value(name)
+            if self._may_be_callers(name) and name != "range":
+                return UNKNOWN
+            return self._implicit_import(name) or self.host_value(name)
         if not isinstance(node, cst.Attribute):
             return UNKNOWN
         owner = self.symbolic(node.value)

@@ -23,11 +23,13 @@ class Names:
     A key of `homes` is a module of `tvmscript_tx`, or `builtins`. Each word of its value is a name that both
     have, or `theirs=ours`, or `theirs=.` for the module itself, or `*` for every public name that no other
     word gives. Files beside the module are its submodules. `merged` lists TVM's submodules whose
-    names are all here too.
+    names are all here too. The names of the home `unlisted` work, but `import *` does not bring them.
     """
 
-    def __init__(self, members: dict[str, Any], homes: Mapping[str, str], merged: str = "") -> None:
-        self._members, self._merged = members, merged.split()
+    def __init__(
+        self, members: dict[str, Any], homes: Mapping[str, str], merged: str = "", unlisted: str = ""
+    ) -> None:
+        self._members, self._merged, self._unlisted = members, merged.split(), unlisted.split()
         self.path = members["__name__"].removeprefix("tvmscript_tx.")
         self._spellings: dict[str, tuple[str, str]] = {}
         self._wildcards: list[str] = []
@@ -71,7 +73,7 @@ class Names:
             return sys.modules[self._members["__name__"]]
         if reason := reason_for(path):
             return Absent(path, reason)
-        for home in self._wildcards if not name.startswith("_") else ():
+        for home in (*self._wildcards, *self._unlisted) if not name.startswith("_") else ():
             found = getattr(_import_home(home), name, self)
             # A module that the home has imported for itself is none of TVM's names.
             if found is not self and (

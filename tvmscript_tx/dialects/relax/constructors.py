@@ -7,6 +7,7 @@ from typing import Any
 
 from tvmscript_tx import ir
 from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.dialects.relax import types as script_types
 from tvmscript_tx.dialects.relax.types import to_type
 from tvmscript_tx.dialects.tir.constructors import constructs
 from tvmscript_tx.dialects.tir.values import unwrap
@@ -23,15 +24,25 @@ def _type(*spellings: object) -> ir.Type:
     return types.MISSING_TYPE if given is None else to_type(given)
 
 
+def _with_shape(ty: ir.Type, shape: object) -> ir.Type:
+    if shape is None:
+        return ty
+    if not isinstance(ty, relax.TensorType):
+        raise TypeError(f"only a tensor has a shape, but the type is {ty!r}")
+    return script_types.Tensor(shape, ty.dtype, ty.vdevice, ty.ndim)
+
+
 def _variable_class(kind: type[ir.Var]) -> Any:
     def construct(
         name: str = "",
         ty: object = None,
-        span: Span | None = None,
+        span: Span | ir.Type | None = None,
         *,
         name_hint: str = "",
         struct_info: object = None,
     ) -> ir.Var:
+        if isinstance(span, ir.Type):  # The Relax of 2022 took a shape, and then a type without one.
+            ty, span = _with_shape(span, ty), None
         stated = ir.PrimType(ir.DType(ty)) if isinstance(ty, str) else _type(ty, struct_info)
         return kind(getattr(name, "name", name) or name_hint, stated, span=span)
 
@@ -105,6 +116,12 @@ def TensorType(
     sizes = None if shape is None else to_shape(unwrap(shape))
     element = to_dtype(dtype.dtype if isinstance(dtype, ir.PrimType) else dtype or None)
     return relax.TensorType(sizes, element, vdevice, ndim, span=span)
+
+
+@constructs(relax.TensorType, "DynTensorType")
+def DynTensorType(ndim: int = -1, dtype: object = "float32", span: Span | None = None) -> ir.Type:
+    tensor: ir.Type = TensorType(None, dtype, None, ndim, span)
+    return tensor
 
 
 def _opaque_function_type(

@@ -56,6 +56,9 @@ class RelaxDialect(Dialect):
         undefined_help=(
             ("metadata", "this file was printed without its constants; use `R.const(...)`, or parameters"),
         ),
+        implicit_imports=tuple(  # As in the Relax of 2022.
+            (name, f"tvmscript_tx.script.relax.{name}") for name in ("Object", "Shape", "Tensor", "Tuple")
+        ),
         captured_strings=True,
     )
 

@@ -125,6 +125,8 @@ def export_operators(package: str) -> tuple[Callable[[str], object], Callable[[]
     def get_attribute(name: str) -> object:
         if name in modules:
             return import_module(f"{package}.{name}")
+        if package == _PACKAGE and name in ("dense", "relu"):  # Where the Relax of 2022 had them too.
+            return getattr(operators.nn, name)
         return getattr(operators, name)
 
     return get_attribute, operators.__dir__

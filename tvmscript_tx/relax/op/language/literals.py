@@ -16,6 +16,7 @@ from tvmscript_tx.ir.relax import (
     DataTypeImm,
     ExternFunc,
     ShapeExpr,
+    TensorType,
     Tuple,
     TupleGetItem,
 )
@@ -31,7 +32,7 @@ from tvmscript_tx.relax.types import one_or_tuple
 @composite("const")
 def const(value: object, dtype: object = None, *, shape: Sequence[int] | None = None) -> Constant:
     """A tensor from a number, nested lists or an array. `shape` rearranges its elements."""
-    constant = convert.const(value, dtype)
+    constant = convert.const(value, dtype.dtype if isinstance(dtype, TensorType) else dtype)
     if shape is None:
         return constant
     if prod(shape) != prod(constant.data.shape) or min(shape, default=0) < 0:
