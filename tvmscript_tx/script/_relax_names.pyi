@@ -214,6 +214,8 @@ class nn(_Any):
     @staticmethod
     def cross_entropy_with_logits(predictions: _Any, labels: _Any) -> _Any: '`-sum(predictions * labels)` over the size of the batch; the predictions are logarithms.'
     @staticmethod
+    def dense(data: _Any, weight: _Any, out_dtype: _Any = None) -> _Any: 'The product of `data` and the transposed matrix `weight`, as in the Relax of 2022.'
+    @staticmethod
     def dropout(data: _Any, rate: _Any = ...) -> _Any: 'As in inference: the data unchanged, and a mask of ones.'
     @staticmethod
     def gelu(data: _Any) -> _Any: 'x times the probability that a standard normal value is below x.'

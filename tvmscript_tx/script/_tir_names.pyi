@@ -579,7 +579,7 @@ def launch_thread(thread: _Any, extent: _Any) -> _Any: "Run the frame's statemen
 def ldexp(x: _Any, exponent: _Any, *, dtype: _Any = None) -> _Any: 'x times 2 to the power of `exponent`.'
 def le(a: _Any, b: _Any, *, dtype: _Any = None) -> _Any: '`a <= b`.'
 class let(_Any):
-    ...
+    '`x: T.let = e` and `x: T.let[T.int32] = e` make a constant binding.'
     def __init__(self, var: _Any, value: _Any, body: _Any = None) -> None: ...
 def likely(x: _Any, *, dtype: _Any = None, ty: _Any = None) -> _Any: 'The condition itself, marked as usually true.'
 def llvm_lookup_intrinsic_id(*args: _Any, **keywords: _Any) -> _Any: 'The number of an intrinsic of LLVM.'
