@@ -69,7 +69,7 @@ class _Writer:
     def first_shape(self):
         if not self.is_large:
             return tuple(self.extent() for _ in range(self.random.randint(1, 3)))
-        batch, channels = self.pick((1, 2, 3, "m")), self.pick((8, 3, 16, 20))
+        batch, channels = self.pick((1, 2, 3, "m")), self.pick((8, 3, 32, 20))
         image = (batch, channels, self.pick((14, 9, 20)), self.pick((14, 16, 23)))
         matrix = (self.extent(), self.extent())
         return self.pick((matrix, matrix, (batch, *matrix), image, image, (self.pick((4, 20)), 9000)))
@@ -200,7 +200,7 @@ class _Writer:
             return None
         windows, arguments = self.windows(x, self.pick((1, 1, 1, 2)), 0)
         groups = self.pick((1, 1, 1, channels, 2 - channels % 2))
-        filters = self.pick((8, 3, 12, 17)) if groups < channels else 1
+        filters = self.pick((8, 3, 32, 17, 48)) if groups < channels else 1
         w = self.weights(x, (groups * filters, channels // groups, *windows.shape[4:]))
         parts = zip(np.split(windows, groups, 1), np.split(w.value, groups), strict=True)
         value = np.concatenate([np.einsum("nchwrs,fcrs->nfhw", *each) for each in parts], 1)

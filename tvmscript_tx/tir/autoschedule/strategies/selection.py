@@ -24,6 +24,9 @@ from tvmscript_tx.tir.autoschedule.strategies.reductions import (
     schedule_reduction,
 )
 from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, choose_tiling
+from tvmscript_tx.tir.autoschedule.strategies.winograd.emission import schedule_winograd
+from tvmscript_tx.tir.autoschedule.strategies.winograd.matching import match_convolution
+from tvmscript_tx.tir.autoschedule.strategies.winograd.planning import plan_convolution
 
 _FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
 _LARGEST_COPY = 16 << 20  # Bytes.
@@ -34,6 +37,12 @@ def schedule_stage(stage: Stage, context: Context) -> Stmt:
     if stage.reduction is None:
         nest, how = schedule_elementwise(stage, context)
         context.remark(stage, Strategy.ELEMENTWISE, how)
+        return nest
+    if (convolution := match_convolution(stage, context)) and (
+        plan := plan_convolution(convolution, context.target)
+    ):
+        nest, how = schedule_winograd(convolution, plan, context)
+        context.remark(stage, Strategy.CONTRACTION, how)
         return nest
     contraction = _try_contraction(stage, context)
     nest, details = contraction or _emit_reduction(stage, context)

@@ -60,13 +60,18 @@ def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) 
             m, n, k = points(rows.axes), points(columns.axes), points(terms)
             store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
             moving = store + k * (pack / m + packs * _TRANSPOSE / lanes / points(column_side.axes))
-            for height, vectors in _register_tiles(context.target, spare):
+            for height, vectors in register_tiles(context.target, spare):
                 tiles = -(-m // height) * -(-n // (vectors * lanes))
-                loads, updates = height + vectors, height * vectors
-                # It takes half the registers as accumulators to hide the latency of a multiply-add.
-                step = max(updates, loads, context.target.registers / 2) / 2 + 0.05 * loads
-                cost = tiles * (k * step + updates + 10) / (m * n) + moving
+                step = step_cycles(height, vectors, context.target)
+                cost = tiles * (k * step + height * vectors + 10) / (m * n) + moving
                 yield Tiling(rows, columns, height, vectors, lanes, packs, cost)
+
+
+def step_cycles(height: int, vectors: int, target: Target) -> float:
+    """For one term of a register tile."""
+    loads, updates = height + vectors, height * vectors
+    # It takes half the registers as accumulators to hide the latency of a multiply-add.
+    return max(updates, loads, target.registers / 2) / 2 + 0.05 * loads
 
 
 def _suffixes(side: Side) -> list[Side]:
@@ -91,7 +96,7 @@ def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], target: Tar
     return min(1 + (not is_fused) + others, target.registers // 2)
 
 
-def _register_tiles(target: Target, spare: int) -> Iterator[tuple[int, int]]:
+def register_tiles(target: Target, spare: int) -> Iterator[tuple[int, int]]:
     for vectors in range(1, 5):
         # Each row also takes a general register for its address.
         for height in range(1, min(8, (target.registers - spare - vectors) // vectors) + 1):
