@@ -24,6 +24,11 @@ from tvmscript_tx.ir.traversal import defined_by, free_vars
 Regions = tuple[BufferRegion, ...]
 
 
+def infer_regions(block: s.Block) -> s.Block:
+    reads, writes = accessed_regions(block)
+    return block.replace(reads=reads, writes=writes)
+
+
 def accessed_regions(block: s.Block) -> tuple[Regions, Regions]:
     """Boxes that cover what `block` reads and what it writes, one for each buffer from outside it.
 

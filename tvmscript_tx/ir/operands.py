@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import promotion
@@ -65,3 +67,8 @@ def describe(value: object) -> str:
         return repr(value)
     name = type(value).__name__
     return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+
+
+def as_sequence(value: object) -> Sequence[Any]:
+    """The items of an argument that may be one item, a tuple or a list."""
+    return value if isinstance(value, tuple | list) else [value]

@@ -76,14 +76,6 @@ def without_lone_backslashes(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
-def encoding_of(content: bytes) -> str:
-    """The encoding that Python reads `content` in. Raises `LookupError` if it finds none."""
-    try:
-        return tokenize.detect_encoding(iter(content.splitlines(keepends=True)).__next__)[0]
-    except SyntaxError as error:
-        raise LookupError(error.msg) from error
-
-
 def _decode(content: bytes, filename: str) -> str:
     try:
         return decode_source(content.replace(b"\r\n", b"\n").replace(b"\r", b"\n"))

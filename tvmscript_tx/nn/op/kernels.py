@@ -10,6 +10,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import FLOAT32, HANDLE
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.operands import as_sequence
 from tvmscript_tx.ir.relax import ANY_TYPE, ShapeExpr
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.nn.effects import DEBUG_EFFECT
@@ -49,19 +50,15 @@ def _call_kernel(
     spelling: str, kernel: PrimFunc, name: str, args: object, out: Results, **attributes: object
 ) -> Any:
     inputs: list[Expr] = []
-    for each in map(to_expr, unwrap(_as_sequence(args))):
+    for each in map(to_expr, unwrap(as_sequence(args))):
         inputs += each.values if isinstance(each, ShapeExpr) else [each]
     # A kernel takes its scalars where they are given or, as TVM 0.21 has it, after its results.
     if list(map(_is_scalar, inputs)) != list(map(_is_scalar, kernel.params[: len(inputs)])):
         attributes["tir_vars"] = list(filter(_is_scalar, inputs)) or None
         inputs = [each for each in inputs if not _is_scalar(each)]
-    out_ty = [result._expr.ty for result in _as_sequence(out)]
+    out_ty = [result._expr.ty for result in as_sequence(out)]
     callee = require_builder().add_func(kernel, name)
     return wrap_nested(call_operator(spelling, callee, inputs, out_ty=out_ty, **attributes), name)
-
-
-def _as_sequence(given: object) -> Sequence[Any]:
-    return given if isinstance(given, tuple | list) else [given]
 
 
 def _is_scalar(value: Expr) -> bool:

@@ -8,11 +8,12 @@ from typing import Generic, NamedTuple, TypeVar
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, Facts
 from tvmscript_tx.analysis.pointers import storage_owners
+from tvmscript_tx.analysis.queries import child_statements
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.stmt import Block, For, Stmt
-from tvmscript_tx.ir.traversal import children, find, rewrite, with_children
+from tvmscript_tx.ir.traversal import find, rewrite, with_children
 from tvmscript_tx.tir.schedule.errors import ScheduleError
 
 S = TypeVar("S", For, Block)
@@ -96,7 +97,9 @@ class Cursor(Generic[S]):
 
     def descendants(self, *, enter_blocks: bool = True) -> Iterator[LoopCursor | BlockCursor]:
         """The loops and blocks within `stmt`, in the order of the text."""
-        return _cursors(self.function, (*self.ancestors, self.stmt), _inner(self.stmt), enter_blocks)
+        return _cursors(
+            self.function, (*self.ancestors, self.stmt), child_statements(self.stmt), enter_blocks
+        )
 
     @property
     def child_blocks(self) -> list[BlockCursor]:
@@ -159,7 +162,7 @@ def _renew(stmt: For | Block) -> Stmt:
 
 def _replace_child(parent: Stmt, old: Stmt, new: Stmt) -> Stmt:
     """Only the last occurrence is replaced, should one node stand twice."""
-    pending = [new, *[old] * (_inner(parent).count(old) - 1)]
+    pending = [new, *[old] * (child_statements(parent).count(old) - 1)]
     rebuilt = with_children(parent, lambda child: pending.pop() if child is old else child)
     assert isinstance(rebuilt, Stmt)
     return rebuilt
@@ -169,10 +172,6 @@ def _cursor(function: PrimFunc, ancestors: tuple[Stmt, ...], stmt: For | Block) 
     if isinstance(stmt, For):
         return LoopCursor(function, ancestors, stmt)
     return BlockCursor(function, ancestors, stmt)
-
-
-def _inner(stmt: Stmt) -> list[Stmt]:
-    return [each for each in children(stmt) if isinstance(each, Stmt)]
 
 
 def _cursors(
@@ -185,4 +184,4 @@ def _cursors(
             yield _cursor(function, ancestors, stmt)
         if enter_blocks or not isinstance(stmt, Block):
             around = (*ancestors, stmt)
-            stack += [(around, each) for each in reversed(_inner(stmt))]
+            stack += [(around, each) for each in reversed(child_statements(stmt))]

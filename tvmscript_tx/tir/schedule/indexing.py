@@ -10,7 +10,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import ESCAPE, VIEW, collect_accesses, loads_and_stores, whole_axis
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.queries import variables_in
-from tvmscript_tx.analysis.regions import accessed_regions
+from tvmscript_tx.analysis.regions import infer_regions
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.traversal import with_children
 from tvmscript_tx.tir.schedule.bindings import covers_domain_once
@@ -144,11 +144,6 @@ def overwrites(block: BlockCursor, buffer: ir.Buffer) -> bool:
 
 def point_of(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.BufferRegion:
     return ir.BufferRegion(buffer, tuple(map(ir.Range, indices)))
-
-
-def infer_regions(block: ir.Block) -> ir.Block:
-    reads, writes = accessed_regions(block)
-    return block.replace(reads=reads, writes=writes)
 
 
 def spatial_stage(

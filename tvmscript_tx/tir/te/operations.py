@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from tvmscript_tx.analysis.regions import accessed_regions
+from tvmscript_tx.analysis.regions import infer_regions
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
@@ -120,11 +120,6 @@ def extern(
     block = infer_regions(Block(name, None, (), (), (), (), (), None, body))
     ExternOp(name, inputs, outputs, block, tag=_choose_tag(tag), attrs=attrs)
     return outputs[0] if len(outputs) == 1 else outputs
-
-
-def infer_regions(block: Block) -> Block:
-    reads, writes = accessed_regions(block)
-    return block.replace(reads=reads, writes=writes)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from tvmscript_tx.analysis.regions import infer_regions
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -12,13 +13,12 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.expr import Expr, IntImm, Range, Var
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.node import Node, map_field
-from tvmscript_tx.ir.operands import as_dtype, describe
+from tvmscript_tx.ir.operands import as_dtype, as_sequence, describe
 from tvmscript_tx.ir.overloading import Operators
 from tvmscript_tx.ir.stmt import AxisKind, Bind, Block, BlockAxis, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.tir.te.index_dtype import set_index_dtype
-from tvmscript_tx.tir.te.operations import infer_regions
 from tvmscript_tx.tir.te.tensor import Axis, ComputeOp, ExternOp, Operation, PlaceholderOp, Reduce, Tensor
 
 _LAYOUT_FREE = "layout_free_placeholders"
@@ -49,7 +49,7 @@ def create_prim_func(ops: Sequence[object], index_dtype_override: object = None)
     body = substitute(_number_blocks(sequence(*stages)), buffers)
     root = Block("root", None, (), tuple(temporaries), (), (), (), None, body)
     attrs: dict[str, object] = {"global_symbol": "main", "tirx.noalias": True, "s_tir": True}
-    free = [x for op in order for x in _as_list(op.attrs.get(_LAYOUT_FREE, ()))]
+    free = [x for op in order for x in as_sequence(op.attrs.get(_LAYOUT_FREE, ()))]
     if positions := tuple(n for n, each in enumerate(given) if isinstance(each, Tensor) and each in free):
         attrs["layout_free_buffers"] = positions
     params = tuple(buffers[each.buffer] if isinstance(each, Tensor) else each for each in given)
@@ -96,10 +96,6 @@ def _order_operations(tensors: Iterable[Tensor]) -> list[Operation]:
     return list(done)
 
 
-def _as_list(value: object) -> Sequence[object]:
-    return value if isinstance(value, tuple | list) else [value]
-
-
 def _annotate(op: ComputeOp, params: Sequence[Tensor]) -> FrozenMap[object]:
     def convert(value: object) -> object:
         if isinstance(value, tuple | list):
@@ -108,7 +104,7 @@ def _annotate(op: ComputeOp, params: Sequence[Tensor]) -> FrozenMap[object]:
 
     attrs = dict(op.attrs)
     # The function's own attribute lists the parameters.
-    if inner := [each for each in _as_list(attrs.pop(_LAYOUT_FREE, ())) if each not in params]:
+    if inner := [each for each in as_sequence(attrs.pop(_LAYOUT_FREE, ())) if each not in params]:
         attrs[_LAYOUT_FREE] = inner
     return FrozenMap({key: convert(value) for key, value in attrs.items()})
 

@@ -10,7 +10,7 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, operations, promotion
 from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.expr import Add, Expr, Max, Min
-from tvmscript_tx.ir.operands import as_expr, operand
+from tvmscript_tx.ir.operands import as_expr, as_sequence, operand
 from tvmscript_tx.ir.stmt import CommReducer
 from tvmscript_tx.tir.te.tensor import Axis, Reduce
 
@@ -24,14 +24,14 @@ def comm_reducer(
     """
 
     def reducer(expr: object, axis: object, where: object = None, init: object = None, *more: object) -> Any:
-        axes = _as_sequence(axis)
+        axes = as_sequence(axis)
         if not isinstance(axis, tuple | list) and not _is_reduced(axis):
             values = [each for each in (expr, axis, where, init, *more) if each is not None]
             return reduce(fcombine, map(operand, values))
         if len({each for each in axes if _is_reduced(each)}) != len(axes):
             raise Mistake("wrong-arguments", f"`{name}` takes distinct axes that `reduce_axis` has made")
         is_tuple = isinstance(expr, tuple | list)
-        source = tuple(map(as_expr, _as_sequence(expr)))
+        source = tuple(map(as_expr, as_sequence(expr)))
         dtypes = [each.dtype for each in source]
         lhs, rhs = (tuple(build.variable(side, dtype) for dtype in dtypes) for side in "xy")
         result = fcombine(lhs, rhs) if is_tuple else fcombine(lhs[0], rhs[0])
@@ -49,12 +49,8 @@ def _is_reduced(value: object) -> bool:
     return isinstance(value, Axis) and value.is_reduced
 
 
-def _as_sequence(value: object) -> Sequence[Any]:
-    return value if isinstance(value, tuple | list) else [value]
-
-
 def _convert(name: str, given: object, dtypes: Sequence[DType]) -> tuple[Expr, ...]:
-    if len(values := _as_sequence(given)) != len(dtypes):
+    if len(values := as_sequence(given)) != len(dtypes):
         raise Mistake("wrong-count", f"`{name}` reduces {len(dtypes)} value(s), and gives {len(values)}")
     return tuple(map(promotion.convert, map(operand, values), dtypes))
 

@@ -91,7 +91,7 @@ def _emit_blocks(stage: Stage, across: Axis, side: int, context: Context) -> _Sp
         local_array("block", [block, block + LINE_BYTES // size], stage.target), across.var, row.var
     )
     fill = transpose_tiles(stage._replace(target=held, streams=False), side, context)
-    rows = serial_loops([across], stream_row(stage._replace(value=held), context))
+    rows = serial_loops([across], stream_row(stage._replace(value=held)))
     outer[-2:] = outer[-1], outer[-2]  # The next block goes on reading the same rows.
     return _Split(outer, elements, sequence(AllocBuffer(held.buffer), fill, with_fresh_definitions(rows)))
 

@@ -67,7 +67,7 @@ def has_aligned_rows(stage: Stage, context: Context) -> bool:
     return not any(step * stage.target.dtype.bytes % STREAM_ALIGNMENT for step in steps)
 
 
-def stream_row(stage: Stage, context: Context) -> Stmt:
+def stream_row(stage: Stage) -> Stmt:
     """One row of a copy: vectors between aligned addresses, and single elements at both ends."""
     row, size = stage.axes[-1], stage.target.dtype.bytes
     first = _row_start(stage)

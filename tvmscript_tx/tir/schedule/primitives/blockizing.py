@@ -11,6 +11,7 @@ from tvmscript_tx.analysis.arithmetic import Facts, conjuncts
 from tvmscript_tx.analysis.iterators import IteratorMap, exact_quotient
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import is_pure, own_jumps, variables_in
+from tvmscript_tx.analysis.regions import infer_regions
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.traversal import with_fresh_definitions
@@ -18,7 +19,7 @@ from tvmscript_tx.tir.schedule.blocks import axes_of, footprint
 from tvmscript_tx.tir.schedule.boxes import nest
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
-from tvmscript_tx.tir.schedule.indexing import check_own_nest, infer_regions, simplify_accesses
+from tvmscript_tx.tir.schedule.indexing import check_own_nest, simplify_accesses
 from tvmscript_tx.tir.schedule.instruction import instruction
 from tvmscript_tx.tir.schedule.inverses import axis_loops
 from tvmscript_tx.tir.schedule.scopes import BlockScope, check_independent, edit, shared_loops
