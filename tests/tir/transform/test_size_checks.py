@@ -202,3 +202,19 @@ def test_a_bound_that_overflows_in_a_late_iteration_raises():
     assert count[0] == 4
     with pytest.raises(OverflowError, match="a bound of the loop"):
         run(count, 3, 2**30)
+
+
+def test_a_blocks_temporary_may_have_a_size_made_of_its_axes():
+    run = compiled("""
+        @T.prim_func(s_tir=True)
+        def main(A: T.Buffer((4,), "int32")):
+            for i in range(4):
+                with T.sblock("outer"):
+                    v = T.axis.spatial(4, i)
+                    prefix = T.sblock_alloc_buffer((v + 1,), "int32")
+                    for j in range(v + 1):
+                        prefix[j] = j * 10
+                    A[v] = prefix[v]
+    """)
+    run(a := np.zeros(4, "int32"))
+    assert a.tolist() == [0, 10, 20, 30]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import has_effect, is_index
+from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
 from tvmscript_tx.analysis.paths import Path, rewrite_with_paths
 from tvmscript_tx.analysis.queries import own_jumps, trip_count
 from tvmscript_tx.ir import build
@@ -13,7 +13,7 @@ from tvmscript_tx.tir.transform.vectorize import MOST_LANES_AT_ONCE
 
 
 def simplify(function: ir.PrimFunc) -> ir.PrimFunc:
-    """Values are left as written, since they may overflow and indices may not."""
+    """Only indices and conditions change: values stay as they are written."""
     return rewrite_with_paths(function, _simplify_node)
 
 
@@ -22,6 +22,10 @@ def _simplify_node(node: ir.Node, path: Path) -> ir.Node:
         case ir.Comparison() if is_index(node.a):
             decided = path.facts.simplify(node)
             return decided if isinstance(decided, ir.IntImm) else node
+        case ir.LT() | ir.LE() | ir.GT() | ir.GE() if _holds_in_every_lane(node, path.facts):
+            return build.const(True, node.dtype)
+        case ir.And() | ir.Or() if node.dtype.is_vector:
+            return _fold_lanes(node)
         case ir.And() | ir.Or():
             decides = build.constant(node.b) == isinstance(node, ir.Or) and not has_effect(node.a)
             return node.b if decides else build.binary(type(node), node.a, node.b)
@@ -31,17 +35,43 @@ def _simplify_node(node: ir.Node, path: Path) -> ir.Node:
             return node.replace(indices=[_simplify_index(index, path) for index in node.indices])
         case ir.Not():
             return build.negation(node.a)
-        case ir.Choice() if isinstance(node.condition, ir.IntImm):
-            return node.true_value if node.condition.value else node.false_value
+        case ir.Choice() if (decided_value := _uniform_constant(node.condition)) is not None:
+            return node.true_value if decided_value else node.false_value
         case ir.IfThenElse() if isinstance(node.condition, ir.IntImm):
             return build.when(node.condition, node.then_case, node.else_case)
         case ir.Assert() if build.constant(node.condition):
             return NOTHING
-        case ir.Evaluate() if isinstance(node.value, ir.IntImm):
+        case ir.Evaluate() if _uniform_constant(node.value) is not None:
             return NOTHING
         case ir.For():
             return _simplify_loop(node, path)
     return node
+
+
+def _uniform_constant(value: ir.Expr) -> int | None:
+    """The integer that a scalar is, or that every lane of a vector is."""
+    return build.constant(value.value if isinstance(value, ir.Broadcast) else value)
+
+
+def _holds_in_every_lane(test: ir.Comparison, facts: Facts) -> bool:
+    """A ramp that does not wrap is on one side of a limit if both of its ends are."""
+    ramp, limit = test.a, test.b
+    if not isinstance(ramp, ir.Ramp) or not isinstance(limit, ir.Broadcast) or ramp.scalable:
+        return False
+    if not is_index(ramp.base) or not 0 < (stride := build.constant(ramp.stride) or 0) < 1 << 16:
+        return False
+    last = ir.Add(ramp.base, build.const(stride * (ramp.lanes - 1), ramp.base.dtype))
+    return facts.step_fits(last) and all(
+        facts.proves(type(test)(end, limit.value)) for end in (ramp.base, last)
+    )
+
+
+def _fold_lanes(both: ir.And | ir.Or) -> ir.Expr:
+    """Without an operand that changes no lane."""
+    neutral = int(isinstance(both, ir.And))
+    if _uniform_constant(both.a) == neutral:
+        return both.b
+    return both.a if _uniform_constant(both.b) == neutral else both
 
 
 def _simplify_index(index: ir.Expr, path: Path) -> ir.Expr:

@@ -81,6 +81,9 @@ class _Placer:
                 if self._is_fixed(value):
                     self._named_sizes[stmt.var] = value
             checks = [check for buffer in _buffers(stmt) for check in self.of_buffer(buffer, stmt)]
+            if isinstance(stmt, ir.Block):  # The checks stand before the block, where its axes do not exist.
+                axes = {axis.var: axis.value for axis in stmt.axes if axis.value is not None}
+                checks = [each._replace(condition=ir.substitute(each.condition, axes)) for each in checks]
             for bound in (extreme for each in _bounds(stmt) for extreme in self._extremes(each)):
                 found = self._of_size(bound, "a bound of the loop", stmt.span)
                 checks += (check for check in found if self._is_fixed(check.condition))
