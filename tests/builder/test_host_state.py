@@ -39,6 +39,8 @@ def codes(text):
         ("it = (n for n in [1, 1, 2]); next(it)", "A[i] = next(it)"),
         ("step = itertools.count().__next__", "A[i] = step()"),
         ("it = np.arange(4).flat", "A[i] = int(next(it))"),
+        ("it = np.nditer(np.arange(4))", "A[i] = int(next(it))"),
+        ("import re; it = re.finditer('.', '1234')", "A[i] = int(next(it)[0])"),
         ("text = io.StringIO('12')", "A[i] = int(text.read(1))"),
         ("data = io.BytesIO()", "A[i] = data.write(b'a') + data.tell()"),
         ("jobs = queue.SimpleQueue()", "jobs.put(1)"),

@@ -49,6 +49,9 @@ CO_GENERATOR = 0x20  # As in `inspect`, which is slow to import.
 
 _READERS: dict[tuple[str, str], Callable[[Any], object]] = {
     ("numpy", "flatiter"): attrgetter("index"),
+    # These two, the second behind `re.finditer`, tell nothing at all, so they count as changed.
+    ("numpy", "nditer"): lambda _: object(),
+    ("_sre", "SRE_Scanner"): lambda _: object(),
     ("_queue", "SimpleQueue"): methodcaller("qsize"),
     ("_hashlib", "HASH"): methodcaller("digest"),
 }
@@ -152,7 +155,7 @@ class Snapshot:
                 self._modules.append((name, value, set()))
         elif kind is FunctionType:
             self._visit_function(name, value)
-        elif kind in (MethodType, BuiltinMethodType, MethodWrapperType):
+        elif issubclass(kind, MethodType | BuiltinMethodType | MethodWrapperType):
             self._follow(name, [value.__self__, getattr(value, "__func__", None)])
         elif kind in (tuple, frozenset, property, staticmethod, classmethod, partial):
             self._follow(name, gc.get_referents(value))
