@@ -35,4 +35,4 @@ class Dense(Entry):
         def term(at: Index, inner: Index) -> Term:
             return data[(*at[:-1], *inner)].astype(dtype) * weight[(at[-1], *inner)].astype(dtype)
 
-        return emit.converted(emit.reduce(self.name, self.out_shape, data.shape[-1:], term), self.out_type)
+        return emit.convert(emit.reduce(self.name, self.out_shape, data.shape[-1:], term), self.out_type)
