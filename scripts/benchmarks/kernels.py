@@ -117,6 +117,7 @@ def main() -> int:
     parser.add_argument("--variants", action="store_true")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--no-tx", action="store_true")
+    parser.add_argument("--no-tvm", action="store_true", help="quicker, but TVM is the best peer on a few")
     parser.add_argument("--mean", type=float, default=0, help="fail below this mean against the best peer")
     parser.add_argument("--worst", type=float, default=0, help="fail if any workload is below this")
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
@@ -135,7 +136,7 @@ def main() -> int:
     for name in names:
         engines = [
             *workloads[name].peers,
-            *([] if workloads[name].source else ["tvm"]),
+            *([] if workloads[name].source or args.no_tvm else ["tvm"]),
             *([] if args.no_tx else ["tx"]),
         ]
         times = measure(name, engines, args)
@@ -151,7 +152,8 @@ def main() -> int:
         print(f"only {len(ratios)} of {len(names)} workloads ran correctly")
         return 1
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
-    print(f"against the best peer: geometric mean {mean:.2f}x, worst {worst} {ratios[worst]:.2f}x")
+    averages = f"geometric mean {mean:.2f}x, median {statistics.median(ratios.values()):.2f}x"
+    print(f"against the best peer: {averages}, worst {worst} {ratios[worst]:.2f}x")
     return 0 if mean >= args.mean and ratios[worst] >= args.worst else 1
 
 
