@@ -175,12 +175,6 @@ def test_dependences_are_kept(body):
     programs.assert_same_as_written(script(body), whole_numbers(*[(100, 100)] * 3))
 
 
-def test_what_an_author_scheduled_stays_as_it_is():
-    text = script("for i in T.parallel(100):\n    for j in range(100):\n        C[i, j] = A[j, i]")
-    assert report(text) == "# main: C: left as written, as its author has scheduled it"
-    tx.assert_structural_equal(tx.parse(stage_text(tx.parse(text), "scheduled"))["main"], tx.parse(text))
-
-
 def test_checked_mode_still_names_the_buffer_and_index_as_written():
     text = script(
         "for i, j in T.grid(100, 100):\n    C[i, j] = A[i, j + d]", f"A: {SQUARE}, C: {SQUARE}, d: T.int32"

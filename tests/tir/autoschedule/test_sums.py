@@ -124,7 +124,7 @@ NESTS = {
     "a predicate, with the results innermost": """
         for k, i in T.grid(N + 5, 4):
             with T.sblock("S"):
-                T.where(k < N)
+                T.where(k < N and X[0, 0] > 0)
                 vi, vk = T.axis.spatial(4, i), T.axis.reduce(N, k)
                 with T.init():
                     S[vi] = 0
@@ -140,11 +140,11 @@ NESTS = {
     """,
     "parallel results": """
         for i in T.parallel(4):
-            for k in range(N):
+            for k in range(N - i):
                 with T.sblock("S"):
-                    vi, vk = T.axis.remap("SR", [i, k])
+                    vi, vk = T.axis.spatial(4, i), T.axis.reduce(N, k)
                     with T.init():
-                        S[vi] = 0
+                        S[vi] = vi * X[0, 0]
                     S[vi] += X[vk, vi]
     """,
     "two totals in one array": """

@@ -10,31 +10,27 @@ from tvmscript_tx.analysis.queries import (
     child_statements,
     defined_in,
     inner_statements,
+    is_statement,
     may_fail,
     may_return,
     own_jumps,
+    trip_count,
 )
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Call, Expr
+from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, fold, free_vars, rewrite, walk
+from tvmscript_tx.target.record import Target
+from tvmscript_tx.tir.autoschedule.authored import find_contested_storage, is_fully_tiled, is_parallel
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.loops import plan_tasks
+from tvmscript_tx.tir.autoschedule.loops import TASK_CYCLES, plan_tasks
 from tvmscript_tx.tir.autoschedule.stage import Axis, count, is_countable, points
 
 _ENOUGH_ITERATIONS = 64
 _UNKNOWN_TRIPS = 16  # Of a loop whose length depends on data.
-
-
-def is_scheduled_by_author(nest: s.Stmt) -> bool:
-    return any(
-        isinstance(each, s.LaunchThread)
-        or (isinstance(each, s.For) and (each.kind is not s.ForKind.SERIAL or each.annotations))
-        for each in inner_statements(nest)
-    )
 
 
 def name_of(nest: s.Stmt) -> str:
@@ -46,30 +42,70 @@ def name_of(nest: s.Stmt) -> str:
     )
 
 
+def _count_trips(loop: s.For, inner: set[Var]) -> Expr | None:
+    """None if that depends on data, or on one of the variables in `inner`."""
+    bounds = [loop.start, loop.stop, *([loop.step] if loop.step else [])]
+    if any(var in inner or isinstance(var, Buffer) for bound in bounds for var in free_vars(bound)):
+        return None
+    step = build.constant(loop.step or 1)
+    if not step or any(has_effect(each) or may_fail(each) for each in bounds):
+        return None
+    length = build.sub(build.cast(loop.stop, INT64), build.cast(loop.start, INT64))
+    return build.maximum(build.floordiv(length, step), 0)
+
+
+def _is_work_guessed(nest: s.Stmt) -> bool:
+    """Whether `work_of` may be far too low."""
+    inner = defined_in(nest)
+    return has_effect(nest) or any(
+        isinstance(each, s.While | s.LaunchThread)
+        or (isinstance(each, s.For) and _count_trips(each, inner) is None)
+        for each in inner_statements(nest)
+    )
+
+
 def work_of(nest: s.Stmt) -> Expr:
     """About how many operations `nest` does, in terms of the sizes that are defined outside it."""
     inner = defined_in(nest)
-
-    def trips(loop: s.For) -> Expr | int:
-        bounds = [loop.start, loop.stop, *([loop.step] if loop.step else [])]
-        if any(var in inner or isinstance(var, Buffer) for bound in bounds for var in free_vars(bound)):
-            return _UNKNOWN_TRIPS
-        length = build.sub(build.cast(loop.stop, INT64), build.cast(loop.start, INT64))
-        if any(has_effect(each) or may_fail(each) for each in bounds) or not (
-            step := build.constant(loop.step or 1)
-        ):
-            return _UNKNOWN_TRIPS
-        return build.maximum(build.floordiv(length, step), 0)
 
     def work(part: Node, below: list[Expr]) -> Expr:
         if not below:
             return build.const(sum(8 if isinstance(each, Call) else 1 for each in walk(part)) // 4 + 1, INT64)
         total = build.total(below)
         if isinstance(part, s.For):
-            return build.mul(total, trips(part))
+            trips = _count_trips(part, inner)
+            return build.mul(total, _UNKNOWN_TRIPS if trips is None else trips)
         return build.mul(total, _UNKNOWN_TRIPS) if isinstance(part, s.While) else total
 
     return fold(nest, work, child_statements)
+
+
+def serialize_small_loops(body: s.Stmt, target: Target) -> s.Stmt:
+    """Makes plain each parallel loop that is sure to be over before other threads could help."""
+
+    def is_small(loop: s.For) -> bool:
+        work = build.constant(work_of(loop))
+        return work is not None and 0 < work < 2 * TASK_CYCLES and not _is_work_guessed(loop)
+
+    def serialize(loop: s.For) -> s.For:
+        if (
+            is_parallel(loop)
+            and (trip_count(loop) == 1 or is_small(loop))
+            and not is_fully_tiled(loop, target)
+        ):
+            return loop.replace(kind=s.ForKind.SERIAL)
+        return loop
+
+    return rewrite(body, {s.For: serialize}, enter=is_statement)
+
+
+def _is_short_and_marked(loop: s.For) -> bool:
+    trips = trip_count(loop)
+    return (
+        loop.kind in (s.ForKind.VECTORIZED, s.ForKind.UNROLLED)
+        and trips is not None
+        and trips <= _ENOUGH_ITERATIONS
+    )
 
 
 def parallelize_nest(
@@ -82,7 +118,10 @@ def parallelize_nest(
     axes: list[Axis] = []
     bindings: list[s.Stmt] = []
     body: s.Stmt = loop
+    is_asked_for = False
     while isinstance(body, s.For) and body.step is None and is_index(body.var) and not own_jumps(body.body):
+        if points(axes) > 1 and _is_short_and_marked(body):
+            break
         start = facts.polynomial(body.start)
         length = facts.polynomial(body.stop) - start
         if not (start.is_transparent and length.is_transparent) or any(
@@ -96,8 +135,9 @@ def parallelize_nest(
         axis = Axis.new(body.var.name, facts.simplify(build.maximum(length.to_expr(INT64), 0)))
         position = build.add(start.to_expr(INT64), axis.var)
         facts = facts.with_range(axis.var, 0, axis.extent).with_value(body.var, position)
-        variables = [each.var for each in (*axes, axis) if each.size != 1]
-        if find_dependence_across(variables, body.body, facts, memory.owners):
+        if is_parallel(body) and not find_contested_storage(body, context):
+            is_asked_for = True
+        elif axis.size != 1 and find_dependence_across([axis.var], body.body, facts, memory.owners):
             break
         axes.append(axis)
         inside = facts
@@ -105,9 +145,13 @@ def parallelize_nest(
         body = body.body
         if points(axes) >= _ENOUGH_ITERATIONS:
             break
-    if not axes:
+    leaves_more = points(axes) < _ENOUGH_ITERATIONS and any(map(is_parallel, inner_statements(body)))
+    if not axes or (leaves_more and not is_asked_for):  # Its author's parallel loop may feed more threads.
         return None
-    tasks = plan_tasks(axes, work_of(s.sequence(*bindings, body)), context)
+    turn = s.sequence(*bindings, body)
+    tasks = plan_tasks(
+        axes, TASK_CYCLES if is_asked_for and _is_work_guessed(turn) else work_of(turn), context
+    )
     if tasks is None:
         return None
     inner = schedule_body(body, context._replace(facts=inside, may_fork=False))

@@ -16,6 +16,14 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars, walk, with_fresh_definitions
 from tvmscript_tx.target.record import Target
+from tvmscript_tx.tir.autoschedule.authored import (
+    find_contested_storage,
+    find_reason_to_keep,
+    has_gpu_threads,
+    is_parallel,
+    is_pragma,
+    privatize_scratch,
+)
 from tvmscript_tx.tir.autoschedule.compensation import compensate_sums
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.emission import schedule_run
@@ -23,7 +31,7 @@ from tvmscript_tx.tir.autoschedule.extract.extraction import extract
 from tvmscript_tx.tir.autoschedule.extract.scalars import promote_scalars
 from tvmscript_tx.tir.autoschedule.extract.stores import ExtractionError
 from tvmscript_tx.tir.autoschedule.memory import Memory, are_disjoint
-from tvmscript_tx.tir.autoschedule.nests import is_scheduled_by_author, name_of, parallelize_nest, work_of
+from tvmscript_tx.tir.autoschedule.nests import name_of, parallelize_nest, serialize_small_loops, work_of
 from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage
 from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
@@ -41,6 +49,8 @@ class ScheduleResult(NamedTuple):
 
 def schedule_function(function: PrimFunc, target: Target) -> ScheduleResult:
     """A function that computes the same, but for the order in which a block's reduce axes are summed."""
+    if (body := serialize_small_loops(function.body, target)) is not function.body:
+        function = function.replace(body=body)
     function, report = _schedule_stages(function, target)
     body = compensate_sums(function.body, may_overlap=not function.noalias)
     return ScheduleResult(function if body is function.body else function.replace(body=body), report)
@@ -107,6 +117,7 @@ class _BodyScheduler:
 
     def __init__(self, body: s.Stmt, allocated: tuple[Buffer, ...], context: Context, depth: int) -> None:
         self.body, self.context, self.depth = body, context, depth
+        self.movable = allocated
         stmts = s.statements(body)
         self.allocated = {*allocated, *(each.buffer for each in stmts if isinstance(each, s.AllocBuffer))}
         self.mentions = {
@@ -145,18 +156,25 @@ class _BodyScheduler:
             self._end_run()
             self.done.append(self._schedule_children(stmt))
             return
+        if (kept := find_reason_to_keep(stmt, context)) is not None:
+            self._end_run()
+            self.done.append(stmt)
+            context.report.append(_explain(stmt, Strategy.UNSCHEDULED, kept))
+            return
+        nest: s.Stmt = stmt
+        if isinstance(nest, s.For) and is_parallel(nest):
+            nest = privatize_scratch(nest, [each for each in self.movable if self.users[each] == 1], context)
         try:
-            if is_scheduled_by_author(stmt):
-                raise ExtractionError("its author has scheduled it")
-            stages, buffers = extract(stmt, context.facts, context.memory)
+            stages, buffers = extract(nest, context.facts, context.memory)
         except ExtractionError as reason:
             self._end_run()
-            self.done.append(self._schedule_nest(stmt, str(reason)))
+            result = self._schedule_nest(nest, str(reason))
+            self.done.append(stmt if result is nest else result)
         else:
             self.done += map(s.AllocBuffer, buffers)
             self.allocated.update(buffers)
             self.run += stages
-            self.run_nests.append(stmt)
+            self.run_nests.append(nest)
             self.run_users.update(self.mentions[stmt])
 
     def _end_run(self) -> None:
@@ -176,7 +194,8 @@ class _BodyScheduler:
     def _schedule_nest(self, nest: s.Stmt, reason: str) -> s.Stmt:
         report, strategy = self.context.report, Strategy.UNSCHEDULED
         result, inside = nest, self.context._replace(report=[])
-        if not is_scheduled_by_author(nest):
+        may_race = isinstance(nest, s.For) and is_parallel(nest) and find_contested_storage(nest, inside)
+        if not (may_race or has_gpu_threads(nest)):
             if isinstance(nest, s.For) and (shared := parallelize_nest(nest, inside, self._schedule_inner)):
                 result, strategy = shared, Strategy.PARALLEL
             elif (inner := self._schedule_children(nest)) is not nest:
@@ -200,8 +219,13 @@ class _BodyScheduler:
         context, schedule = self.context, self._schedule_inner
         changes: dict[str, s.Stmt] = {}
         if isinstance(stmt, s.For):
-            changes["body"] = schedule(stmt.body, context._replace(facts=context.facts.with_loop(stmt)))
-        elif isinstance(stmt, s.While):
+            may_fork = context.may_fork and not is_parallel(stmt)
+            body = schedule(
+                stmt.body, context._replace(facts=context.facts.with_loop(stmt), may_fork=may_fork)
+            )
+            if body is not stmt.body:  # It now has vectors and copies of its own.
+                return stmt.replace(body=body, kind=stmt.kind if is_parallel(stmt) else s.ForKind.SERIAL)
+        elif isinstance(stmt, s.While) or (isinstance(stmt, s.AttrStmt) and is_pragma(stmt)):
             changes["body"] = schedule(stmt.body, context)
         elif isinstance(stmt, s.IfThenElse):
             changes["then_case"] = schedule(stmt.then_case, context)

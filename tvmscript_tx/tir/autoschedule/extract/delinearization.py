@@ -26,7 +26,7 @@ def _split(loop: s.For, facts: Facts) -> s.Stmt:
     divisors = {facts.polynomial(each.b): None for each in divisions if _dividend(each) is loop.var}
     whole, digits = facts.polynomial(loop.stop), []
     for divisor in sorted(divisors, key=lambda each: -estimate(each.to_expr(INT64))):
-        count = _quotient(whole, divisor)
+        count = exact_quotient(whole, divisor)
         if count is not None and all(map(facts.known.is_non_negative, (count, divisor))):
             digits.append((count, divisor))
             whole = divisor
@@ -52,7 +52,7 @@ def _dividend(division: e.Binary) -> e.Expr:
     return value
 
 
-def _quotient(whole: Polynomial, divisor: Polynomial) -> Polynomial | None:
+def exact_quotient(whole: Polynomial, divisor: Polynomial) -> Polynomial | None:
     """Where `divisor` is a product that divides `whole` exactly."""
     sizes, number = next(iter(divisor.terms.items()), ((), divisor.constant))
     is_product = divisor == (Polynomial(0, {sizes: number}) if sizes else number)

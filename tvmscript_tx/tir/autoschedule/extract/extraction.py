@@ -22,9 +22,11 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, rewrite, substitute, walk
+from tvmscript_tx.tir.autoschedule.authored import is_pragma
 from tvmscript_tx.tir.autoschedule.extract.delinearization import split_fused_loops
 from tvmscript_tx.tir.autoschedule.extract.if_conversion import convert_branch, merge_resets
 from tvmscript_tx.tir.autoschedule.extract.stores import ExtractionError, StoreReader
+from tvmscript_tx.tir.autoschedule.extract.untiling import untile_block
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.stage import (
@@ -92,6 +94,8 @@ class _Extractor:
             self.read(stmt.body, self._enter_loop(stmt, position))
         elif isinstance(stmt, s.Block):
             self._read_block(stmt, position)
+        elif isinstance(stmt, s.AttrStmt) and is_pragma(stmt):
+            self.read(stmt.body, position)
         elif isinstance(stmt, s.Seq):
             self._read_sequence(stmt, position)
         elif isinstance(stmt, s.IfThenElse):
@@ -124,25 +128,23 @@ class _Extractor:
         return position._replace(facts=facts.with_value(loop.var, index_value), axes=(*position.axes, axis))
 
     def _read_block(self, block: s.Block, position: _Position) -> None:
-        if block.predicate is not None or block.match_buffers or not block.realized:
-            raise ExtractionError("a block has a predicate or matches a buffer")
-        facts = position.facts
+        if block.match_buffers or not block.realized:
+            raise ExtractionError("a block matches a buffer")
+        written = position.axes
+        block, axes, facts = untile_block(block, written, position.facts)
         for axis in block.axes:
-            if (
-                axis.value is None
-                or not is_index(axis.var)
-                or not facts.polynomial(axis.value).is_transparent
-            ):
-                raise ExtractionError("a block's axis depends on data")
-            if sum(each.var in facts.polynomial(axis.value).variables for each in position.axes) > 1:
-                raise ExtractionError("its author has tiled it")
+            assert axis.value is not None
             facts = facts.with_value(axis.var, axis.value)
-        position = position._replace(facts=facts, name=block.name)
+        position = position._replace(facts=facts, name=block.name, axes=axes)
         first = len(self.stages)
         self.read(s.sequence(*map(s.AllocBuffer, block.alloc_buffers), block.body), position)
         reducing = [axis for axis in block.axes if axis.kind is s.AxisKind.REDUCE]
         if reducing or block.init is not None:
             self.stages[first:] = self._apply_reduce_axes(self.stages[first:], block.init, reducing, position)
+        untiled = set(axes) - set(written)
+        for reduction in (stage.reduction for stage in self.stages[first:]):
+            if reduction and reduction.ordered and not untiled.isdisjoint(reduction.axes):
+                raise ExtractionError("its author has tiled terms whose order matters")
 
     def _apply_reduce_axes(
         self, stages: list[Stage], init: s.Stmt | None, reducing: list[s.BlockAxis], position: _Position

@@ -60,7 +60,7 @@ def _sink_allocation(allocation: s.AllocBuffer, stmts: Sequence[s.Stmt]) -> list
         if _overwrites(users[0], scalar):
             break
         loop = users[0]
-        if len(users) > 1 or not isinstance(loop, s.For) or loop.kind is not s.ForKind.SERIAL:
+        if len(users) > 1 or not isinstance(loop, s.For) or loop.thread is not None:
             return None
         if any(_mentions(bound, scalar) for bound in (loop.start, loop.stop, loop.step) if bound):
             return None
