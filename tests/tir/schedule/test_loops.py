@@ -9,6 +9,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import ir
+from tvmscript_tx.analysis.analyzer import Analyzer
 from tvmscript_tx.ir import build
 from tvmscript_tx.tir.schedule import Schedule, ScheduleError, Trace
 
@@ -190,6 +191,26 @@ def test_a_digit_of_a_wide_loop_is_narrowed_as_a_whole():
     sch = scheduled(block(loops="i, j in T.grid(T.Cast('int64', n), 6)", vi="0"), "sch.fuse(i, j)")
     sch.compute_at(copy := sch.cache_read("b", 0, "local"), sch.get_loops("b")[0])
     assert repr(sch.get(copy).axes[1].value).startswith('T.Cast("int32", i_j_fused % ')
+
+
+def test_a_fused_extent_that_overflows_raises():
+    sch = scheduled(block(loops="i, j in T.grid(n, m)", vi="0", vj="0"), "sch.fuse(i, j)")
+    a = np.zeros((8, 6), "int32")
+    with pytest.raises(OverflowError, match="a bound of the loop"):
+        tx.compile(sch.mod)["main"](a, a.copy(), 2**16, 2**16)
+
+
+def test_extents_that_data_decides_are_fused_in_int64():
+    text = "rows: T.let = A[0, 0]\n" + block(loops="i, j in T.grid(rows, 6)")
+    sch = scheduled(text, "sch.fuse(i, j)")
+    extent = sch.get(sch.get_loops("b")[0]).extent
+    (rows,) = ir.free_vars(extent)
+    assert (
+        build.constant(Analyzer().simplify(ir.substitute(extent, {rows: build.as_expr(2**30)}))) == 6 * 2**30
+    )
+    a, b = np.full((8, 6), 3, "int32"), np.zeros((8, 6), "int32")
+    tx.compile(sch.mod)["main"](a, b, 0, 0)
+    assert b[:3].all() and not b[3:].any()
 
 
 def test_a_partition_of_a_reduce_loop_runs_init_once():

@@ -11,7 +11,7 @@ from typing import SupportsIndex
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import is_pure, variables_in
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.dtype import INT32, INT64
+from tvmscript_tx.ir.dtype import INT32, INT64, DType
 from tvmscript_tx.tir.schedule.bindings import simplify_bindings
 from tvmscript_tx.tir.schedule.cursor import BlockCursor, Edit, LoopCursor
 from tvmscript_tx.tir.schedule.errors import ScheduleError
@@ -93,6 +93,15 @@ def _infer_factors(loop: LoopCursor, factors: list[ir.Expr | None]) -> list[ir.E
     return extents
 
 
+def _may_wrap(loop: LoopCursor, extents: Sequence[ir.Expr], dtype: DType) -> bool:
+    """Whether the product of `extents` may overflow `dtype` with no check of sizes to report it."""
+    count = build.product(extents)
+    if (number := build.constant(count)) is not None:
+        return number > dtype.limits[1]
+    sizes = {var for param in loop.function.params for var in (param, *ir.find(param.ty, ir.Var))}
+    return not (variables_in(count) <= sizes or loop.facts.proves(build.le(count, dtype.limits[1])))
+
+
 def _doubtful(loop: LoopCursor, extents: Sequence[ir.Expr]) -> list[ir.Expr]:
     """The extents that may be negative. The product of two such says nothing of how often loops run."""
     return [each for each in extents if not loop.facts.proves(build.ge(each, 0))]
@@ -124,7 +133,7 @@ def fuse(*loops: LoopCursor, preserve_unit_iters: bool = True) -> Edit:
             raise ScheduleError(f"the extent of {loop} may change from one iteration to the next", loop.stmt)
     extents = [each.stmt.stop for each in loops]
     dtype = max((var.dtype for var in variables), key=lambda each: each.bits)
-    if (build.constant(build.product(extents)) or 0) > dtype.limits[1]:
+    if len(loops) > 1 and _may_wrap(outer, extents, dtype):
         dtype = INT64
     if len(doubtful := _doubtful(outer, extents)) > 1:
         extents = [build.maximum(each, 0) if any(each is d for d in doubtful) else each for each in extents]
