@@ -54,12 +54,15 @@ def test_pytest_runs_tests_written_for_tvm_though_tvm_is_installed(tmp_path):
         "import tvm.testing\nsize = tvm.testing.parameter(1, 2)\n"
         "a, b = tvm.testing.parameters((1, 2), (3, 4))\n"
         "def test_sizes(size, a, b):\n    tvm.testing.assert_allclose([a + size], [b + size - 1])\n"
+        "class TestInClass:\n    n = tvm.testing.parameter(5, 6)\n"
+        "    p, q = tvm.testing.parameters((7, 8))\n"
+        "    def test_it(self, n, p, q):\n        assert n in (5, 6) and (p, q) == (7, 8)\n"
         "@tvm.testing.requires_cuda\ndef test_gpu():\n    assert False\n"
         "@tvm.testing.parametrize_targets('llvm', 'cuda')\ndef test_targets(target, dev):\n"
         "    assert (target, dev) == ('llvm', tvm.cpu())\n"
     )
     done = execute(tmp_path, "-m", "pytest", "-q", "-p", "tvm.testing", "-p", "no:cacheprovider")
-    assert "5 passed, 2 skipped in" in done.stdout, done.stdout + done.stderr
+    assert "7 passed, 2 skipped in" in done.stdout, done.stdout + done.stderr
 
 
 def test_a_notebook_stops_at_a_cell_that_fails_unless_told_to_go_on(tmp_path):

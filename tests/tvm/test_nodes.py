@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import numpy as np
 import pytest
 
 import tvmscript_tx as tx
@@ -175,3 +176,51 @@ def test_a_trace_prints_in_the_spelling_that_was_used(method, package):
     sch.get_loops(getattr(sch, method)("sum"))
     assert f"(sch: {package}.Schedule) -> None:\n  b0 = sch.{method}(" in str(sch.trace)
     tir.schedule.testing.verify_trace_roundtrip(sch, tx.parse(SUMS))
+
+
+def test_types_are_equal_by_structure():
+    tensor, n = tvm.relax.TensorType, tir.Var("n", "int64")
+    assert tensor((n, 2), "int8") == tensor((n, 2), "int8") != tensor((n, 3), "int8")
+    assert tensor((n, 2), "int8") != tensor((tir.Var("n", "int64"), 2), "int8")
+    assert tensor((2,), "int8") not in (None, "int8", tensor((2,), "int16"))
+
+
+def test_a_constant_gives_its_elements_by_either_name():
+    constant = tvm.relax.const([[1, 2]], "int8")
+    assert constant.struct_info_ is constant.ty
+    for elements in constant.data, constant.value:
+        assert elements.numpy().tolist() == tvm.nd.array(elements).numpy().tolist() == [[1, 2]]
+        tvm.ir.assert_structural_equal(tvm.relax.const(elements), constant)
+
+
+def test_an_intrinsic_answers_to_its_classic_name():
+    op = tir.exp(tir.Var("x", "float32")).op
+    assert op is tvm.ir.Op.get("tir.exp") is tvm.ir.Op.get("tirx.exp")
+    assert op.name == "tir.exp" and op.name == "tirx.exp" and op.name != "tir.log"
+
+
+def test_a_missing_function_is_the_error_that_tvm_raises():
+    with pytest.raises(ValueError, match="did you mean 'sums'"):
+        tvm.IRModule({"sums": tx.parse(SUMS)})["sum"]
+
+
+def test_flops_are_counted_where_sizes_are_constant():
+    function = tx.parse(SUMS.replace("int32", "float32"))
+    count = tir.analysis.estimate_tir_flops
+    assert count(tvm.IRModule({"a": function, "b": function})) == 2 * count(function.body) == 128
+    rows = tvm.te.placeholder((tvm.te.var("n"),))
+    with pytest.raises(ValueError, match="symbolic sizes"):
+        count(tvm.te.create_prim_func([rows, tvm.te.compute(rows.shape, lambda i: rows[i] + 1)]).body)
+
+
+def test_indices_are_asserted_equal_by_proof():
+    x = tir.Var("x", "int32")
+    tvm.testing.assert_prim_expr_equal(x + x, x * 2)
+    with pytest.raises(ValueError, match="not equal"):
+        tvm.testing.assert_prim_expr_equal(x + x, x * 3)
+
+
+def test_a_function_is_an_attribute_of_its_library():
+    library, b = tvm.compile(tvm.IRModule({"sums": tx.parse(SUMS)})), np.zeros(4, "int32")
+    library.sums(np.ones((4, 8), "int32"), b)
+    assert b.tolist() == [16] * 4 and not hasattr(library, "products")

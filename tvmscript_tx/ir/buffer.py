@@ -79,6 +79,11 @@ class BufferData(Expr):
     def ty(self) -> Type:
         return PointerType(PrimType(self.buffer.dtype), self.buffer.ty.scope)
 
+    @property
+    def name(self) -> str:
+        """In classic TVM the pointer is a variable, named after its buffer."""
+        return self.buffer.name
+
 
 @node
 class BufferLoad(Expr):

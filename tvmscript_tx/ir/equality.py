@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.expr import Add, Expr, IntImm, Range, Sub, Var
 from tvmscript_tx.ir.node import Node, Role
+from tvmscript_tx.ir.overloading import MEANINGS
 from tvmscript_tx.ir.types import PrimType
 
 
@@ -142,6 +143,9 @@ def structural_equal(a: object, b: object, map_free_vars: bool = False) -> bool:
     A variable that neither defines must be the same object in both, unless `map_free_vars` is set.
     """
     return _Comparison(map_free_vars).first_difference(a, b) is None
+
+
+MEANINGS["type"] = lambda _, a, b: structural_equal(a, b)
 
 
 def assert_structural_equal(a: object, b: object, map_free_vars: bool = False) -> None:

@@ -44,7 +44,7 @@ class Expr(Node, Operators["Expr"]):
         """Classic TVM's name for `ty`."""
         return self.ty
 
-    checked_type = _checked_type_ = struct_info
+    checked_type = _checked_type_ = struct_info_ = struct_info
 
     @property
     def shape_(self) -> Expr | None:

@@ -101,6 +101,10 @@ def prim_func_type(params: Sequence[Var], ret_type: Type) -> FuncType:
     return FuncType(tuple(param.ty for param in params), ret_type, not is_unit(ret_type))
 
 
+class MissingGlobal(KeyError, ValueError):
+    """It is a `ValueError` too, as in TVM."""
+
+
 class FunctionName(str):
     """A key of `IRModule.functions`. It also answers for its global variable, which is the key in TVM."""
 
@@ -180,7 +184,7 @@ class IRModule(Node):
         name = _name(key)
         if name not in self.functions:
             guess = nearest(name, self.functions)
-            raise KeyError(
+            raise MissingGlobal(
                 f"the module has no function {name!r}" + (f"; did you mean {guess!r}?" if guess else "")
             )
         return self.functions[name]

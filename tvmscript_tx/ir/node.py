@@ -152,7 +152,7 @@ def _coercion(field: Field) -> str:
 
 @node
 class Node:
-    """A piece of IR. It never changes once built, and `==` compares identity."""
+    """A piece of IR. It never changes once built, and `==` compares identity, but on types and integers."""
 
     FIELDS: ClassVar[tuple[Field, ...]]
     GIVEN: ClassVar[tuple[Field, ...]]  # To the constructor.

@@ -65,6 +65,22 @@ def runs_on_cpu(definition: Operator) -> bool:
     )
 
 
+class _IntrinsicName(str):
+    """`tirx.exp`, which a pass for classic TVM compares with `tir.exp`."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str) and str.__eq__(self, _respell_classic(other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def _respell_classic(name: str) -> str:
+    return "tirx." + name.removeprefix("tir.") if name.startswith("tir.") else name
+
+
 @node
 class Op(Expr):
     """A reference to an operator. There is one for each name, and it is a leaf."""
@@ -81,7 +97,7 @@ class Op(Expr):
     @staticmethod
     def get(name: str) -> Op:
         """The operator of this full name, such as `relax.add`, in a dialect that has been imported."""
-        op = operator_named(name)
+        op = operator_named(_respell_classic(name))
         if op is None:
             guess = nearest(name, _OPERATORS)
             raise Mistake(
@@ -108,7 +124,7 @@ def define_operator(name: str, definition: Operator, module: str | None = None) 
     """
     if name in _OPERATORS:
         raise ValueError(f"the operator {name!r} is already defined")
-    _OPERATORS[name] = op = Op(name, definition)
+    _OPERATORS[name] = op = Op(_IntrinsicName(name) if name.startswith("tirx.") else name, definition)
     _HOMES[name] = module
     return op
 

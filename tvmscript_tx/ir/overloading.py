@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-Meaning = Literal["scalar", "relax", "te", "index_map"]
+Meaning = Literal["scalar", "relax", "te", "index_map", "type"]
 MEANINGS: dict[Meaning, Callable[..., Any]] = {}
 """Carries out a node's operator or method, given its name and operands. Higher packages add theirs."""
 

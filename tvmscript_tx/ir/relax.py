@@ -131,6 +131,9 @@ class ConstantData(NamedTuple):
 
         return numpy.frombuffer(self.content, str(self.dtype)).reshape(self.shape).copy()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[generic]:
+        return self.numpy() if dtype is None else self.numpy().astype(dtype)
+
 
 @node
 class Constant(Expr):
@@ -153,6 +156,8 @@ class Constant(Expr):
         return ConstantData(
             self.content, tuple(size.value for size in ty.shape if isinstance(size, IntImm)), ty.dtype
         )
+
+    value = data  # Its name since TVM 0.27.
 
 
 @node

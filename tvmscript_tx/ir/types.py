@@ -22,6 +22,14 @@ class Type(Node):
         """Whether every Relax value of type `derived` has this type too."""
         return bool(build_operator("relax", "is_base_of", self, derived))
 
+    def __eq__(self, other: object) -> bool:
+        """Structural, as in TVM. Symbolic sizes must be the same variables."""
+        if type(other) is not type(self):
+            return NotImplemented
+        return self is other or bool(build_operator("type", "equal", self, other))
+
+    __hash__ = object.__hash__  # As in TVM, a dict finds a type by identity.
+
 
 @node
 class MissingType(Type):

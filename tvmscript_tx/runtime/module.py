@@ -60,6 +60,12 @@ class Module(ABC):
     def __getitem__(self, name: str) -> PackedFunc:
         return self.get_function(name)
 
+    def __getattr__(self, name: str) -> PackedFunc:
+        """`module.name(...)` calls a function too."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.get_function(name)
+
     @property
     def entry_func(self) -> PackedFunc:
         return self.get_function(self.entry_name)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from itertools import count
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 from tvmscript_tx.runtime.devices import Device, cpu
 from tvmscript_tx.runtime.devices import is_enabled as device_enabled
@@ -13,10 +15,12 @@ from tvmscript_tx.testing.machine import DEVICE_FEATURES
 if TYPE_CHECKING:
     import pytest
 
+_TABLE_NUMBERS = count()
 _DEVICE_MARKS = [f"requires_{feature}" for feature in DEVICE_FEATURES]
 
 __all__ = [
     "assert_allclose",
+    "assert_prim_expr_equal",
     "device_enabled",
     "enabled_targets",
     "fixture",
@@ -44,6 +48,14 @@ def assert_allclose(
     np.testing.assert_allclose(actual, desired, rtol=rtol, atol=atol, verbose=verbose)
 
 
+def assert_prim_expr_equal(lhs: Any, rhs: Any) -> None:
+    """Raise `ValueError` unless the two indices are proved equal."""
+    from tvmscript_tx.analysis.analyzer import Analyzer
+
+    if not Analyzer().can_prove_equal(lhs, rhs):
+        raise ValueError(f"{lhs} and {rhs} are not equal")
+
+
 def main() -> NoReturn:
     """Run pytest on the calling file, with the command line's arguments."""
     import pytest
@@ -57,18 +69,20 @@ def parameter(
     """A fixture that takes each of `values` in turn."""
     import pytest
 
+    scope = _choose_scope(sys._getframe(1))
     if by_dict is not None:
         if values or ids:
             raise ValueError("give either `by_dict`, or values and their `ids`")
         values, ids = tuple(by_dict.values()), list(by_dict)
-    return pytest.fixture(params=values, ids=ids, scope="session")(lambda *_, request: request.param)
+    return pytest.fixture(params=values, ids=ids, scope=scope)(lambda *_, request: request.param)
 
 
 def parameters(*value_sets: Sequence[object], ids: Sequence[str] | None = None) -> list[object]:
     """A fixture for each column of `value_sets`. They go through the rows together."""
     import pytest
 
-    row_fixture = f"_row_{id(value_sets)}"
+    row_fixture = f"_row_{next(_TABLE_NUMBERS)}"
+    scope = _choose_scope(sys._getframe(1))
     sys._getframe(1).f_globals[row_fixture] = parameter(*value_sets, ids=ids)
 
     def column(index: int) -> object:
@@ -78,10 +92,16 @@ def parameters(*value_sets: Sequence[object], ids: Sequence[str] | None = None) 
         # pytest reads what a fixture depends on from its signature.
         from inspect import Parameter, Signature
 
-        vars(pick)["__signature__"] = Signature([Parameter(row_fixture, Parameter.KEYWORD_ONLY)])
-        return pytest.fixture(scope="session")(pick)
+        instance = Parameter("_", Parameter.VAR_POSITIONAL)  # In a test class, the fixture is a method.
+        vars(pick)["__signature__"] = Signature([instance, Parameter(row_fixture, Parameter.KEYWORD_ONLY)])
+        return pytest.fixture(scope=scope)(pick)
 
     return [column(index) for index in range(len(value_sets[0]))]
+
+
+def _choose_scope(caller: FrameType) -> Literal["function", "session"]:
+    """Any fixture may use a module's parameter. A class's is a method, which pytest keeps for one test."""
+    return "function" if "__qualname__" in caller.f_locals else "session"
 
 
 def fixture(func: Callable[..., object] | None = None, *, cache_return_value: bool = False) -> object:

@@ -14,7 +14,7 @@ __getattr__ = Names(
         "tir.te.operations": "compute extern placeholder reduce_axis tag_scope",
         "tir.te.prim_func": "create_prim_func",
         "tir.te.reducers": "comm_reducer max min sum",
-        "tir.te.tensor": "ComputeOp ExternOp Operation PlaceholderOp Tensor TensorSlice",
+        "tir.te.tensor": "ComputeOp ExternOp Operation PlaceholderOp Reduce Tensor TensorSlice",
     },
     merged="operation tag tensor",
 )

@@ -10,7 +10,7 @@ __getattr__ = Names(
         "driver.executable": "build",
         "script": "script=tirx",
         "tir.stmt_functor": "renew_defs",
-        "tir.te.tensor": "ProducerLoad=load_element",
+        "tir.te.tensor": "ProducerLoad=load_element Reduce",
         "tvm.tir.schedule": "Schedule ScheduleError TensorIntrin Trace",
         "dialects.tir.constructors": "* SBlock=Block SBlockRealize=BlockRealize",
         "dialects.tir.layout_syntax": "layout=.",
