@@ -80,6 +80,12 @@ def test_a_notebook_stops_at_a_cell_that_fails_unless_told_to_go_on(tmp_path):
     assert "'scale'" in continued.stdout and "1 of 5 code cells failed: 3" in continued.stderr
 
 
+def test_a_cells_value_is_rendered_only_as_text(tmp_path):
+    rich = "class Rich:\n    _repr_html_ = lambda self: print('html')\n    __repr__ = lambda self: 'plain'"
+    notebook(tmp_path / "a.ipynb", rich, "Rich()")
+    assert execute(tmp_path, "a.ipynb").stdout.split() == ["Out[2]:", "plain"]
+
+
 def test_the_ipython_extension_installs_and_removes_it(tmp_path):
     code = (
         "from IPython import InteractiveShell as Shell; import sys\n"

@@ -52,6 +52,7 @@ def run_cells(cells: Sequence[tuple[int, str]], path: str, keep_going: bool) -> 
     failed: list[str] = []
     with tempfile.TemporaryDirectory() as profile:  # The user's own settings and history stay out of it.
         config = Config({"HistoryManager": {"enabled": False}})
+        config.DisplayFormatter.active_types = ["text/plain"]  # Nothing shows the others, which can be slow.
         shell: Any = _Shell.instance(config=config, ipython_dir=profile, compiler_class=_Compiler)
         for number, text in cells:
             shell.compile.begin_cell(f"{path}:cell {number}")
