@@ -94,6 +94,24 @@ STREAMED = _native(
     lambda args: args[0].ty,
     elementwise=True,
 )
+
+
+def _dot_product(name: str, what: str) -> Op:
+    doc = f"`total` plus the products of the {what} in the words `a` and `b`. The sum wraps."
+    return _native(name, doc, lambda args: args[0].ty, elementwise=True)
+
+
+DOT_I16 = _dot_product("tx.dot_i16", "two int16")
+DOT_I8 = _dot_product("tx.dot_i8", "four int8")
+DOT_U8 = _dot_product("tx.dot_u8", "four uint8")
+DOT_U8_I8 = _dot_product("tx.dot_u8_i8", "four uint8 and the four int8")
+DOT_PRODUCTS = {
+    DOT_I16: (DType("int16"), DType("int16")),
+    DOT_I8: (DType("int8"), DType("int8")),
+    DOT_U8: (DType("uint8"), DType("uint8")),
+    DOT_U8_I8: (DType("uint8"), DType("int8")),
+}
+"""For each, the dtypes of the fields of its two words."""
 ADDRESS_OF = _native("address_of", "The address of a buffer's element, which is not loaded.")
 ISNULLPTR = _native("isnullptr", "Whether a pointer is null.", _gives(type_of_dtype(BOOL)))
 ADD_BYTE_OFFSET = _native("handle_add_byte_offset", "A pointer moved by some bytes.", _gives(HANDLE_TYPE))

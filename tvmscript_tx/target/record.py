@@ -68,20 +68,24 @@ class Family(NamedTuple):
 _V2 = ("sse2", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _V3 = (*_V2, "avx", "avx2", "fma", "f16c", "bmi", "bmi2")
 _V4 = (*_V3, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+_VNNI = (*_V4, "avx512vnni")
 
 # LLVM aborts the process on a name that it does not know, so only these are passed on.
 FAMILIES = (
     Family("x86_64", ("sse2",), ("x86-64",)),
     Family("x86_64", _V2, ("x86-64-v2", "nehalem", "westmere")),
     Family("x86_64", (*_V2, "avx"), ("sandybridge", "ivybridge")),
-    Family("x86_64", _V3, ("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake", "raptorlake")),
+    Family("x86_64", _V3, ("x86-64-v3", "haswell", "broadwell", "skylake")),
+    Family("x86_64", (*_V3, "avxvnni"), ("alderlake", "raptorlake")),
     Family("x86_64", _V3, ("znver1", "znver2", "znver3")),
-    Family("x86_64", _V4, ("x86-64-v4", "skylake-avx512", "cascadelake", "icelake-client", "icelake-server")),
-    Family("x86_64", _V4, ("tigerlake", "sapphirerapids", "emeraldrapids", "graniterapids")),
-    Family("x86_64", _V4, ("znver4", "znver5")),
-    Family("aarch64", ("neon",), ("aarch64", "cortex-a53", "cortex-a72", "cortex-a76", "cortex-a78")),
-    Family("aarch64", ("neon",), ("neoverse-n1", "neoverse-n2", "neoverse-v1", "neoverse-v2")),
-    Family("aarch64", ("neon",), ("apple-m1", "apple-m2", "apple-m3", "apple-m4")),
+    Family("x86_64", _V4, ("x86-64-v4", "skylake-avx512")),
+    Family("x86_64", _VNNI, ("cascadelake", "icelake-client", "icelake-server")),
+    Family("x86_64", _VNNI, ("tigerlake", "sapphirerapids", "emeraldrapids", "graniterapids")),
+    Family("x86_64", _VNNI, ("znver4", "znver5")),
+    Family("aarch64", ("neon",), ("aarch64", "cortex-a53", "cortex-a72")),
+    Family("aarch64", ("neon", "dotprod"), ("cortex-a76", "cortex-a78", "neoverse-n1", "apple-m1")),
+    Family("aarch64", ("neon", "dotprod", "i8mm"), ("neoverse-n2", "neoverse-v1", "neoverse-v2")),
+    Family("aarch64", ("neon", "dotprod", "i8mm"), ("apple-m2", "apple-m3", "apple-m4")),
 )
 
 

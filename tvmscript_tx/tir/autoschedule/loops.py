@@ -16,6 +16,7 @@ from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stm
 from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.decoding import is_position
 from tvmscript_tx.tir.autoschedule.layout import fuse_axes
 from tvmscript_tx.tir.autoschedule.stage import Axis, points
 
@@ -29,6 +30,7 @@ _CHEAP_CALLS = (
     intrinsics.TRUNC,
     intrinsics.FMA,
     intrinsics.ISNAN,
+    *intrinsics.DOT_PRODUCTS,
 )
 
 
@@ -51,11 +53,13 @@ def cycles(value: Expr) -> int:
 
 def lanes_for(target: Target, *values: Expr) -> int:
     """As many lanes as fill a register with the widest type that the values compute in."""
-    parts = (
-        each
-        for value in values
-        for each in walk(value, lambda part: not isinstance(part, BufferLoad | e.Comparison))
-    )
+
+    def computes(part: Node) -> bool:
+        if isinstance(part, e.Cast) and part.dtype.is_integer and is_position(part.value):
+            return False  # As the count of a shift, it folds to a constant vector.
+        return not isinstance(part, BufferLoad | e.Comparison)
+
+    parts = (each for value in values for each in walk(value, computes))
     dtypes = [each.dtype for each in parts if isinstance(each, Expr) and each.dtype.kind != "handle"]
     return target.vector_bits // max(
         8, *(max(each.bits, 32) if each.is_float else each.bits for each in dtypes)

@@ -111,6 +111,14 @@ class Reduction(NamedTuple):
     def update(self, accumulator: Expr, term: Expr | None = None) -> Expr:
         """The accumulator after one more term, which is by default the reduction's own."""
         term = self.term if term is None else term
+        is_dot = isinstance(term, e.Call) and term.op in intrinsics.DOT_PRODUCTS
+        if (
+            isinstance(term, e.Call)
+            and is_dot
+            and self.combine is e.Add
+            and build.constant(term.args[0]) == 0
+        ):
+            return term.replace(args=(accumulator, *term.args[1:]))
         return (
             self.combine(accumulator, term)
             if self.combine

@@ -75,6 +75,8 @@ def reassociate_sum(stage: Stage) -> Stage:
         return stage
     dtype = accumulator_dtype(term.dtype, reduction.accumulator.dtype)
     accumulator = build.variable("acc", dtype)
+    if isinstance(term, e.Mul) and term.dtype.bits < 32:  # It fuses with the addition, and is not rounded.
+        term = e.Mul(build.cast(term.a, dtype), build.cast(term.b, dtype))
     init, term = build.cast(reduction.init, dtype), build.cast(term, dtype)
     return stage._replace(
         value=substitute(

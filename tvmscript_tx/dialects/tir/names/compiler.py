@@ -17,7 +17,7 @@ from tvmscript_tx.dialects.tir.signatures import Signature, caller, offer
 from tvmscript_tx.dialects.tir.values import Value, describe
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, GlobalVar, Mul, Sub
-from tvmscript_tx.ir.intrinsics import STREAMED
+from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, STREAMED
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
@@ -51,6 +51,11 @@ def _check_field(args: Sequence[Expr]) -> None:
         raise Mistake("unknown-name", f"there is no field {name!r}", f"choose one of {', '.join(FIELDS)}")
 
 
+def _check_words(args: Sequence[Expr]) -> None:
+    if args[0].dtype.element is not INT32 or len({arg.dtype for arg in args}) > 1:
+        raise Mistake("type-mismatch", "a dot product of words takes three int32 values with the same lanes")
+
+
 _offer_checked("tx.step_fits(size:int) -> bool", STEP_FITS, _check_step)
 _offer_checked("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD_GET, _check_field)
 _offer_checked("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET, _check_field)
@@ -58,6 +63,8 @@ offer("tx.fail(exception:str, *message:any) -> ?", FAIL)
 offer("tx.count_fits(limit:int, extent:int, *extents:int) -> bool", COUNT_FITS)
 offer("tx.streamed(value:number) -> value", STREAMED)
 offer("tx.long_call() -> ?", LONG_CALL)
+for _op in DOT_PRODUCTS:
+    _offer_checked(f"{_op.definition.spelling}(total:int, a:int, b:int) -> total", _op, _check_words)
 
 
 @register_name("tx.no_root_block")

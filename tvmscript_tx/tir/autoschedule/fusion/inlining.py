@@ -23,6 +23,7 @@ from tvmscript_tx.tir.autoschedule.stage import (
     Stage,
     assume_ranges,
     axes_used_by,
+    estimate,
     points,
     tree_size,
     unproved_accesses,
@@ -36,6 +37,7 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
     # Copies go first: they only change where others read, and they may hide that a value has one reader.
     run.apply(lambda index: run.inline(index, _is_free_to_repeat))
     run.apply(lambda index: run.inline(index, _is_computed_once))
+    run.apply(lambda index: run.inline(index, _is_decoding))
     run.apply(run.fuse_epilogue)
     run.apply(lambda index: run.inline(index, _is_cheap_to_repeat))
     return list(run.stages.values())
@@ -43,6 +45,7 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
 
 # Nodes. Past this a stage costs far more to compute than to store, and each fusion revisits all of it.
 _LARGEST_FUSED = 200
+_LONGEST_DECODING = 40  # Cycles, with the arithmetic on positions that vectors later fold away.
 _Consumers = list[tuple[Stage, list[BufferLoad]]]
 
 
@@ -66,6 +69,20 @@ def _is_computed_once(producer: Stage, consumers: _Consumers) -> bool:
     in_term = consumer.reduction is not None and loads[0] in find(consumer.reduction.term, BufferLoad)
     axes = consumer.all_axes if in_term else consumer.axes
     return axes_used_by(axes, loads[0]) == axes and points(axes) <= points(producer.axes)
+
+
+def _is_decoding(producer: Stage, consumers: _Consumers) -> bool:
+    """A few steps that widen an operand of a product, which then reads less memory and knows its range."""
+    [(consumer, loads), *others] = consumers
+    if others or len(loads) > 1 or not consumer.reduction or not is_contraction(consumer):
+        return False
+    is_read_once = points(axes_used_by(consumer.all_axes, loads[0])) <= points(producer.axes)
+    if not is_read_once or loads[0] not in find(consumer.reduction.term, BufferLoad):
+        return False
+    sources = {load.buffer for load in producer.loads()}
+    read = sum(estimate(build.product(each.shape)) * each.dtype.bytes for each in sources)
+    is_smaller = read < points(producer.axes) * producer.target.dtype.bytes
+    return bool(sources) and is_smaller and cycles(producer.value) <= _LONGEST_DECODING
 
 
 def _is_cheap_to_repeat(producer: Stage, consumers: _Consumers) -> bool:

@@ -26,6 +26,7 @@ from tvmscript_tx.tir.autoschedule.stage import (
 )
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
 from tvmscript_tx.tir.autoschedule.strategies.reductions import vector_axis
+from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import match_thin_product
 
 _FEWEST_ROWS = 4
 _SHORTEST_ROW = 24
@@ -80,6 +81,8 @@ def _has_rows(stage: Stage, depth: int, context: Context) -> bool:
     if stage.reduction is None:
         return True
     if is_contraction(stage):
+        return False
+    if (product := match_thin_product(stage, context.facts)) and product.is_encoded:
         return False
     axis = vector_axis(stage, context)
     return axis not in stage.axes[:depth] and (axis is not None or len(stage.axes) > depth)

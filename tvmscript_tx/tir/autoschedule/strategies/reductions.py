@@ -223,7 +223,7 @@ def _update(reduction: Reduction, cell: BufferLoad, term: Expr | None = None) ->
     return assign(cell, reduction.update(cell, term))
 
 
-def _accumulate(
+def accumulate(
     starts: dict[BufferLoad, Expr], carries: Carries, updates: Stmt, lanes: Lanes = sequence
 ) -> Stmt:
     """Declares and starts the accumulators, and leaves their results in them. `updates` runs one chain."""
@@ -250,7 +250,7 @@ def _reduce_in_order(carries: Carries, stages: list[Stage]) -> Stmt:
         *(_update(_reduction(stage), accumulator) for stage, accumulator in accumulators),
     )
     return sequence(
-        _accumulate(
+        accumulate(
             {accumulator: _reduction(stage).init for stage, accumulator in accumulators}, carries, updates
         ),
         *(stage.store(accumulator) for stage, accumulator in accumulators),
@@ -266,29 +266,41 @@ def _reduce_along_terms(carries: Carries, width: int, stages: list[Stage]) -> St
     accumulators = [{each: local_array("acc", [each], first.accumulator) for each in widths} for _ in stages]
     assert first.combine is not None
     start = identity(first.combine, first.accumulator.dtype)
-    starts = {_load_vector(buffer): start for own in accumulators for buffer in own.values()}
+    starts = {load_vector(buffer): start for own in accumulators for buffer in own.values()}
 
     def step(lanes: Lanes, lane: Var, each: int) -> Stmt:
         pairs = zip(reductions, accumulators, strict=True)
         return lanes(sequence(*(_update(reduction, build.load(own[each], lane)) for reduction, own in pairs)))
 
     steps = [
-        _accumulate(starts, carries, serial_loops(outer, strip_mine(axis, widths, step, exact_tail=False)))
+        accumulate(starts, carries, serial_loops(outer, strip_mine(axis, widths, step, exact_tail=False)))
     ]
     for stage, reduction, own in zip(stages, reductions, accumulators, strict=True):
-        value: Expr = _load_vector(own[widths[0]])
-        while (lanes := value.dtype.lanes) > 1:
-            steps.append(Bind(value, var := build.variable("lanes", value.dtype)))
-            halves = (range(lanes // 2), range(lanes // 2, lanes))
-            value = first.combine(*(e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves))
-            if lanes // 2 in own:
-                value = first.combine(value, _load_vector(own[lanes // 2]))
+        halvings, value = combine_lanes(load_vector(own[widths[0]]), first.combine, own)
         accumulator = first.accumulator.replace()
-        steps += [Bind(first.combine(reduction.init, value), accumulator), stage.store(accumulator)]
+        steps += [
+            *halvings,
+            Bind(first.combine(reduction.init, value), accumulator),
+            stage.store(accumulator),
+        ]
     return with_fresh_definitions(sequence(*steps))
 
 
-def _load_vector(buffer: Buffer) -> BufferLoad:
+def combine_lanes(
+    value: Expr, combine: type[e.Binary], narrower: dict[int, Buffer]
+) -> tuple[list[Stmt], Expr]:
+    """Bindings, and then all lanes of `value` combined. A `narrower` accumulator joins on the way."""
+    steps: list[Stmt] = []
+    while (lanes := value.dtype.lanes) > 1:
+        steps.append(Bind(value, var := build.variable("lanes", value.dtype)))
+        halves = (range(lanes // 2), range(lanes // 2, lanes))
+        value = combine(*(e.Shuffle((var,), tuple(map(build.as_expr, half))) for half in halves))
+        if lanes // 2 in narrower:
+            value = combine(value, load_vector(narrower[lanes // 2]))
+    return steps, value
+
+
+def load_vector(buffer: Buffer) -> BufferLoad:
     return build.load(buffer, e.Ramp(build.as_expr(0), build.as_expr(1), estimate(buffer.shape[0])))
 
 
@@ -305,9 +317,7 @@ def _reduce_in_registers(stage: Stage, carries: Carries, axis: Axis, width: int)
         update = lanes(_update(reduction, accumulator))
         for inner in reversed(flat):
             update = unrolled_loop(inner, update)
-        accumulation = _accumulate(
-            {accumulator: reduction.init}, carries, serial_loops(rolled, update), lanes
-        )
+        accumulation = accumulate({accumulator: reduction.init}, carries, serial_loops(rolled, update), lanes)
         return sequence(accumulation, lanes(stage.store(accumulator)))
 
     # The processor overlaps short chains of additions by itself.
@@ -330,5 +340,5 @@ def _reduce_by_rows(stage: Stage, carries: Carries, axis: Axis, width: int, size
     several_rows = lanes(sequence(*(_update(reduction, accumulator, term) for term in terms)))
     updates = serial_loops(outer, serial_loops([groups], several_rows), left_over)
     return sequence(
-        _accumulate({accumulator: reduction.init}, carries, updates, lanes), lanes(stage.store(accumulator))
+        accumulate({accumulator: reduction.init}, carries, updates, lanes), lanes(stage.store(accumulator))
     )

@@ -10,11 +10,13 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.decoding import skip_exact_roundings
 from tvmscript_tx.tir.autoschedule.layout import merge_axes, reorder_reduce_axes, split_divided_axes
-from tvmscript_tx.tir.autoschedule.matching import match_contraction
+from tvmscript_tx.tir.autoschedule.matching import is_contraction, match_contraction
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, count
 from tvmscript_tx.tir.autoschedule.strategies.contractions import schedule_contraction
+from tvmscript_tx.tir.autoschedule.strategies.dot_products import group_terms_into_words
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
 from tvmscript_tx.tir.autoschedule.strategies.reductions import (
@@ -23,17 +25,29 @@ from tvmscript_tx.tir.autoschedule.strategies.reductions import (
     rfactor,
     schedule_reduction,
 )
+from tvmscript_tx.tir.autoschedule.strategies.thin_products import schedule_thin_product
+from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import (
+    MOST_ROWS,
+    ThinProduct,
+    ThinTiling,
+    choose_thin_tiling,
+    match_thin_product,
+)
 from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, choose_tiling
 from tvmscript_tx.tir.autoschedule.strategies.winograd.emission import schedule_winograd
 from tvmscript_tx.tir.autoschedule.strategies.winograd.matching import match_convolution
 from tvmscript_tx.tir.autoschedule.strategies.winograd.planning import plan_convolution
 
-_FEW_ROWS = 2  # Reading a matrix so many times costs less than packing it.
+_FEW_ROWS = 8  # Up to so many, a matrix is read in place where their number is symbolic.
+_TYPICAL_FEW_ROWS = 4
+_MOST_TILES = 2
+_REREAD_ROWS = 2  # Reading a matrix so many times costs less than packing it.
 _LARGEST_COPY = 16 << 20  # Bytes.
 
 
 def schedule_stage(stage: Stage, context: Context) -> Stmt:
     """The loops of a flat stage. What was done is reported."""
+    stage = stage.map_operands(skip_exact_roundings)
     if stage.reduction is None:
         nest, how = schedule_elementwise(stage, context)
         context.remark(stage, Strategy.ELEMENTWISE, how)
@@ -44,17 +58,38 @@ def schedule_stage(stage: Stage, context: Context) -> Stmt:
         nest, how = schedule_winograd(convolution, plan, context)
         context.remark(stage, Strategy.CONTRACTION, how)
         return nest
-    contraction = _try_contraction(stage, context)
-    nest, details = contraction or _emit_reduction(stage, context)
+    skips_empty, terms = stage.reduction.skips_empty, stage.reduction.axes
+    nest, strategy, details = _schedule_sum(stage, context)
+    if skips_empty:
+        nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in terms), nest)
+    context.remark(stage, strategy, *details)
+    return nest
+
+
+def _schedule_sum(stage: Stage, context: Context) -> tuple[Stmt, Strategy, list[str]]:
+    product = match_thin_product(stage, context.facts)
+    has_rows = is_contraction(stage) or (product is not None and product.rows.size != 1)
+    words = group_terms_into_words(stage, context) if has_rows else None
+    notes = ["its terms taken by dot-product instructions"] if words else []
+    if words:
+        product = product and match_thin_product(words, context.facts)
+    packed = min(_tilings(words or stage, context), key=lambda each: each[1].cycles, default=None)
+    if product and (thin := _choose_thin(product, packed and packed[1], context)):
+        nest, how = schedule_thin_product(thin, context)
+        return nest, Strategy.CONTRACTION, [how, *notes]
+    if packed is None:
+        (nest, details), strategy = _emit_reduction(stage, context), Strategy.REDUCTION
+    else:
+        nest, how = _emit_contraction(*packed, context)
+        strategy, details = Strategy.CONTRACTION, [how, *notes]
+    if product and product.rows.size is None and (versions := _add_thin_versions(nest, product, context)):
+        return versions, strategy, [*details, f"with up to {_FEW_ROWS} rows, nothing is packed"]
     if few := _rows_that_may_be_few(stage, context):
         short = stage.map_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
         in_place = with_fresh_definitions(_emit_reduction(short, context)[0])
-        nest = build.when(build.le(count(few), _FEW_ROWS), in_place, nest)
-        details.append(f"with up to {_FEW_ROWS} rows, nothing is packed")
-    if stage.reduction.skips_empty:
-        nest = build.when(build.all_of(build.gt(axis.extent, 0) for axis in stage.reduction.axes), nest)
-    context.remark(stage, Strategy.CONTRACTION if contraction else Strategy.REDUCTION, *details)
-    return nest
+        nest = build.when(build.le(count(few), _REREAD_ROWS), in_place, nest)
+        details.append(f"with up to {_REREAD_ROWS} rows, nothing is packed")
+    return nest, strategy, details
 
 
 def _rows_that_may_be_few(stage: Stage, context: Context) -> tuple[Axis, ...]:
@@ -65,6 +100,31 @@ def _rows_that_may_be_few(stage: Stage, context: Context) -> tuple[Axis, ...]:
     rows, matrix = sides[::-1] if stage.axes[-1] in sides[0].axes else sides
     is_costly = any(is_large(load.buffer, context) for load in find(matrix.value, BufferLoad))
     return rows.axes if is_costly and all(axis.size is None for axis in rows.axes) else ()
+
+
+def _choose_thin(product: ThinProduct, packed: Tiling | None, context: Context) -> ThinTiling | None:
+    """For a static number of rows. One row and a plain matrix are a reduction like any other."""
+    rows = product.rows.size
+    if not rows or rows > MOST_ROWS or (rows == 1 and not product.is_encoded):
+        return None
+    thin = choose_thin_tiling(product, context)
+    if thin is None or packed is None:
+        return thin
+    # Each further tile of rows reads the matrix again, and from packed panels that is faster.
+    return thin if rows <= _MOST_TILES * thin.height and thin.cycles < packed.cycles else None
+
+
+def _add_thin_versions(nest: Stmt, product: ThinProduct, context: Context) -> Stmt | None:
+    """For any number of rows and a large matrix: `nest`, unless a call has one row or a few."""
+    if not is_large(product.matrix.buffer, context) and not product.is_encoded:
+        return None
+    for most, typical in (_FEW_ROWS, _TYPICAL_FEW_ROWS), (1, 1):
+        tiling = choose_thin_tiling(product.with_rows(typical), context)
+        if tiling is None:
+            return None
+        version = schedule_thin_product(tiling._replace(product=product.with_rows(most)), context)[0]
+        nest = build.when(build.le(product.rows.extent, most), with_fresh_definitions(version), nest)
+    return nest
 
 
 def _emit_reduction(stage: Stage, context: Context) -> tuple[Stmt, list[str]]:
@@ -82,11 +142,8 @@ def _emit_reduction(stage: Stage, context: Context) -> tuple[Stmt, list[str]]:
     return nest, [how]
 
 
-def _try_contraction(stage: Stage, context: Context) -> tuple[Stmt, list[str]] | None:
-    tilings = _tilings(split_divided_axes(stage, context.facts), context)
-    if (best := min(tilings, key=lambda each: each[1].cycles, default=None)) is None:
-        return None
-    (stage, tiling), ahead = best, sequence()
+def _emit_contraction(stage: Stage, tiling: Tiling, context: Context) -> tuple[Stmt, str]:
+    ahead = sequence()
     if tiling.packs_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
         buffer, producer, element = _pack_operand(stage, tiling.rows.value)
         fill = with_fresh_definitions(schedule_elementwise(producer, context)[0])
@@ -95,11 +152,12 @@ def _try_contraction(stage: Stage, context: Context) -> tuple[Stmt, list[str]] |
         stage = stage.map_operands(lambda each: substitute(each, replaced))
         tiling = tiling._replace(rows=tiling.rows._replace(value=element), packs_rows=False)
     nest, how = schedule_contraction(stage, tiling, context)
-    return sequence(ahead, nest), [how]
+    return sequence(ahead, nest), how
 
 
 def _tilings(stage: Stage, context: Context) -> Iterator[tuple[Stage, Tiling]]:
     """The best tiling with each operand as the row operand, and the stage with its axes arranged for it."""
+    stage = split_divided_axes(stage, context.facts)
     sides, reduction = match_contraction(stage), stage.reduction
     if sides is None or reduction is None:
         return

@@ -10,6 +10,7 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.decoding import simplify_positions
 from tvmscript_tx.tir.autoschedule.layout import stride
 from tvmscript_tx.tir.autoschedule.loops import (
     cycles,
@@ -22,16 +23,24 @@ from tvmscript_tx.tir.autoschedule.loops import (
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges
 
 
-def _crossing_loads(stage: Stage, across: Axis, side: int, context: Context) -> list[BufferLoad]:
-    """The loads that are contiguous along `across` and not along the row, and that always run."""
+def _crossing_values(stage: Stage, across: Axis, side: int, context: Context) -> list[Expr]:
+    """The loads that are contiguous along `across` and not along the row, and that always run.
+
+    Where the value decodes narrow or packed elements, it is computed along `across` and turned as a whole.
+    """
     facts = assume_ranges(context.facts, stage.axes)
+    steps = {load: stride(load, across, facts, side) for load in stage.loads()}
+    if set(steps.values()) <= {0, 1} and any(
+        stride(load, stage.axes[-1], facts, side) not in (0, 1)
+        and (load.dtype.bits < stage.value.dtype.bits or (load.dtype.is_integer and step == 0))
+        for load, step in steps.items()
+    ):
+        return [stage.value]
     certain = always_evaluated(stage.value)
     return [
         load
         for load in stage.loads()
-        if load in certain
-        and stride(load, stage.axes[-1], facts, side) not in (0, 1)
-        and stride(load, across, facts, side) == 1
+        if load in certain and stride(load, stage.axes[-1], facts, side) not in (0, 1) and steps[load] == 1
     ]
 
 
@@ -40,7 +49,7 @@ def crossing_axis(stage: Stage, side: int, context: Context) -> Axis | None:
     if side < 2 or not stage.axes or stage.axes[-1].estimate < side:
         return None
     long_enough = (axis for axis in reversed(stage.axes[:-1]) if axis.estimate >= side)
-    return next((axis for axis in long_enough if _crossing_loads(stage, axis, side, context)), None)
+    return next((axis for axis in long_enough if _crossing_values(stage, axis, side, context)), None)
 
 
 def transpose_tiles(stage: Stage, side: int, context: Context) -> Stmt:
@@ -59,9 +68,11 @@ def transpose_tiles(stage: Stage, side: int, context: Context) -> Stmt:
 
     fills: list[Stmt] = []
     turned: dict[Expr, Expr] = {}
-    for load in _crossing_loads(stage, across, side, context):
-        tile = local_array("tile", [side, side], load)
-        fill = build.store(tile, [line.var, lane.var], substitute(load, at(lane.var, line.var)))
+    for crossing in _crossing_values(stage, across, side, context):
+        tile = local_array("tile", [side, side], crossing)
+        facts = assume_ranges(context.facts, [*stage.axes, down, along, line, lane])
+        value = simplify_positions(substitute(crossing, at(lane.var, line.var)), facts)
+        fill = build.store(tile, [line.var, lane.var], value)
         lines = [
             build.load(tile, index, e.Ramp(build.as_expr(0), build.as_expr(1), side)) for index in range(side)
         ]
@@ -70,7 +81,7 @@ def transpose_tiles(stage: Stage, side: int, context: Context) -> Stmt:
             with_fresh_definitions(unrolled_loop(line, vectorized_loop(lane, fill))),
             _transpose(lines),
         ]
-        turned[load] = build.load(tile, line.var, lane.var)
+        turned[crossing] = build.load(tile, line.var, lane.var)
     store = substitute(stage.store(), {**turned, **at(line.var, lane.var)})
     each_line = unrolled_loop if cycles(stage.value) <= 8 else lambda axis, body: serial_loops([axis], body)
     whole = serial_loops(

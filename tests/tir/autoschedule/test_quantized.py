@@ -1,0 +1,79 @@
+"""Integer contractions, decoded weights and thin products. SCHEDULE_SEEDS=100 makes a longer run."""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+import tvmscript_tx as tx
+from tests.tir.autoschedule import quantized_programs
+from tests.tir.autoschedule.comparing import numbers, parse, run
+from tests.tir.autoschedule.programs import assert_same_as_written
+from tvmscript_tx.driver.compile import stage_text
+
+SEEDS = range(int(os.environ.get("SCHEDULE_SEEDS", "4")))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "kind", ["integer_product", "integer_convolution", "decoded_product", "thin_product"]
+)
+def test_scheduling_changes_no_result(kind, seed):
+    program = getattr(quantized_programs, kind)(random.Random(seed))
+    assert_same_as_written(program.text(), program.arguments(), checked=seed % 2 == 1)
+
+
+def integer_product(left, right, rows=48):
+    body = """
+    for i, j, k in T.grid(C.shape[0], 64, 64):
+        C[i, j] += T.Cast("int32", A[i, k]) * T.Cast("int32", B[k, j])"""
+    arguments = {"Z": numbers(1), "A": numbers(rows, 64, dtype=left), "B": numbers(64, 64, dtype=right)}
+    return parse(body, arguments | {"C": numbers(rows, 64, dtype="int32")})
+
+
+@pytest.mark.parametrize(
+    ("cpu", "left", "right", "instruction"),
+    [
+        ("haswell", "uint8", "int8", "vpmaddwd"),
+        ("alderlake", "uint8", "int8", "vpdpbusd"),
+        ("cascadelake", "int8", "uint8", "vpdpbusd"),
+        ("cascadelake", "int16", "int8", "vpdpwssd"),
+        ("neoverse-n1", "int8", "int8", "sdot"),
+        ("apple-m1", "uint8", "uint8", "udot"),
+        ("neoverse-v1", "uint8", "int8", "usdot"),
+    ],
+)
+def test_an_integer_product_uses_the_instruction_of_its_target(cpu, left, right, instruction):
+    assert f"\t{instruction}" in stage_text(integer_product(left, right), "asm", cpu=cpu)
+
+
+def test_a_factor_that_may_not_fit_a_field_is_multiplied_whole():
+    assert "T.tx.dot" not in stage_text(integer_product("uint16", "int8"), "scheduled", cpu="haswell")
+
+
+def test_dot_products_read_back_and_run_on_a_target_without_them():
+    text = stage_text(integer_product("uint8", "int8"), "scheduled", cpu="alderlake")
+    assert "T.tx.dot_u8_i8(" in text
+    values = np.random.default_rng(0)
+    a, b = values.integers(0, 256, (48, 64), "uint8"), values.integers(-128, 128, (64, 64), "int8")
+    c = np.zeros((48, 64), "int32")
+    tx.compile(tx.parse(text))["main"](numbers(1), a, b, c)
+    np.testing.assert_array_equal(c, a.astype("int32") @ b)
+
+
+def test_each_dot_product_sums_the_fields_of_its_words():
+    fields = {"i16": ("int16",) * 2, "i8": ("int8",) * 2, "u8": ("uint8",) * 2, "u8_i8": ("uint8", "int8")}
+    body = "".join(
+        f"\n    for i in {loop}(8):\n        C[{2 * row + odd}, i] = T.tx.dot_{name}(A[i], A[i], B[i])"
+        for row, name in enumerate(fields)
+        for odd, loop in enumerate(["T.serial", "T.vectorized"])
+    )
+    a, b = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 8), "int32")
+    a[0] = b[0] = -(2**31) + 2**15  # The one case in which `pmaddwd` wraps.
+    arguments = {"Z": numbers(1), "A": a, "B": b, "C": np.zeros((8, 8), "int32")}
+    actual = run(parse(body, arguments), arguments)[-1]
+    for row, (left, right) in enumerate(fields.values()):
+        products = a.view(left).astype("int64") * b.view(right)
+        expected = (a + products.reshape(8, -1).sum(1)).astype("int32")
+        np.testing.assert_array_equal(actual[2 * row : 2 * row + 2], [expected, expected])
