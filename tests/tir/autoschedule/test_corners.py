@@ -1,9 +1,12 @@
 """Programs at the edge of what may be reordered: each must behave as its loops do when run as written."""
 
+import random
+
 import ml_dtypes  # noqa: F401  (It gives NumPy the narrow float types.)
 import numpy as np
 import pytest
 
+from tests.tir.autoschedule import programs
 from tests.tir.autoschedule.comparing import assert_same_error, assert_same_values, numbers, parse
 from tvmscript_tx.driver.compile import stage_text
 
@@ -234,3 +237,14 @@ def test_a_division_by_zero_raises_though_its_value_is_not_chosen():
         B[i] = quotient if D[i] != 0 else 0
     """
     assert_same_error(ZeroDivisionError, body, D=numbers(50, dtype="int32"), B=numbers(50, dtype="int32"))
+
+
+@pytest.mark.parametrize("rows", [50, 48])
+def test_a_short_product_stored_from_its_registers_stays_within_its_rows(rows):
+    p = programs.Program(random.Random(rows))
+    p.sizes.update(b=3, i=rows, j=192, k=20)
+    term = f"{p.param('a', 'bik')} * {p.param('x', 'bjk')}"
+    out, raw = p.param("out", "bij"), p.temporary("raw", "bij")
+    p.stage(raw, "bij", term, "k", init="1")
+    p.stage(out, "bij", f"{out} + {raw} + {p.param('bias', 'i')}")
+    programs.assert_same_as_written(p.text(), p.arguments())

@@ -1,10 +1,10 @@
 """Matrix products, convolutions and their kin: packed panels, cache blocks and a micro-kernel.
 
 A task owns a block of columns and a chunk of rows. It packs its columns once, runs the tile over a
-strip of rows into a small buffer, and stores that strip through the stage's epilogue. Rows past the
-edge repeat the last one and columns past it are zeros, so one kernel serves every size. Every buffer
-has a constant size. Each result takes its terms in order, so a plain loop's sum keeps its bits; a block's
-long sum is taken in chains.
+strip of rows into a small buffer, and stores that strip through the stage's epilogue; a short sum may go
+straight to its target. Rows past the edge repeat the last one and columns past it are zeros, so one kernel
+serves every size. Every buffer has a constant size. Each result takes its terms in order, so a plain loop's
+sum keeps its bits; a block's long sum is taken in chains.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import AxisSplit, fuse_axes, simplify_stage, split_axis, stride
 from tvmscript_tx.tir.autoschedule.loops import (
     assign,
+    cycles,
     distribute,
     local_array,
     serial_loops,
@@ -41,6 +42,7 @@ _MOST_COLUMNS = 256
 _FEWEST_ROWS = 96  # For each packing of the columns, which costs about as much as a few rows.
 _TASKS_FOR_A_CORE = 6
 _UNROLLED_STEPS = 4
+_SHORT_EPILOGUE = 6  # Cycles. It is repeated for each accumulator of a tile.
 _CHAIN = 256  # Terms between two visits of a tile to memory. Fewer would cost speed.
 _FEW_TERMS = 32 * _CHAIN  # So few chains are added up without a carry.
 
@@ -174,7 +176,7 @@ class _Task:
         self.names[cut.outer.var] = Bind(factor, var)
         return cut._replace(inner=cut.inner._replace(extent=build.mul(var, unit)))
 
-    def _block_loop(self, cut: AxisSplit, *body: Stmt) -> Stmt:
+    def _block_loop(self, cut: AxisSplit, *body: Stmt | None) -> Stmt:
         return serial_loops([cut.outer], sequence(self.names.get(cut.outer.var), *body))
 
     def work(self) -> Expr:
@@ -191,10 +193,11 @@ class _Task:
         result = self._result(self.strip.inner.var, self.block.inner.var)
         start = () if is_constant else (self._copy(result, self.reduction.init),)
         value = substitute(self.stage.value, {self.reduction.accumulator: result})
+        store = self._store_from_registers() if is_constant else None
         pack, tiles, finish = (
             self._pack_panels(),
-            self._micro_kernels(is_constant),
-            self._copy(self.stage.target, value),
+            self._micro_kernels(is_constant, store),
+            None if store is not None else self._copy(self.stage.target, value),
         )
         if self.tiling.packs_rows:
             tiles = sequence(self._pack_rows(), tiles)
@@ -203,8 +206,43 @@ class _Task:
         else:
             loops = sequence(pack, self._block_loop(self.strip, *start, tiles, finish))
         lengths = (self.names.get(cut.outer.var) for cut in (self.block, self.chunk))
-        buffers = [self.packed, self.results, *[self.packed_rows] * self.tiling.packs_rows]
+        buffers = [
+            self.packed,
+            *[self.results] * (store is None),
+            *[self.packed_rows] * self.tiling.packs_rows,
+        ]
         return sequence(*lengths, *self.shares, *map(AllocBuffer, buffers), loops)
+
+    def _store_from_registers(self) -> Stmt | None:
+        """The store of one result of a strip, where a tile is one chain and whole vectors of the target.
+
+        With so few terms, a copy through `results` would be much of the time.
+        """
+        row, column, size = self.strip.inner, self.block.inner, self.columns.size
+        if (
+            self._is_cut
+            or size is None
+            or size % self.tiling.width
+            or cycles(self.stage.value) > _SHORT_EPILOGUE
+        ):
+            return None
+        stage = Stage(
+            self.stage.name, (row, column), self.stage.target, self.stage.value, span=self.stage.span
+        )
+        stage = simplify_stage(stage.map_expressions(self._localise), self.context.facts)
+        facts = assume_ranges(self.context.facts, stage.axes)
+        if stride(stage.target, column, facts) != 1 or not all(
+            self.context.memory.is_flat(access.buffer) and stride(access, column, facts) in (0, 1)
+            for access in stage.accesses()
+        ):
+            return None
+        is_whole = self.rows.size is not None and self.rows.size % self.tiling.height == 0
+        return stage.store() if is_whole else build.when(build.lt(row.var, row.extent), stage.store())
+
+    @property
+    def _is_cut(self) -> bool:
+        """Whether a block of terms is summed in several chains."""
+        return is_free_sum(self.reduction) and self.blocking.depth > _CHAIN
 
     def _depth_loops(self, step: Stmt) -> Stmt:
         """Runs `step` for each block of terms. In a very long sum, each is then carried into the result."""
@@ -292,16 +330,15 @@ class _Task:
             [row, *self.terms], self._row_element(row.var), self._localise(self.tiling.rows.value)
         )
 
-    def _micro_kernels(self, is_constant: bool) -> Stmt:
+    def _micro_kernels(self, is_constant: bool, store: Stmt | None) -> Stmt:
         """The micro-kernel for each tile of a strip. An accumulator is one vector: LLVM spills odd sizes."""
         tiling, reduction = self.tiling, self.reduction
         tiles = Axis.new("tile", build.ceildiv(self.strip.inner.extent, tiling.height))
         lane = Axis.new("lane", tiling.lanes)
         declared: list[Stmt] = []
         firsts, starts, updates, ends = [], [], [], []
-        is_cut = is_free_sum(reduction) and self.blocking.depth > _CHAIN
-        restarts = is_cut or (is_free_sum(reduction) and bool(self.steps))
-        chains = split_axes(self.terms, _CHAIN) if is_cut else Chains((), self.terms, {})
+        restarts = self._is_cut or (is_free_sum(reduction) and bool(self.steps))
+        chains = split_axes(self.terms, _CHAIN) if self._is_cut else Chains((), self.terms, {})
         for line in range(tiling.height):
             in_strip = build.add(build.mul(tiles.var, tiling.height), line)
             row = substitute(self.row, {self.strip.inner.var: in_strip})
@@ -319,7 +356,8 @@ class _Task:
                     local_array(f"acc{line}{vector}", [tiling.lanes], reduction.accumulator), lane.var
                 )
                 in_panel = build.add(lane.var, vector * tiling.lanes)
-                result = self._result(in_strip, build.add(build.mul(self.panels.var, tiling.width), in_panel))
+                in_block = build.add(build.mul(self.panels.var, tiling.width), in_panel)
+                result = self._result(in_strip, in_block)
                 packed = {tiling.columns.value: self._panel_element(self.panels.var, in_panel)}
                 term = substitute(
                     self._localise(substitute(reduction.term, packed | operands), row), chains.places
@@ -330,6 +368,10 @@ class _Task:
                     firsts.append(assign(result, reduction.init))
                     starts.append(assign(accumulator, -0.0))
                     ends.append(assign(result, build.add(result, accumulator)))
+                elif store is not None:
+                    place = {self.strip.inner.var: in_strip, self.block.inner.var: in_block}
+                    starts.append(assign(accumulator, reduction.init))
+                    ends.append(substitute(store, {**place, reduction.accumulator: accumulator}))
                 else:
                     starts.append(assign(accumulator, reduction.init if is_constant else result))
                     ends.append(assign(result, accumulator))
