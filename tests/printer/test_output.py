@@ -96,3 +96,12 @@ def test_an_attribute_of_an_undefined_variable_is_ill_formed_as_tvm_sees_it():
 
 def test_the_compilers_own_attributes_are_python_values_as_tvm_now_needs():
     assert tx.parse(BLOCKS.replace("True})", "T.bool(True)})")).script() == BLOCKS
+
+
+def test_show_leaves_out_a_models_weights(capsys):
+    main = tx.parse(f"@R.function\ndef main():\n    return (R.const({[7] * 65}), R.const([8, 9]))")
+    main.show()
+    shown = capsys.readouterr().out
+    assert 'R.const(..., "int32", shape=(65,))' in shown and "[8, 9]" in shown and "7" not in shown
+    main.show(show_meta=True)
+    assert capsys.readouterr().out == main.script() + "\n" and main.script().count("7") == 65

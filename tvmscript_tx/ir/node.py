@@ -181,9 +181,14 @@ class Node:
 
         return print_script(self, generation)
 
-    def show(self, style: str | None = None, **options: object) -> None:
-        """Print `script()`. The arguments, with which TVM's notebooks choose colours, change nothing."""
-        print(self.script())
+    def show(self, style: str | None = None, *, show_meta: bool = False, **options: object) -> None:
+        """Print `script()`, with the elements of large constants only if `show_meta`.
+
+        The other arguments, with which TVM's notebooks choose colours, change nothing.
+        """
+        from tvmscript_tx.printer import print_script
+
+        print(print_script(self, abridge=not show_meta))
 
     def __repr__(self) -> str:
         from tvmscript_tx.printer import describe

@@ -10,16 +10,18 @@ from tvmscript_tx.printer.spellings import SPELLINGS
 from tvmscript_tx.printer.writer import Printer
 
 
-def print_script(node: Node, generation: str | None = None) -> str:
+def print_script(node: Node, generation: str | None = None, *, abridge: bool = False) -> str:
     """A function or a module as a complete file; any other node as a fragment.
 
-    Raises `ScriptError` at the first construct that `generation` cannot express.
+    `abridge` leaves out the elements of large constants. Raises `ScriptError` at the first construct that
+    `generation` cannot express.
     """
     if generation is not None and generation not in SPELLINGS:
         raise ValueError(f"there is no generation {generation!r}; choose one of {', '.join(SPELLINGS)}")
     own = _generation_of(node)
     whole = isinstance(node, BaseFunc | IRModule)
     printer = Printer(SPELLINGS[generation or own], translating=generation not in (None, own), exact=whole)
+    printer.abridges |= abridge
     try:
         printer.write_root(node)
     except Mistake as mistake:

@@ -86,6 +86,7 @@ class Printer:
 
     def __init__(self, spelling: Spelling, *, translating: bool, exact: bool) -> None:
         self.spelling, self.translating, self.exact = spelling, translating, exact
+        self.abridges = not exact  # Whether a large constant is written without its elements.
         self.dialect: Dialect = "T"
         self.span: Span | None = None  # Of the latest node that had one.
         self.module: IRModule | None = None

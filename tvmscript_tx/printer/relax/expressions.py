@@ -138,7 +138,7 @@ def _constant(printer: Printer, node: Constant) -> Code:
     ty, elements = node.tensor_ty, constant_elements(node)
     assert isinstance(ty.shape, ShapeExpr) and ty.dtype is not None
     shape = [each.value for each in ty.shape if isinstance(each, IntImm)]
-    is_listed = bool(elements) and (printer.exact or len(elements) <= _MOST_ELEMENTS_SHOWN)
+    is_listed = bool(elements) and (not printer.abridges or len(elements) <= _MOST_ELEMENTS_SHOWN)
     if not is_listed:
         value = "..." if elements else "[]"
     elif ty.dtype.is_float:
