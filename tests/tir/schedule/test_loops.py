@@ -9,7 +9,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.analyzer import Analyzer
+from tvmscript_tx.analysis.arithmetic import NO_FACTS
 from tvmscript_tx.ir import build
 from tvmscript_tx.tir.schedule import Schedule, ScheduleError, Trace
 
@@ -200,14 +200,16 @@ def test_a_fused_extent_that_overflows_raises():
         tx.compile(sch.mod)["main"](a, a.copy(), 2**16, 2**16)
 
 
-def test_extents_that_data_decides_are_fused_in_int64():
+@pytest.mark.parametrize(
+    ("step", "count"), [("sch.fuse(i, j)", 6 * (2**31 - 1)), ("sch.split(i, [None, 4])", 2**29)]
+)
+def test_extents_that_data_decides_do_not_wrap(step, count):
     text = "rows: T.let = A[0, 0]\n" + block(loops="i, j in T.grid(rows, 6)")
-    sch = scheduled(text, "sch.fuse(i, j)")
+    sch = scheduled(text, step)
     extent = sch.get(sch.get_loops("b")[0]).extent
     (rows,) = ir.free_vars(extent)
-    assert (
-        build.constant(Analyzer().simplify(ir.substitute(extent, {rows: build.as_expr(2**30)}))) == 6 * 2**30
-    )
+    largest = ir.substitute(extent, {rows: build.as_expr(2**31 - 1)})
+    assert build.constant(NO_FACTS.simplify(largest)) == count
     a, b = np.full((8, 6), 3, "int32"), np.zeros((8, 6), "int32")
     tx.compile(sch.mod)["main"](a, b, 0, 0)
     assert b[:3].all() and not b[3:].any()

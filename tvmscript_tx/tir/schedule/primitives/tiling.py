@@ -33,8 +33,9 @@ def split(
     Iterations past the end are skipped. `disable_predication` is the caller's word that there are none.
     """
     check_plain_loop(loop)
-    old = loop.stmt
-    extents = _infer_factors(loop, read_factors(loop, factors))
+    wide = _widen_if_data_dependent(loop)
+    old = wide.stmt
+    extents = _infer_factors(wide, read_factors(wide, factors))
     variables = [ir.Var(f"{old.var.name}_{n}", old.var.ty, span=old.var.span) for n in range(len(extents))]
     value: ir.Expr = variables[0]
     for var, extent in zip(variables[1:], extents[1:], strict=True):
@@ -50,6 +51,18 @@ def split(
     for var, extent in zip(variables[::-1], extents[::-1], strict=True):
         loops.insert(0, body := build.loop(var, extent, body).replace(span=old.span))
     return Edit(simplify_bindings(loop.replace(body), loops[0], preserve_unit_iters), loops)
+
+
+def _widen_if_data_dependent(loop: LoopCursor) -> LoopCursor:
+    """No check of sizes covers an extent that data decides, and rounding it up to whole tiles may overflow."""
+    old = loop.stmt
+    reads_data = any(ir.find(old.stop, ir.BufferLoad)) or not all(map(loop.can_use, variables_in(old.stop)))
+    if old.var.dtype.bits == 64 or not reads_data:
+        return loop
+    var = build.variable(old.var.name, INT64)
+    body = ir.substitute(old.body, {old.var: build.cast(var, old.var.dtype)})
+    wide = build.loop(var, build.cast(old.stop, INT64), body).replace(span=old.span)
+    return LoopCursor(loop.function, loop.ancestors, wide)
 
 
 def read_factors(loop: LoopCursor, factors: Sequence[Factor]) -> list[ir.Expr | None]:
