@@ -56,7 +56,7 @@ class _Counter:
                     facts = facts.with_value(stmt.var, stmt.value) if isinstance(stmt, s.Bind) else facts
             case s.For():
                 operations = yield self._count_loop(
-                    node.body, facts, node.var, (node.start, node.stop, node.step or 1)
+                    node.body, facts, node.var, (node.start, node.stop, 1 if node.step is None else node.step)
                 )
             case s.LaunchThread():
                 operations = yield self._count_loop(node.body, facts, node.var, (0, node.extent, 1))

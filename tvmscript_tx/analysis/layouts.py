@@ -19,7 +19,11 @@ AnyLayout = TileLayout | ComposeLayout
 def is_compact(buffer: Buffer) -> bool:
     """Whether it is declared to hold its elements in row-major order, without gaps, from its data on."""
     ty = buffer.ty
-    return not ty.strides and ty.layout is None and build.constant(ty.elem_offset or 0) == 0
+    return (
+        not ty.strides
+        and ty.layout is None
+        and build.constant(0 if ty.elem_offset is None else ty.elem_offset) == 0
+    )
 
 
 def count(extents: Iterable[Expr]) -> Expr:

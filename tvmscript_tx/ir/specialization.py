@@ -65,7 +65,9 @@ def _pair_sizes(param: Buffer, value: object) -> list[tuple[Expr, Expr]]:
     ):
         message = f"`{param.name}` takes a buffer of dtype {param.dtype} with {len(param.shape)} axes"
         raise Mistake("type-mismatch", message, "make one with `T.Buffer(shape, dtype)`")
-    if (value.ty.strides and not param.ty.strides) or (value.ty.elem_offset and not param.ty.elem_offset):
+    if (value.ty.strides and not param.ty.strides) or (
+        value.ty.elem_offset is not None and param.ty.elem_offset is None
+    ):
         raise Mistake(
             "shape-mismatch", f"`{param.name}` is given strides or an offset that it does not declare"
         )
@@ -73,7 +75,9 @@ def _pair_sizes(param: Buffer, value: object) -> list[tuple[Expr, Expr]]:
     if param.ty.strides:
         pairs += zip(param.ty.strides, value.ty.strides or build.strides_of(value), strict=True)
     if param.ty.elem_offset is not None:
-        pairs.append((param.ty.elem_offset, value.ty.elem_offset or build.as_expr(0)))
+        pairs.append(
+            (param.ty.elem_offset, build.as_expr(0) if value.ty.elem_offset is None else value.ty.elem_offset)
+        )
     return pairs
 
 

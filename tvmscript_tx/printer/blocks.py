@@ -68,7 +68,7 @@ def _write_axes(printer: Printer, axes: Sequence[BlockAxis]) -> None:
         run = list(group)
         if remappable and len(run) > 1:
             letters = quote("".join(_REMAP_LETTERS[axis.kind] for axis in run))
-            loops = list_of([printer.code(axis.value) for axis in run if axis.value])
+            loops = list_of([printer.code(axis.value) for axis in run if axis.value is not None])
             names = ", ".join(printer.names.define(axis.var) for axis in run)
             printer.line(f"{names} = {call('T.axis.remap', letters, loops)}")
         else:
@@ -87,7 +87,7 @@ def _repeats_its_loop(printer: Printer, axis: BlockAxis) -> bool:
 
 @statement(BlockAxis)
 def _axis(printer: Printer, node: BlockAxis) -> None:
-    start, stop = node.domain.start, node.domain.stop or node.domain.start
+    start, stop = node.domain.start, node.domain.start if node.domain.stop is None else node.domain.stop
     domain = printer.code(stop) if is_zero(start) else tuple_of(printer.codes((start, stop)))
     value = [] if node.value is None else [printer.code(node.value)]
     dtype = None if node.var.dtype is stop.dtype else quote(node.var.dtype)

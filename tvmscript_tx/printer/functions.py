@@ -180,7 +180,7 @@ def _count_uses(printer: Printer, function: PrimFunc) -> None:
     printer.uses, printer.scalars, printer.pointers = uses, set(), set()
     for each in allocations:
         buffer, ty = each.buffer, each.buffer.ty
-        if ty.strides or ty.elem_offset or ty.layout or ty.hints:
+        if ty.strides or ty.elem_offset is not None or ty.layout or ty.hints:
             continue
         if printer.spelling is CLASSIC or isinstance(each, AllocConst):
             if uses[buffer] == 1 + as_pointer[buffer]:

@@ -92,7 +92,7 @@ def _iterator(printer: Printer, loops: Sequence[For]) -> str:
     if len(loops) > 1:
         return call("T.grid", *(printer.code(each.stop) for each in loops))
     [loop] = loops
-    step = printer.code(loop.step) if loop.step else None
+    step = printer.code(loop.step) if loop.step is not None else None
     if step:
         printer.refuse_in("a loop with a step", CLASSIC)
     if loop.thread is not None:

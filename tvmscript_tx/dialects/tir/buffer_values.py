@@ -77,7 +77,11 @@ class BufferValue(Definition):
     @property
     def elem_offset(self) -> Value:
         ty = self.node.ty
-        return Value(ty.elem_offset or build.const(0, ty.shape[0].dtype if ty.shape else INT32))
+        return Value(
+            build.const(0, ty.shape[0].dtype if ty.shape else INT32)
+            if ty.elem_offset is None
+            else ty.elem_offset
+        )
 
     @property
     def byte_offset(self) -> Value:

@@ -160,7 +160,11 @@ def with_layout(ty: BufferType, given: object) -> BufferType:
         groups = group_digits(layout, ty.shape)
         if groups is not None and all(len(group) == 1 for group in groups):
             moved = layout.offsets.get(MEMORY_AXIS)
-            offset = ty.elem_offset if moved is None else build.add(ty.elem_offset or 0, moved)
+            offset = (
+                ty.elem_offset
+                if moved is None
+                else build.add(0 if ty.elem_offset is None else ty.elem_offset, moved)
+            )
             return ty.replace(layout=None, strides=[group[0].stride for group in groups], elem_offset=offset)
     return ty.replace(layout=layout, strides=())
 

@@ -87,7 +87,7 @@ def retype(buffer: Buffer, dtype: DType) -> Buffer:
         ty = ty.replace(
             shape=(*ty.shape[:-1], scale(ty.shape[-1])),
             strides=(*map(scale, ty.strides[:-1]), *ty.strides[-1:]),
-            elem_offset=ty.elem_offset and scale(ty.elem_offset),
+            elem_offset=None if ty.elem_offset is None else scale(ty.elem_offset),
         )
     return _declare_view(buffer, ty.replace(dtype=dtype))
 
@@ -205,7 +205,9 @@ def _move(ty: BufferType, axis: str, distance: Expr) -> BufferType:
     if build.constant(distance) == 0:
         return ty
     if axis == MEMORY_AXIS and not isinstance(layout, ComposeLayout):
-        return ty.replace(elem_offset=layouts.combine_sizes(Add, ty.elem_offset or 0, distance))
+        return ty.replace(
+            elem_offset=layouts.combine_sizes(Add, 0 if ty.elem_offset is None else ty.elem_offset, distance)
+        )
     tiles = layouts.tiles_of(layout)
     tiles = tiles.replace(offsets={**tiles.offsets, axis: build.add(tiles.offsets.get(axis, 0), distance)})
     return ty.replace(

@@ -63,7 +63,7 @@ def _are_threads_loops(nest: s.Stmt) -> bool:
         return False
     for loop in (each for each in find(nest, s.For) if each.thread is not None):
         inner = (each.thread for each in find(loop.body, s.For))
-        if loop.step or not (loop.thread or "").startswith(_GPU_AXES) or loop.thread in inner:
+        if loop.step is not None or not (loop.thread or "").startswith(_GPU_AXES) or loop.thread in inner:
             return False
     return True
 

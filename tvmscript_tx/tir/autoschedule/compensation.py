@@ -208,7 +208,12 @@ def _is_aliased(buffer: Buffer, outermost: s.For, memory: Memory) -> bool:
 def _can_defer_carry(update: _Update, term: Expr, memory: Memory) -> bool:
     """Whether the update runs in every turn of its loop, and nothing there looks at the accumulator."""
     loop, block = update.loops[-1], update.block
-    if loop.body is not block or block.body is not update.store or block.predicate is not None or loop.step:
+    if (
+        loop.body is not block
+        or block.body is not update.store
+        or block.predicate is not None
+        or loop.step is not None
+    ):
         return False
     reads = memory.accessed_storage(term) | memory.accessed_storage(loop.stop)
     return not (has_effect(term) or has_effect(loop.stop) or reads & memory.written_storage(loop))

@@ -44,10 +44,10 @@ def name_of(nest: s.Stmt) -> str:
 
 def _count_trips(loop: s.For, inner: set[Var]) -> Expr | None:
     """None if that depends on data, or on one of the variables in `inner`."""
-    bounds = [loop.start, loop.stop, *([loop.step] if loop.step else [])]
+    bounds = [loop.start, loop.stop, *([loop.step] if loop.step is not None else [])]
     if any(var in inner or isinstance(var, Buffer) for bound in bounds for var in free_vars(bound)):
         return None
-    step = build.constant(loop.step or 1)
+    step = build.constant(1 if loop.step is None else loop.step)
     if not step or any(has_effect(each) or may_fail(each) for each in bounds):
         return None
     length = build.sub(build.cast(loop.stop, INT64), build.cast(loop.start, INT64))

@@ -56,7 +56,7 @@ def match_addend(update: Expr, accumulator: Expr) -> Expr | None:
             return add_to(part.args[2], e.Mul(part.args[0], part.args[1]))
         if isinstance(part, e.Choice) and accumulator not in walk(part.condition):
             first, second = term_of(part.true_value), term_of(part.false_value)
-            if first and second:
+            if first is not None and second is not None:
                 return type(part)(part.condition, *widen(first, second))
         return None
 

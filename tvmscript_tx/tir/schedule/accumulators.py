@@ -100,7 +100,9 @@ def _init_stays_first(block: BlockCursor, depth: int, order: Sequence[ir.Var]) -
         for digit, _ in value.terms:
             tangled = digit.variables & moving
             shared = any(
-                not tangled.isdisjoint(variables_in(facts.simplify(each.value or each.var)))
+                not tangled.isdisjoint(
+                    variables_in(facts.simplify(each.var if each.value is None else each.value))
+                )
                 for each in spatial
             )
             if shared and [var for var in old if var in tangled] != [var for var in new if var in tangled]:
@@ -120,7 +122,10 @@ def _has_own_elements(block: BlockCursor) -> bool:
     stmt, facts = block.stmt, block.facts
     body: ir.Stmt = stmt.replace(axes=(), predicate=None, init=None, body=ir.sequence(stmt.init, stmt.body))
     for axis in stmt.axes:
-        start, stop = axis.domain.start, axis.domain.stop or build.add(axis.domain.start, 1)
+        start, stop = (
+            axis.domain.start,
+            build.add(axis.domain.start, 1) if axis.domain.stop is None else axis.domain.stop,
+        )
         if axis.kind is ir.AxisKind.REDUCE:
             body = build.loop(axis.var, stop, body, start=start)
         else:

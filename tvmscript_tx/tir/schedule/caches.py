@@ -109,7 +109,10 @@ class Cache:
             if region.buffer is not self.source:
                 return region
             ranges = (
-                ir.Range(self._index(axis.start, start), axis.stop and self._index(axis.stop, start))
+                ir.Range(
+                    self._index(axis.start, start),
+                    None if axis.stop is None else self._index(axis.stop, start),
+                )
                 for axis, start in zip(region.region, self._origin, strict=True)
             )
             return region.replace(buffer=self.buffer, region=tuple(ranges))

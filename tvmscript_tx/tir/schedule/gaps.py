@@ -38,7 +38,7 @@ class Padding(NamedTuple):
             return ir.sequence(*(widened.get(each, each) for each in parts))
         stage = self._stage("padding", lambda at: ir.BufferStore(self.new, tuple(at), self._value_at(at)))
         block = next(ir.find(stage, ir.Block))
-        loops = [axis.value or axis.var for axis in block.axes]
+        loops = [axis.var if axis.value is None else axis.value for axis in block.axes]
         stage = ir.rewrite(stage, replacing={block: block.replace(predicate=self._is_padding_at(loops))})
         parts.insert(parts.index(writers[-1]) + 1, stage)
         return ir.sequence(*parts)
@@ -62,7 +62,12 @@ class Padding(NamedTuple):
         counters = []
         for size in self.old.shape:
             is_plain = isinstance(stmt, ir.For) and stmt.kind is ir.ForKind.SERIAL and not stmt.annotations
-            if not isinstance(stmt, ir.For) or not is_plain or stmt.step or build.constant(stmt.start) != 0:
+            if (
+                not isinstance(stmt, ir.For)
+                or not is_plain
+                or stmt.step is not None
+                or build.constant(stmt.start) != 0
+            ):
                 return None
             if not structural_equal(stmt.stop, size):
                 return None

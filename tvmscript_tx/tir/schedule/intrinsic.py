@@ -79,7 +79,10 @@ def _expand(body: ir.Stmt) -> ir.Stmt:
     """`body` without blocks, and without loops of one iteration."""
 
     def expand_block(block: ir.Block) -> ir.Stmt:
-        values = {axis.var: build.cast(axis.value or axis.var, axis.var.dtype) for axis in block.axes}
+        values = {
+            axis.var: build.cast(axis.var if axis.value is None else axis.value, axis.var.dtype)
+            for axis in block.axes
+        }
         if block.match_buffers or not all(map(is_pure, values.values())):
             raise ScheduleError(
                 "a block with `T.match_buffer`, or with axes that read memory, cannot be matched", block
@@ -125,7 +128,7 @@ class _Matcher:
             for a, b in (
                 (ours.start, theirs.start),
                 (ours.stop, theirs.stop),
-                (ours.step or 1, theirs.step or 1),
+                (1 if ours.step is None else ours.step, 1 if theirs.step is None else theirs.step),
             ):
                 is_same = self._distance(build.as_expr(a), build.as_expr(b), facts) == 0
                 self._require(is_same, f"a loop with the bound {a!r}", b)

@@ -24,7 +24,11 @@ def invert(
 def axis_loops(block: ir.Block) -> list[ir.For]:
     """Empty loops over the block's domain, whose variables are its axes."""
     return [
-        build.loop(each.var, each.domain.stop or build.add(each.domain.start, 1), start=each.domain.start)
+        build.loop(
+            each.var,
+            build.add(each.domain.start, 1) if each.domain.stop is None else each.domain.stop,
+            start=each.domain.start,
+        )
         for each in block.axes
     ]
 

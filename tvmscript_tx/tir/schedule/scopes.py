@@ -231,7 +231,9 @@ def _find_collision(block: BlockCursor) -> Dependence | None:
     instance, facts = one_instance(block)
     spatial = axes_of(block.stmt, ir.AxisKind.SPATIAL)
     varying = [
-        each.var for each in spatial if facts.difference(each.domain.stop or 0, each.domain.start) != 1
+        each.var
+        for each in spatial
+        if facts.difference(0 if each.domain.stop is None else each.domain.stop, each.domain.start) != 1
     ]
     return find_across(varying, instance, facts, footprint(block.stmt).writes)
 

@@ -113,7 +113,9 @@ def _declare_view(
         )
         raise Mistake("cannot-compile", message, span=match.span or view.span)
     data = address_of(source, *starts) if view.ty.elem_offset is None else ir.BufferData(source)
-    placed = view.replace(ty=view.ty.replace(strides=strides, elem_offset=view.ty.elem_offset and offset))
+    placed = view.replace(
+        ty=view.ty.replace(strides=strides, elem_offset=None if view.ty.elem_offset is None else offset)
+    )
     return ir.sequence(ir.DeclBuffer(data, placed), ir.substitute(body, {view: placed}))
 
 

@@ -116,7 +116,9 @@ def _make_explicit(call: ir.Call, callee: ir.PrimFunc) -> ir.Expr:
 def _equations(param: ir.Buffer, argument: ir.Expr, call: ir.Call) -> list[Equation]:
     """The argument is passed as the address of its first element, so the parameter's offset is zero."""
     offset = param.ty.elem_offset
-    equations: list[Equation] = [(offset, build.as_expr(0), f"{param.name}.elem_offset")] if offset else []
+    equations: list[Equation] = (
+        [(offset, build.as_expr(0), f"{param.name}.elem_offset")] if offset is not None else []
+    )
     if not isinstance(argument, ir.Buffer):
         return equations
     shape, strides = argument.shape, build.strides_of(argument)

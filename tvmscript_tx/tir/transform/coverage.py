@@ -66,9 +66,12 @@ def _covers(store: Access, load: Access, loop: Path) -> bool:
             return False
         elif isinstance(step, ir.For):
             start, stop = ir.substitute(step.start, values), ir.substitute(step.stop, values)
-            value = guess.get(step.var, step.var if path in shared else None) or start
+            value = guess.get(step.var, step.var if path in shared else None)
+            value = start if value is None else value
             values[step.var] = value
-            if step.step or not facts.proves(build.all_of([build.le(start, value), build.lt(value, stop)])):
+            if step.step is not None or not facts.proves(
+                build.all_of([build.le(start, value), build.lt(value, stop)])
+            ):
                 return False
             if path in shared and not facts.proves(build.le(value, step.var)):
                 return False

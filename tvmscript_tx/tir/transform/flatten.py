@@ -21,7 +21,11 @@ def bind_shapes(function: ir.PrimFunc) -> ir.PrimFunc:
         if stmt is None:
             return function
         ty = stmt.buffer.ty
-        loose = [each for each in (*ty.shape, *ty.strides, ty.elem_offset) if each and not is_pure(each)]
+        loose = [
+            each
+            for each in (*ty.shape, *ty.strides, ty.elem_offset)
+            if each is not None and not is_pure(each)
+        ]
         names = {each: build.variable("size", each.dtype) for each in loose}
         fixed = stmt.buffer.replace(ty=ir.substitute(ty, names))
         bindings = (ir.Bind(value, var, span=stmt.span) for value, var in names.items())
@@ -49,7 +53,7 @@ def _wide_offset(offset: ir.Expr | None) -> ir.Expr:
             return type(value)(*below)
         return build.cast(value, INT64.shaped_like(value.dtype))
 
-    return ir.fold(offset or ir.IntImm(INT64, 0), combine, parts)
+    return ir.fold(ir.IntImm(INT64, 0) if offset is None else offset, combine, parts)
 
 
 def flat_index(buffer: ir.Buffer, indices: Sequence[ir.Expr]) -> ir.Expr:

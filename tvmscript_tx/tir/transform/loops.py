@@ -90,7 +90,12 @@ def _unrolled_size(loop: ir.For) -> int:
 def _collapse(outer: ir.For) -> ir.For:
     """Two parallel loops directly within each other as one: the pool shares out only the outermost."""
     inner = outer.body
-    if not isinstance(inner, ir.For) or inner.kind is not ir.ForKind.PARALLEL or inner.step or outer.step:
+    if (
+        not isinstance(inner, ir.For)
+        or inner.kind is not ir.ForKind.PARALLEL
+        or inner.step is not None
+        or outer.step is not None
+    ):
         return outer
     if outer.var in variables_in(build.sub(inner.stop, inner.start)) | variables_in(inner.start):
         return outer

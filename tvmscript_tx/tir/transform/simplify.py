@@ -86,7 +86,11 @@ def _simplify_loop(loop: ir.For, path: Path) -> ir.Stmt:
         return NOTHING
     if count == 1 and not own_jumps(loop.body):
         return ir.sequence(ir.Bind(loop.start, loop.var), loop.body)
-    if count is not None or loop.step or loop.kind not in (ir.ForKind.VECTORIZED, ir.ForKind.UNROLLED):
+    if (
+        count is not None
+        or loop.step is not None
+        or loop.kind not in (ir.ForKind.VECTORIZED, ir.ForKind.UNROLLED)
+    ):
         return loop
     if not is_index(loop.var) or own_jumps(loop.body):
         return loop

@@ -56,7 +56,7 @@ def _buffers(stmt: ir.Node) -> Sequence[ir.Buffer]:
 
 def _bounds(stmt: ir.Node) -> Sequence[ir.Expr]:
     if isinstance(stmt, ir.For):
-        return (stmt.start, stmt.stop, stmt.step) if stmt.step else (stmt.start, stmt.stop)
+        return (stmt.start, stmt.stop, stmt.step) if stmt.step is not None else (stmt.start, stmt.stop)
     return (stmt.extent,) if isinstance(stmt, ir.LaunchThread) else ()
 
 
@@ -112,7 +112,11 @@ class _Placer:
         for loop in self._loops:
             if len(extremes) > _MOST_EXTREMES or not any(loop.var in variables_in(each) for each in extremes):
                 continue
-            if loop.step or own_jumps(loop.body) or any(isinstance(each, ir.Return) for each in _exits(loop)):
+            if (
+                loop.step is not None
+                or own_jumps(loop.body)
+                or any(isinstance(each, ir.Return) for each in _exits(loop))
+            ):
                 break
             ends = loop.start, build.maximum(loop.start, build.sub(loop.stop, 1))
             extremes = [ir.substitute(each, {loop.var: end}) for each in extremes for end in ends]

@@ -221,7 +221,7 @@ class _Vectorizer:
             case ir.Bind():
                 return stmt.replace(value=self._vector(stmt.value)) if stmt.var.dtype.is_vector else stmt
             case ir.For() if stmt.kind is not ir.ForKind.PARALLEL and not own_jumps(stmt.body):
-                if not _any_vector(stmt.start, stmt.stop, stmt.step or stmt.start):
+                if not _any_vector(stmt.start, stmt.stop, stmt.start if stmt.step is None else stmt.step):
                     return stmt
             case ir.DeclBuffer() if not stmt.data.dtype.is_vector:
                 return stmt

@@ -173,7 +173,11 @@ def _check_view(call: Call, source: TensorType, view: TensorType, offset: Expr) 
     stand_in = None if _is_given(call.args[2]) else DType("uint8")
     available, needed = _bytes(source, stand_in), _bytes(view, stand_in)
     start = offset if source.dtype else 0
-    overruns = available and needed and SIZE_FACTS.proves(build.gt(build.add(needed, start), available))
+    overruns = (
+        available is not None
+        and needed is not None
+        and SIZE_FACTS.proves(build.gt(build.add(needed, start), available))
+    )
     if overruns or SIZE_FACTS.proves(build.lt(offset, 0)):
         raise wrong(call, f"cannot find {view!r} at byte {offset!r} of {source!r}")
 

@@ -20,7 +20,12 @@ def split_fused_loops(nest: s.Stmt, facts: Facts) -> s.Stmt:
 
 
 def _split(loop: s.For, facts: Facts) -> s.Stmt:
-    if not is_index(loop.var) or build.constant(loop.start) != 0 or loop.step or own_jumps(loop.body):
+    if (
+        not is_index(loop.var)
+        or build.constant(loop.start) != 0
+        or loop.step is not None
+        or own_jumps(loop.body)
+    ):
         return loop
     divisions = (each for each in find(loop.body, e.Binary) if isinstance(each, build.DIVISIONS))
     divisors = {facts.polynomial(each.b): None for each in divisions if _dividend(each) is loop.var}

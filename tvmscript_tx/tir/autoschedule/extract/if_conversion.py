@@ -26,7 +26,7 @@ def convert_branch(branch: s.IfThenElse, loops: Sequence[Axis], facts: Facts) ->
     """One store, or a loop with the branch inside it. Raises `ExtractionError`."""
     loop, test = branch.then_case, branch.condition
     if isinstance(loop, s.For) and branch.else_case is None:
-        bounds = (loop.start, loop.stop, loop.step or loop.start)
+        bounds = (loop.start, loop.stop, loop.start if loop.step is None else loop.step)
         if all(map(is_speculatable, (test, *bounds))):
             return loop.replace(body=branch.replace(then_case=loop.body))
     return _convert_to_store(branch, loops, facts, 0)

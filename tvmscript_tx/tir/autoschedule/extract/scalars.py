@@ -62,7 +62,7 @@ def _sink_allocation(allocation: s.AllocBuffer, stmts: Sequence[s.Stmt]) -> list
         loop = users[0]
         if len(users) > 1 or not isinstance(loop, s.For) or loop.thread is not None:
             return None
-        if any(_mentions(bound, scalar) for bound in (loop.start, loop.stop, loop.step) if bound):
+        if any(_mentions(bound, scalar) for bound in (loop.start, loop.stop, loop.step) if bound is not None):
             return None
         body = loop.body
     moved = rewrite(nest, replacing={body: s.sequence(allocation, body)})

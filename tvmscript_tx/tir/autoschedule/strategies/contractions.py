@@ -269,7 +269,7 @@ class _Task:
 
     def _localise(self, value: Expr, row: Expr | None = None) -> Expr:
         """`value` in terms of the position within the strip, the block and the block of terms."""
-        places = {self.columns.var: self.block.value, self.rows.var: row or self.row}
+        places = {self.columns.var: self.block.value, self.rows.var: self.row if row is None else row}
         places |= {axis.var: cut.value for axis, cut in self.steps.items()}
         return substitute(substitute(value, self.fused), places)
 

@@ -95,12 +95,12 @@ def _narrow(block: BlockCursor, stmt: ir.Block, condition: ir.Expr, own: int) ->
     axes, shifts, counts = [], {}, dict[ir.Var, ir.Expr]()
     for axis, whole in zip(stmt.axes, axis_loops(stmt), strict=True):
         start, stop = _clip(whole, margins, facts)
-        extent, value = facts.simplify(build.sub(stop, start)), axis.value or axis.var
+        extent, value = facts.simplify(build.sub(stop, start)), axis.var if axis.value is None else axis.value
         shifts[axis.var] = build.add(axis.var, start)
         loop = loops.get(value) if isinstance(value, ir.Var) and value not in (*bounds, *counts) else None
         if (
             loop
-            and not loop.step
+            and loop.step is None
             and facts.equal(loop.start, whole.start)
             and facts.equal(loop.stop, whole.stop)
         ):
@@ -111,11 +111,16 @@ def _narrow(block: BlockCursor, stmt: ir.Block, condition: ir.Expr, own: int) ->
         axes.append(axis.replace(domain=whole_axis(extent), value=build.sub(value, start)))
     outer = (block.loops[own] if loops else block).facts
     inner = reduce(Facts.with_loop, loops.values(), outer)
-    bound = ir.substitute(condition, {axis.var: axis.value or axis.var for axis in stmt.axes})
+    bound = ir.substitute(
+        condition, {axis.var: axis.var if axis.value is None else axis.value for axis in stmt.axes}
+    )
     parts = [*conjuncts(bound), *conjuncts(build.or_true(stmt.predicate))]
     predicate = predicate_of((ir.substitute(each, counts) for each in parts), inner)
     axes = [
-        axis.replace(value=inner.simplify(ir.substitute(axis.value or axis.var, counts))) for axis in axes
+        axis.replace(
+            value=inner.simplify(ir.substitute(axis.var if axis.value is None else axis.value, counts))
+        )
+        for axis in axes
     ]
     new = ir.substitute(stmt.replace(axes=()), shifts).replace(axes=axes, predicate=predicate)
     return nest(list(loops.values()), _drop_units(simplify_accesses(new, inner), around[:own]))

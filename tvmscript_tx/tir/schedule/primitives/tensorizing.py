@@ -65,7 +65,7 @@ def _instantiate(implementation: ir.PrimFunc, dtype: ir.DType | None) -> tuple[l
     for param in params:
         ty = param.ty
         shape, strides = (tuple(map(resize, each)) for each in (ty.shape, ty.strides))
-        offset = ty.elem_offset and resize(ty.elem_offset)
+        offset = None if ty.elem_offset is None else resize(ty.elem_offset)
         views[param] = param.replace(ty=ty.replace(shape=shape, strides=strides, elem_offset=offset))
     changes: dict[ir.Expr, ir.Expr] = {var: build.cast(new, var.dtype) for var, new in sizes.items()}
     for call in ir.find(implementation.body, ir.Call) if dtype else ():

@@ -54,7 +54,7 @@ def split(
 
 
 def _widen_if_data_dependent(loop: LoopCursor) -> LoopCursor:
-    """No check of sizes covers an extent that data decides, and rounding it up to whole tiles may overflow."""
+    """No check of sizes covers an extent that data decides, and whole tiles of it may overflow."""
     old = loop.stmt
     reads_data = any(ir.find(old.stop, ir.BufferLoad)) or not all(map(loop.can_use, variables_in(old.stop)))
     if old.var.dtype.bits == 64 or not reads_data:

@@ -206,6 +206,6 @@ def _convert_to_while(loop: ir.For) -> ir.Stmt:
         ir.AllocBuffer(counter),
         build.store(counter, (), loop.start),
         ir.Bind(loop.stop, stop),
-        ir.Bind(loop.step or build.const(1, dtype), step),
+        ir.Bind(build.const(1, dtype) if loop.step is None else loop.step, step),
         ir.While(within, ir.sequence(ir.Bind(value, loop.var), advance, loop.body), span=loop.span),
     )

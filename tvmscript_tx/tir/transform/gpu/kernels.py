@@ -86,7 +86,11 @@ def _convert_to_loop(launch: ir.LaunchThread) -> ir.For:
 
 def _tag(loop: ir.For, context: _Context) -> str:
     tag = loop.thread or ""
-    if not tag.startswith(_BLOCK_TAGS + _THREAD_TAGS) or loop.step or ir.Break in own_jumps(loop.body):
+    if (
+        not tag.startswith(_BLOCK_TAGS + _THREAD_TAGS)
+        or loop.step is not None
+        or ir.Break in own_jumps(loop.body)
+    ):
         advice = "bind loops that have no step and no `break` to `blockIdx`, `threadIdx` or `vthread`"
         raise Mistake("cannot-compile", f"this loop over `{tag}` cannot run on a CPU", advice, loop.span)
     while tag.startswith(_VIRTUAL_TAGS) and tag in context.tags:
