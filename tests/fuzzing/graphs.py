@@ -82,6 +82,8 @@ class _Writer:
             kinds += [self.reshape, self.concat, self.slice, self.take, self.along, self.pad]
         if len(x.shape) == 4 and str not in map(type, x.shape[1:]):
             kinds += [self.convolution] * 8 + [self.pool] * 2
+        if len(x.shape) > 1 and x.value.dtype.kind == "f":
+            kinds += [self.attention] * 2
         return kinds
 
     def text(self, lines, results):
@@ -181,6 +183,23 @@ class _Writer:
         text = f"R.matmul({x.text}, {f'R.permute_dims({w.text})' if is_turned else w.text})"
         value = np.einsum("...k,jk->...j" if is_turned else "...k,kj->...j", x.value, w.value)
         return Tensor(text, (*x.shape[:-1], columns), value)
+
+    def attention(self, x):
+        """Its scores lie so far apart that each row takes the mean of some values, which is rounded down."""
+        if not x.value.size or not _sums_exactly(x, x.value.shape[-1]):
+            return None
+        dtype, keys, features = x.value.dtype, self.pick((17, 64, 130, 257)), self.pick((5, 16, 33))
+        batch = self.pick(((), x.shape[:-2]))
+        k, v = self.weights(x, (*batch, x.shape[-1], keys)), self.parameter((*batch, keys, features), dtype)
+        text, scores = f'R.matmul({x.text}, {k.text}) * R.const(1024, "{dtype}")', x.value @ k.value
+        if diagonal := self.pick((0, 1, 1, 30)):
+            hidden = f'R.full(({x.shape[-2]}, {keys}), R.const(float("-inf"), "{dtype}"))'
+            text += f" + R.triu({hidden}, {diagonal})"
+            scores = scores + np.triu(np.full(scores.shape[-2:], -np.inf), diagonal)
+        chosen = scores == scores.max(-1, keepdims=True)
+        mean = chosen @ v.value.astype("float64") / chosen.sum(-1, keepdims=True)
+        text = f'R.floor(R.matmul(R.nn.softmax({text}), {v.text}) + R.const(0.001, "{dtype}"))'
+        return Tensor(text, (*x.shape[:-1], features), np.floor(mean + 0.001).astype(dtype))
 
     def windows(self, x, dilation, filler):
         """The windows of an image, on two more axes, and the arguments that ask for them."""

@@ -10,6 +10,8 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
 from tvmscript_tx.ir.traversal import with_fresh_definitions
+from tvmscript_tx.tir.autoschedule.attention.matching import Attention
+from tvmscript_tx.tir.autoschedule.attention.scheduling import fuse_attention, schedule_attention
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.fusion.guards import GuardFreeVersion, remove_guard
 from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
@@ -26,9 +28,24 @@ from tvmscript_tx.tir.autoschedule.strategies.streaming import mark_streaming_st
 
 def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
     """The loops of consecutive stages. Nothing else touches the `private` storage."""
+    parts = fuse_attention(fuse(stages, private, context), private, context)
+    mentions = Counter(storage for part in parts for storage in _storages(part, context))
     code: list[Stmt] = []
-    fused = fuse(stages, private, context)
-    mentions = Counter(storage for stage in fused for storage in _storages(stage, context))
+    waiting: list[Stage] = []
+    for part in parts:
+        if isinstance(part, Stage):
+            waiting.append(part)
+        else:
+            code.append(_emit_fused(waiting, private, mentions, context))
+            code.append(_finish_nest(schedule_attention(part, context), context))
+            waiting = []
+    return sequence(*code, _emit_fused(waiting, private, mentions, context))
+
+
+def _emit_fused(
+    fused: Sequence[Stage], private: set[Buffer], mentions: Counter[Buffer], context: Context
+) -> Stmt:
+    code: list[Stmt] = []
     fast = {stage: found for stage in fused if (found := remove_guard(stage, context.facts))}
     for is_guarded, group in groupby(fused, fast.__contains__):
         run = list(group)
@@ -40,7 +57,7 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
     return sequence(*code)
 
 
-def _storages(stage: Stage, context: Context) -> set[Buffer]:
+def _storages(stage: Stage | Attention, context: Context) -> set[Buffer]:
     return {context.memory.storage(access.buffer) for access in stage.accesses()}
 
 

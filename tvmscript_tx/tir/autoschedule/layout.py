@@ -46,6 +46,28 @@ def delinearize(position: Expr, sizes: Sequence[Expr]) -> list[Expr]:
     return [build.floormod(each, sizes[axis]) if axis else each for axis, each in enumerate(quotients)]
 
 
+def coordinates(
+    stage: Stage, whole: BufferLoad, element: BufferLoad, context: Context
+) -> dict[Var, Expr] | None:
+    """The point of `stage` at which `whole`, which must cover its buffer once, is `element`."""
+    facts, memory, shape = context.facts, context.memory, whole.buffer.shape
+    extents = {axis.var: axis.extent for axis in stage.axes}
+    indices: Sequence[Expr] = element.indices
+    if element.buffer is not whole.buffer:
+        if not (memory.is_plain(whole.buffer) and memory.is_plain(element.buffer)):
+            return None
+        if not facts.equal(build.product(shape), build.product(element.buffer.shape)):
+            return None
+        indices = delinearize(address(element), shape)
+    point: dict[Var, Expr] = {}
+    for own, size, index in zip(whole.indices, shape, indices, strict=True):
+        if isinstance(own, Var) and own in extents and own not in point and facts.equal(extents[own], size):
+            point[own] = index
+        elif not (build.constant(own) == 0 and build.constant(size) == 1):
+            return None
+    return point if len(point) == len(extents) else None
+
+
 def is_affine(polynomial: Polynomial) -> bool:
     return all(isinstance(atom, Var) for atom in polynomial.atoms())
 

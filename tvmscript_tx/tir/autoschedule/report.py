@@ -12,6 +12,7 @@ class Strategy(Enum):
     ELEMENTWISE = "elementwise"
     REDUCTION = "reduction"
     CONTRACTION = "contraction"
+    ATTENTION = "attention"
     INLINED = "inlined"
     """Computed inside its consumers."""
     INITIALIZER = "initializer"

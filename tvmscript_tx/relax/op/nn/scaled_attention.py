@@ -62,11 +62,12 @@ class Attending(Entry):
 
     def sees(self, query: Term, key: Term, queries: Term, keys: Term) -> Term:
         """Whether the mask lets one of `queries` positions see one of `keys`."""
-        distance = query + (abs(keys - queries) if self.causal_mask == "BottomRight" else 0) - key
+        offset = (keys - queries).max(queries - keys) if self.causal_mask == "BottomRight" else 0
+        distance = query + offset - key
         conditions = [distance >= 0] if self.causal_mask else []
-        return all_of(
-            conditions if self.window_size is None else [*conditions, abs(distance) < self.window_size]
-        )
+        if self.window_size is not None:
+            conditions += [distance < self.window_size, distance > -self.window_size]
+        return all_of(conditions)
 
     def attend(
         self,
