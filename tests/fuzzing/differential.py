@@ -14,9 +14,14 @@ from tests.fuzzing.batches import Fault, crash
 from tvmscript_tx.tir.autoschedule import scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
-KINDS = (*["small"] * 5, "sizes", "large", "kernel", "kernel", "graph")
+KINDS = (*["small"] * 5, "sizes", "large", "kernel", "product", "graph")
 """What a seed stands for, by its last digit."""
-_WRITERS = {"small": programs.small_programs, "large": programs.large_program, "kernel": kernels.kernel}
+_WRITERS = {
+    "small": programs.small_programs,
+    "large": programs.large_program,
+    "kernel": kernels.kernel,
+    "product": kernels.narrow_product,
+}
 _MARGIN, _UNTOUCHED = 256, 0xA5
 
 

@@ -41,6 +41,11 @@ def kernel(random):
     return _Writer(random).kernel()
 
 
+def narrow_product(random):
+    """A product of a few rows and a matrix whose elements are narrow, or packed into words."""
+    return _ProductWriter(random).kernel()
+
+
 def _formula(template, *extents):
     """An extent in terms of others, which is a number if they are."""
     text = template.format(*extents)
@@ -56,10 +61,10 @@ def _element(array, dimensions):
 
 
 class _Writer(Functions):
+    dtypes = (*["float32"] * 7, "int32", "int32", "float64", "float16", "int64", "uint8")
+
     def __init__(self, random):
-        self.dtype = random.choice(
-            (*["float32"] * 7, "int32", "int32", "float64", "float16", "int64", "uint8")
-        )
+        self.dtype = random.choice(self.dtypes)
         generation, index_dtype = random.choice(list(IMPORTS)), random.choice(("int32", "int64"))
         super().__init__(random, generation, index_dtype, [self.dtype])
         self.zero = f"T.{self.dtype}(0)"
@@ -273,3 +278,35 @@ class _Writer(Functions):
         if self.has_blocks:
             lines = self.block(values, lines, may_remap=kind == "plain" and bool(axes))
         return nest(loops, lines)
+
+
+class _ProductWriter(_Writer):
+    dtypes = ("int32", "float32")
+
+    def kernel(self):
+        lengths = self.pick(((1, 33, 72), (2, 17, 67), (3, 24, 35), (4, 16, 40), (9, 17, 17)))
+        if self.chance(0.25):
+            self.sizes[size := self.name("n")] = lengths[0]
+            lengths = (size, *lengths[1:])
+        rows, columns, terms = (Axis(self.name("v"), length) for length in lengths)
+        terms = terms._replace(kind="reduce")
+        result = self.parameter(self.dtype, (rows.extent, columns.extent))
+        reads = [self.narrow_operand([rows, terms]), self.narrow_operand(self.shuffled([columns, terms], 1))]
+        target = _element(result, map(_plain, (rows, columns)))
+        lines = self.computed(target, [rows, columns, terms], reads, is_final=True)
+        return self.script(self.head("main", self.parameters, []), [lines], self.calls())
+
+    def narrow_operand(self, axes):
+        stored = self.pick(("int8", "uint8", "int16", "nibbles", *["float16"] * (self.dtype in FLOATS)))
+        dimensions, packed = [*map(_plain, axes)], self.pick((0, 1))
+        if stored != "nibbles":
+            return self.read(self.parameter(stored, tuple(each.extent for each in axes)), dimensions)
+        index, extent, _ = dimensions[packed]
+        if type(extent) is not int:
+            return self.narrow_operand(axes)
+        dimensions[packed] = Dimension(f"{index} // 8", (extent + 7) // 8)
+        word = _element(self.parameter("int32", tuple(each.extent for each in dimensions)), dimensions)
+        return Read(f'(({word} >> T.Cast("int32", {index} % 8 * 4)) & 15)', "int32", [])
+
+    def term(self, reads, are_guarded=False):
+        return " * ".join(self.factors(reads, are_guarded))

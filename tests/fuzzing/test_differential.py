@@ -36,6 +36,12 @@ def test_a_kernel_computes_what_the_reference_does(choices):
     differential.check_script(kernels.kernel(choices))
 
 
+@settings(max_examples=2)
+@given(CHOICES)
+def test_a_narrow_product_computes_what_the_reference_does(choices):
+    differential.check_script(kernels.narrow_product(choices))
+
+
 @settings(max_examples=4)
 @given(CHOICES)
 def test_a_graph_computes_what_numpy_does(choices):

@@ -77,3 +77,42 @@ def test_each_dot_product_sums_the_fields_of_its_words():
         products = a.view(left).astype("int64") * b.view(right)
         expected = (a + products.reshape(8, -1).sum(1)).astype("int32")
         np.testing.assert_array_equal(actual[2 * row : 2 * row + 2], [expected, expected])
+
+
+def remarks(signature, body):
+    function = tx.parse(f"@R.function\ndef main({signature}):\n    return {body}")
+    return "".join(
+        line for line in stage_text(function, "scheduled", cpu="haswell").splitlines() if line[:1] == "#"
+    )
+
+
+def test_a_convolution_takes_dot_products_after_its_zero_point_and_padding():
+    signature = (
+        'x: R.Tensor((1, 16, 9, 9), "uint8"), z: R.Tensor((), "uint8"), w: R.Tensor((16, 16, 3, 3), "int8")'
+    )
+    centred = 'R.subtract(R.astype(x, "int32"), R.astype(z, "int32"))'
+    assert "dot-product" in remarks(signature, f'R.nn.conv2d({centred}, R.astype(w, "int32"), padding=1)')
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_weights_that_operators_decode_are_never_stored(rows):
+    signature = f'x: R.Tensor(({rows}, 256), "float32"), q: R.Tensor((64, 128, 1), "uint8")'
+    halves = 'R.bitwise_and(q, R.const(15, "uint8")), R.right_shift(q, R.const(4, "uint8"))'
+    weights = f'R.astype(R.reshape(R.concat([{halves}], axis=2), (64, 256)), "float32")'
+    said = remarks(signature, f"R.matmul(x, R.permute_dims({weights}))")
+    assert "decoded in registers" in said and "vectors of" not in said
+
+
+@pytest.mark.parametrize("element", ["W[j, k]", "W[k, j]"])
+def test_a_long_thin_sum_is_accurate(element):
+    body = f"""
+    for a, b, c in T.grid(2, 16, 300000):
+        with T.sblock("Y"):
+            i, j, k = T.axis.remap("SSR", [a, b, c])
+            Y[i, j] += X[i, k] * T.Cast("float32", {element})"""
+    weights = np.ones((16, 300000) if element == "W[j, k]" else (300000, 16), "int8")
+    arguments = {"Z": numbers(1), "X": np.full((2, 300000), 0.1, "float32"), "W": weights}
+    arguments["Y"] = np.zeros((2, 16), "float32")
+    function = parse(body, arguments)
+    assert "thin product" in stage_text(function, "scheduled")
+    np.testing.assert_allclose(run(function, arguments)[-1], 300000 * float(np.float32(0.1)), rtol=4e-6)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import fold
 
 Range = tuple[int, int]
 """The least value and the greatest."""
+_NARROW = (DType("uint8"), DType("int8"), DType("int16"))
 
 
 def value_range(value: Expr) -> Range:
@@ -22,6 +23,14 @@ def value_range(value: Expr) -> Range:
         return found if found and holds(part.dtype, found) else part.dtype.limits
 
     return fold(value, combine, _operands)
+
+
+def narrowest_dtype(value: Expr) -> DType:
+    """Its own, unless it is an int32 that is proved to fit 8 or 16 bits."""
+    if value.dtype is not INT32:
+        return value.dtype
+    values = value_range(value)
+    return next(each for each in (*_NARROW, INT32) if holds(each, values))
 
 
 def holds(dtype: DType, values: Range) -> bool:

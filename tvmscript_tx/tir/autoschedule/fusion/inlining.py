@@ -18,6 +18,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address, delinearize, is_affine, simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
+from tvmscript_tx.tir.autoschedule.ranges import narrowest_dtype
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import (
     Stage,
@@ -36,7 +37,7 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
     run.apply(run.fuse_initializer)
     # Copies go first: they only change where others read, and they may hide that a value has one reader.
     run.apply(lambda index: run.inline(index, _is_free_to_repeat))
-    run.apply(lambda index: run.inline(index, _is_computed_once))
+    run.apply(lambda index: run.inline(index, lambda *pair: _is_computed_once(*pair) or _is_joined(*pair)))
     run.apply(lambda index: run.inline(index, _is_decoding))
     run.apply(run.fuse_epilogue)
     run.apply(lambda index: run.inline(index, _is_cheap_to_repeat))
@@ -45,6 +46,7 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
 
 # Nodes. Past this a stage costs far more to compute than to store, and each fusion revisits all of it.
 _LARGEST_FUSED = 200
+_FEW_STEPS = 8
 _LONGEST_DECODING = 40  # Cycles, with the arithmetic on positions that vectors later fold away.
 _Consumers = list[tuple[Stage, list[BufferLoad]]]
 
@@ -52,8 +54,10 @@ _Consumers = list[tuple[Stage, list[BufferLoad]]]
 def _is_free_to_repeat(producer: Stage, consumers: _Consumers) -> bool:
     """A constant, or a copy whose rows stay rows. A contraction lays its operands out anew in any case."""
     value = producer.value
+    if isinstance(value, e.Cast) and narrowest_dtype(value) is value.value.dtype:
+        value = value.value  # A load can widen an integer, whose range is then known to its readers.
     if not isinstance(value, BufferLoad):
-        return not free_vars(value)
+        return not free_vars(producer.value)
     if len(producer.loads()) > 1:
         return False
     keeps_rows = axes_used_by(producer.axes, *value.indices[-1:]) == axes_used_by(
@@ -71,13 +75,28 @@ def _is_computed_once(producer: Stage, consumers: _Consumers) -> bool:
     return axes_used_by(axes, loads[0]) == axes and points(axes) <= points(producer.axes)
 
 
+def _is_joined(producer: Stage, consumers: _Consumers) -> bool:
+    """A few steps on narrow integers, whose results are padded or concatenated on their way to a product."""
+    [(consumer, loads), *others] = consumers
+    if others or len(loads) > 1 or consumer.reduction or loads[0] in always_evaluated(consumer.value):
+        return False
+    is_narrow = producer.value.dtype.is_integer and narrowest_dtype(producer.value).bits <= 16
+    is_few = cycles(producer.value) <= _FEW_STEPS and points(consumer.axes) <= _FEW_STEPS * points(
+        producer.axes
+    )
+    return is_narrow and is_few
+
+
 def _is_decoding(producer: Stage, consumers: _Consumers) -> bool:
     """A few steps that widen an operand of a product, which then reads less memory and knows its range."""
     [(consumer, loads), *others] = consumers
     if others or len(loads) > 1 or not consumer.reduction or not is_contraction(consumer):
         return False
-    is_read_once = points(axes_used_by(consumer.all_axes, loads[0])) <= points(producer.axes)
-    if not is_read_once or loads[0] not in find(consumer.reduction.term, BufferLoad):
+    if loads[0] not in find(consumer.reduction.term, BufferLoad):
+        return False
+    # Under a sliding window it is computed ahead again, which pays only if that is in fewer bits.
+    slides = points(axes_used_by(consumer.all_axes, loads[0])) > points(producer.axes)
+    if slides and narrowest_dtype(producer.value) is producer.value.dtype:
         return False
     sources = {load.buffer for load in producer.loads()}
     read = sum(estimate(build.product(each.shape)) * each.dtype.bytes for each in sources)

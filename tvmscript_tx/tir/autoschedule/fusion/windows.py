@@ -7,10 +7,11 @@ from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.expr import Cast, Expr
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import simplify_indices
+from tvmscript_tx.tir.autoschedule.ranges import narrowest_dtype
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, unproved_accesses
 
 
@@ -19,6 +20,8 @@ def precompute_window(stage: Stage, operand: Expr, context: Context) -> tuple[Bu
     values, the stage that fills it, and `stage` reading it. Each value is computed once, not once a window.
     """
     loads = list(find(operand, BufferLoad))
+    if isinstance(operand, Cast) and operand.dtype.is_integer and isinstance(operand.value, BufferLoad):
+        return None
     if (
         isinstance(operand, BufferLoad)
         or not loads
@@ -46,15 +49,13 @@ def precompute_window(stage: Stage, operand: Expr, context: Context) -> tuple[Bu
     value = simplify_indices(value, context.facts)
     if not slides or axes_used_by(own.values(), value):
         return None
-    buffer = build.new_buffer(f"{stage.name}_operand", [axis.extent for axis in axes], operand.dtype)
+    value = build.cast(value, narrowest_dtype(value))  # Its dtype then tells a dot product its range.
+    buffer = build.new_buffer(f"{stage.name}_operand", [axis.extent for axis in axes], value.dtype)
     producer = Stage(
         buffer.name, tuple(axes), build.load(buffer, *(axis.var for axis in axes)), value, span=stage.span
     )
     # A stride leaves gaps between the windows, and what is computed there must not fail.
     if unproved_accesses(producer, context.facts) or may_fail(value):
         return None
-    return (
-        buffer,
-        producer,
-        stage.map_operands(lambda each: substitute(each, {operand: build.load(buffer, *positions)})),
-    )
+    element = build.cast(build.load(buffer, *positions), operand.dtype)
+    return buffer, producer, stage.map_operands(lambda each: substitute(each, {operand: element}))
