@@ -224,3 +224,9 @@ def test_a_function_is_an_attribute_of_its_library():
     library, b = tvm.compile(tvm.IRModule({"sums": tx.parse(SUMS)})), np.zeros(4, "int32")
     library.sums(np.ones((4, 8), "int32"), b)
     assert b.tolist() == [16] * 4 and not hasattr(library, "products")
+
+
+def test_a_constant_zero_is_false():
+    loop = collect(tx.parse(SUMS).body, tir.For)[0]
+    assert loop.extent and not loop.min
+    assert tir.const(True) and not tir.const(False)

@@ -188,6 +188,9 @@ class IntImm(Expr):
     def __index__(self) -> int:
         return self.value
 
+    def __bool__(self) -> bool:
+        return self.value != 0
+
     def __eq__(self, other: object) -> Any:
         """A pass also writes `shape[0] == 1`, and `a.shape[0] == b.shape[0]`."""
         if type(other) is IntImm:

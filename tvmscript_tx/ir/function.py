@@ -65,8 +65,7 @@ class PrimFunc(BaseFunc):
     @property
     def noalias(self) -> bool:
         """Whether an array that it writes overlaps no other argument."""
-        promise = self.attrs.get("tirx.noalias")
-        return bool(getattr(promise, "value", promise))
+        return bool(self.attrs.get("tirx.noalias"))
 
     @property
     def buffer_map(self) -> dict[Var, Buffer]:

@@ -85,7 +85,7 @@ class _Checker:
         self.pure_function: Function | None = None
 
     def function(self, function: Function) -> Steps[None]:
-        is_forced = bool(getattr(forced := function.attrs.get("relax.force_pure"), "value", forced))
+        is_forced = bool(function.attrs.get("relax.force_pure"))
         if is_forced and not function.is_pure:
             raise Mistake("impure-call", "`relax.force_pure` contradicts `pure=False`", "remove one of them")
         mark, outer = len(self.visible), self.pure_function
