@@ -44,6 +44,7 @@ def _gives(ty: Type) -> Callable[[Sequence[Expr]], Type]:
 
 
 EXP = _elementwise("exp", "e to the power of x.")
+EXP_NONPOSITIVE = _elementwise("tx.exp_nonpositive", "e to the power of x, which must not be above zero.")
 EXP2 = _elementwise("exp2", "2 to the power of x.")
 EXP10 = _elementwise("exp10", "10 to the power of x.")
 LOG = _elementwise("log", "The natural logarithm.")

@@ -117,6 +117,13 @@ def _exp(f: Formula, x: Value) -> Value:
     return _scale(f, fraction, rounded, x)
 
 
+def _exp_nonpositive(f: Formula, x: Value) -> Value:
+    """The bits of `_exp`. Its second factor is always 2**-64 here, so the coefficients take it."""
+    rounded, r = _reduce(f, _clamp_below(f, x, _SINGLE.exp_range[0]), _SINGLE.bias + 64)
+    fraction = _polynomial(f, r, [each * 2.0**-64 for each in _EXP])
+    return f.op("fmul", fraction, f.cast("bitcast", _exponent_bits(f, rounded), "float"))
+
+
 def _expm1_near_zero(f: Formula, r: Value) -> Value:
     return f.intrinsic("fmuladd", f.op("fmul", r, r), _polynomial(f, r, _EXPM1_DOUBLE), r)
 
@@ -238,6 +245,7 @@ def _sine(name: str, f: Formula, x: Value) -> Value:
 APPROXIMATIONS: dict[str, dict[str, Callable[..., Value]]] = {
     "float": {
         "exp": _exp,
+        "tx.exp_nonpositive": _exp_nonpositive,
         "exp2": _exp2,
         "log": _log,
         "log1p": _log1p,
@@ -249,6 +257,7 @@ APPROXIMATIONS: dict[str, dict[str, Callable[..., Value]]] = {
     },
     "double": {
         "exp": _exp,
+        "tx.exp_nonpositive": _exp,
         "log": _log,
         "log1p": _log1p,
         "tanh": _tanh_double,

@@ -13,6 +13,7 @@ from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.attention.matching import Attention
 from tvmscript_tx.tir.autoschedule.attention.scheduling import fuse_attention, schedule_attention
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.fusion.exponentials import bound_exponentials
 from tvmscript_tx.tir.autoschedule.fusion.guards import GuardFreeVersion, remove_guard
 from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
 from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, fold_storage, longest_pipeline, next_rows
@@ -46,6 +47,7 @@ def _emit_fused(
     fused: Sequence[Stage], private: set[Buffer], mentions: Counter[Buffer], context: Context
 ) -> Stmt:
     code: list[Stmt] = []
+    fused = bound_exponentials(fused, context)
     fast = {stage: found for stage in fused if (found := remove_guard(stage, context.facts))}
     for is_guarded, group in groupby(fused, fast.__contains__):
         run = list(group)

@@ -17,7 +17,7 @@ from tvmscript_tx.dialects.tir.signatures import Signature, caller, offer
 from tvmscript_tx.dialects.tir.values import Value, describe
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, GlobalVar, Mul, Sub
-from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, STREAMED
+from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, EXP_NONPOSITIVE, STREAMED
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
@@ -61,6 +61,7 @@ _offer_checked("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD
 _offer_checked("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET, _check_field)
 offer("tx.fail(exception:str, *message:any) -> ?", FAIL)
 offer("tx.count_fits(limit:int, extent:int, *extents:int) -> bool", COUNT_FITS)
+offer("tx.exp_nonpositive(value:number) -> value", EXP_NONPOSITIVE)
 offer("tx.streamed(value:number) -> value", STREAMED)
 offer("tx.long_call() -> ?", LONG_CALL)
 for _op in DOT_PRODUCTS:

@@ -23,7 +23,8 @@ def shift_of(peak: Expr) -> Expr:
 
 
 def weight(score: Expr, shift: Expr) -> Expr:
-    return build.call(intrinsics.EXP, build.sub(score, shift))
+    """`shift` is no less than `score`, unless the row is NaN in any case."""
+    return build.call(intrinsics.EXP_NONPOSITIVE, build.sub(score, shift))
 
 
 def spoil(total: Expr, peak: Expr, keys: Axis) -> Expr:
