@@ -14,7 +14,8 @@ from tvmscript_tx.tir.autoschedule.attention.matching import Attention
 from tvmscript_tx.tir.autoschedule.attention.scheduling import fuse_attention, schedule_attention
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.fusion.exponentials import bound_exponentials
-from tvmscript_tx.tir.autoschedule.fusion.guards import GuardFreeVersion, remove_guard
+from tvmscript_tx.tir.autoschedule.fusion.factors import regroup_factors
+from tvmscript_tx.tir.autoschedule.fusion.guards import FastVersion, remove_guard
 from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
 from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, fold_storage, longest_pipeline, next_rows
 from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window
@@ -48,7 +49,11 @@ def _emit_fused(
 ) -> Stmt:
     code: list[Stmt] = []
     fused = bound_exponentials(fused, context)
-    fast = {stage: found for stage in fused if (found := remove_guard(stage, context.facts))}
+    fast = {
+        stage: found
+        for stage in fused
+        if (found := remove_guard(stage, context.facts) or regroup_factors(stage, context.facts))
+    }
     for is_guarded, group in groupby(fused, fast.__contains__):
         run = list(group)
         if is_guarded:
@@ -63,8 +68,10 @@ def _storages(stage: Stage | Attention, context: Context) -> set[Buffer]:
     return {context.memory.storage(access.buffer) for access in stage.accesses()}
 
 
-def _emit_versions(fast: GuardFreeVersion, guarded: Stage, context: Context) -> Stmt:
+def _emit_versions(fast: FastVersion, guarded: Stage, context: Context) -> Stmt:
     nest = _emit_run([fast.stage], set(), context)
+    last = context.report[-1]
+    context.report[-1] = last._replace(details=(*last.details, *fast.details))
     if not fast.tests:
         return nest
     silent = context._replace(report=[])

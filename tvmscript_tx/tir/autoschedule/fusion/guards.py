@@ -22,19 +22,20 @@ from tvmscript_tx.tir.autoschedule.matching import is_contraction
 from tvmscript_tx.tir.autoschedule.stage import Reduction, Stage, axes_used_by, unproved_accesses
 
 
-class GuardFreeVersion(NamedTuple):
-    """`stage` may run in place of the guarded one if each of `tests` leaves zero in its target."""
+class FastVersion(NamedTuple):
+    """`stage` may run in place of the one as written if each of `tests` leaves zero in its target."""
 
     stage: Stage
     tests: list[Stage]
+    details: tuple[str, ...] = ()
 
 
-def remove_guard(stage: Stage, facts: Facts) -> GuardFreeVersion | None:
+def remove_guard(stage: Stage, facts: Facts) -> FastVersion | None:
     reduction = stage.reduction
     if reduction is None or reduction.combine is not e.Add or is_contraction(stage):
         return None
     if chosen := _guard_results(stage, reduction, facts):
-        return GuardFreeVersion(chosen, [])
+        return FastVersion(chosen, [])
     product, conditions = reduction.term, []
     while isinstance(product, e.Conditional) and _is_zero(product.false_value):
         conditions.append(product.condition)
@@ -44,15 +45,15 @@ def remove_guard(stage: Stage, facts: Facts) -> GuardFreeVersion | None:
     for guarded, other in (product.a, product.b), (product.b, product.a):
         factor = e.Conditional(build.all_of(conditions), guarded, build.const(0, guarded.dtype))
         fast = stage._replace(reduction=reduction._replace(term=product.replace(a=factor, b=other)))
-        tests = [_any_stage(e.NE(e.Sub(other, other), build.const(0, other.dtype)), stage)]
+        tests = [any_stage(e.NE(e.Sub(other, other), build.const(0, other.dtype)), stage)]
         if may_fail(other) or unproved_accesses(tests[0], facts) or not is_contraction(fast):
             continue
         if not other.dtype.is_float:
-            return GuardFreeVersion(fast, [])
+            return FastVersion(fast, [])
         inverse = e.Div(build.const(1, other.dtype), reduction.init)
-        tests.append(_any_stage(e.EQ(inverse, build.const(-inf, other.dtype)), stage))
+        tests.append(any_stage(e.EQ(inverse, build.const(-inf, other.dtype)), stage))
         if not may_fail(reduction.init) and not unproved_accesses(tests[1], facts):
-            return GuardFreeVersion(fast, tests)
+            return FastVersion(fast, tests)
     return None
 
 
@@ -76,7 +77,7 @@ def _is_zero(value: Expr) -> bool:
     return isinstance(value, e.IntImm | e.FloatImm) and value.value == 0
 
 
-def _any_stage(condition: Expr, stage: Stage) -> Stage:
+def any_stage(condition: Expr, stage: Stage) -> Stage:
     """A stage that finds whether `condition` holds at any point of `stage`."""
     no, yes, accumulator = build.const(0, INT32), build.const(1, INT32), build.variable("found", INT32)
     target: BufferLoad = build.load(build.new_buffer(f"{stage.name}_unusual", [1], INT32), 0)

@@ -9,7 +9,7 @@ sum keeps its bits; a block's long sum is taken in chains.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import lcm
 from typing import NamedTuple
 
@@ -63,7 +63,12 @@ def schedule_contraction(stage: Stage, tiling: Tiling, context: Context) -> tupl
     task = _Task(stage, tiling, context)
     nest, parallel = distribute(task.outer, task.work(), task.body(), context)
     how = f"contraction in {tiling.height}x{tiling.width} tiles, packing {task.blocking.columns} columns"
-    return nest, how + ", in parallel" * parallel
+    return nest, how + ", with one half mirrored" * bool(task.mirror) + ", in parallel" * parallel
+
+
+def _end(position: Expr, axis: Axis) -> Expr:
+    """The position just after the last point of `axis`."""
+    return substitute(position, {axis.var: axis.extent})
 
 
 def _even_share(extent: int, most: int, unit: int) -> int:
@@ -127,6 +132,7 @@ class _Task:
         self.blocking = sizes = _choose_blocking(
             self.rows, self.columns, self.reduction.axes, points(batches), tiling, context.target
         )
+        self.mirror = tiling.mirror if sizes.columns < self.columns.estimate else None
         self.names: dict[Var, Stmt] = {}
         self.block, self.chunk = (
             self._split(self.columns, sizes.columns),
@@ -201,10 +207,14 @@ class _Task:
         )
         if self.tiling.packs_rows:
             tiles = sequence(self._pack_rows(), tiles)
-        if self.steps:
-            loops = self._block_loop(self.strip, *start, self._depth_loops(sequence(pack, tiles)), finish)
-        else:
-            loops = sequence(pack, self._block_loop(self.strip, *start, tiles, finish))
+        strip = sequence(*start, self._depth_loops(sequence(pack, tiles)) if self.steps else tiles, finish)
+        if self.mirror:
+            strip = self._mirror_strip(strip, self.mirror, result)
+        loops = sequence(None if self.steps else pack, self._block_loop(self.strip, strip))
+        if self.mirror:
+            loops = build.when(
+                build.gt(_end(self.chunk.value, self.chunk.inner), self._first_column()), loops
+            )
         lengths = (self.names.get(cut.outer.var) for cut in (self.block, self.chunk))
         buffers = [
             self.packed,
@@ -221,6 +231,7 @@ class _Task:
         row, column, size = self.strip.inner, self.block.inner, self.columns.size
         if (
             self._is_cut
+            or self.mirror
             or size is None
             or size % self.tiling.width
             or cycles(self.stage.value) > _SHORT_EPILOGUE
@@ -243,6 +254,16 @@ class _Task:
     def _is_cut(self) -> bool:
         """Whether a block of terms is summed in several chains."""
         return is_free_sum(self.reduction) and self.blocking.depth > _CHAIN
+
+    def _first_column(self) -> Expr:
+        return substitute(self.block.value, {self.block.inner.var: build.const(0, INT64)})
+
+    def _mirror_strip(self, strip: Stmt, mirror: Mapping[Var, Expr], result: BufferLoad) -> Stmt:
+        """Skips a strip above the diagonal, and stores one below it there too, transposed."""
+        turned, last = self.stage.substitute(mirror), _end(self.row, self.strip.inner)
+        copy = self._copy(turned.target, substitute(turned.value, {self.reduction.accumulator: result}))
+        is_below = build.gt(last, _end(self.block.value, self.block.inner))
+        return build.when(build.gt(last, self._first_column()), sequence(strip, build.when(is_below, copy)))
 
     def _depth_loops(self, step: Stmt) -> Stmt:
         """Runs `step` for each block of terms. In a very long sum, each is then carried into the result."""

@@ -25,6 +25,7 @@ from tvmscript_tx.tir.autoschedule.strategies.reductions import (
     rfactor,
     schedule_reduction,
 )
+from tvmscript_tx.tir.autoschedule.strategies.symmetry import find_mirror
 from tvmscript_tx.tir.autoschedule.strategies.thin_products import schedule_thin_product
 from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import (
     MOST_ROWS,
@@ -144,6 +145,7 @@ def _emit_reduction(stage: Stage, context: Context) -> tuple[Stmt, list[str]]:
 
 def _emit_contraction(stage: Stage, tiling: Tiling, context: Context) -> tuple[Stmt, str]:
     ahead = sequence()
+    tiling = tiling._replace(mirror=find_mirror(stage, tiling, context))
     if tiling.packs_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
         buffer, producer, element = _pack_operand(stage, tiling.rows.value)
         fill = with_fresh_definitions(schedule_elementwise(producer, context)[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
@@ -38,6 +38,8 @@ class Tiling(NamedTuple):
     """The row operand is first copied, so that its terms lie together."""
     cycles: float
     """For one result."""
+    mirror: Mapping[Var, Expr] | None = None
+    """Exchanges rows and columns, if the sums are symmetric."""
 
     @property
     def width(self) -> int:
