@@ -28,6 +28,7 @@ from tvmscript_tx.analysis.paths import entry_facts
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.driver.pipeline import default_pipeline, passes_through, run_passes
 from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.tir.autoschedule.authored import reaches_only_global_memory
 
 ANNOTATIONS: dict[str, dict[str, object]] = {
     "parallel": {"kind": ir.ForKind.PARALLEL},
@@ -36,7 +37,6 @@ ANNOTATIONS: dict[str, dict[str, object]] = {
     "unroll": {"kind": ir.ForKind.UNROLLED},
     "pragma": {"annotations": {"pragma_auto_unroll_max_step": 16}},
 }
-NEED_INDEPENDENCE = ("parallel", "vectorized", "thread_binding")
 ROUNDS = 3
 
 
@@ -47,11 +47,14 @@ def annotate_each_loop(plain: ir.PrimFunc) -> Iterator[tuple[str, ir.PrimFunc]]:
     for loop, path in loops.items():
         assert path.parent is not None
         is_independent = find_carried_dependence(loop, path.parent.facts) is None
-        for name, changes in ANNOTATIONS.items():
-            if (name in NEED_INDEPENDENCE and not is_independent) or (
-                name == "unroll" and not trip_count(loop)
-            ):
-                continue
+        is_correct = {
+            "parallel": is_independent,
+            "vectorized": is_independent,
+            "thread_binding": is_independent and reaches_only_global_memory(loop),
+            "unroll": trip_count(loop) is not None,
+            "pragma": True,
+        }
+        for name, changes in ((name, each) for name, each in ANNOTATIONS.items() if is_correct[name]):
             where = f"`{loop.var.name}` in line {loop.span.line if loop.span else '?'}"
             yield f"{name} on {where}", ir.rewrite(plain, replacing={loop: loop.replace(**changes)})
 

@@ -271,6 +271,19 @@ def test_a_parallel_loop_that_is_sure_to_be_short_needs_no_threads(inner, stays)
     assert (ir.ForKind.PARALLEL in kinds(scheduled(function))) is stays
 
 
+def test_a_local_buffer_outside_its_threads_is_still_each_thread_s_own():
+    body = """
+    for i in T.thread_binding(n, thread="blockIdx.x"):
+        total = T.alloc_buffer((1,), "float32", scope="local")
+        total[0] = 0
+        for j in T.thread_binding(8, thread="threadIdx.x"):
+            total[0] = total[0] + A[i, j]
+        for j in T.thread_binding(8, thread="threadIdx.x"):
+            C[i, 0, j] = total[0]
+    """
+    assert_same_values(body, C=numbers(50, 1, 8), A=numbers(50, 8))
+
+
 def test_threads_that_share_memory_stay_as_written():
     body = """
     row = T.sblock_alloc_buffer((100,), "float32", scope="shared")

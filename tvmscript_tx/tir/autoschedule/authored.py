@@ -58,14 +58,24 @@ def find_reason_to_keep(nest: s.Stmt, context: Context) -> str | None:
 
 
 def _are_threads_loops(nest: s.Stmt) -> bool:
-    """Whether its thread bindings mean what plain loops would: no thread is named twice, or owns memory."""
-    if any(not buffer.ty.scope.startswith("global") for buffer in find(nest, Buffer)):
+    """Whether its thread bindings mean what plain loops would.
+
+    They do not if a thread is named twice, or if a buffer's scope and not its place says who shares it.
+    """
+    if any(buffer.ty.scope.startswith(("shared", "warp")) for buffer in find(nest, Buffer)):
         return False
     for loop in (each for each in find(nest, s.For) if each.thread is not None):
+        if not reaches_only_global_memory(loop):
+            return False
         inner = (each.thread for each in find(loop.body, s.For))
         if loop.step is not None or not (loop.thread or "").startswith(_GPU_AXES) or loop.thread in inner:
             return False
     return True
+
+
+def reaches_only_global_memory(loop: s.For) -> bool:
+    """Of the buffers that are declared outside it."""
+    return all(each.ty.scope.startswith("global") for each in free_vars(loop) if isinstance(each, Buffer))
 
 
 def is_fully_tiled(nest: s.Stmt, target: Target, needs_threads: bool = True) -> bool:
