@@ -271,6 +271,11 @@ def test_a_parallel_loop_that_is_sure_to_be_short_needs_no_threads(inner, stays)
     assert (ir.ForKind.PARALLEL in kinds(scheduled(function))) is stays
 
 
+def test_a_small_grid_of_blocks_needs_no_threads():
+    function = tx.parse(script('for i in T.thread_binding(8, thread="blockIdx.x"):\n    C[i, 0] = A[0, i]'))
+    assert kinds(scheduled(function)) == [ir.ForKind.SERIAL]
+
+
 def test_a_local_buffer_outside_its_threads_is_still_each_thread_s_own():
     body = """
     for i in T.thread_binding(n, thread="blockIdx.x"):

@@ -50,14 +50,14 @@ def find_reason_to_keep(nest: s.Stmt, context: Context) -> str | None:
     loops = [each for each in inner_statements(nest) if isinstance(each, s.For)]
     if any(s.FINAL in loop.annotations for loop in loops):
         return "it is scheduled already"
-    if has_gpu_threads(nest) and not _are_threads_loops(nest):
+    if has_gpu_threads(nest) and not are_threads_loops(nest):
         return "its GPU threads may work together"
     if is_fully_tiled(nest, context.target, needs_threads=context.may_fork):
         return "its author has tiled it"
     return None
 
 
-def _are_threads_loops(nest: s.Stmt) -> bool:
+def are_threads_loops(nest: s.Stmt) -> bool:
     """Whether its thread bindings mean what plain loops would.
 
     They do not if a thread is named twice, or if a buffer's scope and not its place says who shares it.

@@ -24,7 +24,12 @@ from tvmscript_tx.ir.expr import Call, Expr, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, fold, free_vars, rewrite, walk
 from tvmscript_tx.target.record import Target
-from tvmscript_tx.tir.autoschedule.authored import find_contested_storage, is_fully_tiled, is_parallel
+from tvmscript_tx.tir.autoschedule.authored import (
+    are_threads_loops,
+    find_contested_storage,
+    is_fully_tiled,
+    is_parallel,
+)
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.loops import TASK_CYCLES, plan_tasks
 from tvmscript_tx.tir.autoschedule.stage import Axis, count, is_countable, points
@@ -81,7 +86,7 @@ def work_of(nest: s.Stmt) -> Expr:
 
 
 def serialize_small_loops(body: s.Stmt, target: Target) -> s.Stmt:
-    """Makes plain each parallel loop that is sure to be over before other threads could help."""
+    """Makes plain each parallel loop, and each grid of GPU blocks, that is sure to be over before other threads could help."""
 
     def is_small(loop: s.For) -> bool:
         work = build.constant(work_of(loop))
@@ -96,7 +101,23 @@ def serialize_small_loops(body: s.Stmt, target: Target) -> s.Stmt:
             return loop.replace(kind=s.ForKind.SERIAL)
         return loop
 
-    return rewrite(body, {s.For: serialize}, enter=is_statement)
+    def unbind(loop: s.For) -> s.For:
+        is_grid = (loop.thread or "").startswith("blockIdx") and not own_jumps(loop.body)
+        return loop.replace(kind=s.ForKind.SERIAL, thread=None) if is_grid else loop
+
+    outside = walk(
+        body, lambda part: is_statement(part) and not isinstance(part, s.LaunchThread) and not _is_bound(part)
+    )
+    kernels = {
+        each: rewrite(each, {s.For: unbind}, enter=is_statement)
+        for each in outside
+        if isinstance(each, s.For) and _is_bound(each) and is_small(each) and are_threads_loops(each)
+    }
+    return rewrite(body, {s.For: serialize}, replacing=kernels, enter=is_statement)
+
+
+def _is_bound(part: Node) -> bool:
+    return isinstance(part, s.For) and part.thread is not None
 
 
 def _is_short_and_marked(loop: s.For) -> bool:
