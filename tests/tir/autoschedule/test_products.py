@@ -67,14 +67,14 @@ EPILOGUE = """
     ("size", "terms", "term"),
     [
         ("n", 45, "A[vi, vk] * A[vj, vk]"),
-        (331, 45, "B[vk, vj] * B[vk, vi]"),
+        (336, 45, "B[vk, vj] * B[vk, vi]"),
         (331, 2100, "A[vi, vk] * A[vj, vk]"),
     ],
 )
 def test_half_of_a_symmetric_product_is_mirrored(size, terms, term):
     body = product(term, size, size, terms) + EPILOGUE.format(size)
     arguments = {"unused": numbers(331 if size == "n" else 2)}  # The first array's sizes are symbolic.
-    arguments |= {"Y": numbers(331, 331), "A": numbers(331, terms), "B": numbers(terms, 331)}
+    arguments |= {"Y": numbers(336, 336), "A": numbers(336, terms), "B": numbers(terms, 336)}
     assert "mirrored" in report(body, arguments)
     assert_same_values(body, **arguments)
 

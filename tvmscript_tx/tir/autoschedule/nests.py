@@ -86,7 +86,7 @@ def work_of(nest: s.Stmt) -> Expr:
 
 
 def serialize_small_loops(body: s.Stmt, target: Target) -> s.Stmt:
-    """Makes plain each parallel loop, and each grid of GPU blocks, that is sure to be over before other threads could help."""
+    """Makes plain each parallel loop or grid of GPU blocks that is sure to end before threads could help."""
 
     def is_small(loop: s.For) -> bool:
         work = build.constant(work_of(loop))

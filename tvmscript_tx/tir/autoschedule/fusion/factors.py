@@ -74,6 +74,8 @@ def _group_by_operand(factors: Sequence[Expr], stage: Stage) -> tuple[list[Expr]
     )
     if any(spans[each] & small for each in groups[1]):
         return None
+    if len(groups[1]) > 1 and all(axis.size for axis in large) and not all(axis.size for axis in small):
+        return None  # A call with one row would test a whole matrix to use it once.
     reuses = (points(axes) for group, axes in zip(groups, (large, small), strict=True) if len(group) > 1)
     return groups if min(reuses) >= _LEAST_REUSE else None
 
