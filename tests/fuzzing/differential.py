@@ -14,7 +14,7 @@ from tests.fuzzing.batches import Fault, crash
 from tvmscript_tx.tir.autoschedule import scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
-KINDS = (*["small"] * 5, "sizes", "large", "kernel", "product", "graph")
+KINDS = (*["small"] * 5, "sizes", "large", "product", "kernel", "graph")
 """What a seed stands for, by its last digit."""
 _WRITERS = {
     "small": programs.small_programs,

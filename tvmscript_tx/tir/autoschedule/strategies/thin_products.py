@@ -54,7 +54,7 @@ def schedule_thin_product(tiling: ThinTiling, context: Context) -> tuple[Stmt, s
     task = (_DotTask if tiling.along_terms else _BroadcastTask)(tiling, context)
     body = task.body()
     nest, parallel = distribute(task.outer, task.work(), body, context)
-    width = tiling.width * (1 if tiling.along_terms else tiling.lanes.count)
+    width = tiling.width * (1 if tiling.along_terms else tiling.lanes.length)
     how = f"thin product in {tiling.height}x{width} tiles, its matrix "
     how += "decoded in registers" if tiling.product.is_encoded else "read in place"
     return sequence(*task.ahead, nest), how + ", in parallel" * parallel
@@ -69,7 +69,7 @@ class _Task:
         self.block, self.block_size = split_axis(product.columns, block_size), block_size
         self.outer = [*product.stage.axes[:-2], self.block.outer]
         self.tiles = Axis.new("tile", build.ceildiv(product.rows.extent, tiling.height))
-        self.lane = Axis.new("lane", tiling.lanes.count)
+        self.lane = Axis.new("lane", tiling.lanes.length)
         height = -(-product.rows.estimate // tiling.height) * tiling.height
         self.results = local_array("results", [height * block_size], self.reduction.accumulator)
         self.ahead: list[Stmt] = []
@@ -82,7 +82,7 @@ class _Task:
         product = self.product
         columns = build.minimum(product.columns.extent, self.block_size)
         updates = build.product([build.add(product.rows.extent, 2), columns, product.terms.extent])
-        return build.floordiv(updates, 2 * self.tiling.lanes.count)
+        return build.floordiv(updates, 2 * self.tiling.lanes.length)
 
     def _result(self, row: Expr, column: Expr) -> BufferLoad:
         return build.load(self.results, build.add(build.mul(row, self.block_size), column))
@@ -140,7 +140,7 @@ class _DotTask(_Task):
         super().__init__(tiling, context, _DOT_COLUMNS)
         lanes = tiling.lanes
         self.vectors = tiling.product.vectors_in_step(lanes)
-        self.step = self.vectors * lanes.count
+        self.step = self.vectors * lanes.length
         self.steps = Axis.new("step", build.floordiv(tiling.product.terms.extent, self.step))
 
     def body(self) -> Stmt:
@@ -220,7 +220,7 @@ class _BroadcastTask(_Task):
 
     def __init__(self, tiling: ThinTiling, context: Context) -> None:
         product, target = tiling.product, context.target
-        self.width = tiling.width * tiling.lanes.count
+        self.width = tiling.width * tiling.lanes.length
         room = target.l2 // 8 // (product.rows.estimate * product.reduction.accumulator.dtype.bytes)
         panels = -(-product.columns.estimate // self.width)
         wanted = -(-target.cores // points(product.stage.axes[:-2])) if context.may_fork else 1

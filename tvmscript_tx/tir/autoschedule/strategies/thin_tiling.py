@@ -57,7 +57,7 @@ class ThinProduct(NamedTuple):
 
     def vectors_in_step(self, lanes: Lanes) -> int:
         """Along the terms."""
-        return max(lanes.spacing, _DECODED_TERMS // lanes.count * self.is_encoded)
+        return max(lanes.spacing, _DECODED_TERMS // lanes.length * self.is_encoded)
 
     def with_rows(self, most: int) -> ThinProduct:
         """For a call that is known to have no more rows."""
@@ -84,15 +84,15 @@ _OPAQUE = BufferLoad | e.Choice | e.And | e.Or | e.Let  # What is inside may not
 
 
 class Lanes(NamedTuple):
-    """A vector takes `count` elements of an axis, `spacing` apart: one from each of so many packed words."""
+    """A vector takes `length` elements of an axis, `spacing` apart: one from each of so many packed words."""
 
-    count: int
+    length: int
     spacing: int
 
     def position(self, vector: Expr | int, lane: Expr) -> Expr:
         """Where a lane lies, from the start of the first vector."""
         group, offset = build.floordiv(vector, self.spacing), build.floormod(vector, self.spacing)
-        return build.add(build.mul(build.add(build.mul(group, self.count), lane), self.spacing), offset)
+        return build.add(build.mul(build.add(build.mul(group, self.length), lane), self.spacing), offset)
 
 
 class ThinTiling(NamedTuple):
@@ -174,11 +174,11 @@ def _tilings(product: ThinProduct, context: Context) -> Iterator[ThinTiling]:
                 arithmetic = max(height * width / 2, (height * width + decoding * width) / 3)
                 step = max(arithmetic, (height + width) / 2, _LATENCY) + 0.1 * (height + width)
                 if along_terms:
-                    left_over = k % (product.vectors_in_step(lanes) * lanes.count) * (2 + decoding) / 2
-                    each = step * k / lanes.count / width + height * (_LANE_SUM + left_over)
+                    left_over = k % (product.vectors_in_step(lanes) * lanes.length) * (2 + decoding) / 2
+                    each = step * k / lanes.length / width + height * (_LANE_SUM + left_over)
                 else:
-                    ragged = n % (width * lanes.count) * 2 / n
-                    each = (step + height * width / 16) * k / lanes.count / width * (1 + ragged)
+                    ragged = n % (width * lanes.length) * 2 / n
+                    each = (step + height * width / 16) * k / lanes.length / width * (1 + ragged)
                 yield ThinTiling(product, along_terms, lanes, height, width, each * -(-m // height) / m)
 
 
@@ -208,8 +208,8 @@ def _choose_lanes(product: ThinProduct, axis: Axis, context: Context) -> Lanes |
     group, lane = build.variable("group"), build.variable("lane")
 
     def is_dense(lanes: Lanes) -> bool:
-        step = lanes.count * lanes.spacing
-        facts = assume_ranges(context.facts, product.stage.all_axes).with_range(lane, 0, lanes.count)
+        step = lanes.length * lanes.spacing
+        facts = assume_ranges(context.facts, product.stage.all_axes).with_range(lane, 0, lanes.length)
         facts = facts.with_range(group, 0, build.floordiv(axis.extent, step))
         place = {axis.var: build.add(build.mul(group, step), lanes.position(lanes.spacing - 1, lane))}
         for load in loads:
