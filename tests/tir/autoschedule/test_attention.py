@@ -112,6 +112,18 @@ def test_products_and_a_softmax_with_a_mask_that_is_computed(masked, n):
     compare(module, [q, k, v], overwhelming, *with_specials([q, k, v]))
 
 
+@pytest.mark.parametrize("queries", [3, 170])
+def test_a_mask_on_the_exponentials_whose_hidden_scores_count_toward_the_peak(queries):
+    body = """
+        s = R.tril(R.matmul(q, k), -1)
+        p = R.tril(R.exp(s - R.max(s, axis=-1, keepdims=True)), -1)
+        return R.matmul(p / R.sum(p, axis=-1, keepdims=True), v)"""
+    module = graph(body, q=(queries, 19), k=(19, 150), v=(150, 13))
+    assert ("skipping masked" if queries > 3 else "spans") in report(module)
+    q, k, v = normal(queries, 19), normal(19, 150), normal(150, 13)
+    compare(module, [q, k, v], [np.full_like(q, -16), np.ones_like(k), v])
+
+
 def test_a_bias_that_hides_whole_rows_and_whole_blocks():
     shapes = {"q": (2, "n", 4, 19), "k": (2, 600, 2, 19), "v": (2, 600, 2, 13), "bias": (2, 1, "n", 600)}
     module = graph("return R.nn.attention(q, k, v, bias)", **shapes)

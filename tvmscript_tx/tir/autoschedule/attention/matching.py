@@ -8,6 +8,7 @@ the last one, in whose axes the four are then compared.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.queries import is_call, may_fail, variables_in
@@ -73,16 +74,24 @@ class Attention(NamedTuple):
 
     @property
     def operands(self) -> tuple[Expr, ...]:
-        return self.query, self.key, self.score, self.value, self.result
+        return self.query, self.key, self.score, self.first_peak, self.value, self.result
 
     def accesses(self) -> list[BufferLoad]:
         return [self.target, *(load for each in self.operands for load in find(each, BufferLoad))]
 
     def map_expressions(self, change: Callable[[Expr], Expr]) -> Attention:
-        query, key, score, value, result = map(change, self.operands)
+        query, key, score, first_peak, value, result = map(change, self.operands)
         target = change(self.target)
         assert isinstance(target, BufferLoad)
-        return self._replace(query=query, key=key, score=score, value=value, result=result, target=target)
+        return self._replace(
+            query=query,
+            key=key,
+            score=score,
+            first_peak=first_peak,
+            value=value,
+            result=result,
+            target=target,
+        )
 
 
 class _Mismatch(Exception):
@@ -144,9 +153,8 @@ def _find_chain(stages: Sequence[Stage], first: int, private: set[Buffer], conte
 
 
 class _Use(NamedTuple):
-    """One result of a reduction: the stage's position, and a variable that stands for the accumulator."""
+    """One result of a reduction, and a variable that stands for its accumulator."""
 
-    index: int
     point: dict[Var, Expr]
     accumulator: Var
 
@@ -215,7 +223,7 @@ class _Matcher:
 
     def _use(self, index: int, point: dict[Var, Expr]) -> Var:
         """Each reduction is read at one point only."""
-        use = self.uses.setdefault(index, _Use(index, point, self._reduction(index).accumulator.replace()))
+        use = self.uses.setdefault(index, _Use(point, self._reduction(index).accumulator.replace()))
         _require(all(self.facts.equal(at, use.point[var]) for var, at in point.items()))
         return use.accumulator
 
@@ -226,6 +234,24 @@ class _Matcher:
         _require(self.facts.equal(reduction.axes[0].extent, axis.extent))
         places = {**self.uses[index].point, reduction.axes[0].var: axis.var}
         return self._expand(substitute(reduction.term, places), index)
+
+    def _mask_scores(self, is_seen: Expr, score: Expr, first_peak: Expr, keys: Axis) -> tuple[Expr, Expr]:
+        """For a mask on the exponentials, as TVM's legalised attention has: the same as a mask on the scores.
+
+        A hidden score must be a constant, which still counts toward the peak of a row that has one.
+        """
+        margins = self.facts.inequalities(is_seen)
+        if not (isinstance(score, e.Choice) and isinstance(score.false_value, e.FloatImm) and margins):
+            raise _Mismatch
+        _require(structural_equal(score.condition, is_seen) and score.dtype == first_peak.dtype)
+        _require(all(each.is_transparent and each.coefficient(keys.var) is not None for each in margins))
+        ends = (build.const(0, INT64), build.sub(keys.extent, 1))
+        sees_all = build.all_of(substitute(is_seen, {keys.var: end}) for end in ends)
+        raised = build.maximum(first_peak, score.false_value)
+        return (
+            build.choose(type(score), is_seen, score.true_value, -inf),
+            build.select(build.any_of([build.le(keys.extent, 0), sees_all]), first_peak, raised),
+        )
 
     def match(self) -> Attention:
         products, peaks, totals, sums = (index for index in self.chain if self.stages[index].reduction)
@@ -243,6 +269,9 @@ class _Matcher:
 
         score, shift = _match_power(power)
         _require(shift is peak and structural_equal(_strip_widening(score), _strip_widening(highest)))
+        first_peak = self._reduction(peaks).init
+        if isinstance(power, e.Choice):
+            score, first_peak = self._mask_scores(power.condition, score, first_peak, keys)
         _require(_uses(score, product) and not _uses(score, peak, total) and not may_fail(score))
         _require(not any(_uses(each, product) for each in (first, epilogue, agreement)))
         of_rows = (at for index in (peaks, totals) for at in self.uses[index].point.values())
@@ -294,7 +323,7 @@ class _Matcher:
             key=key,
             product=own_product,
             score=build.cast(substitute(score, {product: finish(products, own_product)}), dtype),
-            first_peak=build.cast(self._reduction(peaks).init, dtype),
+            first_peak=build.cast(first_peak, dtype),
             value=value,
             weighted=weighted,
             peak=own_peak,
@@ -325,7 +354,13 @@ def _uses(value: Expr, *variables: Var) -> bool:
 
 
 def _match_power(power: Expr) -> tuple[Expr, Expr]:
-    """The score and the peak in `exp(score - peak)`."""
+    """The score and the peak in `exp(score - peak)`, which a mask may turn into zero."""
+    if (
+        isinstance(power, e.Choice)
+        and isinstance(power.false_value, e.FloatImm)
+        and not power.false_value.value
+    ):
+        power = _strip_roundings(power.true_value)
     if isinstance(power, e.Call) and is_call(power, intrinsics.EXP):
         difference = _strip_roundings(power.args[0])
         if isinstance(difference, e.Sub):

@@ -162,9 +162,8 @@ class _Task:
 
     def _across_panel(self, body: Callable[[Expr], Stmt]) -> Stmt:
         """`body(row)` for the whole width of a panel. The rows past the last query are never stored."""
-        return sequence(
-            *(self._in_lanes(lambda lane, at=at: body(build.add(lane, at))) for at in self._starts())
-        )
+        lanes = {start: Axis.new("lane", self.lanes) for start in self._starts()}
+        return sequence(*(vectorized_loop(lane, body(build.add(lane.var, at))) for at, lane in lanes.items()))
 
     def _starts(self) -> range:
         return range(0, self.width, self.lanes)
@@ -198,6 +197,7 @@ class _Task:
 
     def _start_panel(self) -> Stmt:
         attention, depth = self.attention, self.attention.depth
+        first_peak = self._localize(attention.first_peak)
 
         def query(row: Expr) -> BufferLoad:
             return build.load(self.queries, self.panel.var, depth.var, row)
@@ -208,7 +208,9 @@ class _Task:
         return sequence(
             build.when(build.lt(self.row.extent, self.width), zeros),
             self._copy([depth, self.row], query(self.row.var), self._localize(attention.query)),
-            self._across_panel(lambda row: assign(self._peak(row), attention.first_peak)),
+            self._across_panel(
+                lambda row: assign(self._peak(row), substitute(first_peak, {self.row.var: row}))
+            ),
             self._each_line(lambda row: assign(self._sum(self.lines.var, row), 0)),
         )
 
@@ -226,7 +228,7 @@ class _Task:
             assign(first, self.attention.keys.extent),
             assign(stop, 0),
             with_fresh_definitions(serial_loops([self.row], widen)),
-            assign(build.load(self.floors, self.panel.var), shift_of(self.attention.first_peak)),
+            self._update_floor(),
         )
 
     def _update_floor(self) -> Stmt:
