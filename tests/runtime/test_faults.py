@@ -21,7 +21,7 @@ def resident_megabytes():
 
 @pytest.mark.parametrize("threads", [1, 2, 5, None])
 def test_nested_parallel_loops_run_each_turn_once(kernels, threads):
-    count = tx.compile(kernels, threads=threads)["count"]
+    count = tx.compile(kernels, threads=threads, schedule=False)["count"]
     for shape in (0, 3), (1, 1000), (2, 1), (7, 13), (100_003, 2):
         counts = np.zeros(shape, "int32")
         for _ in range(20):
@@ -32,15 +32,15 @@ def test_nested_parallel_loops_run_each_turn_once(kernels, threads):
 def test_a_parallel_loop_uses_several_threads_unless_limited(kernels):
     seen = np.zeros(2, "int32")
     for _ in range(2):  # The second time, the worker has gone to sleep.
-        tx.compile(kernels, threads=2)["meet"](seen, 20_000)
+        tx.compile(kernels, threads=2, schedule=False)["meet"](seen, 20_000)
         assert seen.tolist() == [1, 1]
         time.sleep(0.05)
-    tx.compile(kernels, threads=1)["meet"](seen, 20)
+    tx.compile(kernels, threads=1, schedule=False)["meet"](seen, 20)
     assert seen.tolist() == [0, 1]
 
 
 def test_an_error_in_any_turn_is_raised_and_leaves_the_pool_usable(kernels):
-    divide = tx.compile(kernels, threads=3)["divide"]
+    divide = tx.compile(kernels, threads=3, schedule=False)["divide"]
     for position in range(0, 50_000, 7001):
         values = np.ones(50_000, "int32")
         values[position] = 0
@@ -55,7 +55,7 @@ def test_an_error_in_any_turn_is_raised_and_leaves_the_pool_usable(kernels):
 
 def test_many_threads_compile_and_call_at_once(kernels):
     def work(number):
-        library, counts = tx.compile(kernels, threads=3), np.zeros((300, 100), "int32")
+        library, counts = tx.compile(kernels, threads=3, schedule=False), np.zeros((300, 100), "int32")
         for _ in range(30):
             library["count"](counts)
             assert library["scratch"](20_000 + number, 12, 4) == 3
@@ -84,7 +84,7 @@ def test_python_runs_during_a_long_call(kernels):
 def test_the_child_of_a_fork_gets_a_pool_of_its_own(python):
     program = """
         import os, threading, numpy as np, tvmscript_tx as tx
-        library = tx.compile(tx.load(KERNELS).Module, threads=2)
+        library = tx.compile(tx.load(KERNELS).Module, threads=2, schedule=False)
         count, meet = library["count"], library["meet"]
 
         def keep_the_pool_busy():

@@ -17,7 +17,7 @@ def test_the_environment_and_the_affinity_set_the_default_number_of_threads(pyth
     program = """
         import os, numpy as np, tvmscript_tx as tx
         module = tx.load(KERNELS).Module
-        usual, limited = (tx.compile(module, threads=threads)["count"] for threads in (None, 2))
+        usual, limited = (tx.compile(module, threads=n, schedule=False)["count"] for n in (None, 2))
         for count, settings in [
             (usual, {}),
             (usual, {"OMP_NUM_THREADS": "3,1"}),
@@ -40,7 +40,7 @@ def test_the_environment_and_the_affinity_set_the_default_number_of_threads(pyth
 def test_workers_take_no_signals_and_endless_loops_stay_endless(python):
     program = """
         import os, signal, time, numpy as np, tvmscript_tx as tx
-        count = tx.compile(tx.load(KERNELS).Module, threads=3)["count"]
+        count = tx.compile(tx.load(KERNELS).Module, threads=3, schedule=False)["count"]
         header = "@T.prim_func\\ndef spin(x: T.int32):\\n    "
         loops = "while True:\\n        T.evaluate(0)", "y: T.int32 = x\\n    while y > 0:\\n        y = y | 1"
         spins = [tx.compile(tx.parse(header + loop)) for loop in loops]
