@@ -52,6 +52,11 @@ class Target(NamedTuple):
         return 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
 
     @property
+    def multiply_adds_in_flight(self) -> int:
+        """So many accumulators hide the latency: four cycles, on two pipes, or on up to four with NEON."""
+        return 16 if self.architecture == "aarch64" else 8
+
+    @property
     def streams_from(self) -> int | None:
         """Bytes of the last cache, if it is known and non-temporal stores can pass it by."""
         return self.l3 if self.architecture == "x86_64" else None
@@ -88,6 +93,15 @@ FAMILIES = (
     Family("aarch64", ("neon", "dotprod", "i8mm"), ("apple-m2", "apple-m3", "apple-m4")),
 )
 
+# Kilobytes for one core, where that is not the usual. Apple's cores share theirs.
+_SECOND_CACHES = {
+    256: ("nehalem", "westmere", "sandybridge", "ivybridge", "haswell", "broadwell", "skylake"),
+    1024: ("skylake-avx512", "cascadelake", "znver4", "znver5", "neoverse-n1", "neoverse-v1", "neoverse-v2"),
+    1280: ("icelake-server", "tigerlake", "alderlake", "raptorlake"),
+    2048: ("sapphirerapids", "emeraldrapids", "graniterapids"),
+    3072: ("apple-m1", "apple-m2", "apple-m3", "apple-m4"),
+}
+
 
 def named_target(cpu: str, host_triple: str) -> Target:
     """The processor called `cpu`, under the host's operating system."""
@@ -95,7 +109,9 @@ def named_target(cpu: str, host_triple: str) -> Target:
         if cpu in family.cpus:
             triple = f"{family.architecture}-{host_triple.partition('-')[2]}"
             features = tuple(f"+{name}" for name in family.features)
-            return Target(triple, "generic" if cpu == "aarch64" else cpu, features)
+            target = Target(triple, "generic" if cpu == "aarch64" else cpu, features)
+            sizes = (kilobytes << 10 for kilobytes, cpus in _SECOND_CACHES.items() if cpu in cpus)
+            return target._replace(l2=next(sizes, target.l2))
     known = ", ".join(name for family in FAMILIES for name in family.cpus)
     raise InputError(f"unknown CPU {cpu!r}; choose `native` or one of: {known}")
 
