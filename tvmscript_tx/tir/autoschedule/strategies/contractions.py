@@ -21,7 +21,14 @@ from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import AxisSplit, fuse_axes, simplify_stage, split_axis, stride
+from tvmscript_tx.tir.autoschedule.layout import (
+    AxisSplit,
+    fuse_axes,
+    simplify_indices,
+    simplify_stage,
+    split_axis,
+    stride,
+)
 from tvmscript_tx.tir.autoschedule.loops import (
     assign,
     cycles,
@@ -247,8 +254,20 @@ class _Task:
             for access in stage.accesses()
         ):
             return None
-        is_whole = self.rows.size is not None and self.rows.size % self.tiling.height == 0
-        return stage.store() if is_whole else build.when(build.lt(row.var, row.extent), stage.store())
+        return build.when(
+            build.TRUE if self._has_whole_tiles else build.lt(row.var, row.extent), stage.store()
+        )
+
+    @property
+    def _has_whole_tiles(self) -> bool:
+        return self.rows.size is not None and self.rows.size % self.tiling.height == 0
+
+    def _rows_overlap(self, term: Axis) -> bool:
+        """Whether one row's next term is plainly the next row's. Unrolled, LLVM would hold it and spill."""
+        rows, facts = self.tiling.rows, assume_ranges(self.context.facts, self.stage.all_axes)
+        if self.tiling.packs_rows or not self._has_whole_tiles or not isinstance(rows.value, BufferLoad):
+            return False
+        return stride(rows.value, term, facts) == stride(rows.value, rows.axes[-1], facts)
 
     @property
     def _is_cut(self) -> bool:
@@ -322,7 +341,8 @@ class _Task:
     def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
         """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
         axes = [self.strip.inner, self.block.inner]
-        placed, facts = self._localise(target), assume_ranges(self.context.facts, axes)
+        facts = assume_ranges(self.context.facts, axes)
+        placed = simplify_indices(self._localise(target), facts)  # It joins the digits of a fused axis again.
         assert isinstance(placed, BufferLoad)
         axes.sort(key=lambda axis: stride(placed, axis, facts, self.tiling.lanes) == 1)
         return self._map(axes, placed, self._localise(value))
@@ -368,7 +388,7 @@ class _Task:
                 last, var = build.sub(self.strip.inner.extent, 1), build.variable("row")
                 declared.append(Bind(build.minimum(in_strip, last), var))
                 operands[tiling.rows.value] = self._row_element(var)
-            elif self.rows.size is None or self.rows.size % tiling.height:
+            elif not self._has_whole_tiles:
                 last, var = build.sub(self.rows.extent, 1), build.variable("row")
                 declared.append(Bind(build.minimum(row, last), var))
                 row = var
@@ -403,7 +423,7 @@ class _Task:
             with_fresh_definitions(vectorized_loop(lane, *firsts)) if restarts and is_constant else sequence()
         )
         *outer, inner = chains.inner
-        is_short = inner.size is not None and inner.size <= _UNROLLED_STEPS
+        is_short = inner.size is not None and inner.size <= _UNROLLED_STEPS and not self._rows_overlap(inner)
         steps = unrolled_loop(inner, update) if is_short else serial_loops([inner], update)
         return serial_loops(
             [tiles, self.panels],

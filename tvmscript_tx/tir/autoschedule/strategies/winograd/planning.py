@@ -60,9 +60,9 @@ def plan_convolution(convolution: Convolution, target: Target) -> Plan | None:
     plans = list(_plans(convolution, target))
     results = points(convolution.stage.axes) // points(convolution.batches) * _count_images(convolution)
     terms = TAPS * TAPS * points(convolution.channels)
-    if not plans or min(_total_cycles(convolution, plan, target, 1) for plan in plans) > (
-        _WORTHWHILE * results * terms / plans[0].lanes / 2
-    ):
+    weights = terms * points(convolution.filters + convolution.groups)
+    direct = (results * terms / 2 + (results + weights) * _COPY) / lanes_for(target, convolution.image)
+    if not plans or min(_total_cycles(convolution, plan, target, 1) for plan in plans) > _WORTHWHILE * direct:
         return None
     return min(plans, key=lambda plan: _total_cycles(convolution, plan, target, target.cores))
 
