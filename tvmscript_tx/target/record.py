@@ -52,9 +52,9 @@ class Target(NamedTuple):
         return 32 if self.has("avx512f") or self.architecture == "aarch64" else 16
 
     @property
-    def multiply_adds_in_flight(self) -> int:
-        """So many accumulators hide the latency: four cycles, on two pipes, or on up to four with NEON."""
-        return 16 if self.architecture == "aarch64" else 8
+    def fewest_accumulators(self) -> int:
+        """So many keep the multiply-add pipes full. With AVX-512 or NEON, llvm-mca finds 16 too few."""
+        return 20 if self.registers > 16 else 8
 
     @property
     def streams_from(self) -> int | None:

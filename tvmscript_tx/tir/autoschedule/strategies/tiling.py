@@ -20,8 +20,6 @@ from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, assume_r
 # Cycles to move one vector's worth of elements, by how they lie.
 _COPY, _TRANSPOSE = 3, 8
 _GATHER_EACH = 2
-# Bytes for each term. Panels stream from the second cache, which keeps up with about 16 bytes a cycle.
-_WIDEST_PANEL = 192
 
 
 class Tiling(NamedTuple):
@@ -74,8 +72,7 @@ def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) 
 def step_cycles(height: int, vectors: int, target: Target) -> float:
     """For one term of a register tile."""
     loads, updates = height + vectors, height * vectors
-    counting = target.vector_bits > 256  # The loop's own instructions then share the pipes.
-    return max(updates, loads, target.multiply_adds_in_flight) / 2 + 0.05 * loads + counting
+    return max(updates, loads, target.fewest_accumulators) / 2 + 0.05 * loads
 
 
 def _suffixes(side: Side) -> list[Side]:
@@ -101,10 +98,9 @@ def _spare_registers(reduction: Reduction, sides: tuple[Side, Side], target: Tar
 
 
 def register_tiles(target: Target, spare: int) -> Iterator[tuple[int, int]]:
-    widest = min(4, _WIDEST_PANEL * 8 // target.vector_bits)
-    tallest = 12 if target.vector_bits > 256 else 8  # Each row also takes a general register for its address.
-    for vectors in range(1, widest + 1):
-        for height in range(1, min(tallest, (target.registers - spare - vectors) // vectors) + 1):
+    for vectors in range(1, 5):
+        # Each row also takes a general register for its address.
+        for height in range(1, min(8, (target.registers - spare - vectors) // vectors) + 1):
             yield height, vectors
 
 
