@@ -12,10 +12,9 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import address, delinearize, is_affine, simplify_stage
+from tvmscript_tx.tir.autoschedule.layout import address, coordinates, is_affine, simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
 from tvmscript_tx.tir.autoschedule.ranges import narrowest_dtype
@@ -161,30 +160,6 @@ class _Fuser:
         inputs = self.reads[index] - {self.writes[index]}
         return not any(self.writes.get(other) in inputs for other in range(index + 1, until + 1))
 
-    def _coordinates(self, stage: Stage, whole: BufferLoad, element: BufferLoad) -> dict[Var, Expr] | None:
-        """The point of `stage` at which `whole`, which must cover its buffer once, is `element`."""
-        facts, memory, shape = self.context.facts, self.context.memory, whole.buffer.shape
-        extents = {axis.var: axis.extent for axis in stage.axes}
-        indices: Sequence[Expr] = element.indices
-        if element.buffer is not whole.buffer:
-            if not (memory.is_plain(whole.buffer) and memory.is_plain(element.buffer)):
-                return None
-            if not facts.equal(build.product(shape), build.product(element.buffer.shape)):
-                return None
-            indices = delinearize(address(element), shape)
-        point: dict[Var, Expr] = {}
-        for own, size, index in zip(whole.indices, shape, indices, strict=True):
-            if (
-                isinstance(own, Var)
-                and own in extents
-                and own not in point
-                and facts.equal(extents[own], size)
-            ):
-                point[own] = index
-            elif not (build.constant(own) == 0 and build.constant(size) == 1):
-                return None
-        return point if len(point) == len(extents) else None
-
     def _loads_of(self, index: int, storage: Buffer) -> list[BufferLoad]:
         return [load for load in self.stages[index].loads() if self.storage(load.buffer) is storage]
 
@@ -204,7 +179,7 @@ class _Fuser:
             return
         fused = []
         for consumer, loads in consumers:
-            found = {load: self._coordinates(producer, producer.target, load) for load in loads}
+            found = {load: coordinates(producer, producer.target, load, self.context) for load in loads}
             values = {
                 load: substitute(producer.value, point) for load, point in found.items() if point is not None
             }
@@ -227,7 +202,8 @@ class _Fuser:
         whole = consumer._replace(axes=consumer.all_axes)
         certain = always_evaluated(consumer.reduction.term if consumer.reduction else consumer.value)
         return any(
-            load in certain and self._coordinates(whole, load, producer.target) is not None for load in loads
+            load in certain and coordinates(whole, load, producer.target, self.context) is not None
+            for load in loads
         )
 
     def fuse_initializer(self, index: int) -> None:
@@ -239,8 +215,8 @@ class _Fuser:
         reduction = stage.reduction
         if not reduction or reduction.init is not stage.target or not self._can_sink(index, user):
             return
-        point = self._coordinates(first, first.target, stage.target)
-        if point is not None and self._coordinates(stage, stage.target, first.target) is not None:
+        point = coordinates(first, first.target, stage.target, self.context)
+        if point is not None and coordinates(stage, stage.target, first.target, self.context) is not None:
             started = stage._replace(
                 reduction=reduction._replace(init=substitute(first.value, point), skips_empty=False)
             )
@@ -259,8 +235,8 @@ class _Fuser:
             return
         if not in_place and (storage not in self.private or self._other_users(index) != [user]):
             return
-        point = self._coordinates(last, loads[0], stage.target)
-        if point is None or self._coordinates(stage, stage.target, loads[0]) is None:
+        point = coordinates(last, loads[0], stage.target, self.context)
+        if point is None or coordinates(stage, stage.target, loads[0], self.context) is None:
             return
         value = substitute(last.value, {**point, loads[0]: stage.value})
         reduction = stage.reduction._replace(skips_empty=False)
