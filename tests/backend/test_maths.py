@@ -142,6 +142,7 @@ OTHERS = {
     "round": np.rint,
     "round_away": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
     "nearbyint": np.rint,
+    "tx.exp_nonpositive": np.exp,
     "fma": lambda x, y, z: x * y + z,
 }
 
@@ -150,7 +151,7 @@ OTHERS = {
 def test_every_function_agrees_with_numpy(dtype):
     x = np.array([-2.5, -0.75, 0.25, 0.5, 1.5, 7], dtype)
     for name, arity in maths.ARITY.items():
-        operands = [x, x[::-1] + 3, x * 2][:arity]
+        operands = [-np.abs(x)] if name == "tx.exp_nonpositive" else [x, x[::-1] + 3, x * 2][:arity]
         expected = ({**REFERENCES, **OTHERS}.get(name) or getattr(np, name))(*operands)
         actual = evaluate(name, *operands, lanes=2)
         np.testing.assert_allclose(actual, expected, rtol=5 * np.finfo(dtype).eps, err_msg=name)

@@ -41,7 +41,7 @@ def test_a_container_of_numbers_cannot_look_for_a_run_time_value(search):
         parse(f"A[i] = {search}")
 
 
-@pytest.mark.parametrize("call", ["look_up(A[i])", "is_zero(i)", "is_zero(k + 1)"])
+@pytest.mark.parametrize("call", ["look_up(A[i])", "is_zero(i)", "is_zero(k + 1)", "is_zero(A.shape[0])"])
 def test_a_helper_that_goes_by_the_expression_and_not_its_value_is_refused(call):
     with pytest.raises(tx.ScriptError, match=r":15:\d+: error\[not-constant\]"):
         parse(f"A[i] = {call}")
@@ -63,7 +63,7 @@ def test_a_container_from_outside_a_loop_cannot_change_inside(change):
         ["A[i] = {i: 5, 3: 4}.get(i)"],
         ["A[i] = {k: 4}.get(i, 5)"],
         ["A[i] = table.get(T.int32(1))"],
-        ["A[i] = is_zero(A.shape[0]) + 3"],
+        ["A[i] = is_zero(4) + 3"],
     ],
 )
 def test_metaprogramming_that_means_what_it_says_is_left_alone(lines):

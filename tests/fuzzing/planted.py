@@ -70,10 +70,10 @@ BUGS = {
     ),
     "nothing ever wraps": Bug("analysis.bounds.Knowledge.fits", lambda right, *args: True, "wrong", 5),
     "no size is checked": Bug(
-        "tir.transform.catalogue.InsertSizeChecks", lambda right: Sequential(), "wrong size", 5, kind="sizes"
+        "tir.transform.InsertSizeChecks", lambda right: Sequential(), "wrong size", 5, kind="sizes"
     ),
     "no index is checked": Bug(
-        "tir.transform.catalogue.InstrumentBoundCheckers", lambda right: Sequential(), "no IndexError", 2
+        "tir.transform.InstrumentBoundCheckers", lambda right: Sequential(), "no IndexError", 2
     ),
     "the printer drops digits": Bug(
         "printer.expressions.shortest_float",

@@ -930,6 +930,16 @@ class tx(_Any):
     @staticmethod
     def count_fits(*args: _Any, **keywords: _Any) -> _Any: 'Whether the first argument bounds the magnitude of every product of some of the others.'
     @staticmethod
+    def dot_i16(*args: _Any, **keywords: _Any) -> _Any: '`total` plus the products of the two int16 in the words `a` and `b`. The sum wraps.'
+    @staticmethod
+    def dot_i8(*args: _Any, **keywords: _Any) -> _Any: '`total` plus the products of the four int8 in the words `a` and `b`. The sum wraps.'
+    @staticmethod
+    def dot_u8(*args: _Any, **keywords: _Any) -> _Any: '`total` plus the products of the four uint8 in the words `a` and `b`. The sum wraps.'
+    @staticmethod
+    def dot_u8_i8(*args: _Any, **keywords: _Any) -> _Any: '`total` plus the products of the four uint8 and the four int8 in the words `a` and `b`. The sum wraps.'
+    @staticmethod
+    def exp_nonpositive(*args: _Any, **keywords: _Any) -> _Any: 'e to the power of x, which must not be above zero.'
+    @staticmethod
     def fail(*args: _Any, **keywords: _Any) -> _Any: 'Raises the exception that its first argument names. The others begin the message.'
     @staticmethod
     def get_field(*args: _Any, **keywords: _Any) -> _Any: 'A field of the packed structure `pointer[index]`.'

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tvmscript_tx as tx
 from tests.tir.autoschedule.comparing import assert_same_values, numbers, parse
 from tvmscript_tx.target.record import target_for
 from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
@@ -95,3 +96,18 @@ def test_a_product_that_is_nearly_symmetric_is_computed_whole(changes):
     arguments = {"unused": numbers(2), "Y": numbers(331, 331), "A": numbers(331, 45), "B": numbers(331, 45)}
     assert "contraction" in report(body, arguments)
     assert "mirrored" not in report(body, arguments)
+
+
+@pytest.mark.parametrize("rows", [3, 5, 6])
+def test_few_results_of_long_sums_are_computed_in_place(rows):
+    arguments = {"Y": numbers(rows, rows), "A": numbers(rows, 70_001)}
+    function = tx.parse(f"""
+@T.prim_func(s_tir=True)
+def main(Y: T.Buffer(("n", "n"), "float32"), A: T.Buffer(("n", "m"), "float32")):
+    T.func_attr({{"tirx.noalias": True}})
+    n, m = T.int64(), T.int64()
+{product("A[vi, vk] * A[vj, vk]", "n", "n", "m")}""")
+    assert "32 results, nothing is packed" in str(schedule_function(function, target_for("haswell")).report)
+    tx.compile(function)(*arguments.values())
+    exact = arguments["A"].astype("float64")
+    np.testing.assert_allclose(arguments["Y"], exact @ exact.T, rtol=1e-5)

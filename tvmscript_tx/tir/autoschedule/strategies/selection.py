@@ -43,6 +43,7 @@ _FEW_ROWS = 8  # Up to so many, a matrix is read in place where their number is 
 _TYPICAL_FEW_ROWS = 4
 _MOST_TILES = 2
 _REREAD_ROWS = 2  # Reading a matrix so many times costs less than packing it.
+_REREAD_RESULTS = 32  # So few would leave most of a register tile, and of its packed panels, empty.
 _LARGEST_COPY = 16 << 20  # Bytes.
 
 
@@ -88,8 +89,9 @@ def _schedule_sum(stage: Stage, context: Context) -> tuple[Stmt, Strategy, list[
     if few := _rows_that_may_be_few(stage, context):
         short = stage.map_axes(lambda axes: (a._replace(estimate=1) if a in few else a for a in axes))
         in_place = with_fresh_definitions(_emit_reduction(short, context)[0])
-        nest = build.when(build.le(count(few), _REREAD_ROWS), in_place, nest)
-        details.append(f"with up to {_REREAD_ROWS} rows, nothing is packed")
+        reuses_little = build.le(count(few), _REREAD_ROWS), build.le(count(stage.axes), _REREAD_RESULTS)
+        nest = build.when(build.any_of(reuses_little), in_place, nest)
+        details.append(f"with up to {_REREAD_ROWS} rows or {_REREAD_RESULTS} results, nothing is packed")
     return nest, strategy, details
 
 
