@@ -5,6 +5,7 @@ import pytest
 
 import tvmscript_tx as tx
 from tests.tir.autoschedule.comparing import assert_same_values, numbers, parse
+from tvmscript_tx.driver.compile import stage_text
 from tvmscript_tx.target.record import target_for
 from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
 
@@ -107,7 +108,7 @@ def main(Y: T.Buffer(("n", "n"), "float32"), A: T.Buffer(("n", "m"), "float32"))
     T.func_attr({{"tirx.noalias": True}})
     n, m = T.int64(), T.int64()
 {product("A[vi, vk] * A[vj, vk]", "n", "n", "m")}""")
-    assert "32 results, nothing is packed" in str(schedule_function(function, target_for("haswell")).report)
+    assert "32 results, nothing is packed" in stage_text(function, "scheduled")
     tx.compile(function)(*arguments.values())
     exact = arguments["A"].astype("float64")
     np.testing.assert_allclose(arguments["Y"], exact @ exact.T, rtol=1e-5)
