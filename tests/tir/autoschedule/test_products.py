@@ -99,16 +99,22 @@ def test_a_product_that_is_nearly_symmetric_is_computed_whole(changes):
     assert "mirrored" not in report(body, arguments)
 
 
-@pytest.mark.parametrize("rows", [3, 5, 6])
-def test_few_results_of_long_sums_are_computed_in_place(rows):
-    arguments = {"Y": numbers(rows, rows), "A": numbers(rows, 70_001)}
-    function = tx.parse(f"""
+def test_few_results_of_long_sums_are_computed_in_place():
+    function = tx.parse("""
 @T.prim_func(s_tir=True)
-def main(Y: T.Buffer(("n", "n"), "float32"), A: T.Buffer(("n", "m"), "float32")):
-    T.func_attr({{"tirx.noalias": True}})
-    n, m = T.int64(), T.int64()
-{product("A[vi, vk] * A[vj, vk]", "n", "n", "m")}""")
+def main(Y: T.Buffer(("n", "n"), "float32"), A: T.Buffer(("parts", "n", "m"), "float32")):
+    T.func_attr({"tirx.noalias": True})
+    parts, n, m = T.int64(), T.int64(), T.int64()
+    for i, j, p, k in T.grid(n, n, parts, m):
+        with T.sblock("Y"):
+            vi, vj, vp, vk = T.axis.remap("SSRR", [i, j, p, k])
+            with T.init():
+                Y[vi, vj] = 0.0
+            Y[vi, vj] = Y[vi, vj] + A[vp, vi, vk] * A[vp, vj, vk]
+""")
     assert "32 results, nothing is packed" in stage_text(function, "scheduled")
-    tx.compile(function)(*arguments.values())
-    exact = arguments["A"].astype("float64")
-    np.testing.assert_allclose(arguments["Y"], exact @ exact.T, rtol=1e-5)
+    main = tx.compile(function)
+    for rows in 3, 5, 6:
+        y, a = numbers(rows, rows), numbers(2, rows, 70_001)
+        main(y, a)
+        np.testing.assert_array_equal(y, (a @ a.mT).sum(0))
