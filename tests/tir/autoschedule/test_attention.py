@@ -124,6 +124,20 @@ def test_a_mask_on_the_exponentials_whose_hidden_scores_count_toward_the_peak(qu
     compare(module, [q, k, v], [np.full_like(q, -16), np.ones_like(k), v])
 
 
+@pytest.mark.parametrize(
+    ("parts", "axis", "extra", "keys"),
+    [("s, b", 1, (37, 9), 59), ("b, s", 1, (37, 9), 59), ("s, b", 0, (9, 50), 50)],
+)
+def test_padded_scores_read_no_query_or_key_past_the_end(parts, axis, extra, keys):
+    body = f"""
+        s = R.matmul(q, k)
+        return R.matmul(R.nn.softmax(R.concat([{parts}], axis={axis}), axis=-1), v)"""
+    shapes = {"q": (37, 19), "k": (19, 50), "b": extra, "v": (keys, 13)}
+    module = graph(body, **shapes)
+    assert "attention" not in report(module)
+    compare(module, [normal(*shape) for shape in shapes.values()])
+
+
 def test_a_bias_that_hides_whole_rows_and_whole_blocks():
     shapes = {"q": (2, "n", 4, 19), "k": (2, 600, 2, 19), "v": (2, 600, 2, 13), "bias": (2, 1, "n", 600)}
     module = graph("return R.nn.attention(q, k, v, bias)", **shapes)

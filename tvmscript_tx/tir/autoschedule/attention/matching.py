@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from math import inf
 from typing import NamedTuple
 
-from tvmscript_tx.analysis.queries import is_call, may_fail, variables_in
+from tvmscript_tx.analysis.queries import always_evaluated, is_call, may_fail, variables_in
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
@@ -227,6 +227,15 @@ class _Matcher:
         _require(all(self.facts.equal(at, use.point[var]) for var, at in point.items()))
         return use.accumulator
 
+    def _is_in_range(self, index: int) -> bool:
+        """Whether a reduction has the result that is used, even where a guard skips that use."""
+        point = self.uses[index].point
+        return all(
+            self.facts.proves(build.ge(point[axis.var], 0))
+            and self.facts.proves(build.lt(point[axis.var], axis.extent))
+            for axis in self.stages[index].axes
+        )
+
     def _term(self, index: int, axis: Axis) -> Expr:
         """The term, at `axis`, of the result of a reduction that is used."""
         reduction = self._reduction(index)
@@ -266,6 +275,8 @@ class _Matcher:
         agreement = self._term(products, depth)
         product, peak, total = (self.uses[index].accumulator for index in (products, peaks, totals))
         _require(all(each.dtype.bits <= dtype.bits for each in (product, peak, total)))
+        # Queries and keys are read at every point, so padded scores would read past their ends.
+        _require(product in always_evaluated(term) or self._is_in_range(products))
 
         score, shift = _match_power(power)
         _require(shift is peak and structural_equal(_strip_widening(score), _strip_widening(highest)))
