@@ -1,6 +1,9 @@
 """Attention runs as one pass however it is spelt, and gives what its stages give one after another."""
 
+import ctypes
+import mmap
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -222,3 +225,25 @@ def test_blocks_that_work_in_place_and_near_misses(changes, is_attention):
         run(function, arguments), run(function, arguments, schedule=False), strict=True
     ):
         np.testing.assert_allclose(actual, expected, rtol=2e-5, atol=2e-5)
+
+
+def before_unreadable_page(array):
+    """A copy past whose end any load faults."""
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), "uint8")
+    second = ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(second, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = pages[mmap.PAGESIZE - array.nbytes : mmap.PAGESIZE].view(array.dtype)
+    copy[:] = array
+    return copy
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+def test_lanes_past_the_last_query_load_nothing_that_a_mask_guards():
+    arguments = {"Q": normal(49, 10), "K": normal(10, 150), "V": normal(150, 21), "O": normal(49, 21)}
+    arguments["bias"] = before_unreadable_page(normal(49))
+    body = BLOCKS.format(highest="S[vi, vj]", weight="S[vi, vj]", after="")
+    masked = "j <= i, S[i, j] + bias[j], T.float32(-1)"
+    function = parse(body.replace('j < lengths[i], S[i, j], T.min_value("float32")', masked), arguments)
+    expected = run(function, arguments, schedule=False)[3]
+    tx.compile(function)["main"](*arguments.values())
+    np.testing.assert_allclose(arguments["O"], expected, rtol=2e-5, atol=2e-5)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
+from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -395,7 +396,8 @@ class _Task:
         cell = build.load(self.scores, block.var, self.row.var)
         score = substitute(self._localize(attention.score), {attention.product: cell})
         steps: list[Stmt] = []
-        if any(axes_used_by([self.row], load) for load in find(score, BufferLoad) if load is not cell):
+        loads = [load for load in find(score, BufferLoad) if load is not cell]
+        if axes_used_by([self.row], *loads) or not always_evaluated(score).issuperset(loads):
             steps.append(self._copy([block, self.row], cell, score))  # It must not load past the last query.
             score = cell
         highest, shift, total = (
