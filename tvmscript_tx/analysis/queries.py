@@ -103,3 +103,8 @@ def distinct_nodes(*roots: ir.Node | None) -> set[ir.Node]:
             found.add(node)
             stack += children(node)
     return found
+
+
+def is_plain_block(block: ir.Block) -> bool:
+    """Whether it does nothing but allocate and run its body, as a function's root block does."""
+    return not (block.axes or block.match_buffers) and block.init is None and block.predicate is None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.analysis.queries import is_plain_block
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -134,7 +135,7 @@ class _Merger:
         for declared, given in call.equations:
             self._check_size(call.kernel.name, self._evaluate(declared), self._evaluate(given))
         body = with_fresh_definitions(call.kernel.body, values)
-        if isinstance(body, ir.Block) and _is_root(body):
+        if isinstance(body, ir.Block) and is_plain_block(body):
             self._allocated += body.alloc_buffers
             body = body.body
         self._allocated += new.values()
@@ -172,11 +173,6 @@ class _Merger:
             if param in self._inputs and self._scopes.get(param, "global") != "global"
         }
         return rewrite(kernel, replacing={**sizes, **scoped})
-
-
-def _is_root(block: ir.Block) -> bool:
-    """Whether it does nothing but allocate, and run its body."""
-    return not (block.axes or block.match_buffers) and block.init is None and block.predicate is None
 
 
 def _drop_repeats(regions: Sequence[ir.BufferRegion]) -> list[ir.BufferRegion]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tvmscript_tx.analysis.arithmetic import has_effect
 from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.paths import entry_facts
-from tvmscript_tx.analysis.queries import may_fail
+from tvmscript_tx.analysis.queries import is_plain_block, may_fail
 from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import stmt as s
@@ -82,7 +82,7 @@ def _schedule_stages(function: PrimFunc, target: Target) -> ScheduleResult:
 
 def _leave_unscheduled(function: PrimFunc, reason: str) -> ScheduleResult:
     stmts = [each for each in s.statements(function.body) if not is_size_check(each)]
-    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and _is_plain_block(stmts[0]):
+    if len(stmts) == 1 and isinstance(stmts[0], s.Block) and is_plain_block(stmts[0]):
         stmts = list(s.statements(stmts[0].body))
     nests = (each for each in stmts if any(find(each, s.For)))
     return ScheduleResult(function, tuple(_explain(nest, Strategy.UNSCHEDULED, reason) for nest in nests))
@@ -93,17 +93,10 @@ def _explain(nest: s.Stmt, strategy: Strategy, reason: str) -> Remark:
     return Remark(name_of(nest), strategy, (f"{outcome}, as {reason}",), nest.span)
 
 
-def _is_plain_block(stmt: s.Stmt) -> bool:
-    """Whether it is a block that only holds allocations, as a function's root block does."""
-    return isinstance(stmt, s.Block) and not (
-        stmt.axes or stmt.match_buffers or stmt.init or stmt.predicate is not None
-    )
-
-
 def _schedule_body(body: s.Stmt, context: Context, depth: int) -> s.Stmt:
     if depth > _DEEPEST_BODY:
         return body
-    if not (isinstance(body, s.Block) and _is_plain_block(body)):
+    if not (isinstance(body, s.Block) and is_plain_block(body)):
         return _BodyScheduler(body, (), context, depth).schedule()
     inner = _BodyScheduler(body.body, body.alloc_buffers, context, depth).schedule()
     if inner is body.body:
@@ -231,7 +224,7 @@ class _BodyScheduler:
             changes["then_case"] = schedule(stmt.then_case, context)
             if stmt.else_case:
                 changes["else_case"] = schedule(stmt.else_case, context)
-        elif _is_plain_block(stmt):
+        elif isinstance(stmt, s.Block) and is_plain_block(stmt):
             return schedule(stmt, context)
         is_same = all(new is getattr(stmt, name) for name, new in changes.items())
         return stmt if is_same else stmt.replace(**changes)
