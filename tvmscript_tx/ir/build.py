@@ -194,6 +194,11 @@ def product(factors: Iterable[Operand]) -> Expr:
     return reduce(mul, factors, const(1, INT64))
 
 
+def stop_of(indices: e.Range) -> Expr:
+    """The index after the last, also of a range that is one index alone."""
+    return add(indices.start, 1) if indices.stop is None else indices.stop
+
+
 def or_true(condition: Expr | None) -> Expr:
     """A predicate that may be absent, as a condition."""
     return TRUE if condition is None else condition

@@ -93,7 +93,7 @@ def as_range(value: object, what: str) -> tuple[Expr, Expr]:
     """The start and the stop of an extent, of a pair, or of a `T.Range`."""
     node = unwrap(value)
     if isinstance(node, Range):
-        return node.start, build.add(node.start, 1) if node.stop is None else node.stop
+        return node.start, build.stop_of(node)
     if not isinstance(value, tuple | list):
         stop = indexing.scalar_integer(operand(value), what)
         return build.const(0, stop.dtype), stop

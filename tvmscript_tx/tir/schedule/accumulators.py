@@ -124,7 +124,7 @@ def _has_own_elements(block: BlockCursor) -> bool:
     for axis in stmt.axes:
         start, stop = (
             axis.domain.start,
-            build.add(axis.domain.start, 1) if axis.domain.stop is None else axis.domain.stop,
+            build.stop_of(axis.domain),
         )
         if axis.kind is ir.AxisKind.REDUCE:
             body = build.loop(axis.var, stop, body, start=start)

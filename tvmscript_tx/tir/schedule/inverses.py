@@ -26,7 +26,7 @@ def axis_loops(block: ir.Block) -> list[ir.For]:
     return [
         build.loop(
             each.var,
-            build.add(each.domain.start, 1) if each.domain.stop is None else each.domain.stop,
+            build.stop_of(each.domain),
             start=each.domain.start,
         )
         for each in block.axes

@@ -147,7 +147,7 @@ def one_instance(block: BlockCursor) -> tuple[ir.Block, Facts]:
     """The block with its axes left free, and what holds of those."""
     facts = block.facts
     for axis in block.stmt.axes:
-        stop = build.add(axis.domain.start, 1) if axis.domain.stop is None else axis.domain.stop
+        stop = build.stop_of(axis.domain)
         facts = facts.with_range(axis.var, axis.domain.start, stop)
     return block.stmt.replace(axes=(), predicate=None), facts
 

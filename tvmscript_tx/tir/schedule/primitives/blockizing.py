@@ -147,7 +147,7 @@ class _Tile:
         domain, extent = axis.domain, size.to_expr(axis.var.dtype)
         ends = (
             build.floordiv(domain.start, extent),
-            build.ceildiv(build.add(domain.start, 1) if domain.stop is None else domain.stop, extent),
+            build.ceildiv(build.stop_of(domain), extent),
         )
         return ir.Range(*map(self._block.facts.simplify, ends))
 
