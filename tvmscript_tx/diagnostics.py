@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-__all__ = ["Diagnostic", "Mistake", "Note", "ScriptError", "ScriptWarning", "Span"]
+__all__ = ["Diagnostic", "Edit", "Fix", "Mistake", "Note", "ScriptError", "ScriptWarning", "Span"]
 
 CODES = frozenset({
     # The text
@@ -54,6 +54,35 @@ class Note(NamedTuple):
     span: Span
 
 
+class Edit(NamedTuple):
+    """Replaces the code `old` in `span` with `new`. Its maker needs no source text: the tools look it up."""
+
+    old: str | None
+    """Matched by tokens, whatever the blanks and quotes. None is all of the span, which may be empty."""
+
+    new: str
+    """Lines after the first are indented as the line on which the edit starts."""
+
+    span: Span | None = None
+    """By default, the diagnostic's."""
+
+
+class Fix(NamedTuple):
+    """Edits that together mend a finding. It is dropped unless each `old` occurs exactly once in its span."""
+
+    title: str
+    """In the imperative, as an editor's menu shows it."""
+
+    edits: tuple[Edit, ...]
+    is_safe: bool = False
+    """Whether the author can have meant nothing else. `check --fix` applies only these."""
+
+    @staticmethod
+    def replace(old: str, new: str, span: Span | None = None, *, is_safe: bool = False) -> Fix:
+        """The usual fix: one piece of code for another."""
+        return Fix(f"Change to `{new}`", (Edit(old, new, span),), is_safe)
+
+
 class Diagnostic(NamedTuple):
     """One finding. `message` says what was found, `help` what to do; `code` never changes."""
 
@@ -63,6 +92,7 @@ class Diagnostic(NamedTuple):
     help: str | None = None
     notes: tuple[Note, ...] = ()
     severity: Literal["error", "warning"] = "error"
+    fix: Fix | None = None
 
     def __str__(self) -> str:
         lines = [f"{self.span}: {self.severity}[{self.code}]: {self.message}"]
@@ -97,16 +127,23 @@ class Mistake(ValueError):
     Whoever is building or compiling the script adds the position and raises `ScriptError`.
     """
 
-    def __init__(self, code: str, message: str, help: str | None = None, span: Span | None = None) -> None:
-        super().__init__(code, message, help, span)
-        self.code, self.message, self.help, self.span = code, message, help, span
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        help: str | None = None,
+        span: Span | None = None,
+        fix: Fix | None = None,
+    ) -> None:
+        super().__init__(code, message, help, span, fix)
+        self.code, self.message, self.help, self.span, self.fix = code, message, help, span, fix
 
     def __str__(self) -> str:
         return f"{self.message}; {self.help}" if self.help else self.message
 
     def at(self, span: Span | None) -> Diagnostic:
         """This mistake as a diagnostic: at its own position if it has one, and otherwise at `span`."""
-        return Diagnostic(self.code, self.message, self.span or span or NOWHERE, self.help)
+        return Diagnostic(self.code, self.message, self.span or span or NOWHERE, self.help, fix=self.fix)
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Final, Generic, TypeAlias, TypeVar
 from tvmscript_tx.builder.active import BUILDER
 from tvmscript_tx.builder.host_state import Snapshot
 from tvmscript_tx.builder.positions import SOURCE, running_statements
-from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, ScriptWarning, Span
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Fix, Mistake, Note, ScriptWarning, Span
 
 if TYPE_CHECKING:
     from tvmscript_tx.builder.frames import FunctionFrame
@@ -213,11 +213,13 @@ def current_span() -> Span | None:
         frame = frame.f_back
 
 
-def warn(code: str, message: str, help: str | None = None, span: Span | None = None) -> None:
+def warn(
+    code: str, message: str, help: str | None = None, span: Span | None = None, fix: Fix | None = None
+) -> None:
     """Report that the current statement, or the one at `span`, is accepted but probably wrong."""
     call = None if span else _macro_call()
     notes = (Note("in this call", call),) if call else ()
-    report(Diagnostic(code, message, span or current_span() or NOWHERE, help, notes, "warning"))
+    report(Diagnostic(code, message, span or current_span() or NOWHERE, help, notes, "warning", fix))
 
 
 def _macro_call() -> Span | None:

@@ -47,7 +47,7 @@ def diagnose(error: Exception, fallback: Span | None) -> list[Diagnostic]:
             seen.add(step.span)
             notes.append(Note("in this call", _narrow_span(step, None)))
     span = span or _narrow_span(innermost, error if steps[-1] is innermost else None)
-    return [Diagnostic(mistake.code, mistake.message, span, mistake.help, tuple(notes[:_MOST_NOTES]))]
+    return [mistake.at(span)._replace(span=span, notes=tuple(notes[:_MOST_NOTES]))]
 
 
 def _steps(traceback: TracebackType | None) -> Iterator[_Step]:
