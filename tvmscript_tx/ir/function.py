@@ -17,6 +17,9 @@ from tvmscript_tx.ir.types import FuncType, Type, is_unit
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+WEIGHTS = "tx.weights"
+"""The attribute that lists the positions of the parameters whose contents are the same on every call."""
+
 
 @node
 class BaseFunc(Expr):

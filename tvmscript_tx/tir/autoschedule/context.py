@@ -10,11 +10,13 @@ from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.memory import Memory
 from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges
+from tvmscript_tx.tir.autoschedule.weights import Weights
 
 
 class Context(NamedTuple):
     target: Target
     memory: Memory
+    weights: Weights
     facts: Facts
     report: list[Remark]
     may_fork: bool = True

@@ -13,6 +13,7 @@ from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.attention.matching import Attention
 from tvmscript_tx.tir.autoschedule.attention.scheduling import fuse_attention, schedule_attention
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.fusion.constants import precompute_parts, split_constant_stages
 from tvmscript_tx.tir.autoschedule.fusion.exponentials import bound_exponentials
 from tvmscript_tx.tir.autoschedule.fusion.factors import regroup_factors
 from tvmscript_tx.tir.autoschedule.fusion.guards import FastVersion, remove_guard
@@ -22,6 +23,8 @@ from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window
 from tvmscript_tx.tir.autoschedule.layout import flatten_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles, distribute, lanes_for, simplify_loops
 from tvmscript_tx.tir.autoschedule.matching import match_contraction
+from tvmscript_tx.tir.autoschedule.precomputation import emit_plain_loops
+from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage, count
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch_runs
 from tvmscript_tx.tir.autoschedule.strategies.selection import schedule_stage
@@ -30,18 +33,28 @@ from tvmscript_tx.tir.autoschedule.strategies.streaming import mark_streaming_st
 
 def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -> Stmt:
     """The loops of consecutive stages. Nothing else touches the `private` storage."""
-    parts = fuse_attention(fuse(stages, private, context), private, context)
+    constant, varying = split_constant_stages(fuse(stages, private, context), private, context)
+    for stage in constant:
+        _emit_ahead(stage, context)
+    parts = fuse_attention(varying, private, context)
     mentions = Counter(storage for part in parts for storage in _storages(part, context))
     code: list[Stmt] = []
     waiting: list[Stage] = []
     for part in parts:
         if isinstance(part, Stage):
-            waiting.append(part)
+            waiting.append(precompute_parts(part, context))
         else:
             code.append(_emit_fused(waiting, private, mentions, context))
             code.append(_finish_nest(schedule_attention(part, context), context))
             waiting = []
     return sequence(*code, _emit_fused(waiting, private, mentions, context))
+
+
+def _emit_ahead(stage: Stage, context: Context) -> None:
+    own = context._replace(report=[], may_fork=True)
+    nest = _emit_run([stage], set(), own) if stage.reduction else emit_plain_loops(flatten_stage(stage, own))
+    context.weights.compute_ahead([context.memory.storage(stage.target.buffer)], nest)
+    context.remark(stage, Strategy.PRECOMPUTED, "computed once, as it reads only weights")
 
 
 def _emit_fused(

@@ -27,6 +27,7 @@ class Memory:
         self.owners: dict[Buffer, Buffer] = {}
         self._flat_views: dict[Buffer, Buffer] = {}
         self._flat: set[Buffer] = set()
+        self._undeclared: set[Buffer] = set()
         self.is_traceable = True
         """False if memory is reached through a pointer whose buffer is not known."""
         for each in walk(body):
@@ -66,10 +67,17 @@ class Memory:
         storage = self.storage(buffer)
         if storage not in self._flat_views:
             ty = BufferType((build.product(storage.shape),), storage.dtype, scope=storage.ty.scope)
-            self._flat_views[storage] = view = Buffer(f"{storage.name}_flat", ty, span=storage.span)
-            self.owners[view] = storage
+            view = self.new_view(storage, Buffer(f"{storage.name}_flat", ty, span=storage.span))
+            self._flat_views[storage] = view
             self._flat.add(view)
         return self._flat_views[storage]
+
+    def new_view(self, storage: Buffer, like: Buffer) -> Buffer:
+        """A view of `storage` with the type of `like`. `declare_views` declares it."""
+        view = like.replace()
+        self.owners[view] = storage
+        self._undeclared.add(view)
+        return view
 
     def is_flat(self, buffer: Buffer) -> bool:
         return buffer in self._flat
@@ -77,7 +85,9 @@ class Memory:
     def declare_views(self, nest: Stmt) -> Stmt:
         """`nest` with flat views of its own, so that no storage seems to live longer than it does."""
         views = {
-            var: var.replace() for var in free_vars(nest) if isinstance(var, Buffer) and var in self._flat
+            var: var.replace()
+            for var in free_vars(nest)
+            if isinstance(var, Buffer) and var in self._undeclared
         }
         self.owners.update({own: self.storage(shared) for shared, own in views.items()})
         declarations = (DeclBuffer(BufferData(self.storage(own)), own) for own in views.values())

@@ -19,6 +19,8 @@ class Strategy(Enum):
     """Gives the first values of a reduction."""
     EPILOGUE = "epilogue"
     """Applied to a reduction's accumulators before they are stored."""
+    PRECOMPUTED = "precomputed"
+    """Reads only weights, and so runs ahead of the rest of its function."""
     PARALLEL = "parallel"
     """Only its outer loops were changed, to run on threads."""
     UNSCHEDULED = "unscheduled"

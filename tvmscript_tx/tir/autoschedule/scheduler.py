@@ -35,6 +35,7 @@ from tvmscript_tx.tir.autoschedule.nests import name_of, parallelize_nest, seria
 from tvmscript_tx.tir.autoschedule.report import Remark, Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage
 from tvmscript_tx.tir.autoschedule.versioning import find_bounds_test
+from tvmscript_tx.tir.autoschedule.weights import Weights
 
 LEAST_WORK = 4000
 """Operations. Less than this is left to the code generator: it takes about as long as a call does."""
@@ -68,7 +69,7 @@ def _schedule_stages(function: PrimFunc, target: Target) -> ScheduleResult:
         return _leave_unscheduled(function, "its strided arguments may overlap; declare `noalias`")
     if work is not None and work < LEAST_WORK:
         return _leave_unscheduled(function, "it is too little work")
-    context = Context(target, memory, entry_facts(function), [])
+    context = Context(target, memory, Weights(function, memory), entry_facts(function), [])
     body = _schedule_body(plain, context, 0)
     if body is plain:
         return ScheduleResult(function, tuple(context.report))
@@ -77,7 +78,7 @@ def _schedule_stages(function: PrimFunc, target: Target) -> ScheduleResult:
         body = build.when(apart, body, with_fresh_definitions(function.body))
         note = "without `noalias`, a call whose arguments overlap runs the loops as written"
         context.report.append(Remark(None, Strategy.UNSCHEDULED, (note,), function.span))
-    return ScheduleResult(function.replace(body=body), tuple(context.report))
+    return ScheduleResult(function.replace(body=context.weights.prepend_to(body)), tuple(context.report))
 
 
 def _leave_unscheduled(function: PrimFunc, reason: str) -> ScheduleResult:

@@ -14,6 +14,7 @@ from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
+from tvmscript_tx.tir.autoschedule.fusion.constants import find_constant_storage, is_product
 from tvmscript_tx.tir.autoschedule.layout import address, coordinates, is_affine, simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
@@ -36,6 +37,9 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
     run.apply(run.fuse_initializer)
     # Copies go first: they only change where others read, and they may hide that a value has one reader.
     run.apply(lambda index: run.inline(index, _is_free_to_repeat))
+    if constant := find_constant_storage(run.stages.values(), private, context):
+        run.constant = constant
+        run.apply(lambda index: run.inline(index, run.is_packed_later))
     run.apply(lambda index: run.inline(index, lambda *pair: _is_computed_once(*pair) or _is_joined(*pair)))
     run.apply(lambda index: run.inline(index, _is_decoding))
     run.apply(run.fuse_epilogue)
@@ -124,8 +128,20 @@ class _Fuser:
         self.reads: dict[int, set[Buffer]] = {}
         self.writes: dict[int, Buffer] = {}
         self.users_of: dict[Buffer, set[int]] = defaultdict(set)  # At any time so far.
+        self.constant: set[Buffer] = set()
+        """The temporaries that weights determine."""
         for index, stage in enumerate(stages):
             self._put(index, stage)
+
+    def is_packed_later(self, producer: Stage, consumers: _Consumers) -> bool:
+        """Weights on their way to one product, or to more work on weights. Either reads each once."""
+        [(consumer, loads), *others] = consumers
+        if others or len(loads) > 1 or self.storage(producer.target.buffer) not in self.constant:
+            return False
+        if not consumer.reduction:
+            is_constant = self.storage(consumer.target.buffer) in self.constant
+            return is_constant and points(consumer.axes) <= points(producer.axes)
+        return loads[0] in find(consumer.reduction.term, BufferLoad) and is_product(consumer, self.context)
 
     def _put(self, index: int, stage: Stage) -> None:
         self.stages[index] = stage = _share_loads(stage, self.context.facts)
@@ -227,6 +243,8 @@ class _Fuser:
         """Apply the element-wise stage that follows a reduction to each accumulator, before it is stored."""
         stage, storage, user = self.stages[index], self.writes[index], self._next_user(index)
         if not stage.reduction or user is None or not self._can_sink(index, user):
+            return
+        if storage in self.constant and self.writes[user] not in self.constant:
             return
         last, loads = self.stages[user], self._loads_of(user, storage)
         in_place = self.writes[user] is storage
