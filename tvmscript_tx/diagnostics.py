@@ -9,7 +9,7 @@ __all__ = ["Diagnostic", "Edit", "Fix", "Mistake", "Note", "ScriptError", "Scrip
 
 CODES = frozenset({
     # The text
-    "bad-encoding", "syntax-error", "unsupported-syntax", "limit-exceeded",
+    "bad-encoding", "syntax-error", "unsupported-syntax", "limit-exceeded", "damaged-data",
     # Names
     "undefined-name", "unknown-name", "unknown-dtype", "out-of-scope", "cannot-assign", "unbound-variable",
     "lost-assignment",

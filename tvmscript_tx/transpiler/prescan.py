@@ -113,6 +113,8 @@ class Prescan:
         for letter in dict.fromkeys(entry.letter for entry in registry.namespaces().values()):
             if letter and (entry := by_letter(letter, self._resolve.generation)):
                 implied[letter] = entry.path
+        if "tvm.ir.load_json(" in self._syntax.text.content:  # As TVM prints a script's constants.
+            implied["tvm"] = "tvm"
         for comment in reversed(list(_COMMENTED_IMPORT.finditer(self._syntax.text.content))):
             for alias in filter(None, map(str.split, comment[2].split(","))):
                 path = f"{comment[1]}.{alias[0]}"

@@ -54,7 +54,10 @@ class RelaxDialect(Dialect):
         if_has_value=True,
         out_of_scope_help="pass it to `R.output` of its dataflow block, or end both branches by assigning it",
         undefined_help=(
-            ("metadata", "this file was printed without its constants; use `R.const(...)`, or parameters"),
+            (
+                "metadata",
+                "this file was printed without its constants; print it with `script(show_meta=True)`",
+            ),
         ),
         implicit_imports=tuple(  # As in the Relax of 2022.
             (name, f"tvmscript_tx.script.relax.{name}") for name in ("Object", "Shape", "Tensor", "Tuple")
