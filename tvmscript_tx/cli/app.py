@@ -16,7 +16,20 @@ from tvmscript_tx.cli.output import Status, complain, say
 from tvmscript_tx.diagnostics import ScriptError, nearest
 from tvmscript_tx.errors import InputError
 
-COMMANDS = ("build", "check", "golden", "migrate", "show", "exec", "run", "bench", "export", "plugins", "lsp")
+COMMANDS = (
+    "build",
+    "check",
+    "explain",
+    "golden",
+    "migrate",
+    "show",
+    "exec",
+    "run",
+    "bench",
+    "export",
+    "plugins",
+    "lsp",
+)
 """Each is the click command of that name in the module of that name, which loads only when it is needed.
 
 A command returns a `Status`, or None for success, and leaves `ScriptError` and `InputError` to this module.
