@@ -13,7 +13,7 @@ from tvmscript_tx.driver.compile import stage_text
 SEEDS = range(int(os.environ.get("SCHEDULE_SEEDS", "8")))
 
 
-def convolution(sizes, image="ncuv", weight="fcrs", symbolic="", rng=None, step=1, **options):
+def convolution(sizes, image="ncuv", weight="fcrs", symbolic="", rng=None, step=1, fixed=False, **options):
     """Rows `h` and columns `w` of results, over the taps `r` and `s`. `g` counts groups."""
     p = programs.Program(rng or random.Random(0), **options)
     p.sizes.update({"n": 1, "r": 3, "s": 3, **sizes})
@@ -23,6 +23,8 @@ def convolution(sizes, image="ncuv", weight="fcrs", symbolic="", rng=None, step=
     spatial = "".join(axis for axis in "ngfhw" if axis in image + weight + "hw")
     terms = "".join(axis for axis in weight if axis not in spatial)
     kernel = p.param("k", weight)
+    if fixed:
+        p.head.insert(0, 'T.func_attr({"tx.weights": [0]})')
     p.param("x", image)
     p.head[-1] = p.head[-1].replace(p.shape(image), padded_shape(p, image, step))
     places = [{"u": f"h * {step} + r", "v": f"w * {step} + s"}.get(axis, axis) for axis in image]
@@ -61,7 +63,8 @@ def test_any_layout_and_size_gives_what_the_loops_give(seed):
         for usual in (["ncuv", "nuvc"], ["fcrs", "rscf"])
     )
     symbolic = rng.choice(["", "", "n", "nhw", "w"])
-    p = convolution(sizes, image, weight, symbolic, rng, dtype=rng.choice(["float32", "float32", "float64"]))
+    dtype = rng.choice(["float32", "float32", "float64"])
+    p = convolution(sizes, image, weight, symbolic, rng, fixed=seed % 4 > 1, dtype=dtype)
     text = p.text()
     assert uses_winograd(text)
     programs.assert_same_as_written(text, p.arguments(), checked=seed % 2 == 1)
@@ -78,10 +81,19 @@ def test_the_direct_sum_stays_where_it_is_promised_or_faster(options):
     assert not uses_winograd(convolution(**options | {"sizes": sizes | options.get("sizes", {})}).text())
 
 
-@pytest.fixture(scope="module")
-def convolve():
+def test_fixed_weights_are_transformed_ahead_and_channels_that_are_last_need_no_copy():
+    sizes = {"n": 2, "c": 259, "f": 203, "h": 7, "w": 7}
+    p = convolution(sizes, "nuvc", rng=random.Random(1), fixed=True)
+    text = p.text()
+    scheduled = stage_text(tx.parse(text), "scheduled", cpu="x86-64-v3")
+    assert "transformed" in scheduled and "patch" not in scheduled
+    programs.assert_same_as_written(text, p.arguments())
+
+
+@pytest.fixture(scope="module", params=[False, True], ids=["any weights", "fixed weights"])
+def convolve(request):
     """For 160 channels, 40 filters, and images of any number and size."""
-    text = convolution({"c": 160, "f": 40, "h": 1, "w": 1}, symbolic="nhw").text()
+    text = convolution({"c": 160, "f": 40, "h": 1, "w": 1}, symbolic="nhw", fixed=request.param).text()
     assert uses_winograd(text)
     main = tx.compile(tx.parse(text))["main"]
 

@@ -2,13 +2,15 @@
 
 A region of the image and a panel of filters are each copied, with the axis of their vectors last, and
 transformed. A micro-kernel multiplies them at each of the 16 positions. The products are transformed back
-and stored through the stage's epilogue. Every buffer has a constant size.
+and stored through the stage's epilogue. Every buffer has a constant size. An image whose channels are last
+needs no copy, and weights that are the same on every call are transformed ahead.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
+from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -28,8 +30,9 @@ from tvmscript_tx.tir.autoschedule.loops import (
     vector_loop,
     vectorized_loop,
 )
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, points, row_major
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, estimate, points, row_major
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch
 from tvmscript_tx.tir.autoschedule.strategies.winograd import transforms
 from tvmscript_tx.tir.autoschedule.strategies.winograd.matching import TAPS, Convolution
 from tvmscript_tx.tir.autoschedule.strategies.winograd.planning import Plan, count_cycles
@@ -63,6 +66,15 @@ def _is_not_finite(value: Expr) -> Expr:
     return e.NE(e.Sub(value, value), build.const(0, value.dtype))
 
 
+class _Transform(NamedTuple):
+    """What is done to one operand, for about `work` cycles at each point of `axes`."""
+
+    axes: list[Axis]
+    allocation: Stmt | None
+    loops: Stmt | None
+    work: int
+
+
 class _Emitter:
     def __init__(self, convolution: Convolution, plan: Plan, context: Context) -> None:
         self.convolution, self.plan, self.outside = convolution, plan, context
@@ -92,11 +104,14 @@ class _Emitter:
         gap = LINE_BYTES // convolution.image.dtype.bytes
         rows = -(-prod(plan.region) // plan.height) * plan.height
         self.image_step = prod(plan.region) * self.depth + gap
-        self.weight_step = self.depth * plan.width + gap
+        self.weight_step = self.depth * plan.width + (0 if convolution.has_fixed_weights else gap)
         self.product_step = rows * plan.width + gap
-        self.image_slots, self.weight_slots = ([], self.panels) if plan.shares_weights else (self.regions, [])
+        self.image_slots = [] if plan.shares_weights else self.regions
+        self.weight_slots = self.panels if plan.shares_weights or convolution.has_fixed_weights else []
         self.images = self._array("images", points(self.image_slots) * POSITIONS * self.image_step)
         self.weights = self._array("weights", points(self.weight_slots) * POSITIONS * self.weight_step)
+        if convolution.has_fixed_weights:
+            self.weights = build.new_buffer("transformed", self.weights.shape, self.weights.dtype)
         self.products = self._array("products", POSITIONS * self.product_step)
         self.results = self._array("results", points(self.pixels) * plan.width)
 
@@ -115,28 +130,33 @@ class _Emitter:
     def _array(self, name: str, size: int) -> Buffer:
         return local_array(name, [size], self.convolution.image)
 
-    def _name_lengths(self, axes: Sequence[Axis], *body: Stmt) -> Stmt:
+    def _name_lengths(self, axes: Sequence[Axis], *body: Stmt | None) -> Stmt:
         return sequence(*(self.lengths.get(axis.var) for axis in axes), *body)
 
     def emit(self) -> tuple[Stmt, bool]:
         cost = count_cycles(self.convolution, self.plan, self.context.target)
-        steps = [
-            (self.panels, self.weights, self._transform_weights(), cost.panel),
-            (self.regions, self.images, self._transform_image(), cost.region),
-        ]
-        first, second = steps if self.plan.shares_weights else steps[::-1]
-        axes, shared, transform, work = first
-        ahead = distribute(axes, work, self._name_lengths(axes, transform), self.outside)[0]
-        inner = axes[len(self.convolution.groups) :]
+        image = _Transform(self.regions, AllocBuffer(self.images), self._transform_image(), cost.region)
+        if self.convolution.has_fixed_weights:
+            self.outside.weights.compute_ahead([self.weights], self._transform_fixed_weights())
+            weights = _Transform(self.panels, None, None, 0)
+        else:
+            weights = _Transform(
+                self.panels, AllocBuffer(self.weights), self._transform_weights(), cost.panel
+            )
+        shared, own = (weights, image) if self.plan.shares_weights else (image, weights)
+        ahead = None
+        if shared.loops is not None:
+            named = self._name_lengths(shared.axes, shared.loops)
+            ahead = with_fresh_definitions(distribute(shared.axes, shared.work, named, self.outside)[0])
+        inner = shared.axes[len(self.convolution.groups) :]
         product = sequence(
             AllocBuffer(self.products), AllocBuffer(self.results), self._multiply(), self._finish()
         )
-        axes, own, transform, work = second
         products = serial_loops(inner, self._name_lengths(inner, product))
-        task = self._name_lengths(axes, AllocBuffer(own), transform, products)
-        nest, parallel = distribute(axes, work + points(inner) * cost.product, task, self.outside)
-        both = self._name_lengths(self.rounds, with_fresh_definitions(ahead), nest)
-        return sequence(AllocBuffer(shared), serial_loops(self.rounds, both)), parallel
+        task = self._name_lengths(own.axes, own.allocation, own.loops, products)
+        nest, parallel = distribute(own.axes, own.work + points(inner) * cost.product, task, self.outside)
+        both = self._name_lengths(self.rounds, ahead, nest)
+        return sequence(shared.allocation, serial_loops(self.rounds, both)), parallel
 
     def _image(self, position: build.Operand, tile: Expr, channel: Expr) -> BufferLoad:
         start = _offset((row_major(self.image_slots), 1), (position, POSITIONS), (channel, self.image_step))
@@ -176,28 +196,53 @@ class _Emitter:
     def _transform_image(self) -> Stmt:
         convolution, (batch, *plane) = self.convolution, self.pixels
         box = [batch, *(Axis(a.var, build.add(a.extent, TAPS - 1), a.estimate + TAPS - 1) for a in plane)]
-        patch = self._array("patch", points(box) * self.depth)
-
-        def element(pixel: Sequence[Expr], channel: Expr) -> BufferLoad:
-            sizes = (axis.estimate for axis in box)
-            return build.load(patch, _offset(*zip(pixel, sizes, strict=True), (channel, self.depth)))
-
         corner = {tap.var: build.const(0, INT64) for tap in convolution.taps}
-        fill = self._copy(
-            [*box, *convolution.channels],
-            element([axis.var for axis in box], row_major(convolution.channels)),
+        image, (channel, values) = (
             substitute(convolution.image, self.places | corner),
-            self.context,
+            fuse_axes(convolution.channels),
         )
-        channel = Axis.new("channel", self.depth)
+        source, fill = substitute(image, values), None
+        if stride(source, channel, assume_ranges(self.context.facts, [*box, channel])) != 1:
+            patch = self._array("patch", points(box) * self.depth)
+            corner_offset = _offset(*((axis.var, axis.estimate) for axis in box), (0, self.depth))
+            target = build.load(patch, build.add(corner_offset, row_major(convolution.channels)))
+            fill = sequence(
+                AllocBuffer(patch), self._copy([*box, *convolution.channels], target, image, self.context)
+            )
+            source = build.load(patch, build.add(corner_offset, channel.var))
+
+        def element(row: build.Operand, column: build.Operand) -> BufferLoad:
+            pixel = self._pixel(box, row, column)
+            return substitute(source, {axis.var: place for axis, place in zip(box, pixel, strict=True)})
+
         square = transform_square(
             transforms.image_transform,
             SIDE,
-            lambda row, column: element(self._pixel(box, row, column), channel.var),
+            element,
             lambda row, column: self._image(_position(row, column), row_major(self.tiles), channel.var),
         )
         squares = serial_loops(self.tiles, vector_loop(channel, self.plan.lanes, square))
-        return sequence(AllocBuffer(patch), fill, with_fresh_definitions(squares))
+        return sequence(fill, with_fresh_definitions(squares))
+
+    def _transform_fixed_weights(self) -> Stmt:
+        """It runs once, so it is scalar. Columns past the last filter are zeros."""
+        convolution, column = self.convolution, self.filter.inner
+        channel, values = fuse_axes(convolution.channels)
+        weight = substitute(convolution.weight, self.places | values)
+        weight = build.conditional(build.lt(column.var, column.extent), weight, 0)
+        down, along = (tap.var for tap in convolution.taps)
+        square = transform_square(
+            transforms.weight_transform,
+            TAPS,
+            lambda row, tap: substitute(
+                weight, {down: build.cast(row, INT64), along: build.cast(tap, INT64)}
+            ),
+            lambda row, tap: self._weight(_position(row, tap), channel.var, column.var),
+        )
+        columns = Axis(column.var, build.const(self.plan.width, INT64), self.plan.width)
+        return serial_loops(
+            self.panels, self._name_lengths(self.panels, serial_loops([channel, columns], square))
+        )
 
     def _transform_weights(self) -> Stmt:
         convolution, width = self.convolution, self.plan.width
@@ -260,8 +305,22 @@ class _Emitter:
         first, start, update, end = (
             with_fresh_definitions(vectorized_loop(lane, *each)) for each in (firsts, starts, updates, ends)
         )
-        chain = serial_loops(chains.outer, start, serial_loops(chains.inner, update), end)
+        fetches = self._prefetch(position.var, strip, term)
+        chain = serial_loops(chains.outer, start, serial_loops(chains.inner, *fetches, update), end)
         return serial_loops([position, strip], *declared, *[first] * is_cut, chain)
+
+    def _prefetch(self, position: Expr, strip: Axis, channel: Expr) -> Iterator[Stmt]:
+        """Asks, a little with each term, for the next operands that a core's own caches do not hold."""
+        plan, zero = self.plan, build.const(0, INT64)
+        room = self.outside.target.l2 // 2 // self.weights.dtype.bytes
+        if self.convolution.has_fixed_weights and estimate(self.weights.shape[0]) > room:
+            step = -(-plan.width // -(-prod(plan.region) // plan.height))
+            start = self._weight(build.add(position, 1), zero, zero).indices[0]
+            done = _offset((strip.var, 1), (channel, self.depth))
+            yield prefetch(self.weights, build.add(start, build.mul(done, step)))
+        if estimate(self.images.shape[0]) > room:
+            start = self._image(position, build.mul(build.add(strip.var, 1), plan.height), zero).indices[0]
+            yield prefetch(self.images, build.add(start, build.mul(channel, plan.height)))
 
     def _finish(self) -> Stmt:
         """Transforms the products back and stores them. Their total tells whether all are finite."""

@@ -33,6 +33,8 @@ class Convolution(NamedTuple):
     filters: tuple[Axis, ...]
     groups: tuple[Axis, ...]
     """The spatial axes that both operands depend on."""
+    has_fixed_weights: bool
+    """They can be transformed once, ahead of all calls."""
 
 
 def match_convolution(stage: Stage, context: Context) -> Convolution | None:
@@ -81,4 +83,7 @@ def _match_window(stage: Stage, image: Side, weight: Side, context: Context) -> 
     groups = tuple(axis for axis in stage.axes if axis not in image.axes + weight.axes)
     if not channels or not all(axis.size for axis in weight.axes + groups):
         return None
-    return Convolution(stage, load, weight.value, y, x, window, channels, batches, weight.axes, groups)
+    is_fixed = context.weights.determine(weight.value, stage.all_axes)
+    return Convolution(
+        stage, load, weight.value, y, x, window, channels, batches, weight.axes, groups, is_fixed
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from tvmscript_tx.target.record import Target
@@ -19,6 +19,8 @@ _LARGEST_SHARED = 16 << 20  # Bytes.
 _WORTHWHILE = 0.9  # Of the cycles of the direct sum.
 # Cycles for one vector: to copy it, and to transform a tile of each kind.
 _COPY, _IMAGE_TILE, _WEIGHT_TILE, _RESULT_TILE = 5, 24, 40, 24
+_SHARED_IMAGE = 1.1  # It is read from the caches of other cores.
+_MEMORY_BYTES = 4  # What a core gets from memory in a cycle, while the others do too.
 
 
 class Region(NamedTuple):
@@ -61,20 +63,30 @@ def plan_convolution(convolution: Convolution, target: Target) -> Plan | None:
     results = points(convolution.stage.axes) // points(convolution.batches) * _count_images(convolution)
     terms = TAPS * TAPS * points(convolution.channels)
     weights = terms * points(convolution.filters + convolution.groups)
-    direct = (results * terms / 2 + (results + weights) * _COPY) / lanes_for(target, convolution.image)
-    if not plans or min(_total_cycles(convolution, plan, target, 1) for plan in plans) > _WORTHWHILE * direct:
+    copies = results if convolution.has_fixed_weights else results + weights
+    direct = (results * terms / 2 + copies * _COPY) / lanes_for(target, convolution.image)
+    least = min((_total_cycles(convolution, plan, target, 1) for plan in plans), default=inf)
+    if least > _WORTHWHILE * max(direct, _fetch_cycles(convolution, TAPS * TAPS)):
         return None
     return min(plans, key=lambda plan: _total_cycles(convolution, plan, target, target.cores))
+
+
+def _fetch_cycles(convolution: Convolution, positions: int) -> float:
+    """A model's weights come from memory on each call, while the products are taken."""
+    weights = positions * points(convolution.channels + convolution.filters + convolution.groups)
+    return weights * convolution.image.dtype.bytes / _MEMORY_BYTES if convolution.has_fixed_weights else 0
 
 
 def count_cycles(convolution: Convolution, plan: Plan, target: Target) -> Cycles:
     channels, region, tiles = points(convolution.channels), plan.region, prod(plan.region)
     pixels = region.images * (TILE * region.down + TAPS - 1) * (TILE * region.along + TAPS - 1)
-    kernel = channels * step_cycles(plan.height, plan.vectors, target) + plan.height * plan.vectors + 10
+    # With no accumulator to spare, each late load stalls the pipes.
+    step = max(step_cycles(plan.height, plan.vectors, target), 0.65 * target.fewest_accumulators)
+    kernel = channels * step + plan.height * plan.vectors + 10
     fetch = channels * plan.vectors  # The panel comes from a far cache, once for each region.
     return Cycles(
         -(-channels // plan.lanes) * (pixels * _COPY + tiles * _IMAGE_TILE),
-        channels * plan.vectors * _WEIGHT_TILE,
+        0 if convolution.has_fixed_weights else channels * plan.vectors * _WEIGHT_TILE,
         int(POSITIONS * (-(-tiles // plan.height) * kernel + fetch) + tiles * plan.vectors * _RESULT_TILE),
     )
 
@@ -97,20 +109,25 @@ def _total_cycles(convolution: Convolution, plan: Plan, target: Target, cores: i
     panels = -(-points(convolution.filters) // plan.width)
     region_rounds, panel_rounds = (-(-groups * tasks // cores) for tasks in (regions, panels))
     products = region_rounds * panels if plan.shares_weights else panel_rounds * regions
-    return region_rounds * cost.region + panel_rounds * cost.panel + products * cost.product
+    total = region_rounds * cost.region + panel_rounds * cost.panel + products * cost.product
+    if not convolution.has_fixed_weights:
+        return total
+    fetch = _fetch_cycles(convolution, POSITIONS)
+    return max(total, fetch) if plan.shares_weights else max(_SHARED_IMAGE * total, fetch / cores)
 
 
 def _plans(convolution: Convolution, target: Target) -> Iterator[Plan]:
-    """The smaller operand is the shared one."""
+    """The smaller operand is the shared one. Weights that are transformed ahead are shared at no cost."""
     lanes, tiles = lanes_for(target, convolution.image), prod(_tile_counts(convolution))
     is_static = convolution.y.size and convolution.x.size
     filters = points(convolution.filters)
     shares_weights = filters <= tiles or not is_static
     shared = (filters if shares_weights else tiles) * points(convolution.channels + convolution.groups)
-    if POSITIONS * shared * convolution.image.dtype.bytes <= _LARGEST_SHARED:
+    fits = POSITIONS * shared * convolution.image.dtype.bytes <= _LARGEST_SHARED
+    for choice in dict.fromkeys([shares_weights] * fits + [True] * convolution.has_fixed_weights):
         for region in _regions(convolution):
             for height, vectors in register_tiles(target, spare=1 if target.fma else 2):
-                yield Plan(region, height, vectors, lanes, shares_weights)
+                yield Plan(region, height, vectors, lanes, choice)
 
 
 def _regions(convolution: Convolution) -> Iterator[Region]:

@@ -35,7 +35,10 @@ def result_transform(m: Line) -> list[Expr]:
 
 
 def transform_square(
-    transform: Callable[[Line], list[Expr]], side: int, source: Element, target: Element
+    transform: Callable[[Line], list[Expr]],
+    side: int,
+    source: Callable[[build.Operand, build.Operand], Expr],
+    target: Element,
 ) -> Stmt:
     """Transforms a square of `side`. The last row and column are stored first, so others may replace them."""
     column = Axis.new("column", side)
