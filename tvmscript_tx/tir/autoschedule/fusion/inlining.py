@@ -114,7 +114,10 @@ def _is_cheap_to_repeat(producer: Stage, consumers: _Consumers) -> bool:
         return False
     row = axes_used_by(producer.axes, *producer.target.indices[-1:])
     if isinstance(value, e.Conditional) and not axes_used_by(row, value.condition):
-        return all(cycles(arm) <= 1 for arm in (value.true_value, value.false_value))
+        arms = value.true_value, value.false_value
+        loads = (load for arm in arms for load in find(arm, BufferLoad))
+        keeps_rows = not any(axes_used_by(row, *load.indices[:-1]) for load in loads)
+        return keeps_rows and all(cycles(arm) <= 1 for arm in arms)
     return isinstance(value, e.Cast) and _is_free_to_repeat(producer._replace(value=value.value), consumers)
 
 
