@@ -104,4 +104,4 @@ def test_show_leaves_out_a_models_weights(capsys):
     shown = capsys.readouterr().out
     assert 'R.const(..., "int32", shape=(65,))' in shown and "[8, 9]" in shown and "7" not in shown
     main.show(show_meta=True)
-    assert capsys.readouterr().out == main.script() + "\n" and main.script().count("7") == 65
+    assert capsys.readouterr().out == main.script(show_meta=True) + "\n"

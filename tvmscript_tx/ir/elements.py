@@ -20,6 +20,10 @@ _FORMATS = {
 }
 
 
+def can_unpack(dtype: DType) -> bool:
+    return dtype in _FORMATS
+
+
 def _format(dtype: DType | None) -> str:
     if dtype not in _FORMATS:
         advice = "give it a wider scalar dtype, and convert it where it is used"

@@ -178,6 +178,8 @@ def _spell(step: str | int) -> str:
 
 
 def _side(label: str, value: object, most_lines: int = 12) -> str:
+    if isinstance(value, bytes) and len(value) > 64:
+        return f"{label}: {len(value):,} bytes"
     lines = repr(value).splitlines()
     shown = lines[:most_lines] + ["..."] * (len(lines) > most_lines)
     position = f" ({value.span})" if isinstance(value, Node) and value.span else ""
@@ -215,6 +217,9 @@ def _digest(root: object, notes: bool) -> bytes:
             inner = _inside(sight)
             if type(value) is Range:
                 stack += (_end(value), inner), (value.start, inner)
+                continue
+            if value.HAS_DIGEST:
+                stack += (value.ty, inner), (value.digest, inner)
                 continue
             stack += [
                 (getattr(value, each.name), _SIGHTS.get(each.role, inner))

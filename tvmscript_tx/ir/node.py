@@ -160,6 +160,7 @@ class Node:
     BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
     HAS_IDENTITY: ClassVar[bool] = False  # Its uses are one object, also in a pickle.
+    HAS_DIGEST: ClassVar[bool] = False  # Its `digest` and its `ty` stand for it in a hash.
     DEFINES: ClassVar[str | None] = None  # "function", "prim_func" or "module": whose sizes are their own.
 
     span: Span | None = note(default=None, kw_only=True)
@@ -175,11 +176,11 @@ class Node:
     def script(self, generation: str | None = None, *, show_meta: bool = False) -> str:
         """This node as TVMScript. For a function or a module it is a file that `parse` reads back.
 
-        It holds its constants, which TVM prints only with `show_meta`.
+        Without `show_meta`, a model with many weights is printed without them.
         """
         from tvmscript_tx.printer import print_script
 
-        return print_script(self, generation)
+        return print_script(self, generation, show_meta=show_meta)
 
     def show(self, style: str | None = None, *, show_meta: bool = False, **options: object) -> None:
         """Print `script()`, with the elements of large constants only if `show_meta`.
@@ -188,7 +189,7 @@ class Node:
         """
         from tvmscript_tx.printer import print_script
 
-        print(print_script(self, abridge=not show_meta))
+        print(print_script(self, show_meta=show_meta, most_listed=0))
 
     def __repr__(self) -> str:
         from tvmscript_tx.printer import describe

@@ -10,7 +10,7 @@ from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.dtype import INT64, VOID, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, RelaxOperand, Var
 from tvmscript_tx.ir.function import BaseFunc
-from tvmscript_tx.ir.node import SINGLETONS, Node, attribute, binder, node, note, pattern
+from tvmscript_tx.ir.node import SINGLETONS, Node, attribute, binder, derived, node, note, pattern
 from tvmscript_tx.ir.overloading import build_operator
 from tvmscript_tx.ir.traversal import walk
 from tvmscript_tx.ir.types import MISSING_TYPE, FuncType, PrimType, TupleType, Type
@@ -125,6 +125,15 @@ class ConstantData(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
 
+    @staticmethod
+    def from_array(value: object) -> ConstantData:
+        """A copy of the elements of anything that NumPy takes for an array."""
+        import numpy
+
+        array = numpy.asarray(value)
+        content = array.astype(array.dtype.newbyteorder("="), copy=False).tobytes()
+        return ConstantData(content, array.shape, DType(array.dtype.name))
+
     def numpy(self) -> NDArray[generic]:
         """The elements as a new array."""
         import numpy
@@ -139,8 +148,27 @@ class ConstantData(NamedTuple):
 class Constant(Expr):
     """A tensor whose elements are known: row-major and little-endian."""
 
+    HAS_DIGEST = True
+
     content: bytes
     ty: Type
+    _digest: str | None = derived()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_digest", None)
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of `content`, which is computed once."""
+        if (digest := self._digest) is None:
+            from hashlib import sha256
+
+            object.__setattr__(self, "_digest", digest := sha256(self.content).hexdigest())
+        return digest
+
+    def numpy(self) -> NDArray[generic]:
+        """The elements as a new array. TVM has bare tensors where an attribute here has constants."""
+        return self.data.numpy()
 
     @property
     def tensor_ty(self) -> TensorType:

@@ -1,4 +1,4 @@
-"""`tvm.ir.load_json`, with which a printed script begins."""
+"""`tvm.ir.load_json`, with which a printed script begins, and `save_json`."""
 
 from __future__ import annotations
 
@@ -49,6 +49,13 @@ def load_json(json_str: str) -> object:
         return _Metadata({name: _Entries(entries) for name, entries in root.items()})
     _require_readable(root)
     return root
+
+
+def save_json(node: object) -> str:
+    """Constants, tensors, strings, numbers, and lists and maps of them, as JSON that TVM 0.27 reads too."""
+    from tvmscript_tx.ir.metadata.writer import write_graph
+
+    return "".join(write_graph(node))
 
 
 def _require_readable(value: object) -> None:

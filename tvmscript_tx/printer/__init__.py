@@ -3,29 +3,49 @@
 from __future__ import annotations
 
 from tvmscript_tx.diagnostics import Mistake, ScriptError
+from tvmscript_tx.ir.elements import can_unpack
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.printer import calls, devices, functions, relax  # noqa: F401 (they register their rules)
+from tvmscript_tx.printer.constants import MOST_ELEMENTS_LISTED, Constants, Elements, count_elements
 from tvmscript_tx.printer.spellings import SPELLINGS
 from tvmscript_tx.printer.writer import Printer
 
 
-def print_script(node: Node, generation: str | None = None, *, abridge: bool = False) -> str:
+def print_script(
+    node: Node,
+    generation: str | None = None,
+    *,
+    show_meta: bool = False,
+    digests: bool = False,
+    most_listed: int = MOST_ELEMENTS_LISTED,
+) -> str:
     """A function or a module as a complete file; any other node as a fragment.
 
-    `abridge` leaves out the elements of large constants. Raises `ScriptError` at the first construct that
-    `generation` cannot express.
+    Without `show_meta`, large constants that have more than `most_listed` elements in all lose them, or with
+    `digests` get a digest. Raises `ScriptError` at the first construct that `generation` cannot express.
     """
     if generation is not None and generation not in SPELLINGS:
         raise ValueError(f"there is no generation {generation!r}; choose one of {', '.join(SPELLINGS)}")
     own = _generation_of(node)
     whole = isinstance(node, BaseFunc | IRModule)
-    printer = Printer(SPELLINGS[generation or own], translating=generation not in (None, own), exact=whole)
-    printer.abridges |= abridge
-    try:
-        printer.write_root(node)
-    except Mistake as mistake:
-        raise ScriptError([mistake.at(printer.span)]) from None
+
+    def write(elements: Elements) -> Printer:
+        printer = Printer(
+            SPELLINGS[generation or own], translating=generation not in (None, own), exact=whole
+        )
+        printer.constants = Constants(elements)
+        try:
+            printer.write_root(node)
+        except Mistake as mistake:
+            raise ScriptError([mistake.at(printer.span)]) from None
+        return printer
+
+    printer = write(Elements.IN_METADATA if show_meta else Elements.DIGESTED if digests else Elements.OMITTED)
+    left_out = printer.constants.left_out
+    if whole and left_out and sum(map(count_elements, left_out)) <= most_listed:
+        can_list = all(can_unpack(each.data.dtype) for each in left_out)
+        printer = write(Elements.LISTED if can_list else Elements.IN_METADATA)
     return printer.file() if whole else printer.fragment()
 
 

@@ -22,6 +22,7 @@ from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.traversal import Steps, trampoline, walk
 from tvmscript_tx.ir.types import TupleType, Type
 from tvmscript_tx.printer.code import Code, call, dict_of, list_of, number, quote, subscript
+from tvmscript_tx.printer.constants import Constants, Elements
 from tvmscript_tx.printer.names import Names
 from tvmscript_tx.printer.spellings import Spelling
 
@@ -86,7 +87,7 @@ class Printer:
 
     def __init__(self, spelling: Spelling, *, translating: bool, exact: bool) -> None:
         self.spelling, self.translating, self.exact = spelling, translating, exact
-        self.abridges = not exact  # Whether a large constant is written without its elements.
+        self.constants = Constants(Elements.OMITTED)
         self.dialect: Dialect = "T"
         self.span: Span | None = None  # Of the latest node that had one.
         self.module: IRModule | None = None
@@ -157,7 +158,14 @@ class Printer:
 
     def attributes(self, attrs: Mapping[str, object]) -> Code:
         """A dict of attributes, with the keys as this generation spells them."""
-        return dict_of({quote(self.spelling.key(key)): self.value(item) for key, item in attrs.items()})
+        return dict_of({quote(self.spelling.key(key)): self._attribute(key, attrs[key]) for key in attrs})
+
+    def _attribute(self, key: str, value: object) -> Code:
+        """TVM wants bare tensors in `params`."""
+        is_params = key == "params" and self.constants.elements is Elements.IN_METADATA
+        if is_params and isinstance(value, tuple) and all(type(each) is relax.Constant for each in value):
+            return list_of([self.constants.refer(each, is_tensor=True) for each in value])
+        return self.value(value)
 
     def name(self, var: Var) -> str:
         """The name of a variable that is used here. One that is not in scope joins `undefined`."""
@@ -188,6 +196,8 @@ class Printer:
     def write_root(self, node: Node) -> None:
         """Write a node that shares no names with what came before: a function, or all there is."""
         self.names = Names([self.module_name] if self.module_name else [])
+        if self.constants.elements is Elements.IN_METADATA:
+            self.names.reserve("metadata")
         self.undefined, self.loops = [], {}
         with self.use_dialect(dialect_of(node)):
             self.write(node)
@@ -239,7 +249,7 @@ class Printer:
             raise Mistake("unprintable", f"no script can express {construct}", "`repr` shows any IR")
 
     def fragment(self) -> str:
-        return "\n".join([*self._assignments(), *self.lines])
+        return "".join([*self.constants.define_metadata(), "\n".join([*self._assignments(), *self.lines])])
 
     def file(self) -> str:
         body = "\n\n\n".join(filter(None, ["\n".join(self._assignments()), "\n".join(self.lines)]))
@@ -248,8 +258,14 @@ class Printer:
         namespaces = [
             f"from {self.spelling.package} import {modules[each]} as {each}" for each in sorted(used)
         ]
-        header = "\n\n".join(filter(None, ["\n".join(sorted(self.imports)), "\n".join(namespaces)]))
-        return header + ("\n\n" if self.globals else "\n\n\n") + body + "\n"
+        groups = [sorted(self.imports), namespaces]
+        if self.constants.elements is Elements.IN_METADATA:  # TVM's `from_source` refuses imports.
+            groups = [
+                [re.sub(r"^(?=from (tvm|tvm_tirx|typing)\b)", "# ", line) for line in each] for each in groups
+            ]
+        header = "\n\n".join(filter(None, map("\n".join, groups)))
+        gap = "\n\n" if self.globals else "\n\n\n"
+        return "".join([*self.constants.define_metadata(), header, gap, body, "\n"])
 
     def _assignments(self) -> list[str]:
         return [f"{name} = {code}" for name, code in self.globals.items()]

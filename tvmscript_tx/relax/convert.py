@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from numbers import Integral, Real
+from typing import Any
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
@@ -11,7 +12,15 @@ from tvmscript_tx.ir.dtype import BOOL, FLOAT32, FLOAT64, INT32, INT64, VOID, DT
 from tvmscript_tx.ir.elements import pack
 from tvmscript_tx.ir.expr import Expr, IntImm, StringImm
 from tvmscript_tx.ir.function import FunctionName
-from tvmscript_tx.ir.relax import Constant, DeviceMesh, ShapeExpr, TensorType, Tuple, ValuedPrimType
+from tvmscript_tx.ir.relax import (
+    Constant,
+    ConstantData,
+    DeviceMesh,
+    ShapeExpr,
+    TensorType,
+    Tuple,
+    ValuedPrimType,
+)
 from tvmscript_tx.ir.types import UNIT_TYPE, PrimType, Type
 from tvmscript_tx.relax.types import map_leaves
 
@@ -106,6 +115,7 @@ def to_placement(text: object, mesh: DeviceMesh) -> str:
 def to_type(value: object) -> Type:
     """The type of a value that an operator is told of. None is the empty tuple's."""
     ty = UNIT_TYPE if value is None else getattr(value, "bare_type", value)  # Such as `T.handle`.
+    ty = PrimType(ty) if isinstance(ty, DType) else ty  # A bare `T.int64`.
     if not isinstance(ty, Type):
         raise Mistake(
             "bad-annotation",
@@ -118,6 +128,11 @@ def to_type(value: object) -> Type:
 def const(value: object, dtype: object = None) -> Constant:
     """A tensor from a number, nested lists or an array. Without `dtype`, 64-bit data gets 32 bits."""
     wanted = to_dtype(dtype)
+    if value is ...:
+        problem = "this script was printed without the elements of its large constants"
+        raise Mistake("damaged-data", problem, "print it with `script(show_meta=True)`")
+    if isinstance(value, Constant):  # A tensor of `metadata`.
+        return value if wanted in (None, value.data.dtype) else _array_constant(value.data, wanted)
     if hasattr(value, "__array__"):
         return _array_constant(value, wanted)
     shape, elements = _flatten(value)
@@ -133,11 +148,17 @@ def _array_constant(value: object, dtype: DType | None) -> Constant:
     array = numpy.asarray(value)
     own = DType(array.dtype.name)
     dtype = dtype or {INT64: INT32, FLOAT64: FLOAT32}.get(own, own)
-    if dtype is own or dtype in ("float16", "float32", "float64"):
-        content = array.astype(array.dtype.newbyteorder("=") if dtype is own else str(dtype)).tobytes()
-    else:
-        content = pack(array.ravel().tolist(), dtype)
+    if dtype is not own and (dtype in ("float16", "float32", "float64") or _fits(array, own, dtype)):
+        array, own = array.astype(str(dtype)), dtype
+    content = ConstantData.from_array(array).content if dtype is own else pack(array.ravel().tolist(), dtype)
     return Constant(content, TensorType(to_shape(array.shape), dtype))
+
+
+def _fits(array: Any, own: DType, dtype: DType) -> bool:
+    """Whether NumPy's cast between integers keeps every element."""
+    low, high = dtype.limits
+    are_integers = own.is_integer and dtype.is_integer and dtype.bits >= 8 and not dtype.is_vector
+    return bool(are_integers and array.size and low <= int(array.min()) and int(array.max()) <= high)
 
 
 def _flatten(value: object) -> tuple[list[int], list[float]]:

@@ -53,7 +53,7 @@ class Unreadable(NamedTuple):
 
     def refuse(self) -> Mistake:
         return Mistake(
-            "needs-tvm",
+            "type-mismatch",
             f"tvmscript-tx cannot read TVM's JSON for an object of type `{self.type_name}`",
             "it reads constants, tensors, strings, numbers, lists and maps; keep other IR as its `script()`",
         )
@@ -168,7 +168,7 @@ class _Graph:
         if kind in _CONSTANTS:
             return self.read_constant(data["value" if "value" in data else "data"])
         if kind == "StringImm":
-            return StringImm(data["value"] if isinstance(data["value"], str) else self.read(data["value"]))
+            return StringImm(self.read(data["value"]))
         if kind in ("IntImm", "FloatImm"):
             dtype = data["dtype"] if "dtype" in data else self.find_node(data["ty"])["data"]["dtype"]
             is_index = kind == "IntImm" and "dtype" not in data

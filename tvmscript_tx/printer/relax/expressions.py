@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from math import isfinite
 
 from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
-from tvmscript_tx.ir.elements import constant_elements
+from tvmscript_tx.ir.elements import can_unpack, constant_elements
 from tvmscript_tx.ir.expr import Call, Expr, FloatImm, IntImm, StringImm, Var
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.relax import (
@@ -26,13 +26,13 @@ from tvmscript_tx.ir.tir_extras import IndexMap
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.ir.types import PrimType
 from tvmscript_tx.printer.code import Code, call, lambda_of, list_of, number, quote, subscript, tuple_of
+from tvmscript_tx.printer.constants import MOST_ELEMENTS_SHOWN, Elements, count_elements
 from tvmscript_tx.printer.expressions import shortest_float
 from tvmscript_tx.printer.relax.types import place, sizes
 from tvmscript_tx.printer.spellings import CLASSIC
 from tvmscript_tx.printer.writer import Printer, expression
 
 _CLASSIC_KEYWORDS = {"out_ty": "out_sinfo", "ty_args": "sinfo_args"}
-_MOST_ELEMENTS_SHOWN = 64  # Of a constant, where the text need not read back.
 
 
 def operand(printer: Printer, node: Expr) -> Steps[Code]:
@@ -135,20 +135,35 @@ def _index_map(printer: Printer, node: IndexMap) -> Code:
 
 @expression(Constant)
 def _constant(printer: Printer, node: Constant) -> Code:
-    ty, elements = node.tensor_ty, constant_elements(node)
-    assert isinstance(ty.shape, ShapeExpr) and ty.dtype is not None
-    shape = [each.value for each in ty.shape if isinstance(each, IntImm)]
-    is_listed = bool(elements) and (not printer.abridges or len(elements) <= _MOST_ELEMENTS_SHOWN)
-    if not is_listed:
-        value = "..." if elements else "[]"
-    elif ty.dtype.is_float:
-        value = _nest([number(shortest_float(each, ty.dtype)) for each in elements], shape)
+    (_, shape, dtype), constants, count = node.data, printer.constants, count_elements(node)
+    is_distributed = isinstance(node.ty, DTensorType)  # The JSON does not have such a type.
+    if constants.elements is Elements.IN_METADATA and not is_distributed and not _is_plain_scalar(node):
+        return Code(constants.refer(node), depth=1)
+    is_abridged = constants.elements is Elements.OMITTED or (
+        constants.elements is Elements.DIGESTED and not is_distributed
+    )
+    is_left_out = (is_abridged and count > MOST_ELEMENTS_SHOWN) or not can_unpack(dtype)
+    digest = quote(node.digest) if is_left_out and constants.elements is Elements.DIGESTED else None
+    if is_left_out:
+        constants.left_out.append(node)
+        value = "..."
+    elif count:
+        elements = constant_elements(node)
+        value = _nest([number(shortest_float(x, dtype) if dtype.is_float else x) for x in elements], shape)
     else:
-        value = _nest([number(each) for each in elements], shape)
-    if isinstance(node.ty, DTensorType):
+        value = "[]"
+    if is_distributed:
         return call("R.dist.const", value, printer.code(node.ty))
-    stated = None if is_listed else tuple_of([str(each) for each in shape])
-    return call("R.const", value, quote(ty.dtype), shape=stated)
+    stated = tuple_of([str(each) for each in shape]) if is_left_out or not count else None
+    return call("R.const", value, quote(dtype), shape=stated, sha256=digest)
+
+
+def _is_plain_scalar(constant: Constant) -> bool:
+    """Whether TVM, too, writes it as `R.const` and reads that back."""
+    _, shape, dtype = constant.data
+    return (
+        not shape and can_unpack(dtype) and dtype != "bfloat16" and isfinite(constant_elements(constant)[0])
+    )
 
 
 def _nest(items: list[Code], shape: Sequence[int]) -> Code:

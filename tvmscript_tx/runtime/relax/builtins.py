@@ -8,12 +8,13 @@ import numpy as np
 
 from tvmscript_tx.ir.expr import Call, Var
 from tvmscript_tx.ir.relax import TensorType
-from tvmscript_tx.relax.interpreter import ShapeValue
+from tvmscript_tx.relax.interpreter import Partial, ShapeValue
 from tvmscript_tx.relax.op.language.run_time import format_values, read_shape, write_values
 from tvmscript_tx.relax.op.lowering import numpy_function
 from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.packed import REGISTERED
 from tvmscript_tx.runtime.relax.kv_cache import KVCache
+from tvmscript_tx.runtime.relax.shape_heap import SHAPE_BUILTINS
 from tvmscript_tx.runtime.relax.values import Array, copy_array
 
 
@@ -54,6 +55,16 @@ def _print_tensor(place: str, x: Array) -> None:
 
 
 BUILTINS: dict[str, Callable[..., object]] = {
+    **SHAPE_BUILTINS,
+    "vm.builtin.call_tir_dyn": lambda kernel, *args: kernel(*args[:-1], *args[-1]),
+    "vm.builtin.ensure_zero_offset": lambda x: x,
+    "vm.builtin.invoke_closure": lambda machine, closure, *args: closure(*args),
+    "vm.builtin.make_closure": lambda function, *last: Partial(function, last),
+    "vm.builtin.make_tuple": lambda *fields: fields,
+    "vm.builtin.null_value": lambda: None,
+    "vm.builtin.to_device": lambda x, *device: x,
+    "vm.builtin.tuple_getitem": lambda fields, index: fields[index],
+    "vm.builtin.tuple_reset_item": lambda fields, index: None,  # It only frees the item sooner.
     "vm.builtin.attention_kv_cache_create": KVCache,
     "vm.builtin.attention_kv_cache_append": KVCache.append,
     "vm.builtin.attention_kv_cache_view": KVCache.view,

@@ -15,7 +15,7 @@ __getattr__ = Names(
         "ir.attrs": "Attrs=FrozenMap DictAttrs=FrozenMap Map=FrozenMap",
         "ir.equality": "assert_structural_equal structural_equal structural_hash",
         "ir.relax": "Constant Tuple TupleGetItem VDevice",
-        "loading.metadata": "load_json",
+        "loading.metadata": "load_json save_json",
     },
     merged="attrs base container expr function global_info module op type",
 )
