@@ -73,7 +73,7 @@ def defined_in(root: ir.Node) -> set[ir.Var]:
     return {var for each in ir.walk(root) if each.BINDERS for var in defined_by(each)}
 
 
-def may_fail(value: ir.Expr) -> bool:
+def may_fail(value: ir.Node) -> bool:
     """Whether it divides an integer by something that may be zero."""
     divisions = (each for each in ir.find(value, ir.Binary) if isinstance(each, build.DIVISIONS))
     return any(not each.dtype.is_float and not build.constant(each.b) for each in divisions)

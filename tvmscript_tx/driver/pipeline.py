@@ -26,10 +26,12 @@ def default_pipeline(
 ) -> Sequential:
     """Leaves only flat buffers, plain loops and native intrinsics, and a packed function for each entry."""
     passes = [
+        # First, so that neither the graph's passes nor a schedule can move a rounding.
+        tir.BF16ComputeLegalize(),
+        *([tir.InlineKernels(), tir.PartitionKernels()] if schedule else []),
         # While loops are as written, it is plain how long a call may take.
         tir.AnnotateEntries(entries),
-        # These three fix what a script means, so that no schedule can move a rounding or an error.
-        tir.BF16ComputeLegalize(),
+        # These two fix which errors a script raises, whatever its schedule.
         tir.RewriteUnsafeSelect(),
         tir.InsertSizeChecks(),
         *([tir.AutoSchedule(target, report)] if schedule else []),

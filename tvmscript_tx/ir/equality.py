@@ -188,20 +188,25 @@ def _side(label: str, value: object, most_lines: int = 12) -> str:
 
 def structural_hash(ir: object) -> int:
     """A hash that is equal for structurally equal IR, in every process."""
-    return int.from_bytes(_digest(ir, notes=False)[:8], "little")
+    return int.from_bytes(_digest(ir, {}, notes=False)[:8], "little")
 
 
 def fingerprint(ir: object) -> str:
     """A digest that also covers names and positions, as the messages in compiled code do."""
-    return _digest(ir, notes=True).hex()
+    return _digest(ir, {}, notes=True).hex()
 
 
-def _digest(root: object, notes: bool) -> bytes:
+def structural_key(ir: object) -> tuple[bytes, list[Var]]:
+    """A digest that ignores which the free variables are, and all variables in an order that it fixes."""
+    numbers: dict[Var, int] = {}
+    return _digest(ir, numbers, notes=False), list(numbers)
+
+
+def _digest(root: object, numbers: dict[Var, int], notes: bool) -> bytes:
     from hashlib import blake2b
 
     digest = blake2b(digest_size=20)
     tokens: list[object] = []
-    numbers: dict[Var, int] = {}
     stack: list[tuple[Any, _Sight]] = [(root, _Sight.USE)]
     while stack:
         value, sight = stack.pop()

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 WEIGHTS = "tx.weights"
 """The attribute that lists the positions of the parameters whose contents are the same on every call."""
+GRAPH = "tx.graph"
+"""The attribute of a function that is a straight run of Relax, which the passes of `tir/graph` take."""
 
 
 @node
@@ -69,6 +71,12 @@ class PrimFunc(BaseFunc):
     def noalias(self) -> bool:
         """Whether an array that it writes overlaps no other argument."""
         return bool(self.attrs.get("tirx.noalias"))
+
+    @property
+    def weights(self) -> list[Var]:
+        """The parameters whose contents are the same on every call."""
+        positions: Any = self.attrs.get(WEIGHTS, ())
+        return [self.params[int(each)] for each in positions]
 
     @property
     def buffer_map(self) -> dict[Var, Buffer]:

@@ -61,7 +61,8 @@ def test_rules_of_ones_own_and_operators_that_stay():
         legal = transform(module)
     assert kernels_of(legal) == ["add", "multiply", "tir_negative"]
     assert operators_of(legal) == {"call_tir", "abs", "unique"}
-    np.testing.assert_allclose(tx.compile(legal)["main"](X), np.unique(abs(X - X * X)), rtol=1e-5)
+    x = np.arange(12, dtype="float32").reshape(3, 4) / 8  # Exact, so that equal results stay equal.
+    np.testing.assert_array_equal(tx.compile(legal)["main"](x), np.unique(abs(x - x * x)))
 
 
 def test_a_kernel_is_passed_the_sizes_that_it_captures_and_yields_its_name_to_a_public_function():

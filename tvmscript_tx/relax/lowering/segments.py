@@ -10,7 +10,7 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
-from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.function import GRAPH, IRModule, PrimFunc
 from tvmscript_tx.ir.relax import Binding, Constant, MatchCast, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Assert, Stmt
 from tvmscript_tx.ir.traversal import find, trampoline
@@ -209,7 +209,9 @@ def result_buffer(name: str, tensor: Tensor, emit: Emitter) -> Buffer:
 
 
 def native_function(params: Sequence[Var], body: Stmt) -> PrimFunc:
-    return PrimFunc(tuple(params), UNIT_TYPE, body, FrozenMap({"tirx.noalias": True, "s_tir": True}))
+    return PrimFunc(
+        tuple(params), UNIT_TYPE, body, FrozenMap({"tirx.noalias": True, "s_tir": True, GRAPH: True})
+    )
 
 
 def with_native_function(

@@ -256,10 +256,9 @@ class Tracer(Interpreter):
         call, operands = site.call, tuple(args)
         if has_trait(call, Trait.DISTRIBUTED) or not is_native(operands):
             raise NotStraight(f"{callee_name(call.op)} has no native code for these operands")
-        span = call.span or site.binding.span or site.binding.var.span
-        self._emit.position = f"{span.file}:{span.line}" if span else None
+        self._emit.span = call.span or site.binding.span or site.binding.var.span
         result = lowering.lower_call(call, operands, self._emit)
-        self._emit.position = None
+        self._emit.span = None
         if isinstance(result, Tensor) and isinstance(call.ty, PrimType):
             return result.source
         results = list(result) if isinstance(result, tuple) else [result]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
 from tvmscript_tx.ir.dtype import DType
@@ -116,8 +117,8 @@ class Emitter:
 
     def __init__(self, *, assume_nonempty: bool = False) -> None:
         self.assume_nonempty = assume_nonempty
-        self.position: str | None = None
-        """The file and line of the operator that is being written, for the errors that it raises."""
+        self.span: Span | None = None
+        """Of the operator that is being written, for its loops and for the errors that it raises."""
         self.assumed_positive: list[Expr] = []
         self.checks: list[Assert] = []
         """The conditions on sizes, which run before anything else."""
@@ -236,7 +237,7 @@ class Emitter:
         for axis in reversed(axes):
             assert isinstance(axis.value, Var) and axis.domain.stop is not None
             nest = build.loop(axis.value, axis.domain.stop, nest)
-        self._body.append(nest)
+        self._body.append(nest.replace(span=self.span) if self.span else nest)
 
     def require(self, condition: Term, *message: str | Term) -> None:
         """Raise `ValueError`, before any stage runs, unless a condition on sizes holds."""
@@ -335,7 +336,7 @@ class Emitter:
     def check(self, condition: Term, error: str, *message: str | Term) -> None:
         """Raise the built-in exception named `error`, here, unless a condition on data holds."""
         if condition.value != 1:
-            where = [f" at {self.position}"] if self.position else []
+            where = [f" at {self.span.file}:{self.span.line}"] if self.span else []
             self._body.append(_assertion(condition, error, [*message, *where]))
 
 

@@ -93,6 +93,20 @@ OutlineLoops = _define("OutlineLoops", outline_loops)
 StorageRewrite = _define("StorageRewrite", rewrite_storage, takes_blocks=False)
 
 
+def InlineKernels() -> Pass:
+    """Replaces a graph's calls of plain kernels by their loops."""
+    from tvmscript_tx.tir.graph.inlining import inline_kernels
+
+    return module_pass(lambda module, _: inline_kernels(module), name="InlineKernels")
+
+
+def PartitionKernels() -> Pass:
+    """Cuts each graph into the kernels that can be fused, with one function for all that are alike."""
+    from tvmscript_tx.tir.graph.outlining import partition_kernels
+
+    return module_pass(lambda module, _: partition_kernels(module), name="PartitionKernels")
+
+
 def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[Remark]] | None = None) -> Pass:
     """Fuses, tiles, vectorizes and parallelizes plain loops. `report` is given each function's remarks."""
     from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
