@@ -112,7 +112,8 @@ class Expressions(Names):
             return self.read(name)
         binding = self.scope.lookup(name)
         if binding is None:
-            return self.size(name, name, self._size_dtype[-1])
+            symbol = self.type_variable(name)
+            return self.size(name, symbol or name, "int64" if symbol else self._size_dtype[-1])
         if binding.kind in (Kind.PLAIN, Kind.UNDECIDED):
             return self.resolution(name, self._size_dtype[-1])
         return self.read(name)

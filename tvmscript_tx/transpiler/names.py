@@ -123,13 +123,17 @@ class Names:
         self.unit.host_names.add(name)
         return name
 
+    def type_variable(self, name: str) -> str | None:
+        """The size that `name` stands for, if it is a type parameter or a `TypeVar`."""
+        if any(name in scope.function.type_parameters for scope in self.scope.outward()):
+            return name
+        return value.name if isinstance(value := self.host_value(name), SizeVariable) else None
+
     def _read_free(self, name: str) -> str:
         function, value = self.function, self.host_value(name)
         if function.kind not in ("host", "module"):
-            if any(name in scope.function.type_parameters for scope in self.scope.outward()):
-                return self.size(name, name, "int64")
-            if isinstance(value, SizeVariable):
-                return self.size(name, value.name, "int64")
+            if symbol := self.type_variable(name):
+                return self.size(name, symbol, "int64")
             if function.in_signature and name in function.class_variables:
                 return function.class_variables[name]
             is_free = value is UNBOUND or self.is_default(name)

@@ -87,3 +87,9 @@ def test_a_wrong_comparison_is_underlined_by_itself():
         tx.parse(f'@T.prim_func\ndef f(A: T.Buffer((4,), "uint8")):\n{line}\n')
     span = caught.value.diagnostics[0].span
     assert line[span.column - 1 : span.end_column - 1] == "A[T.min(0, 1)] < 300"
+
+
+def test_a_type_variable_is_int64_where_a_string_names_it_first():
+    before = "from typing import TypeVar\nn = TypeVar('n')"
+    function = build("K[0, 0] = 1", 'K: T.Buffer(("n * 2", n), "int64")', before=before)
+    assert [str(size.dtype) for size in function.params[0].shape] == ["int64", "int64"]
