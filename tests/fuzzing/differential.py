@@ -14,13 +14,19 @@ from tests.fuzzing.batches import Fault, crash
 from tvmscript_tx.tir.autoschedule import scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
-KINDS = (*["small"] * 5, "sizes", "large", "product", "kernel", "graph")
-"""What a seed stands for, by its last digit."""
+KINDS = (
+    *(*["small"] * 5, "sizes", "large", "product", "kernel", "graph"),
+    *(*["small"] * 4, "marked", "symmetric", "large", "bytes", "kernel", "graph"),
+)
+"""What a seed stands for, by turns."""
 _WRITERS = {
     "small": programs.small_programs,
     "large": programs.large_program,
     "kernel": kernels.kernel,
     "product": kernels.narrow_product,
+    "marked": kernels.marked_kernel,
+    "symmetric": kernels.symmetric_product,
+    "bytes": kernels.byte_product,
 }
 _MARGIN, _UNTOUCHED = 256, 0xA5
 

@@ -4,6 +4,7 @@ Each is written in one of the many ways in which people write the same sum.
 """
 
 import math
+import re
 from typing import NamedTuple
 
 from tests.fuzzing.expressions import Array
@@ -44,6 +45,21 @@ def kernel(random):
 def narrow_product(random):
     """A product of a few rows and a matrix whose elements are narrow, or packed into words."""
     return _ProductWriter(random).kernel()
+
+
+def marked_kernel(random):
+    """A kernel with its author's marks: parallel, vectorised and unrolled loops."""
+    return _MarkedWriter(random).kernel()
+
+
+def symmetric_product(random):
+    """A product of a matrix and its own transpose, or one that only looks like it."""
+    return _SymmetricWriter(random).kernel()
+
+
+def byte_product(random):
+    """A product of two matrices of bytes with zero points, of which one may be weights."""
+    return _ByteWriter(random).kernel()
 
 
 def _formula(template, *extents):
@@ -277,14 +293,50 @@ class _Writer(Functions):
         lines = [line.format(**names) for line in lines]
         if self.has_blocks:
             lines = self.block(values, lines, may_remap=kind == "plain" and bool(axes))
-        return nest(loops, lines)
+        summed = " ".join(value for each, value in values.items() if each.kind == "reduce")
+        return nest(self.mark(loops, re.findall(r"\w+", summed)), lines)
+
+    def mark(self, loops, summing):
+        """The loops with their author's marks. Those named in `summing` carry a sum."""
+        return loops
+
+
+class _MarkedWriter(_Writer):
+    def mark(self, loops, summing):
+        def kind(loop):
+            is_short = loop.size in map(self.size, range(1, 6))
+            independent = ("T.parallel", "T.vectorized") * (loop.name not in summing)
+            return self.pick((loop.kind, *independent, *["T.unroll"] * is_short))
+
+        return [each._replace(kind=kind(each)) for each in loops]
+
+
+class _SymmetricWriter(_Writer):
+    def kernel(self):
+        side, depth = self.pick(((17, 32), (18, 33), (25, 32), (5, 67)))
+        if self.chance(0.25):
+            self.sizes[size := self.name("n")] = side
+            side = size
+        rows, columns = Axis(self.name("v"), side), Axis(self.name("v"), side)
+        terms, order = Axis(self.name("v"), depth, "reduce"), self.pick((1, -1))
+        result = self.parameter(self.dtype, (side, side))
+        first = self.parameter(self.dtype, (side, depth)[::order])
+        second = self.parameter(self.dtype, first.shape) if self.chance(0.1) else first
+        reads = [
+            self.read(array, [_plain(axis), _plain(terms)][::order])
+            for array, axis in ((first, rows), (second, columns))
+        ]
+        target = _element(result, map(_plain, (rows, columns)))
+        lines = self.computed(target, [rows, columns, terms], reads, is_final=True)
+        return self.script(self.head("main", self.parameters, []), [lines], self.calls())
 
 
 class _ProductWriter(_Writer):
     dtypes = ("int32", "float32")
+    lengths = ((1, 33, 72), (2, 17, 67), (3, 24, 35), (4, 16, 40), (9, 17, 17))
 
     def kernel(self):
-        lengths = self.pick(((1, 33, 72), (2, 17, 67), (3, 24, 35), (4, 16, 40), (9, 17, 17)))
+        lengths = self.pick(self.lengths)
         if self.chance(0.25):
             self.sizes[size := self.name("n")] = lengths[0]
             lengths = (size, *lengths[1:])
@@ -310,3 +362,32 @@ class _ProductWriter(_Writer):
 
     def term(self, reads, are_guarded=False):
         return " * ".join(self.factors(reads, are_guarded))
+
+
+class _ByteWriter(_ProductWriter):
+    dtypes = ("int32",)
+    lengths = ((1, 33, 72), (5, 17, 35), (7, 24, 32), (19, 16, 33))
+
+    def narrow_operand(self, axes):
+        array = self.parameter(self.pick(("int8", "uint8")), tuple(each.extent for each in axes))
+        self.matrix = len(self.parameters) - 1
+        value = f'T.Cast("int32", {_element(array, map(_plain, axes))})'
+        if self.chance(0.6):
+            own = [each for each in axes if each.kind == "spatial" and self.chance(0.5)]
+            zero = self.parameter(self.pick((array.dtype, "int32")), tuple(each.extent for each in own))
+            value = f'({value} {self.pick("--+")} T.Cast("int32", {_element(zero, map(_plain, own))}))'
+        return Read(value, "int32", [])
+
+    def calls(self):
+        calls = super().calls()
+        # Only small bytes go through the instruction that may saturate.
+        return calls if self.sizes else [*calls, self.arguments(self.parameters, [], {}, "small")]
+
+    def head(self, name, arrays, scalars):
+        lines = super().head(name, arrays, scalars)
+        if self.chance(0.7):
+            attribute = f'"tx.weights": [{self.matrix}]'
+            lines = [
+                line.replace('"tirx.noalias": True', f'"tirx.noalias": True, {attribute}') for line in lines
+            ]
+        return lines

@@ -42,6 +42,11 @@ def test_a_narrow_product_computes_what_the_reference_does(choices):
     differential.check_script(kernels.narrow_product(choices))
 
 
+@pytest.mark.parametrize("write", [kernels.marked_kernel, kernels.symmetric_product, kernels.byte_product])
+def test_a_special_kernel_computes_what_the_reference_does(write):
+    differential.check_script(write(random.Random(1)), ["scheduled"])
+
+
 @settings(max_examples=4)
 @given(CHOICES)
 def test_a_graph_computes_what_numpy_does(choices):

@@ -106,11 +106,15 @@ DOT_I16 = _dot_product("tx.dot_i16", "two int16")
 DOT_I8 = _dot_product("tx.dot_i8", "four int8")
 DOT_U8 = _dot_product("tx.dot_u8", "four uint8")
 DOT_U8_I8 = _dot_product("tx.dot_u8_i8", "four uint8 and the four int8")
+DOT_U8_I8_SATURATING = _dot_product(
+    "tx.dot_u8_i8_saturating", "four uint8 and the four int8, with each pair's sum clamped to int16,"
+)
 DOT_PRODUCTS = {
     DOT_I16: (DType("int16"), DType("int16")),
     DOT_I8: (DType("int8"), DType("int8")),
     DOT_U8: (DType("uint8"), DType("uint8")),
     DOT_U8_I8: (DType("uint8"), DType("int8")),
+    DOT_U8_I8_SATURATING: (DType("uint8"), DType("int8")),
 }
 """For each, the dtypes of the fields of its two words."""
 ADDRESS_OF = _native("address_of", "The address of a buffer's element, which is not loaded.")

@@ -50,6 +50,46 @@ def integer_product(rng):
     return with_epilogue(p, spatial, lambda out: p.stage(out, spatial, term, terms, init=rng.choice("01")))
 
 
+class ByteProgram(WideProgram):
+    weights = ()
+
+    def text(self):
+        positions = [at for at, (name, _, _) in enumerate(self.params) if name in self.weights]
+        return super().text().replace('noalias": True', f'noalias": True, "tx.weights": {positions}')
+
+    def arguments(self):
+        """Its bytes are often small but for a few, so that some tiles could saturate and others cannot."""
+        values, arguments = np.random.default_rng(self.rng.randrange(1 << 32)), super().arguments()
+        for each in arguments:
+            if each.itemsize == 1 and self.rng.random() < 0.6:
+                each[values.random(each.shape) > 3 / each.size] //= 2
+        return arguments
+
+
+def byte_product(rng):
+    p = ByteProgram(rng, "int32", blocks=rng.random() < 0.7)
+    batch, rows = rng.choice(["", "", "b"]), rng.choice(["i", "i", "hi"])
+    p.sizes.update(b=2, h=3, i=rng.choice([1, 3, 13, 37, 67, 200]), j=rng.choice([16, 17, 47, 100, 260]))
+    p.sizes["k"] = rng.choice([32, 33, 34, 67, 128, 1031])
+    p.symbolic.update(axis for axis in batch + rows + "j" if rng.random() < 0.25)
+    p.weights = rng.choice([(), ("x",), ("x", "xz"), ("a",)])
+
+    def operand(name, axes, own):
+        dtype = rng.choice(["int8", "uint8"])
+        value, kind = f'T.Cast("int32", {p.param(name, axes, dtype)})', rng.randrange(4)
+        if kind > 1:
+            zero = p.param(name + "z", rng.choice(["", own]), rng.choice([dtype, "int32"]))
+            return f'({value} - T.Cast("int32", {zero}))'
+        return f"({value} + 3)" if kind else value
+
+    a, x = operand("a", batch + rows + "k", "i"), operand("x", batch + shuffled(rng, "jk"), "j")
+    spatial = batch + rows + "j"
+    output = p.param("out", spatial)
+    p.stage(p.temporary("raw", spatial), spatial, f"{a} * {x}", "k", init=rng.choice("01"))
+    p.stage(output, spatial, f"{at('raw', spatial)} + {p.param('bias', 'j')}")
+    return p
+
+
 def integer_convolution(rng):
     p = WideProgram(rng, "int32")
     size, layout = p.sizes, rng.choice(["{}, {}, {}", "{1}, {2}, {0}"])

@@ -17,7 +17,7 @@ SEEDS = range(int(os.environ.get("SCHEDULE_SEEDS", "4")))
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
-    "kind", ["integer_product", "integer_convolution", "decoded_product", "thin_product"]
+    "kind", ["integer_product", "byte_product", "integer_convolution", "decoded_product", "thin_product"]
 )
 def test_scheduling_changes_no_result(kind, seed):
     program = getattr(quantized_programs, kind)(random.Random(seed))
@@ -35,12 +35,14 @@ def integer_product(left, right, rows=48):
 @pytest.mark.parametrize(
     ("cpu", "left", "right", "instruction"),
     [
-        ("haswell", "uint8", "int8", "vpmaddwd"),
+        ("haswell", "int16", "int8", "vpmaddwd"),
+        ("haswell", "uint8", "int8", "vpmaddubsw"),
+        ("alderlake", "int8", "int8", "vpdpbusd"),
         ("alderlake", "uint8", "int8", "vpdpbusd"),
         ("cascadelake", "int8", "uint8", "vpdpbusd"),
         ("cascadelake", "int16", "int8", "vpdpwssd"),
         ("neoverse-n1", "int8", "int8", "sdot"),
-        ("apple-m1", "uint8", "uint8", "udot"),
+        ("apple-m1", "uint8", "int8", "sdot"),
         ("neoverse-v1", "uint8", "int8", "usdot"),
     ],
 )
@@ -52,9 +54,29 @@ def test_a_factor_that_may_not_fit_a_field_is_multiplied_whole():
     assert "T.tx.dot" not in stage_text(integer_product("uint16", "int8"), "scheduled", cpu="haswell")
 
 
-def test_dot_products_read_back_and_run_on_a_target_without_them():
-    text = stage_text(integer_product("uint8", "int8"), "scheduled", cpu="alderlake")
-    assert "T.tx.dot_u8_i8(" in text
+@pytest.mark.parametrize("weights", [[], [2]])
+def test_no_pair_of_products_saturates(weights):
+    function = integer_product("uint8", "int8").with_attr("tx.weights", weights)
+    assert "product of bytes" in stage_text(function, "scheduled", cpu="haswell")
+    pairs = [(255, 64, 64), (255, 64, 65), (255, -64, -65), (255, 127, -128), (127, -128, -128)]
+    for top, *pair in [*pairs, (128, -128, -128), (129, -128, -128), (129, 127, 127), (130, 127, 127)]:
+        a, b, c = np.ones((48, 64), "uint8"), np.ones((64, 64), "int8"), np.zeros((48, 64), "int32")
+        a[47, 62:], b[62:, 63] = top, pair
+        tx.compile(function)["main"](numbers(1), a, b, c)
+        np.testing.assert_array_equal(c, a.astype("int32") @ b)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "name"),
+    [
+        ("cascadelake", "dot_u8_i8("),
+        ("apple-m1", "dot_i8("),
+        ("nehalem", "saturating"),
+    ],
+)
+def test_dot_products_read_back_and_run_on_a_target_without_them(cpu, name):
+    text = stage_text(integer_product("uint8", "int8"), "scheduled", cpu=cpu)
+    assert name in text
     values = np.random.default_rng(0)
     a, b = values.integers(0, 256, (48, 64), "uint8"), values.integers(-128, 128, (64, 64), "int8")
     c = np.zeros((48, 64), "int32")
@@ -64,6 +86,7 @@ def test_dot_products_read_back_and_run_on_a_target_without_them():
 
 def test_each_dot_product_sums_the_fields_of_its_words():
     fields = {"i16": ("int16",) * 2, "i8": ("int8",) * 2, "u8": ("uint8",) * 2, "u8_i8": ("uint8", "int8")}
+    fields["u8_i8_saturating"] = fields["u8_i8"]
     body = "".join(
         f"\n    for i in {loop}(8):\n        C[{2 * row + odd}, i] = T.tx.dot_{name}(A[i], A[i], B[i])"
         for row, name in enumerate(fields)
@@ -71,10 +94,13 @@ def test_each_dot_product_sums_the_fields_of_its_words():
     )
     a, b = np.random.default_rng(0).integers(-(2**31), 2**31, (2, 8), "int32")
     a[0] = b[0] = -(2**31) + 2**15  # The one case in which `pmaddwd` wraps.
-    arguments = {"Z": numbers(1), "A": a, "B": b, "C": np.zeros((8, 8), "int32")}
+    a[1], b[1] = -1, 0x7F7F7F7F
+    arguments = {"Z": numbers(1), "A": a, "B": b, "C": np.zeros((10, 8), "int32")}
     actual = run(parse(body, arguments), arguments)[-1]
-    for row, (left, right) in enumerate(fields.values()):
+    for row, (name, (left, right)) in enumerate(fields.items()):
         products = a.view(left).astype("int64") * b.view(right)
+        if "saturating" in name:
+            products = products.reshape(-1, 2).sum(1).clip(-(2**15), 2**15 - 1)
         expected = (a + products.reshape(8, -1).sum(1)).astype("int32")
         np.testing.assert_array_equal(actual[2 * row : 2 * row + 2], [expected, expected])
 

@@ -12,7 +12,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS
+from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, DOT_U8_I8_SATURATING
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.target.dot_products import dot_instructions
@@ -28,7 +28,7 @@ def group_terms_into_words(stage: Stage, context: Context) -> Stage | None:
     reduction = stage.reduction
     if reduction is None or reduction.combine is not e.Add or reduction.accumulator.dtype is not INT32:
         return None
-    factors = _match_factors(reduction.term)
+    factors = match_factors(reduction.term)
     chosen = factors and _choose_instruction(*factors, context.target)
     if not chosen or axes_used_by(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
         return None
@@ -48,13 +48,13 @@ def group_terms_into_words(stage: Stage, context: Context) -> Stage | None:
         first, second = (build.cast(substitute(each, {axis.var: position}), INT32) for each in (a, b))
         left.append(build.mul(first, build.cast(is_new, INT32)))
         right.append(second)
-    term = build.call(op, build.const(0, INT32), _join_fields(left), _join_fields(right))
+    term = build.call(op, build.const(0, INT32), join_fields(left), join_fields(right))
     axes = tuple(words if each == axis else each for each in reduction.axes)
     grouped = stage._replace(reduction=reduction._replace(axes=axes, term=term, ordered=False))
     return simplify_stage(grouped, context.facts)
 
 
-def _match_factors(term: Expr) -> tuple[Expr, Expr] | None:
+def match_factors(term: Expr) -> tuple[Expr, Expr] | None:
     """Integers whose true product is the int32 `term`, but for its wrapping."""
     if isinstance(term, e.Mul):
         return term.a, term.b
@@ -67,14 +67,14 @@ def _match_factors(term: Expr) -> tuple[Expr, Expr] | None:
 def _choose_instruction(a: Expr, b: Expr, target: Target) -> tuple[Op, Expr, Expr] | None:
     """The one that takes the most terms at once, and the factors in its order."""
     for op, dtypes in sorted(DOT_PRODUCTS.items(), key=lambda each: each[1][0].bits):
-        if target.vector_bits // 32 in dot_instructions(target, op):
+        if op is not DOT_U8_I8_SATURATING and target.vector_bits // 32 in dot_instructions(target, op):
             for factors in (a, b), (b, a):
                 if all(map(holds, dtypes, map(value_range, factors))):
                     return op, *factors
     return None
 
 
-def _join_fields(values: list[Expr]) -> Expr:
+def join_fields(values: list[Expr]) -> Expr:
     """An int32 with the low bits of each value, the first lowest."""
     bits = 32 // len(values)
     fields = [build.binary(e.BitAnd, each, (1 << bits) - 1) for each in values[:-1]] + values[-1:]

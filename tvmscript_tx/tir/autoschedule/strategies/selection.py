@@ -15,6 +15,9 @@ from tvmscript_tx.tir.autoschedule.layout import merge_axes, reorder_reduce_axes
 from tvmscript_tx.tir.autoschedule.matching import is_contraction, match_contraction
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, count
+from tvmscript_tx.tir.autoschedule.strategies.byte_products.emission import schedule_byte_product
+from tvmscript_tx.tir.autoschedule.strategies.byte_products.matching import match_byte_product
+from tvmscript_tx.tir.autoschedule.strategies.byte_products.planning import plan_byte_product
 from tvmscript_tx.tir.autoschedule.strategies.contractions import schedule_contraction
 from tvmscript_tx.tir.autoschedule.strategies.dot_products import group_terms_into_words
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
@@ -69,6 +72,11 @@ def schedule_stage(stage: Stage, context: Context) -> Stmt:
 
 
 def _schedule_sum(stage: Stage, context: Context) -> tuple[Stmt, Strategy, list[str]]:
+    of_bytes = match_byte_product(stage, context)
+    byte_plan = of_bytes and plan_byte_product(of_bytes, context)
+    if of_bytes and byte_plan and of_bytes.has_weights:
+        nest, how = schedule_byte_product(of_bytes, byte_plan, context)
+        return nest, Strategy.CONTRACTION, [how]
     product = match_thin_product(stage, context.facts)
     has_rows = is_contraction(stage) or (product is not None and product.rows.size != 1)
     words = group_terms_into_words(stage, context) if has_rows else None
@@ -81,6 +89,9 @@ def _schedule_sum(stage: Stage, context: Context) -> tuple[Stmt, Strategy, list[
         return nest, Strategy.CONTRACTION, [how, *notes]
     if packed is None:
         (nest, details), strategy = _emit_reduction(stage, context), Strategy.REDUCTION
+    elif of_bytes and byte_plan:
+        nest, how = schedule_byte_product(of_bytes, byte_plan, context)
+        strategy, details = Strategy.CONTRACTION, [how]
     else:
         nest, how = _emit_contraction(*packed, context)
         strategy, details = Strategy.CONTRACTION, [how, *notes]
