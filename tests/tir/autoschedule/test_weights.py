@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tvmscript_tx as tx
 from tests.tir.autoschedule.comparing import numbers, parse, run
 from tvmscript_tx import ir
 from tvmscript_tx.target.record import target_for
@@ -77,3 +78,94 @@ def test_an_access_that_may_be_outside_still_raises(index):
     arguments = {"N": numbers(99), "Y": numbers(99, 71), "W": numbers(70)}
     with pytest.raises(IndexError, match="W"):
         run(bind(body, arguments), arguments, checked=True)
+
+
+PRODUCT = """
+    for i, j, k in T.grid({rows}, {columns}, {terms}):
+        with T.sblock("Y"):
+            vi, vj, vk = T.axis.remap("SSR", [i, j, k])
+            with T.init():
+                Y[vi, vj] = {first}
+            Y[vi, vj] = Y[vi, vj] + {term}
+"""
+
+
+def product(rows, columns, terms, term="X[vi, vk] * W[vk, vj]", first="0", dtype="float32", weights=None):
+    """With `rows` as a list, their number is symbolic, and there are arguments for each."""
+    counts, calls = rows if isinstance(rows, list) else [rows], []
+    for count in counts:
+        shapes = {"Y": (count, columns), "X": (count, terms), "WB": (columns,)}
+        calls.append({"N": numbers(count if counts is rows else 9999)})
+        calls[-1] |= {name: numbers(*shape, dtype=dtype) for name, shape in shapes.items()}
+        shape = (columns, terms) if "W[vj" in term else (terms, columns)
+        calls[-1]["W"] = numbers(*shape, dtype=weights or dtype)
+    sizes = {"rows": "n" if counts is rows else rows, "columns": columns, "terms": terms}
+    return bind(PRODUCT.format(**sizes, term=term, first=first), calls[0]), calls
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ([13, 0, 1, 2, 5, 47, 48, 49, 113, 230], 250, 301),
+        ([13, 1, 60], 37, 19, "W[vj, vk] * T.abs(X[vi, vk] - 2)", "WB[vj]"),
+        (1, 205, 515, "X[vi, vk] * (W[vj, vk] * WB[vj])", "WB[vj]"),
+        (1, 40, 8300, "(X[vi, vk] + 1) * W[vk, vj]", "2"),
+        (3, 50, 8300),
+        (197, 100, 260, "X[vi, vk] * W[vk, vj]", "1", "float64"),
+        (96, 48, 33, "X[vi, vk] * W[vk, vj]", "0", "int32"),
+    ],
+    ids=str,
+)
+def test_products_read_only_packed_weights(case):
+    function, calls = product(*case)
+    assert [each.name for each in weights_read_on_each_call(function) if each.name != "WB"] == ["Y_panels"]
+    plain, scheduled = (tx.compile(function, schedule=each, checked=True)["main"] for each in (False, True))
+    for arguments in calls:
+        expected = {**arguments, "Y": arguments["Y"].copy()}
+        plain(*expected.values())
+        scheduled(*arguments.values())
+        np.testing.assert_equal(arguments["Y"], expected["Y"])
+
+
+def test_narrow_weights_of_a_product_stay_narrow():
+    function, [arguments] = product(
+        1, 205, 515, 'X[vi, vk] * T.Cast("float32", W[vj, vk])', weights="float16"
+    )
+    assert [str(each.dtype) for each in weights_read_on_each_call(function)] == ["float16"]
+    assert_same_values(function, arguments)
+
+
+def test_a_plain_loop_keeps_its_order():
+    body = """
+    for b, i, j, k in T.grid(3, n, 45, 300):
+        Y[b, i, j] = Y[b, i, j] + X[b, i, k] * W[b, k, j]
+    """
+    shapes = {"N": (7,), "Y": (3, 7, 45), "X": (3, 7, 300), "W": (3, 300, 45)}
+    arguments = {name: numbers(*shape) for name, shape in shapes.items()}
+    arguments["Y"] += np.float32(2**24)
+    function = bind(body, arguments)
+    assert [each.name for each in weights_read_on_each_call(function)] == ["Y_panels"]
+    assert_same_values(function, arguments)
+
+
+@pytest.mark.parametrize("terms", [8000, 500_000])
+def test_a_long_sum_is_accurate(terms):
+    function, [arguments] = product(2, 16, terms)
+    arguments["X"][:], arguments["W"][:] = 0.1, 1
+    np.testing.assert_allclose(run(function, arguments)[1], terms * float(np.float32(0.1)), rtol=4e-6)
+
+
+def test_a_convolution_takes_its_filters_packed():
+    body = """
+    for y, x, f, dy, dx, c in T.grid(5, 7, 29, 3, 3, 100):
+        with T.sblock("Y"):
+            vy, vx, vf, ry, rx, rc = T.axis.remap("SSSRRR", [y, x, f, dy, dx, c])
+            with T.init():
+                Y[vy, vx, vf] = 0
+            Y[vy, vx, vf] = Y[vy, vx, vf] + X[2 * vy + ry, 2 * vx + rx, rc] * W[vf, rc, ry, rx]
+    """
+    shapes = {"N": (99,), "Y": (5, 7, 29), "X": (11, 15, 100), "W": (29, 100, 3, 3)}
+    arguments = {name: numbers(*shape) for name, shape in shapes.items()}
+    function = bind(body, arguments)
+    assert weights_read_on_each_call(function).isdisjoint(function.params)
+    assert_same_values(function, arguments)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.buffer import BufferLoad
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.stmt import ForKind, Stmt
+from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import serial_loops
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, count, points, row_major
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, count, estimate, points, row_major
 
 _MANY_POINTS = 1 << 20  # Fewer take less time than compiling a parallel loop does.
 
@@ -26,6 +28,15 @@ def precompute(name: str, axes: Sequence[Axis], value: Expr, context: Context) -
     stage = simplify_stage(Stage(name, tuple(axes), element, value), context.facts)
     context.weights.compute_ahead([buffer], emit_plain_loops(stage))
     return element
+
+
+def is_no_larger(value: Expr, axes: Sequence[Axis]) -> bool:
+    """Whether all its values take no more memory than what it reads."""
+    touched: Counter[Buffer] = Counter()
+    for load in set(find(value, BufferLoad)):
+        touched[load.buffer] += points(axes_used_by(axes, load))
+    read = sum(min(n, estimate(build.product(each.shape))) * each.dtype.bytes for each, n in touched.items())
+    return points(axes_used_by(axes, value)) * value.dtype.bytes <= read
 
 
 def emit_plain_loops(stage: Stage) -> Stmt:

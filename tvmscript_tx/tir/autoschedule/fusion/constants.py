@@ -12,8 +12,8 @@ from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute, walk
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
-from tvmscript_tx.tir.autoschedule.precomputation import precompute
-from tvmscript_tx.tir.autoschedule.stage import Stage, axes_used_by, estimate, points, unproved_accesses
+from tvmscript_tx.tir.autoschedule.precomputation import is_no_larger, precompute
+from tvmscript_tx.tir.autoschedule.stage import Stage, axes_used_by, unproved_accesses
 from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import match_thin_product
 from tvmscript_tx.tir.autoschedule.weights import has_static_shape
 
@@ -106,10 +106,9 @@ def precompute_parts(stage: Stage, context: Context) -> Stage:
             return False
         if part.dtype.is_bool or not context.weights.determine(part, stage.all_axes):
             return True
-        axes, sources = axes_used_by(stage.all_axes, part), {each.buffer for each in find(part, BufferLoad)}
-        read = sum(estimate(build.product(each.shape)) * each.dtype.bytes for each in sources)
-        if points(axes) * part.dtype.bytes > read:
+        if not is_no_larger(part, stage.all_axes):
             return True
+        axes = axes_used_by(stage.all_axes, part)
         found[part] = precompute(f"{stage.name}_constant", axes, part, context)
         return False
 

@@ -50,8 +50,8 @@ _FEWEST_ROWS = 96  # For each packing of the columns, which costs about as much 
 _TASKS_FOR_A_CORE = 6
 _UNROLLED_STEPS = 4
 _SHORT_EPILOGUE = 6  # Cycles. It is repeated for each accumulator of a tile.
-_CHAIN = 256  # Terms between two visits of a tile to memory. Fewer would cost speed.
-_FEW_TERMS = 32 * _CHAIN  # So few chains are added up without a carry.
+CHAIN = 256  # Terms between two visits of a tile to memory. Fewer would cost speed.
+FEW_TERMS = 32 * CHAIN  # So few chains are added up without a carry.
 
 
 class _Blocking(NamedTuple):
@@ -73,6 +73,24 @@ def schedule_contraction(stage: Stage, tiling: Tiling, context: Context) -> tupl
     return nest, how + ", with one half mirrored" * bool(task.mirror) + ", in parallel" * parallel
 
 
+def emit_map(whole: Stage, axes: Sequence[Axis], target: Expr, value: Expr, context: Context) -> Stmt:
+    """An element-wise step within the loops of `whole`."""
+    assert isinstance(target, BufferLoad)
+    stage = simplify_stage(Stage(whole.name, tuple(axes), target, value, span=whole.span), context.facts)
+    return with_fresh_definitions(schedule_elementwise(stage, context)[0])
+
+
+def emit_copy(
+    whole: Stage, axes: Sequence[Axis], target: Expr, value: Expr, lanes: int, context: Context
+) -> Stmt:
+    """The same, in vectors along whichever axis suits `target`."""
+    facts = assume_ranges(context.facts, axes)
+    placed = simplify_indices(target, facts)  # It joins the digits of a fused axis again.
+    assert isinstance(placed, BufferLoad)
+    ordered = sorted(axes, key=lambda axis: stride(placed, axis, facts, lanes) == 1)
+    return emit_map(whole, ordered, placed, value, context)
+
+
 def _end(position: Expr, axis: Axis) -> Expr:
     """The position just after the last point of `axis`."""
     return substitute(position, {axis.var: axis.extent})
@@ -84,13 +102,13 @@ def _even_share(extent: int, most: int, unit: int) -> int:
     return -(-units // -(-units // max(1, most // unit))) * unit
 
 
-def _block_depth(terms: Sequence[Axis], most: int) -> int:
+def block_depth(terms: Sequence[Axis], most: int) -> int:
     """Up to `most` terms: whole inner axes, and an even share of the next."""
     depth = 1
     for axis in reversed(terms):
         if axis.size is None:
             # An inner axis may turn out too short to be a chain, so then each block is one.
-            return most // depth * depth if axis is terms[0] else max(depth, min(most, _CHAIN))
+            return most // depth * depth if axis is terms[0] else max(depth, min(most, CHAIN))
         if depth * axis.size > most:
             return depth * _even_share(axis.size, most // depth, 1)
         depth *= axis.estimate
@@ -106,7 +124,7 @@ def _choose_blocking(
     depth = points(terms)
     has_all_terms = all(axis.size is not None for axis in terms) and depth * 2 * tiling.width <= room
     if not has_all_terms:
-        depth = _block_depth(terms, max(1, room // (4 * tiling.width)))
+        depth = block_depth(terms, max(1, room // (4 * tiling.width)))
 
     widest, most_chunks = max(1, min(widest, room // depth)), max(1, rows.estimate // _FEWEST_ROWS)
     if batches * most_chunks * -(-columns.estimate // widest) < 2 * target.cores:
@@ -272,7 +290,7 @@ class _Task:
     @property
     def _is_cut(self) -> bool:
         """Whether a block of terms is summed in several chains."""
-        return is_free_sum(self.reduction) and self.blocking.depth > _CHAIN
+        return is_free_sum(self.reduction) and self.blocking.depth > CHAIN
 
     def _first_column(self) -> Expr:
         return substitute(self.block.value, {self.block.inner.var: build.const(0, INT64)})
@@ -287,7 +305,7 @@ class _Task:
     def _depth_loops(self, step: Stmt) -> Stmt:
         """Runs `step` for each block of terms. In a very long sum, each is then carried into the result."""
         is_long = (
-            build.gt(count(self.reduction.axes), _FEW_TERMS) if is_free_sum(self.reduction) else build.FALSE
+            build.gt(count(self.reduction.axes), FEW_TERMS) if is_free_sum(self.reduction) else build.FALSE
         )
         result = self._result(self.strip.inner.var, self.block.inner.var)
         accumulator = result.replace(buffer=self.results.replace(name="sums"))
@@ -330,22 +348,10 @@ class _Task:
             self.packed_rows, build.add(build.mul(row, self.blocking.depth), row_major(self.terms))
         )
 
-    def _map(self, axes: Sequence[Axis], target: Expr, value: Expr, context: Context | None = None) -> Stmt:
-        assert isinstance(target, BufferLoad)
-        context = context or self.context
-        stage = simplify_stage(
-            Stage(self.stage.name, tuple(axes), target, value, span=self.stage.span), context.facts
-        )
-        return with_fresh_definitions(schedule_elementwise(stage, context)[0])
-
     def _copy(self, target: BufferLoad, value: Expr) -> Stmt:
-        """Stores `value` at each point of a strip, in vectors along whichever axis suits `target`."""
-        axes = [self.strip.inner, self.block.inner]
-        facts = assume_ranges(self.context.facts, axes)
-        placed = simplify_indices(self._localise(target), facts)  # It joins the digits of a fused axis again.
-        assert isinstance(placed, BufferLoad)
-        axes.sort(key=lambda axis: stride(placed, axis, facts, self.tiling.lanes) == 1)
-        return self._map(axes, placed, self._localise(value))
+        """Stores `value` at each point of a strip."""
+        axes, placed = [self.strip.inner, self.block.inner], self._localise(target)
+        return emit_copy(self.stage, axes, placed, self._localise(value), self.tiling.lanes, self.context)
 
     def _pack_panels(self) -> Stmt:
         column, width = self.block.inner, self.tiling.width
@@ -354,9 +360,9 @@ class _Task:
         ahead = prefetch_rows(source, self.terms, column, self.context)
         if ahead:
             inside = self.context.inside(self.terms)
-            copy = serial_loops(self.terms, ahead, self._map([column], target, source, inside))
+            copy = serial_loops(self.terms, ahead, emit_map(self.stage, [column], target, source, inside))
         else:
-            copy = self._map([*self.terms, column], target, source)
+            copy = emit_map(self.stage, [*self.terms, column], target, source, self.context)
         lane = Axis.new("lane", width)
         edge = self._panel_element(build.sub(self.panels.extent, 1), lane.var)
         zeros = serial_loops(self.terms, vectorized_loop(lane, assign(edge, 0)))
@@ -366,10 +372,8 @@ class _Task:
         return sequence(build.when(is_ragged, with_fresh_definitions(zeros)), copy)
 
     def _pack_rows(self) -> Stmt:
-        row = self.strip.inner
-        return self._map(
-            [row, *self.terms], self._row_element(row.var), self._localise(self.tiling.rows.value)
-        )
+        row, value = self.strip.inner, self._localise(self.tiling.rows.value)
+        return emit_map(self.stage, [row, *self.terms], self._row_element(row.var), value, self.context)
 
     def _micro_kernels(self, is_constant: bool, store: Stmt | None) -> Stmt:
         """The micro-kernel for each tile of a strip. An accumulator is one vector: LLVM spills odd sizes."""
@@ -379,7 +383,7 @@ class _Task:
         declared: list[Stmt] = []
         firsts, starts, updates, ends = [], [], [], []
         restarts = self._is_cut or (is_free_sum(reduction) and bool(self.steps))
-        chains = split_axes(self.terms, _CHAIN) if self._is_cut else Chains((), self.terms, {})
+        chains = split_axes(self.terms, CHAIN) if self._is_cut else Chains((), self.terms, {})
         for line in range(tiling.height):
             in_strip = build.add(build.mul(tiles.var, tiling.height), line)
             row = substitute(self.row, {self.strip.inner.var: in_strip})

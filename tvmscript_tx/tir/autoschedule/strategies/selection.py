@@ -13,6 +13,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.decoding import skip_exact_roundings
 from tvmscript_tx.tir.autoschedule.layout import merge_axes, reorder_reduce_axes, split_divided_axes
 from tvmscript_tx.tir.autoschedule.matching import is_contraction, match_contraction
+from tvmscript_tx.tir.autoschedule.precomputation import precompute
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by, count
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.emission import schedule_byte_product
@@ -37,7 +38,8 @@ from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import (
     choose_thin_tiling,
     match_thin_product,
 )
-from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, choose_tiling
+from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, can_prepack, choose_tiling
+from tvmscript_tx.tir.autoschedule.strategies.weight_products import schedule_weight_product, tile_one_row
 from tvmscript_tx.tir.autoschedule.strategies.winograd.emission import schedule_winograd
 from tvmscript_tx.tir.autoschedule.strategies.winograd.matching import match_convolution
 from tvmscript_tx.tir.autoschedule.strategies.winograd.planning import plan_convolution
@@ -84,6 +86,10 @@ def _schedule_sum(stage: Stage, context: Context) -> tuple[Stmt, Strategy, list[
     if words:
         product = product and match_thin_product(words, context.facts)
     packed = min(_tilings(words or stage, context), key=lambda each: each[1].cycles, default=None)
+    ahead = packed or (product and tile_one_row(product, context))
+    if ahead and ahead[1].is_prepacked:
+        nest, how = _emit_contraction(*ahead, context)
+        return nest, Strategy.CONTRACTION, [how, *notes]
     if product and (thin := _choose_thin(product, packed and packed[1], context)):
         nest, how = schedule_thin_product(thin, context)
         return nest, Strategy.CONTRACTION, [how, *notes]
@@ -159,14 +165,18 @@ def _emit_reduction(stage: Stage, context: Context) -> tuple[Stmt, list[str]]:
 def _emit_contraction(stage: Stage, tiling: Tiling, context: Context) -> tuple[Stmt, str]:
     ahead = sequence()
     tiling = tiling._replace(mirror=find_mirror(stage, tiling, context))
-    if tiling.packs_rows and _is_small(tiling.rows.value, stage):  # Otherwise each task packs its own rows.
-        buffer, producer, element = _pack_operand(stage, tiling.rows.value)
+    operand = element = tiling.rows.value
+    if tiling.packs_rows and can_prepack(operand, stage, context):
+        element = precompute(f"{stage.name}_rows", axes_used_by(stage.all_axes, operand), operand, context)
+    elif tiling.packs_rows and _is_small(operand, stage):  # Otherwise each task packs its own rows.
+        buffer, producer, element = _pack_operand(stage, operand)
         fill = with_fresh_definitions(schedule_elementwise(producer, context)[0])
         ahead = sequence(AllocBuffer(buffer), build.when(build.gt(count(stage.axes), 0), fill))
-        replaced = {tiling.rows.value: element}
-        stage = stage.map_operands(lambda each: substitute(each, replaced))
+    if element is not operand:
+        stage = stage.map_operands(lambda each: substitute(each, {operand: element}))
         tiling = tiling._replace(rows=tiling.rows._replace(value=element), packs_rows=False)
-    nest, how = schedule_contraction(stage, tiling, context)
+    schedule = schedule_weight_product if tiling.is_prepacked else schedule_contraction
+    nest, how = schedule(stage, tiling, context)
     return sequence(ahead, nest), how
 
 

@@ -15,11 +15,13 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import fuse_axes, stride
 from tvmscript_tx.tir.autoschedule.loops import lanes_for
 from tvmscript_tx.tir.autoschedule.matching import Side
-from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, assume_ranges, points
+from tvmscript_tx.tir.autoschedule.precomputation import is_no_larger
+from tvmscript_tx.tir.autoschedule.stage import Axis, Reduction, Stage, assume_ranges, axes_used_by, points
 
 # Cycles to move one vector's worth of elements, by how they lie.
 _COPY, _TRANSPOSE = 3, 8
 _GATHER_EACH = 2
+_TYPICAL_ROWS = 64  # Of a product with weights, where their number is symbolic.
 
 
 class Tiling(NamedTuple):
@@ -38,6 +40,8 @@ class Tiling(NamedTuple):
     """The row operand is first copied, so that its terms lie together."""
     cycles: float
     """For one result."""
+    is_prepacked: bool = False
+    """Weights determine the column operand, and it is packed ahead."""
     mirror: Mapping[Var, Expr] | None = None
     """Exchanges rows and columns, if the sums are symmetric."""
 
@@ -56,17 +60,29 @@ def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) 
     lanes = lanes_for(context.target, stage.reduction.accumulator, row_side.value, column_side.value)
     spare = _spare_registers(stage.reduction, (row_side, column_side), context.target)
     packs = _needs_packing(row_side, terms, facts)
+    is_prepacked = can_prepack(column_side.value, stage, context)
     for columns in _suffixes(column_side):
-        pack = _move_cost(columns.value, columns.axes, terms, lanes, facts)
+        pack = 0 if is_prepacked else _move_cost(columns.value, columns.axes, terms, lanes, facts)
         for rows in _suffixes(row_side):
             m, n, k = points(rows.axes), points(columns.axes), points(terms)
             store = _move_cost(stage.target, columns.axes, rows.axes, lanes, facts)
             moving = store + k * (pack / m + packs * _TRANSPOSE / lanes / points(column_side.axes))
             for height, vectors in register_tiles(context.target, spare):
-                tiles = -(-m // height) * -(-n // (vectors * lanes))
+                down: float = -(-m // height)
+                if is_prepacked and not all(axis.size for axis in rows.axes):
+                    down = m / height * (1 + (height - 1) / 2 / _TYPICAL_ROWS)
+                tiles = down * -(-n // (vectors * lanes))
                 step = step_cycles(height, vectors, context.target)
                 cost = tiles * (k * step + height * vectors + 10) / (m * n) + moving
-                yield Tiling(rows, columns, height, vectors, lanes, packs, cost)
+                yield Tiling(rows, columns, height, vectors, lanes, packs, cost, is_prepacked)
+
+
+def can_prepack(operand: Expr, stage: Stage, context: Context) -> bool:
+    """Whether weights determine it, and it takes no more memory than they do: narrow ones stay narrow."""
+    assert stage.reduction is not None
+    if not all(axis.size for axis in stage.reduction.axes + axes_used_by(stage.axes, operand)):
+        return False
+    return context.weights.determine(operand, stage.all_axes) and is_no_larger(operand, stage.all_axes)
 
 
 def step_cycles(height: int, vectors: int, target: Target) -> float:
