@@ -39,3 +39,10 @@ def test_a_large_result_is_right_at_every_alignment(dtype, index, view):
 def test_a_result_that_is_also_read_is_stored_as_usual():
     function = parse("\n    for i, j in T.grid(n, m):\n        A[i, j] = A[i, j] * 3", {"A": numbers(5, 7)})
     assert "movnt" not in stage_text(function, "asm")
+
+
+def test_a_batch_of_sequences_is_not_taken_to_be_large(monkeypatch):
+    monkeypatch.setattr(record, "cache_sizes", lambda: {3: 32 << 20})
+    body = "\n    for i, j, k in T.grid(n, m, 384):\n        B[i, j, k] = A[i, j, k] * 3"
+    function = parse(body, {"A": numbers(5, 7, 384), "B": numbers(5, 7, 384)})
+    assert "stored past the caches" not in stage_text(function, "scheduled")

@@ -94,6 +94,8 @@ def schedule_attention(attention: Attention, context: Context) -> Stmt:
         nest, *details = (
             schedule_split_keys(attention, context) if is_few else _emit_tiled(attention, rows, context)
         )
+    elif context.facts.equal(count(rows), attention.keys.extent):  # A few queries then have few keys too.
+        nest, *details = _emit_tiled(attention, rows, context)
     else:
         many, how = _emit_tiled(attention, rows, context)
         axes = tuple(axis._replace(estimate=1) if axis in rows else axis for axis in attention.axes)

@@ -15,7 +15,15 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import address, stride
 from tvmscript_tx.tir.autoschedule.loops import serial_loops, vectorized_loop
 from tvmscript_tx.tir.autoschedule.memory import start_of
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, estimate, points
+from tvmscript_tx.tir.autoschedule.stage import (
+    TYPICAL_SIZE,
+    Axis,
+    Stage,
+    assume_ranges,
+    axes_used_by,
+    estimate,
+    points,
+)
 
 _NARROWEST_ELEMENT = 4  # Bytes. No instruction streams less.
 _SHORTEST_ROW = 1024  # Bytes. The lines at a row's ends are written in parts, which is slow.
@@ -45,9 +53,10 @@ def mark_streaming_stores(
 
 
 def _bytes(access: BufferLoad, stage: Stage) -> int:
-    """About how much memory an access goes through."""
-    elements = min(points(axes_used_by(stage.all_axes, access)), estimate(build.product(access.buffer.shape)))
-    return elements * access.dtype.bytes
+    """About how much memory an access goes through. Several symbolic sizes are seldom all large."""
+    axes = axes_used_by(stage.all_axes, access)
+    likely = TYPICAL_SIZE * max(TYPICAL_SIZE, points(axis for axis in axes if axis.size))
+    return min(points(axes), likely, estimate(build.product(access.buffer.shape))) * access.dtype.bytes
 
 
 def _row_start(stage: Stage) -> Expr:
