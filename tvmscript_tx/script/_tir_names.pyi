@@ -938,6 +938,8 @@ class tx(_Any):
     @staticmethod
     def dot_u8_i8(*args: _Any, **keywords: _Any) -> _Any: '`total` plus the products of the four uint8 and the four int8 in the words `a` and `b`. The sum wraps.'
     @staticmethod
+    def dot_u8_i8_saturating(*args: _Any, **keywords: _Any) -> _Any: "`total` plus the products of the four uint8 and the four int8, with each pair's sum clamped to int16, in the words `a` and `b`. The sum wraps."
+    @staticmethod
     def exp_nonpositive(*args: _Any, **keywords: _Any) -> _Any: 'e to the power of x, which must not be above zero.'
     @staticmethod
     def fail(*args: _Any, **keywords: _Any) -> _Any: 'Raises the exception that its first argument names. The others begin the message.'
