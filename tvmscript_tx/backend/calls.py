@@ -181,6 +181,11 @@ def _long_call(f: Frame, call: ir.Call, operands: Operands) -> str:
     return ""
 
 
+def _linked_data(f: Frame, call: ir.Call, operands: Operands) -> str:
+    symbol = global_name(_text(call.args[0]))
+    return f.module.define(symbol, lambda: f"{symbol} = external global [0 x i8], align 64")
+
+
 _NATIVE: dict[ir.Expr, Callable[[Frame, ir.Call, Operands], str]] = {
     intrinsics.CALL_EXTERN: _external,
     intrinsics.CALL_PURE_EXTERN: _external,
@@ -204,4 +209,5 @@ _NATIVE: dict[ir.Expr, Callable[[Frame, ir.Call, Operands], str]] = {
     packed.FIELD_GET: _get_field,
     packed.FIELD_SET: _set_field,
     packed.LONG_CALL: _long_call,
+    packed.LINKED_DATA: _linked_data,
 }

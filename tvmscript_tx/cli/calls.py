@@ -27,6 +27,12 @@ seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Se
 checked_option = click.option(
     "--checked/--unchecked", default=True, help="Check every index.  [default: checked]"
 )
+weights_option = click.option(
+    "--weights",
+    type=click.Path(exists=True, dir_okay=False),
+    metavar="FILE",
+    help="Bind parameters, by name, to the arrays in a .npz, .safetensors or TVM parameter file.",
+)
 threads_option = click.option(
     "--threads", type=click.IntRange(1), metavar="N", help="Use this many threads.  [default: all cores]"
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tvmscript_tx.cli.calls import checked_option, open_script
+from tvmscript_tx.cli.calls import checked_option, open_script, weights_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say, show_code
 from tvmscript_tx.diagnostics import ScriptError
@@ -33,6 +33,7 @@ _STAGES = {
 @click.argument("name", required=False)
 @click.option("--stage", type=click.Choice(list(_STAGES)), help="What to print.  [default: ir]")
 @click.option("--after", metavar="PASS", help="Print the module after this pass. An unknown name lists them.")
+@weights_option
 @checked_option
 @schedule_option
 @cpu_option
@@ -41,6 +42,7 @@ def show(
     name: str | None,
     stage: str | None,
     after: str | None,
+    weights: str | None,
     checked: bool,
     schedule: bool,
     cpu: str | None,
@@ -67,7 +69,9 @@ def show(
     texts = (
         _ir_text(ir, function)
         if stage == "ir"
-        else stage_text(ir, stage, name=function, checked=checked, schedule=schedule, cpu=cpu)
+        else stage_text(
+            ir, stage, name=function, weights=weights, checked=checked, schedule=schedule, cpu=cpu
+        )
         for ir, function in selected
     )
     show_code("\n\n".join(text.rstrip("\n") + "\n" for text in texts), _STAGES.get(stage, "python"))

@@ -12,10 +12,12 @@ from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
 from tvmscript_tx.driver.imported_code import find_imported_code
 from tvmscript_tx.driver.pipeline import default_pipeline, run_passes
 from tvmscript_tx.driver.program import Options, report_mistakes
+from tvmscript_tx.ir import build
 from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES, block_symbol
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.jit import missing_symbols
-from tvmscript_tx.runtime.objects import ObjectCode
+from tvmscript_tx.runtime.objects import Layout, ObjectCode
 from tvmscript_tx.target.record import Target, runnable_target
 from tvmscript_tx.tir.transform.binder import packed_functions
 from tvmscript_tx.tir.transform.binder.messages import signature
@@ -29,6 +31,18 @@ class GeneratedCode(NamedTuple):
     """The C functions that the script calls, each with its first call."""
     imported: list[str]
     """LLVM text of the script's own, to be linked with `text`."""
+    module: IRModule
+    """What `text` was written from."""
+
+    def find_layout(self, key: str) -> Layout | None:
+        """Where the weights of the entry `key` go, if it has any."""
+        attrs = self.module[key].attrs
+        if PREPARE not in attrs:
+            return None
+        prepare = self.module[attrs[PREPARE]]
+        assert isinstance(prepare, PrimFunc)
+        source, prepared = (build.constant(each.shape[0]) or 0 for each in prepare.buffer_map.values())
+        return Layout(source, attrs[SOURCE_PLACES], prepared, attrs[PREPARED_PLACES])
 
     def translate(self, form: llvm.Form) -> bytes:
         symbols = list(self.symbols.values())
@@ -48,8 +62,8 @@ def generate_code(
         imported = find_imported_code(module)
         called = emit_functions(text, lowered)
     externals = {name: span for name, span in called.items() if name not in imported.functions}
-    packed = packed_functions(lowered)
-    return GeneratedCode(text, {name: symbol_of(packed[name]) for name in entries}, externals, imported.texts)
+    symbols = {name: symbol_of(key) for name, key in packed_functions(lowered).items()}
+    return GeneratedCode(text, symbols, externals, imported.texts, lowered)
 
 
 def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
@@ -63,5 +77,14 @@ def compile_function(module: IRModule, key: str, name: str, options: Options) ->
         )
     function = module[key]
     assert isinstance(function, PrimFunc)
-    symbols, externals = (code.symbols[name],), tuple(code.externals)
-    return ObjectCode(code.translate("object"), symbols, externals, signature(function, name))
+    bound = function.attrs.get(BOUND, ())
+    params = [param for at, param in enumerate(function.params) if at not in bound]
+    return ObjectCode(
+        code.translate("object"),
+        tuple(code.symbols[each] for each in (name, f"{name}.prepare") if each in code.symbols),
+        tuple(code.externals),
+        signature(function.replace(params=params), name),
+        len(params),
+        block_symbol(name),
+        code.find_layout(key),
+    )

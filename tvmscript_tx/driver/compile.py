@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tvmscript_tx.driver.functions import is_watched
 from tvmscript_tx.driver.library import Library
-from tvmscript_tx.driver.program import Options, Program, report_mistakes, thread_limit
+from tvmscript_tx.driver.program import Options, Program, Weights, report_mistakes, thread_limit
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 @on_fit_thread
 def compile(
     ir: IRModule | BaseFunc,
+    weights: Weights = None,
     checked: bool = True,
     schedule: bool = True,
     threads: int | None = None,
@@ -29,17 +30,19 @@ def compile(
 ) -> Library:
     """Compile a module or a function for this machine. `library[name]` is a function to call on arrays.
 
+    `weights` is a mapping or a file of arrays: each binds the parameter of its name, and calls pass the rest.
     An index outside its buffer raises IndexError, unless `checked=False`; `schedule=False` runs the loops
     as they are written; `threads` limits parallel loops; `cpu` names a processor to generate code for.
 
     Where there are several public functions, each is compiled on its first lookup. What cannot be compiled
     raises `ScriptError`.
     """
-    library = Library(Program(ir), Options(bool(checked), bool(schedule), cpu), thread_limit(threads))
-    if len(library.names) == 1 or is_watched():
-        for name in library:
+    program = Program(ir, weights)
+    library = Library(program, Options(bool(checked), bool(schedule), cpu), thread_limit(threads))
+    for name in library:
+        if len(library.names) == 1 or is_watched() or program.has_weights(name):
             library[name]
-    elif cpu is not None:
+    if len(library.names) != 1 and cpu is not None:
         from tvmscript_tx.target.record import runnable_target
 
         runnable_target(cpu)
@@ -52,6 +55,7 @@ def stage_text(
     stage: str,
     *,
     name: str | None = None,
+    weights: Weights = None,
     checked: bool = True,
     schedule: bool = True,
     cpu: str | None = None,
@@ -61,7 +65,7 @@ def stage_text(
     from tvmscript_tx.target.record import target_for
 
     options, target = Options(checked, schedule, cpu), target_for(cpu)
-    module, entries = _select(ir, name)
+    module, entries = _select(Program(ir, weights), name)
     if stage in ("llvm", "asm"):
         from tvmscript_tx.driver.codegen import generate_code
 
@@ -70,12 +74,12 @@ def stage_text(
     report: dict[str, Sequence[Remark]] = {}
     marked = {} if stage == "scheduled" else entries  # The binder's notes would only distract there.
     pipeline = default_pipeline(target, checked=checked, schedule=schedule, entries=marked, report=report)
-    stages = {"scheduled": "AutoSchedule" if schedule else "InsertSizeChecks", "lowered": "MakePackedAPI"}
+    stages = {"scheduled": "LiftWeightWork", "lowered": "MakePackedAPI"}
     last = stages.get(stage, stage)
     with report_mistakes(module, entries.values()):
         whole = [*_relax_passes(module, entries, options), *pipeline.passes]
         script = run_passes(passes_through(whole, last), module).script()
-    return _render_report(report) + script if last == "AutoSchedule" else script
+    return _render_report(report) + script if stage in ("scheduled", "AutoSchedule") else script
 
 
 def _render_report(report: Mapping[str, Sequence[Remark]]) -> str:
@@ -101,15 +105,17 @@ def export(
     from tvmscript_tx.driver.export import export
 
     options = Options(checked, schedule, cpu)
-    module, entries = _select(ir, name)
+    module, entries = _select(Program(ir), name)
     export(_lower_relax(module, entries, options), entries, Path(path), options, thread_limit(threads))
 
 
-def _select(ir: IRModule | BaseFunc, name: str | None) -> tuple[IRModule, dict[str, str]]:
+def _select(program: Program, name: str | None) -> tuple[IRModule, dict[str, str]]:
     """What to compile, and the key in it of each public name."""
-    program = Program(ir)
     names = list(program.public) if name is None else [program.resolve(name)]
-    return program.needed_by(names), {each: program.public[each] for each in names}
+    module, entries = program.needed_by(names), {}
+    for each in names:
+        module, entries[each], _ = program.bind(each, module)
+    return module, entries
 
 
 def _relax_passes(module: IRModule, entries: Mapping[str, str], options: Options) -> list[Pass]:

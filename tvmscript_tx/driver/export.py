@@ -36,7 +36,7 @@ def export(module: IRModule, public: Mapping[str, str], path: Path, options: Opt
         raise InputError("there is no public function to export")
     target = target_for(options.cpu)
     linker = None if path.suffix == ".o" else _linker(target)
-    text, symbols, _, imported = generate_code(module, public, options, target)
+    text, symbols, _, imported, _ = generate_code(module, public, options, target)
     entries = [define_exported_entry(text, name, global_name(symbols[name]), threads) for name in public]
     code = llvm.translate(
         llvm.Job([text.text(), *imported, *services(target)], target, [*entries, ERROR_HOOK])

@@ -44,9 +44,9 @@ class Library:
 
     @on_fit_thread
     def _load(self, name: str) -> NativeFunction:
-        module, key = self._program.needed_by([name]), self._program.public[name]
+        module, key, weights = self._program.bind(name, self._program.needed_by([name]))
         if isinstance(module[key], Function):
             from tvmscript_tx.driver.relax import load_relax_function
 
-            return load_relax_function(module, key, name, self._options, self._threads)
-        return load_function(module, key, name, self._options, self._threads)
+            return load_relax_function(module, key, name, self._options, self._threads, weights)
+        return load_function(module, key, name, self._options, self._threads, weights)

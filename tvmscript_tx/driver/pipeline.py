@@ -35,6 +35,8 @@ def default_pipeline(
         tir.RewriteUnsafeSelect(),
         tir.InsertSizeChecks(),
         *([tir.AutoSchedule(target, report)] if schedule else []),
+        # After the scheduler, whose packing of weights is most of what it lifts.
+        tir.LiftWeightWork(),
         tir.LowerDeviceEntry(),
         # Early, so that what cannot run here is refused as it was written.
         tir.LowerIntrin(),

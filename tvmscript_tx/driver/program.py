@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.diagnostics import Mistake, ScriptError, nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.runtime.errors import UnknownFunction
+
+if TYPE_CHECKING:
+    from tvmscript_tx.ir.expr import Var
+    from tvmscript_tx.runtime.weights.weight import Weight
+
+Weights: TypeAlias = "Mapping[str, object] | str | os.PathLike[str] | None"
+"""Arrays by the names of their parameters, or a file of them."""
 
 
 class Options(NamedTuple):
@@ -43,7 +51,7 @@ def report_mistakes(module: IRModule, keys: Iterable[str]) -> Iterator[None]:
 class Program:
     """A module, or a lone function in a module of its own."""
 
-    def __init__(self, ir: IRModule | BaseFunc) -> None:
+    def __init__(self, ir: IRModule | BaseFunc, weights: Weights = None) -> None:
         self.public: dict[str, str] = {}
         """For each name that callers use, the function's name in `module`."""
         if isinstance(ir, IRModule):
@@ -58,6 +66,30 @@ class Program:
         else:
             raise TypeError(f"only a script's module or function can be compiled, not {_describe(ir)}")
         self._lone = not isinstance(ir, IRModule)
+        self._weights: dict[str, dict[Var, Weight]] = {}
+        if weights is not None:
+            if not isinstance(weights, Mapping | str | os.PathLike):
+                advice = "; give `checked` by its name" * isinstance(weights, bool)
+                raise TypeError(f"`weights` is a mapping or the path of a file, not {weights!r:.40}{advice}")
+            from tvmscript_tx.driver.binding import assign_weights
+            from tvmscript_tx.runtime.weights.files import read_weights
+
+            origin = None if isinstance(weights, Mapping) else os.fspath(weights)
+            self._weights = assign_weights(
+                self.module, list(self.public.values()), read_weights(weights), origin
+            )
+
+    def has_weights(self, name: str) -> bool:
+        return self.public[name] in self._weights
+
+    def bind(self, name: str, module: IRModule) -> tuple[IRModule, str, Mapping[int, Weight]]:
+        """`module` with the weights of the function `name` bound, its key there, and those weights."""
+        key = self.public[name]
+        if key not in self._weights:
+            return module, key, {}
+        from tvmscript_tx.driver.binding import bind_weights
+
+        return bind_weights(module, key, self._weights[key])
 
     def resolve(self, name: str) -> str:
         """The public name of what `name` refers to. A lone function also answers to `main`."""

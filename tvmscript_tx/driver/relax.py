@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
 
 from tvmscript_tx.driver.functions import load_function
 from tvmscript_tx.driver.pipeline import run_passes
 from tvmscript_tx.driver.program import Options, report_mistakes
-from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.expr import Var
+from tvmscript_tx.ir.function import WEIGHTS, IRModule
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.passes import Pass
+from tvmscript_tx.relax.interpreter import Environment
 from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
 from tvmscript_tx.relax.transform.fold_constant import fold_where_faster
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
@@ -17,13 +21,15 @@ from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.bodies import Compiler
 from tvmscript_tx.runtime.relax.evaluator import CompiledClosure
+from tvmscript_tx.runtime.relax.values import numpy_dtype
+from tvmscript_tx.runtime.weights.weight import Weight, weight_of_bytes
 
 
 def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
     """What is done to a module while it is still Relax. `keys` are the functions that callers use."""
 
     def evaluate(module: IRModule, key: str) -> object:
-        return _load(module, key, key, options._replace(cpu=None), 1)()
+        return _load(module, key, key, options._replace(cpu=None), 1, {})()
 
     return [VerifySingleWorker(), DeadCodeElimination(keys), fold_where_faster(evaluate)]
 
@@ -34,11 +40,11 @@ def relax_passes(keys: Sequence[str], options: Options) -> list[Pass]:
 
 
 def load_relax_function(
-    module: IRModule, key: str, name: str, options: Options, threads: int
+    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
 ) -> CompiledClosure:
     """`module[key]`, which calls itself `name`. What its types let be compiled now, is."""
     with report_mistakes(module, [key]):
-        return _load(run_passes(graph_passes([key], options), module), key, name, options, threads)
+        return _load(run_passes(graph_passes([key], options), module), key, name, options, threads, weights)
 
 
 def as_tensorir(module: IRModule, keys: Iterable[str], options: Options) -> IRModule:
@@ -48,11 +54,27 @@ def as_tensorir(module: IRModule, keys: Iterable[str], options: Options) -> IRMo
         return run_passes(relax_passes(keys, options), module)
 
 
-def _load(module: IRModule, key: str, name: str, options: Options, threads: int) -> CompiledClosure:
-    def load(kernels: IRModule, entry: str) -> NativeFunction:
-        return load_function(kernels, entry, entry, options, threads)
+def _load(
+    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
+) -> CompiledClosure:
+    def load(kernels: IRModule, entry: str, bound: Mapping[int, Weight]) -> NativeFunction:
+        return load_function(kernels, entry, entry, options, threads, bound)
 
-    compiler, function = Compiler(module, key, load), module[key]
+    function = module[key]
     assert isinstance(function, Function)
-    compiler.prepare(function)
-    return CompiledClosure(compiler, function, name, {})
+    captured: Environment = {}
+    constant: dict[Var, Weight] = {}
+    for position, weight in weights.items():
+        param = function.params[position]
+        if position in function.attrs[WEIGHTS]:
+            content = weight.read().tobytes()  # An array over bytes is a constant's: nothing overwrites it.
+            captured[param] = np.frombuffer(content, numpy_dtype(weight.dtype)).reshape(weight.shape)
+            constant[param] = weight_of_bytes(content, weight.shape, weight.dtype)
+        else:
+            captured[param] = weight.read()
+    if weights:
+        function = function.replace(params=[each for each in function.params if each not in captured])
+    compiler = Compiler(module, key, load, constant)
+    if len(constant) == len(captured):
+        compiler.prepare(function)
+    return CompiledClosure(compiler, function, name, captured)

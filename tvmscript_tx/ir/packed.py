@@ -13,6 +13,21 @@ def _intrinsic(name: str, doc: str, effect: Effect) -> Op:
 FIELD_GET = _intrinsic("get_field", "A field of the packed structure `pointer[index]`.", Effect.READS)
 FIELD_SET = _intrinsic("set_field", "Stores a field of the packed structure `pointer[index]`.", Effect.OPAQUE)
 LONG_CALL = _intrinsic("long_call", "Lets other Python threads run until this call ends.", Effect.OPAQUE)
+LINKED_DATA = _intrinsic(
+    "linked_data", "The address that the linker gives to the symbol `name`.", Effect.PURE
+)
+
+BOUND = "tx.bound"
+"""The attribute of an entry that lists the positions of the parameters which no caller passes."""
+PREPARE = "tx.prepare"
+"""Names the function that fills an entry's last parameter, a block of bytes that is linked with the code."""
+SOURCE_PLACES, PREPARED_PLACES = "tx.source_places", "tx.prepared_places"
+"""For that function's two blocks: each bound parameter's old position, and the offset that it is put at."""
+
+
+def block_symbol(entry: str) -> str:
+    """The symbol of the block of weights of the entry that callers know by this name."""
+    return f"tx.weights.{entry}"
 
 
 class TypeIndex:

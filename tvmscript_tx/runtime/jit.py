@@ -40,18 +40,24 @@ class CompiledCode(bytes):
         return "<compiled code>"
 
 
-def native_function(name: str, code: ObjectCode, arity: int, threads: int) -> NativeFunction:
-    """Link `code` into this process. It stays there as long as the function that is returned."""
+def native_function(
+    name: str, code: ObjectCode, threads: int, data: tuple[int, object] | None = None
+) -> NativeFunction:
+    """Link `code` into this process. It stays there as long as the function that is returned.
+
+    `data` is the address of its block of weights, and what owns that memory.
+    """
     with _SHARED_LOCK:
         services, entry = _services(), _entry()
-    linked = llvm.Linked(code.code, services.addresses, code.symbols)
+    imports = {**services.addresses, **({code.block_symbol: data[0]} if data else {})}
+    linked = llvm.Linked(code.code, imports, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
         _METHOD.pack(name_address, entry.addresses[_ENTRY], _METH_FASTCALL, doc_address)
-        + _CALLEE.pack(linked.addresses[code.symbols[0]], arity, threads)
+        + _CALLEE.pack(linked.addresses[code.symbols[0]], code.arity, threads)
     )
-    owner.owners = (linked, texts)
+    owner.owners = (linked, texts, data)
     function: NativeFunction = _NEW_FUNCTION(id(owner) + _BYTES_DATA, owner, None)
     return function
 

@@ -10,7 +10,8 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
-from tvmscript_tx.ir.function import GRAPH, IRModule, PrimFunc
+from tvmscript_tx.ir.function import GRAPH, WEIGHTS, IRModule, PrimFunc
+from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.relax import Binding, Constant, MatchCast, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Assert, Stmt
 from tvmscript_tx.ir.traversal import find, trampoline
@@ -63,6 +64,8 @@ class Segment(NamedTuple):
     """How many bindings it covers. With none, `inputs` are those that showed that."""
     inputs: Sequence[Input]
     constants: Mapping[Buffer, Constant]
+    weights: Mapping[Buffer, Var]
+    """The inputs that are weights. These and the constants are bound, and a call does not pass them."""
     results: Sequence[Buffer]
     """The parameters that the caller allocates."""
     outputs: Mapping[Var, Value]
@@ -83,6 +86,8 @@ class Source(NamedTuple):
     kind_of: Callable[[Var], Kind | None]
     """Of a variable that is bound before the bindings; None for any other."""
     copies_views: bool
+    weights: Collection[Var] = ()
+    """The tensors among those whose contents are the same on every run."""
 
 
 def lower_segment(source: Source, *, assume_nonempty: bool = True) -> Segment:
@@ -142,11 +147,19 @@ class _Attempt:
         buffers = [each.buffer for each in results.values()]
         params = (*self._params, *self._constants, *buffers)
         function = None if emit.is_empty else native_function(params, emit.finish())
+        weights = {
+            value.buffer: var
+            for var, _, value in self.inputs.values()
+            if var in self._source.weights and isinstance(value, Tensor)
+        }
+        if function is not None and (weights or self._constants):
+            function = mark_weights(function, {*weights, *self._constants})
         inputs, kernels = [*self.inputs.values()], self._tracer.kernels
         return Segment(
             length,
             inputs,
             self._constants,
+            weights,
             buffers,
             outputs,
             emit.checks,
@@ -212,6 +225,13 @@ def native_function(params: Sequence[Var], body: Stmt) -> PrimFunc:
     return PrimFunc(
         tuple(params), UNIT_TYPE, body, FrozenMap({"tirx.noalias": True, "s_tir": True, GRAPH: True})
     )
+
+
+def mark_weights(function: PrimFunc, weights: Collection[Var], state: Collection[Var] = ()) -> PrimFunc:
+    """Bind the parameters `weights`, which never change, and `state`, which the function may write."""
+    params = list(enumerate(function.params))
+    bound = [at for at, param in params if param in weights or param in state]
+    return function.with_attr({BOUND: bound, WEIGHTS: [at for at, param in params if param in weights]})
 
 
 def with_native_function(

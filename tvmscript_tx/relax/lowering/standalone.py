@@ -6,14 +6,20 @@ from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, Var
-from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.ir.function import WEIGHTS, IRModule
+from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.relax import Function, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.traversal import find, substitute, trampoline
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.relax.analysis.effects import overwrites_tensors
 from tvmscript_tx.relax.interpreter import Environment
-from tvmscript_tx.relax.lowering.segments import native_function, result_buffer, with_native_function
+from tvmscript_tx.relax.lowering.segments import (
+    mark_weights,
+    native_function,
+    result_buffer,
+    with_native_function,
+)
 from tvmscript_tx.relax.lowering.tracing import NotStraight, Tracer, Value, flatten
 from tvmscript_tx.relax.types import bare_variable, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
@@ -42,7 +48,10 @@ def lower_standalone(module: IRModule, key: str) -> IRModule:
     own = {
         name: holds for name, holds in lowering.kernels.items() if "global_symbol" not in module[name].attrs
     }
-    return with_native_function(module, key, native_function((*lowering.params, *results), body), own)
+    native = native_function((*lowering.params, *results), body)
+    if BOUND in function.attrs:
+        native = mark_weights(native, lowering.buffers_at(WEIGHTS), lowering.buffers_at(BOUND))
+    return with_native_function(module, key, native, own)
 
 
 class _Lowering:
@@ -51,6 +60,11 @@ class _Lowering:
         self.params: list[Var] = []
         self.kernels: dict[str, bool] = {}
         self._arguments = {param: self._declare(param.name, param.ty, param) for param in function.params}
+
+    def buffers_at(self, attribute: str) -> set[Var]:
+        """The parameters that stand for those of the Relax function which an attribute lists."""
+        values = (self._arguments[self._function.params[at]] for at in self._function.attrs[attribute])
+        return {value.buffer for value in values if isinstance(value, Tensor)}
 
     def _declare(self, name: str, ty: Type, own: Var | None = None) -> Value:
         if isinstance(ty, TupleType):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cache
 
 from tvmscript_tx.analysis.call_graph import find_public_functions, find_reachable
@@ -25,9 +25,13 @@ from tvmscript_tx.relax.lowering.segments import (
 )
 from tvmscript_tx.relax.types import definable_sizes
 from tvmscript_tx.runtime.jit import NativeFunction
-from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of
+from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of, passed_parameters
+from tvmscript_tx.runtime.weights.weight import Weight, weight_of_constant
 
 _MOST_VERSIONS = 64  # Of the segment at one point. Beyond that, the oldest is dropped.
+
+Load = Callable[[IRModule, str, Mapping[int, Weight]], NativeFunction]
+"""Compiles the TensorIR function of some name in a module, with weights for its bound parameters."""
 
 
 class Body:
@@ -46,11 +50,12 @@ class Body:
 class Compiler:
     """Native code for the function `key` of `module` and for what it calls.
 
-    `load` compiles the TensorIR function of some name in a module.
+    The variables in `weights` hold those weights whenever they are in scope.
     """
 
-    def __init__(self, module: IRModule, key: str, load: Callable[[IRModule, str], NativeFunction]) -> None:
+    def __init__(self, module: IRModule, key: str, load: Load, weights: Mapping[Var, Weight]) -> None:
         self.module, self._key, self._load = module, key, load
+        self._weights = weights
         self.public = {
             symbol: GlobalVar(name)
             for symbol, name in find_public_functions(module).items()
@@ -61,6 +66,9 @@ class Compiler:
         self._kernels: dict[str, NativeFunction] = {}
         self._written: dict[object, list[int]] = {}
 
+    def has_only_weights(self, values: Environment) -> bool:
+        return all(var in self._weights for var in values)
+
     def body(self, code: Function | SeqExpr) -> Body:
         if code not in self._bodies:
             self._bodies[code] = Body(cast_result(code) if isinstance(code, Function) else code)
@@ -70,7 +78,7 @@ class Compiler:
         """Compile the start of `function` now, if its parameters' types say enough for that."""
         body, types = self.body(function), TupleType(tuple(param.ty for param in function.params))
         if body.bindings and is_complete(types):
-            given = {*function.params, *definable_sizes(types)}
+            given = {*function.params, *definable_sizes(types), *self._weights}
             try:
                 self._add(body, 0, lambda var: TYPED if var in given else None, exact=False)
             except Mistake as mistake:
@@ -113,6 +121,7 @@ class Compiler:
             lambda length: body.needed_from(position + length),
             kinds,
             self._copies_views,
+            self._weights,
         )
         segment = lower_segment(source)
         again = source._replace(
@@ -129,19 +138,24 @@ class Compiler:
         if segment.function is None or not self._copies_views:
             return []
         written = find_written_arguments(self.module.with_functions({self._key: segment.function}), self._key)
-        return [each for each in written if segment.function.params[each] not in segment.results]
+        changed = {segment.function.params[each] for each in written}.difference(segment.results)
+        return [at for at, param in enumerate(passed_parameters(segment)) if param in changed]
 
     def _native(self, segment: Segment) -> NativeFunction | None:
         if segment.function is None:
             return None
-        return self._compile(
-            with_native_function(self.module, self._key, segment.function, segment.kernels), self._key
-        )
+        bound: dict[Var, Weight] = {
+            **{buffer: weight_of_constant(each) for buffer, each in segment.constants.items()},
+            **{buffer: self._weights[var] for buffer, var in segment.weights.items()},
+        }
+        weights = {at: bound[param] for at, param in enumerate(segment.function.params) if param in bound}
+        module = with_native_function(self.module, self._key, segment.function, segment.kernels)
+        return self._compile(module, self._key, weights)
 
     def kernel(self, key: str) -> NativeFunction:
         """A TensorIR function of the module, to be called on its own."""
         if key not in self._kernels:
-            kernel = self._compile(self.module, key)
+            kernel = self._compile(self.module, key, {})
             self._written[kernel] = find_written_arguments(self.module, key)
             self._kernels[key] = kernel
         return self._kernels[key]
@@ -150,5 +164,5 @@ class Compiler:
         """The positions of the arguments that `callee` may write, if it is a kernel of the module."""
         return self._written.get(callee, ()) if isinstance(callee, Hashable) else ()
 
-    def _compile(self, module: IRModule, key: str) -> NativeFunction:
-        return self._load(module.replace(functions=find_reachable(module, [key])), key)
+    def _compile(self, module: IRModule, key: str, weights: Mapping[int, Weight]) -> NativeFunction:
+        return self._load(module.replace(functions=find_reachable(module, [key])), key, weights)

@@ -68,7 +68,11 @@ class CompiledClosure(Closure):
         values = self.bind_parameters(args)
         given = [] if may_share else [*values.values()]
         result = trampoline(_Evaluator(self.compiler).run_body(self.function, values))
-        if layout not in self._replays and None not in layout and not self.captured:
+        if (
+            layout not in self._replays
+            and None not in layout
+            and self.compiler.has_only_weights(self.captured)
+        ):
             if len(self._replays) >= _MOST_REPLAYS:
                 self._replays.clear()
             self._replays[layout] = self.compiler.replay(self.function, values)

@@ -45,6 +45,12 @@ def kind_of(ty: Type, value: object, exact: bool) -> Kind:
     return _OTHER
 
 
+def passed_parameters(segment: Segment) -> list[Var]:
+    """The parameters of its function that are not bound."""
+    params = () if segment.function is None else segment.function.params
+    return [each for each in params if each not in segment.constants and each not in segment.weights]
+
+
 class _Plan(NamedTuple):
     """What follows from the scalar arguments."""
 
@@ -98,6 +104,7 @@ class Runner:
         self._constants: Environment = {
             buffer: constant_array(each) for buffer, each in segment.constants.items()
         }
+        self._params = passed_parameters(segment)
         self._dtypes = [numpy_dtype(buffer.dtype) for buffer in segment.results]
         self._plan: _Plan | None = None
 
@@ -112,10 +119,10 @@ class Runner:
         native, arguments, shapes = self._prepare(values)
         arguments.update(zip(segment.results, map(allocate, shapes, self._dtypes), strict=True))
         if native is not None and segment.function is not None:
-            passed = [arguments[param] for param in segment.function.params]
+            passed = [arguments[param] for param in self._params]
             if self._overwritten:  # After an `if`, two variables may be one array.
                 separate_arguments(passed, self._overwritten)
-                arguments.update(zip(segment.function.params, passed, strict=True))
+                arguments.update(zip(self._params, passed, strict=True))
             native(*passed)
         for var, output in segment.outputs.items():
             values[var] = _pack(output, arguments)
@@ -130,19 +137,19 @@ class Runner:
         is_own = len(tensors) == len(segment.results) and set(buffers) == set(segment.results)
         if native is None or segment.function is None or not is_own:
             return None
-        slots: dict[Expr, int] = {param: slot for slot, param in enumerate(segment.function.params)}
+        slots: dict[Expr, int] = {param: slot for slot, param in enumerate(self._params)}
         positions = {param: position for position, param in enumerate(params)}
         given = {
             slots[declared.buffer]: positions[var]
             for var, _, declared in segment.inputs
-            if isinstance(declared, Tensor)
+            if isinstance(declared, Tensor) and declared.buffer in slots
         }
         made: dict[Expr, Callable[[], object]] = dict(
             zip(segment.results, map(allocator, shapes, self._dtypes), strict=True)
         )
         return Replay(
             native,
-            [None if slots[param] in given else arguments.get(param) for param in segment.function.params],
+            [None if slots[param] in given else arguments.get(param) for param in self._params],
             [*given.items()],
             [(slots[buffer], made[buffer]) for buffer in buffers],
             isinstance(returned, tuple),

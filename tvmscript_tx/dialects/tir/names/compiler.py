@@ -19,7 +19,7 @@ from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, GlobalVar, Mul, Sub
 from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, EXP_NONPOSITIVE, STREAMED
 from tvmscript_tx.ir.operators import Op
-from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LONG_CALL
+from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LINKED_DATA, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
 from tvmscript_tx.tir.transform.intrinsics import FAIL
 
@@ -63,6 +63,7 @@ offer("tx.fail(exception:str, *message:any) -> ?", FAIL)
 offer("tx.count_fits(limit:int, extent:int, *extents:int) -> bool", COUNT_FITS)
 offer("tx.exp_nonpositive(value:number) -> value", EXP_NONPOSITIVE)
 offer("tx.streamed(value:number) -> value", STREAMED)
+offer("tx.linked_data(name:str) -> ?", LINKED_DATA)
 offer("tx.long_call() -> ?", LONG_CALL)
 for _op in DOT_PRODUCTS:
     _offer_checked(f"{_op.definition.spelling}(total:int, a:int, b:int) -> total", _op, _check_words)

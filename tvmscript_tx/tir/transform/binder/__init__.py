@@ -7,16 +7,16 @@ tensor's repeated sizes, strides and memory; every other dimension; and last, ov
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build as b
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
-from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, Var
+from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.ir.packed import LONG_CALL
+from tvmscript_tx.ir.packed import LINKED_DATA, LONG_CALL, PREPARE, block_symbol
 from tvmscript_tx.ir.stmt import Evaluate, sequence
 from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
@@ -60,6 +60,22 @@ def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None)
     return module.with_functions(annotated)
 
 
+def renumber_entry(function: PrimFunc, kept: Sequence[int]) -> PrimFunc:
+    """`function` with its notes as they must be once it has only the parameters at these positions."""
+    if _WRITES not in function.attrs:
+        return function
+    return function.with_attr(
+        _WRITES, [new for new, old in enumerate(kept) if old in function.attrs[_WRITES]]
+    )
+
+
+def annotate_prepare(prepare: PrimFunc, entry: PrimFunc) -> PrimFunc:
+    """Makes `prepare(source, prepared)` an entry too, if the function that it prepares for is one."""
+    if _ENTRY not in entry.attrs:
+        return prepare
+    return prepare.with_attr({_ENTRY: f"{entry.attrs[_ENTRY]}.prepare", _WRITES: (1,), _IS_LONG: b.TRUE})
+
+
 def make_packed_api(module: IRModule) -> IRModule:
     """Add a packed function for each entry that is marked or, if none is, for each public function."""
     if not any(_ENTRY in function.attrs for function in module.functions.values()):
@@ -86,6 +102,10 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
     """The packed function that calls the entry `name`, and its routines."""
     public_name, writes, long = (function.attrs[key] for key in _ENTRY_ATTRS)
     assert isinstance(public_name, str) and isinstance(writes, tuple) and isinstance(long, Expr)
+    linked: list[Expr] = []
+    if PREPARE in function.attrs:
+        function = function.replace(params=function.params[:-1])
+        linked.append(b.call(LINKED_DATA, StringImm(block_symbol(public_name)), ty=HANDLE_TYPE))
     packed_name = f"{name}_packed"
     while packed_name in module:
         packed_name += "_"
@@ -120,7 +140,7 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
         check_overlap(checks, tensors, written)
 
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
-    store_result(checks, result, _call(module.global_vars[name], function, tensors), function.span)
+    store_result(checks, result, _call(module.global_vars[name], function, tensors, linked), function.span)
     # Optimising the checks pays only where they can be much of a call's time.
     is_always_long = bool(b.constant(long))
     attrs = FrozenMap({PACKED: public_name, UNOPTIMIZED: is_always_long or has_many})
@@ -129,10 +149,14 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
     return {packed_name: packed, **routines.functions(FrozenMap({UNOPTIMIZED: is_always_long}))}
 
 
-def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor]) -> Expr:
+def _call(callee: GlobalVar, function: PrimFunc, tensors: list[Tensor], linked: list[Expr]) -> Expr:
     """A call in its lowered form: a pointer for each buffer, and then the sizes."""
     pointers: dict[Var, Expr] = {tensor.buffer: tensor.data for tensor in tensors}
-    arguments = (*(pointers.get(param, param) for param in function.params), *size_variables(function))
+    arguments = (
+        *(pointers.get(param, param) for param in function.params),
+        *linked,
+        *size_variables(function),
+    )
     return Call(callee, arguments, ty=function.ret_type, span=function.span)
 
 

@@ -29,9 +29,11 @@ def written_parameters(module: IRModule, name: str) -> set[e.Var]:
     pending: list[_Place] = []
     for owner, function in module.functions.items():
         for node in walk(function):
-            for view, pointer in _views(module, owner, node):
-                bases[view] += [(owner, var) for var in _pointees(pointer)]
-            pending += [(owner, var) for pointer in _written_through(node) for var in _pointees(pointer)]
+            for view, pointer in find_views(module, owner, node):
+                bases[view] += [(owner, var) for var in find_pointees(pointer)]
+            pending += [
+                (owner, var) for pointer in find_written_pointers(node) for var in find_pointees(pointer)
+            ]
     written = set()
     while pending:
         if (place := pending.pop()) not in written:
@@ -40,7 +42,7 @@ def written_parameters(module: IRModule, name: str) -> set[e.Var]:
     return {var for owner, var in written if owner == name}
 
 
-def _views(module: IRModule, owner: str, node: Node) -> Iterator[tuple[_Place, e.Expr]]:
+def find_views(module: IRModule, owner: str, node: Node) -> Iterator[tuple[_Place, e.Expr]]:
     """Each name that `node` gives to existing memory, with the expression for that memory."""
     if isinstance(node, s.DeclBuffer):
         yield (owner, node.buffer), node.data
@@ -54,7 +56,7 @@ def _views(module: IRModule, owner: str, node: Node) -> Iterator[tuple[_Place, e
             yield (node.op.name, param), argument
 
 
-def _written_through(node: Node) -> Sequence[e.Expr]:
+def find_written_pointers(node: Node) -> Sequence[e.Expr]:
     """What `node` stores to, and the pointers that it lets out of sight."""
     if isinstance(node, s.BufferStore):
         return node.buffer, node.value
@@ -66,7 +68,7 @@ def _written_through(node: Node) -> Sequence[e.Expr]:
     return ()
 
 
-def _pointees(pointer: e.Expr) -> Iterator[e.Var]:
+def find_pointees(pointer: e.Expr) -> Iterator[e.Var]:
     """The buffers and pointers whose memory `pointer` may be in. None, if it is a number."""
     pending: list[Node] = [pointer]
     while pending:
