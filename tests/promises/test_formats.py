@@ -60,10 +60,19 @@ def test_a_generated_module_is_still_known_for_ours(tmp_path, monkeypatch):
     assert CliRunner().invoke(app, ["build"], catch_exceptions=False).exit_code == 0
 
 
-def test_a_generated_module_keeps_its_positions():
-    span = generated("newest", "largest").span
-    line = (PROJECT / "newest.py").read_text().splitlines()[span.line - 1]
-    assert Path(span.file).name == "newest.py" and line.startswith("@T.function")
+@pytest.mark.parametrize(
+    ("project", "file", "name"), [(PROJECT, "newest", "largest"), (DATA / "format-2", "names", "respelt")]
+)
+def test_a_generated_module_keeps_its_positions(project, file, name):
+    def positions(function):
+        found = []
+        tx.structural_walk(function, lambda node: found.append(node.span and node.span[1:]))
+        return found
+
+    stored = runpy.run_path(str(project / "generated" / f"{file}_tx.py"))[name]
+    current = getattr(tx.load(project / f"{file}.py"), name)
+    tx.assert_structural_equal(stored, current)
+    assert Path(stored.span.file).name == f"{file}.py" and positions(stored) == positions(current)
 
 
 @pytest.mark.parametrize("file", ["statements", "model", "newest"])
@@ -76,28 +85,44 @@ def test_golden_files_of_both_stages_describe_the_same_definitions(file):
         tx.assert_structural_equal(eval(name, stored), generated(file, name))
 
 
+def run_golden(stage, *options):
+    return CliRunner().invoke(app, ["golden", "--stage", stage, *options], catch_exceptions=False)
+
+
+def edit(file, old, new):
+    assert old in Path(file).read_text()
+    Path(file).write_text(Path(file).read_text().replace(old, new))
+
+
 @pytest.mark.parametrize("stage", ["builder", "ir"])
-def test_golden_files_still_pass_or_are_known_to_be_of_an_older_format(stage, tmp_path, monkeypatch):
-    """So a release that changes what it stores must change the format's version too."""
-    monkeypatch.chdir(shutil.copytree(PROJECT, tmp_path / "project"))
-    result = CliRunner().invoke(app, ["golden", "--stage", stage], catch_exceptions=False)
-    assert result.exit_code == 0 or (result.exit_code, result.stdout.count("older format")) == (1, 3), (
-        result.output
-    )
+@pytest.mark.parametrize("project", ["format-1/project", "format-1/respelt", "format-2"])
+def test_golden_files_of_unchanged_scripts_still_pass(project, stage, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(DATA / project, tmp_path / "project"))
+    result = run_golden(stage)
+    assert result.exit_code == 0 and "--update" not in result.output, result.output
+    assert run_golden(stage, "--update").exit_code == 0
+    assert run_golden(stage).output.endswith(" unchanged\n")
 
 
-def test_builder_goldens_of_version_2_1_still_pass_or_are_known_to_be_older(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(DATA / "format-2.1", tmp_path / "project"))
-    result = CliRunner().invoke(app, ["golden"], catch_exceptions=False)
-    assert "1 unchanged" in result.output or "older format" in result.output
+@pytest.mark.parametrize("stage", ["builder", "ir"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("i < 4", "i <= 4"), ("= t_1 + ", "= t_2 + "), ("ceildiv(X[i], 5)", "ceildiv(X[i], 6)")]
+)
+def test_an_older_golden_file_shows_an_edit_and_nothing_else(stage, old, new, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "respelt", tmp_path / "project"))
+    edit("names.py", old, new)
+    result = run_golden(stage)
+    assert result.exit_code == 1
+    assert re.findall(r"^([-+]) ", result.stdout, flags=re.M) == ["-", "+"], result.stdout
 
 
 def test_the_pytest_fixture_still_finds_what_it_stored():
     stored = Golden(SAMPLES / "fixture" / "tests" / "test_kernels.py", "test_clear[a/b]")
-    try:
-        stored.ir(tx.load(SAMPLES / "fixture" / "clear.py").clear, "small")
-    except AssertionError as error:
-        assert "older format" in str(error)
+    stored.ir(tx.load(SAMPLES / "fixture" / "clear.py").clear, "small")
+    with pytest.raises(AssertionError, match="is changed"):
+        Golden(SAMPLES / "fixture" / "tests" / "test_kernels.py", "test_clear[a/b]").ir(
+            tx.load(PROJECT / "newest.py").largest, "small"
+        )
 
 
 def test_every_setting_means_what_it_did():

@@ -1,5 +1,4 @@
 import codecs
-import difflib
 import subprocess
 import sys
 
@@ -31,11 +30,11 @@ def scale(A: D.tensor(("n",))):
 
 
 def test_generated_code_reads_like_its_source():
-    assert tx.transpile(SCRIPT, spans=False).split("\n")[2:] == [
+    assert tx.transpile(SCRIPT, spans=False).split("\n")[5:] == [
         '"""Scales."""',
         "",
         "from tvmscript_tx.script import ir as I",
-        "I.begin_(format=1)",
+        "I.begin_(format=2)",
         "from tests.transpiler import dummy as D",
         'tvm = I.import_("tvm"); import os',
         "",
@@ -55,14 +54,6 @@ def test_generated_code_reads_like_its_source():
         "        X.end_if_()",
         "",
     ]
-
-
-def test_a_line_added_above_a_definition_changes_one_of_its_lines():
-    before, after = (
-        tx.transpile(text).split("\n") for text in (SCRIPT, SCRIPT.replace("ALPHA =", "\nALPHA ="))
-    )
-    added = [line for line in difflib.ndiff(before, after) if line.startswith("+ ") and line.strip("+ ")]
-    assert [line[:19] for line in added] == ["+ @I.at_(line=11, t"]
 
 
 def test_transpiling_runs_none_of_the_file():
@@ -86,7 +77,7 @@ def test_generated_code_is_recognised_and_a_newer_format_is_refused():
     code = tx.transpile(SCRIPT)
     assert is_generated(code.encode()) and not is_generated(SCRIPT)
     with pytest.raises(ImportError, match="upgrade"):
-        exec(code.replace("format=1", "format=999"), {})
+        exec(code.replace("format=2", "format=999"), {})
 
 
 PLAIN = function("for é in range(2):\n    x = A[é] + 1\n    D.record(x, 'ü')")

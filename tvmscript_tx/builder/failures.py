@@ -125,6 +125,8 @@ def _narrow_span(step: _Step, error: Exception | None) -> Span:
     text = Text(_script_text(step.source), step.span.file)
     place = text.place(step.span)
     found = text.find(place, code) if code else place
+    if code and found == place:  # The transpiler respells a variable that would hide another.
+        found = text.find(place, re.sub(r"(?<=\w)_\d*\b", "", code))
     return step.span if found == place else text.span(found)
 
 

@@ -97,7 +97,8 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise ScriptError([translation.refusal(error, text.filename)]) from error
     visible.update(zip(files.LIVE_NAMES, (__import__(HOOKS, fromlist=["_"]), decorator), strict=True))
-    visible[SOURCE] = Source(text.filename, source, translation.code, translation.origins)
+    visible[SOURCE] = positions = Source(text.filename, source, translation.code, translation.origins)
+    positions.add_table(1, translation.positions)
     visible["__name__"] = visible.globals.get("__name__")
     exec(generated, visible, ChainMap(members, visible))
     return members[name]

@@ -11,6 +11,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, require_defined
 from tvmscript_tx.builder.captures import freeze
 from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built
+from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
@@ -105,7 +106,11 @@ def _names_of_caller() -> Mapping[str, object]:
     frame = next((frame for frame, _ in running_statements(sys._getframe(2))), sys._getframe(2))
     visible = _VISIBLE.get()
     outer = dict(_CALLER.get({}))
-    return ChainMap(dict(frame.f_locals if visible is None else visible), outer, frame.f_globals)
+    names = dict(frame.f_locals if visible is None else visible)
+    for name in "XI" if visible is None else ():  # The transpiler respells a variable that would hide these.
+        if f"{name}_" in names and (name not in names or isinstance(names[name], Dialect)):
+            names[name] = names[f"{name}_"]
+    return ChainMap(names, outer, frame.f_globals)
 
 
 def seeing_(macro: Callable[..., object], names: Mapping[str, object]) -> Callable[..., object]:

@@ -1,8 +1,10 @@
 """Finds the source position that a running line of generated code came from.
 
-Each generated definition carries a table with one entry for each of its lines, so a statement pays nothing
-for its position until somebody asks. An entry is `LINE:COLUMN-END` or `LINE:COLUMN-LINE:END`, with lines
-counted from the definition's header; `=` repeats an entry, and `+N` passes over N generated lines.
+A generated module carries a table with one entry for each of its lines, so a statement pays nothing for its
+position until somebody asks. An entry is `STEP:COLUMN-END`, or `STEP:COLUMN-LINES:END` if it ends further
+down. STEP counts the lines since the entry before. `=` repeats an entry; `+N` passes over N generated lines.
+
+In format 1 each definition has a table of its own, in which every line is counted from its header.
 """
 
 from __future__ import annotations
@@ -37,12 +39,12 @@ class Source:
         self._defined: set[int] = set()
         self._offsets: dict[int, tuple[CodeType, list[int], list[int | None]]] = {}
 
-    def add_table(self, generated_line: int, line: int, table: str) -> None:
-        """Record the table of a definition that starts at `generated_line`, and at `line` of the script."""
+    def add_table(self, generated_line: int, table: str, header: int | None = None) -> None:
+        """Record a table that starts at `generated_line`. One of format 1 comes with its `header`."""
         if generated_line in self._defined:
             return
         self._defined.add(generated_line)
-        span = NOWHERE
+        span, line = NOWHERE, 0
         for entry in table.split():
             if entry[0] == "+":
                 generated_line += int(entry)
@@ -51,9 +53,9 @@ class Source:
                 first, _, columns = entry.partition(":")
                 column, _, end = columns.partition("-")
                 last, _, end_column = end.rpartition(":")
-                span = Span(
-                    self.file, line + int(first), int(column), line + int(last or first), int(end_column)
-                )
+                line = (line if header is None else header) + int(first)
+                end_line = (line if header is None else header) + int(last) if last else line
+                span = Span(self.file, line, int(column), end_line, int(end_column))
             self.spans[generated_line] = span
             generated_line += 1
 

@@ -112,13 +112,13 @@ class _Run:
             say(f"{'removed' if is_gone else 'wrote'} {name}")
             return
         self.outcomes[verdict.value] += 1
-        if verdict is Verdict.SAME:
+        if verdict.passes:
             return
         self.status = max(self.status, Status.FINDINGS)
         changed = verdict is Verdict.CHANGED
         self._report(f"{name} {_PROBLEMS[verdict]}", blamed, stored.diff(comparison) if changed else "")
         if changed:
-            show_diff(comparison.stored, comparison.current, name, name)
+            show_diff(*comparison.sides, name, name)
 
     def finish(self) -> Status:
         totals = [f"{count} {outcome}" for outcome, count in self.outcomes.most_common()]
@@ -129,7 +129,7 @@ class _Run:
         )
         if self.broken:
             summary += f"; {pluralize(self.broken, 'script')} not compared"
-        if not self.update and self.outcomes.keys() - {Verdict.SAME.value}:
+        if not self.update and self.outcomes.keys() - {each.value for each in Verdict if each.passes}:
             summary += "; if that is intended, run again with --update"
         say(summary, err=True)
         return self.status

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from typing import TypeVar, overload
+from functools import wraps
+from typing import ParamSpec, TypeVar, overload
 
-from tvmscript_tx.builder import base
+from tvmscript_tx.builder import base, definitions, macros
 from tvmscript_tx.builder.positions import SOURCE, Source, source_of
 from tvmscript_tx.loading import imports
 from tvmscript_tx.loading.modules import ScriptModule
@@ -15,6 +16,7 @@ from tvmscript_tx.loading.placeholders import raise_caught_use
 from tvmscript_tx.transpiler.format import FORMAT
 
 _V = TypeVar("_V")
+_P = ParamSpec("_P")
 
 
 def begin_(*, format: int, source: str | None = None) -> None:
@@ -30,6 +32,12 @@ def begin_(*, format: int, source: str | None = None) -> None:
     imports.install(_import_into)
 
 
+def positions_(table: str) -> None:
+    """Say where in the script each line after this call came from."""
+    caller = sys._getframe(1)
+    caller.f_globals[SOURCE].add_table(caller.f_lineno + table.count("\n") + 1, table)
+
+
 @overload
 def at_(location: base.Location, value: _V, /) -> _V: ...
 @overload
@@ -37,15 +45,31 @@ def at_(*, line: int, table: str) -> Callable[[_V], _V]: ...
 def at_(location: base.Location = None, value: object = None, /, *, line: int = 0, table: str = "") -> object:
     """Give a value its position, and return it.
 
-    As a decorator, it says that a definition is at `line` of the script, and where each of its own lines is.
+    In a module of format 1 it is a decorator, with a definition's `line` in the script and its own table.
     """
     if not table:
         return base.at_(location, value)
-    raise_caught_use()
     caller = sys._getframe(1)
     if (source := source_of(caller)) is not None:
-        source.add_table(source.line_of(caller), line, table)
+        source.add_table(source.line_of(caller), table, line)
     return lambda definition: definition
+
+
+def _refuse_caught_use(hook: Callable[_P, _V]) -> Callable[_P, _V]:
+    """`hook`, which starts no definition that could depend on a missing part of TVM."""
+
+    @wraps(hook)
+    def checked(*args: _P.args, **keywords: _P.kwargs) -> _V:
+        raise_caught_use()
+        return hook(*args, **keywords)
+
+    return checked
+
+
+function_ = _refuse_caught_use(definitions.function_)
+module_ = _refuse_caught_use(definitions.module_)
+template_ = _refuse_caught_use(definitions.template_)
+macro_ = _refuse_caught_use(macros.macro_)
 
 
 class _Key:

@@ -1,15 +1,8 @@
 """`I`: modules. Its names that end in `_` are the hooks of generated code that belong to no dialect."""
 
 from tvmscript_tx.builder.base import MISSING, IRBuilder, annotation_value_, require_defined, with_at_group_
-from tvmscript_tx.builder.definitions import (
-    function_,
-    local_function_,
-    member_,
-    module_,
-    template_,
-    unrewritten_,
-)
-from tvmscript_tx.builder.macros import from_caller_, local_macro_, macro_, seeing_
+from tvmscript_tx.builder.definitions import local_function_, member_, unrewritten_
+from tvmscript_tx.builder.macros import from_caller_, local_macro_, seeing_
 from tvmscript_tx.dialects.module import (
     GlobalVar,
     Range,
@@ -31,7 +24,16 @@ from tvmscript_tx.dialects.module import (
     resolve_global_info_,
     vdevice,
 )
-from tvmscript_tx.loading.generated import at_, begin_, key_
+from tvmscript_tx.loading.generated import (
+    at_,
+    begin_,
+    function_,
+    key_,
+    macro_,
+    module_,
+    positions_,
+    template_,
+)
 from tvmscript_tx.loading.placeholders import import_
 from tvmscript_tx.registry import constexpr
 
@@ -66,6 +68,7 @@ __all__ = [
     "module_global_infos",
     "module_member_",
     "module_set_attr",
+    "positions_",
     "pyfunc",
     "python_member_",
     "require_defined",

@@ -61,7 +61,7 @@ class Golden:
         comparison = golden.compare(path, current)
         if self._update:
             golden.accept(comparison)
-        elif comparison.verdict is not golden.Verdict.SAME:
+        elif not comparison.verdict.passes:
             details = golden.diff(comparison) if comparison.verdict is golden.Verdict.CHANGED else ""
             advice = "if that is intended, run pytest with --tx-update-golden"
             raise AssertionError(f"{path} is {comparison.verdict.value}; {advice}\n{details}".rstrip())

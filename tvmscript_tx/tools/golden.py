@@ -27,9 +27,9 @@ from tvmscript_tx.transpiler import format as generated
 if TYPE_CHECKING:
     from tvmscript_tx.ir.node import Node
 
-FORMATS = {"builder": f"2.{generated.FORMAT}", "ir": "1"}
-"""Each stage's version. Raise it whenever an unchanged script would give other text, so that a user is told
-of an older format and not shown a difference. The builder stage's ends with that of generated modules."""
+FORMATS = {"builder": f"2.{generated.FORMAT}", "ir": "2"}
+"""Each stage's version. Raise it whenever an unchanged script would give other text, and teach `older_golden`
+the difference. The builder stage's ends with that of generated modules."""
 
 _HEADER = re.compile(r"# tvmscript-tx golden file, format (\d{1,9}(?:\.\d{1,9})*)[ \t]*$", re.MULTILINE)
 
@@ -38,17 +38,25 @@ class Verdict(Enum):
     """How a stored file stands to its script."""
 
     SAME = "unchanged"
+    EQUIVALENT = "unchanged but for the format"
     CHANGED = "changed"
     MISSING = "missing"
     OUTDATED = "in an older format"
     ORPHANED = "without a source"
 
+    @property
+    def passes(self) -> bool:
+        return self in (Verdict.SAME, Verdict.EQUIVALENT)
+
 
 class Comparison(NamedTuple):
     path: Path
     verdict: Verdict
-    stored: str = ""
     current: str = ""
+    """What the file should hold."""
+
+    sides: tuple[str, str] = ("", "")
+    """The stored text and the current one, as a diff should show them."""
 
 
 class Rendering(NamedTuple):
@@ -171,17 +179,27 @@ def compare(path: Path, current: str) -> Comparison:
     """Compare a stored file with `current`. Raises `InputError` if a person or a newer release wrote it."""
     stored = _read(path)
     if stored is None:
-        return Comparison(path, Verdict.MISSING, "", current)
+        return Comparison(path, Verdict.MISSING, current)
     ours, theirs = _format_of(current), _format_of(stored)
     if not theirs:
         raise InputError(f"{path} is not a golden file of tvmscript-tx, so it stays; move it away")
     if theirs > ours:
         raise InputError(f"{path} was written by a newer release of tvmscript-tx; upgrade it")
     if theirs < ours:
-        return Comparison(path, Verdict.OUTDATED, stored, current)
+        return _compare_older(path, stored, current)
     # Editors and hooks add or remove line ends at the end of a file.
     same = stored.rstrip("\n") == current.rstrip("\n")
-    return Comparison(path, Verdict.SAME if same else Verdict.CHANGED, stored, current)
+    return Comparison(path, Verdict.SAME if same else Verdict.CHANGED, current, (stored, current))
+
+
+def _compare_older(path: Path, stored: str, current: str) -> Comparison:
+    from tvmscript_tx.tools.older_golden import normalize
+
+    stage = "ir" if current.startswith(_header("ir")) else "builder"
+    old, new = normalize(stored, stage), normalize(current, stage)
+    if old is None or new is None or _format_of(stored) < [1]:
+        return Comparison(path, Verdict.OUTDATED, current)
+    return Comparison(path, Verdict.EQUIVALENT if old == new else Verdict.CHANGED, current, (old, new))
 
 
 def _format_of(text: str) -> list[int]:
@@ -212,5 +230,5 @@ def diff(comparison: Comparison) -> str:
     """A unified diff from the stored text to the current one."""
     from difflib import unified_diff
 
-    old, new = comparison.stored.splitlines(), comparison.current.splitlines()
+    old, new = (side.splitlines() for side in comparison.sides)
     return "\n".join(unified_diff(old, new, "stored", "current", lineterm=""))

@@ -90,7 +90,7 @@ class Assignments(Expressions):
     def _hold(self, value: Value, is_snapshot: bool, steps: list[str]) -> Value:
         """`value` in a new variable, which a statement that is added to `steps` assigns."""
         is_snapshot &= not self._is_declaration(value)
-        variable = self.function.fresh("_value")
+        variable = self.temporary()
         code = f"{self.X}.hold_({value.code})" if is_snapshot else value.code
         steps.append(f"{variable} = {code}")
         return value._replace(code=variable)
@@ -159,7 +159,7 @@ class Assignments(Expressions):
                 code = f"{self.X}.each_({self.X}.{hook or 'bind_'}, {code}, {', '.join(map(quote, names))})"
             return [f"{join_items([binding.variable for binding in bindings])} = {code}"]
         stars = ["*" * isinstance(each, cst.StarredElement) for each in target.elements]
-        variables = [self.function.fresh("_value") for _ in stars]
+        variables = [self.temporary() for _ in stars]
         code = f"{self.X}.unpack_({value.code}, {stars.count('')}{', True' * ('*' in stars)})"
         if stars.count("*") > 1:
             self.error("syntax-error", "only one target can be starred")

@@ -100,7 +100,7 @@ class _Definitions(Statements):
             binding.known = PLAIN
             self._function(node, decoration, "local_function_", binding.variable)
         else:
-            is_taken = name in self.function.avoided or self.scope.lookup(name) is not None
+            is_taken = self.function.avoids(name) or self.scope.lookup(name) is not None
             variable = self.function.fresh(name) if is_taken else name
             self.function.variables.add(variable)
             if kind == "python":
@@ -350,6 +350,8 @@ class _Definitions(Statements):
         for word in sorted(self._words(node) - {each.name.value for _, each in parameters_of(node.params)}):
             if (outer := self.scope.lookup(word)) is not None:
                 binding.captures.append(outer)
+            if word in (self.X, self.I):
+                self.unit.fix(word)
             if outer is None:
                 if self.host_value(word) is not UNBOUND:
                     self.read_host(word)

@@ -6,8 +6,10 @@ import os
 import re
 import warnings
 from ast import PyCF_ALLOW_TOP_LEVEL_AWAIT
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import pairwise
+from tokenize import TokenError
 from typing import NamedTuple
 
 import libcst as cst
@@ -15,7 +17,7 @@ import libcst as cst
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.definitions import Decoration, translate_definition
 from tvmscript_tx.transpiler.format import FORMAT, HEADER, HOOKS, Definition, Translation
-from tvmscript_tx.transpiler.host import HostScope, Imported, LiveScope, Resolver
+from tvmscript_tx.transpiler.host import Imported, LiveScope, Resolver
 from tvmscript_tx.transpiler.imports import import_as, rewrite_import
 from tvmscript_tx.transpiler.nodes import dotted_name, string_value
 from tvmscript_tx.transpiler.paths import split_path
@@ -23,16 +25,19 @@ from tvmscript_tx.transpiler.prescan import Prescan, is_hygienic, kind_of
 from tvmscript_tx.transpiler.resources import on_deep_stack
 from tvmscript_tx.transpiler.scopes import Unit, unused
 from tvmscript_tx.transpiler.syntax import Syntax, body_of, statements_of
-from tvmscript_tx.transpiler.text import Place, Text, normalize_name, quote
+from tvmscript_tx.transpiler.text import Place, Text, is_string, normalize_name, quote, tokens_of
+from tvmscript_tx.transpiler.writer import Output, encode_positions
 
 LIVE_NAMES = _HOOKS, _DECORATOR = ("__tx_hooks__", "__tx_decorator__")
 """The globals from which a live definition takes `I` and its decorator."""
 
+_FORMATTING_ON = re.compile(r"#(?=\s*(?:fmt:\s*on|yapf:\s*enable)\b)")
+
 
 class _Edit(NamedTuple):
     place: Place
-    lines: list[tuple[str, int]]
-    """The text that replaces it, line by line, each with its line in the script."""
+    lines: list[Output]
+    """The text that replaces it."""
 
 
 def translate(
@@ -86,9 +91,13 @@ def translate_live(
         host = LiveScope(members, LiveScope(values), is_class=True) if members else LiveScope(values)
         unit = Unit(syntax, Resolver(None), host, 0, text.identifiers(), _HOOKS)
         decoration = Decoration(decorator, None, _DECORATOR, is_hygienic)
-        lines = translate_definition(unit, node, decoration).render("", _HOOKS)
-        code = "".join(line + "\n" for line, _ in lines)
-        return _check(Translation(code, origins=tuple(origin for _, origin in lines)), unit.diagnostics)
+        lines = translate_definition(unit, node, decoration).render("")
+        translation = Translation(
+            "".join(line.text + "\n" for line in lines),
+            origins=tuple(line.origin for line in lines),
+            positions=" ".join(encode_positions(lines)),
+        )
+        return _check(translation, unit.diagnostics)
 
     return _run_guarded(text, work)
 
@@ -168,9 +177,11 @@ class _File:
             place = Place(syntax.place(decorator).start, syntax.end(node))
             unit = Unit(syntax, self._resolve, scope, place.start, text.identifiers(place), self._hooks)
             block = translate_definition(unit, node, Decoration(value, decorator, "", is_hygienic(decorator)))
+            if self._hooks in unit.fixed_names:
+                self._hooks = self._spare_name_of_hooks()
+                return self.translate()
             indent = text.indent_at(place.start).rpartition("\f")[2]
-            lines = block.render(indent, self._hooks if self._spans else None)
-            edits.append(_Edit(Place(place.start - len(indent), place.end), lines))
+            edits.append(_Edit(Place(place.start - len(indent), place.end), block.render(indent)))
             diagnostics += unit.diagnostics
             implied.update(name for name in unit.host_names if prescan.is_implied(name, scope))
             definitions.append(
@@ -183,24 +194,40 @@ class _File:
         translation = self._assemble([preamble, *edits])
         return translation._replace(definitions=tuple(definitions), diagnostics=tuple(diagnostics))
 
-    def _import_edit(self, place: Place, code: str, preamble: list[tuple[str, int]]) -> _Edit:
+    def _import_edit(self, place: Place, code: str, preamble: list[Output]) -> _Edit:
         text = self._text
         is_whole_line = not text.indent_at(place.start) and text.content.startswith("\n", place.end)
-        if is_whole_line and any(code == line for line, _ in preamble):
+        if is_whole_line and any(code == line.text for line in preamble):
             return _Edit(Place(place.start, place.end + 1), [])
-        return _Edit(place, [(code, text.line_of(place.start))])
+        return _Edit(place, [Output(code, text.line_of(place.start))])
 
     def _name_of_hooks(self) -> str:
-        """`I`, if the file means the same by that or nothing at all."""
-        scopes: list[HostScope] = self._prescan.scopes
-        values = [binding.value for scope in scopes for binding in scope.bindings.get("I", ())]
-        found = [split_path(value.path, None) if isinstance(value, Imported) else None for value in values]
-        is_ours = all(each is not None and each[0].target == HOOKS and not each[1] for each in found)
-        is_given = self._given is not None and "I" not in self._prescan.implied
-        mentions = len(re.findall(r"(?<![\w.])I\b(?!\s*\.)", self._code))
-        if is_ours and not is_given and mentions == len(values):
-            return "I"
-        return unused("I", {"I", *re.findall(r"\w*I\b", self._code)})
+        """`I`, if the Python around the scripts means the same by that or nothing at all."""
+        prescan = self._prescan
+        values = [binding.value for scope in prescan.scopes for binding in scope.bindings.get("I", ())]
+        imported = [split_path(value.path, None) for value in values if isinstance(value, Imported)]
+        is_ours = all(each is not None and each[0].target == HOOKS and not each[1] for each in imported)
+        is_given = self._given is not None and "I" not in prescan.implied
+        mentions = sum(len(re.findall(r"(?<![\w.])I\b(?!\s*\.)", code)) for code in self._code_near_hooks())
+        return "I" if is_ours and not is_given and mentions == len(imported) else self._spare_name_of_hooks()
+
+    def _spare_name_of_hooks(self) -> str:
+        return unused("I", {"I", *self._text.identifiers()})
+
+    def _code_near_hooks(self) -> Iterator[str]:
+        """The code outside the bodies of scripts, and of the functions in which nothing is generated."""
+        syntax, text = self._syntax, self._text
+        apart = [found.node for found in self._prescan.definitions]
+        owners = {found.owner for found in self._prescan.definitions}
+        for node in syntax.tree.body:
+            if isinstance(node, cst.FunctionDef) and node.name.value not in owners and not node.decorators:
+                words = text.tokens(Place(syntax.start(node), syntax.end(node)))
+                apart += [node] * {"import", "global"}.isdisjoint(words)
+        position = 0
+        for start, end, name in sorted((syntax.place(n).start, syntax.end(n), n.name.value) for n in apart):
+            yield f"{text.code(Place(position, start))} {normalize_name(name)}"
+            position = end
+        yield text.code(Place(position, len(text.content)))
 
     def _preamble(self, implied: set[str]) -> _Edit:
         """The imports that generated code needs, after the docstring and the `__future__` imports."""
@@ -225,7 +252,7 @@ class _File:
             else:
                 break
         before = [""] * bool(end)
-        return _Edit(Place(end, end), [(line, text.line_of(end)) for line in (*before, *lines, "")])
+        return _Edit(Place(end, end), [Output(line, text.line_of(end)) for line in (*before, *lines, "")])
 
     def _is_implied(self, name: str) -> bool:
         """Whether host code uses a namespace or a function without having imported it."""
@@ -234,13 +261,13 @@ class _File:
 
     def _assemble(self, edits: list[_Edit]) -> Translation:
         text = self._text
-        lines, origins = [*HEADER, ""], [1] * (len(HEADER) + 1)
-        starts: list[tuple[int, tuple[str, ...]]] = [(1, ())]
+        lines = [Output(line, 1) for line in (*HEADER, "")]
+        starts: list[tuple[int, tuple[str, ...]]] = []
         statements = iter(self._prescan.statements)
         following = next(statements, None)
-        position = 0
+        position = begin = 0
         end = Place(len(text.content), len(text.content))
-        for place, replacement in [*sorted(edits, key=lambda edit: edit.place), _Edit(end, [("", 0)])]:
+        for place, replacement in [*sorted(edits, key=lambda edit: edit.place), _Edit(end, [])]:
             first = text.line_of(position)
             # A statement that starts where the preamble is inserted comes after it.
             limit = place.start + (place.start < place.end)
@@ -248,14 +275,35 @@ class _File:
                 starts.append((len(lines) + text.line_of(following[0]) - first, tuple(following[1])))
                 following = next(statements, None)
             kept = text.content[position : place.start].split("\n")
-            for pieces in (
-                [(line, first + index) for index, line in enumerate(kept)],
-                replacement or [("", 0)],
-            ):
-                origins[-1] = origins[-1] if lines[-1].strip() else pieces[0][1] or origins[-1]
-                lines[-1] += pieces[0][0]
-                lines += [line for line, _ in pieces[1:]]
-                origins += [origin for _, origin in pieces[1:]]
+            _continue(lines, [Output(line, first + index) for index, line in enumerate(kept)])
+            _continue(lines, replacement)
+            if replacement is edits[0].lines:
+                begin = len(lines) - 1
             position = place.end
-        code = "\n".join(lines).rstrip("\n") + "\n"
-        return Translation(code, origins=tuple(origins), statements=tuple(starts))
+        if self._spans and (rows := encode_positions(lines[begin:])):
+            call = [f'{self._hooks}.positions_("""', *rows, '""")']
+            lines[begin:begin] = [Output(line, lines[begin - 1].origin) for line in call]
+            starts = [(start + len(call) * (start > begin), names) for start, names in starts]
+        code = _keep_formatting_off("\n".join(line.text for line in lines).rstrip("\n") + "\n")
+        return Translation(code, origins=tuple(line.origin for line in lines), statements=((1, ()), *starts))
+
+
+def _continue(lines: list[Output], more: list[Output]) -> None:
+    """Add `more`, whose first line continues the last of `lines`."""
+    if more:
+        last, first = lines[-1], more[0]
+        origin = last.origin if last.text.strip() else first.origin
+        lines[-1:] = [Output(last.text + first.text, origin, last.span or first.span), *more[1:]]
+
+
+def _keep_formatting_off(code: str) -> str:
+    """Disarm each `# fmt: on` of the script, which would end the header's `# fmt: off`."""
+    found = [each.start() for each in _FORMATTING_ON.finditer(code)]
+    if not found:
+        return code
+    with suppress(TokenError, SyntaxError):  # The code for a wrong script need not be Python.
+        strings = [Place(start, start + len(token)) for token, start in tokens_of(code) if is_string(token)]
+        for offset in reversed(found):
+            if not any(start <= offset < end for start, end in strings):
+                code = f"{code[:offset]}# in the script:{code[offset + 1 :]}"
+    return code

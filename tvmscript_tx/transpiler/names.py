@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 
 import libcst as cst
 
@@ -14,7 +15,7 @@ from tvmscript_tx.transpiler import host
 from tvmscript_tx.transpiler.host import UNBOUND, Imported, SizeVariable
 from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted_name
 from tvmscript_tx.transpiler.paths import UNKNOWN, split_path
-from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, LexicalScope, Unit
+from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, LexicalScope, Unit, unused
 from tvmscript_tx.transpiler.text import Place, normalize_name, quote
 from tvmscript_tx.transpiler.writer import Block, Line
 
@@ -38,6 +39,8 @@ class Names:
         self.clock = 0
         self.uncertainty = 0
         """How many of the branches and operands around this point Python may decide not to read."""
+        self.temporaries = count(1)
+        """Numbers the values that the current statement holds."""
         self._host_values: dict[tuple[str, bool], object] = {}
         self._checked: set[tuple[str, ...]] = set()
 
@@ -69,6 +72,12 @@ class Names:
             yield
         finally:
             self.uncertainty -= is_uncertain
+
+    def temporary(self) -> str:
+        """A variable that lives until the end of the current statement."""
+        stem = unused("_value", self.unit.words)
+        variables = (f"{stem}_{number}" for number in self.temporaries)
+        return next(each for each in variables if each not in self.unit.words)
 
     # Reading names
 
@@ -121,6 +130,8 @@ class Names:
     def read_host(self, name: str) -> str:
         self.function.host_reads.add(name)
         self.unit.host_names.add(name)
+        if name == self.X:  # The host's `I` is the one that generated code means.
+            self.unit.fix(name)
         return name
 
     def type_variable(self, name: str) -> str | None:
@@ -154,6 +165,7 @@ class Names:
                 self.error("out-of-scope", message, help, name, Note("defined here", function.ended[name]))
             return f"{self.I}.require_defined({self.I}.MISSING, {quote(name)})"
         if self._may_be_bound_later():
+            self.unit.fix(name)
             return name
         if not self.uncertainty:
             has_few_findings = len(self.unit.diagnostics) < _MAX_SUGGESTIONS
@@ -198,7 +210,7 @@ class Names:
     def size(self, name: str, symbol: str, dtype: object) -> str:
         """Bring in the symbolic size `symbol` as `name`, for the whole function; returns its variable."""
         function = self.function
-        is_taken = name in function.avoided or name in function.variables
+        is_taken = function.avoids(name) or name in function.variables
         is_taken |= any(name in scope.variables for scope in self.scope.outward())
         binding = function.scope.bind(name, Kind.SIZE, self.span, function.fresh(name) if is_taken else name)
         binding.is_runtime = True

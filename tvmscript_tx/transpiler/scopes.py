@@ -1,7 +1,9 @@
 """The names inside a script definition, and the Python variables that stand for them.
 
 A script's blocks are scopes and Python's are not, so a binding that hides another gets a variable of its own:
-`x_1` for the inner `x`. A body is read once, so nothing needs restoring when a block ends.
+`x_1` for the inner `x`. One that would hide `X` or `I` is `X_` or `I_`. Blocks side by side use the same
+variables, so an edit of one changes nothing in the others. A body is read once, so nothing needs
+restoring when a block ends.
 """
 
 from __future__ import annotations
@@ -103,6 +105,8 @@ class LexicalScope:
 
     def bind(self, name: str, kind: Kind, span: Span, variable: str | None = None) -> Binding:
         """Bind `name` in this scope, to `variable` or else to the best one that is free."""
+        if variable == name:
+            self.function.unit.fix(name)
         variable = variable or self._variable(name)
         self.bindings[name] = binding = Binding(name, variable, kind, span, self)
         self.variables.add(variable)
@@ -114,11 +118,19 @@ class LexicalScope:
             return self.bindings[name].variable
         if self.shared is not None and name in self.shared:
             return self.shared[name]
-        is_taken = name in self.function.avoided or any(name in each.variables for each in self.outward())
-        variable = self.function.fresh(name) if is_taken else name
+        variable = next(each for each in self.function.spellings(name) if self._is_free(each, name))
         if self.shared is not None:
+            # It outlives its branch, so no other block may use it for a binding of its own.
+            if variable not in (name, f"{name}_"):
+                variable = self.function.fresh(name)
             self.shared[name] = variable
         return variable
+
+    def _is_free(self, variable: str, name: str) -> bool:
+        function = self.function
+        if variable in function.avoided or (variable != name and variable in function.unit.words):
+            return False
+        return not any(variable in it.variables or variable in it.function.unique for it in self.outward())
 
 
 class Function:
@@ -136,6 +148,8 @@ class Function:
         self.avoided = unit.avoided.setdefault(key, set())
         """The host's names that it reads, and so must not use as variables."""
         self.variables: set[str] = set()
+        self.unique: set[str] = set()
+        """Those of its variables that `fresh` gave."""
         self.host_reads: set[str] = set()
         self.outer_reads: dict[Binding, None] = {}
         """The bindings of the functions around it that it reads."""
@@ -157,14 +171,23 @@ class Function:
         self.returns_value = False
         self._numbers: dict[str, int] = {}
 
+    def spellings(self, name: str) -> Iterator[str]:
+        """The variables that could stand for `name`, from the best."""
+        yield f"{name}_" if name in (self.unit.builder, self.unit.hooks) else name
+        yield from (f"{name}_{number}" for number in count(1))
+
+    def avoids(self, name: str) -> bool:
+        return name in self.avoided or name in (self.unit.builder, self.unit.hooks)
+
     def fresh(self, stem: str) -> str:
-        """A variable named after `stem` that hides nothing."""
+        """A variable named after `stem` that hides nothing, and that nothing else will use."""
         outer = [scope.function for scope in self.scope.outward()]
         while True:
             self._numbers[stem] = number = self._numbers.get(stem, 0) + 1
             variable = f"{stem}_{number}"
             if variable not in self.unit.words and all(variable not in each.variables for each in outer):
                 self.variables.add(variable)
+                self.unique.add(variable)
                 return variable
 
     def declares_mutable(self, constructor: object, syntax: str) -> bool:
@@ -193,8 +216,10 @@ class Unit:
         """Every identifier in the definition."""
         self.hooks = hooks
         """The name of `I`."""
-        self.builder = unused("X", words)
+        self.builder = "X"
         """The name of `X`."""
+        self.fixed_names: set[str] = set()
+        """The author's names that generated code cannot respell, such as a macro's parameters."""
         self.avoided: dict[int, set[str]] = {}
         """Each function's `avoided`, kept from one attempt at the translation to the next."""
         self.is_stale = False
@@ -202,6 +227,16 @@ class Unit:
         self.diagnostics: dict[Diagnostic, None] = {}
         self.host_names: set[str] = set()
         """The names that it takes from the host."""
+        for name in (self.builder, hooks):
+            if {name, f"{name}_"} <= words:
+                self.fix(name)
+
+    def fix(self, name: str) -> None:
+        """Note that generated code needs `name` as the author spelt it. The builder gives way to it."""
+        self.fixed_names.add(name)
+        if name == self.builder:
+            self.builder = unused(name, {name, *self.words})
+            self.is_stale = True
 
 
 def unused(name: str, words: set[str]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import NamedTuple
 
 import libcst as cst
@@ -61,6 +62,7 @@ class Statements(Assignments, ABC):
                 self.block.items.append(Line(self.depth, line.comment.value if line.comment else "", None))
 
     def statement(self, node: cst.CSTNode) -> None:
+        self.temporaries = count(1)
         match node:
             case cst.Assign():
                 self.assign(node)

@@ -1,8 +1,8 @@
-# tvmscript-tx golden file, format 2.1
+# tvmscript-tx golden file, format 2.2
 """Control flow and mutable scalars, in the newest spelling."""
 
 from tvmscript_tx.script import ir as I
-I.begin_(format=1)
+I.begin_(format=2)
 
 from tvmscript_tx.script import tvm_tirx as T
 

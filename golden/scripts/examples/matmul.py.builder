@@ -1,8 +1,8 @@
-# tvmscript-tx golden file, format 2.1
+# tvmscript-tx golden file, format 2.2
 """A matrix product as three plain loops, in the classic spelling."""
 
 from tvmscript_tx.script import ir as I
-I.begin_(format=1)
+I.begin_(format=2)
 
 from tvmscript_tx.script import tir as T
 

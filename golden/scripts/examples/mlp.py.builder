@@ -1,8 +1,8 @@
-# tvmscript-tx golden file, format 2.1
+# tvmscript-tx golden file, format 2.2
 """A two-layer classifier in Relax, for any batch size."""
 
 from tvmscript_tx.script import ir as I
-I.begin_(format=1)
+I.begin_(format=2)
 
 from tvmscript_tx.script import relax as R
 

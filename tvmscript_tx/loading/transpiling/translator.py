@@ -25,6 +25,7 @@ _Packed: TypeAlias = tuple[
     tuple[tuple[str, str, _Span, "str | None"], ...],
     tuple[int, ...],
     tuple[tuple[int, tuple[str, ...]], ...],
+    str,
 ]
 
 
@@ -142,7 +143,7 @@ def pack(value: object) -> Stored:
 
 def unpack(stored: object) -> Translation:
     """A translation that `pack` stored. It has no errors, for those are not cached."""
-    code, warnings, definitions, origins, statements = cast(_Packed, stored)
+    code, warnings, definitions, origins, statements, _ = cast(_Packed, stored)
     return Translation(
         code,
         tuple(_warning(*each[:5]) for each in warnings),
