@@ -68,6 +68,7 @@ def default_pipeline(
         tir.LegalizeParallelLoops(),
         tir.OutlineLoops(),
         tir.StorageRewrite(),
+        tir.PlanMemory(),
         # Last, as its functions are lowered already.
         tir.MakePackedAPI(),
     ]

@@ -103,20 +103,27 @@ unlock:
 }
 
 ; Null if `size` is negative, or if there is no memory.
-define ptr @tvmscript_tx_allocate(i64 %size) nounwind {
+define ptr @tvmscript_tx_allocate(i64 %wanted) nounwind {
 entry:
-  %negative = icmp slt i64 %size, 0
+  %negative = icmp slt i64 %wanted, 0
   br i1 %negative, label %fail, label %classify
 classify:
-  %large = icmp uge i64 %size, 65536 ; 64 KB: `malloc` is quick for less
+  %large = icmp uge i64 %wanted, 65536 ; 64 KB: `malloc` is quick for less
   br i1 %large, label %search, label %fresh
 search:
-  %kept = call ptr @heap.reuse(i64 %size)
+  %kept = call ptr @heap.reuse(i64 %wanted)
   %missing = icmp eq ptr %kept, null
-  br i1 %missing, label %fresh, label %reuse
+  br i1 %missing, label %widen, label %reuse
 reuse:
   ret ptr %kept
+widen: ; by an eighth, so that a size which grows a little with each call still finds its block
+  %spare = lshr i64 %wanted, 3
+  %roomy = add i64 %wanted, %spare
+  %keepable = icmp ule i64 %roomy, 268435456 ; 256 MB: the most that is kept
+  %widened = select i1 %keepable, i64 %roomy, i64 %wanted
+  br label %fresh
 fresh:
+  %size = phi i64 [%wanted, %classify], [%widened, %widen]
   %padded = add i64 %size, 80 ; room for the header and for aligning
   %raw = call ptr @malloc(i64 %padded)
   %refused = icmp eq ptr %raw, null

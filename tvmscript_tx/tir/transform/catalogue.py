@@ -107,6 +107,13 @@ def PartitionKernels() -> Pass:
     return module_pass(lambda module, _: partition_kernels(module), name="PartitionKernels")
 
 
+def PlanMemory() -> Pass:
+    """Puts the temporaries of each lowered graph, and the large ones of its kernels, in one allocation."""
+    from tvmscript_tx.tir.graph.memory import plan_memory
+
+    return module_pass(lambda module, _: plan_memory(module), name="PlanMemory")
+
+
 def AutoSchedule(target: Target | None = None, report: dict[str, Sequence[Remark]] | None = None) -> Pass:
     """Fuses, tiles, vectorizes and parallelizes plain loops. `report` is given each function's remarks."""
     from tvmscript_tx.tir.autoschedule.scheduler import schedule_function
