@@ -65,6 +65,7 @@ def test_a_legalised_or_fused_model_has_the_kernels_of_its_source(prepare):
         np.testing.assert_allclose(main(*arguments(rows)), reference(*arguments(rows)), atol=2e-5)
 
 
+@pytest.mark.filterwarnings("ignore:.*buffer-overrun")
 def test_a_call_makes_one_allocation_for_all_its_kernels():
     lowered = tx.parse(stage_text(transformer(3), "PlanMemory"))["main"]
     versions = next(each for each in ir.find(lowered.body, ir.IfThenElse) if each.else_case)

@@ -39,6 +39,8 @@ from tvmscript_tx.relax.lowering.casts import bindings_of, cast_result
 from tvmscript_tx.relax.op import lowering
 from tvmscript_tx.relax.op.language.run_time import format_values
 from tvmscript_tx.relax.types import bare_variable, shape_values
+from tvmscript_tx.tir.graph.graph import NO_EMPTY_REDUCTIONS
+from tvmscript_tx.tir.graph.inlining import find_sizes_tested
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 from tvmscript_tx.tir.te.term import Term, difference, product, size
 
@@ -223,9 +225,13 @@ class Tracer(Interpreter):
         passed = tuple(
             arg.buffer if isinstance(arg, Tensor) else arg for arg in args if isinstance(arg, Tensor | Expr)
         )
-        ty = self.module[kernel.name].ty
-        assert isinstance(ty, FuncType)
-        self._emit.append(Evaluate(Call(kernel, passed, ty=ty.ret, span=site.call.span)))
+        function = self.module[kernel.name]
+        assert isinstance(function, PrimFunc)
+        call = Call(kernel, passed, ty=function.ret_type, span=site.call.span)
+        if self._emit.assume_nonempty and (sizes := find_sizes_tested(call, function)):
+            self._emit.assumed_positive += sizes
+            self._emit.annotations[NO_EMPTY_REDUCTIONS] = True
+        self._emit.append(Evaluate(call))
         return ()
 
     def _call_builtin(self, symbol: str, args: Sequence[Value]) -> Value:

@@ -10,11 +10,16 @@ from tvmscript_tx.analysis.queries import is_plain_block
 from tvmscript_tx.ir.function import GRAPH
 
 
+NO_EMPTY_REDUCTIONS = "tx.no_empty_reductions"
+"""Annotates a graph that runs only where its kernels' tests for an empty reduction fail."""
+
+
 class Graph:
     """Every view is of a whole tensor, and its owner is not itself a view."""
 
     def __init__(self, root: ir.Block) -> None:
         self._root = root
+        self.has_no_empty_reductions = NO_EMPTY_REDUCTIONS in root.annotations
         self.temporaries = dict.fromkeys(root.alloc_buffers)
         self.owners: dict[ir.Buffer, ir.Buffer] = {}
         self.constants: list[ir.AllocConst] = []

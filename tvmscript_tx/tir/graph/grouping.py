@@ -53,7 +53,8 @@ class _Grouper:
 
     def _prefixes(self, seed: int, admits: Callable[[Form], bool]) -> Iterator[tuple[list[int], list[int]]]:
         """Ever more of what depends on `seed`, with the members whose results are needed outside."""
-        users, members, pending = self.flow.users, [], [seed]
+        users, pending = self.flow.users, [seed]
+        members: list[int] = []
         while pending and len(members) < _MOST_STEPS:
             at = heappop(pending)
             if at in members:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, is_index
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.queries import is_plain_block
+from tvmscript_tx.analysis.queries import is_plain_block, is_speculatable
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.function import GRAPH
@@ -37,16 +37,22 @@ class _Inliner:
         steps, graph.steps = graph.steps, []
         for step in steps:
             called = called_kernel(step, self._module)
-            if called is None or not self._can_inline(step, *called):
+            if called is None or not self._can_inline(step, *called, graph.has_no_empty_reductions):
                 graph.steps.append(step)
                 continue
             call, name, kernel = called
             self.inlined.add(name)
             temporaries, nests = _take_apart(with_fresh_definitions(kernel.body, _bind(call, kernel)))
             graph.temporaries.update(dict.fromkeys(temporaries))
-            graph.steps += (each.replace(span=call.span or each.span) for each in nests)
+            graph.steps += (
+                each.replace(span=call.span or each.span) for each in nests if not _tested_sizes(each)
+            )
 
-    def _can_inline(self, step: ir.Stmt, call: ir.Call, name: str, kernel: ir.PrimFunc) -> bool:
+    def _can_inline(
+        self, step: ir.Stmt, call: ir.Call, name: str, kernel: ir.PrimFunc, is_filled: bool
+    ) -> bool:
+        if not is_filled and any(map(_tested_sizes, _take_apart(kernel.body)[1])):
+            return False
         if name not in self._is_plain:
             self._is_plain[name] = self._has_plain_nests(kernel)
         if not self._is_plain[name]:
@@ -64,9 +70,35 @@ class _Inliner:
             return False
         if any(isinstance(each, ir.BufferLoad) for buffer in buffers for each in ir.walk(buffer.ty)):
             return False
-        steps = [self._forms.describe(each) for each in nests]
+        steps = [self._forms.describe(each) for each in nests if not _tested_sizes(each)]
         written = [buffer for step in steps for buffer in step.writes]
         return len(set(written)) == len(written) and all(step.form.cannot_fail for step in steps)
+
+
+def find_sizes_tested(call: ir.Call, kernel: ir.PrimFunc) -> list[ir.Expr]:
+    """In the caller's terms, the sizes for which a kernel does something more if they are zero."""
+    sizes = [size for stmt in _take_apart(kernel.body)[1] for size in _tested_sizes(stmt)]
+    if not sizes or len(call.args) != len(kernel.params) or not _arguments_fit(call, kernel):
+        return []
+    return [ir.substitute(size, _bind(call, kernel)) for size in sizes]
+
+
+def _tested_sizes(stmt: ir.Stmt) -> list[ir.Expr]:
+    """The sizes of `if m <= 0 or n <= 0`, which is how a legalised reduction fills an empty result."""
+    if (
+        not isinstance(stmt, ir.IfThenElse)
+        or stmt.else_case is not None
+        or not is_speculatable(stmt.condition)
+    ):
+        return []
+    parts = ir.walk(stmt.condition, lambda each: isinstance(each, ir.Or))
+    tests = [each for each in parts if not isinstance(each, ir.Or)]
+    sizes = [
+        each.a
+        for each in tests
+        if isinstance(each, ir.LE) and is_index(each.a) and build.constant(each.b) == 0
+    ]
+    return sizes if len(sizes) == len(tests) else []
 
 
 def _take_apart(body: ir.Stmt) -> tuple[list[ir.Buffer], list[ir.Stmt]]:

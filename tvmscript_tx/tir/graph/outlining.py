@@ -29,7 +29,9 @@ def partition_kernels(module: ir.IRModule) -> ir.IRModule:
         for name, function in module.functions.items()
         if isinstance(function, ir.PrimFunc) and GRAPH in function.attrs
     }
-    return remove_uncalled(module.with_functions({**outliner.functions, **graphs}), outliner.specialized)
+    return remove_uncalled(
+        module.replace(functions={**module.functions, **graphs} | outliner.functions), outliner.specialized
+    )
 
 
 class _Outliner:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir import build
+from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Range, StringImm, Var
@@ -120,6 +121,8 @@ class Emitter:
         self.span: Span | None = None
         """Of the operator that is being written, for its loops and for the errors that it raises."""
         self.assumed_positive: list[Expr] = []
+        self.annotations: dict[str, object] = {}
+        """Of the root block."""
         self.checks: list[Assert] = []
         """The conditions on sizes, which run before anything else."""
         self._constants: list[Stmt] = []
@@ -272,7 +275,9 @@ class Emitter:
         """The function's body: the checks, and a root block that owns the temporaries."""
         views = [DeclBuffer(BufferData(owner), view) for view, owner in self._views.items()]
         body = sequence(*self._constants, *views, *self._body)
-        root = Block("root", None, (), tuple(self._temporaries), (), (), (), None, body)
+        root = Block(
+            "root", None, (), tuple(self._temporaries), (), (), (), None, body, FrozenMap(self.annotations)
+        )
         return sequence(*self.checks, substitute(root, self._delivered))
 
     # What follows is for the operators that are not stages: sorts, scans and scatters.
