@@ -7,7 +7,7 @@ from tvmscript_tx.backend.frame import Frame
 from tvmscript_tx.backend.values import is_narrow, known_integer, literal, register_type, select
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import DType
-from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, INT64
+from tvmscript_tx.ir.dtype import FLOAT32, FLOAT64, INT32, INT64
 
 
 def convert(f: Frame, value: str, source: DType, target: DType) -> str:
@@ -75,6 +75,13 @@ def _convert_saturating(f: Frame, value: str, source: DType, target: DType) -> s
     This is `llvm.fptosi.sat`, which x86 would compute one lane at a time.
     """
     type_, (low, high) = register_type(source), target.limits
+    if target.bits <= 16:  # Its limits are floats too, and clamping them needs no masks of another width.
+        if low:
+            value = select(f, f.op(f"fcmp ord {type_} {value}, {value}"), source, value, literal(0, source))
+        for test, bound in ("ogt", literal(low, source)), ("olt", literal(high, source)):
+            value = select(f, f.op(f"fcmp {test} {type_} {value}, {bound}"), source, value, bound)
+        wide = INT32.shaped_like(source)
+        return _resize(f, _change(f, "fptosi", value, source, wide), wide, target)
     result = _change(f, "fptosi" if target.kind == "int" else "fptoui", value, source, target)
     for test, bound, instead in ("ole", low, low), ("oge", high + 1, high), ("uno", 0, 0):
         outside = f.op(f"fcmp {test} {type_} {value}, {literal(bound, source)}")

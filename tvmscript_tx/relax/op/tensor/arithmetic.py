@@ -340,8 +340,10 @@ def saturate(value: Term, dtype: DType) -> Term:
     if not value.dtype.is_float:
         own_least, own_greatest = value.dtype.limits
         return value.clamp(max(least, own_least), min(greatest, own_greatest)).astype(dtype)
-    # The greatest integer may round upward as a float, so it is chosen and not converted.
     value = value.widen()
+    if dtype.bits <= 16:
+        return value.clamp(float(least), float(greatest)).astype(dtype)
+    # The greatest integer may round upward as a float, so it is chosen and not converted.
     return if_then_else(
         value >= float(greatest), constant(greatest, dtype), value.max(float(least)).astype(dtype)
     )
