@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from tvmscript_tx import ir
 from tvmscript_tx.backend import abi, atomics
 from tvmscript_tx.backend.conversions import convert, reinterpret
-from tvmscript_tx.backend.dot_products import emit_dot_product
+from tvmscript_tx.backend.dot_products import emit_dot_product, emit_widening_multiply
 from tvmscript_tx.backend.formulas import maths, narrow
 from tvmscript_tx.backend.frame import CONTEXT, Frame
 from tvmscript_tx.backend.module import global_name
@@ -203,6 +203,7 @@ _NATIVE: dict[ir.Expr, Callable[[Frame, ir.Call, Operands], str]] = {
     intrinsics.PREFETCH: _prefetch,
     intrinsics.STREAMED: lambda f, call, operands: operands[0],
     **dict.fromkeys(intrinsics.DOT_PRODUCTS, emit_dot_product),
+    intrinsics.WIDENING_MULTIPLY: emit_widening_multiply,
     intrinsics.ATOMIC_ADD: atomics.add,
     intrinsics.ATOMIC_CAS: atomics.compare_and_swap,
     FAIL: _fail,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tvmscript_tx import ir
+from tvmscript_tx.backend.conversions import convert
 from tvmscript_tx.backend.frame import Frame
 from tvmscript_tx.backend.module import vector_type
 from tvmscript_tx.backend.values import literal, register_type
@@ -42,6 +43,12 @@ def emit_dot_product(f: Frame, call: ir.Call, operands: Sequence[str]) -> str:
     if call.op in (DOT_I16, DOT_U8_I8_SATURATING):  # With VNNI, LLVM fuses the addition.
         return f.op(f"add {type_} {total}, {f.intrinsic(type_, instruction, *factors)}")
     return f.intrinsic(type_, instruction, f"{type_} {total}", *factors)
+
+
+def emit_widening_multiply(f: Frame, call: ir.Call, operands: Sequence[str]) -> str:
+    """LLVM finds the instruction, such as NEON's `smlal`."""
+    a, b = (convert(f, each, call.args[0].dtype, call.dtype) for each in operands)
+    return f.op(f"mul nsw {register_type(call.dtype)} {a}, {b}")
 
 
 def _saturate(f: Frame, value: str, dtype: DType) -> str:

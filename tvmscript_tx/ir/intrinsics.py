@@ -117,6 +117,12 @@ DOT_PRODUCTS = {
     DOT_U8_I8_SATURATING: (DType("uint8"), DType("int8")),
 }
 """For each, the dtypes of the fields of its two words."""
+WIDENING_MULTIPLY = _native(
+    "tx.widening_multiply",
+    "The int32 product of two int16.",
+    lambda args: type_of_dtype(DType("int32").shaped_like(args[0].dtype)),
+    elementwise=True,
+)
 ADDRESS_OF = _native("address_of", "The address of a buffer's element, which is not loaded.")
 ISNULLPTR = _native("isnullptr", "Whether a pointer is null.", _gives(type_of_dtype(BOOL)))
 ADD_BYTE_OFFSET = _native("handle_add_byte_offset", "A pointer moved by some bytes.", _gives(HANDLE_TYPE))

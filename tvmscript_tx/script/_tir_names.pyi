@@ -946,6 +946,8 @@ class tx(_Any):
     @staticmethod
     def get_field(*args: _Any, **keywords: _Any) -> _Any: 'A field of the packed structure `pointer[index]`.'
     @staticmethod
+    def linked_data(*args: _Any, **keywords: _Any) -> _Any: 'The address that the linker gives to the symbol `name`.'
+    @staticmethod
     def long_call(*args: _Any, **keywords: _Any) -> _Any: 'Lets other Python threads run until this call ends.'
     @staticmethod
     def mask(condition: _Any) -> _Any: 'As the condition of an `if`: each branch runs on the lanes that take it.'
@@ -957,6 +959,8 @@ class tx(_Any):
     def step_fits(*args: _Any, **keywords: _Any) -> _Any: 'Whether the outermost sum, product or cast of a size does not wrap.'
     @staticmethod
     def streamed(*args: _Any, **keywords: _Any) -> _Any: 'The value itself. Stored as a whole vector at an aligned address, it passes by the caches.'
+    @staticmethod
+    def widening_multiply(*args: _Any, **keywords: _Any) -> _Any: 'The int32 product of two int16.'
 def type_annotation(*args: _Any, **keywords: _Any) -> _Any: "Stands for a dtype among a call's arguments."
 class u16(_Any):
     'The type uint16. Call it to convert a value, or with none to declare a size.'

@@ -30,6 +30,7 @@ _CHEAP_CALLS = (
     intrinsics.TRUNC,
     intrinsics.FMA,
     intrinsics.ISNAN,
+    intrinsics.WIDENING_MULTIPLY,
     *intrinsics.DOT_PRODUCTS,
 )
 

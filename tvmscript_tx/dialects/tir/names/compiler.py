@@ -17,7 +17,7 @@ from tvmscript_tx.dialects.tir.signatures import Signature, caller, offer
 from tvmscript_tx.dialects.tir.values import Value, describe
 from tvmscript_tx.ir.dtype import INT32
 from tvmscript_tx.ir.expr import Add, Call, Cast, Expr, GlobalVar, Mul, Sub
-from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, EXP_NONPOSITIVE, STREAMED
+from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, EXP_NONPOSITIVE, STREAMED, WIDENING_MULTIPLY
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.packed import FIELD_GET, FIELD_SET, LINKED_DATA, LONG_CALL
 from tvmscript_tx.ir.types import FuncType
@@ -56,6 +56,11 @@ def _check_words(args: Sequence[Expr]) -> None:
         raise Mistake("type-mismatch", "a dot product of words takes three int32 values with the same lanes")
 
 
+def _check_halves(args: Sequence[Expr]) -> None:
+    if args[0].dtype.element != "int16" or args[0].dtype is not args[1].dtype:
+        raise Mistake("type-mismatch", "a widening multiplication takes two int16 values with the same lanes")
+
+
 _offer_checked("tx.step_fits(size:int) -> bool", STEP_FITS, _check_step)
 _offer_checked("tx.get_field(pointer:pointer, index:int, field:str) -> ?", FIELD_GET, _check_field)
 _offer_checked("tx.set_field(pointer:pointer, index:int, field:str, value:any) -> ?", FIELD_SET, _check_field)
@@ -65,6 +70,7 @@ offer("tx.exp_nonpositive(value:number) -> value", EXP_NONPOSITIVE)
 offer("tx.streamed(value:number) -> value", STREAMED)
 offer("tx.linked_data(name:str) -> ?", LINKED_DATA)
 offer("tx.long_call() -> ?", LONG_CALL)
+_offer_checked("tx.widening_multiply(a:int, b:int) -> int32@a", WIDENING_MULTIPLY, _check_halves)
 for _op in DOT_PRODUCTS:
     _offer_checked(f"{_op.definition.spelling}(total:int, a:int, b:int) -> total", _op, _check_words)
 

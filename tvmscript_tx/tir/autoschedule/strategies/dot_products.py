@@ -10,9 +10,9 @@ from functools import reduce
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir.dtype import INT32
+from tvmscript_tx.ir.dtype import INT32, DType
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, DOT_U8_I8_SATURATING
+from tvmscript_tx.ir.intrinsics import DOT_PRODUCTS, DOT_U8_I8_SATURATING, WIDENING_MULTIPLY
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.target.dot_products import dot_instructions
@@ -22,6 +22,8 @@ from tvmscript_tx.tir.autoschedule.layout import simplify_stage
 from tvmscript_tx.tir.autoschedule.ranges import holds, product_range, value_range
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, axes_used_by
 
+_INT16 = DType("int16")
+
 
 def group_terms_into_words(stage: Stage, context: Context) -> Stage | None:
     """The same stage as a sum of dot products. None unless the factors are proved to fit an instruction's."""
@@ -30,6 +32,8 @@ def group_terms_into_words(stage: Stage, context: Context) -> Stage | None:
         return None
     factors = match_factors(reduction.term)
     chosen = factors and _choose_instruction(*factors, context.target)
+    if factors and not chosen:
+        return _multiply_halves(stage, factors, context.target)
     if not chosen or axes_used_by(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
         return None
     op, a, b = chosen
@@ -52,6 +56,18 @@ def group_terms_into_words(stage: Stage, context: Context) -> Stage | None:
     axes = tuple(words if each == axis else each for each in reduction.axes)
     grouped = stage._replace(reduction=reduction._replace(axes=axes, term=term, ordered=False))
     return simplify_stage(grouped, context.facts)
+
+
+def _multiply_halves(stage: Stage, factors: tuple[Expr, Expr], target: Target) -> Stage | None:
+    """Arm has no dot product of int16, but multiplies them into each lane faster than it does int32."""
+    if target.architecture != "aarch64" or not all(holds(_INT16, value_range(each)) for each in factors):
+        return None
+    assert stage.reduction is not None
+    halves = (
+        each.value if isinstance(each, e.Cast) and each.value.dtype is _INT16 else build.cast(each, _INT16)
+        for each in factors
+    )
+    return stage._replace(reduction=stage.reduction._replace(term=build.call(WIDENING_MULTIPLY, *halves)))
 
 
 def match_factors(term: Expr) -> tuple[Expr, Expr] | None:
