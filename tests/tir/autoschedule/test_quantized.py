@@ -43,6 +43,7 @@ def integer_product(left, right, rows=48):
         ("cascadelake", "int16", "int8", "vpdpwssd"),
         ("neoverse-n1", "int8", "int8", "sdot"),
         ("apple-m1", "uint8", "int8", "sdot"),
+        ("cortex-a72", "int16", "uint8", "smlal"),
         ("neoverse-v1", "uint8", "int8", "usdot"),
     ],
 )
@@ -71,6 +72,7 @@ def test_no_pair_of_products_saturates(weights):
     [
         ("cascadelake", "dot_u8_i8("),
         ("apple-m1", "dot_i8("),
+        ("cortex-a72", "widening_multiply("),
         ("nehalem", "saturating"),
     ],
 )
@@ -118,6 +120,36 @@ def test_a_convolution_takes_dot_products_after_its_zero_point_and_padding():
     )
     centred = 'R.subtract(R.astype(x, "int32"), R.astype(z, "int32"))'
     assert "dot-product" in remarks(signature, f'R.nn.conv2d({centred}, R.astype(w, "int32"), padding=1)')
+
+
+DYNAMIC = """
+@R.function
+def main(x: R.Tensor(("n", 64), "float32"), u: R.Tensor((64, 48), "int8"), w: R.Tensor((64, 32), "uint8")):
+    least = R.minimum(R.min(x), R.const(0, "float32"))
+    scale = (R.maximum(R.max(x), R.const(0, "float32")) - least) / R.const(255, "float32")
+    zero = R.astype(R.round(R.negative(least / scale)), "uint8")
+    centred = R.astype(R.quantize(x, scale, zero, out_dtype="uint8"), "int32") - R.astype(zero, "int32")
+    first = R.matmul(centred, R.astype(u, "int32"))
+    return first, R.matmul(centred, R.astype(w, "int32") - R.const(128, "int32"))
+"""
+
+
+@pytest.mark.parametrize("products", [1, 2])
+def test_activations_that_are_quantised_on_each_call_stay_bytes(products):
+    function = tx.parse(DYNAMIC if products == 2 else DYNAMIC.partition("return")[0] + "return first")
+    said = stage_text(function, "scheduled", cpu="haswell")
+    assert said.count("product of bytes") >= products and "contraction in" not in said
+    values = np.random.default_rng(0)
+    weights = {
+        "u": values.integers(-64, 65, (64, 48), "int8"),
+        "w": values.integers(0, 256, (64, 32), "uint8"),
+    }
+    main, as_written = (
+        tx.compile(function, weights=weights, schedule=each)["main"] for each in (True, False)
+    )
+    for rows in 1, 13, 3000:
+        x = values.normal(size=(rows, 64)).astype("float32")
+        np.testing.assert_equal(main(x), as_written(x))
 
 
 @pytest.mark.parametrize("rows", [1, 4])

@@ -95,6 +95,22 @@ class Form:
         return self.kind is Kind.REDUCTION and any(isinstance(each.value, ir.Max) for each in stores)
 
     @cached_property
+    def takes_sum(self) -> bool:
+        stores = ir.find(self._stmt, ir.BufferStore)
+        return self.kind is Kind.REDUCTION and any(isinstance(each.value, ir.Add) for each in stores)
+
+    @property
+    def gives_integers(self) -> bool:
+        return self._result.dtype.is_integer
+
+    @cached_property
+    def widens_integers(self) -> bool:
+        """Whether it makes wider integers of 8-bit or 16-bit ones."""
+        dtypes = {each.buffer.dtype for each in self._accesses if each.may_read}
+        is_narrow = bool(dtypes) and all(each.is_integer and each.bits <= 16 for each in dtypes)
+        return self.kind is Kind.MAP and is_narrow and self.gives_integers and self.result_bits > 16
+
+    @cached_property
     def is_indirect(self) -> bool:
         """Whether data decides where it reads or writes."""
         elements = (each.node for each in self._accesses if each.kind in (READ, WRITE))

@@ -92,9 +92,7 @@ class _Grouper:
             products = [form for form in forms if form.kind is Kind.CONTRACTION]
             if len(products) < 2:
                 continue
-            is_softmax = any(form.takes_maximum for form in forms) and any(
-                form.kind is Kind.REDUCTION and not form.takes_maximum for form in forms
-            )
+            is_softmax = any(form.takes_maximum for form in forms) and any(form.takes_sum for form in forms)
             is_after = best is not None and (
                 forms[-1].kind not in _ELEMENTWISE or forms[-1].elements != products[1].elements
             )
@@ -150,7 +148,14 @@ class _Grouper:
             return False
         if form.kind is Kind.COPY:
             return not self.flow.is_on_weights[at] or not form.reads or len(users) <= 2
-        return form.kind is Kind.MAP and form.is_cheap and self._is_of_positions(at)
+        return form.kind is Kind.MAP and form.is_cheap and (self._is_of_positions(at) or self._is_widened(at))
+
+    def _is_widened(self, at: int) -> bool:
+        """Whether it widens narrow integers, or offsets such ones. A product must see their range."""
+        form, writers = self.forms[at], self.flow.writers
+        sources = (self.forms[writers[each][0]] for each in self.flow.reads[at] if each in writers)
+        is_offset = any(each.widens_integers and each.elements == form.elements for each in sources)
+        return form.widens_integers or (form.gives_integers and is_offset)
 
     def _is_of_positions(self, at: int) -> bool:
         """Whether a few cheap steps compute it without reading any tensor that the graph is given."""

@@ -37,6 +37,8 @@ def fuse(stages: Sequence[Stage], private: set[Buffer], context: Context) -> lis
     run.apply(run.fuse_initializer)
     # Copies go first: they only change where others read, and they may hide that a value has one reader.
     run.apply(lambda index: run.inline(index, _is_free_to_repeat))
+    # Before its own operand joins it, after which it would be stored, and its range forgotten.
+    run.apply(lambda index: run.inline(index, _is_narrow_factor))
     if constant := find_constant_storage(run.stages.values(), private, context):
         run.constant = constant
         run.apply(lambda index: run.inline(index, run.is_packed_later))
@@ -67,6 +69,17 @@ def _is_free_to_repeat(producer: Stage, consumers: _Consumers) -> bool:
         producer.axes, *producer.target.indices[-1:]
     )
     return keeps_rows or all(is_contraction(consumer) for consumer, _ in consumers)
+
+
+def _is_narrow_factor(producer: Stage, consumers: _Consumers) -> bool:
+    """A narrow integer less its zero point, which only products read."""
+    value = producer.value
+    if narrowest_dtype(value) is value.dtype or cycles(value) > _FEW_STEPS or not producer.loads():
+        return False
+    return all(
+        each.reduction and is_contraction(each) and set(loads) <= set(find(each.reduction.term, BufferLoad))
+        for each, loads in consumers
+    )
 
 
 def _is_computed_once(producer: Stage, consumers: _Consumers) -> bool:
