@@ -3,32 +3,43 @@
 from __future__ import annotations
 
 import gc
+import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
+from typing import NoReturn
 
 from lsprotocol import types
 
 from tvmscript_tx.lsp import assistance
 from tvmscript_tx.lsp.buffers import Buffer
+from tvmscript_tx.lsp.lifetime import run_session
 from tvmscript_tx.lsp.session import Session
 from tvmscript_tx.tools.editor.names import Imports
 
 
-def serve(plugins: tuple[str, ...] = ()) -> None:
-    """Answer an editor on standard input and output until it says to exit."""
+def serve(plugins: tuple[str, ...] = ()) -> NoReturn:
+    """Answer an editor on standard input and output, and then end the process."""
     session = Session(plugins)
     _follow_files(session)
     _assist(session)
     gc.freeze()  # No collection during an edit need look at the protocol's thousands of classes.
     channel = sys.stdout.buffer
     with redirect_stdout(sys.stderr):  # A plugin may print.
-        session.start_io(sys.stdin.buffer, channel)
+        status = run_session(session, sys.stdin.buffer, channel)
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)  # Python would wait for the thread that reads the input.
 
 
 def _follow_files(session: Session) -> None:
     @session.feature(types.INITIALIZE)
     def initialize(params: types.InitializeParams) -> None:
+        session.editor_process = params.process_id
         session.configure(params.initialization_options)
+
+    @session.feature(types.SHUTDOWN)
+    def shutdown(_: None) -> None:
+        session.shut_down()
 
     @session.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def did_change_configuration(params: types.DidChangeConfigurationParams) -> None:

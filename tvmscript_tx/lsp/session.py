@@ -41,8 +41,24 @@ class Session(LanguageServer):
         super().__init__("tvmscript-tx", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
         self.settings = Settings()
         self.files: dict[str, OpenFile] = {}
+        self.editor_process: int | None = None
+        self.ended = asyncio.Event()
+        self.status = 1
+        """To exit with. The protocol asks for 0 only after a `shutdown`."""
         self._plugins = plugins
         self._told: set[str] = set()
+
+    def shut_down(self) -> None:
+        """Stop all work. The editor's `exit` comes next."""
+        self.status = 0
+        for file in self.files.values():
+            if file.task:
+                file.task.cancel()
+
+    def end(self, status: int | None = None) -> None:
+        if status is not None and self.status and not self.ended.is_set():
+            self.status = status
+        self.ended.set()
 
     def configure(self, options: object) -> None:
         try:
