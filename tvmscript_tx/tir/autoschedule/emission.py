@@ -19,6 +19,7 @@ from tvmscript_tx.tir.autoschedule.fusion.factors import regroup_factors
 from tvmscript_tx.tir.autoschedule.fusion.guards import FastVersion, remove_guard
 from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
 from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, fold_storage, longest_pipeline, next_rows
+from tvmscript_tx.tir.autoschedule.fusion.scales import fold_scales
 from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window
 from tvmscript_tx.tir.autoschedule.layout import flatten_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles, distribute, lanes_for, simplify_loops
@@ -42,7 +43,7 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
     waiting: list[Stage] = []
     for part in parts:
         if isinstance(part, Stage):
-            waiting.append(precompute_parts(part, context))
+            waiting.append(precompute_parts(fold_scales(part, context), context))
         else:
             code.append(_emit_fused(waiting, private, mentions, context))
             code.append(_finish_nest(schedule_attention(part, context), context))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.polynomial import Compound, Polynomial
+from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
@@ -122,6 +123,18 @@ def flatten_stage(stage: Stage, context: Context) -> Stage:
     inside = assume_ranges(facts, stage.axes)
     return stage._replace(
         axes=tuple(sorted(stage.axes, key=lambda axis: -abs(stride(stage.target, axis, inside))))
+    )
+
+
+def may_repeat_stores(stage: Stage, context: Context) -> bool:
+    """Whether tiles of a flat stage may overlap: it fills a box, cannot fail, and never reads its target."""
+    memory = context.memory
+    written = memory.storage(stage.target.buffer)
+    return (
+        all(memory.is_flat(each.buffer) for each in stage.accesses())
+        and not any(memory.storage(load.buffer) is written for load in stage.loads())
+        and not any(map(may_fail, stage.operands))
+        and not axes_used_by(stage.all_axes, *(axis.extent for axis in stage.all_axes))
     )
 
 

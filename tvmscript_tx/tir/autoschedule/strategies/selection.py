@@ -20,6 +20,10 @@ from tvmscript_tx.tir.autoschedule.strategies.byte_products.emission import sche
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.matching import match_byte_product
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.planning import plan_byte_product
 from tvmscript_tx.tir.autoschedule.strategies.contractions import schedule_contraction
+from tvmscript_tx.tir.autoschedule.strategies.direct_convolutions import (
+    match_direct_convolution,
+    schedule_direct_convolution,
+)
 from tvmscript_tx.tir.autoschedule.strategies.dot_products import group_terms_into_words
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
@@ -29,6 +33,7 @@ from tvmscript_tx.tir.autoschedule.strategies.reductions import (
     rfactor,
     schedule_reduction,
 )
+from tvmscript_tx.tir.autoschedule.strategies.stencils import match_stencil, schedule_stencil
 from tvmscript_tx.tir.autoschedule.strategies.symmetry import find_mirror
 from tvmscript_tx.tir.autoschedule.strategies.thin_products import schedule_thin_product
 from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import (
@@ -64,6 +69,14 @@ def schedule_stage(stage: Stage, context: Context) -> Stmt:
     ):
         nest, how = schedule_winograd(convolution, plan, context)
         context.remark(stage, Strategy.CONTRACTION, how)
+        return nest
+    if direct := match_direct_convolution(stage, context):
+        nest, how = schedule_direct_convolution(direct, context)
+        context.remark(stage, Strategy.CONTRACTION, how)
+        return nest
+    if stencil := match_stencil(stage, context):
+        nest, how = schedule_stencil(stencil, context)
+        context.remark(stage, Strategy.REDUCTION, how)
         return nest
     skips_empty, terms = stage.reduction.skips_empty, stage.reduction.axes
     nest, strategy, details = _schedule_sum(stage, context)

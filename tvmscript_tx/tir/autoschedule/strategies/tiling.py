@@ -91,6 +91,11 @@ def step_cycles(height: int, vectors: int, target: Target) -> float:
     return max(updates, loads, target.fewest_accumulators) / 2 + 0.05 * loads
 
 
+def streamed_step_cycles(height: int, vectors: int, target: Target) -> float:
+    """The same with operands from far: with no accumulator to spare, each late load stalls the pipes."""
+    return max(step_cycles(height, vectors, target), 0.65 * target.fewest_accumulators)
+
+
 def _suffixes(side: Side) -> list[Side]:
     """The side with fewer and fewer of its axes; the outer ones become batches."""
     return [side._replace(axes=side.axes[start:]) for start in range(len(side.axes))]
