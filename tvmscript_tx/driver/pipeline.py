@@ -28,7 +28,7 @@ def default_pipeline(
     passes = [
         # First, so that neither the graph's passes nor a schedule can move a rounding.
         tir.BF16ComputeLegalize(),
-        *([tir.InlineKernels(), tir.PartitionKernels()] if schedule else []),
+        *([tir.InlineKernels(), tir.ChooseLayouts(), tir.PartitionKernels()] if schedule else []),
         # While loops are as written, it is plain how long a call may take.
         tir.AnnotateEntries(entries),
         # These two fix which errors a script raises, whatever its schedule.

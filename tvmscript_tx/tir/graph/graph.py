@@ -9,7 +9,6 @@ from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.analysis.queries import is_plain_block
 from tvmscript_tx.ir.function import GRAPH
 
-
 NO_EMPTY_REDUCTIONS = "tx.no_empty_reductions"
 """Annotates a graph that runs only where its kernels' tests for an empty reduction fail."""
 

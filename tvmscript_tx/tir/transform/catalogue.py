@@ -100,6 +100,13 @@ def InlineKernels() -> Pass:
     return module_pass(lambda module, _: inline_kernels(module), name="InlineKernels")
 
 
+def ChooseLayouts() -> Pass:
+    """Puts the channels last in a graph's temporaries, around convolutions whose weights are bound."""
+    from tvmscript_tx.tir.graph.layouts import choose_layouts
+
+    return prim_func_pass(lambda function, *_: choose_layouts(function), name="ChooseLayouts")
+
+
 def PartitionKernels() -> Pass:
     """Cuts each graph into the kernels that can be fused, with one function for all that are alike."""
     from tvmscript_tx.tir.graph.outlining import partition_kernels
