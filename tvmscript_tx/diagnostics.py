@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -25,9 +26,13 @@ CODES = frozenset({
     "cannot-compile", "unknown-symbol", "not-in-generation", "unprintable",
     # Warnings
     "buffer-overrun", "parallel-race", "never-written", "unbuilt", "changed-signature",
-    "unknown-code",
+    "unknown-code", "unused-ignore",
 })  # fmt: skip
 """Every code of ours. None is ever removed or given another meaning. A plugin's own codes have a dot."""
+
+
+NOTEBOOK_CELLS: dict[str, list[tuple[int, int]]] = {}
+"""For each notebook that has been read, by its absolute path: every code cell's first line and number."""
 
 
 class Span(NamedTuple):
@@ -40,7 +45,17 @@ class Span(NamedTuple):
     end_column: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
+        return f"{self.file_and_line}:{self.column}"
+
+    @property
+    def file_and_line(self) -> str:
+        """`file:line`; in a notebook, whose lines count through all its code, `file:cell N:line`."""
+        for start, number in reversed(
+            NOTEBOOK_CELLS.get(os.path.abspath(self.file), ()) if NOTEBOOK_CELLS else ()
+        ):
+            if start <= self.line:
+                return f"{self.file}:cell {number}:{self.line - start + 1}"
+        return f"{self.file}:{self.line}"
 
 
 NOWHERE = Span("<unknown>", 1, 1, 1, 1)
@@ -66,9 +81,12 @@ class Edit(NamedTuple):
     span: Span | None = None
     """By default, the diagnostic's."""
 
+    every: bool = False
+    """Whether `old` may occur several times, and is then replaced each time."""
+
 
 class Fix(NamedTuple):
-    """Edits that together mend a finding. It is dropped unless each `old` occurs exactly once in its span."""
+    """Edits that together mend a finding. It is dropped if an `old` is missing or ambiguous."""
 
     title: str
     """In the imperative, as an editor's menu shows it."""
@@ -81,6 +99,10 @@ class Fix(NamedTuple):
     def replace(old: str, new: str, span: Span | None = None, *, is_safe: bool = False) -> Fix:
         """The usual fix: one piece of code for another."""
         return Fix(f"Change to `{new}`", (Edit(old, new, span),), is_safe)
+
+    def within(self, span: Span) -> Fix:
+        """This fix with `span` for the edits that have none, so that its diagnostic can move."""
+        return self._replace(edits=tuple(edit._replace(span=edit.span or span) for edit in self.edits))
 
 
 class Diagnostic(NamedTuple):
@@ -126,6 +148,9 @@ class Mistake(ValueError):
 
     Whoever is building or compiling the script adds the position and raises `ScriptError`.
     """
+
+    blames_value = False
+    """Whether it lies in the value that a statement stores, and not in the target."""
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -40,6 +41,7 @@ def test_json_lists_every_finding_in_order_whatever_the_script_prints(cli, scrip
         "end_column": 21,
         "help": "did you mean `T.eq`?",
         "notes": [],
+        "fix": ANY,
     }
     assert (second["code"], second["line"], result.exit_code) == ("undefined-name", 8, 1)
     assert result.stderr == "checked 2 scripts: 2 errors, 0 warnings\n"
@@ -66,8 +68,8 @@ def test_warnings_fail_only_when_strict(cli, script, configure):
     ("ending", "is_silent"),
     [
         ("  # tx: ignore", True),
-        ("  # why not # tx: ignore[unbuilt, buffer-overrun]", True),
-        ("  # tx: ignore[unbuilt]", False),
+        ("  # why not # tx: ignore[unused-ignore, buffer-overrun]", True),
+        ("  # tx: ignore[unbuilt, unused-ignore]", False),
         (' * len("# tx: ignore")', False),
     ],
 )

@@ -77,7 +77,7 @@ def test_a_module_has_its_signatures_before_its_bodies_and_keeps_its_python_func
     assert module.__pyfuncs__["plain"](None, True) == "a\n  b"
 
 
-def test_each_function_reports_its_first_error_and_no_consequence_of_another():
+def test_each_function_reports_its_errors_and_no_consequence_of_another():
     text = (
         IMPORT
         + """
@@ -98,7 +98,12 @@ def fourth():
     D.block()
 """
     )
-    assert [code for code, _ in refuse(text)] == ["python-error", "unknown-name", "wrong-arguments"]
+    assert [code for code, _ in refuse(text)] == [
+        "python-error",
+        "unknown-name",
+        "python-error",
+        "wrong-arguments",
+    ]
 
 
 def test_an_error_is_marked_at_its_expression_where_python_tells_columns():

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.diagnostics import Edit, Fix, Mistake, Span
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
-from tvmscript_tx.ir.buffer import Buffer, BufferLoad
+from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.dtype import BOOL, DType
 from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
@@ -36,7 +36,15 @@ def verify(function: PrimFunc, *, isolated_blocks: bool = True) -> None:
     With `isolated_blocks`, a block that has axes sees the loops around it, but for threads, only through
     them.
     """
-    _Verifier(isolated_blocks).run(function)
+    for mistake in find_mistakes(function, isolated_blocks=isolated_blocks):
+        raise mistake
+
+
+def find_mistakes(function: PrimFunc, *, isolated_blocks: bool = True) -> list[Mistake]:
+    """All that `verify` would raise, each cause once."""
+    verifier = _Verifier(isolated_blocks)
+    verifier.run(function)
+    return list(verifier.mistakes.values())
 
 
 class _Verifier:
@@ -48,6 +56,11 @@ class _Verifier:
         self.reachable = True
         self.span: Span | None = None
         self.steps: list[Callable[[], None]] = []
+        self.mistakes: dict[object, Mistake] = {}
+        """By their cause."""
+        self.axes: dict[tuple[Expr | None, int], Var] = {}
+        """The latest axis that was bound to a value, by that value and its own depth of blocks."""
+        self.in_regions = False
 
     def run(self, function: PrimFunc) -> None:
         self._enter(function)
@@ -57,6 +70,7 @@ class _Verifier:
     def _enter(self, parent: Node) -> None:
         """Plan the visit of a node that holds statements or definitions."""
         self.span = span = parent.span or self.span
+        self.in_regions = False
         steps: list[Callable[[], None]] = []
         if isinstance(parent, s.BufferStore):
             self._check_indices(parent.buffer, parent.indices, parent.predicate)
@@ -94,7 +108,7 @@ class _Verifier:
         self._enter(body)
 
     def _visit(self, roots: Sequence[Node], span: Span | None) -> None:
-        self.span = span
+        self.span, self.in_regions = span, isinstance(roots[0], BufferRegion)
         if isinstance(roots[0], _SCOPING_STATEMENTS):
             self.steps += [partial(self._enter, root) for root in reversed(roots)]
             return
@@ -136,7 +150,10 @@ class _Verifier:
                     self.scope.setdefault(size, None)
                 self._use(size)
         if var in self.scope and (role is not Role.PATTERN or isinstance(var, Buffer)):
-            raise Mistake("ill-formed", f"`{var.name}` is defined a second time", _OPT_OUT, self.span)
+            mistake = Mistake("ill-formed", f"`{var.name}` is defined a second time", _OPT_OUT, self.span)
+            self._report(var, mistake)
+        if isinstance(parent, s.BlockAxis):
+            self.axes[parent.value, self.blocks + 1] = var
         is_loop = isinstance(parent, s.For) and parent.kind is not s.ForKind.THREAD_BINDING
         self.scope[var] = self.blocks if is_loop and self.isolated_blocks else None
 
@@ -144,17 +161,26 @@ class _Verifier:
         depth = self.scope.get(var, -1)
         if depth is None or depth == self.blocks:
             return
+        code, cause, fix = "ill-formed", (var, self.span if depth >= 0 else None), None
         if depth >= 0:
             message = f"the loop variable `{var.name}` is used inside a block that has axes"
             advice = "bind it to an axis with `T.axis.spatial` or `T.axis.remap`, and use that"
+            if (axis := self.axes.get((var, self.blocks))) is not None and axis in self.scope:
+                advice = f"write `{axis.name}`, the axis that is bound to it"
+                fix = Fix(f"Change to `{axis.name}`", (Edit(var.name, axis.name, every=True),), is_safe=True)
         elif isinstance(var, Buffer):
             message = f"the buffer `{var.name}` has no memory here"
             advice = f"make it with `T.alloc_buffer` or `T.decl_buffer`, or, {_OPT_OUT}"
         else:
             message = f"nothing gives `{var.name}` a value here"
             advice = f"make it a parameter or a size of one, or, {_OPT_OUT}"
-            raise Mistake("unbound-variable", message, advice, self.span)
-        raise Mistake("ill-formed", message, advice, self.span)
+            code = "unbound-variable"
+        self._report(cause, Mistake(code, message, advice, self.span, fix))
+
+    def _report(self, cause: object, mistake: Mistake) -> None:
+        """Inferred regions only repeat what the statements of their block have got wrong."""
+        if not (self.in_regions and self.mistakes):
+            self.mistakes.setdefault(cause, mistake)
 
     def _check_indices(self, buffer: Buffer, indices: tuple[Expr, ...], mask: Expr | None) -> None:
         if not self.reachable or mask is not None:
@@ -165,8 +191,18 @@ class _Verifier:
                 if position < 0 or (type(extent) is IntImm and position >= extent.value):
                     size = f", whose extent is {extent.value}" if type(extent) is IntImm else ""
                     message = f"the index {position} is outside axis {axis} of `{buffer.name}`{size}"
-                    advice = "indices do not count from the end" if position < 0 else "indices start at 0"
-                    raise Mistake("out-of-bounds", message, advice, self.span)
+                    advice, fix = "indices start at 0", None
+                    if position < 0:
+                        last = build.constant(extent)
+                        right = (
+                            f"{buffer.name}.shape[{axis}] - {-position}" if last is None else last + position
+                        )
+                        advice = "indices do not count from the end"
+                        if type(index) is IntImm and (last is None or last + position >= 0):
+                            advice, fix = f"{advice}: write `{right}`", Fix.replace(str(position), str(right))
+                    self._report(
+                        (message, self.span), Mistake("out-of-bounds", message, advice, self.span, fix)
+                    )
 
 
 def _constant_ends(index: Expr) -> tuple[int, ...]:

@@ -147,7 +147,7 @@ class Frame:
     def position(self, span: Span | None = None) -> str:
         """Where `span` is, or else the current statement, as the end of a message."""
         span = span or self.span
-        return f" at {span.file}:{span.line}" if span else ""
+        return f" at {span.file_and_line}" if span else ""
 
     def slot(self, type_: str, alignment: int = 8, initial: str | None = None) -> str:
         """Stack memory. It is in the entry block, where LLVM can turn it into registers."""

@@ -29,10 +29,10 @@ class _Frozen(Globals):
 
     def __init__(self, current: dict[str, object]) -> None:
         super().__init__()
-        self._current = current
+        self.globals = current
 
     def __missing__(self, name: str) -> object:
-        return self._current[name]
+        return self.globals[name]
 
 
 def freeze(definition: Callable[..., object], *, with_closure: bool = True) -> FunctionType:

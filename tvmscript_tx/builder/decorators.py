@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Generic, TypeVar, overload
 
 from tvmscript_tx import registry
+from tvmscript_tx.builder.failures import drop_our_frames
+from tvmscript_tx.diagnostics import ScriptError
 
 _R = TypeVar("_R")
 _R_co = TypeVar("_R_co", covariant=True)
@@ -34,7 +36,11 @@ class Decorator(Generic[_R_co]):
             return configured
         from tvmscript_tx.builder.live import apply_decorator
 
-        return apply_decorator(configured, definition, sys._getframe(1))
+        try:
+            return apply_decorator(configured, definition, sys._getframe(1))
+        except ScriptError as error:
+            drop_our_frames(error)
+            raise
 
     def __repr__(self) -> str:
         return f"<decorator {self.__name__}>"

@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import sys
+from bisect import bisect_right
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
+from itertools import islice
+from types import FunctionType
 from typing import TypeVar, cast
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import IRBuilder, current_span, with_at_group_
+from tvmscript_tx.builder.base import IRBuilder, collect_warnings, current_span, with_at_group_
 from tvmscript_tx.builder.captures import freeze, mentioned_names
 from tvmscript_tx.builder.decorators import Decorator
-from tvmscript_tx.builder.failures import diagnose
-from tvmscript_tx.builder.frames import FunctionFrame, ModuleFrame, ModuleReference, unknown_name
+from tvmscript_tx.builder.failures import diagnose, drop_our_frames, instance_notes, narrow
+from tvmscript_tx.builder.frames import Abandoned, FunctionFrame, ModuleFrame, ModuleReference, unknown_name
 from tvmscript_tx.builder.plain import as_dialect
-from tvmscript_tx.builder.positions import SOURCE
+from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.transpiler.resources import collector_paused
 
 _C = TypeVar("_C")
 
 CHECK_OPTION = "check_well_formed"
+_MOST_INSTANCES = 3
 
 _Steps = Generator[list[str] | None, object, None]
 """A generated function. Between its signature and its body, a template yields its run-time parameters."""
@@ -33,38 +38,44 @@ class _Failures:
     """Gathers what goes wrong in the parts of a definition, so that each part can report its own."""
 
     def __init__(self) -> None:
-        self._diagnostics: list[Diagnostic] = []
+        self.diagnostics: list[Diagnostic] = []
         self.cause: BaseException | None = None
 
     @contextmanager
-    def catch(self, span: Span | None) -> Iterator[None]:
+    def catch(self, span: Span | None, function: _Function | None = None) -> Iterator[None]:
+        """If `function` is what fails inside, its other mistakes are looked for too."""
         builder = IRBuilder.current()
         frames, conditionals = len(builder.frames), len(builder.conditionals)
         try:
             yield
         except Exception as error:
-            self._diagnostics += diagnose(error, span)
-            self.cause = self.cause or (error.__cause__ if isinstance(error, ScriptError) else None) or error
             del builder.frames[frames:], builder.conditionals[conditionals:]
+            self.diagnostics += function.diagnose(error) if function else diagnose(error, span)
+            if self.cause is None or isinstance(self.cause, Abandoned):
+                self.cause = (error.__cause__ if isinstance(error, ScriptError) else None) or error
 
-    def raise_any(self) -> None:
+    def raise_any(self, span: Span | None) -> None:
+        """`span` is that of the definition."""
         if self.cause is None:
             return
-        if not self._diagnostics:
-            raise self.cause  # It follows from a mistake that another definition has reported.
-        raise ScriptError(
-            sorted(dict.fromkeys(self._diagnostics), key=lambda each: each.span)
-        ) from self.cause
+        if not self.diagnostics:
+            raise Abandoned  # It follows from a mistake that has been reported already.
+        notes = tuple(islice(instance_notes(sys._getframe(1), span), _MOST_INSTANCES))
+        found = [
+            each._replace(notes=tuple({note.span: note for note in (*each.notes, *notes)}.values()))
+            for each in dict.fromkeys(self.diagnostics)
+        ]
+        raise ScriptError(sorted(found, key=lambda each: each.span)) from self.cause
 
 
 @contextmanager
-def _open_builder() -> Iterator[tuple[IRBuilder, _Failures]]:
+def _open_builder(span: Span | None) -> Iterator[tuple[IRBuilder, _Failures]]:
     """A builder of its own, even in the midst of another script, and no collection of the growing IR."""
     failures = _Failures()
     with collector_paused(), IRBuilder() as builder:
         builder.is_script = True
         yield builder, failures
-    failures.raise_any()
+    failures.raise_any(span)
 
 
 def all_options(
@@ -93,6 +104,12 @@ def note_built(code: Callable[..., object], span: Span | None) -> None:
         source.built.add(span.line)
 
 
+def static_errors(code: Callable[..., object], span: Span | None) -> list[Span]:
+    """Where the transpiler has found errors in the outermost definition around `span`."""
+    source: Source | None = code.__globals__.get(SOURCE)
+    return source.errors_around(span) if source is not None and span is not None else []
+
+
 class _Function:
     """One generated function on its way to being built."""
 
@@ -110,7 +127,12 @@ class _Function:
         self.name = name or code.__name__
         self.span = current_span()
         self.checks = True
+        self.is_wrong = bool(static_errors(code, self.span))
+        """Whether the transpiler has found a mistake in it, so that it is read only to find the others."""
         self._parameters: list[str] = []
+        self._constants: Mapping[str, object] = {}
+        self._run = code
+        self._is_reading = False
 
     def may_be_local(self) -> bool:
         """Whether its dialect's `function` takes `local=True`."""
@@ -122,6 +144,7 @@ class _Function:
     def declare(self, constants: Mapping[str, object], **extra: object) -> None:
         """Build the signature."""
         note_built(self.code, self.span)
+        self._constants = constants
         names = self._info.option_map or {}
         options = all_options(self._decorator, self._options, {**names, CHECK_OPTION: None})
         self.checks &= bool(options.pop(CHECK_OPTION, True))
@@ -131,15 +154,59 @@ class _Function:
             **extra,
         }
         self.frame = with_at_group_(self.span, lambda: self._dialect.function(decl=True, **keywords))
-        self._steps = cast(_Steps, self.code(self._dialect, **constants))
+        self._steps = cast(_Steps, self._run(self._dialect, **constants))
+        self._is_reading = True
         with self._enter_frame():
             self._dialect.func_name_(self.name)
             self._parameters = self._steps.send(None) or []
 
     def define(self) -> None:
         """Build the body."""
+        if self.is_wrong:
+            raise Abandoned
         with self._enter_frame(), suppress(StopIteration):
             self._steps.send(self.frame.reference)
+        self._is_reading = False
+
+    def diagnose(self, error: Exception) -> list[Diagnostic]:
+        """The diagnostics for `error`, and for the mistakes in this function that do not follow from it."""
+        first = self._locate(error)
+        is_final = any(each.code in ("limit-exceeded", "needs-tvm", "host-mutation") for each in first)
+        if is_final or not self._is_reading:
+            return first
+        others = self._read_again()
+        # If it now fails elsewhere, the Python that it calls has a state, and anything may follow.
+        places = {each.span.line for each in first}
+        if places and not self.is_wrong and not places.issuperset(each.span.line for each in others[:1]):
+            return first
+        return [*first, *(each for each in others if all(each.span != known.span for known in first))]
+
+    def _locate(self, error: Exception) -> list[Diagnostic]:
+        found = diagnose(error, self.span, self._dialect)
+        source = self.code.__globals__.get(SOURCE)
+        return found if self._is_reading else [narrow(each, source) for each in found]
+
+    def _read_again(self) -> list[Diagnostic]:
+        from tvmscript_tx.builder.recovery import Recovery
+
+        source, outer = self.code.__globals__.get(SOURCE), IRBuilder.current()
+        if source is None or not source.spans:
+            return []
+        recovery, again = Recovery(cast(FunctionType, self.code), source, self._dialect), copy(self)
+        again.is_wrong, again._run = False, recovery.run
+        with IRBuilder(checks=outer.checks) as builder, collect_warnings():
+            builder.absent_parameters = outer.absent_parameters
+            if (module := outer.find(ModuleFrame)) is not None:
+                builder.frames.append(scratch := copy(module))
+                scratch.functions = {key: each for key, each in module.functions.items() if key != self.name}
+            try:
+                again.declare(self._constants)
+                again.define()
+                again.check()
+            except Exception as error:
+                is_verdict = isinstance(error, Mistake | ScriptError) and not again._is_reading
+                recovery.found += filter(recovery.is_certain, again._locate(error) if is_verdict else ())
+        return recovery.found
 
     @contextmanager
     def _enter_frame(self) -> Iterator[None]:
@@ -159,10 +226,11 @@ class _Function:
 
     def build(self, constants: Mapping[str, object], absent: frozenset[str] = frozenset()) -> object:
         """Build it alone, outside any module."""
-        with _open_builder() as (builder, failures), failures.catch(self.span):
+        with _open_builder(self.span) as (builder, failures), failures.catch(self.span, self):
             builder.absent_parameters = absent
             self.declare(constants)
             if name := min(absent.difference(self._parameters), default=None):
+                self._is_reading = False
                 raise unknown_name(f"`{self.name}` has no parameter `{name}`", name, self._parameters)
             self.define()
             self.check()
@@ -186,6 +254,7 @@ def local_function_(
         if not function.may_be_local():
             message = "this kind of function cannot be defined inside another"
             raise Mistake("misplaced", message, "move it out, or make it a macro")
+        function.is_wrong = False
         function.declare({}, local=True)
         function.define()
         return function.frame.reference
@@ -209,7 +278,7 @@ def module_(
         span = current_span()
         note_built(code, span)
         members: list[_Function] = []
-        with _open_builder() as (builder, failures), failures.catch(span):
+        with _open_builder(span) as (builder, failures), failures.catch(span):
             builder.checks = bool(
                 all_options(decorator, options, {CHECK_OPTION: None}).get(CHECK_OPTION, True)
             )
@@ -220,11 +289,14 @@ def module_(
                 code(ModuleReference(module))
             finally:
                 _MEMBERS.reset(token)
+            if errors := static_errors(code, span):
+                failures.cause = Abandoned()
+                _blame_members(module, members, errors, code.__globals__[SOURCE])
             _build_members(module, members, failures)
             if failures.cause is None:
                 module.__exit__()
             for member in members if builder.checks else ():
-                with failures.catch(member.span):
+                with failures.catch(member.span, member):
                     if member.name not in module.failed:
                         member.check(module.result)
         return builder.get()
@@ -232,11 +304,24 @@ def module_(
     return build
 
 
+def _blame_members(module: ModuleFrame, members: list[_Function], errors: list[Span], source: Source) -> None:
+    """Tell which members the transpiler's errors are in. One that it left out has its error at its name."""
+    from tvmscript_tx.builder.sites import script_text
+
+    starts = [member.span.line if member.span else 0 for member in members]
+    wrong = {bisect_right(starts, error.line) - 1 for error in errors}
+    for index, member in enumerate(members):
+        member.is_wrong = index in wrong
+    lines = script_text(source).split("\n")
+    named = {lines[error.line - 1][error.column - 1 : error.end_column - 1] for error in errors}
+    module.failed |= named - {member.name for member in members}
+
+
 def _build_members(module: ModuleFrame, members: list[_Function], failures: _Failures) -> None:
     def attempt(member: _Function, step: Callable[[_Function], None]) -> None:
         if member.name not in module.failed:
             module.failed.add(member.name)
-            with failures.catch(member.span):
+            with failures.catch(member.span, member):
                 step(member)
                 module.failed.remove(member.name)
 
@@ -274,6 +359,13 @@ class Template:
 
     def specialize(self, **values: object) -> object:
         """The function for these constants. None for an optional parameter leaves it out."""
+        try:
+            return self._specialize(values)
+        except ScriptError as error:
+            drop_our_frames(error)
+            raise
+
+    def _specialize(self, values: Mapping[str, object]) -> object:
         absent = frozenset(name for name in values if name not in self._constants)
         for name in sorted(absent):
             if values[name] is not None:

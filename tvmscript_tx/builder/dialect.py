@@ -39,6 +39,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, MappingView, Sequence
+from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.assignments import Assignments
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder
@@ -47,6 +48,9 @@ from tvmscript_tx.builder.control import ControlFlow
 from tvmscript_tx.builder.frames import FunctionFrame, GlobalFunction, current_function
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.registry import COMPARISON_HOOKS, Scoping, constexpr
+
+if TYPE_CHECKING:
+    from tvmscript_tx.transpiler.advice import Habits
 
 _PYTHON_VALUES = (int, float, str, bytes, tuple, list, dict, set, frozenset, range, MappingView, Iterator)
 
@@ -269,6 +273,12 @@ class Dialect(ControlFlow, Assignments):
     def unwrap(self, value: object) -> object:
         """The node of the IR that a script's value stands for."""
         return value
+
+    def habits_(self, operands: Sequence[object]) -> Habits:
+        """What to write for the names of Python and NumPy, given the values of such operands as are known."""
+        from tvmscript_tx.transpiler.advice import Habits
+
+        return Habits()
 
     def refusal(self, what: str) -> Mistake:
         """The mistake for syntax that this dialect gives no meaning."""

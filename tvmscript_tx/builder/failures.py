@@ -1,146 +1,157 @@
-"""Turns an exception that generated code raised into diagnostics at the script's own lines."""
+"""Turns an exception that a script raised into diagnostics at the user's own lines."""
 
 from __future__ import annotations
 
 import re
 import sys
 from collections.abc import Iterator
-from itertools import islice
-from types import FrameType, ModuleType, SimpleNamespace, TracebackType
-from typing import NamedTuple
+from types import FrameType, TracebackType
 
+from tvmscript_tx.builder.captures import Globals
 from tvmscript_tx.builder.frames import Abandoned
-from tvmscript_tx.builder.positions import Source, source_of
-from tvmscript_tx.diagnostics import Diagnostic, Mistake, Note, ScriptError, Span, nearest
-from tvmscript_tx.registry import COMPARISON_HOOKS
+from tvmscript_tx.builder.positions import SOURCE, Source
+from tvmscript_tx.diagnostics import Diagnostic, Mistake, Note, ScriptError, Span
 
 _MOST_NOTES = 6
-_COMPARISONS = {hook: symbol for symbol, hook in COMPARISON_HOOKS.items()}
 
 
-class _Step(NamedTuple):
-    """A frame of generated code that an exception passed through."""
+def diagnose(error: Exception, fallback: Span | None, dialect: object = None) -> list[Diagnostic]:
+    """The diagnostics for `error`; none if it only follows from one that has been reported.
 
-    source: Source
-    traceback: TracebackType
-    span: Span
-    is_script: bool
-
-
-def diagnose(error: Exception, fallback: Span | None) -> list[Diagnostic]:
-    """The diagnostics for `error`; none if it only follows from one that has been reported."""
+    `dialect` is that of the function which was being built.
+    """
     if isinstance(error, Abandoned):
         return []
     if isinstance(error, ScriptError):
         return list(error.diagnostics)
-    steps = list(_steps(error.__traceback__))
-    statements = [step for step in steps if step.is_script] or steps
-    mistake = error if isinstance(error, Mistake) else _explain(error, steps[-1] if steps else None)
-    if not statements:
-        return [mistake.at(fallback)]
-    innermost = statements[-1]
-    span = mistake.span if mistake.span not in (None, innermost.span) else None
-    notes = [Note("raised here", steps[-1].span)] if steps[-1] is not innermost else []
-    seen = {innermost.span}
-    for step in reversed(statements):
-        if step.span not in seen and not _is_nested_body(step):
-            seen.add(step.span)
-            notes.append(Note("in this call", _narrow_span(step, None)))
-    span = span or _narrow_span(innermost, error if steps[-1] is innermost else None)
-    return [mistake.at(span)._replace(span=span, notes=tuple(notes[:_MOST_NOTES]))]
+    from tvmscript_tx.builder.explanations import explain, restate
+    from tvmscript_tx.builder.sites import sites_of
+
+    sites = list(sites_of(error.__traceback__))
+    if isinstance(error, Mistake) and sites and sites[-1].source is None and sites[-1].has_raised:
+        plugin = sites[-1].statement.file  # It reports the mistake, and has not made it.
+        sites = [site for site in sites if site.statement.file != plugin]
+    if not any(site.source for site in sites):
+        notes = [Note("raised here", site.span) for site in sites[-1:]]
+        return [restate(error).at(fallback)._replace(notes=tuple(notes))]
+    last = sites[-1]
+    if last.is_script and last.source is not None and last.source.has_error_in(last.statement):
+        return []
+    mistake = explain(error, last, dialect)
+    own = [site for site in sites if site.is_script] or [site for site in sites if site.source]
+    shown, found = own[-1], mistake.at(None)
+    notes = []
+    if shown is not last:  # The script's line comes first, and the Python helper's in a note.
+        notes = [Note("raised here", found.span)]
+        found = found._replace(span=shown.span, fix=found.fix and found.fix.within(found.span))
+    seen = {last.statement, shown.statement}
+    for site in reversed(sites[sites.index(own[0]) :]):
+        if site.statement not in seen and len(notes) < _MOST_NOTES:
+            seen.add(site.statement)
+            notes.append(Note("in this call", site.span))
+    if notes and found.fix is not None:  # Another call may pass Python's own numbers.
+        found = found._replace(fix=found.fix._replace(is_safe=False))
+    return [found._replace(notes=tuple(notes))]
 
 
-def _steps(traceback: TracebackType | None) -> Iterator[_Step]:
-    while traceback is not None:
-        source, line = source_of(traceback.tb_frame), traceback.tb_lineno or 0
-        if source is not None and line in source.spans:
-            yield _Step(source, traceback, source.spans[line], True)
-        elif source is not None and 0 < line <= len(source.origins):
-            yield _Step(source, traceback, _whole_line(source, source.origins[line - 1]), False)
-        traceback = traceback.tb_next
+class _MissingMember(AttributeError):
+    """Its advice is looked for only if it is shown, since `hasattr` raises these too."""
+
+    def __str__(self) -> str:
+        from tvmscript_tx.transpiler.advice import explain_member, find_aliases
+
+        letter = next(iter(find_aliases([("", self.obj)])), "")
+        return str(explain_member(f"{letter}.{self.name}", self.obj, None, {}))
 
 
-def _is_nested_body(step: _Step) -> bool:
-    """Whether the step only calls the `def` that a deeply nested body was moved into."""
-    following = step.traceback.tb_next
-    return following is not None and following.tb_frame.f_code.co_name.startswith("_nested_")
+def missing_member(namespace: str, name: str) -> Exception:
+    """What the `__getattr__` of a dialect's module raises for a name that it lacks."""
+    if name.startswith("_"):
+        return AttributeError(f"module {namespace!r} has no attribute {name!r}")
+    error = _MissingMember(name=name, obj=sys.modules[namespace])
+    return restate_in_header(error) if name in sys._getframe(2).f_code.co_names else error
 
 
-def _explain(error: Exception, step: _Step | None) -> Mistake:
-    if isinstance(error, NameError):
-        name = _name_in(error)
-        close = nearest(name, _names_of(step.traceback.tb_frame)) if step else None
-        return Mistake("undefined-name", f"`{name}` is not defined", close and f"did you mean `{close}`?")
-    if isinstance(error, AttributeError) and error.name is not None and error.obj is not None:
-        close = nearest(error.name, [name for name in dir(error.obj) if name[0] != "_"])
-        is_namespace = isinstance(error.obj, (ModuleType, SimpleNamespace, type))
-        message = f"{'this namespace' if is_namespace else 'this value'} has no `{error.name}`"
-        return Mistake("unknown-name", message, close and f"did you mean `{close}`?")
-    if isinstance(error, RecursionError):
-        return Mistake("limit-exceeded", "the calls are nested too deeply", "check that the recursion ends")
-    if isinstance(error, TypeError) and re.match(r"'(PrimFunc|Function)' object is not callable", str(error)):
-        advice = "put both functions in one module, or make it a macro; from Python, compile it first"
-        return Mistake("misplaced", "a finished script function cannot be called", advice)
-    if isinstance(error, TypeError):
-        return Mistake("wrong-arguments" if "argument" in str(error) else "type-mismatch", str(error))
-    return Mistake("python-error", f"{type(error).__name__}: {error}".removesuffix(": "))
+def restate_in_header(error: Exception) -> Exception:
+    """`error`, as a `ScriptError` if plain Python is evaluating a script's decorator or annotation."""
+    frame = sys._getframe(1)
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("tvmscript_tx."):
+        frame = frame.f_back
+    if SOURCE in frame.f_globals:
+        return error
+    from tvmscript_tx.builder.explanations import explain
+    from tvmscript_tx.builder.sites import Site
+
+    site = Site(frame, frame.f_lasti, frame.f_lineno)
+    return (
+        ScriptError([explain(error, site, None).at(None)]) if site.is_users and site.is_in_header else error
+    )
 
 
-def _name_in(error: NameError) -> str:
-    return error.name or str(error).partition("'")[2].partition("'")[0]
+def drop_our_frames(error: ScriptError) -> None:
+    """Leave Python nothing to print but the user's frames, and the exception that their own code raised."""
+    from tvmscript_tx.builder.sites import sites_of
 
-
-def _names_of(frame: FrameType) -> list[str]:
-    return [name for name in (*frame.f_locals, *frame.f_globals) if name[0] != "_"]
-
-
-def _script_text(source: Source) -> str:
-    if source.text is None:
-        from tvmscript_tx.transpiler.text import decode
-
-        try:
-            with open(source.file, "rb") as file:
-                source.text = decode(file.read(), source.file)
-        except (OSError, ScriptError):
-            source.text = ""
-    return source.text
-
-
-def _whole_line(source: Source, number: int) -> Span:
-    line = "".join(_script_text(source).split("\n", number)[number - 1 : number])
-    return Span(source.file, number, len(line) - len(line.lstrip()) + 1, number, len(line.rstrip()) + 1)
-
-
-def _narrow_span(step: _Step, error: Exception | None) -> Span:
-    """The expression that failed, if it reads the same in the script; otherwise the statement."""
-    from tvmscript_tx.transpiler.text import Place, Text
-
-    code = _name_in(error) if isinstance(error, NameError) else _failing_code(step)
-    if code and ".require_defined(" in code[:24]:
-        code = code.rpartition(", ")[2].strip('")')
-    if code and (call := re.fullmatch(r"\w+\.(\w\w)\((.*)\)", code)) and call[1] in _COMPARISONS:
-        operands = Text(call[2], "")
-        pieces = operands.split(Place(0, len(call[2])), ",")
-        code = f" {_COMPARISONS[call[1]]} ".join(operands[each] for each in pieces)
-    text = Text(_script_text(step.source), step.span.file)
-    place = text.place(step.span)
-    found = text.find(place, code) if code else place
-    if code and found == place:  # The transpiler respells a variable that would hide another.
-        found = text.find(place, re.sub(r"(?<=\w)_\d*\b", "", code))
-    return step.span if found == place else text.span(found)
-
-
-def _failing_code(step: _Step) -> str | None:
-    if sys.version_info < (3, 11):
-        return None
-    import linecache
-
-    code = step.traceback.tb_frame.f_code
-    line, end_line, start, end = next(islice(code.co_positions(), step.traceback.tb_lasti // 2, None))
-    if line is None or line != end_line or start is None:
-        return None
-    if step.source.generated is None:
-        text = linecache.getline(code.co_filename, line)
+    cause = error.__cause__
+    if cause is not None and any(each.code == "python-error" for each in error.diagnostics):
+        sites = [site for site in sites_of(cause.__traceback__) if not site.is_generated]
+        cause.__traceback__ = None
+        for frame, offset, line in (site.instruction for site in reversed(sites)):
+            cause.__traceback__ = TracebackType(cause.__traceback__, frame, offset, line)
     else:
-        text = step.source.generated.split("\n", line)[line - 1]
-    return text.encode()[start:end].decode(errors="replace")
+        error.__cause__ = None
+    error.__traceback__ = None
+
+
+def narrow(diagnostic: Diagnostic, source: Source | None) -> Diagnostic:
+    """A finding about a whole statement, at the expression that its message names, if that is clear."""
+    from tvmscript_tx.builder.sites import script_text
+    from tvmscript_tx.transpiler.excerpts import Excerpt
+    from tvmscript_tx.transpiler.text import Text
+
+    named = re.search(r"`(\w+)`", diagnostic.message)
+    if named is None or source is None or diagnostic.span.file != source.file:
+        return diagnostic
+    excerpt = Excerpt(Text(script_text(source), source.file), diagnostic.span)
+    uses = excerpt.uses_of(named[1])
+    if len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
+        uses = [each for each in uses if re.search(rf"[\[, ]{index[1]}[],]", excerpt.code_of(each))]
+    if not uses or excerpt.code_of(node := uses[0]) != excerpt.code_of(uses[-1]):
+        return diagnostic
+    fix = diagnostic.fix and diagnostic.fix.within(diagnostic.span)
+    return diagnostic._replace(span=excerpt.span_of(node), fix=fix)
+
+
+def instance_notes(frame: FrameType | None, definition: Span | None) -> Iterator[Note]:
+    """The calls of factories and of `specialize`, from `frame` outward, that have built `definition`."""
+    from tvmscript_tx.builder.sites import Site, is_ours
+
+    instance = "this instance"
+    while frame is not None:
+        site, code = Site(frame, frame.f_lasti, frame.f_lineno), frame.f_code
+        if not is_ours(frame) and frame.f_globals.get("__name__") != "contextlib":
+            if not site.is_users:
+                return
+            if definition is None or not _is_at(site.statement, definition):
+                yield Note(f"in {instance}", site.span)
+            if code.co_name == "<module>" and not isinstance(frame.f_globals, Globals):  # A live one goes on.
+                return
+            if not code.co_name.startswith("<"):
+                instance = f"the instance `{_describe_call(frame)}`"
+        frame = frame.f_back
+
+
+def _is_at(span: Span, definition: Span) -> bool:
+    """A live definition starts at its header, and Python is then at one of its decorators."""
+    return span.file == definition.file and span.line <= definition.line <= span.line + 1
+
+
+def _describe_call(frame: FrameType) -> str:
+    code, values = frame.f_code, frame.f_locals
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    shown = (
+        f"{name}={value!r}"
+        for name in names
+        if isinstance(value := values.get(name), (int, float, str, tuple)) and len(repr(value)) < 40
+    )
+    return f"{code.co_name}({', '.join(shown)})"

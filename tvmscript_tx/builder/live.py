@@ -17,8 +17,9 @@ from tvmscript_tx import registry
 from tvmscript_tx.builder.base import report
 from tvmscript_tx.builder.captures import Globals, is_class_body
 from tvmscript_tx.builder.edits import refuse_edited
+from tvmscript_tx.builder.failures import diagnose
 from tvmscript_tx.builder.positions import SOURCE, Source
-from tvmscript_tx.diagnostics import Diagnostic, ScriptError, Span
+from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
@@ -88,19 +89,28 @@ def apply_decorator(decorator: Decorator[object], definition: object, caller: Fr
     is_hygienic = decorator.options.get("hygienic", True) is True
     members = dict(caller.f_locals) if is_class_body(caller) else {}
     translation = files.translate_live(text, decorator, visible, members, is_hygienic=is_hygienic)
-    if translation.errors:
+    if not translation.code:
         raise ScriptError(translation.errors)
-    for warning in translation.diagnostics:
+    for warning in () if translation.errors else translation.diagnostics:
         report(warning)
     try:
         generated = compile(translation.code, f"<generated from {text.filename}>", "exec", dont_inherit=True)
     except (SyntaxError, RecursionError, MemoryError) as error:
-        raise ScriptError([translation.refusal(error, text.filename)]) from error
+        raise ScriptError(translation.errors or [translation.refusal(error, text.filename)]) from error
     visible.update(zip(files.LIVE_NAMES, (__import__(HOOKS, fromlist=["_"]), decorator), strict=True))
     visible[SOURCE] = positions = Source(text.filename, source, translation.code, translation.origins)
     positions.add_table(1, translation.positions)
     visible["__name__"] = visible.globals.get("__name__")
-    exec(generated, visible, ChainMap(members, visible))
+    positions.note_errors(translation.errors, [text.span(Place(0, len(text.content)))])
+    errors = list(translation.errors)
+    try:
+        exec(generated, visible, ChainMap(members, visible))
+    except Exception as error:
+        if not errors and not isinstance(error, Mistake):
+            raise
+        errors += diagnose(error, None)
+    if errors:
+        raise ScriptError(sorted(errors, key=lambda each: each.span))
     return members[name]
 
 

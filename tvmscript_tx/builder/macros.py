@@ -10,8 +10,9 @@ from contextvars import ContextVar
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span, require_defined
 from tvmscript_tx.builder.captures import freeze
-from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built
+from tvmscript_tx.builder.definitions import all_options, keyword_only, note_built, static_errors
 from tvmscript_tx.builder.dialect import Dialect
+from tvmscript_tx.builder.frames import Abandoned
 from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import running_statements
 from tvmscript_tx.diagnostics import Mistake
@@ -47,6 +48,7 @@ def _macro(
 
     def define(code: Callable[..., object]) -> Callable[..., object]:
         span = current_span()
+        is_wrong = bool(static_errors(code, span))
         is_hygienic = all_options(decorator, options, {"hygienic": None}).get("hygienic", True)
         if is_hygienic:
             code = freeze(code, with_closure=not (local or info.late_closure))
@@ -58,6 +60,8 @@ def _macro(
             if builder is None:
                 message = f"`{code.__name__}` is a macro, so only a script can call it"
                 raise Mistake("misplaced", message, "call it inside a script function")
+            if is_wrong:
+                raise Abandoned
             builder.expansions += 1
             if builder.expansions > MAX_EXPANSIONS:
                 message = f"this definition calls macros more than {MAX_EXPANSIONS:,} times"

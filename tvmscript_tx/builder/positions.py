@@ -10,10 +10,10 @@ In format 1 each definition has a table of its own, in which every line is count
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FrameType
 
-from tvmscript_tx.diagnostics import NOWHERE, Span
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Span
 
 SOURCE = "__tx_source__"
 """The global by which a generated module holds its `Source`."""
@@ -36,6 +36,8 @@ class Source:
         """The lines of the definitions that have been built or expanded."""
         self.spans: dict[int, Span] = {}
         """By generated line."""
+        self._errors: list[Span] = []
+        self._definitions: Sequence[Span] = ()
         self._defined: set[int] = set()
         self._offsets: dict[int, tuple[CodeType, list[int], list[int | None]]] = {}
 
@@ -59,6 +61,18 @@ class Source:
             self.spans[generated_line] = span
             generated_line += 1
 
+    def note_errors(self, errors: Iterable[Diagnostic], definitions: Sequence[Span]) -> None:
+        """Record what the transpiler has found, and where the outermost definitions are."""
+        self._errors, self._definitions = [each.span for each in errors], definitions
+
+    def errors_around(self, span: Span) -> list[Span]:
+        """Those errors that are in the same outermost definition as `span`."""
+        around = [each for each in self._definitions if _holds(each, span)] if self._errors else ()
+        return [error for definition in around for error in self._errors if _holds(definition, error)]
+
+    def has_error_in(self, statement: Span) -> bool:
+        return any(_holds(statement, error) for error in self._errors)
+
     def span_of(self, frame: FrameType) -> Span | None:
         """The statement that `frame` is running; None in host code."""
         return self.spans.get(self.line_of(frame))
@@ -73,6 +87,10 @@ class Source:
             known = code, [start for start, _, _ in ranges], [line for _, _, line in ranges]
             self._offsets[id(code)] = known
         return known[2][bisect_right(known[1], frame.f_lasti) - 1] or 0
+
+
+def _holds(outer: Span, inner: Span) -> bool:
+    return outer[1:3] <= inner[1:3] < outer[3:5]
 
 
 def source_of(frame: FrameType) -> Source | None:

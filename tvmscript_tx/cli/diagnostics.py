@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from tvmscript_tx.cli.output import paint, printable, write
-from tvmscript_tx.diagnostics import Diagnostic, Span
+from tvmscript_tx.diagnostics import Diagnostic, Fix, Span
 from tvmscript_tx.loading.project.documents import Document, Place, Sources
 
 _COLOURS = {"error": "red", "warning": "yellow"}
@@ -110,6 +110,10 @@ def _as_json(diagnostic: Diagnostic, sources: Sources) -> dict[str, object]:
     def position(place: Place) -> dict[str, object]:
         return {key: value for key, value in place._asdict().items() if value is not None}
 
+    def fix(fix: Fix) -> dict[str, object]:
+        edits = [{"text": edit.new, **position(sources.place(edit.span))} for edit in fix.edits if edit.span]
+        return {"title": fix.title, "safe": fix.is_safe, "edits": edits}
+
     return {
         "code": diagnostic.code,
         "severity": diagnostic.severity,
@@ -119,4 +123,5 @@ def _as_json(diagnostic: Diagnostic, sources: Sources) -> dict[str, object]:
         "notes": [
             {"message": note.message, **position(sources.place(note.span))} for note in diagnostic.notes
         ],
+        "fix": diagnostic.fix and fix(diagnostic.fix),
     }

@@ -48,6 +48,7 @@ _SCALARS: dict[str, tuple[Kind, int]] = {
     **{f"uint{bits}": ("uint", bits) for bits in (2, 4, 8, 16, 32, 64)},
     **{name: ("float", layout.bits) for name, layout in FLOAT_FORMATS.items()},
 }
+_C_NAMES = {"double": "float64", "half": "float16", "long": "int64", "short": "int16", "char": "int8"}
 _ALIASES = {
     "": "void",
     "uint1": "bool",
@@ -93,7 +94,7 @@ class DType(str):
         assert parts is not None
         scalar = _ALIASES.get(parts[1], parts[1])
         if scalar not in _SCALARS:
-            guess = nearest(parts[1], _SCALARS)
+            guess = _C_NAMES.get(parts[1]) or nearest(parts[1], _SCALARS)
             advice = f'did you mean "{guess}"?' if guess else 'write a name such as "float32" or "int8x4"'
             raise Mistake("unknown-dtype", f"there is no dtype {name!r}", advice)
         scalable, lanes = bool(parts[2]), int(parts[3] or 1)

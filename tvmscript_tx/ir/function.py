@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from tvmscript_tx.diagnostics import Span, nearest
+from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
@@ -21,6 +21,19 @@ WEIGHTS = "tx.weights"
 """The attribute that lists the positions of the parameters whose contents are the same on every call."""
 GRAPH = "tx.graph"
 """The attribute of a function that is a straight run of Relax, which the passes of `tir/graph` take."""
+
+
+class NotCompiled(Mistake, TypeError):
+    """Python has called a function or a module that is still IR."""
+
+    name: str
+
+    @staticmethod
+    def of(name: str, symbol: str) -> NotCompiled:
+        advice = f'compile it, and call the result: `tvmscript_tx.compile({name})["{symbol}"](...)`'
+        error = NotCompiled("misplaced", f"`{name}` is not compiled yet, so Python cannot call it", advice)
+        error.name = name
+        return error
 
 
 @node
@@ -39,6 +52,10 @@ class BaseFunc(Expr):
         return self.replace(attrs={**self.attrs, **self._canonical(added)})
 
     with_attrs = with_attr
+
+    def __call__(self, *args: object, **keywords: object) -> NoReturn:
+        name = str(self.attrs.get("global_symbol") or getattr(self, "name", "main"))
+        raise NotCompiled.of(name, name)
 
     def without_attr(self, key: str) -> Self:
         """A copy without this attribute."""
@@ -189,6 +206,9 @@ class IRModule(Node):
     def __pyfuncs__(self) -> Attrs:
         """The plain Python functions that were defined in the module's class."""
         return self.pyfuncs
+
+    def __call__(self, *args: object, **keywords: object) -> NoReturn:
+        raise NotCompiled.of(self.name, "main" if "main" in self else next(iter(self.functions), "main"))
 
     def __getitem__(self, key: str | GlobalVar) -> BaseFunc:
         name = _name(key)

@@ -28,8 +28,17 @@ def operand(value: object) -> Operand:
         return value.as_operand()
     plain = as_number(value)
     if plain is None:
-        raise Mistake("type-mismatch", f"expected a number or an expression, not {describe(value)}")
+        message = f"expected a number or an expression, not {describe(value)}"
+        raise Mistake("type-mismatch", message, _advise_on_operand(value))
     return plain
+
+
+def _advise_on_operand(value: object) -> str | None:
+    if isinstance(value, tuple | list):
+        return "take one of its items, as in `A.shape[0]`, or give each its own name"
+    if value is ...:
+        return "give one index for each axis, in a loop"
+    return "call it with its arguments" if callable(value) else None
 
 
 def as_expr(value: object) -> Expr:
@@ -46,9 +55,9 @@ def as_dtype(value: object) -> DType:
     if numpy and issubclass(value if isinstance(value, type) else type(value), numpy.dtype | numpy.generic):
         name = numpy.dtype(value).name
     if not isinstance(name, str):
-        raise Mistake(
-            "unknown-dtype", f"expected a dtype, not {describe(value)}", 'write a name such as "float32"'
-        )
+        what = f"Python's `{value.__name__}`" if isinstance(value, type) else describe(value)
+        advice = f'write a name such as "{"int32" if value is int else "float32"}"'
+        raise Mistake("unknown-dtype", f"expected a dtype, not {what}", advice)
     dtype = DType(name)
     promotion.check_lanes(dtype.lanes)
     return dtype
@@ -66,7 +75,7 @@ def describe(value: object) -> str:
     if value is None or (isinstance(value, str | int | float) and len(str(value)) < 40):
         return repr(value)
     name = type(value).__name__
-    return f"{'an' if name[0] in 'aeioAEIO' else 'a'} {name}"
+    return f"{'an' if name[0] in 'aeioAEIO' or name == 'ndarray' else 'a'} {name}"
 
 
 def as_sequence(value: object) -> Sequence[Any]:

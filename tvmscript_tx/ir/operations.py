@@ -168,6 +168,12 @@ def _refuse(symbol: str, advice: str, *operands: Operand) -> Expr:
     raise Mistake("not-constant", f"`{symbol}` does not work on a run-time value", advice)
 
 
+def _refuse_power(base: Operand, exponent: Operand) -> Expr:
+    if dtype_of(base).is_float or dtype_of(exponent).is_float:
+        return _refuse("**", "write `T.pow(x, y)`, or multiply")
+    return _refuse("**", "`T.pow` takes floats; for integers write `x * x`, or `1 << n` for a power of two")
+
+
 def _load(buffer: Buffer, *indices: object) -> Expr:
     if len(indices) != len(buffer.shape):
         message = f"`{buffer.name}` has {len(buffer.shape)} axes, but is given {len(indices)} indices"
@@ -225,7 +231,7 @@ OPERATIONS: dict[str, Callable[..., Expr]] = {
     "not_equal": partial(comparison, e.NE),
     "negative": negate,
     "bitwise_not": invert,
-    "power": partial(_refuse, "**", "write `T.pow(x, y)`, or multiply"),
+    "power": _refuse_power,
     "abs": partial(_refuse, "abs", "write `T.abs(x)`"),
     "matmul": partial(_refuse, "@", "write the loops of the product"),
     "astype": lambda value, dtype: cast(value, as_dtype(dtype)),

@@ -43,7 +43,7 @@ class Loaded:
         self.module = module
         self.definitions = program.translation.definitions
         self.diagnostics = list(program.translation.diagnostics)
-        """Errors and warnings: the static ones, and if none is an error, those of running it."""
+        """Errors and warnings: the static ones, and those of running it."""
         self.missing = builtins_of(module).missing
         """The names that have no value, because a statement was skipped or failed."""
         self.python_error: Exception | None = None
@@ -75,10 +75,11 @@ class Loaded:
         if errors := [each for each in self.diagnostics if each.severity == "error"]:
             raise ScriptError(errors) from self._cause
 
-    def evaluate(self, expression: str) -> object:
+    def evaluate(self, expression: str, origin: Span | None = None) -> object:
         """The value of Python such as `make(128)` in the module. Warnings join `diagnostics`.
 
-        Raises `ScriptError` for what goes wrong in the script, and anything else as it is.
+        Raises `ScriptError` for what goes wrong in the script, and anything else as it is. But if the
+        expression is written at `origin`, a `Mistake` of its own is a `ScriptError` there.
         """
         with collect_warnings() as warnings, self._project.activate(), record_uses(vars(self.module)) as uses:
             try:
@@ -91,11 +92,12 @@ class Loaded:
                 self.raise_errors()
                 raise
             except Exception as error:
-                nowhere = Span(self._source.file, 1, 1, 1, 1)
+                nowhere = origin or Span(self._source.file, 1, 1, 1, 1)
                 diagnostics = diagnose(error, nowhere)
-                if isinstance(error, ScriptError) or (
-                    diagnostics[0].span is nowhere and not isinstance(error, Mistake)
-                ):
+                if not diagnostics:
+                    self.raise_errors()
+                is_placed = isinstance(error, Mistake) and (origin is not None or error.code == NEEDS_TVM)
+                if isinstance(error, ScriptError) or (diagnostics[0].span is nowhere and not is_placed):
                     raise
                 raise ScriptError(diagnostics) from error
             finally:
@@ -172,7 +174,7 @@ class Loaded:
         if not found or any(each.code != NEEDS_TVM for each in found):
             self.diagnostics += found
             self._cause = self._cause or (error.__cause__ if isinstance(error, ScriptError) else error)
-            if isinstance(error, (ScriptError, Abandoned)):
+            if not found or isinstance(error, ScriptError):
                 return Placeholder(Abandoned)
             self.python_error = error
             return None

@@ -16,6 +16,7 @@ import tvmscript_tx.dialects.paths  # noqa: F401 - Registers the paths that are 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.positions import SOURCE, source_of
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.transpiler.paths import UNKNOWN, resolve_path, split_path
 
 NEEDS_TVM = "needs-tvm"
@@ -218,10 +219,14 @@ def raise_caught_use() -> None:
         _LAST_USE.set(None)
 
 
+def _is_member(name: str | None, module: object) -> bool:
+    return isinstance(module, IRModule) and name is not None and name in module
+
+
 def foreign_use(error: Exception) -> str | None:
     """What was asked of an object of ours that only TVM's might offer, if that is why `error` was raised."""
     if isinstance(error, AttributeError) and type(error.obj).__module__.startswith("tvmscript_tx."):
-        is_scripts_own = isinstance(error.obj, ModuleType)
+        is_scripts_own = isinstance(error.obj, ModuleType) or _is_member(error.name, error.obj)
         return None if is_scripts_own else f"`{type(error.obj).__name__}.{error.name}`"
     if isinstance(error, TypeError) and re.match(r"Node\.script\(\) got an unexpected keyword", str(error)):
         return "this option of `script`"

@@ -29,7 +29,9 @@ class Program(NamedTuple):
 
         if not self.translation.origins:
             return Source(filename)
-        return Source(filename, decode(content, filename), self.translation.code, self.translation.origins)
+        source = Source(filename, decode(content, filename), self.translation.code, self.translation.origins)
+        source.note_errors(self.translation.errors, [each.span for each in self.translation.definitions])
+        return source
 
 
 def compile_script(content: bytes, filename: str, config: Config) -> Program:
@@ -83,7 +85,13 @@ def compile_translation(translation: Translation, filename: str) -> Program:
         try:
             code = compile(text, name, "exec", flags, dont_inherit=True)
         except (SyntaxError, RecursionError, MemoryError) as error:
-            return Program(translation._replace(diagnostics=(translation.refusal(error, filename, start),)))
+            # The code for a wrong definition need not be Python.
+            found = (
+                translation.diagnostics
+                if translation.errors
+                else (translation.refusal(error, filename, start),)
+            )
+            return Program(translation._replace(diagnostics=found))
         flags |= _POSTPONED if text.startswith(POSTPONE_ANNOTATIONS) else code.co_flags & _POSTPONED
         line = translation.origins[min(start, len(translation.origins)) - 1]
         statements.append((_move_down(code, start - 1), line))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from tvmscript_tx.diagnostics import Diagnostic, ScriptError, nearest
+from tvmscript_tx.diagnostics import Diagnostic, Mistake, Note, ScriptError, Span, nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.function import BaseFunc, IRModule, PrimFunc
@@ -62,10 +64,16 @@ class Script:
         """Build the calls that are listed under `instances`. Their errors join `diagnostics`."""
         built = {}
         for call in self._file.config.instances_of(self._file.path):
+            origin = _find_listing(call, self._file.config.root / "pyproject.toml")
             try:
-                built[call] = self._evaluate(call)
+                built[call] = self._evaluate(call, origin)
             except ScriptError as error:
-                self.diagnostics.extend(each for each in error.diagnostics if each not in self.diagnostics)
+                note = Note(f"in the instance `{call}`", origin)
+                self.diagnostics.extend(
+                    each if each.span == origin else each._replace(notes=(*each.notes, note))
+                    for each in error.diagnostics
+                    if each not in self.diagnostics
+                )
             except InputError as error:
                 if not self.has_errors:  # Otherwise the factory may never have been defined.
                     raise InputError(f"{error} (listed under `instances` in pyproject.toml)") from error
@@ -91,6 +99,10 @@ class Script:
                 Diagnostic("unbuilt", message, header, advice if can_be_called else None, severity="warning")
             )
         return found
+
+    def unchecked(self) -> list[Span]:
+        """The definitions that nothing has built or expanded so far."""
+        return [each.span for each in self._loaded.unbuilt()]
 
     def select(self, name: str | None) -> tuple[Built, str | None]:
         """What a command's NAME stands for, and the function in it if NAME picks one from a module."""
@@ -138,23 +150,23 @@ class Script:
         advice = f"; name a call of its factory, such as '{factory}(...)'" if factory else ""
         raise InputError(f"{self.document.name} builds no function or module by itself{advice}")
 
-    def _evaluate(self, name: str) -> Built:
-        value = self._value(name)
+    def _evaluate(self, name: str, origin: Span | None = None) -> Built:
+        value = self._value(name, origin)
         if isinstance(value, Built):
             return value
         callee = f"{name}.specialize" if hasattr(value, "specialize") else name
         advice = f"; call it, as in '{callee}(...)'" if callee != name or callable(value) else ""
         raise InputError(f"{self.document.name}: `{name}` is not a script's function or module{advice}")
 
-    def _value(self, expression: str) -> object:
+    def _value(self, expression: str, origin: Span | None = None) -> object:
         try:
-            return self._loaded.evaluate(expression)
+            return self._loaded.evaluate(expression, origin)
         except ScriptError:
             raise
         except NameError as error:
             raise self._unknown(error.name or expression, list(vars(self._loaded.module))) from error
         except (Exception, SystemExit) as error:
-            reason = f"{type(error).__name__}: {error}"
+            reason = error if isinstance(error, Mistake) else f"{type(error).__name__}: {error}"
             raise InputError(f"{self.document.name}: `{expression}` cannot be evaluated: {reason}") from error
 
     def _unknown(self, name: str, known: list[str]) -> InputError:
@@ -162,6 +174,18 @@ class Script:
         listed = ", ".join(_names(self.definitions())) or "no definition"
         advice = f"did you mean `{close}`?" if close else f"it has {listed}"
         return InputError(f"{self.document.name} has no `{name}`; {advice}")
+
+
+def _find_listing(call: str, settings: Path) -> Span:
+    """Where the settings list an instance. If TOML escapes its text, that is the line of the key."""
+    lines: list[str] = []
+    with suppress(OSError):
+        lines = settings.read_text("utf-8-sig", "replace").split("\n")
+    for text in (call, "instances"):
+        for number, line in enumerate(lines, 1):
+            if (start := line.find(text)) >= 0:
+                return Span(str(settings), number, start + 1, number, start + 1 + len(text))
+    return Span(str(settings), 1, 1, 1, 1)
 
 
 def _names(definitions: dict[str, Built]) -> list[str]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
 from lsprotocol import types
 
-from tvmscript_tx.diagnostics import Diagnostic
+from tvmscript_tx.diagnostics import Diagnostic, Span
 from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.tools.editor import cursor
-from tvmscript_tx.tools.editor.findings import find_respelling
 from tvmscript_tx.tools.editor.names import Imports, documentation_of, members_of, parameters_of
+from tvmscript_tx.tools.edits import choose_edits
+
+FIX_ALL = "source.fixAll.tvmscript-tx"
 
 _LINES_OF_A_CALL = 40
 
@@ -68,20 +70,37 @@ def _signature(name: str, value: object) -> str:
     return name if parameters is None else f"{name}({', '.join(parameters)})"
 
 
-def quick_fixes(buffer: Buffer, asked: types.Range, findings: Iterable[Diagnostic]) -> list[types.CodeAction]:
-    """A correction for each misspelling on the lines of `asked`."""
+def code_actions(
+    buffer: Buffer, asked: types.CodeActionParams, findings: Sequence[Diagnostic]
+) -> list[types.CodeAction]:
+    """The fix of each finding on the lines that are asked about; or all the safe fixes, as one action."""
+
+    def changes(edits: Mapping[Span, str]) -> types.WorkspaceEdit:
+        return types.WorkspaceEdit(
+            {buffer.uri: [types.TextEdit(buffer.range(span), text) for span, text in edits.items()]}
+        )
+
+    def is_wanted(kind: str) -> bool:
+        return any(f"{kind}.".startswith(f"{each}.") for each in kinds)
+
+    kinds = [getattr(each, "value", each) for each in asked.context.only or [types.CodeActionKind.QuickFix]]
     actions = []
-    for finding in findings:
-        is_near = finding.span.line - 1 <= asked.end.line and asked.start.line <= finding.span.end_line - 1
-        if is_near and finding.span.file == buffer.name and (fix := find_respelling(finding, buffer.lines)):
-            edit = types.WorkspaceEdit({buffer.uri: [types.TextEdit(buffer.range(fix.span), fix.text)]})
+    for finding in findings if is_wanted(types.CodeActionKind.QuickFix.value) else ():
+        shown = buffer.diagnostic(finding)
+        is_near = (
+            shown.range.start.line <= asked.range.end.line and asked.range.start.line <= shown.range.end.line
+        )
+        if is_near and finding.fix and (edits := choose_edits([finding.fix], buffer.name)[0]):
             actions.append(
                 types.CodeAction(
-                    f"Change to `{fix.text}`",
+                    finding.fix.title,
                     kind=types.CodeActionKind.QuickFix,
-                    diagnostics=[buffer.diagnostic(finding)],
-                    is_preferred=True,
-                    edit=edit,
+                    diagnostics=[shown],
+                    is_preferred=finding.fix.is_safe,
+                    edit=changes(edits),
                 )
             )
+    safe = (each.fix for each in findings if each.fix and each.fix.is_safe)
+    if is_wanted(FIX_ALL) and (edits := choose_edits(safe, buffer.name)[0]):
+        actions.append(types.CodeAction("Apply tvmscript-tx's safe fixes", kind=FIX_ALL, edit=changes(edits)))
     return actions

@@ -12,12 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from tvmscript_tx.diagnostics import Diagnostic, Note, Span
+from tvmscript_tx.diagnostics import Diagnostic, Edit, Fix, Note, Span
 from tvmscript_tx.errors import InputError
 
 
-class _Note(TypedDict):
-    message: str
+class _Place(TypedDict):
     file: str
     line: int
     column: int
@@ -25,11 +24,26 @@ class _Note(TypedDict):
     end_column: int
 
 
+class _Note(_Place):
+    message: str
+
+
+class _Edit(_Place):
+    text: str
+
+
+class _Fix(TypedDict):
+    title: str
+    safe: bool
+    edits: list[_Edit]
+
+
 class _Finding(_Note):
     code: str
     severity: Literal["error", "warning"]
     help: str | None
     notes: list[_Note]
+    fix: _Fix | None
 
 
 async def full_check(path: Path, root: Path, plugins: Iterable[str], seconds: float) -> list[Diagnostic]:
@@ -67,10 +81,14 @@ def _end(process: asyncio.subprocess.Process) -> None:
 
 
 def _diagnostic(finding: _Finding, root: Path) -> Diagnostic:
-    def span(at: _Note) -> Span:
+    def span(at: _Place) -> Span:
         return Span(str(root / at["file"]), at["line"], at["column"], at["end_line"], at["end_column"])
 
     notes = tuple(Note(note["message"], span(note)) for note in finding["notes"])
+    fix = None
+    if (given := finding["fix"]) is not None:
+        edits = tuple(Edit(None, edit["text"], span(edit)) for edit in given["edits"])
+        fix = Fix(given["title"], edits, given["safe"])
     return Diagnostic(
-        finding["code"], finding["message"], span(finding), finding["help"], notes, finding["severity"]
+        finding["code"], finding["message"], span(finding), finding["help"], notes, finding["severity"], fix
     )

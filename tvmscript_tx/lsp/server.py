@@ -96,9 +96,10 @@ def _assist(session: Session) -> None:
         return assistance.signature_help(*context(params.text_document, params.position))
 
     @session.feature(
-        types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([types.CodeActionKind.QuickFix])
+        types.TEXT_DOCUMENT_CODE_ACTION,
+        types.CodeActionOptions([types.CodeActionKind.QuickFix, assistance.FIX_ALL]),
     )
     def fix(params: types.CodeActionParams) -> list[types.CodeAction]:
         file = session.files.get(params.text_document.uri)
         buffer = session.buffer(params.text_document.uri)
-        return assistance.quick_fixes(buffer, params.range, file.findings if file else ())
+        return assistance.code_actions(buffer, params, file.findings if file else ())

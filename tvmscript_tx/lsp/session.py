@@ -147,8 +147,7 @@ class Session(LanguageServer):
                 return
             findings = self.files[uri].check.findings(buffer.text, config)
             self._publish(buffer, findings)
-            is_sound = is_complete and not any(each.severity == "error" for each in findings)
-            if runs and is_sound and buffer.path and self.files[uri].check.is_script:
+            if runs and is_complete and buffer.path and self.files[uri].check.is_script:
                 seconds = self.settings.time_limit
                 self._publish(buffer, await full_check(buffer.path, config.root, self._plugins, seconds))
         except InputError as error:

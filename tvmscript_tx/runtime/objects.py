@@ -6,6 +6,7 @@ import marshal
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tvmscript_tx.diagnostics import NOTEBOOK_CELLS
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.storage import Store, digest
 from tvmscript_tx.target.host import usable_cores
@@ -45,7 +46,8 @@ class ObjectCode(NamedTuple):
 
 def load_or_compile(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
-    key = digest(*inputs, llvm.identity(), str(usable_cores()))
+    cells = repr(NOTEBOOK_CELLS)  # The code's messages name them.
+    key = digest(*inputs, llvm.identity(), str(usable_cores()), cells)
     if (stored := _STORE.get(key)) is not None:
         return ObjectCode.from_data(marshal.loads(stored))
     made = make()

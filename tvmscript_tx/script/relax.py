@@ -9,6 +9,7 @@ import builtins as _builtins  # `R.str` hides the type.
 import sys as _sys
 import typing as _typing
 
+from tvmscript_tx.builder.failures import missing_member as _missing_member
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.places import cpu, cuda, device, device_mesh
 from tvmscript_tx.dialects.relax.statements import (
@@ -61,7 +62,10 @@ _OPERATORS = _Namespace("R", "", _for_scripts)
 
 
 def __getattr__(name: _builtins.str) -> object:
-    return getattr(_OPERATORS, name)
+    try:
+        return getattr(_OPERATORS, name)
+    except AttributeError:
+        raise _missing_member(__name__, name) from None
 
 
 def __dir__() -> list[_builtins.str]:

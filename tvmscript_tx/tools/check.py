@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Diagnostic, Span
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.loading.project.documents import Document
+from tvmscript_tx.loading.project.documents import Document, Sources
 from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.tools.build import translate_script
+from tvmscript_tx.tools.edits import locate_fix
 from tvmscript_tx.tools.processes import Died, import_what_scripts_need, run_isolated
 from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.format import Translation
@@ -50,11 +51,29 @@ def _check(file: SourceFile) -> Report:
         return Report(is_script=False)
     if translation is not None:
         found += translation.diagnostics
-    is_runnable = has_instances if translation is None else not translation.errors
-    if is_runnable and not file.config.static:
-        found += _run(file, document)
-    diagnostics = drop_silenced(found, document, file.config.ignore)
-    return Report(diagnostics, Document.of(file) if diagnostics else None)
+    unchecked = None
+    if not file.config.static and (has_instances if translation is None else bool(translation.code)):
+        from tvmscript_tx.loading.scripts import Script
+
+        script = Script(file, document)
+        script.instances()
+        found += script.diagnostics
+        if all(each.severity != "error" for each in found):
+            found += script.unbuilt()
+            unchecked = script.unchecked()
+    diagnostics = _once_each(drop_silenced(found, document, file.config.ignore, unchecked))
+    if not diagnostics:
+        return Report()
+    sources = Sources([document])
+    return Report([locate_fix(each, sources.lines) for each in diagnostics], Document.of(file))
+
+
+def _once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """A mistake in a macro or a factory is reported for its first use only."""
+    first: dict[object, Diagnostic] = {}
+    for each in diagnostics:
+        first.setdefault((each.code, each.message, each.span) if each.severity == "error" else each, each)
+    return list(first.values())
 
 
 def _parsable(file: SourceFile, document: Document) -> tuple[Document, Translation | None, list[Diagnostic]]:
@@ -69,14 +88,6 @@ def _parsable(file: SourceFile, document: Document) -> tuple[Document, Translati
             return document, translation, errors
         errors += translation.errors
         document = emptied
-
-
-def _run(file: SourceFile, document: Document) -> list[Diagnostic]:
-    from tvmscript_tx.loading.scripts import Script
-
-    script = Script(file, document)
-    script.instances()
-    return [*script.diagnostics, *([] if script.has_errors else script.unbuilt())]
 
 
 def _check_quietly(file: SourceFile) -> Report:

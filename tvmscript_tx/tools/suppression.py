@@ -6,67 +6,120 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from tvmscript_tx.diagnostics import Diagnostic, Span, advice_on_code
+from tvmscript_tx.diagnostics import Diagnostic, Edit, Fix, Span, advice_on_code
 from tvmscript_tx.loading.project.documents import Document
 
 _COMMENT = re.compile(r"#\s*tx:\s*ignore(?:\s*\[(?P<codes>[^\]]*)\]|(?!\s*\[|[\w-]))")
 _CODE = re.compile(r"[^,\s]+")
 _EVERY_CODE = "*"
+_UNUSED = "unused-ignore"
+
+
+class _Comment(NamedTuple):
+    span: Span
+    """From its `#` to the end of its codes."""
+
+    codes: dict[str, Span]
+    line: str
 
 
 def drop_silenced(
-    diagnostics: Iterable[Diagnostic], document: Document, ignore: Collection[str]
+    diagnostics: Iterable[Diagnostic],
+    document: Document,
+    ignore: Collection[str],
+    unchecked: Collection[Span] | None = None,
 ) -> list[Diagnostic]:
     """The diagnostics that are left, each once: the document's own first, and in source order.
 
-    A comment silences what starts on its line, and what has a note there, such as a macro's call.
+    A comment silences what starts on its line, and what has a note there, such as a macro's call. If
+    `diagnostics` are all that there is to find outside `unchecked`, one that silences nothing is reported.
     """
     found = list(dict.fromkeys(diagnostics))
-    silenced: dict[int, list[str]] = {}
-    for code, span in _comments(document) if _may_matter(document, found) else ():
-        silenced.setdefault(span.line, []).append(code)
-        if code != _EVERY_CODE and (advice := advice_on_code(code)):
-            found.append(
-                Diagnostic("unknown-code", f"there is no code `{code}`", span, advice, (), "warning")
-            )
-    kept = [diagnostic for diagnostic in found if diagnostic.code not in ignore]
+    may_matter = _may_matter(document, bool(found) or unchecked is not None)
+    comments = {each.span.line: each for each in (_comments(document) if may_matter else ())}
+    for comment in comments.values():
+        for code, span in comment.codes.items():
+            if code != _EVERY_CODE and (advice := advice_on_code(code)):
+                message = f"there is no code `{code}`"
+                found.append(Diagnostic("unknown-code", message, span, advice, (), "warning"))
     path = os.path.abspath(document.name)
-
-    def is_silenced(diagnostic: Diagnostic) -> bool:
+    used: set[tuple[int, str]] = set()
+    kept = []
+    for diagnostic in found:
         spans = [diagnostic.span, *(note.span for note in diagnostic.notes)]
-        return any(
-            code in (diagnostic.code, _EVERY_CODE)
+        silencers = {
+            (span.line, code)
             for span in spans
-            if os.path.abspath(span.file) == path
-            for code in silenced.get(span.line, ())
-        )
-
+            if span.line in comments and os.path.abspath(span.file) == path
+            for code in comments[span.line].codes.keys() & {diagnostic.code, _EVERY_CODE}
+        }
+        used |= silencers
+        kept += [diagnostic] * (not silencers)
+    for line, comment in comments.items() if unchecked is not None else ():
+        if not any(each.line <= line <= each.end_line for each in unchecked or ()):
+            kept += _report_unused(comment, used)
     return sorted(
-        (diagnostic for diagnostic in kept if not is_silenced(diagnostic)),
+        (diagnostic for diagnostic in kept if diagnostic.code not in ignore),
         key=lambda diagnostic: (os.path.abspath(diagnostic.span.file) != path, diagnostic.span[1:3]),
     )
 
 
-def _may_matter(document: Document, found: Collection[Diagnostic]) -> bool:
+def _report_unused(comment: _Comment, used: Collection[tuple[int, str]]) -> Iterator[Diagnostic]:
+    span, codes = comment.span, comment.codes
+    unused = [
+        code
+        for code in codes
+        if (span.line, code) not in used and (code == _EVERY_CODE or not advice_on_code(code))
+    ]
+    if _UNUSED in codes or (codes and not unused):
+        return
+    before, after = comment.line[: span.column - 1], comment.line[span.end_column - 1 :]
+    if left := [code for code in codes if code not in unused]:
+        edit = Edit(None, f"# tx: ignore[{', '.join(left)}]", span)
+    elif not after.strip():
+        edit = Edit(
+            None, "", span._replace(column=len(before.rstrip()) + 1, end_column=len(comment.line) + 1)
+        )
+    else:  # What follows stays a comment.
+        blanks = len(after) - len(after.lstrip())
+        edit = Edit(
+            None, "" if after[blanks] == "#" else "# ", span._replace(end_column=span.end_column + blanks)
+        )
+    named = " or ".join(f"`{code}`" for code in unused if code != _EVERY_CODE)
+    message = f"this line has no {named} to silence" if named else "this line has nothing to silence"
+    what = "the code" if left else "the comment"
+    is_alone = not before.strip()
+    help = "a comment silences only its own line: move it, or remove it" if is_alone else f"remove {what}"
+    yield Diagnostic(
+        _UNUSED, message, span, help, (), "warning", Fix(f"Remove {what}", (edit,), not is_alone)
+    )
+
+
+def _may_matter(document: Document, has_work: bool) -> bool:
     """A look that saves most files, and most edits, from being split into tokens."""
     if b"tx:" not in document.source:
         return False
     listed = " ".join(_COMMENT.findall("\n".join(document.lines())))
-    return bool(found) or any(map(advice_on_code, _CODE.findall(listed)))
+    return has_work or any(map(advice_on_code, _CODE.findall(listed)))
 
 
-def _comments(document: Document) -> Iterator[tuple[str, Span]]:
-    """Each code that a comment names, and where."""
+def _comments(document: Document) -> Iterator[_Comment]:
     import tokenize
 
-    lines = iter([f"{line}\n" for line in document.lines()])
+    lines = document.lines()
+    remaining = (f"{line}\n" for line in lines)
     with suppress(tokenize.TokenError, SyntaxError):  # The comments above a syntax error still count.
-        for token in tokenize.generate_tokens(lambda: next(lines, "")):
+        for token in tokenize.generate_tokens(lambda: next(remaining, "")):
             if token.type == tokenize.COMMENT and (found := _COMMENT.search(token.string)):
-                line, column = token.start[0], token.start[1] + 1
-                if found["codes"] is None:
-                    yield _EVERY_CODE, Span(document.name, line, column, line, column)
-                    continue
-                for code in _CODE.finditer(token.string, *found.span("codes")):
-                    yield code[0], Span(document.name, line, column + code.start(), line, column + code.end())
+                number = token.start[0]
+                column = len(lines[number - 1]) - len(token.string) + 1
+                span = Span(document.name, number, column + found.start(), number, column + found.end())
+                codes = {
+                    code[0]: span._replace(column=column + code.start(), end_column=column + code.end())
+                    for code in _CODE.finditer(token.string, *found.span("codes"))
+                }
+                yield _Comment(
+                    span, {_EVERY_CODE: span} if found["codes"] is None else codes, lines[number - 1]
+                )

@@ -261,13 +261,16 @@ class Assignments(Expressions):
             self.error("cannot-assign", message, "use another name", name, first)
         elif is_constant and previous.scope is self.scope and not self.function.scoping.rebinding:
             message = f"`{name}` is a constant, which this generation does not let its scope bind again"
-            self.error(
-                "cannot-assign",
-                message,
-                self.function.scoping.lost_assignment_help.format(name=name),
-                name,
-                first,
-            )
+            self.error("cannot-assign", message, self._assignment_help(previous), name, first)
+
+    def _assignment_help(self, previous: Binding) -> str:
+        """What to do about an assignment that cannot change `previous`."""
+        name = previous.name
+        if previous.members is not None and previous.is_own and previous.kind is Kind.CONSTANT:
+            return f"to change an element, write `{name}[i] = ...`; otherwise use another name"
+        if previous.is_target and previous.scope.is_loop:
+            return "a loop sets its own variable: use another name, a step in `range`, or `while`"
+        return self.function.scoping.lost_assignment_help.format(name=name)
 
     def _watch_for_loss(self, name: str, *, may_store: bool = True) -> None:
         """Refuse this assignment if it makes a new `name`, and Python would let a read of the old see it."""
@@ -300,7 +303,7 @@ class Assignments(Expressions):
     def _loss_report(self, outer: Binding, may_store: bool) -> Callable[[], None]:
         """What reports that the current assignment does not change `outer`."""
         name, place = outer.name, self.place
-        help = self.function.scoping.lost_assignment_help.format(name=name)
+        help = self._assignment_help(outer)
         may_store &= outer.kind is Kind.UNDECIDED
         is_certain = not may_store and not self.uncertainty
         check = Line(self.depth, None, self.span)

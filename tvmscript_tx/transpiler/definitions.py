@@ -13,7 +13,8 @@ import libcst as cst
 from tvmscript_tx import registry
 from tvmscript_tx.transpiler.host import PLAIN, UNBOUND, CallerScoped
 from tvmscript_tx.transpiler.nodes import dotted_name, parameters_of, plain_items, string_value
-from tvmscript_tx.transpiler.prescan import is_hygienic, kind_of
+from tvmscript_tx.transpiler.paths import UNKNOWN
+from tvmscript_tx.transpiler.prescan import intended_decorator, is_hygienic, kind_of
 from tvmscript_tx.transpiler.scopes import Function, Kind, Unit
 from tvmscript_tx.transpiler.statements import Statements
 from tvmscript_tx.transpiler.syntax import body_of, statements_of
@@ -61,6 +62,7 @@ class _Definitions(Statements):
         if (kind == "module") != isinstance(node, cst.ClassDef):
             right = "a class" if kind == "module" else "a function"
             self.error("misplaced", f"this decorator belongs on {right}", at=name)
+            self.write(f"{name} = {self.I}.require_defined({self.I}.MISSING, {quote(name)})")
         elif isinstance(node, cst.ClassDef):
             self._module(node, decoration)
         elif kind == "macro":
@@ -71,7 +73,7 @@ class _Definitions(Statements):
     def inner_definition(self, node: cst.FunctionDef) -> None:
         """A `def` inside a function or a module."""
         name, in_module = normalize_name(node.name.value), self.function.kind == "module"
-        found = [(each, self._decorator_value(each)) for each in reversed(node.decorators)]
+        found = [(each, self._intended_value(node, each)) for each in reversed(node.decorators)]
         decorator, value = next((each for each in found if kind_of(each[1])), (None, None))
         kind = kind_of(value)
         if not node.decorators and self.function.scoping.python_functions:
@@ -107,6 +109,11 @@ class _Definitions(Statements):
                 self._python_function(node, variable)
             else:
                 self._function(node, decoration, "member_", variable)
+
+    def _intended_value(self, node: cst.FunctionDef, decorator: cst.Decorator) -> object:
+        if (value := self._decorator_value(decorator)) is not UNKNOWN:
+            return value
+        return intended_decorator(node, decorator, self.host_value, self.unit.resolve)
 
     def _decorator_value(self, decorator: cst.Decorator) -> object:
         node = decorator.decorator
@@ -155,6 +162,7 @@ class _Definitions(Statements):
         builder = info and info.builder
         scoping = registry.scoping_of(builder)
         function = Function(self.unit, str(kind_of(decoration.value)), scoping, self.scope, id(node))
+        function.builder = builder
         function.depth = self.depth + 1
         function.has_mutable_variables = registry.supports_mutable_declarations(builder)
         if node.type_parameters is not None:
@@ -271,7 +279,10 @@ class _Definitions(Statements):
             self.refuse("a starred parameter", "list each parameter")
         elif parameter.annotation is None:
             message = f"the parameter `{name}` has no annotation"
-            self.error("bad-annotation", message, "give its type after a colon", name)
+            help = "give its type after a colon"
+            if name in ("self", "cls"):
+                help = f"a script function is no method: remove `{name}`"
+            self.error("bad-annotation", message, help, name)
         elif self._is_constexpr(parameter):
             message = "only a function that is specialised can have a `constexpr` parameter"
             self.error(
@@ -317,6 +328,8 @@ class _Definitions(Statements):
         name = normalize_name(node.name.value)
         with self._definition(node, decoration, "module_", f"{name}({name})"):
             self.scope.bind(name, Kind.CONSTANT, self.span, name).known = PLAIN
+            functions = (each for each in body_of(node) if isinstance(each, cst.FunctionDef))
+            self.module = name, {normalize_name(each.name.value) for each in functions}
             for index, line in enumerate(body_of(node)):
                 self.comments(line, keep_blanks=index > 0)
                 for statement in statements_of([line]):

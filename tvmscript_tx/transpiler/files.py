@@ -146,9 +146,10 @@ def _start_of_deep_statement(translation: Translation) -> int:
 
 
 def _check(translation: Translation, diagnostics: Iterable[Diagnostic]) -> Translation:
-    """`translation` with these findings in order, and without its code if one is an error."""
+    """`translation` with these findings in order. It keeps its code if that can find further errors."""
     translation = translation._replace(diagnostics=tuple(sorted(diagnostics, key=lambda each: each.span)))
-    return translation._replace(code="", origins=(), statements=()) if translation.errors else translation
+    is_fatal = any(each.code in ("syntax-error", "limit-exceeded") for each in translation.errors)
+    return translation._replace(code="", origins=(), statements=()) if is_fatal else translation
 
 
 class _File:

@@ -56,7 +56,7 @@ class Definition(NamedTuple):
 
 
 class Translation(NamedTuple):
-    """A transpiled file. `code` is empty if any of `diagnostics` is an error."""
+    """A transpiled file. If it has `errors`, its `code` is empty or serves only to find more."""
 
     code: str
     diagnostics: tuple[Diagnostic, ...] = ()

@@ -8,7 +8,7 @@ from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Final, NamedTuple, TypeVar
 
 from tvmscript_tx.registry import ArgsPolicy, get_args_policy
-from tvmscript_tx.transpiler.paths import UNKNOWN, attribute_of, resolve_path
+from tvmscript_tx.transpiler.paths import UNKNOWN, attribute_of, resolve_path, split_path
 
 UNBOUND: Final = object()
 """The value of a name that nothing binds."""
@@ -131,6 +131,16 @@ def _is_same(first: object, second: object) -> bool:
 def is_namespace(value: object) -> bool:
     """Whether all the attributes of `value` can be listed, and reading one runs nothing of the script's."""
     return isinstance(value, (ModuleType, SimpleNamespace, type))
+
+
+def is_dialect(value: object, resolve: Resolver) -> bool:
+    """Whether a name's value is the namespace of a dialect, so that whatever that lacks is a mistake."""
+    if not isinstance(value, Imported):  # Under a live decorator it is the module itself.
+        return type(value) is ModuleType and is_dialect(Imported(value.__name__), resolve)
+    if (found := split_path(value.path, None)) is None:
+        return False
+    is_listed = found[0].letter is not None or found[0].target == found[0].path
+    return is_listed and is_namespace(resolve(value))
 
 
 def attribute(owner: object, name: str) -> object:

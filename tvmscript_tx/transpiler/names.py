@@ -6,15 +6,17 @@ import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
+from typing import Literal
 
 import libcst as cst
 
 from tvmscript_tx import registry
-from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span, nearest
+from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Mistake, Note, Span
 from tvmscript_tx.transpiler import host
+from tvmscript_tx.transpiler.excerpts import Excerpt
 from tvmscript_tx.transpiler.host import UNBOUND, Imported, SizeVariable
 from tvmscript_tx.transpiler.nodes import CONSTANTS, dotted_name
-from tvmscript_tx.transpiler.paths import UNKNOWN, split_path
+from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Binding, Function, Kind, LexicalScope, Unit, unused
 from tvmscript_tx.transpiler.text import Place, normalize_name, quote
 from tvmscript_tx.transpiler.writer import Block, Line
@@ -41,6 +43,8 @@ class Names:
         """How many of the branches and operands around this point Python may decide not to read."""
         self.temporaries = count(1)
         """Numbers the values that the current statement holds."""
+        self.module: tuple[str, set[str]] | None = None
+        """The name of the module that is being read, and those of its functions."""
         self._host_values: dict[tuple[str, bool], object] = {}
         self._checked: set[tuple[str, ...]] = set()
 
@@ -168,11 +172,29 @@ class Names:
             self.unit.fix(name)
             return name
         if not self.uncertainty:
-            has_few_findings = len(self.unit.diagnostics) < _MAX_SUGGESTIONS
-            close = nearest(name, self._visible_names()) if has_few_findings else None
-            advice = dict(function.scoping.undefined_help).get(name) or (close and f"did you mean `{close}`?")
-            self.error("undefined-name", f"`{name}` is not defined", advice, name)
+            self._report_undefined(name)
         return self.read_host(name)
+
+    def _report_undefined(self, name: str) -> None:
+        from tvmscript_tx.transpiler.advice import Advice, Context, advise_on_undefined
+
+        function = self.function
+        advice = Advice(dict(function.scoping.undefined_help).get(name))
+        if advice.help is None and len(self.unit.diagnostics) < _MAX_SUGGESTIONS:
+            context = Context(function.builder, self._aliases(), self._visible_names(), self.module)
+            advice = advise_on_undefined(name, self._excerpt(), context, in_signature=function.in_signature)
+        found = Diagnostic("undefined-name", f"`{name}` is not defined", self.narrow(name), advice.help)
+        self.unit.diagnostics[found._replace(fix=advice.fix)] = None
+
+    def _excerpt(self) -> Excerpt:
+        return Excerpt(self.unit.syntax.text, self.span)
+
+    def _aliases(self) -> dict[str, str]:
+        from tvmscript_tx.transpiler.advice import find_aliases
+
+        names = sorted(self.unit.words | self._visible_names())
+        values = ((name, self.host_value(name)) for name in names if self.scope.lookup(name) is None)
+        return find_aliases((name, self.unit.resolve(value)) for name, value in values)
 
     def _implicit_import(self, name: str) -> Imported | None:
         """What the dialect gives for `name`, if nothing else defines it."""
@@ -303,8 +325,9 @@ class Names:
         value = self.host_value(parts[0])
         for index, part in enumerate(parts[1:], 1):
             following = host.attribute(value, part)
-            if self.unit.resolve(following) is UNKNOWN and self._is_dialect(value):
-                self._report_unknown(".".join(parts[:index]), part, dir(self.unit.resolve(value)))
+            is_unknown = self.unit.resolve(following) is UNKNOWN
+            if is_unknown and self._is_in_dialect(value, parts[0]):
+                self._report_unknown(parts[: index + 1])
                 return
             value = following
         self._checked.add(tuple(parts))
@@ -314,24 +337,26 @@ class Names:
         parts = dotted_name(node)
         if parts is None or self.scope.lookup(parts[0]) is not None:
             return False
-        return self._is_dialect(self.host_value(parts[0]))
+        value = self.host_value(parts[0])
+        return isinstance(value, Imported) and host.is_dialect(value, self.unit.resolve)
 
-    def _is_dialect(self, value: object) -> bool:
-        if not isinstance(value, Imported) or (found := split_path(value.path, None)) is None:
-            return False
-        is_listed = found[0].letter is not None or found[0].target == found[0].path
-        return is_listed and host.is_namespace(self.unit.resolve(value))
-
-    def _report_unknown(self, owner: str, name: str, names: list[str]) -> None:
-        close = nearest(name, [each for each in names if each[0] != "_"])
-        diagnostic = Diagnostic(
-            "unknown-name",
-            f"there is no `{owner}.{name}`",
-            self.narrow(f"{owner}.{name}"),
-            close and f"did you mean `{owner}.{close}`?",
-            severity="warning" if self.uncertainty else "error",
+    def _is_in_dialect(self, owner: object, root: str) -> bool:
+        """Whether `owner`, which is the name `root` or an attribute of it, is a namespace of a dialect's."""
+        resolve = self.unit.resolve
+        is_dialects = host.is_dialect(
+            owner if isinstance(owner, Imported) else self.host_value(root), resolve
         )
-        self.unit.diagnostics[diagnostic] = None
+        return is_dialects and host.is_namespace(resolve(owner))
+
+    def _report_unknown(self, parts: list[str]) -> None:
+        from tvmscript_tx.transpiler.advice import explain_member
+
+        code, root = ".".join(parts), self.unit.resolve(self.host_value(parts[0]))
+        mistake = Mistake("unknown-name", f"there is no `{code}`")
+        if len(self.unit.diagnostics) < _MAX_SUGGESTIONS:
+            mistake = explain_member(code, root, self._excerpt(), self._aliases())
+        severity: Literal["warning", "error"] = "warning" if self.uncertainty else "error"
+        self.unit.diagnostics[mistake.at(self.narrow(code))._replace(severity=severity)] = None
 
     def is_runtime(self, node: cst.BaseExpression) -> bool:
         """Whether an expression is sure to be no Python value."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from tvmscript_tx.transpiler.host import (
     Resolver,
     SizeVariable,
     attribute,
+    is_dialect,
 )
 from tvmscript_tx.transpiler.nodes import dotted_name, literal, parameters_of, target_names
 from tvmscript_tx.transpiler.paths import UNKNOWN, by_letter, is_tvm, split_path
@@ -55,6 +56,19 @@ def kind_of(decorator: object) -> str | None:
     if (info := registry.function_info(decorator)) is None:
         return None
     return "python" if info.python else "template" if registry.is_template(decorator) else "function"
+
+
+def intended_decorator(
+    node: cst.CSTNode, decorator: cst.Decorator, lookup: Callable[[str], object], resolve: Resolver
+) -> object:
+    """What a decorator such as `@T.prim_fun` was meant to be; `UNKNOWN` unless a dialect lacks its name."""
+    call = decorator.decorator
+    parts = dotted_name(call.func if isinstance(call, cst.Call) else call)
+    if parts is None or len(parts) != 2 or not is_dialect(owner := lookup(parts[0]), resolve):
+        return UNKNOWN
+    from tvmscript_tx.transpiler.advice import guess_decorator
+
+    return guess_decorator(resolve(owner), parts[1], is_class=isinstance(node, cst.ClassDef))
 
 
 def is_hygienic(decorator: cst.Decorator) -> bool:
@@ -247,6 +261,10 @@ class Prescan:
         known = UNKNOWN if node.decorators or self._uses_registry else PLAIN
         for decorator in reversed(node.decorators):
             value = self._resolve(self._value(decorator.decorator, scope, start))
+            if value is UNKNOWN:
+                value = intended_decorator(
+                    node, decorator, lambda name: scope.lookup(name, start), self._resolve
+                )
             if (kind := kind_of(value)) not in (None, "python"):
                 self.definitions.append(Found(node, decorator, value, scope, owner))
                 if kind == "macro" and not is_hygienic(decorator):

@@ -49,6 +49,8 @@ class Binding:
         """Whether it looks like a number, which a generation with mutable bindings makes mutable."""
         self.is_own = False
         """Whether the dialect is sure to have made its value, so that it is no Python container."""
+        self.is_target = False
+        """Whether a `for` or a `with` has bound it."""
         self.may_be_missing = False
         self.last_read = -1
         self.on_read: list[Callable[[], None]] = []
@@ -143,6 +145,7 @@ class Function:
         self.kind = kind
         """`host`, or a kind of `Definition`."""
         self.scoping = scoping
+        self.builder: object = None
         self.has_mutable_variables = True
         self.scope = LexicalScope(parent, self)
         self.avoided = unit.avoided.setdefault(key, set())

@@ -25,6 +25,11 @@ _FRAMES_PER_DEF = 17
 """CPython allows 20 nested `with` items in one function, and a generator may count one of its own."""
 
 _WORDS = {"trystar": "try", "classdef": "class", "importfrom": "import", "typealias": "type"}
+_INSTEAD = {
+    "raise": 'write `assert condition, "message"`, which raises when the function runs',
+    "del": "leave it out: a name ends with its block",
+    "match": "write `if` and `elif`",
+}
 
 
 class _Merge(NamedTuple):
@@ -99,7 +104,8 @@ class Statements(Assignments, ABC):
                 self.write("pass")  # A macro stores to the mutable variables around it in any case.
             case _:
                 word = type(node).__name__.lower()
-                self.refuse(f"`{_WORDS.get(word, word)}`", "move it out to the Python around the script")
+                help = _INSTEAD.get(word, "move it out to the Python around the script")
+                self.refuse(f"`{_WORDS.get(word, word)}`", help)
                 self._read_refused(node)
 
     def refuse(self, what: str, help: str | None = None) -> None:
@@ -219,7 +225,7 @@ class Statements(Assignments, ABC):
                 if name != "_" and not (outer and is_inner and outer.kind is Kind.CONSTANT):
                     self._watch_for_loss(name, may_store=False)
                 binding = self.bind(name, Kind.CONSTANT)
-                binding.is_runtime = is_runtime and not star
+                binding.is_runtime, binding.is_target = is_runtime and not star, True
                 if is_repeated and name != "_":
                     self.error("duplicate", f"`{name}` is bound twice here", "rename one of them")
                 names.append(star + name)

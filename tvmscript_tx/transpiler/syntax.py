@@ -12,7 +12,8 @@ from typing import TypeAlias
 
 import libcst as cst
 
-from tvmscript_tx.diagnostics import ScriptError
+from tvmscript_tx.diagnostics import Diagnostic, ScriptError
+from tvmscript_tx.transpiler.foreign_syntax import with_advice
 from tvmscript_tx.transpiler.text import Place, Text, is_string
 
 MAX_LINES = 300_000
@@ -224,4 +225,6 @@ def _syntax_error(text: Text, error: Exception) -> ScriptError:
             line, column, message = python.lineno, max(python.offset or 1, 1), python.msg
     start = text.offset_of(line + text.line_of(0) - 1, column)
     end = start + (text.content[start : start + 1] not in ("", "\n"))
-    return text.refusal("syntax-error", f"this is not valid Python: {message}", None, Place(start, end))
+    found = Diagnostic("syntax-error", f"this is not valid Python: {message}", text.span(Place(start, end)))
+    code = text.indent_at(start) + text.content[start : start + 1000].partition("\n")[0]
+    return ScriptError([with_advice(found, code)])

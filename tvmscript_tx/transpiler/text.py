@@ -249,11 +249,15 @@ class Text:
 
     def find(self, place: Place, code: str) -> Place:
         """The first occurrence in `place` of the tokens of `code`, or else `place` itself."""
-        wanted = [token for token, _ in _fragment_tokens(code, 0)]
+        return next(self.occurrences(place, code), place)
+
+    def occurrences(self, place: Place, code: str) -> Iterator[Place]:
+        """Where the tokens of `code` are, in any quotes; but not as an attribute's or a keyword's name."""
+        wanted = [token.replace("'", '"') for token, _ in _fragment_tokens(code, 0)]
         if not wanted or len(wanted) > _LONGEST_SEARCH:
-            return place
+            return
         found = _fragment_tokens(self[place], place.start)
-        texts = [token for token, _ in found]
+        texts = [token.replace("'", '"') for token, _ in found]
         for index, token in enumerate(texts):
             if token != wanted[0] or texts[index : index + len(wanted)] != wanted:
                 continue
@@ -261,8 +265,7 @@ class Text:
             is_attribute = index > 0 and texts[index - 1] == "."
             is_keyword = index > 0 and texts[index - 1] in "(," and texts[after : after + 1] == ["="]
             if not (is_attribute or is_keyword):
-                return Place(found[index][1], found[after - 1][1] + len(texts[after - 1]))
-        return place
+                yield Place(found[index][1], found[after - 1][1] + len(texts[after - 1]))
 
 
 def _fragment_tokens(code: str, offset: int) -> list[tuple[str, int]]:

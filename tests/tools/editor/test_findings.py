@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.tools.editor import findings
-from tvmscript_tx.tools.editor.findings import LiveCheck, find_respelling
+from tvmscript_tx.tools.editor.findings import LiveCheck
 
 CONFIG = Config(Path.cwd())
 TEXT = """\
@@ -71,5 +71,5 @@ def test_an_edit_reads_only_its_function_and_moves_the_other_findings(monkeypatc
 @pytest.mark.parametrize(("index", "wrong", "right"), [(0, "T.exq", "T.eq"), (2, "Aray", "Array")])
 def test_a_misspelling_has_a_fix(index, wrong, right):
     lines = TEXT.split("\n")
-    span, text = find_respelling(LiveCheck("k.py").findings(TEXT, CONFIG)[index], lines)
+    [(_, text, span, _)] = LiveCheck("k.py").findings(TEXT, CONFIG)[index].fix.edits
     assert (lines[span.line - 1][span.column - 1 : span.end_column - 1], text) == (wrong, right)

@@ -40,6 +40,9 @@ from tvmscript_tx.relax.op.registry import apply_operator
 from tvmscript_tx.relax.relations import Fit, fit, join
 from tvmscript_tx.relax.types import with_sizes
 
+if TYPE_CHECKING:
+    from tvmscript_tx.transpiler.advice import Habits
+
 
 class RelaxDialect(Dialect):
     """One builder serves every generation: their spellings of Relax differ, but no two collide."""
@@ -78,6 +81,13 @@ class RelaxDialect(Dialect):
 
     def unwrap(self, value: object) -> object:
         return unwrap_values(value)
+
+    def habits_(self, operands: Sequence[object]) -> Habits:
+        from tvmscript_tx.dialects.relax.habits import OF_TENSORS
+        from tvmscript_tx.dialects.tir.habits import OF_SCALARS
+
+        values = [each for each in operands if isinstance(each, Value)]
+        return OF_SCALARS if values and _are_scalars(*values) else OF_TENSORS
 
     # Functions
 
@@ -136,7 +146,13 @@ class RelaxDialect(Dialect):
         function.returned = result, current_span()
 
     def call_global_(self, callee: GlobalFunction, args: Sequence[object]) -> Value:
-        return wrap_node(call_value(callee.var, *map(unwrap_values, args)))
+        try:
+            return wrap_node(call_value(callee.var, *map(unwrap_values, args)))
+        except Mistake as mistake:
+            if callee.frame is not None and callee.frame.dialect is not self:
+                call = f"R.call_tir(Module.{callee.var.name}, (inputs...), R.Tensor(shape, dtype))"
+                mistake.help = mistake.help or f"to have its output allocated, write `{call}`"
+            raise
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
         if isinstance(function, Function):
@@ -237,7 +253,11 @@ class RelaxDialect(Dialect):
         return wrap_node(If(test, first, second, join(first.ty, second.ty), span=current_span()))
 
     def refusal(self, what: str) -> Mistake:
-        advice = "repeat with a function that calls itself" if what in ("`for`", "`while`") else None
+        advice = (
+            "write the steps out, or repeat with a function that calls itself"
+            if what in ("`for`", "`while`")
+            else None
+        )
         return Mistake("unsupported-syntax", f"{what} has no meaning in a Relax function", advice)
 
 

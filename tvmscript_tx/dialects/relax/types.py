@@ -6,6 +6,7 @@ from operator import index
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
+from tvmscript_tx.builder.failures import restate_in_header
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.relax.places import to_mesh, to_vdevice
 from tvmscript_tx.dialects.tir.values import DTypeName, Value, as_dtype, unwrap, wrap
@@ -106,7 +107,10 @@ def Tensor(shape: object = None, dtype: object = None, vdevice: object = None, n
     if isinstance(vdevice, str) and IRBuilder.active() is None:
         return MISSING_TYPE  # Python is reading an annotation, and the module is not there yet.
     device = None if vdevice is None else to_vdevice(vdevice)
-    return TensorType(_shape(shape, index(ndim)), _element(dtype), device, index(ndim))
+    try:
+        return TensorType(_shape(shape, index(ndim)), _element(dtype), device, index(ndim))
+    except Mistake as mistake:
+        raise restate_in_header(mistake) from None
 
 
 @registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)

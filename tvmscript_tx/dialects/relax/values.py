@@ -5,7 +5,7 @@ A scalar is TensorIR's own `Value`, so that arithmetic on sizes is the same in b
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
 from itertools import chain, repeat
 from types import FunctionType
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn, cast
 
 from tvmscript_tx.builder.base import IRBuilder, current_span
 from tvmscript_tx.builder.frames import GlobalFunction
-from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.diagnostics import Fix, Mistake
 from tvmscript_tx.dialects.relax.places import to_mesh, to_vdevice
 from tvmscript_tx.dialects.relax.types import TypeValue, is_constructor, to_type
 from tvmscript_tx.dialects.tir.values import DTypeName, Value
@@ -188,6 +188,15 @@ def _resolve(parameter: str, value: object) -> object:
     )
 
 
+def _advise_on_number(mistake: Mistake, args: Sequence[object]) -> None:
+    """`R.add(x, 1)` fails on the dtype that the number is given."""
+    numbers = [each for each in args if type(each) in (int, float)]
+    dtypes = [each.node.ty.dtype for each in args if isinstance(each, RelaxValue)]
+    if mistake.code == "type-mismatch" and len(args) == 2 and numbers and dtypes and dtypes[0]:
+        constant = f'R.const({numbers[0]!r}, "{dtypes[0]}")'
+        mistake.help, mistake.fix = f"write `{constant}`", Fix.replace(repr(numbers[0]), constant)
+
+
 def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
     """A function of nodes as one of a script's values. Outside a script, it gives the node itself."""
     code = getattr(getattr(function, "__wrapped__", None), "__code__", None)
@@ -196,7 +205,11 @@ def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
     @wraps(function, updated=())
     def call(*args: object, **keywords: object) -> object:
         renamed = {_CLASSIC_KEYWORDS.get(key, key): _resolve(key, value) for key, value in keywords.items()}
-        node = function(*map(_resolve, chain(names, repeat("")), args), **renamed)
+        try:
+            node = function(*map(_resolve, chain(names, repeat("")), args), **renamed)
+        except Mistake as mistake:
+            _advise_on_number(mistake, args)
+            raise
         return node if IRBuilder.active() is None else wrap_node(node)
 
     return call

@@ -42,7 +42,8 @@ class BufferValue(Definition):
 
     def as_operand(self) -> Expr:
         name, rank = self.node.name, len(self.node.shape)
-        advice = f"read an element, as in `{name}[{', '.join('0' * rank) or '()'}]`, or take `{name}.data`"
+        element = f"{name}[{', '.join('ijklmnop'[:rank]) or '()'}]"
+        advice = f"work on one element at a time, as in `{element}` in a loop; its pointer is `{name}.data`"
         raise Mistake("type-mismatch", f"`{name}` is a buffer, where a value is needed", advice)
 
     def __getitem__(self, key: object) -> Value:
@@ -54,7 +55,13 @@ class BufferValue(Definition):
         return Value(indexing.load(self.node, subscript))
 
     def __setitem__(self, key: object, value: object) -> None:
-        add(indexing.store(indexing.load(self.node, subscript_of(key)), operand(value)))
+        target = indexing.load(self.node, subscript_of(key))
+        try:
+            store = indexing.store(target, operand(value))
+        except Mistake as mistake:
+            mistake.blames_value = True
+            raise
+        add(store)
 
     def __eq__(self, other: object) -> bool:
         return self.same_as(other)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeGuard, TypeVar
 from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span, report
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
-from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.diagnostics import Mistake, ScriptError
 from tvmscript_tx.dialects.tir import declarations
 from tvmscript_tx.dialects.tir.annotations import ArrayAnnotation, LetAnnotation, OptionalAnnotation, as_type
 from tvmscript_tx.dialects.tir.arguments import LaneMask, as_test
@@ -43,6 +43,9 @@ from tvmscript_tx.ir.function import PrimFunc
 from tvmscript_tx.ir.traversal import find, free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, PrimType
 
+if TYPE_CHECKING:
+    from tvmscript_tx.transpiler.advice import Habits
+
 _V = TypeVar("_V")
 
 
@@ -64,6 +67,15 @@ class TensorIR(Dialect):
 
     def unwrap(self, value: object) -> object:
         return as_expr(value) if is_number(value) else unwrap(value)
+
+    def habits_(self, operands: Sequence[object]) -> Habits:
+        from tvmscript_tx.dialects.tir.habits import OF_BUFFERS, OF_SCALARS
+
+        return (
+            OF_BUFFERS
+            if any(isinstance(each, BufferValue | RegionValue) for each in operands)
+            else OF_SCALARS
+        )
 
     # Functions
 
@@ -102,11 +114,15 @@ class TensorIR(Dialect):
             function.ret_type = ty
 
     def check_well_formed_(self, function: object, module: object = None) -> None:
-        from tvmscript_tx.analysis.verify import verify
+        from tvmscript_tx.analysis.verify import find_mistakes
         from tvmscript_tx.analysis.warnings import find_warnings
 
         if isinstance(function, PrimFunc):
-            verify(function, isolated_blocks=self.rules.isolated_blocks)
+            mistakes = find_mistakes(function, isolated_blocks=self.rules.isolated_blocks)
+            if len(mistakes) == 1:
+                raise mistakes[0]
+            if mistakes:
+                raise ScriptError(each.at(function.span) for each in mistakes)
             for warning in find_warnings(function):
                 report(warning)
 
@@ -257,6 +273,13 @@ class TensorIR(Dialect):
             iterable = self.range_(iterable.start, iterable.stop, iterable.step)
         if not isinstance(iterable, ForFrame):
             advice = "use `range`, `T.serial`, `T.grid`, `T.parallel`, `T.vectorized` or `T.unroll`"
+            if isinstance(iterable, BufferValue):
+                name = iterable.node.name
+                advice = (
+                    f"loop over its indices, as in `for i in range({name}.shape[0]):`, and read `{name}[i]`"
+                )
+            elif isinstance(iterable, Value | int):
+                advice = "to count up to it, put it in `range(...)`"
             raise Mistake("unsupported-syntax", f"a loop cannot run over {describe(iterable)}", advice)
         iterable.name_targets(names)
         return iterable

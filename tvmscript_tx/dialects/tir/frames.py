@@ -111,9 +111,8 @@ class ForFrame(BodyFrame):
         starred = any(name[0] == "*" for name in names)
         spare = count - len(names) + starred
         if spare < 0 or (spare and not starred):
-            raise Mistake(
-                "wrong-count", f"{count} loop(s) are given {len(names)} variable(s)", "name each loop once"
-            )
+            advice = "give `T.grid` one extent for each variable, as in `T.grid(4, 8)` or `T.grid(*A.shape)`"
+            raise Mistake("wrong-count", f"{count} loop(s) are given {len(names)} variable(s)", advice)
         self.names = [
             each
             for name in names

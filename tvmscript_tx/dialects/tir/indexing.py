@@ -30,7 +30,7 @@ def integer(value: Operand, what: str) -> Expr:
     """`value`, which `what` needs to be an integer or a vector of them."""
     expr = to_expr(value)
     if not expr.dtype.is_integer:
-        advice = 'convert it with `T.Cast("int32", value)`'
+        advice = 'convert it with `T.Cast("int32", value)`; `//` divides to an integer'
         raise Mistake("type-mismatch", f"{what} must be an integer, not {expr.dtype}", advice)
     return expr
 

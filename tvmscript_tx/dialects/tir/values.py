@@ -157,7 +157,7 @@ class Value(Operators["Value"]):
         if self.dtype.is_vector:
             advice = "take a lane with `T.Shuffle([vector], [lane])`"
         elif self.dtype.kind == "handle":
-            advice = "give it a shape first, with `T.match_buffer` or `T.decl_buffer`"
+            advice = "annotate it as `T.Buffer(shape, dtype)`, or give it a shape with `T.match_buffer`"
         raise Mistake("wrong-indices", f"{an(self.dtype)} is not a buffer, and takes no index", advice)
 
     def __setitem__(self, key: object, value: object) -> None:

@@ -9,8 +9,9 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.loading.project.files import SourceFile, read_script
+from tvmscript_tx.diagnostics import NOTEBOOK_CELLS, Span
+from tvmscript_tx.loading.project.config import DEFAULTS
+from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.loading.project.notebooks import code_cells, is_notebook, to_python
 
 
@@ -41,6 +42,7 @@ class Document(NamedTuple):
             first = len(lines) + 1
             lines += to_python(text).split("\n")
             cells.append(Cell(number, range(first, len(lines) + 1)))
+        NOTEBOOK_CELLS[os.path.abspath(file.path)] = [(cell.lines.start, cell.number) for cell in cells]
         return Document(str(file.path), "\n".join([*lines, ""]).encode("utf-8", "replace"), tuple(cells))
 
     def cell_at(self, line: int) -> Cell | None:
@@ -90,7 +92,8 @@ class Sources:
         self._lines: dict[str, list[str]] = {}
 
     def place(self, span: Span) -> Place:
-        document = self._documents.get(os.path.abspath(span.file))
+        is_at_hand = is_notebook(span.file) or os.path.abspath(span.file) in self._documents
+        document = self._document(span.file) if is_at_hand else None
         cell = document.cell_at(span.line) if document else None
         above = cell.lines.start - 1 if cell else 0
         return Place(
@@ -102,17 +105,26 @@ class Sources:
             span.end_column,
         )
 
+    def lines(self, file: str) -> list[str]:
+        """A file's lines; none if they cannot be had."""
+        if file not in self._lines:
+            document = self._document(file)
+            self._lines[file] = [] if b"\0" in document.source else document.lines()
+        return self._lines[file]
+
     def line(self, span: Span) -> str:
         """The line on which `span` starts, or "" if it cannot be had."""
-        path = os.path.abspath(span.file)
-        if path not in self._lines:
-            try:
-                document = self._documents.get(path) or Document(path, read_script(Path(path)))
-            except (OSError, ValueError):
-                document = Document(path, b"")
-            self._lines[path] = [] if b"\0" in document.source else document.lines()
-        lines = self._lines[path]
+        lines = self.lines(span.file)
         return lines[span.line - 1] if 0 < span.line <= len(lines) else ""
+
+    def _document(self, file: str) -> Document:
+        if (document := self._documents.get(os.path.abspath(file))) is None:
+            try:
+                document = Document.of(SourceFile(Path(_shortest(file)), DEFAULTS))
+            except (OSError, ValueError):
+                document = Document(_shortest(file), b"")
+            self._documents[os.path.abspath(file)] = document
+        return document
 
 
 def _shortest(file: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, cast
 
-from tvmscript_tx.diagnostics import Diagnostic, Note, ScriptError, ScriptWarning, Span
+from tvmscript_tx.diagnostics import Diagnostic, Edit, Fix, Note, ScriptError, ScriptWarning, Span
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import DEFAULTS, Config
 from tvmscript_tx.loading.transpiling.cache import Entry, Stored
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from tvmscript_tx.registry import Namespace
 
 _Span: TypeAlias = tuple[str, int, int, int, int]
-_Warning: TypeAlias = tuple[str, str, _Span, "str | None", tuple[tuple[str, _Span], ...]]
+_Fix: TypeAlias = tuple[str, tuple[tuple["str | None", str, "_Span | None", bool], ...], bool]
+_Warning: TypeAlias = tuple[str, str, _Span, "str | None", tuple[tuple[str, _Span], ...], str, "_Fix | None"]
 _Packed: TypeAlias = tuple[
     str,
     tuple[_Warning, ...],
@@ -146,14 +147,19 @@ def unpack(stored: object) -> Translation:
     code, warnings, definitions, origins, statements, _ = cast(_Packed, stored)
     return Translation(
         code,
-        tuple(_warning(*each[:5]) for each in warnings),
+        tuple(_warning(each) for each in warnings),
         tuple(Definition(name, kind, Span(*span), owner) for name, kind, span, owner in definitions),
         origins,
         statements,
     )
 
 
-def _warning(
-    code: str, message: str, span: _Span, help: str | None, notes: Iterable[tuple[str, _Span]]
-) -> Diagnostic:
-    return Diagnostic(code, message, Span(*span), help, tuple(Note(m, Span(*s)) for m, s in notes), "warning")
+def _warning(stored: _Warning) -> Diagnostic:
+    code, message, span, help, notes, _, fix = stored
+    found = Diagnostic(
+        code, message, Span(*span), help, tuple(Note(m, Span(*s)) for m, s in notes), "warning"
+    )
+    if fix is None:
+        return found
+    edits = tuple(Edit(old, new, at and Span(*at), every) for old, new, at, every in fix[1])
+    return found._replace(fix=Fix(fix[0], edits, fix[2]))

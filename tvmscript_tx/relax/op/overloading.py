@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.diagnostics import Fix, Mistake
 from tvmscript_tx.ir.expr import Call, Expr
 from tvmscript_tx.ir.relax import ShapeType, Tuple
 from tvmscript_tx.ir.types import TupleType
@@ -24,10 +24,12 @@ def apply_overload(name: str, *operands: Any) -> Expr:
     if not isinstance(own, Expr):
         own, other = other, own
     if isinstance(other, int | float):
+        constant = f'R.const({other!r}, "{own.ty.dtype or "float32"}")'
         raise Mistake(
             "type-mismatch",
             f"one operand is {own.ty!r}, and the other is the Python number {other!r}",
-            f'write `R.const({other!r}, "{own.ty.dtype or "float32"}")`',
+            f"write `{constant}`",
+            fix=Fix.replace(repr(other), constant),
         )
     return apply_operator(name, *operands)
 

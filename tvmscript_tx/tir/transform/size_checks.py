@@ -181,7 +181,7 @@ def _assertions(checks: Sequence[_Check], facts: Facts = NO_FACTS) -> Iterator[i
         else:
             counted.add(extents)
         facts = facts.assuming(condition)
-        message = ir.StringImm(problem + (f" at {span.file}:{span.line}" if span else ""))
+        message = ir.StringImm(problem + (f" at {span.file_and_line}" if span else ""))
         yield ir.Assert(condition, error_kind, (message,), span=span)
 
 

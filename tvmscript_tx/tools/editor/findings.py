@@ -1,21 +1,20 @@
-"""Static findings for a text that keeps changing, and fixes for them. None of the text is run."""
+"""Static findings for a text that keeps changing. None of the text is run."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from tvmscript_tx.diagnostics import Diagnostic, Span, nearest
+from tvmscript_tx.diagnostics import Diagnostic, Span
 from tvmscript_tx.loading.project.config import Config
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.loading.transpiling.translator import translate
 from tvmscript_tx.tools.build import looks_like_a_script
+from tvmscript_tx.tools.edits import locate_fix
 from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import Translation, is_generated
-
-_SUGGESTION = re.compile(r"did you mean [`'\"]([\w.]+)[`'\"]\?")
 
 
 class _Checked(NamedTuple):
@@ -64,7 +63,8 @@ class LiveCheck:
             self._last = _Checked(lines, outline, config, translation.diagnostics)
         elif not looks_like_a_script(source):
             return []
-        return drop_silenced(translation.diagnostics, Document(self._name, source), config.ignore)
+        found = drop_silenced(translation.diagnostics, Document(self._name, source), config.ignore)
+        return [locate_fix(each, lambda _: lines) for each in found]
 
     def _translate_edit(self, text: str, lines: list[str], last: _Checked) -> Translation:
         edit = _difference(last.lines, lines)
@@ -93,7 +93,11 @@ def _renumber(diagnostic: Diagnostic, number: Callable[[int], int]) -> Diagnosti
 
     notes = tuple(note._replace(span=move(note.span)) for note in diagnostic.notes)
     message = re.sub(r"(?<=\bon line )\d+", lambda line: str(number(int(line[0]))), diagnostic.message)
-    return diagnostic._replace(message=message, span=move(diagnostic.span), notes=notes)
+    if (fix := diagnostic.fix) is not None:
+        fix = fix._replace(
+            edits=tuple(edit._replace(span=edit.span and move(edit.span)) for edit in fix.edits)
+        )
+    return diagnostic._replace(message=message, span=move(diagnostic.span), notes=notes, fix=fix)
 
 
 def _outline(text: str) -> list[str]:
@@ -106,31 +110,3 @@ def _difference(old: list[str], new: list[str]) -> _Edit:
     head = next((count for count in range(most) if old[count] != new[count]), most)
     tail = next((count for count in range(most - head) if old[-1 - count] != new[-1 - count]), most - head)
     return _Edit(range(head + 1, len(old) - tail + 1), range(head + 1, len(new) - tail + 1))
-
-
-class Respelling(NamedTuple):
-    span: Span
-    text: str
-
-
-def find_respelling(diagnostic: Diagnostic, lines: Sequence[str]) -> Respelling | None:
-    """The edit that a "did you mean" asks for, if the misspelt word can be found in the diagnostic's span."""
-    suggestion = _SUGGESTION.search(f"{diagnostic.message} {diagnostic.help}")
-    if suggestion is None:
-        return None
-    right = suggestion[1]
-    named = {word for word, _ in _words(diagnostic.message, right.count("."))} - {right}
-    span = diagnostic.span
-    candidates: dict[str, Span] = {}
-    for number, line in enumerate(lines[span.line - 1 : span.end_line], span.line):
-        for word, start in _words(line, right.count(".")):
-            is_inside = (span.line, span.column) <= (number, start + 1) < (span.end_line, span.end_column)
-            if is_inside and word in named:
-                candidates.setdefault(word, Span(span.file, number, start + 1, number, start + 1 + len(word)))
-    wrong = nearest(right, candidates)
-    return Respelling(candidates[wrong], right) if wrong else None
-
-
-def _words(text: str, dots: int) -> Iterator[tuple[str, int]]:
-    """Each name of `dots + 1` parts, with its offset."""
-    return ((found[1], found.start()) for found in re.finditer(rf"\b(?=(\w+(?:\.\w+){{{dots}}}))", text))

@@ -16,9 +16,7 @@ _SOURCE_KEY = re.compile(r'(?<!\\)"source"\s*:\s*')
 def migrate_notebook(text: str, filename: str, target: str, source: str | None) -> Migrated:
     """Positions count the lines of the joined code cells, as `Document` does."""
     cells = dict(code_cells(text.encode("utf-8", "surrogatepass"), filename))
-    marker = "tx-cell"
-    while marker in text:
-        marker += "-"
+    marker = _unused_marker(text)
     hidden: list[str] = []
     joined = "\n".join(_add_markers(cell, marker, hidden) for cell in cells.values())
     migrated = migrate_text(joined + "\n", filename, target, source)
@@ -33,7 +31,7 @@ def migrate_notebook(text: str, filename: str, target: str, source: str | None) 
     restored = re.sub(rf"(?m)^.*#{marker}:(\d+)$", lambda found: hidden[int(found[1])], migrated.text)
     new_cells = (cell.removesuffix("\n") for cell in re.split(rf"(?m)^#{marker}\n", restored)[:-1])
     changes = {number: new for number, new in zip(cells, new_cells, strict=True) if new != cells[number]}
-    return Migrated(_replace_sources(text, changes, marker), diagnostics)
+    return Migrated(replace_sources(text, changes), diagnostics)
 
 
 def _add_markers(cell: str, marker: str, hidden: list[str]) -> str:
@@ -55,9 +53,17 @@ def _skip_marker_lines(diagnostic: Diagnostic, joined: str, marker: str) -> Diag
     return diagnostic._replace(span=span._replace(line=span.line - markers, end_line=span.end_line - markers))
 
 
-def _replace_sources(text: str, changes: dict[int, str], marker: str) -> str:
+def _unused_marker(text: str) -> str:
+    marker = "tx-cell"
+    while marker in text:
+        marker += "-"
+    return marker
+
+
+def replace_sources(text: str, changes: dict[int, str]) -> str:
     """`text` with the sources of the cells of these numbers replaced, in the layout that they had."""
     # `json` gives no positions, so each object that has a source is first told where that starts.
+    marker = _unused_marker(text)
     located = json.loads(_SOURCE_KEY.sub(lambda key: f'"{marker}": {key.end()}, {key[0]}', text))
     for number, source in sorted(changes.items(), reverse=True):
         start = located["cells"][number - 1][marker]

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, current_span
+from tvmscript_tx.builder.failures import restate_in_header
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.dialects.tir import declarations, indexing
 from tvmscript_tx.dialects.tir.annotations import as_type
@@ -63,7 +64,10 @@ def buffer(
         )
     if data is not None and builder is not None:
         return decl_buffer(shape, dtype, data, strides, elem_offset, **options)
-    ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
+    try:
+        ty = buffer_type(shape, dtype, strides, elem_offset, options, is_matched=True)
+    except Mistake as mistake:
+        raise restate_in_header(mistake) from None
     made = Buffer(as_text(options.get("buffer_name", ""), "a name"), ty)
     if function is not None:
         function.described.add(made)
