@@ -61,7 +61,12 @@ def _overwrite(target: Path, data: bytes) -> None:
         file.truncate()
 
 
-def _replace(target: Path, data: bytes, mode: int, inherit: bool = False) -> None:
+def write_new_file(path: Path, data: bytes | memoryview, mode: int) -> None:
+    """Put a whole new file at `path`. Whoever has the old one open or mapped keeps what it held."""
+    _replace(path, data, mode)
+
+
+def _replace(target: Path, data: bytes | memoryview, mode: int, inherit: bool = False) -> None:
     """Rename a new file over `target`. With `inherit`, it takes over the old one's owner and permissions."""
     temporary = target.with_name(f".tx-{os.urandom(8).hex()}.tmp")
     try:
@@ -158,7 +163,7 @@ class Store:
         with suppress(OSError):
             # Entries hold code that will run, so no other user may write them.
             cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-            _replace(path, _checksum(path, data) + data, mode=0o600)
+            write_new_file(path, _checksum(path, data) + data, mode=0o600)
             self._trim(path)
 
     def _path(self, key: str) -> Path:

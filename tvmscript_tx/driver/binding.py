@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
-from tvmscript_tx.analysis.call_graph import find_reachable
+from tvmscript_tx.analysis.call_graph import find_public_functions, find_reachable
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import build
@@ -19,17 +18,10 @@ from tvmscript_tx.ir.traversal import substitute
 from tvmscript_tx.relax.analysis.effects import find_overwritten, find_written_arguments
 from tvmscript_tx.relax.relations import Fit, fit, match_sizes
 from tvmscript_tx.relax.substitution import Substitution, copy_with_new_vars
+from tvmscript_tx.relax.transform.bind_params import BindParams
 from tvmscript_tx.relax.types import with_sizes
-from tvmscript_tx.runtime.weights.weight import Weight
+from tvmscript_tx.runtime.weights.weight import Weight, weight_of_array, weight_of_constant
 from tvmscript_tx.tir.transform.weight_work import is_static
-
-
-class Entry(NamedTuple):
-    """A function to compile, with a weight for each position in its attribute `tx.bound`."""
-
-    module: IRModule
-    key: str
-    weights: Mapping[int, Weight]
 
 
 def assign_weights(
@@ -62,6 +54,7 @@ def assign_weights(
         for key, each in params.items()
     }
     for key, own in assigned.items():
+        own.update({**_read_attribute(module, key), **own})
         count = build.constant(module[key].attrs.get("num_input"))
         missing = [] if count is None else [each.name for each in params[key][count:] if each not in own]
         if origin and missing and (own or not by_name):
@@ -70,12 +63,34 @@ def assign_weights(
     return {key: own for key, own in assigned.items() if own}
 
 
-def bind_weights(module: IRModule, key: str, weights: Mapping[Var, Weight]) -> Entry:
-    """Fix the sizes that the weights give, and mark their parameters. Other callers keep the original."""
+def _read_attribute(module: IRModule, key: str) -> dict[Var, Weight]:
+    """The weights that an importer has left in `params`: those of the last parameters, in order."""
+    function = module[key]
+    if not isinstance(function, Function) or "params" not in function.attrs:
+        return {}
+    values = function.attrs["params"]
+    count = build.constant(function.attrs.get("num_input"))
+    params = function.params[max(len(function.params) - len(values), 0) if count is None else count :]
+    if len(params) != len(values):
+        raise InputError(
+            f"the attribute `params` of `{key}` has {len(values)} tensors for {len(params)} weights"
+            + (f", and so none for `{params[len(values)].name}`" if len(params) > len(values) else "")
+        )
+    return dict(zip(params, map(weight_of_constant, values), strict=True))
+
+
+def bind_weights(
+    module: IRModule, key: str, weights: Mapping[Var, Weight]
+) -> tuple[IRModule, str, dict[int, Weight]]:
+    """Fix the sizes that the weights give, and mark their parameters. Other callers keep the original.
+
+    Gives the module, the bound function's key there, and a weight for each position in its `tx.bound`.
+    """
     original = module[key]
     assert isinstance(original, Function | PrimFunc)
     bind = _fix_tensor_types if isinstance(original, Function) else _fix_buffer_types
     function, by_name = bind(original, weights), {var.name: weight for var, weight in weights.items()}  # type: ignore[arg-type]
+    function = function.without_attr("params")
     if _is_called(module, key):
         while key in module:
             key += "_bound"
@@ -90,7 +105,17 @@ def bind_weights(module: IRModule, key: str, weights: Mapping[Var, Weight]) -> E
     else:
         written = find_written_arguments(module, key)
     marks = {BOUND: list(bound), WEIGHTS: [at for at in bound if at not in written]}
-    return Entry(module.with_functions({key: function.with_attr(marks)}), key, bound)
+    return module.with_functions({key: function.with_attr(marks)}), key, bound
+
+
+def embed_weights(module: IRModule, arrays: Mapping[str, object]) -> IRModule:
+    """`module` with constants in the place of the parameters that `arrays` name."""
+    weights = {name: weight_of_array(name, value) for name, value in arrays.items()}
+    keys = [key for key in find_public_functions(module).values() if isinstance(module[key], Function)]
+    for key, own in assign_weights(module, keys, weights, None).items():
+        values = {param: weight.read() for param, weight in own.items()}
+        module = BindParams(key, values)(module.with_functions({key: module[key].without_attr("params")}))
+    return module
 
 
 def _is_called(module: IRModule, key: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tvmscript_tx.backend.abi import symbol_of
@@ -10,7 +10,7 @@ from tvmscript_tx.backend.functions import emit_functions
 from tvmscript_tx.backend.module import ModuleText
 from tvmscript_tx.diagnostics import Mistake, ScriptError, Span
 from tvmscript_tx.driver.imported_code import find_imported_code
-from tvmscript_tx.driver.pipeline import default_pipeline, run_passes
+from tvmscript_tx.driver.pipeline import default_pipeline, passes_through, run_passes
 from tvmscript_tx.driver.program import Options, report_mistakes
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.function import IRModule, PrimFunc
@@ -22,6 +22,9 @@ from tvmscript_tx.target.record import Target, runnable_target
 from tvmscript_tx.tir.transform.binder import packed_functions
 from tvmscript_tx.tir.transform.binder.messages import signature
 
+Embed = Callable[[ModuleText, IRModule, Mapping[str, Layout]], IRModule]
+"""Defines the blocks of weights in the text, and gives the module without the functions that prepare them."""
+
 
 class GeneratedCode(NamedTuple):
     text: ModuleText
@@ -31,18 +34,8 @@ class GeneratedCode(NamedTuple):
     """The C functions that the script calls, each with its first call."""
     imported: list[str]
     """LLVM text of the script's own, to be linked with `text`."""
-    module: IRModule
-    """What `text` was written from."""
-
-    def find_layout(self, key: str) -> Layout | None:
-        """Where the weights of the entry `key` go, if it has any."""
-        attrs = self.module[key].attrs
-        if PREPARE not in attrs:
-            return None
-        prepare = self.module[attrs[PREPARE]]
-        assert isinstance(prepare, PrimFunc)
-        source, prepared = (build.constant(each.shape[0]) or 0 for each in prepare.buffer_map.values())
-        return Layout(source, attrs[SOURCE_PLACES], prepared, attrs[PREPARED_PLACES])
+    layouts: dict[str, Layout]
+    """For each function that has weights, where they go."""
 
     def translate(self, form: llvm.Form) -> bytes:
         symbols = list(self.symbols.values())
@@ -52,18 +45,31 @@ class GeneratedCode(NamedTuple):
 
 
 def generate_code(
-    module: IRModule, entries: Mapping[str, str], options: Options, target: Target
+    module: IRModule, entries: Mapping[str, str], options: Options, target: Target, embed: Embed | None = None
 ) -> GeneratedCode:
     """`entries` maps each name that callers use to its function's."""
     pipeline = default_pipeline(target, checked=options.checked, schedule=options.schedule, entries=entries)
     text = ModuleText(target)
     with report_mistakes(module, entries.values()):
-        lowered = run_passes(pipeline.passes, module)
+        early = passes_through(pipeline.passes, "LiftWeightWork")
+        lifted = run_passes(early, module)
+        layouts = {key: _find_layout(lifted, key) for key in entries.values() if PREPARE in lifted[key].attrs}
+        if embed is not None and layouts:
+            lifted = embed(text, lifted, layouts)
+        lowered = run_passes(pipeline.passes[len(early) :], lifted)
         imported = find_imported_code(module)
         called = emit_functions(text, lowered)
     externals = {name: span for name, span in called.items() if name not in imported.functions}
     symbols = {name: symbol_of(key) for name, key in packed_functions(lowered).items()}
-    return GeneratedCode(text, symbols, externals, imported.texts, lowered)
+    return GeneratedCode(text, symbols, externals, imported.texts, layouts)
+
+
+def _find_layout(module: IRModule, key: str) -> Layout:
+    attrs = module[key].attrs
+    prepare = module[attrs[PREPARE]]
+    assert isinstance(prepare, PrimFunc)
+    source, prepared = (build.constant(each.shape[0]) or 0 for each in prepare.buffer_map.values())
+    return Layout(source, attrs[SOURCE_PLACES], prepared, attrs[PREPARED_PLACES])
 
 
 def compile_function(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
@@ -86,5 +92,5 @@ def compile_function(module: IRModule, key: str, name: str, options: Options) ->
         signature(function.replace(params=params), name),
         len(params),
         block_symbol(name),
-        code.find_layout(key),
+        code.layouts.get(key),
     )

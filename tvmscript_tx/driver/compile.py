@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from tvmscript_tx.driver.functions import is_watched
 from tvmscript_tx.driver.library import Library
 from tvmscript_tx.driver.program import Options, Program, Weights, report_mistakes, thread_limit
+from tvmscript_tx.errors import InputError
+from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.relax import Function
 from tvmscript_tx.threads import on_fit_thread
 
@@ -15,7 +17,9 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
     from tvmscript_tx.ir.function import BaseFunc, IRModule
+    from tvmscript_tx.ir.relax import Constant
     from tvmscript_tx.passes import Pass
+    from tvmscript_tx.runtime.weights.weight import Weight
     from tvmscript_tx.tir.autoschedule.report import Remark
 
 
@@ -65,11 +69,12 @@ def stage_text(
     from tvmscript_tx.target.record import target_for
 
     options, target = Options(checked, schedule, cpu), target_for(cpu)
-    module, entries = _select(Program(ir, weights), name)
+    selection = _Selection(Program(ir, weights), name, options)
+    module, entries = selection.module, selection.entries
     if stage in ("llvm", "asm"):
         from tvmscript_tx.driver.codegen import generate_code
 
-        code = generate_code(_lower_relax(module, entries, options), entries, options, target)
+        code = generate_code(selection.lower_relax(), entries, options, target)
         return code.translate("asm" if stage == "asm" else "llvm").decode()
     report: dict[str, Sequence[Remark]] = {}
     marked = {} if stage == "scheduled" else entries  # The binder's notes would only distract there.
@@ -77,7 +82,7 @@ def stage_text(
     stages = {"scheduled": "LiftWeightWork", "lowered": "MakePackedAPI"}
     last = stages.get(stage, stage)
     with report_mistakes(module, entries.values()):
-        whole = [*_relax_passes(module, entries, options), *pipeline.passes]
+        whole = [*selection.list_relax_passes(), *pipeline.passes]
         script = run_passes(passes_through(whole, last), module).script()
     return _render_report(report) + script if stage in ("scheduled", "AutoSchedule") else script
 
@@ -94,6 +99,7 @@ def export(
     path: str | os.PathLike[str],
     *,
     name: str | None = None,
+    weights: Weights = None,
     checked: bool = True,
     schedule: bool = True,
     threads: int | None = None,
@@ -105,30 +111,49 @@ def export(
     from tvmscript_tx.driver.export import export
 
     options = Options(checked, schedule, cpu)
-    module, entries = _select(Program(ir), name)
-    export(_lower_relax(module, entries, options), entries, Path(path), options, thread_limit(threads))
+    selection = _Selection(Program(ir, weights), name, options)
+    module = selection.lower_relax()
+    export(
+        module, selection.entries, selection.list_weights(module), Path(path), options, thread_limit(threads)
+    )
 
 
-def _select(program: Program, name: str | None) -> tuple[IRModule, dict[str, str]]:
-    """What to compile, and the key in it of each public name."""
-    names = list(program.public) if name is None else [program.resolve(name)]
-    module, entries = program.needed_by(names), {}
-    for each in names:
-        module, entries[each], _ = program.bind(each, module)
-    return module, entries
+class _Selection:
+    """What to compile as TensorIR: the function `name` of a program, or every public one."""
 
+    def __init__(self, program: Program, name: str | None, options: Options) -> None:
+        names = list(program.public) if name is None else [program.resolve(name)]
+        self.module, self._options = program.needed_by(names), options
+        self.entries: dict[str, str] = {}
+        """The key in `module` of each public name."""
+        self._weights: dict[str, list[Weight]] = {}
+        self._constants: dict[str, dict[int, Constant]] = {}
+        for each in names:
+            self.module, key, weights = program.bind(each, self.module)
+            self.entries[each], self._weights[key] = key, list(weights.values())
 
-def _relax_passes(module: IRModule, entries: Mapping[str, str], options: Options) -> list[Pass]:
-    """The head of the pipeline, which TensorIR alone does not need."""
-    if not any(isinstance(module[key], Function) for key in entries.values()):
-        return []
-    from tvmscript_tx.driver.relax import relax_passes
+    def list_relax_passes(self) -> list[Pass]:
+        """The head of the pipeline, which TensorIR alone does not need."""
+        if not any(isinstance(self.module[key], Function) for key in self.entries.values()):
+            return []
+        from tvmscript_tx.driver.relax import relax_passes
 
-    return relax_passes(list(entries.values()), options)
+        return relax_passes(list(self.entries.values()), self._options, self._constants)
 
+    def lower_relax(self) -> IRModule:
+        from tvmscript_tx.driver.pipeline import run_passes
 
-def _lower_relax(module: IRModule, entries: Mapping[str, str], options: Options) -> IRModule:
-    from tvmscript_tx.driver.pipeline import run_passes
+        with report_mistakes(self.module, self.entries.values()):
+            return run_passes(self.list_relax_passes(), self.module)
 
-    with report_mistakes(module, entries.values()):
-        return run_passes(_relax_passes(module, entries, options), module)
+    def list_weights(self, lowered: IRModule) -> dict[str, dict[int, Weight]]:
+        """For each entry of what `lower_relax` gave that has bound parameters, their weights by position."""
+        found = {}
+        for key in (key for key in self.entries.values() if BOUND in lowered[key].attrs):
+            from tvmscript_tx.runtime.weights.weight import weight_of_constant
+
+            weights = [*self._weights[key], *map(weight_of_constant, self._constants.get(key, {}).values())]
+            if len(weights) != len(lowered[key].attrs[BOUND]):
+                raise InputError(f"`{key}` was printed with bound weights; export its source instead")
+            found[key] = dict(zip(lowered[key].attrs[BOUND], weights, strict=True))
+        return found

@@ -29,7 +29,13 @@ class Executable(Module):
 
     def __init__(self, module: IRModule, target: Target) -> None:
         self.ir, self.target = module, target
-        self._library = driver.compile(module)
+        # As in TVM, a call passes the weights that the attribute `params` lists.
+        plain = {
+            key: each.without_attr("params")
+            for key, each in module.functions.items()
+            if "params" in each.attrs
+        }
+        self._library = driver.compile(module.with_functions(plain))
         if len(self._library.names) == 1:
             self.entry_name = self._library.names[0]
 
@@ -111,11 +117,16 @@ def build_relax(
     tir_pipeline: Pipeline = "default",
     exec_mode: str = "bytecode",
 ) -> Executable:
-    """`relax.build`. Both modes give the same executable, which is native code wherever it can be."""
+    """`relax.build`. Both modes give the same executable, which is native code wherever it can be.
+
+    `params` binds parameters by name, as `weights` does for `tx.compile`.
+    """
     if exec_mode not in ("bytecode", "compiled"):
         raise ValueError(f'`exec_mode` is "bytecode" or "compiled", not {exec_mode!r}')
     if params:
-        raise ValueError("`params` is for TVM's external code generators; bind weights with `BindParams`")
+        from tvmscript_tx.driver.binding import embed_weights
+
+        mod = embed_weights(mod, params)
     return compile(mod, target, relax_pipeline=relax_pipeline, tir_pipeline=tir_pipeline)
 
 

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tvmscript_tx.backend.entry import define_exported_entry
 from tvmscript_tx.backend.module import global_name
@@ -22,6 +23,9 @@ from tvmscript_tx.runtime import llvm
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.target.record import Target, target_for
 
+if TYPE_CHECKING:
+    from tvmscript_tx.runtime.weights.weight import Weight
+
 _LINKER_FLAGS = {
     # `nodelete`: the pool's threads run this code, so it must outlive `dlclose`.
     "linux": ("-shared", "-Wl,-z,nodelete", "-lm", "-pthread"),
@@ -30,17 +34,36 @@ _LINKER_FLAGS = {
 _WITHOUT_LINKER = "export an object file with `-o NAME.o` and link it"
 
 
-def export(module: IRModule, public: Mapping[str, str], path: Path, options: Options, threads: int) -> None:
-    """Write an entry for each name in `public`: to an object file if `path` ends in `.o`."""
+def export(
+    module: IRModule,
+    public: Mapping[str, str],
+    weights: Mapping[str, Mapping[int, Weight]],
+    path: Path,
+    options: Options,
+    threads: int,
+) -> None:
+    """Write an entry for each name in `public`: to an object file if `path` ends in `.o`.
+
+    `weights` has those of each function's bound parameters, which go into the file as they are once prepared.
+    """
     if not public:
         raise InputError("there is no public function to export")
     target = target_for(options.cpu)
     linker = None if path.suffix == ".o" else _linker(target)
-    text, symbols, _, imported, _ = generate_code(module, public, options, target)
+    embedded = None
+    if weights:
+        from tvmscript_tx.driver.embedding import EmbeddedWeights
+
+        embedded = EmbeddedWeights(public, weights, options)
+    text, symbols, _, imported, _ = generate_code(
+        module, public, options, target, embedded and embedded.define
+    )
     entries = [define_exported_entry(text, name, global_name(symbols[name]), threads) for name in public]
     code = llvm.translate(
         llvm.Job([text.text(), *imported, *services(target)], target, [*entries, ERROR_HOOK])
     )
+    if embedded is not None:
+        code = embedded.fill_in(code)
     if linker is None:
         write_atomically(path, code)
     else:

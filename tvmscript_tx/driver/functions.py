@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.errors import InputError
@@ -14,6 +14,7 @@ from tvmscript_tx.ir.packed import BOUND, PREPARE
 from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
+from tvmscript_tx.storage import digest
 from tvmscript_tx.threads import on_fit_thread
 
 if TYPE_CHECKING:
@@ -22,57 +23,83 @@ if TYPE_CHECKING:
 
     from tvmscript_tx.runtime.weights.weight import Weight
 
+ERRORS_OF_KERNELS = ArithmeticError, AssertionError, IndexError, ValueError
+
+
+class Loadable(NamedTuple):
+    """Object code, with the block of weights that it is linked with, if it has one."""
+
+    code: ObjectCode
+    block_key: str = ""
+    block: mmap | None = None
+
+    @staticmethod
+    def find(code: ObjectCode, block_key: str) -> Loadable | None:
+        """None if `code` needs a block that the cache does not have."""
+        if code.layout is None:
+            return Loadable(code)
+        from tvmscript_tx.runtime.weights.cache import load_block
+
+        block = load_block(block_key, code.layout.prepared_size)
+        return None if block is None else Loadable(code, block_key, block)
+
+    def link(self, name: str, threads: int) -> NativeFunction:
+        return native_function(name, self.code, threads, self.block)
+
 
 @on_fit_thread
 def load_function(
-    module: IRModule,
-    key: str,
-    name: str,
-    options: Options,
-    threads: int,
-    weights: Mapping[int, Weight] | None = None,
+    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
 ) -> NativeFunction:
     """`module[key]` as native code that calls itself `name`. `weights` are for its `tx.bound` positions."""
+    return make_loadable(module, key, name, options, threads, weights).link(name, threads)
+
+
+def make_loadable(
+    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
+) -> Loadable:
     if not weights:
         if BOUND in module[key].attrs or PREPARE in module[key].attrs:
             raise InputError(f"`{name}` was printed with bound weights; compile its source instead")
-        return native_function(name, load_code(module, key, name, options), threads)
-    from tvmscript_tx.runtime.weights.block import link_with_block
-
-    return link_with_block(name, *load_with_weights(module, key, name, options, threads, weights), threads)
-
-
-def load_with_weights(
-    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
-) -> tuple[ObjectCode, mmap]:
-    """The code of `module[key]`, and the block that is to be linked with it."""
-    from tvmscript_tx.runtime.weights.block import prepare_block
-
-    code = load_code(module, key, name, options)
+        return Loadable(_load_code(module, key, name, options))
+    code = _load_code(module, key, name, options)
     try:
-        return code, prepare_block(code, weights, threads)
+        return _add_block(code, weights, threads)
     except InputError:
         raise
-    except (ArithmeticError, AssertionError, IndexError, ValueError):
-        # With no work done ahead, the error is left for the call that reaches it.
+    except ERRORS_OF_KERNELS:  # With no work done ahead, the error is left for the call that reaches it.
         plain = module.with_functions({key: module[key].without_attr(WEIGHTS)})
-        code = load_code(plain, key, name, options)
-        return code, prepare_block(code, weights, threads)
+        return _add_block(_load_code(plain, key, name, options), weights, threads)
 
 
-def load_code(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
-    """From the object cache, if it is there."""
+def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int) -> Loadable:
+    from tvmscript_tx.runtime.weights.block import prepare_block
+    from tvmscript_tx.runtime.weights.cache import allocate_block, store_block
 
+    assert code.layout is not None
+    key = digest(code.code, repr(code.layout), *(f"{at} {weights[at].identity}" for at in sorted(weights)))
+    if (found := Loadable.find(code, key)) is not None:
+        return found
+    # It is given both of its blocks, so the one that it is linked with is never read.
+    prepare = Loadable(code._replace(symbols=code.symbols[1:], arity=2), "", allocate_block(1))
+    block = prepare_block(code.layout, weights, prepare.link("prepare", threads))
+    return Loadable(code, key, store_block(key, block))
+
+
+def _load_code(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
     def make() -> ObjectCode:
         from tvmscript_tx.driver.codegen import compile_function
 
         return compile_function(module, key, name, options)
 
     inputs = ("function", fingerprint(module), key, name, repr(options))
-    code = make() if is_watched() or _has_plugin_lowering(module) else load_or_compile(inputs, make)
-    if missing_symbols(code.externals):  # They were there when it was cached; compiling says which is not.
-        code = make()
-    return code
+    code = load_or_compile(inputs, make) if may_cache(module) else make()
+    # They were there when it was cached; compiling says which is not.
+    return make() if missing_symbols(code.externals) else code
+
+
+def may_cache(module: IRModule) -> bool:
+    return not is_watched() and not _has_plugin_lowering(module)
 
 
 def is_watched() -> bool:

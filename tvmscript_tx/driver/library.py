@@ -44,9 +44,31 @@ class Library:
 
     @on_fit_thread
     def _load(self, name: str) -> NativeFunction:
-        module, key, weights = self._program.bind(name, self._program.needed_by([name]))
-        if isinstance(module[key], Function):
-            from tvmscript_tx.driver.relax import load_relax_function
+        module, key = self._program.needed_by([name]), self._program.public[name]
+        function = module[key]
+        if not isinstance(function, Function):
+            module, key, weights = self._program.bind(name, module)
+            return load_function(module, key, name, self._options, self._threads, weights)
+        from tvmscript_tx.driver.direct import DirectLoader
 
-            return load_relax_function(module, key, name, self._options, self._threads, weights)
-        return load_function(module, key, name, self._options, self._threads, weights)
+        bound = DirectLoader(self._program, module, name, self._options, self._threads).load()
+        if "params" not in function.attrs:
+            return bound
+        plain = Program(self._program.module.with_functions({key: function.without_attr("params")}))
+        return _WithOptionalWeights(
+            bound, Library(plain, self._options, self._threads), name, len(function.params)
+        )
+
+
+class _WithOptionalWeights:
+    """A function with the attribute `params`. In TVM that binds nothing, so a call may pass them all."""
+
+    def __init__(self, bound: NativeFunction, unbound: Library, name: str, arity: int) -> None:
+        self._bound, self._unbound, self.__name__, self._arity = bound, unbound, name, arity
+
+    def __call__(self, *args: object, may_share: bool = False) -> object:
+        function = self._unbound[self.__name__] if len(args) == self._arity else self._bound
+        return function(*args, may_share=may_share)
+
+    def __repr__(self) -> str:
+        return repr(self._bound)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -12,10 +13,12 @@ from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.diagnostics import Mistake, ScriptError, nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import BaseFunc, IRModule
+from tvmscript_tx.ir.relax import Constant, Function
 from tvmscript_tx.runtime.errors import UnknownFunction
 
 if TYPE_CHECKING:
     from tvmscript_tx.ir.expr import Var
+    from tvmscript_tx.runtime.weights.sources import Source
     from tvmscript_tx.runtime.weights.weight import Weight
 
 Weights: TypeAlias = "Mapping[str, object] | str | os.PathLike[str] | None"
@@ -66,18 +69,33 @@ class Program:
         else:
             raise TypeError(f"only a script's module or function can be compiled, not {_describe(ir)}")
         self._lone = not isinstance(ir, IRModule)
-        self._weights: dict[str, dict[Var, Weight]] = {}
+        for key, function in self.module.functions.items():
+            if isinstance(function, Function) and "params" in function.attrs:
+                self.module[key] = _freeze_params(function)
+        self._source: Source | None = None
         if weights is not None:
             if not isinstance(weights, Mapping | str | os.PathLike):
                 advice = "; give `checked` by its name" * isinstance(weights, bool)
                 raise TypeError(f"`weights` is a mapping or the path of a file, not {weights!r:.40}{advice}")
-            from tvmscript_tx.driver.binding import assign_weights
-            from tvmscript_tx.runtime.weights.files import read_weights
+            from tvmscript_tx.runtime.weights.sources import open_source
 
-            origin = None if isinstance(weights, Mapping) else os.fspath(weights)
-            self._weights = assign_weights(
-                self.module, list(self.public.values()), read_weights(weights), origin
-            )
+            self._source = open_source(weights)
+
+    @property
+    def weights_identity(self) -> str:
+        """Changes with any weight that the module does not itself hold."""
+        return "" if self._source is None else f"{self._source.identity} {self._source.origin is None}"
+
+    @cached_property
+    def _weights(self) -> dict[str, dict[Var, Weight]]:
+        keys = list(self.public.values())
+        if self._source is None and not any("params" in self.module[key].attrs for key in keys):
+            return {}
+        from tvmscript_tx.driver.binding import assign_weights
+
+        if self._source is None:
+            return assign_weights(self.module, keys, {}, None)
+        return assign_weights(self.module, keys, self._source.weights, self._source.origin)
 
     def has_weights(self, name: str) -> bool:
         return self.public[name] in self._weights
@@ -111,6 +129,18 @@ class Program:
     def needed_by(self, names: Iterable[str]) -> IRModule:
         """The module with only these public functions and whatever they call."""
         return self.module.replace(functions=find_reachable(self.module, map(self.public.__getitem__, names)))
+
+
+def _freeze_params(function: Function) -> Function:
+    """With constants for the arrays in its attribute `params`. One that holds anything else is not TVM's."""
+    values = function.attrs["params"]
+    listed = values if isinstance(values, tuple) else ()
+    if not listed or not all(isinstance(each, Constant) or hasattr(each, "__array__") for each in listed):
+        return function.without_attr("params")
+    from tvmscript_tx.relax.convert import const
+
+    frozen = [each if isinstance(each, Constant) else const(each, each.dtype) for each in values]
+    return function.with_attr("params", frozen)
 
 
 def _global_symbol(function: BaseFunc) -> str | None:

@@ -19,6 +19,8 @@ LINKED_DATA = _intrinsic(
 
 BOUND = "tx.bound"
 """The attribute of an entry that lists the positions of the parameters which no caller passes."""
+APART = "tx.apart"
+"""Marks an entry whose only caller sees to it that `noalias` holds, so that nothing need check that."""
 PREPARE = "tx.prepare"
 """Names the function that fills an entry's last parameter, a block of bytes that is linked with the code."""
 SOURCE_PLACES, PREPARED_PLACES = "tx.source_places", "tx.prepared_places"

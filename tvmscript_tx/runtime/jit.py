@@ -7,12 +7,15 @@ import os
 import struct
 from collections.abc import Callable, Iterable
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tvmscript_tx import forks
 from tvmscript_tx.runtime import arguments, llvm
 from tvmscript_tx.runtime.errors import native_exception
 from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
+
+if TYPE_CHECKING:
+    from mmap import mmap
 
 NativeFunction = Callable[..., Any]
 """A script's signature is not known to a type checker."""
@@ -40,16 +43,16 @@ class CompiledCode(bytes):
         return "<compiled code>"
 
 
-def native_function(
-    name: str, code: ObjectCode, threads: int, data: tuple[int, object] | None = None
-) -> NativeFunction:
+def native_function(name: str, code: ObjectCode, threads: int, block: mmap | None = None) -> NativeFunction:
     """Link `code` into this process. It stays there as long as the function that is returned.
 
-    `data` is the address of its block of weights, and what owns that memory.
+    `block` holds its weights.
     """
     with _SHARED_LOCK:
         services, entry = _services(), _entry()
-    imports = {**services.addresses, **({code.block_symbol: data[0]} if data else {})}
+    imports = dict(services.addresses)
+    if block is not None:
+        imports[code.block_symbol] = ctypes.addressof(ctypes.c_char.from_buffer(block))
     linked = llvm.Linked(code.code, imports, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
@@ -57,7 +60,7 @@ def native_function(
         _METHOD.pack(name_address, entry.addresses[_ENTRY], _METH_FASTCALL, doc_address)
         + _CALLEE.pack(linked.addresses[code.symbols[0]], code.arity, threads)
     )
-    owner.owners = (linked, texts, data)
+    owner.owners = (linked, texts, block)
     function: NativeFunction = _NEW_FUNCTION(id(owner) + _BYTES_DATA, owner, None)
     return function
 

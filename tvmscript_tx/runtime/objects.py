@@ -44,10 +44,15 @@ class ObjectCode(NamedTuple):
         return ObjectCode(*data)._replace(layout=data[-1] and Layout(*data[-1]))
 
 
+def key_for_this_machine(*inputs: str) -> str:
+    """The key in a cache of what `inputs` compile to here."""
+    cells = repr(NOTEBOOK_CELLS)  # The code's messages name them.
+    return digest(*inputs, llvm.identity(), str(usable_cores()), cells)
+
+
 def load_or_compile(inputs: tuple[str, ...], make: Callable[[], ObjectCode]) -> ObjectCode:
     """What `make` gives. `inputs`, this machine and the compiler's version must determine that."""
-    cells = repr(NOTEBOOK_CELLS)  # The code's messages name them.
-    key = digest(*inputs, llvm.identity(), str(usable_cores()), cells)
+    key = key_for_this_machine(*inputs)
     if (stored := _STORE.get(key)) is not None:
         return ObjectCode.from_data(marshal.loads(stored))
     made = make()

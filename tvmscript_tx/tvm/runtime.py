@@ -17,6 +17,8 @@ __getattr__ = Names(
         "runtime.module": "BenchmarkResult Module",
         "relax.interpreter": "Shape=ShapeValue ShapeTuple=ShapeValue",
         "runtime.tensor": "NDArray=Tensor Tensor array=tensor empty from_dlpack tensor",
+        "runtime.weights.param_dict": "load_param_dict load_param_dict_from_file save_param_dict "
+        "save_param_dict_to_file",
     },
     merged="container executable module ndarray relax_vm vm",
 )

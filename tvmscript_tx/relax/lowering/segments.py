@@ -11,7 +11,7 @@ from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT64, DType
 from tvmscript_tx.ir.expr import Expr, GlobalVar, Var
 from tvmscript_tx.ir.function import GRAPH, WEIGHTS, IRModule, PrimFunc
-from tvmscript_tx.ir.packed import BOUND
+from tvmscript_tx.ir.packed import APART, BOUND
 from tvmscript_tx.ir.relax import Binding, Constant, MatchCast, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Assert, Stmt
 from tvmscript_tx.ir.traversal import find, trampoline
@@ -27,7 +27,7 @@ from tvmscript_tx.relax.lowering.tracing import (
 from tvmscript_tx.relax.types import definable_sizes, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
-_LARGEST_EMBEDDED = 1 << 16  # Bytes. LLVM reads a constant as text, so a larger one is passed as an array.
+_LARGEST_EMBEDDED = 1 << 16  # Bytes. LLVM reads a constant as text, so a larger one becomes a weight.
 
 
 class Kind(NamedTuple):
@@ -146,7 +146,7 @@ class _Attempt:
         outputs = {var: deliver(value) for var, value in self._outputs.items()}
         buffers = [each.buffer for each in results.values()]
         params = (*self._params, *self._constants, *buffers)
-        function = None if emit.is_empty else native_function(params, emit.finish())
+        function = None if emit.is_empty else native_function(params, emit.finish()).with_attr(APART, True)
         weights = {
             value.buffer: var
             for var, _, value in self.inputs.values()
@@ -169,10 +169,8 @@ class _Attempt:
         )
 
     def _hold(self, constant: Constant) -> Tensor | None:
-        ty = constant.tensor_ty
-        if len(constant.content) <= _LARGEST_EMBEDDED or ty.dtype is None:
+        if (buffer := declare_constant(constant)) is None:
             return None
-        buffer = build.new_buffer("constant", shape_values(ty) or (), ty.dtype)
         self._constants[buffer] = constant
         return Tensor(buffer)
 
@@ -212,6 +210,14 @@ class _Attempt:
             return build.const(value, dtype)
         self._params.append(build.variable(name, dtype))
         return self._params[-1]
+
+
+def declare_constant(constant: Constant) -> Buffer | None:
+    """A parameter to take the place of a constant, unless it is small enough to be part of the code."""
+    ty = constant.tensor_ty
+    if len(constant.content) <= _LARGEST_EMBEDDED or ty.dtype is None:
+        return None
+    return build.new_buffer("constant", shape_values(ty) or (), ty.dtype)
 
 
 def result_buffer(name: str, tensor: Tensor, emit: Emitter) -> Buffer:

@@ -9,7 +9,7 @@ from tvmscript_tx.analysis.call_graph import find_public_functions, find_reachab
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir.expr import GlobalVar, Var
 from tvmscript_tx.ir.function import IRModule
-from tvmscript_tx.ir.relax import ExternFunc, Function, SeqExpr, TensorType
+from tvmscript_tx.ir.relax import ExternFunc, Function, SeqExpr
 from tvmscript_tx.ir.types import TupleType
 from tvmscript_tx.relax.analysis.effects import find_written_arguments, overwrites_tensors
 from tvmscript_tx.relax.interpreter import Environment
@@ -25,7 +25,7 @@ from tvmscript_tx.relax.lowering.segments import (
 )
 from tvmscript_tx.relax.types import definable_sizes
 from tvmscript_tx.runtime.jit import NativeFunction
-from tvmscript_tx.runtime.relax.native import Replay, Runner, kind_of, passed_parameters
+from tvmscript_tx.runtime.relax.native import Runner, kind_of, passed_parameters
 from tvmscript_tx.runtime.weights.weight import Weight, weight_of_constant
 
 _MOST_VERSIONS = 64  # Of the segment at one point. Beyond that, the oldest is dropped.
@@ -66,9 +66,6 @@ class Compiler:
         self._kernels: dict[str, NativeFunction] = {}
         self._written: dict[object, list[int]] = {}
 
-    def has_only_weights(self, values: Environment) -> bool:
-        return all(var in self._weights for var in values)
-
     def body(self, code: Function | SeqExpr) -> Body:
         if code not in self._bodies:
             self._bodies[code] = Body(cast_result(code) if isinstance(code, Function) else code)
@@ -103,16 +100,6 @@ class Compiler:
             if mistake.code != "not-constant":
                 raise
         return add(exact=True)  # Some operator needs its sizes to be constants.
-
-    def replay(self, function: Function, values: Environment) -> Replay | None:
-        """The short way to repeat a call that had these values, if it is one native run on tensors."""
-        body = self.body(function)
-        if not body.bindings or not all(isinstance(param.ty, TensorType) for param in function.params):
-            return None
-        for runner in body.runners[0]:
-            if runner.length == len(body.bindings) and runner.suits(values):
-                return runner.replay(function.params, body.result, values)
-        return None
 
     def _add(self, body: Body, position: int, kinds: Callable[[Var], Kind | None], exact: bool) -> Runner:
         source = Source(

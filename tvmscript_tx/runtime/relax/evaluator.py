@@ -28,7 +28,6 @@ from tvmscript_tx.relax.packed import REGISTERED
 from tvmscript_tx.runtime.relax.bodies import Compiler
 from tvmscript_tx.runtime.relax.builtins import BUILTINS, check_assertion, is_true
 from tvmscript_tx.runtime.relax.matching import bind_arguments, cast, convert_value
-from tvmscript_tx.runtime.relax.native import Replay
 from tvmscript_tx.runtime.relax.overwriting import is_constant
 from tvmscript_tx.runtime.relax.scalars import scalar, size
 from tvmscript_tx.runtime.relax.values import (
@@ -44,7 +43,6 @@ from tvmscript_tx.runtime.relax.values import (
 _DEEPEST_RECURSION = 100_000
 
 _ARGUMENT_ERRORS = {"type-mismatch": TypeError, "shape-mismatch": ValueError, "wrong-arguments": ValueError}
-_MOST_REPLAYS = 256  # Of one function. Beyond that, they are worked out anew.
 
 
 class CompiledClosure(Closure):
@@ -53,29 +51,12 @@ class CompiledClosure(Closure):
     def __init__(self, compiler: Compiler, function: Function, name: str, captured: Environment) -> None:
         super().__init__(function, name, captured)
         self.compiler = compiler
-        self._replays: dict[object, Replay | None] = {}
 
     def __call__(self, *args: object, may_share: bool = False) -> object:
         """With `may_share`, a result that is an argument, as that of an in-place call is, is not copied."""
-        layout = tuple([(x.shape, x.strides, x.dtype) if type(x) is np.ndarray else None for x in args])
-        if (replay := self._replays.get(layout)) is not None:
-            try:
-                return replay.run(args)
-            except ValueError:
-                # If an argument is at fault, this says so in the function's own terms.
-                self.bind_parameters(args)
-                raise
         values = self.bind_parameters(args)
         given = [] if may_share else [*values.values()]
         result = trampoline(_Evaluator(self.compiler).run_body(self.function, values))
-        if (
-            layout not in self._replays
-            and None not in layout
-            and self.compiler.has_only_weights(self.captured)
-        ):
-            if len(self._replays) >= _MOST_REPLAYS:
-                self._replays.clear()
-            self._replays[layout] = self.compiler.replay(self.function, values)
         return detach_result(result, given)
 
     def bind_parameters(self, args: Sequence[object]) -> Environment:

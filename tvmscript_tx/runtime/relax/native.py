@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import BOOL, FLOAT64, INT64
 from tvmscript_tx.ir.expr import Expr, StringImm, Var
-from tvmscript_tx.ir.relax import AnyType, ShapeExpr, Tuple
+from tvmscript_tx.ir.relax import AnyType, ShapeExpr
 from tvmscript_tx.ir.types import PrimType, TupleType, Type
 from tvmscript_tx.relax.interpreter import Environment, ShapeValue
 from tvmscript_tx.relax.lowering.segments import TYPED, Kind, Segment, is_complete
@@ -18,7 +18,7 @@ from tvmscript_tx.relax.lowering.tracing import Value
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.overwriting import separate_arguments
 from tvmscript_tx.runtime.relax.scalars import scalar, size
-from tvmscript_tx.runtime.relax.values import allocate, allocator, constant_array, numpy_dtype, our_dtype
+from tvmscript_tx.runtime.relax.values import allocate, constant_array, numpy_dtype, our_dtype
 from tvmscript_tx.tir.te.emitter import Tensor
 
 _OTHER = Kind("other")
@@ -57,34 +57,6 @@ class _Plan(NamedTuple):
     scalars: list[object]
     shapes: list[tuple[int, ...]]
     has_empty_axis: bool
-
-
-class Replay(NamedTuple):
-    """A call that is all native, worked out once for the arrays of some shapes and dtypes."""
-
-    native: NativeFunction
-    fixed: list[object]
-    """What it is passed, with the sizes and constants filled in."""
-    given: list[tuple[int, int]]
-    """The slot there of each argument that is used, and its position among the caller's."""
-    made: list[tuple[int, Callable[[], object]]]
-    """The slot of each result, and what allocates it."""
-    gives_tuple: bool
-    overwritten: Sequence[int]
-    """The slots of the arguments that it changes in place."""
-
-    def run(self, args: Sequence[object]) -> object:
-        native, fixed, given, made, gives_tuple, overwritten = self
-        passed, results = fixed.copy(), []
-        for slot, position in given:
-            passed[slot] = args[position]
-        if overwritten:
-            separate_arguments(passed, overwritten)
-        for slot, new_array in made:
-            passed[slot] = result = new_array()
-            results.append(result)
-        native(*passed)
-        return tuple(results) if gives_tuple else results[0]
 
 
 class Runner:
@@ -127,35 +99,6 @@ class Runner:
         for var, output in segment.outputs.items():
             values[var] = _pack(output, arguments)
 
-    def replay(self, params: Sequence[Var], result: Expr, values: Environment) -> Replay | None:
-        """For a segment that is a whole function of tensors, if each result is an array of its own."""
-        segment = self._segment
-        native, arguments, shapes = self._prepare(values)
-        returned = _look_up(result, segment.outputs)
-        tensors = returned if isinstance(returned, tuple) else (returned,)
-        buffers = [each.source for each in tensors if isinstance(each, Tensor)]
-        is_own = len(tensors) == len(segment.results) and set(buffers) == set(segment.results)
-        if native is None or segment.function is None or not is_own:
-            return None
-        slots: dict[Expr, int] = {param: slot for slot, param in enumerate(self._params)}
-        positions = {param: position for position, param in enumerate(params)}
-        given = {
-            slots[declared.buffer]: positions[var]
-            for var, _, declared in segment.inputs
-            if isinstance(declared, Tensor) and declared.buffer in slots
-        }
-        made: dict[Expr, Callable[[], object]] = dict(
-            zip(segment.results, map(allocator, shapes, self._dtypes), strict=True)
-        )
-        return Replay(
-            native,
-            [None if slots[param] in given else arguments.get(param) for param in self._params],
-            [*given.items()],
-            [(slots[buffer], made[buffer]) for buffer in buffers],
-            isinstance(returned, tuple),
-            self._overwritten,
-        )
-
     def _prepare(
         self, values: Environment
     ) -> tuple[NativeFunction | None, Environment, list[tuple[int, ...]]]:
@@ -181,12 +124,6 @@ class Runner:
                 raise ValueError("".join(map(str, parts)))
         shapes = [tuple(_sizes(buffer.shape, arguments)) for buffer in segment.results]
         return _Plan(scalars, shapes, any(size <= 0 for size in _sizes(segment.assumed_positive, arguments)))
-
-
-def _look_up(result: Expr, outputs: Mapping[Var, Value]) -> Value:
-    if isinstance(result, Tuple):
-        return tuple([_look_up(field, outputs) for field in result.fields])
-    return outputs.get(result, result) if isinstance(result, Var) else result
 
 
 def _sizes(sizes: Sequence[Expr], values: Environment) -> ShapeValue:

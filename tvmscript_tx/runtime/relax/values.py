@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from ctypes import addressof, c_char, c_int64, string_at
 from functools import cache
 from types import SimpleNamespace
@@ -52,22 +52,18 @@ def our_dtype(dtype: np.dtype[np.generic]) -> DType | None:
     return ours if dtype.isnative and ours.bits == 8 * dtype.itemsize else None
 
 
-def allocator(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Callable[[], Array]:
-    """Makes uninitialised arrays that start on a cache line."""
+def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    """An uninitialised array that starts on a cache line."""
     if min(shape, default=0) < 0:
         raise ValueError(f"a tensor cannot have the shape {shape}")
-    size, byte = math.prod(shape) * dtype.itemsize + _ALIGNMENT, np.dtype(np.uint8)
-
-    def allocate_aligned() -> Array:
-        memory = np.empty(size, byte)
-        address = addressof(c_char.from_buffer(memory.data))  # `memory.ctypes` is several times slower.
-        return np.ndarray(shape, dtype, memory, -address % _ALIGNMENT)
-
-    return allocate_aligned
+    memory, offset = allocate_bytes(math.prod(shape) * dtype.itemsize)
+    return np.ndarray(shape, dtype, memory, offset)
 
 
-def allocate(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    return allocator(shape, dtype)()
+def allocate_bytes(size: int) -> tuple[Array, int]:
+    """Memory with room for `size` bytes from its first cache line on, and the offset of that line."""
+    memory = np.empty(size + _ALIGNMENT, np.uint8)
+    return memory, -addressof(c_char.from_buffer(memory.data)) % _ALIGNMENT  # `memory.ctypes` is much slower.
 
 
 def view_memory(memory: Array, offset: int, shape: Sequence[int], dtype: np.dtype[np.generic]) -> Array:

@@ -1,39 +1,36 @@
-"""Fills the block of bytes that holds all that one function needs of its weights."""
+"""The block of bytes that holds all that one function needs of its weights."""
 
 from __future__ import annotations
 
-import mmap
-from collections.abc import Mapping
-from contextlib import suppress
-from ctypes import addressof, c_char
+from collections.abc import Callable, Mapping
+from mmap import mmap
 
 import numpy as np
 
-from tvmscript_tx.runtime.jit import NativeFunction, native_function
-from tvmscript_tx.runtime.objects import ObjectCode
+from tvmscript_tx.runtime.objects import Layout
+from tvmscript_tx.runtime.weights.cache import allocate_block
 from tvmscript_tx.runtime.weights.weight import Weight
+from tvmscript_tx.target.host import usable_cores
+
+_WORTH_THREADS = 16 << 20  # Bytes.
 
 
-def allocate_block(size: int) -> mmap.mmap:
-    """Zeroed pages, which a forked process does not share. Huge ones are faster both to fill and to read."""
-    block = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with suppress(AttributeError, OSError):
-        block.madvise(mmap.MADV_HUGEPAGE)
-    return block
-
-
-def link_with_block(name: str, code: ObjectCode, block: mmap.mmap, threads: int) -> NativeFunction:
-    """The entry of `code`, which finds its weights in `block`."""
-    return native_function(name, code, threads, data=(addressof(c_char.from_buffer(block)), block))
-
-
-def prepare_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int) -> mmap.mmap:
+def prepare_block(layout: Layout, weights: Mapping[int, Weight], prepare: Callable[..., object]) -> mmap:
     """Read each weight, given by its parameter's position, into its place, and do the work on them."""
-    assert code.layout is not None
-    source, prepared = allocate_block(code.layout.source_size), allocate_block(code.layout.prepared_size)
-    for block, places in (source, code.layout.source_places), (prepared, code.layout.prepared_places):
-        for position, offset in places:
-            weights[position].read_into(memoryview(block)[offset : offset + weights[position].size])
-    prepare = link_with_block("prepare", code._replace(symbols=code.symbols[1:], arity=2), prepared, threads)
+    source, prepared = allocate_block(layout.source_size), allocate_block(layout.prepared_size)
+    reads = [
+        (weights[position], memoryview(block)[offset : offset + weights[position].size])
+        for block, places in ((source, layout.source_places), (prepared, layout.prepared_places))
+        for position, offset in places
+    ]
+    if sum(weight.size for weight, _ in reads) < _WORTH_THREADS:
+        for weight, target in reads:
+            weight.read_into(target)
+    else:
+        from concurrent.futures import ThreadPoolExecutor
+
+        reads.sort(key=lambda read: -read[0].size)
+        with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
+            list(pool.map(lambda read: read[0].read_into(read[1]), reads))
     prepare(np.frombuffer(source, np.uint8), np.frombuffer(prepared, np.uint8))
     return prepared

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable
-from typing import NamedTuple
+from io import BytesIO
+from threading import Lock
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -19,6 +22,8 @@ class Weight(NamedTuple):
     dtype: DType
     read_into: Callable[[memoryview], None]
     """Writes the elements, row-major, to `size` bytes."""
+    identity: str = ""
+    """Differs wherever the elements might. Only a weight that has one may be compiled with."""
 
     @property
     def size(self) -> int:
@@ -30,22 +35,37 @@ class Weight(NamedTuple):
         self.read_into(array.reshape(-1).view(np.uint8).data)
         return array
 
-    def snapshot(self) -> Weight:
-        """A weight that stays as this one is now."""
-        content = bytearray(self.size)
-        self.read_into(memoryview(content))
-        return weight_of_bytes(content, self.shape, self.dtype)
 
-
-def weight_of_bytes(content: bytes | bytearray | memoryview, shape: tuple[int, ...], dtype: DType) -> Weight:
+def weight_of_bytes(content: bytes, shape: tuple[int, ...], dtype: DType, identity: str) -> Weight:
     def read_into(target: memoryview) -> None:
         target[:] = content
 
-    return Weight(shape, dtype, read_into)
+    return Weight(shape, dtype, read_into, identity)
 
 
 def weight_of_constant(constant: Constant) -> Weight:
-    return weight_of_bytes(*constant.data)
+    return weight_of_bytes(*constant.data, constant.digest)
+
+
+def read_region(file: IO[bytes], lock: Lock, offset: int, target: memoryview) -> None:
+    """Fill `target` from `offset` on. `lock` guards the file's position."""
+    while len(target):
+        if hasattr(os, "preadv") and not isinstance(file, BytesIO):  # A forked process shares the position.
+            count = os.preadv(file.fileno(), [target], offset)
+        else:
+            with lock:
+                file.seek(offset)
+                count = file.readinto(target)  # type: ignore[attr-defined]
+        if not count:
+            raise EOFError("it is cut short")
+        target, offset = target[count:], offset + count
+
+
+def tensor_dtype(name: str, dtype: np.dtype[np.generic]) -> DType:
+    """The dtype of the weight `name`, whose array has `dtype` in either byte order."""
+    if (ours := our_dtype(dtype if dtype.isnative else dtype.newbyteorder("="))) is None:
+        raise InputError(f"the weight `{name}` has the dtype {dtype}, which no tensor has")
+    return ours
 
 
 def weight_of_array(name: str, value: object) -> Weight:
@@ -59,12 +79,9 @@ def weight_of_array(name: str, value: object) -> Weight:
         array = np.asarray(value)
     if array is None:
         raise InputError(f"the weight `{name}` must be an array, not a {type(value).__name__}")
-    native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-    if (dtype := our_dtype(native)) is None:
-        raise InputError(f"the weight `{name}` has the dtype {array.dtype}, which no tensor has")
-    shape = array.shape
+    shape, dtype = array.shape, tensor_dtype(name, array.dtype)
 
     def read_into(target: memoryview) -> None:
-        np.copyto(np.frombuffer(target, native).reshape(shape), array)
+        np.copyto(np.frombuffer(target, numpy_dtype(dtype)).reshape(shape), array)
 
     return Weight(shape, dtype, read_into)

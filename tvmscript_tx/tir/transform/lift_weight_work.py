@@ -6,13 +6,13 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import inner_statements, is_statement
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.function import WEIGHTS
+from tvmscript_tx.ir.function import GRAPH, WEIGHTS
 from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.ir.types import UNIT_TYPE
@@ -56,7 +56,7 @@ def lift_weight_work(module: ir.IRModule) -> ir.IRModule:
         changed = {key: function}
         if BOUND in function.attrs or (key in splittable and WEIGHTS in function.attrs):
             weights = [each for each in _params_at(function, WEIGHTS).values() if is_static(each)]
-            division = divide_body(function.body, weights, finder)
+            division = divide_body(function.body, weights, finder, enters_branches=GRAPH in function.attrs)
             name = f"{key}_prepare"
             while name in module:
                 name += "_"
@@ -113,6 +113,7 @@ def _params_at(function: ir.PrimFunc, key: str) -> dict[int, ir.Buffer]:
 def _call_both(function: ir.PrimFunc, splits: Mapping[str, _Split]) -> ir.PrimFunc:
     """Each call of a function that was split becomes two. Layers that share weights share the first."""
     constant = set(_params_at(function, WEIGHTS).values())
+    owners = _find_whole_views(function)
     prepared: dict[tuple[object, ...], list[ir.Buffer]] = {}
     first: list[ir.Stmt] = []
 
@@ -121,20 +122,35 @@ def _call_both(function: ir.PrimFunc, splits: Mapping[str, _Split]) -> ir.PrimFu
             return stmt
         split, call = splits[found[0]], found[1]
         sources = [call.args[each] for each in split.prepare_positions]
+        storages = [owners.get(each, each) for each in sources]
         before: list[ir.Stmt] = []
-        if (results := prepared.get(key := (split.prepare, *sources))) is None:
+        if (results := prepared.get(key := (split.prepare, *storages))) is None:
             results = [each.replace() for each in split.results]
             prepare = ir.Call(split.prepare, (*sources, *results), ty=UNIT_TYPE, span=call.span)
             before = [*map(ir.AllocBuffer, results), ir.Evaluate(prepare)]
-            if constant.issuperset(sources):  # Wherever the call is: in a branch, or in a loop.
-                prepared[key] = results
-                first.extend(before)
-                before = []
+            if constant.issuperset(storages):  # Wherever the call is: in a branch, or in a loop.
+                views = {each: owners[each] for each in sources if each in owners}
+                declared = (ir.DeclBuffer(ir.BufferData(owner), view) for view, owner in views.items())
+                first.extend(ir.statements(with_fresh_definitions(ir.sequence(*declared, before.pop()))))
+                first[:0], before, prepared[key] = before, [], results
         args = (*(call.args[each] for each in split.rest_positions), *results)
         return ir.sequence(*before, stmt.replace(value=call.replace(op=split.rest, args=args)))
 
     body = ir.rewrite(function.body, {ir.Evaluate: split_call}, enter=is_statement)
     return function.replace(body=ir.sequence(*first, body))
+
+
+def _find_whole_views(function: ir.PrimFunc) -> dict[Any, ir.Buffer]:
+    """The storage of each view of static shape that starts where that does."""
+    owners: dict[Any, ir.Buffer] = {}
+    for stmt in inner_statements(function):
+        if (
+            isinstance(stmt, ir.DeclBuffer)
+            and isinstance(stmt.data, ir.BufferData)
+            and is_static(stmt.buffer)
+        ):
+            owners[stmt.buffer] = owners.get(stmt.data.buffer, stmt.data.buffer)
+    return owners
 
 
 def _make_prepare(

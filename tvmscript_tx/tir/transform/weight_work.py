@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.queries import is_plain_block
+from tvmscript_tx.analysis.queries import is_plain_block, is_statement
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.traversal import defined_by
 from tvmscript_tx.tir.transform.binder.effects import find_pointees, find_views, find_written_pointers
@@ -110,8 +110,34 @@ class Division(NamedTuple):
     used_by_rest: set[ir.Var]
 
 
-def divide_body(body: ir.Stmt, weights: Collection[ir.Var], finder: EffectFinder) -> Division:
-    """The body as two, which compute the same if the first has run at any time before the second."""
+def divide_body(
+    body: ir.Stmt, weights: Collection[ir.Var], finder: EffectFinder, *, enters_branches: bool = False
+) -> Division:
+    """The body as two, which compute the same if the first has run at any time before the second.
+
+    With `enters_branches`, so is each side of a top-level `if`, which must then be safe to start in any case.
+    """
+    branches: dict[ir.Stmt, Division] = {}
+    for stmt in ir.statements(body) if enters_branches else ():
+        if isinstance(stmt, ir.IfThenElse) and stmt.else_case is not None:
+            branches |= {each: _divide(each, weights, finder) for each in (stmt.then_case, stmt.else_case)}
+    if not branches:
+        return _divide(body, weights, finder)
+    # A branch sees as constant only the weights themselves, and what it makes of them in its own buffers.
+    outer = _divide(
+        ir.rewrite(body, replacing={old: new.rest for old, new in branches.items()}, enter=is_statement),
+        weights,
+        finder,
+    )
+    parts = [outer, *branches.values()]
+    return outer._replace(
+        ahead=ir.sequence(*(each.ahead for each in parts)),
+        results=[result for each in parts for result in each.results],
+        used_ahead={var for each in parts for var in each.used_ahead},
+    )
+
+
+def _divide(body: ir.Stmt, weights: Collection[ir.Var], finder: EffectFinder) -> Division:
     bases: dict[ir.Var, list[ir.Var]] = {}
     steps = {stmt: finder.of_statement(stmt, bases) for stmt in _top_level(body)}
     allocated = list(_allocations(body))

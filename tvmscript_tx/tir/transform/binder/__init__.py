@@ -16,7 +16,7 @@ from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.ir.packed import LINKED_DATA, LONG_CALL, PREPARE, block_symbol
+from tvmscript_tx.ir.packed import APART, LINKED_DATA, LONG_CALL, PREPARE, block_symbol
 from tvmscript_tx.ir.stmt import Evaluate, sequence
 from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
@@ -136,7 +136,7 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
         tensor.check_memory(written=tensor.buffer in written)
     for tensor in tensors:
         sizes.check_rest([*tensor.extents, *tensor.placement])
-    if function.noalias:
+    if function.noalias and APART not in function.attrs:
         check_overlap(checks, tensors, written)
 
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
