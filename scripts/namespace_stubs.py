@@ -1,4 +1,4 @@
-"""Writes the stubs from which editors complete `T.` and `R.`, whose names load only on use.
+"""Writes the stubs by which editors and type checkers know `I`, `T` and `R`, whose names load only on use.
 
 Run `python scripts/namespace_stubs.py` after adding a name or changing its parameters or docstring.
 """
@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import inspect
 import keyword
-import symtable
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
-from tvmscript_tx.script import relax, tirx
+from tvmscript_tx import registry
+from tvmscript_tx.builder.decorators import Decorator
+from tvmscript_tx.dialects.relax import types as relax_types
+from tvmscript_tx.dialects.relax.values import CLASSIC_KEYWORDS
+from tvmscript_tx.script import ir, relax, tir, tirx, tvm_tirx
 from tvmscript_tx.tools.editor.names import documentation_of, members_of
 
 HEADER = """\
@@ -21,49 +24,85 @@ HEADER = """\
 # fmt: off
 # ruff: noqa
 # mypy: allow-subclassing-any
+{docstring}
 from typing import Any as _Any
+
+from tvmscript_tx.script import _decorators
+
+def __getattr__(name: _Any) -> _Any: ...
 """
 
 
 def stubs() -> dict[Path, str]:
     """Each stub's path and text. The three generations of `T` have the same names."""
-    found = {}
-    for name, module in (("_tir_names.pyi", tirx), ("_relax_names.pyi", relax)):
-        path = Path(inspect.getfile(module))
-        written = symtable.symtable(path.read_text("utf-8"), path.name, "exec").get_identifiers()
-        members = {key: value for key, value in members_of(module).items() if key not in written}
-        found[path.with_name(name)] = "\n".join([HEADER, *_declarations(members, is_nested=False), ""])
-    return found
+    hooks = {name: getattr(ir, name) for name in ir.__all__}
+    bodies = {
+        ir: _declarations(hooks, function="", is_nested=False),
+        tirx: _declarations(members_of(tirx), function="PrimFunc", is_nested=False),
+        relax: _declarations(members_of(relax), function="Function", is_nested=False),
+        **{each: iter([f"from {tirx.__name__} import *"]) for each in (tir, tvm_tirx)},
+    }
+    return {
+        Path(inspect.getfile(module)).with_suffix(".pyi"): "\n".join(
+            [HEADER.format(docstring=_docstring(module)), *lines, ""]
+        )
+        for module, lines in bodies.items()
+    }
 
 
-def _declarations(members: dict[str, object], is_nested: bool) -> Iterator[str]:
+def _declarations(members: dict[str, object], function: str, is_nested: bool) -> Iterator[str]:
+    """`function` names what the namespace's decorator of functions makes."""
     first_with: dict[tuple[str, ...], str] = {}
     for name, value in members.items():
         if keyword.iskeyword(name):
             continue
-        if inspect.isroutine(value):
+        if isinstance(value, Decorator):
+            yield from [f"{name}: {_decorator_type(value, function)}", _docstring(value)]
+        elif inspect.isclass(value) or (inspect.getmodule(value) is relax_types and inspect.isroutine(value)):
+            # A checker takes an object in an annotation for an unknown type, but refuses a function there.
+            yield f"class _{name}Maker:"
+            yield f"    def __call__({', '.join(['self', *_parameters(value)])}) -> _Any: {_docstring(value)}"
+            yield "    def __getitem__(self, key: _Any) -> _Any: ..."
+            yield "    def __getattr__(self, name: _Any) -> _Any: ..."
+            yield from [f"{name}: _{name}Maker", _docstring(value)]
+        elif inspect.isroutine(value) and value is not registry.constexpr:
             yield from ["@staticmethod"] if is_nested else []
             yield f"def {name}({', '.join(_parameters(value))}) -> _Any: {_docstring(value)}"
         elif isinstance(value, ModuleType | SimpleNamespace):
-            body = tuple(f"    {line}" for line in _declarations(members_of(value), is_nested=True))
+            body = tuple(f"    {line}" for line in _declarations(members_of(value), function, is_nested=True))
             first = first_with.setdefault(body, name)
             yield from [f"class {name}(_Any):", *body] if first == name else [f"{name} = {first}"]
-        elif callable(value):  # As a class, it may stand in an annotation too.
-            yield f"class {name}(_Any):"
-            yield f"    {_docstring(value)}"
-            yield f"    def __init__({', '.join(['self', *_parameters(value)])}) -> None: ..."
-        else:
+        else:  # Also a type such as `T.int32`, which a number or a module's first parameter can then have.
             yield f"{name}: _Any"
+            yield from [_docstring(value)] if callable(value) and documentation_of(value) else []
+
+
+def _decorator_type(decorator: Decorator[object], function: str) -> str:
+    if registry.is_module_decorator(decorator):
+        return "_decorators.ModuleDecorator"
+    is_function = registry.macro_info(decorator) is None and not registry.is_template(decorator)
+    return f"_decorators.Decorator[{f'_decorators.{function}' if is_function else '_Any'}]"
 
 
 def _parameters(value: object) -> list[str]:
     assert callable(value)
-    listed = []
-    for each in inspect.signature(value).parameters.values():
-        is_shown = each.default is each.empty or type(each.default) in (bool, int, str, type(None))
+    given = inspect.signature(value).parameters
+    older = [old for old, new in CLASSIC_KEYWORDS.items() if new in given and old not in given]
+    older = older if value.__module__.startswith("tvmscript_tx.relax") else []
+    listed, is_optional = [], False
+    for each in given.values():
+        is_optional |= any(CLASSIC_KEYWORDS[old] == each.name for old in older)
+        is_variadic = each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        is_required = each.default is each.empty and (is_variadic or not is_optional)
+        is_shown = is_required or type(each.default) in (bool, int, str, type(None))
         listed.append(
             each.replace(annotation=_Text("_Any"), default=each.default if is_shown else _Text("..."))
         )
+    listed += [
+        inspect.Parameter(old, inspect.Parameter.KEYWORD_ONLY, default=_Text("..."), annotation=_Text("_Any"))
+        for old in older
+    ]
+    listed.sort(key=lambda each: each.kind)
     return [str(inspect.Signature(listed))[1:-1]] if listed else []
 
 

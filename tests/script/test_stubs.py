@@ -1,6 +1,9 @@
 """An editor that knows nothing of tvmscript-tx completes the namespaces."""
 
+import json
 import runpy
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -40,3 +43,16 @@ def test_every_name_is_completed(typed, module):
 def test_a_call_shows_its_parameters(typed, module, call, parameter):
     [signature] = typed(module, f"N.{call}(").get_signatures()
     assert parameter in [each.name for each in signature.params]
+
+
+def test_pyright_accepts_a_correct_script_and_finds_a_wrong_call(tmp_path):
+    """`.ci/run` gives mypy the same script."""
+    pytest.importorskip("basedpyright")
+    path = Path(__file__).with_name("data") / "typed.py"
+    assert runpy.run_path(str(path))["RESULT"] == [8.0]
+    (tmp_path / "typed.py").write_text(path.read_text() + "R.nn.relu(1, 2)\n")
+    settings = {"typeCheckingMode": "standard", "extraPaths": [str(ROOT)]}
+    (tmp_path / "pyrightconfig.json").write_text(json.dumps(settings))
+    command = [sys.executable, "-m", "basedpyright", "--outputjson", "--pythonpath", sys.executable]
+    report = json.loads(subprocess.run(command, cwd=tmp_path, capture_output=True).stdout)
+    assert [each["message"] for each in report["generalDiagnostics"]] == ["Expected 1 positional argument"]

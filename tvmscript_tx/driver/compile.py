@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from tvmscript_tx.driver.functions import is_watched
 from tvmscript_tx.driver.library import Library
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @on_fit_thread
 def compile(
-    ir: IRModule | BaseFunc,
+    ir: IRModule | BaseFunc | type,  # To mypy, a class is still one after `I.ir_module`.
     weights: Weights = None,
     checked: bool = True,
     schedule: bool = True,
@@ -41,7 +41,7 @@ def compile(
     Where there are several public functions, each is compiled on its first lookup. What cannot be compiled
     raises `ScriptError`.
     """
-    program = Program(ir, weights)
+    program = Program(cast("IRModule | BaseFunc", ir), weights)
     library = Library(program, Options(bool(checked), bool(schedule), cpu), thread_limit(threads))
     for name in library:
         if len(library.names) == 1 or is_watched() or program.has_weights(name):

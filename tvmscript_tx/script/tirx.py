@@ -1,12 +1,7 @@
 """`T` with the rules of the 0.27 generation, as `tvm.script.tirx` has them."""
 
-import typing as _typing
-
 from tvmscript_tx.dialects.tir import generations as _generations
 from tvmscript_tx.dialects.tir.namespace import Namespace as _Namespace
-
-if _typing.TYPE_CHECKING:
-    from tvmscript_tx.script._tir_names import *  # noqa: F403
 
 _namespace = _Namespace(_generations.V0_27, globals())
 

@@ -172,7 +172,7 @@ def _on_nodes(function: Callable[..., object]) -> Callable[..., object]:
     return call
 
 
-_CLASSIC_KEYWORDS = {
+CLASSIC_KEYWORDS = {
     "out_sinfo": "out_ty",
     "sinfo_args": "ty_args",
     "type_args": "ty_args",
@@ -204,7 +204,7 @@ def for_scripts(function: Callable[..., Expr]) -> Callable[..., object]:
 
     @wraps(function, updated=())
     def call(*args: object, **keywords: object) -> object:
-        renamed = {_CLASSIC_KEYWORDS.get(key, key): _resolve(key, value) for key, value in keywords.items()}
+        renamed = {CLASSIC_KEYWORDS.get(key, key): _resolve(key, value) for key, value in keywords.items()}
         try:
             node = function(*map(_resolve, chain(names, repeat("")), args), **renamed)
         except Mistake as mistake:
