@@ -10,6 +10,7 @@ from tvmscript_tx.cli.calls import (
     prepare,
     seed_option,
     threads_option,
+    weights_option,
     words_argument,
 )
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
@@ -27,6 +28,7 @@ from tvmscript_tx.loading.project.files import SourceFile
     show_default=True,
     help="Measure for about this long.",
 )
+@weights_option
 @checked_option
 @seed_option
 @schedule_option
@@ -36,6 +38,7 @@ def bench(
     file: SourceFile,
     words: tuple[str, ...],
     seconds: float,
+    weights: str | None,
     checked: bool,
     seed: int,
     schedule: bool,
@@ -44,19 +47,21 @@ def bench(
 ) -> None:
     """Time a function, and give its GFLOP/s and GB/s.
 
-    NAME and PARAM=VALUE are as for `run`. The first call is checked even with --unchecked, so that made-up
-    inputs cannot lead the timed calls outside an array.
+    NAME, PARAM=VALUE and INPUTS.npz are as for `run`. The first call is checked even with --unchecked, so
+    that made-up inputs cannot lead the timed calls outside an array.
     """
     from tvmscript_tx.driver.compile import compile
     from tvmscript_tx.tools.run import calls
 
-    target, arguments = prepare(file, words, seed)
+    target, arguments = prepare(file, words, seed, weights)
     functions = {
-        mode: compile(target.ir, checked=mode, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
+        mode: compile(target.ir, weights, checked=mode, schedule=schedule, threads=threads, cpu=cpu)[
+            target.symbol
+        ]
         for mode in dict.fromkeys((True, checked))
     }
     with guard_call():
-        moved = calls.bytes_moved(calls.call(target, functions[True], arguments))
+        moved = calls.bytes_moved(calls.call(target, functions[True], arguments)) + arguments.weight_bytes
         timing = calls.measure(functions[checked], arguments, seconds)
     operations = calls.operations(target, arguments)
     rates = [

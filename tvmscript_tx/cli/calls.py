@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tvmscript_tx.tools.run.arguments import Arguments
 
 words_argument = click.argument(
-    "words", nargs=-1, metavar="[NAME] [PARAM=VALUE]...", type=click.Path(readable=False)
+    "words", nargs=-1, metavar="[NAME] [INPUTS.npz] [PARAM=VALUE]...", type=click.Path(readable=False)
 )
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the random inputs.")
 checked_option = click.option(
@@ -52,14 +52,18 @@ def open_script(file: SourceFile) -> Iterator[Script]:
     )
 
 
-def prepare(file: SourceFile, words: Sequence[str], seed: int) -> tuple[EntryPoint, Arguments]:
-    """The function and the arguments that `[NAME] [PARAM=VALUE]...` stand for."""
+def prepare(
+    file: SourceFile, words: Sequence[str], seed: int, weights: str | None
+) -> tuple[EntryPoint, Arguments]:
+    """The function and the arguments that the words stand for. It has no parameter that a weight binds."""
     from tvmscript_tx.tools.run.arguments import DEFAULT_SIZE, make_arguments
+    from tvmscript_tx.tools.run.calls import drop_bound_parameters
 
-    has_name = bool(words) and not re.match(r"[\w.]+=", words[0])
+    has_name = bool(words) and not re.match(r"[\w.]+=", words[0]) and not words[0].endswith(".npz")
     with open_script(file) as script:
         target = script.target(words[0] if has_name else None)
-    arguments = make_arguments(target.function, words[has_name:], seed)
+    target, weight_bytes = drop_bound_parameters(target, weights)
+    arguments = make_arguments(target.function, words[has_name:], seed)._replace(weight_bytes=weight_bytes)
     for name in arguments.defaulted:
         say(f"note: `{name}` is taken to be {DEFAULT_SIZE}; pass {name}=NUMBER for another", err=True)
     return target, arguments

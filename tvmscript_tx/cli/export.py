@@ -6,7 +6,7 @@ import os
 
 import click
 
-from tvmscript_tx.cli.calls import checked_option, open_script, threads_option
+from tvmscript_tx.cli.calls import checked_option, open_script, threads_option, weights_option
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
 from tvmscript_tx.cli.output import say
 from tvmscript_tx.errors import InputError
@@ -25,6 +25,7 @@ from tvmscript_tx.tools.outputs import OBJECT_FILE, require_replaceable
     type=click.Path(),
     help="A shared library, or an object (.o).",
 )
+@weights_option
 @checked_option
 @schedule_option
 @threads_option
@@ -33,6 +34,7 @@ def export(
     file: SourceFile,
     name: str | None,
     output: str,
+    weights: str | None,
     checked: bool,
     schedule: bool,
     threads: int | None,
@@ -41,6 +43,7 @@ def export(
     """Write a library that TVM-FFI loads.
 
     It has a `__tvm_ffi_NAME` entry for each public function of NAME, and needs nothing of this project.
+    With --weights it carries them, and its functions take only the other parameters.
     """
     from tvmscript_tx.driver import compile as compiling
 
@@ -49,5 +52,14 @@ def export(
     require_replaceable(output, "a library or an object file", OBJECT_FILE)
     with open_script(file) as script:
         ir, function = script.select(name)
-    compiling.export(ir, output, name=function, checked=checked, schedule=schedule, threads=threads, cpu=cpu)
+    compiling.export(
+        ir,
+        output,
+        name=function,
+        weights=weights,
+        checked=checked,
+        schedule=schedule,
+        threads=threads,
+        cpu=cpu,
+    )
     say(f"wrote {output}", err=True)

@@ -12,6 +12,7 @@ from tvmscript_tx.cli.calls import (
     prepare,
     seed_option,
     threads_option,
+    weights_option,
     words_argument,
 )
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
@@ -30,6 +31,7 @@ _VALUES_SHOWN = 4
 @takes_file
 @words_argument
 @click.option("--save", metavar="OUT.npz", type=click.Path(), help="Store every argument and result by name.")
+@weights_option
 @checked_option
 @seed_option
 @schedule_option
@@ -39,6 +41,7 @@ def run(
     file: SourceFile,
     words: tuple[str, ...],
     save: str | None,
+    weights: str | None,
     checked: bool,
     seed: int,
     schedule: bool,
@@ -48,7 +51,8 @@ def run(
     """Call a function and summarise its results.
 
     NAME is a definition, Module.function, or a factory's call such as 'make(128)'. A PARAM is a parameter or
-    a symbolic size, and a VALUE is a number or a .npy file. An input that is not given is seeded random.
+    a symbolic size, and a VALUE is a number or a .npy file. A .npz file gives several inputs, by name or in
+    order. An input that is not given is seeded random.
     """
     from tvmscript_tx.driver.compile import compile
     from tvmscript_tx.tools.run import calls
@@ -57,8 +61,10 @@ def run(
         raise InputError(f"--save writes a NumPy archive, so name a file that ends in .npz, not {save}")
     if save is not None:
         require_replaceable(save, "a NumPy archive", ZIP_ARCHIVE)
-    target, arguments = prepare(file, words, seed)
-    function = compile(target.ir, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[target.symbol]
+    target, arguments = prepare(file, words, seed, weights)
+    function = compile(target.ir, weights, checked=checked, schedule=schedule, threads=threads, cpu=cpu)[
+        target.symbol
+    ]
     with guard_call():
         values = calls.call(target, function, arguments)
     if save:

@@ -56,7 +56,7 @@ def export(
 
         embedded = EmbeddedWeights(public, weights, options)
     text, symbols, _, imported, _ = generate_code(
-        module, public, options, target, embedded and embedded.define
+        module, public, options, target, embedded.define if embedded else None
     )
     entries = [define_exported_entry(text, name, global_name(symbols[name]), threads) for name in public]
     code = llvm.translate(

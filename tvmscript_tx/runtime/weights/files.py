@@ -10,7 +10,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -136,7 +136,7 @@ def _read_archive(file: IO[bytes], path: str) -> dict[str, Weight]:
 def _read_safetensors(path: str) -> dict[str, Weight]:
     from safetensors import safe_open
 
-    file = safe_open(path, "numpy")
+    file: Any = safe_open(path, "numpy")
 
     def describe(name: str) -> Weight:
         header = file.get_slice(name)

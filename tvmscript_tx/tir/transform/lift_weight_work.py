@@ -129,7 +129,9 @@ def _call_both(function: ir.PrimFunc, splits: Mapping[str, _Split]) -> ir.PrimFu
             prepare = ir.Call(split.prepare, (*sources, *results), ty=UNIT_TYPE, span=call.span)
             before = [*map(ir.AllocBuffer, results), ir.Evaluate(prepare)]
             if constant.issuperset(storages):  # Wherever the call is: in a branch, or in a loop.
-                views = {each: owners[each] for each in sources if each in owners}
+                views = {
+                    each: owners[each] for each in sources if isinstance(each, ir.Buffer) and each in owners
+                }
                 declared = (ir.DeclBuffer(ir.BufferData(owner), view) for view, owner in views.items())
                 first.extend(ir.statements(with_fresh_definitions(ir.sequence(*declared, before.pop()))))
                 first[:0], before, prepared[key] = before, [], results

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+import re
+import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +44,9 @@ class Arguments(NamedTuple):
     written: frozenset[str]
     """The parameters that the call may change."""
 
+    weight_bytes: int = 0
+    """The size of the weights that are bound, and so are not among `values`."""
+
 
 def make_arguments(function: PrimFunc | relax.Function, settings: Sequence[str], seed: int = 0) -> Arguments:
     """Raises `InputError` for a setting that is wrong, and for a parameter whose value cannot be made up."""
@@ -51,7 +56,12 @@ def make_arguments(function: PrimFunc | relax.Function, settings: Sequence[str],
     )
     scalars = [param for param in function.params if isinstance(param.ty, PrimType)]
     symbols += [param for param in scalars if param.dtype.is_integer and param not in symbols]
-    given = _parse(settings, [*slots, *(symbol.name for symbol in symbols)])
+    names = [*slots, *(symbol.name for symbol in symbols)]
+    archives = [each for each in settings if each.endswith(".npz") and not re.match(r"[\w.]+=", each)]
+    if archives[1:]:
+        raise InputError(f"the inputs come from one .npz file, not from both {archives[0]} and {archives[1]}")
+    given = _load_archive(archives[0], list(slots), names) if archives else {}
+    given |= _parse([each for each in settings if each not in archives], names)
     sizes, defaulted = _solve(symbols, slots, given)
     read, written = _usage(function)
     given |= {var.name: number for var, number in sizes.items() if var in function.params}
@@ -113,12 +123,36 @@ def _parse(settings: Sequence[str], names: Sequence[str]) -> dict[str, Value]:
     return given
 
 
-def _load(path: str) -> Array:
+def _load_archive(path: str, slots: Sequence[str], names: Sequence[str]) -> dict[str, Value]:
+    """Its arrays by name, or in order if they are `arr_0`, `arr_1`, ... What `--save` wrote will do."""
+    given: dict[str, Value] = {}
+    unnamed = {f"arr_{position}": slot for position, slot in enumerate(slots)}
     try:
-        with open(path, "rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
+        with zipfile.ZipFile(path) as archive:
+            for member in archive.namelist():
+                key = member.removesuffix(".npy")
+                if (name := key if key in names else unnamed.get(key)) is not None:
+                    if name in given:
+                        raise InputError(f"{path} gives `{name}` twice: by its name, and by its position")
+                    with archive.open(member) as file:
+                        given[name] = _read_array(file, f"`{key}` in {path}")
+                elif not re.fullmatch(r"result_*(\.\d+)*", key):
+                    raise InputError(f"{path} holds `{key}`, but the inputs are {', '.join(slots) or 'none'}")
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: not an archive of NumPy's: {error}") from error
+    return given
+
+
+def _load(path: str) -> Array:
+    with open(path, "rb") as file:
+        return _read_array(file, path)
+
+
+def _read_array(file: IO[bytes], origin: str) -> Array:
+    try:
+        array = np.lib.format.read_array(file, allow_pickle=False)
     except (ValueError, EOFError) as error:
-        raise InputError(f"{path}: not an array of numbers in NumPy's format: {error}") from error
+        raise InputError(f"{origin}: not an array of numbers in NumPy's format: {error}") from error
     return np.asarray(array, array.dtype.newbyteorder("="), order="C")
 
 
@@ -159,8 +193,10 @@ def _given_dimensions(
     """For each axis of a given array or shape: its parameter, its declared size and its actual one."""
     for name, ty in slots.items():
         match given.get(name):
-            case np.ndarray(shape=shape):
-                actual: Sequence[object] = shape
+            case np.ndarray(shape=shape) as array:
+                actual: Sequence[object] = (
+                    array.ravel().tolist() if isinstance(ty, relax.ShapeType) else shape
+                )
             case tuple(shape):
                 actual = shape
             case int(size) if isinstance(ty, relax.ShapeType):
@@ -218,6 +254,8 @@ class _Maker:
                 return (given,)
             case relax.ShapeType(values=values) if given is None and values is not None:
                 return self._extents(name, values)
+            case relax.ShapeType() if isinstance(given, np.ndarray) and given.ndim == 1:
+                return tuple(given.tolist())
             case PrimType() if given is None or (isinstance(given, np.ndarray) and given.ndim == 0):
                 number: int | float = (self._random(name, (), ty.dtype) if given is None else given).item()
                 return number

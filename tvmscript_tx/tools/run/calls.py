@@ -18,7 +18,8 @@ from tvmscript_tx.driver.compile import compile
 from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import relax
-from tvmscript_tx.ir.function import PrimFunc
+from tvmscript_tx.ir.function import WEIGHTS, PrimFunc
+from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.stmt import sequence
 from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.loading.scripts import EntryPoint
@@ -50,6 +51,19 @@ def _failures_named() -> Iterator[None]:
         raise
     except Exception as error:
         raise CallFailed(f"{type(error).__name__}: {error}") from error
+
+
+def drop_bound_parameters(target: EntryPoint, weights: str | None) -> tuple[EntryPoint, int]:
+    """`target` with the signature that is left once its weights are bound, and the bytes of those."""
+    program = Program(target.ir, weights)
+    module, key, bound = program.bind(program.resolve(target.symbol), program.module)
+    if not bound:
+        return target, 0
+    function = module[key]
+    assert isinstance(function, PrimFunc | relax.Function)
+    params = [param for position, param in enumerate(function.params) if position not in bound]
+    function = function.replace(params=params).without_attr(BOUND).without_attr(WEIGHTS)
+    return target._replace(function=function), sum(weight.size for weight in bound.values())
 
 
 def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
