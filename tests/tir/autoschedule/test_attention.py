@@ -247,3 +247,18 @@ def test_lanes_past_the_last_query_load_nothing_that_a_mask_guards():
     expected = run(function, arguments, schedule=False)[3]
     tx.compile(function)["main"](*arguments.values())
     np.testing.assert_allclose(arguments["O"], expected, rtol=2e-5, atol=2e-5)
+
+
+def test_heads_that_are_repeated_by_a_reshape_cost_no_division_by_the_length():
+    def repeat(name):
+        spread = f"R.broadcast_to(R.expand_dims({name}, axis=[1]), R.shape([2, 3, n, 16]))"
+        return f"R.reshape({spread}, R.shape([6, n, 16]))"
+
+    body = f"""
+    scores = R.matmul(q, R.permute_dims({repeat("k")}, [0, 2, 1]))
+    return R.matmul(R.nn.softmax(scores), {repeat("v")})
+    """
+    module = graph(body, q=(6, 1, 16), k=(2, "n", 16), v=(2, "n", 16))
+    loads = re.findall(r"\b[kv]_flat\[.*", stage_text(module, "scheduled").split("else:")[0])
+    assert loads and not any(re.search(r"(//|%) \(?n\b", load) for load in loads)
+    compare(module, *([normal(6, 1, 16), normal(2, n, 16), normal(2, n, 16)] for n in (1, 300)))

@@ -47,6 +47,26 @@ def delinearize(position: Expr, sizes: Sequence[Expr]) -> list[Expr]:
     return [build.floormod(each, sizes[axis]) if axis else each for axis, each in enumerate(quotients)]
 
 
+def reshape_indices(element: BufferLoad, shape: Sequence[Expr], facts: Facts) -> list[Expr]:
+    """The indices of `element`, which is within its plain buffer, under another shape of the same size.
+
+    Axes are regrouped only where the shapes differ, as no proof undoes a division by a symbolic size.
+    """
+    own = element.buffer.shape
+    tails = [facts.polynomial(build.cast(build.product(shape[at:]), INT64)) for at in range(len(shape))]
+    cuts = [(0, 0)]
+    for start in range(1, len(own)):
+        tail = facts.polynomial(build.cast(build.product(own[start:]), INT64))
+        if tail in tails[cuts[-1][1] + 1 :]:
+            cuts.append((start, tails.index(tail, cuts[-1][1] + 1)))
+    indices: list[Expr] = []
+    for (start, first), (stop, last) in pairwise([*cuts, (len(own), len(shape))]):
+        steps = (build.product(own[at + 1 : stop]) for at in range(start, stop))
+        position = build.total(map(build.mul, element.indices[start:stop], steps))
+        indices += delinearize(position, shape[first:last])
+    return indices
+
+
 def coordinates(
     stage: Stage, whole: BufferLoad, element: BufferLoad, context: Context
 ) -> dict[Var, Expr] | None:
@@ -59,7 +79,7 @@ def coordinates(
             return None
         if not facts.equal(build.product(shape), build.product(element.buffer.shape)):
             return None
-        indices = delinearize(address(element), shape)
+        indices = reshape_indices(element, shape, facts)
     point: dict[Var, Expr] = {}
     for own, size, index in zip(whole.indices, shape, indices, strict=True):
         if isinstance(own, Var) and own in extents and own not in point and facts.equal(extents[own], size):

@@ -20,7 +20,13 @@ from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import address, coordinates, delinearize, simplify_indices, stride
+from tvmscript_tx.tir.autoschedule.layout import (
+    address,
+    coordinates,
+    reshape_indices,
+    simplify_indices,
+    stride,
+)
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.stage import (
     LARGEST_EXPRESSION,
@@ -356,7 +362,7 @@ def _locate(stage: Stage, element: BufferLoad, context: Context) -> dict[Var, Ex
         and facts.equal(build.cast(address(stage.target), INT64), build.cast(row_major(axes), INT64))
     ):
         return None
-    indices = delinearize(address(element), [axis.extent for axis in axes])
+    indices = reshape_indices(element, [axis.extent for axis in axes], facts)
     return {axis.var: index for axis, index in zip(axes, indices, strict=True)}
 
 

@@ -44,7 +44,8 @@ from tvmscript_tx.tir.autoschedule.summation import carry, is_free_sum, split_ax
 
 _BLOCK_VECTORS = 12  # One row then has enough accumulators, and reads enough streams, for all of a block.
 _ONE_ROW_VECTORS = 2
-_MOST_ROWS = 112
+_MOST_ROWS = 128
+_FEW_CORES = 4  # Memory keeps up with smaller chunks for so few, which then end closer together.
 _ROWS_FOR_A_CORE = (
     12  # Times the cores, in a chunk. With fewer, memory could not bring each core all weights.
 )
@@ -102,7 +103,8 @@ class _Task:
         batches = [axis for axis in stage.axes if axis not in tiling.rows.axes + tiling.columns.axes]
         cores = context.target.cores if context.may_fork else 1
         sharers = -(-cores // points(axis for axis in batches if axis.size))
-        self.most_rows = min(_MOST_ROWS, (self.rows.size or _MOST_ROWS) + tiling.height - 1)
+        most = _MOST_ROWS // 2 if 1 < cores <= _FEW_CORES else _MOST_ROWS
+        self.most_rows = min(most, (self.rows.size or most) + tiling.height - 1)
         self.most_rows -= self.most_rows % tiling.height
         self.sizes: list[Stmt] = []
         chunks = self._name(_count_chunks(self.rows.extent, self.most_rows, sharers), "chunks", self.sizes)
