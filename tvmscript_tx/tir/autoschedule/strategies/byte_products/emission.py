@@ -9,6 +9,7 @@ and a panel only where their largest values prove that no such sum is too large.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
@@ -47,6 +48,15 @@ def schedule_byte_product(product: ByteProduct, plan: BytePlan, context: Context
     how = f"product of bytes in {plan.height}x{plan.width} tiles, its terms taken by dot-product instructions"
     how += ", its weights packed ahead" if product.has_weights else f", packing {plan.block_columns} columns"
     return nest, how + ", in parallel" * parallel
+
+
+class _Kernel(NamedTuple):
+    """An instruction, the loops over its terms, and how to load its operands for a row and for a column."""
+
+    op: Op
+    steps: Sequence[Axis]
+    row_word: Callable[[Expr], Expr]
+    matrix_words: Callable[[int], Expr]
 
 
 class _Task:
@@ -163,7 +173,7 @@ class _Task:
         def matrix_words(column: Expr | int) -> Expr:
             return load_lanes(panels.words, self.packer.position(number, words.var, column), plan.lanes)
 
-        tiles = self._tiles(plan.op, plan.height, panel, [words], row_word, matrix_words)
+        tiles = self._tiles(_Kernel(plan.op, [words], row_word, matrix_words), plan.height, panel)
         if panels.peaks is None:
             return serial_loops([panel], tiles)
         fits = build.le(build.mul(self.row_peak, build.load(panels.peaks, number)), _LARGEST_PAIR)
@@ -198,35 +208,34 @@ class _Task:
             for column in range(0, plan.width, lanes)
             for odd in range(2)
         )
+        kernel = _Kernel(
+            DOT_I16,
+            [half, words],
+            lambda row: build.load(wide_rows, row_position(row, half.var, words.var)),
+            lambda column: panel_words(half.var, column),
+        )
         once = sequence(serial_loops([self.rows, vector], *fill_rows), assign(is_widened, build.TRUE))
         code = (
             build.when(build.negation(is_widened), once),
             serial_loops([words], *fill_panel),
-            self._tiles(
-                DOT_I16,
-                plan.wide_height,
-                panel,
-                [half, words],
-                lambda row: build.load(wide_rows, row_position(row, half.var, words.var)),
-                lambda column: panel_words(half.var, column),
-            ),
+            self._tiles(kernel, plan.wide_height, panel),
         )
         declarations = map(AllocBuffer, (wide_rows, wide_panel, is_widened.buffer))
         return sequence(*declarations, assign(is_widened, build.FALSE)), sequence(
             *map(with_fresh_definitions, code)
         )
 
-    def _tiles(
-        self,
-        op: Op,
-        height: int,
-        panel: Axis,
-        steps: Sequence[Axis],
-        row_word: Callable[[Expr], Expr],
-        matrix_words: Callable[[int], Expr],
-    ) -> Stmt:
+    def _tiles(self, kernel: _Kernel, height: int, panel: Axis) -> Stmt:
+        """With any number of rows, a single one gets a kernel of its own, as a decoder has no more."""
+        whole = self._micro_kernel(kernel, height, panel)
+        if self.product.rows.size is not None:
+            return whole
+        single = self._micro_kernel(kernel, 1, panel)
+        return build.when(build.eq(self.row_count, 1), single, whole)
+
+    def _micro_kernel(self, kernel: _Kernel, height: int, panel: Axis) -> Stmt:
         """The micro-kernel for each tile of a panel. Nothing reads the sums of the rows past the edge."""
-        plan, lanes = self.plan, self.plan.lanes
+        plan, lanes, (op, steps, row_word, matrix_words) = self.plan, self.plan.lanes, kernel
         tiles, dtype = Axis.new("tile", build.ceildiv(self.row_count, height)), INT32.with_lanes(lanes)
         columns = {at: build.variable("words", dtype) for at in range(0, plan.width, lanes)}
         updates: list[Stmt] = [Bind(matrix_words(at), words) for at, words in columns.items()]
