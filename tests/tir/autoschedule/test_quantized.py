@@ -24,6 +24,17 @@ def test_scheduling_changes_no_result(kind, seed):
     assert_same_as_written(program.text(), program.arguments(), checked=seed % 2 == 1)
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_product_of_bytes_for_another_target_changes_no_result(seed):
+    program = quantized_programs.byte_product(random.Random(100 + seed))
+    function, expected = tx.parse(program.text()), program.arguments()
+    cpu = ["cascadelake", "apple-m1", "x86-64-v4", "alderlake"][seed % 4]
+    actual = [each.copy() for each in expected]
+    tx.compile(function, schedule=False)["main"](*expected)
+    tx.compile(tx.parse(stage_text(function, "scheduled", cpu=cpu)), schedule=False)["main"](*actual)
+    np.testing.assert_equal(actual, expected)
+
+
 def integer_product(left, right, rows=48):
     body = """
     for i, j, k in T.grid(C.shape[0], 64, 64):

@@ -67,7 +67,7 @@ def plan_byte_product(product: ByteProduct, context: Context) -> BytePlan | None
 
     width, unit, room = vectors * lanes, lcm(height, wide_height), target.l2 // 2 // depth
     rows, panels = product.rows.estimate, -(-product.columns.estimate // width)
-    strip = _share(rows, min(_STRIP_ROWS, room // 4), unit)
+    strip = _share(rows, min(_STRIP_ROWS, room // 2), unit)
     wanted = -(-target.cores * _TASKS_FOR_A_CORE // points(product.batches))
     if product.has_weights and product.rows.size:
         wanted = -(-wanted // -(-rows // strip))
