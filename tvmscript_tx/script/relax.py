@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import builtins as _builtins  # `R.str` hides the type.
 import sys as _sys
-import typing as _typing
 
 from tvmscript_tx.builder.failures import missing_member as _missing_member
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
@@ -25,9 +24,6 @@ from tvmscript_tx.dialects.relax.types import Any, Callable, DTensor, Prim, Shap
 from tvmscript_tx.dialects.relax.values import for_scripts as _for_scripts
 from tvmscript_tx.registry import constexpr
 from tvmscript_tx.relax.op.registry import Namespace as _Namespace
-
-if _typing.TYPE_CHECKING:
-    from tvmscript_tx.script._relax_names import *  # noqa: F403
 
 __all__ = [
     "Any",
