@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from tvmscript_tx.analysis.arithmetic import Facts
+from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.stmt import FINAL, Bind, For, ForKind, IfThenElse, Seq, Stmt, sequence
-from tvmscript_tx.ir.traversal import children, fold, substitute, walk, with_fresh_definitions
+from tvmscript_tx.ir.stmt import FINAL, Bind, BufferStore, For, ForKind, IfThenElse, Seq, Stmt, sequence
+from tvmscript_tx.ir.traversal import children, find, fold, substitute, walk, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.decoding import is_position
@@ -83,6 +85,19 @@ def unrolled_loop(axis: Axis, *body: Stmt) -> Stmt:
 
 def vectorized_loop(axis: Axis, *body: Stmt) -> Stmt:
     return serial_loops([axis], *body, kind=ForKind.VECTORIZED)
+
+
+def tile_loops(lines: Axis, lane: Axis, store: BufferStore, is_unrolled: bool = True) -> Stmt:
+    """`store` for each line of a register tile, a vector at a time. What the lines share is loaded once."""
+    certain, loads = always_evaluated(store.value), dict.fromkeys(find(store.value, BufferLoad))
+    shared = {
+        load: build.variable(load.buffer.name, load.dtype)
+        for load in loads
+        if load in certain and load.buffer is not store.buffer and lines.var not in walk(load)
+    }
+    kind = ForKind.UNROLLED if is_unrolled else ForKind.SERIAL
+    each_line = serial_loops([lines], substitute(store, shared), kind=kind)
+    return with_fresh_definitions(vectorized_loop(lane, *starmap(Bind, shared.items()), each_line))
 
 
 class Tasks(NamedTuple):

@@ -7,7 +7,6 @@ the second cache while the next is fetched. A last strip or panel that would be 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from tvmscript_tx.ir import build
@@ -15,9 +14,9 @@ from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr
-from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
-from tvmscript_tx.target.record import LINE_BYTES, Target
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, BufferStore, ForKind, Stmt, sequence
+from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
+from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import (
     AxisSplit,
@@ -36,17 +35,18 @@ from tvmscript_tx.tir.autoschedule.loops import (
     lanes_for,
     local_array,
     serial_loops,
+    tile_loops,
     unrolled_loop,
     vectorized_loop,
 )
 from tvmscript_tx.tir.autoschedule.precomputation import precompute
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points, row_major
-from tvmscript_tx.tir.autoschedule.strategies.contractions import CHAIN, FEW_TERMS
-from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large, prefetch
+from tvmscript_tx.tir.autoschedule.strategies.contractions import CHAIN, FEW_TERMS, block_depth
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch
 from tvmscript_tx.tir.autoschedule.strategies.tiling import register_tiles, streamed_step_cycles
 from tvmscript_tx.tir.autoschedule.summation import is_free_sum, split_axes
 
-T = TypeVar("T", Expr, Stmt)
+T = TypeVar("T", Expr, BufferStore)
 _FEWEST_PIXELS = 16  # Fewer wait for their weights, as a thin product does.
 _CHUNK_PIXELS = 128
 _BLOCKS_IN_CACHE = 8  # The pixels, the results and the next block need room too.
@@ -171,63 +171,56 @@ def _plan(convolution: DirectConvolution, target: Target, cores: int) -> _Plan:
 
 class _Emitter:
     def __init__(self, convolution: DirectConvolution, plan: _Plan, context: Context) -> None:
-        stage = convolution.stage
-        assert stage.reduction is not None
-        self.convolution, self.plan, self.context, self.reduction = (
-            convolution,
-            plan,
-            context,
-            stage.reduction,
-        )
+        assert convolution.stage.reduction is not None
+        self.convolution, self.reduction = convolution, convolution.stage.reduction
+        self.plan, self.context = plan, context
         self.width = plan.vectors * convolution.lanes
         self.pixel, self.pixel_values = fuse_axes(convolution.pixels)
         self.strip = Axis.new("strip", build.ceildiv(self.pixel.extent, plan.height))
         self.in_group = Axis.new("panel", build.ceildiv(convolution.filters.extent, self.width))
         self.panel, self.panel_values = fuse_axes([*convolution.groups, self.in_group])
-        self.line, self.vector = Axis.new("line", plan.height), Axis.new("vector", plan.vectors)
-        self.lane = Axis.new("lane", convolution.lanes)
-        self.column = build.add(build.mul(self.vector.var, convolution.lanes), self.lane.var)
         self.first_pixel, self.first_filter = build.variable("first_pixel"), build.variable("first_filter")
+        self.line = Axis.new("line", plan.height)
+        # A line is one wide vector, which is less to compile, unless its size is odd: LLVM spills those.
+        self.lane = Axis.new("lane", self.width if plan.vectors.bit_count() == 1 else convolution.lanes)
+        self.vector = Axis.new("vector", self.width // self.lane.estimate)
+        self.column = self.lane.var if self.vector.size == 1 else row_major([self.vector, self.lane])
         self.offset = build.load(local_array("offsets", [plan.height], _ZERO), self.line.var)
+        slot = build.add(build.mul(self.line.var, self.width), self.column)
         self.accumulator, self.total = (
-            build.load(
-                local_array(name, [plan.height * self.width], self.reduction.accumulator),
-                build.add(build.mul(self.line.var, self.width), self.column),
-            )
+            build.load(local_array(name, [plan.height * self.width], self.reduction.accumulator), slot)
             for name in ("acc", "totals")
         )
-        static = points(axis for axis in convolution.pixels if axis.size)
-        self.starts_early = static >= plan.height
+        self.starts_early = points(axis for axis in convolution.pixels if axis.size) >= plan.height
         """Otherwise a call may have fewer pixels than a strip, and the last one is repeated."""
 
     def emit(self) -> tuple[Stmt, bool]:
-        plan, convolution = self.plan, self.convolution
+        plan, stage = self.plan, self.convolution.stage
         chunk, block = split_axis(self.strip, plan.strips), split_axis(self.panel, plan.panels)
         first = build.mul(self.strip.var, plan.height)
         if self.starts_early:
             first = build.minimum(first, build.sub(self.pixel.extent, plan.height))
         weight = self._pack_weights()
+        is_short = points(self.reduction.axes) <= _SHORT_SUM and cycles(stage.value) <= _SHORT_EPILOGUE
         tile = sequence(
             *(Bind(value, var) for var, value in {self.panel.var: block.value, **self.panel_values}.items()),
             Bind(self._first_filter(), self.first_filter),
-            *(AllocBuffer(each.buffer) for each in (self.accumulator, self.total)),
-            *self._prefetch_results(),
+            AllocBuffer(self.accumulator.buffer),
+            AllocBuffer(self.total.buffer),
             self._sum(weight, self._prefetch_weights(weight, chunk.inner, block)),
-            self._finish(),
+            self._each_accumulator(self._place(stage.store(self.total)), is_unrolled=is_short),
         )
-        strip = sequence(
+        offsets = unrolled_loop(self.line, assign(self.offset, self._place(self.convolution.start)))
+        strips = serial_loops(
+            [chunk.inner],
             Bind(chunk.value, self.strip.var),
             Bind(first, self.first_pixel),
             AllocBuffer(self.offset.buffer),
-            with_fresh_definitions(
-                unrolled_loop(self.line, assign(self.offset, self._place(convolution.start)))
-            ),
+            offsets,
             serial_loops([block.inner], tile),
         )
         work = plan.strips * plan.panels * plan.height * plan.vectors * (points(self.reduction.axes) + 8) // 2
-        nest, parallel = distribute(
-            [chunk.outer, block.outer], work, serial_loops([chunk.inner], strip), self.context
-        )
+        nest, parallel = distribute([chunk.outer, block.outer], work, strips, self.context)
         return with_fresh_definitions(nest), parallel
 
     def _first_filter(self) -> Expr:
@@ -239,51 +232,42 @@ class _Emitter:
         pixel = build.add(self.first_pixel, self.line.var)
         if not self.starts_early:
             pixel = build.minimum(pixel, build.sub(self.pixel.extent, 1))
-        places = {
-            self.pixel.var: pixel,
-            self.convolution.filters.var: build.add(self.first_filter, self.column),
-        }
-        return substitute(substitute(value, self.pixel_values), places)
+        column = build.add(self.first_filter, self.column)
+        value = substitute(value, self.pixel_values)
+        return substitute(value, {self.pixel.var: pixel, self.convolution.filters.var: column})
 
     def _pack_weights(self) -> BufferLoad:
         convolution, column = self.convolution, Axis.new("column", self.width)
-        value = substitute(
-            convolution.weight, {convolution.filters.var: build.add(self._first_filter(), column.var)}
-        )
+        place = {convolution.filters.var: build.add(self._first_filter(), column.var)}
         axes = [*convolution.groups, self.in_group, *self.reduction.axes, column]
-        packed = precompute(f"{convolution.stage.name}_panels", axes, value, self.context)
-        return substitute(packed, {column.var: self.column})
+        name, value = f"{convolution.stage.name}_panels", substitute(convolution.weight, place)
+        return substitute(precompute(name, axes, value, self.context), {column.var: self.column})
 
-    def _each_accumulator(self, body: Stmt, is_unrolled: bool = True) -> Stmt:
-        row = unrolled_loop(self.vector, vectorized_loop(self.lane, body))
-        return with_fresh_definitions(
-            unrolled_loop(self.line, row) if is_unrolled else serial_loops([self.line], row)
-        )
+    def _each_accumulator(self, store: BufferStore, is_unrolled: bool = True) -> Stmt:
+        if self.vector.size == 1:
+            return tile_loops(self.line, self.lane, store, is_unrolled)
+        row = unrolled_loop(self.vector, vectorized_loop(self.lane, store))
+        kind = ForKind.UNROLLED if is_unrolled else ForKind.SERIAL
+        return with_fresh_definitions(serial_loops([self.line], row, kind=kind))
 
     def _sum(self, weight: BufferLoad, fetch: Stmt | None) -> Stmt:
         """Leaves the tile's sums in `total`."""
-        accumulator, total, reduction = self.accumulator, self.total, self.reduction
-        chains = split_axes(reduction.axes, CHAIN)
+        accumulator, total, terms = self.accumulator, self.total, self.reduction.axes
+        chains, init = split_axes(terms, block_depth(terms, CHAIN)), self._place(self.reduction.init)
         element = build.load(self.convolution.image.buffer, build.add(self.offset, self.convolution.step))
-        update = self._each_accumulator(
-            assign(accumulator, build.add(accumulator, build.mul(element, weight)))
-        )
+        update = self._assign(accumulator, build.add(accumulator, build.mul(element, weight)))
         chain = serial_loops(chains.inner, substitute(sequence(fetch, update), chains.places))
-        init = self._place(reduction.init)
         if points(chains.outer) == 1:
-            steps = (assign(accumulator, init), assign(total, accumulator))
-            start, end = map(self._each_accumulator, steps)
-            return serial_loops(chains.outer, start, chain, end)
-        start, end = map(
-            self._each_accumulator, (assign(accumulator, -0.0), assign(total, build.add(total, accumulator)))
+            return serial_loops(
+                chains.outer, self._assign(accumulator, init), chain, self._assign(total, accumulator)
+            )
+        start, end = self._assign(accumulator, -0.0), self._assign(total, build.add(total, accumulator))
+        return sequence(
+            self._assign(total, init, is_unrolled=False), serial_loops(chains.outer, start, chain, end)
         )
-        first = self._each_accumulator(assign(total, init), is_unrolled=False)
-        return sequence(first, serial_loops(chains.outer, start, chain, end))
 
-    def _finish(self) -> Stmt:
-        stage = self.convolution.stage
-        is_short = points(self.reduction.axes) <= _SHORT_SUM and cycles(stage.value) <= _SHORT_EPILOGUE
-        return self._each_accumulator(self._place(stage.store(self.total)), is_unrolled=is_short)
+    def _assign(self, element: BufferLoad, value: build.Operand, is_unrolled: bool = True) -> Stmt:
+        return self._each_accumulator(build.store(element.buffer, element.indices, value), is_unrolled)
 
     def _prefetch_weights(self, weight: BufferLoad, strip: Axis, block: AxisSplit) -> Stmt | None:
         """Between them, the tiles of a block go through the next one."""
@@ -294,24 +278,3 @@ class _Emitter:
         tile = build.add(build.mul(strip.var, plan.panels), block.inner.var)
         steps = build.add(build.mul(tile, points(terms)), row_major(terms))
         return prefetch(weight.buffer, build.add(following, build.mul(steps, -(-self.width // plan.strips))))
-
-    def _prefetch_results(self) -> Iterator[Stmt]:
-        """Asks for what the epilogue will read and write, while the terms are taken."""
-        stage, convolution = self.convolution.stage, self.convolution
-        accesses = [stage.target, *find(stage.value, BufferLoad)]
-        far = [
-            each
-            for each in accesses
-            if axes_used_by(convolution.pixels, each) and is_large(each.buffer, self.context)
-        ]
-        per_line = max(1, LINE_BYTES // (stage.target.dtype.bytes * convolution.lanes))
-        for_vector = [
-            substitute(
-                self._place(prefetch(each.buffer, each.indices[0])),
-                {self.vector.var: build.const(vector, INT64), self.lane.var: _ZERO},
-            )
-            for each in far
-            for vector in range(0, self.plan.vectors, per_line)
-        ]
-        if far:
-            yield with_fresh_definitions(unrolled_loop(self.line, *for_vector))

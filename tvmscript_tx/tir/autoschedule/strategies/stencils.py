@@ -18,7 +18,7 @@ from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.node import Node
-from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, BufferStore, Stmt, sequence
 from tvmscript_tx.ir.traversal import find, substitute, walk, with_fresh_definitions
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.context import Context
@@ -30,11 +30,11 @@ from tvmscript_tx.tir.autoschedule.loops import (
     lanes_for,
     local_array,
     serial_loops,
-    unrolled_loop,
+    tile_loops,
     vectorized_loop,
 )
 from tvmscript_tx.tir.autoschedule.precomputation import precompute
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points, row_major
 from tvmscript_tx.tir.autoschedule.summation import CHAIN
 
 _MOST_TAPS = 11  # In a row. Each takes a register.
@@ -118,93 +118,124 @@ def _slides(value: Expr, move: dict[Var, int], facts: Facts) -> bool:
 
 def schedule_stencil(stencil: Stencil, context: Context) -> tuple[Stmt, str]:
     """The loops, and what was done."""
-    stage, channel, x, lanes = stencil.stage, stencil.channel, stencil.x, stencil.lanes
-    reduction = stage.reduction
-    assert reduction is not None
     width = min(_tile_widths(stencil, context.target), key=lambda each: _count_cycles(stencil, each))
-    tiles, vectors = (
-        Axis.new(a.var.name, build.ceildiv(a.extent, n)) for a, n in ((x, width), (channel, lanes))
-    )
-    lane, pixel = Axis.new("lane", lanes), Axis.new("pixel", width)
-    first_pixel, first_channel = build.variable("first_pixel"), build.variable("first_channel")
-    # With a width that is not known, there may be no earlier place to start: the last pixel is repeated.
-    place = build.add(first_pixel, pixel.var)
-    places = {
-        x.var: place if x.size else build.minimum(place, build.sub(x.extent, 1)),
-        channel.var: build.add(first_channel, lane.var),
-    }
-    accumulators = [
-        build.load(local_array(f"acc{at}", [lanes], reduction.accumulator), lane.var) for at in range(width)
-    ]
-    result = build.load(
-        local_array("results", [width * lanes], reduction.accumulator),
-        build.add(build.mul(pixel.var, lanes), lane.var),
-    )
+    nest, parallel = _Emitter(stencil, width, context).emit()
+    how = f"windows slid over {width} pixels by {stencil.lanes} channels in registers"
+    return nest, how + ", in parallel" * parallel
 
-    def each_lane(*body: Stmt) -> Stmt:
-        return with_fresh_definitions(vectorized_loop(lane, *body))
 
-    def at_pixel(value: Expr, at: int) -> Expr:
-        return substitute(substitute(value, places), {pixel.var: build.const(at, INT64)})
-
-    rows = [axis for axis in stage.axes if axis not in (x, channel)]
-    start = build.minimum(build.mul(tiles.var, width), build.sub(x.extent, width)) if x.size else None
-    facts = assume_ranges(context.facts, [*rows, *reduction.axes, lane])
-    facts = facts.with_range(first_pixel, 0, build.sub(x.extent, width - 1) if x.size else x.extent)
-    image, is_inside, outside = _split_padding(stencil)
-    weight = _lay_out_weight(stencil, context)
-    weights = (
-        [build.variable("weight", weight.dtype) for _ in range(stencil.tap.estimate)]
-        if weight is not None
-        else []
-    )
-
-    def update(accumulator: BufferLoad, element: Expr, factor: Expr | None) -> Stmt:
-        operands = {stencil.image: element} | ({} if factor is None else {stencil.weight: factor})
-        return assign(accumulator, reduction.update(accumulator, substitute(reduction.term, operands)))
-
-    updates: list[Stmt] = []
-    for tap, var in enumerate(weights):
-        assert weight is not None
-        updates.append(Bind(substitute(at_pixel(weight, 0), {stencil.tap.var: build.const(tap, INT64)}), var))
-    for uses in _group_uses(stencil, width):
-        value = substitute(at_pixel(image, uses[0][0]), {stencil.tap.var: build.const(uses[0][1], INT64)})
-        updates.append(
-            Bind(simplify_indices(value, facts), element := build.variable("element", image.dtype))
+class _Emitter:
+    def __init__(self, stencil: Stencil, width: int, context: Context) -> None:
+        assert stencil.stage.reduction is not None
+        self.stencil, self.reduction = stencil, stencil.stage.reduction
+        self.width, self.context = width, context
+        self.rows = [axis for axis in stencil.stage.axes if axis not in (stencil.x, stencil.channel)]
+        self.pixel, self.lane = Axis.new("pixel", width), Axis.new("lane", stencil.lanes)
+        self.first_pixel, self.first_channel = build.variable("first_pixel"), build.variable("first_channel")
+        x, place = stencil.x, build.add(self.first_pixel, self.pixel.var)
+        # With a width that is not known, there may be no earlier place to start: the last pixel is repeated.
+        self.places = {
+            x.var: place if x.size else build.minimum(place, build.sub(x.extent, 1)),
+            stencil.channel.var: build.add(self.first_channel, self.lane.var),
+        }
+        slot, size = row_major([self.pixel, self.lane]), width * stencil.lanes
+        self.accumulator, self.result = (
+            build.load(local_array(name, [size], self.reduction.accumulator), slot)
+            for name in ("acc", "results")
         )
-        updates += (update(accumulators[at], element, weights[tap] if weights else None) for at, tap in uses)
-    row = each_lane(*updates)
-    if outside is not None:  # It still counts: zero times an infinite weight is NaN.
-        factor = None if weight is None else at_pixel(weight, 0)
-        padding = each_lane(*(update(each, outside, factor) for each in accumulators))
-        row = build.when(is_inside, row, serial_loops([stencil.tap], padding))
-    store = each_lane(substitute(stage.store(result), places))
-    tile = sequence(
-        Bind(build.minimum(build.mul(vectors.var, lanes), build.sub(channel.extent, lanes)), first_channel),
-        *(AllocBuffer(each.buffer) for each in (*accumulators, result)),
-        each_lane(*(assign(each, at_pixel(reduction.init, at)) for at, each in enumerate(accumulators))),
-        serial_loops([axis for axis in reduction.axes if axis != stencil.tap], row),
-        each_lane(
-            *(
-                assign(substitute(result, {pixel.var: build.const(at, INT64)}), each)
-                for at, each in enumerate(accumulators)
-            )
-        ),
-        unrolled_loop(pixel, store)
-        if cycles(stage.value) <= _SHORT_EPILOGUE
-        else serial_loops([pixel], store),
-    )
-    body = serial_loops(
-        [tiles],
-        Bind(build.mul(tiles.var, width) if start is None else start, first_pixel),
-        serial_loops([vectors], tile),
-    )
-    each_tile = width * (points(reduction.axes) + cycles(stage.value))
-    nest, parallel = distribute(rows, build.product([tiles.extent, vectors.extent, each_tile]), body, context)
-    return (
-        nest,
-        f"windows slid over {width} pixels by {lanes} channels in registers" + ", in parallel" * parallel,
-    )
+        self.weight = _lay_out_weight(stencil, context)
+
+    def emit(self) -> tuple[Stmt, bool]:
+        stage, x, channel, lanes = (
+            self.stencil.stage,
+            self.stencil.x,
+            self.stencil.channel,
+            self.stencil.lanes,
+        )
+        tiles = Axis.new("tile", build.ceildiv(x.extent, self.width))
+        vectors = Axis.new("vector", build.ceildiv(channel.extent, lanes))
+        tile = sequence(
+            Bind(_start(vectors, lanes, channel), self.first_channel),
+            AllocBuffer(self.accumulator.buffer),
+            self._assign(self.accumulator, self.reduction.init),
+            serial_loops(
+                [axis for axis in self.reduction.axes if axis != self.stencil.tap], self._take_row()
+            ),
+            self._finish(),
+        )
+        first = Bind(_start(tiles, self.width, x), self.first_pixel)
+        body = serial_loops([tiles], first, serial_loops([vectors], tile))
+        each_tile = self.width * (points(self.reduction.axes) + cycles(stage.value))
+        work = build.product([tiles.extent, vectors.extent, each_tile])
+        return distribute(self.rows, work, body, self.context)
+
+    def _each_pixel(self, store: BufferStore, is_unrolled: bool = True) -> Stmt:
+        return tile_loops(self.pixel, self.lane, substitute(store, self.places), is_unrolled)
+
+    def _assign(self, element: BufferLoad, value: Expr) -> Stmt:
+        return self._each_pixel(build.store(element.buffer, element.indices, value))
+
+    def _update(self, element: Expr, weight: Expr | None) -> Expr:
+        operands = {self.stencil.image: element} | ({} if weight is None else {self.stencil.weight: weight})
+        return self.reduction.update(self.accumulator, substitute(self.reduction.term, operands))
+
+    def _take_row(self) -> Stmt:
+        """The updates for one row of taps."""
+        image, is_inside, outside = _split_padding(self.stencil)
+        if outside is None:
+            return self._slide(image)
+        # Padding still counts: zero times an infinite weight is NaN.
+        padding = self._assign(self.accumulator, self._update(outside, self.weight))
+        return build.when(is_inside, self._slide(image), serial_loops([self.stencil.tap], padding))
+
+    def _slide(self, image: Expr) -> Stmt:
+        x, tap = self.stencil.x, self.stencil.tap
+        facts = assume_ranges(self.context.facts, [*self.rows, *self.reduction.axes, self.lane])
+        facts = facts.with_range(
+            self.first_pixel, 0, build.sub(x.extent, self.width - 1) if x.size else x.extent
+        )
+
+        def place(value: Expr, pixel: int, at: int) -> Expr:
+            fixed = {self.pixel.var: build.const(pixel, INT64), tap.var: build.const(at, INT64)}
+            return substitute(substitute(value, self.places), fixed)
+
+        steps: list[Stmt] = []
+        weights: dict[int, Var] = {}
+        if self.weight is not None:
+            weights = {at: build.variable("weight", self.weight.dtype) for at in range(tap.estimate)}
+            steps += (Bind(place(self.weight, 0, at), var) for at, var in weights.items())
+        accumulators = [
+            build.load(self.accumulator.buffer, build.add(self.lane.var, pixel * self.stencil.lanes))
+            for pixel in range(self.width)
+        ]
+        # Each accumulator is stored once, which halves what there is to compile.
+        sums: list[Expr] = list(accumulators)
+        for uses in _group_uses(self.stencil, self.width):
+            element = build.variable("element", image.dtype)
+            steps.append(Bind(simplify_indices(place(image, *uses[0]), facts), element))
+            for pixel, at in uses:
+                update = substitute(self._update(element, weights.get(at)), {self.accumulator: sums[pixel]})
+                sums[pixel] = total = build.variable("sum", update.dtype)
+                steps.append(Bind(update, total))
+        return with_fresh_definitions(vectorized_loop(self.lane, *steps, *map(assign, accumulators, sums)))
+
+    def _finish(self) -> Stmt:
+        stage = self.stencil.stage
+        if cycles(stage.value) <= _SHORT_EPILOGUE:
+            return self._each_pixel(stage.store(self.accumulator))
+        # A loop cannot count through registers.
+        copy = self._assign(self.result, self.accumulator)
+        return sequence(
+            AllocBuffer(self.result.buffer),
+            copy,
+            self._each_pixel(stage.store(self.result), is_unrolled=False),
+        )
+
+
+def _start(piece: Axis, size: int, whole: Axis) -> Expr:
+    """Where a piece of `whole` starts. The last one ends where `whole` does, if that is known."""
+    start = build.mul(piece.var, size)
+    return build.minimum(start, whole.size - size) if whole.size and whole.size % size else start
 
 
 def _tile_widths(stencil: Stencil, target: Target) -> range:
