@@ -41,7 +41,7 @@ def apply(make_symbol, arrays, result_dtype, lanes=4, cpu=None):
         br i1 %more, label %loop, label %done
         done: ret void }}""")
     linked = llvm.Linked(
-        llvm.translate(llvm.Job([module.text()], module.target, ["map"], level=1)), {}, ["map"]
+        [llvm.translate(llvm.Job([module.text()], module.target, ["map"], level=1))], {}, ["map"]
     )
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(elements))(linked.addresses["map"])
     function(*(array.ctypes.data for array in (*arrays, result)))

@@ -22,7 +22,7 @@ def test_code_reaches_its_data_and_what_lies_outside():
         }
     """
     outside, code = ctypes.c_int64(-3), llvm.translate(llvm.Job([text], target_for(None), ["f"]))
-    linked = llvm.Linked(code, {"outside": ctypes.addressof(outside)}, ["f"])
+    linked = llvm.Linked([code], {"outside": ctypes.addressof(outside)}, ["f"])
     function = ctypes.CFUNCTYPE(ctypes.c_int64)(linked.addresses["f"])
     assert [function(), function()] == [1000, 1003]
 
@@ -42,7 +42,7 @@ def test_the_process_does_not_grow_with_each_compilation(python):
         def megabytes_after(compilations):
             for n in range(compilations):
                 job = llvm.Job([f"define i64 @f() {{ ret i64 {n} }}"], target_for(None), ["f"])
-                llvm.Linked(llvm.translate(job), {}, ["f"])
+                llvm.Linked([llvm.translate(job)], {}, ["f"])
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
 
         print(-megabytes_after(5) + megabytes_after(80))

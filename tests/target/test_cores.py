@@ -14,7 +14,7 @@ from tvmscript_tx.target.record import named_target, target_for
 @pytest.fixture(scope="module")
 def native():
     target, names = target_for(None), ["cgroup.quota"]
-    return llvm.Linked(llvm.translate(llvm.Job(services(target), target, names, level=0)), {}, names)
+    return llvm.Linked([llvm.translate(llvm.Job(services(target), target, names, level=0))], {}, names)
 
 
 def version_1(group, quota):

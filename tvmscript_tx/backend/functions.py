@@ -10,6 +10,7 @@ from tvmscript_tx.backend.module import ModuleText, global_name
 from tvmscript_tx.backend.stack import UNCHECKED_BYTES, check_before_call, require_stack
 from tvmscript_tx.backend.statements import RESULT, emit
 from tvmscript_tx.diagnostics import Mistake, Span
+from tvmscript_tx.ir.function import DECLARED, KERNEL
 from tvmscript_tx.tir.transform.binder import PACKED, UNOPTIMIZED
 from tvmscript_tx.tir.transform.calls import recursive_functions, size_variables
 
@@ -18,7 +19,7 @@ def emit_functions(text: ModuleText, module: ir.IRModule) -> dict[str, Span | No
     """Add every function to `text`. Gives the C functions that they call, each with its first call.
 
     A function is `i32 (ptr context, parameters..., size variables..., [ptr result])`, and is internal
-    unless it has the attribute `PACKED`.
+    unless it has the attribute `PACKED` or `KERNEL`.
     """
     unit = ModuleState(text)
     unit.recursive = recursive_functions(module)
@@ -49,16 +50,20 @@ def _emit_function(unit: ModuleState, name: str, function: ir.PrimFunc) -> None:
     has_result = not isinstance(function.ret_type, ir.TupleType) and function.ret_type.dtype != "void"
     if has_result:
         parameters.append(f"ptr {RESULT}")
+    if DECLARED in function.attrs:
+        unit.module.declare("i32", global_name(symbol_of(name)), ", ".join(["ptr", *parameters]), "nounwind")
+        return
     ir.trampoline(emit(f, function.body))
     if has_result:
         f.fail("RuntimeError", f"`{function.name}` ended without returning a value")
-    linkage = "" if PACKED in function.attrs else "internal "
+    linkage = "" if PACKED in function.attrs or KERNEL in function.attrs else "internal "
     attributes = "noinline optnone " if function.attrs.get(UNOPTIMIZED) else ""
     if name in unit.recursive:
         attributes += '"disable-tail-calls"="true" '  # As a loop, endless recursion would never raise.
         with f.in_prologue():
             require_stack(f, 0, f"calls of `{function.name}` nest too deeply")
-    definition = f.finish(parameters, attributes + "noinline " * (f.stack_used > UNCHECKED_BYTES))
+    stands_alone = f.stack_used > UNCHECKED_BYTES or KERNEL in function.attrs
+    definition = f.finish(parameters, attributes + "noinline " * stands_alone)
     if f.stack_used > UNCHECKED_BYTES:
         body = unit.define_once("body", "define internal i32 ", definition)
         definition = _guard_stack(f, body, parameters, function.name)

@@ -20,8 +20,8 @@ from tvmscript_tx.builder.failures import diagnose, drop_our_frames, instance_no
 from tvmscript_tx.builder.frames import Abandoned, FunctionFrame, ModuleFrame, ModuleReference, unknown_name
 from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import SOURCE, Source
+from tvmscript_tx.collector import collector_paused
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
-from tvmscript_tx.transpiler.resources import collector_paused
 
 _C = TypeVar("_C")
 

@@ -77,7 +77,7 @@ def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int) ->
     from tvmscript_tx.runtime.weights.cache import allocate_block, store_block
 
     assert code.layout is not None
-    key = digest(code.code, repr(code.layout), *(f"{at} {weights[at].identity}" for at in sorted(weights)))
+    key = digest(*code.files, repr(code.layout), *(f"{at} {weights[at].identity}" for at in sorted(weights)))
     if (found := Loadable.find(code, key)) is not None:
         return found
     # It is given both of its blocks, so the one that it is linked with is never read.

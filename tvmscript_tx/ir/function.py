@@ -21,6 +21,10 @@ WEIGHTS = "tx.weights"
 """The attribute that lists the positions of the parameters whose contents are the same on every call."""
 GRAPH = "tx.graph"
 """The attribute of a function that is a straight run of Relax, which the passes of `tir/graph` take."""
+KERNEL = "tx.kernel"
+"""The attribute of a function that only a graph calls. It calls no other, and is not inlined."""
+DECLARED = "tx.declared"
+"""The attribute of a function whose body is compiled in another module."""
 
 
 class NotCompiled(Mistake, TypeError):

@@ -53,7 +53,7 @@ def native_function(name: str, code: ObjectCode, threads: int, block: mmap | Non
     imports = dict(services.addresses)
     if block is not None:
         imports[code.block_symbol] = ctypes.addressof(ctypes.c_char.from_buffer(block))
-    linked = llvm.Linked(code.code, imports, code.symbols)
+    linked = llvm.Linked(code.files, imports, code.symbols)
     texts = [ctypes.create_string_buffer(text.encode(errors="replace")) for text in (name, code.signature)]
     name_address, doc_address = map(ctypes.addressof, texts)
     owner = CompiledCode(
@@ -105,7 +105,7 @@ def _entry() -> llvm.Linked:
 
 def _link_for_ever(code: ObjectCode, imports: dict[str, int], *needed: object) -> llvm.Linked:
     """It is not freed even as the interpreter exits, for other threads may still be running it."""
-    linked = llvm.Linked(code.code, imports, code.symbols)
+    linked = llvm.Linked(code.files, imports, code.symbols)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((linked, needed)))
     return linked
 
@@ -116,7 +116,7 @@ def _compile_services() -> ObjectCode:
 
     # Their time goes to atomics and system calls, so optimising would only slow a first run.
     target = target_for(None)
-    return ObjectCode(llvm.translate(llvm.Job(services(target), target, SERVICES, level=0)), SERVICES)
+    return ObjectCode((llvm.translate(llvm.Job(services(target), target, SERVICES, level=0)),), SERVICES)
 
 
 def _compile_entry() -> ObjectCode:
@@ -125,4 +125,6 @@ def _compile_entry() -> ObjectCode:
 
     layout = PythonLayout(object.__basicsize__, _BYTES_DATA, _METHOD.size, arguments.TYPE_NUMBERS)
     module = python_entry(target_for(None), _ENTRY, layout)
-    return ObjectCode(llvm.translate(llvm.Job([module.text()], module.target, [_ENTRY], level=1)), (_ENTRY,))
+    return ObjectCode(
+        (llvm.translate(llvm.Job([module.text()], module.target, [_ENTRY], level=1)),), (_ENTRY,)
+    )

@@ -119,9 +119,11 @@ class Linked:
     A name that `imports` lacks is looked for in the process.
     """
 
-    def __init__(self, code: bytes, imports: Mapping[str, int], exports: Sequence[str]) -> None:
+    def __init__(self, files: Sequence[bytes], imports: Mapping[str, int], exports: Sequence[str]) -> None:
         host()
-        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder = binding.JITLibraryBuilder().add_current_process()
+        for file in files:
+            builder.add_object_img(file)
         for name, address in imports.items():
             builder.import_symbol(name, address)
         for name in exports:

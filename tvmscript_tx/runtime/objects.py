@@ -24,9 +24,9 @@ class Layout(NamedTuple):
 
 
 class ObjectCode(NamedTuple):
-    """An object file, and the functions in it that others call. The first is its entry."""
+    """Object files, and the functions in them that others call. The first is the entry."""
 
-    code: bytes
+    files: tuple[bytes, ...]
     symbols: tuple[str, ...]
     externals: tuple[str, ...] = ()
     """The C functions that the script itself names."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from functools import partial
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.queries import is_speculatable, may_return, variables_in
+from tvmscript_tx.analysis.queries import is_speculatable, is_statement, may_return, variables_in
 from tvmscript_tx.analysis.sizes import MOST_ELEMENTS
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.function import GRAPH
+from tvmscript_tx.ir.function import KERNEL
 from tvmscript_tx.tir.transform.calls import size_variables
 from tvmscript_tx.tir.transform.storage import rewrite_storage
 
@@ -21,58 +21,46 @@ _BYTE = ir.DType("uint8")
 def plan_memory(module: ir.IRModule) -> ir.IRModule:
     """A kernel's large buffers become its caller's. Those and the tensors between kernels share an arena."""
     functions = {name: each for name, each in module.functions.items() if isinstance(each, ir.PrimFunc)}
-    graphs = {name: each for name, each in functions.items() if GRAPH in each.attrs}
-    calls = Counter(name for graph in graphs.values() for name in _callees(graph.body))
-    if not calls:
+    kernels = {name: _lift_scratch(each) for name, each in functions.items() if KERNEL in each.attrs}
+    if not kernels:
         return module
-    mentions = Counter(var.name for each in functions.values() for var in ir.find(each, ir.GlobalVar))
-    scratch = {
-        name: buffers
-        for name, count in calls.items()
-        if count == mentions[name] and name not in graphs and (buffers := _find_scratch(functions[name]))
-    }
-    kernels = {name: _take_as_parameters(functions[name], buffers) for name, buffers in scratch.items()}
     callees = {name: ir.GlobalVar(name, kernel.ty) for name, kernel in kernels.items()}
 
-    def pass_scratch(stmt: ir.Stmt) -> ir.Stmt:
-        call = _call_in(stmt)
-        if call is None or not isinstance(call.op, ir.GlobalVar) or call.op.name not in scratch:
+    def pass_scratch(stmt: ir.Evaluate) -> ir.Stmt:
+        call = stmt.value
+        if (
+            not isinstance(call, ir.Call)
+            or not isinstance(call.op, ir.GlobalVar)
+            or call.op.name not in kernels
+        ):
             return stmt
         name = call.op.name
-        kernel, given = functions[name], len(functions[name].params)
-        values = dict(zip((*kernel.params, *size_variables(kernel)), call.args, strict=True))
-        own = [each.replace(ty=ir.substitute(each.ty, values)) for each in scratch[name]]
+        params, sizes = kernels[name].params, size_variables(kernels[name])
+        given = len(call.args) - len(sizes)
+        values = dict(zip((*params[:given], *sizes), call.args, strict=True))
+        own = [ir.Buffer(each.name, ir.substitute(each.ty, values)) for each in params[given:]]
         args = (*call.args[:given], *map(ir.BufferData, own), *call.args[given:])
-        return ir.sequence(*map(ir.AllocBuffer, own), ir.Evaluate(call.replace(op=callees[name], args=args)))
+        return ir.sequence(
+            *map(ir.AllocBuffer, own), stmt.replace(value=call.replace(op=callees[name], args=args))
+        )
 
-    planned = {}
-    for name, graph in graphs.items():
-        shared = rewrite_storage(
-            graph.replace(body=ir.rewrite(graph.body, {ir.Evaluate: pass_scratch}, enter=_is_outer))
-        )
-        known = _scalars_of(graph)
-        body = ir.rewrite(
-            shared.body, {ir.Seq: lambda each, known=known: _merge(each, known)}, enter=_is_outer
-        )
-        planned[name] = shared.replace(body=body)
-    changed = {name: each for name, each in module.functions.items() if name not in kernels}
+    def plan(caller: ir.PrimFunc) -> ir.PrimFunc:
+        shared = rewrite_storage(ir.rewrite(caller, {ir.Evaluate: pass_scratch}, enter=is_statement))
+        merge = partial(_merge, known=_scalars_of(caller))
+        return shared.replace(body=ir.rewrite(shared.body, {ir.Seq: merge}, enter=_is_outside_loops))
+
+    callers = {
+        name: plan(each)
+        for name, each in functions.items()
+        if name not in kernels and any(var.name in kernels for var in ir.find(each, ir.GlobalVar))
+    }
     return module.replace(
-        functions={**changed, **planned, **{callees[name]: kernels[name] for name in kernels}}
+        functions={**module.functions, **callers, **kernels}, global_vars={**module.global_vars, **callees}
     )
 
 
-def _is_outer(node: ir.Node) -> bool:
-    """As the `enter` of a walk, it stays out of loops and expressions."""
-    return isinstance(node, ir.Seq | ir.IfThenElse | ir.Evaluate)
-
-
-def _call_in(stmt: ir.Node) -> ir.Call | None:
-    return stmt.value if isinstance(stmt, ir.Evaluate) and isinstance(stmt.value, ir.Call) else None
-
-
-def _callees(body: ir.Stmt) -> list[str]:
-    calls = (_call_in(each) for each in ir.walk(body, _is_outer))
-    return [call.op.name for call in calls if call is not None and isinstance(call.op, ir.GlobalVar)]
+def _is_outside_loops(node: ir.Node) -> bool:
+    return isinstance(node, ir.Seq | ir.IfThenElse)
 
 
 def _scalars_of(function: ir.PrimFunc) -> set[ir.Var]:
@@ -84,24 +72,20 @@ def _is_known(buffer: ir.Buffer, known: set[ir.Var]) -> bool:
     return all(variables_in(each) <= known and is_speculatable(each) for each in buffer.shape)
 
 
-def _find_scratch(kernel: ir.PrimFunc) -> list[ir.Buffer]:
-    """The buffers that it would take from the heap on every call."""
-    if not kernel.noalias or "global_symbol" in kernel.attrs or may_return(kernel.body):
-        return []
-    known = _scalars_of(kernel)
-    return [
-        each.buffer
-        for each in ir.statements(kernel.body)
+def _lift_scratch(kernel: ir.PrimFunc) -> ir.PrimFunc:
+    """Make its last parameters of the buffers that it would take from the heap on every call."""
+    if not kernel.noalias or may_return(kernel.body):
+        return kernel
+    known, stmts = _scalars_of(kernel), ir.statements(kernel.body)
+    lifted = [
+        each
+        for each in stmts
         if isinstance(each, ir.AllocBuffer)
         and _is_known(each.buffer, known)
         and (build.constant(_bytes(each.buffer)) or MOST_ELEMENTS) > _LARGEST_LEFT_ON_STACK
     ]
-
-
-def _take_as_parameters(kernel: ir.PrimFunc, buffers: list[ir.Buffer]) -> ir.PrimFunc:
-    stmts = ir.statements(kernel.body)
-    kept = (each for each in stmts if not (isinstance(each, ir.AllocBuffer) and each.buffer in buffers))
-    return kernel.replace(params=(*kernel.params, *buffers), body=ir.sequence(*kept))
+    body = ir.sequence(*(each for each in stmts if each not in lifted))
+    return kernel.replace(params=(*kernel.params, *(each.buffer for each in lifted)), body=body)
 
 
 def _bytes(buffer: ir.Buffer) -> ir.Expr:

@@ -8,8 +8,9 @@ from collections.abc import Hashable, Sequence
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import may_return
 from tvmscript_tx.diagnostics import Span
+from tvmscript_tx.ir import intrinsics
 from tvmscript_tx.ir.attrs import FrozenMap
-from tvmscript_tx.ir.function import GRAPH, WEIGHTS
+from tvmscript_tx.ir.function import GRAPH, KERNEL, WEIGHTS
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.tir.graph.dataflow import Dataflow
@@ -114,39 +115,43 @@ class _Outliner:
             )
             body = ir.sequence(*views, *(step.stmt for step in steps))
             root = ir.Block("root", None, (), tuple(private), (), (), (), None, body)
-            attrs = FrozenMap(
-                {"tirx.noalias": True, "s_tir": True, **({WEIGHTS: weights} if weights else {})}
-            )
+            attrs = FrozenMap({"tirx.noalias": True, "s_tir": True})
             kernel = ir.PrimFunc(params, UNIT_TYPE, root, attrs, name="", span=_lines_of(steps))
             name = _name_kernel([flow.steps[at] for at in group if not flow.is_on_weights[at]] or steps)
-            self._kernels[key] = self._define(name, with_fresh_definitions(kernel))
+            self._kernels[key] = self._define(name, with_fresh_definitions(kernel), weights)
         return ir.Evaluate(ir.Call(self._kernels[key], params, ty=UNIT_TYPE, span=_lines_of(steps)))
 
     def _specialize(
         self, step: ir.Stmt, call: ir.Call, name: str, kernel: ir.PrimFunc, graph: Graph, flow: Dataflow
     ) -> ir.Stmt:
-        """A kernel that was not inlined is still told which of its arguments are weights."""
+        """A kernel that was not inlined gets a private copy, which is told its weights."""
+        if _calls_a_function(kernel):
+            return step
         weights = tuple(
             position
             for position, arg in enumerate(call.args)
             if isinstance(arg, ir.Buffer) and graph.storage(arg) in flow.weights
         )
-        if not weights:
-            return step
         if (name, weights) not in self._kernels:
-            private = kernel.without_attr("global_symbol").with_attr(WEIGHTS, weights)
-            self._kernels[name, weights] = self._define(name, with_fresh_definitions(private))
+            private = with_fresh_definitions(kernel.without_attr("global_symbol"))
+            self._kernels[name, weights] = self._define(name, private, weights)
             self.specialized.add(name)
         return step.replace(value=call.replace(op=self._kernels[name, weights]))
 
-    def _define(self, stem: str, kernel: ir.PrimFunc) -> ir.GlobalVar:
+    def _define(self, stem: str, kernel: ir.PrimFunc, weights: tuple[int, ...]) -> ir.GlobalVar:
         name, number = stem, 1
         while name in self._names:
             name, number = f"{stem}_{number + 1}", number + 1
         self._names.add(name)
         callee = ir.GlobalVar(name, kernel.ty)
-        self.functions[callee] = kernel.replace(name=kernel.name or name)
+        attrs = {KERNEL: True, WEIGHTS: weights} if weights else {KERNEL: True}
+        self.functions[callee] = kernel.replace(name=kernel.name or name).with_attr(attrs)
         return callee
+
+
+def _calls_a_function(kernel: ir.PrimFunc) -> bool:
+    external = intrinsics.CALL_EXTERN, intrinsics.CALL_PURE_EXTERN
+    return any(isinstance(call.op, ir.GlobalVar) or call.op in external for call in ir.find(kernel, ir.Call))
 
 
 def _name_kernel(steps: Sequence[Step]) -> str:

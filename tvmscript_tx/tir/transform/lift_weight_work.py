@@ -12,7 +12,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import inner_statements, is_statement
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir.function import GRAPH, WEIGHTS
+from tvmscript_tx.ir.function import GRAPH, KERNEL, WEIGHTS
 from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.ir.types import UNIT_TYPE
@@ -159,7 +159,9 @@ def _make_prepare(
     function: ir.PrimFunc, name: str, params: Sequence[ir.Buffer], body: ir.Stmt
 ) -> ir.PrimFunc:
     own = {param: param.replace() for param in params}
-    attrs = ir.FrozenMap({"tirx.noalias": True, **{k: v for k, v in function.attrs.items() if k == "s_tir"}})
+    attrs = ir.FrozenMap(
+        {"tirx.noalias": True, **{k: v for k, v in function.attrs.items() if k in ("s_tir", KERNEL)}}
+    )
     body = with_fresh_definitions(body, own)
     return function.replace(params=tuple(own.values()), ret_type=UNIT_TYPE, body=body, attrs=attrs, name=name)
 

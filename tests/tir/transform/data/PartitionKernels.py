@@ -33,7 +33,7 @@ class Module:
 
     @T.prim_func(private=True, s_tir=True)
     def fused_loops(x: T.Buffer((4,), "int32"), a: T.Buffer((4,), "int32")):
-        T.func_attr({"tirx.noalias": True})
+        T.func_attr({"tirx.noalias": True, "tx.kernel": True})
         p = T.sblock_alloc_buffer((4,), "int32")
         for i in range(4):
             p[i] = x[i] * 2

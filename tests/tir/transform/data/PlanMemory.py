@@ -2,7 +2,7 @@
 class Module:
     @T.prim_func(private=True)
     def reverse(A: T.Buffer((8192,), "int32"), B: T.Buffer((8192,), "int32")):
-        T.func_attr({"tirx.noalias": True})
+        T.func_attr({"tirx.noalias": True, "tx.kernel": True})
         copy = T.alloc_buffer((8192,), "int32")
         for i in range(8192):
             copy[i] = A[i]
@@ -19,6 +19,18 @@ class Module:
 # After:
 @I.ir_module
 class Module:
+    @T.prim_func(private=True)
+    def reverse(
+        A: T.Buffer((8192,), "int32"),
+        B: T.Buffer((8192,), "int32"),
+        copy: T.Buffer((8192,), "int32"),
+    ):
+        T.func_attr({"tirx.noalias": True, "tx.kernel": True})
+        for i in range(8192):
+            copy[i] = A[i]
+        for i in range(8192):
+            B[i] = copy[8191 - i]
+
     @T.prim_func
     def main(x: T.Buffer((8192,), "int32"), result: T.Buffer((8192,), "int32")):
         T.func_attr({"tirx.noalias": True, "tx.graph": True})
@@ -29,15 +41,3 @@ class Module:
         Module.reverse(x.data, y.data, copy_1.data)
         copy_2 = T.decl_buffer((8192,), "int32", data=copy.data)
         Module.reverse(y.data, result.data, copy_2.data)
-
-    @T.prim_func(private=True)
-    def reverse(
-        A: T.Buffer((8192,), "int32"),
-        B: T.Buffer((8192,), "int32"),
-        copy: T.Buffer((8192,), "int32"),
-    ):
-        T.func_attr({"tirx.noalias": True})
-        for i in range(8192):
-            copy[i] = A[i]
-        for i in range(8192):
-            B[i] = copy[8191 - i]
