@@ -1,5 +1,6 @@
 """A graph is cut into the same kernels however it is spelt, and each is there once."""
 
+import sys
 from collections import Counter
 
 import numpy as np
@@ -117,3 +118,15 @@ def test_equal_lookups_each_report_their_own_line():
     for line, indices in (8, (bad, good)), (9, (good, bad)):
         with pytest.raises(IndexError, match=rf":{line}$"):
             main(*indices, *weights)
+
+
+def test_kernels_that_are_compiled_in_parts_get_their_scratch_and_weights():
+    steps = ("R.nn.softmax({}, axis=0)", "R.tanh({})", "R.exp({})", "R.abs({})", "R.sigmoid({})", "{}")
+    body = "".join(
+        f"\n        x{i + 1} = {step.format(f'R.matmul(x{i}, w)')}" for i, step in enumerate(steps)
+    )
+    module, (x, w, v, b) = model(body, f"x{len(steps)}"), arguments(300)
+    interval = sys.getswitchinterval()
+    main = tx.compile(module, weights={"w": w, "v": v, "b": b})["main"]
+    np.testing.assert_allclose(main(x), tx.compile(module, schedule=False)["main"](x, w, v, b), atol=1e-5)
+    assert len(calls_of(module)) > 4 and sys.getswitchinterval() == interval

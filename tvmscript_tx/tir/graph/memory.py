@@ -27,22 +27,25 @@ def plan_memory(module: ir.IRModule) -> ir.IRModule:
     callees = {name: ir.GlobalVar(name, kernel.ty) for name, kernel in kernels.items()}
 
     def pass_scratch(stmt: ir.Evaluate) -> ir.Stmt:
-        call = stmt.value
-        if (
-            not isinstance(call, ir.Call)
-            or not isinstance(call.op, ir.GlobalVar)
-            or call.op.name not in kernels
-        ):
-            return stmt
-        name = call.op.name
-        params, sizes = kernels[name].params, size_variables(kernels[name])
-        given = len(call.args) - len(sizes)
-        values = dict(zip((*params[:given], *sizes), call.args, strict=True))
-        own = [ir.Buffer(each.name, ir.substitute(each.ty, values)) for each in params[given:]]
-        args = (*call.args[:given], *map(ir.BufferData, own), *call.args[given:])
-        return ir.sequence(
-            *map(ir.AllocBuffer, own), stmt.replace(value=call.replace(op=callees[name], args=args))
-        )
+        scratch: list[ir.Buffer] = []
+
+        def extend(call: ir.Call) -> ir.Expr:  # It may stand under the checks of its arguments.
+            if not isinstance(call.op, ir.GlobalVar) or (name := call.op.name) not in kernels:
+                return call
+            params, sizes = kernels[name].params, size_variables(kernels[name])
+            given = len(call.args) - len(sizes)
+            values = dict(zip((*params[:given], *sizes), call.args, strict=True))
+            own = [
+                each.replace(ty=ir.substitute(each.ty, values))
+                for each in params[given:]
+                if isinstance(each, ir.Buffer)
+            ]
+            scratch.extend(own)
+            args = (*call.args[:given], *map(ir.BufferData, own), *call.args[given:])
+            return call.replace(op=callees[name], args=args)
+
+        extended = ir.rewrite(stmt, {ir.Call: extend})
+        return ir.sequence(*map(ir.AllocBuffer, scratch), extended)
 
     def plan(caller: ir.PrimFunc) -> ir.PrimFunc:
         shared = rewrite_storage(ir.rewrite(caller, {ir.Evaluate: pass_scratch}, enter=is_statement))

@@ -14,6 +14,7 @@ from tvmscript_tx.analysis.pointers import as_integer, storage_owners
 from tvmscript_tx.analysis.queries import inner_statements, is_pure
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
+from tvmscript_tx.ir.function import GRAPH
 from tvmscript_tx.ir.stmt import GENERATED, NOTHING
 from tvmscript_tx.ir.traversal import children, with_children
 from tvmscript_tx.tir.transform.flatten import flat_index, span_of, widen_index
@@ -74,6 +75,8 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
 
 def check_passed_views(function: ir.PrimFunc) -> ir.PrimFunc:
     """Check that a view lies in its memory where it is passed to a function, which trusts its shape."""
+    if GRAPH in function.attrs:  # Its views are whole tensors, and the compiler made them.
+        return function
     owners = _owners(function)
 
     def check(call: ir.Call) -> ir.Expr:

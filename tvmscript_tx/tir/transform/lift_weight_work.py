@@ -160,7 +160,7 @@ def _make_prepare(
 ) -> ir.PrimFunc:
     own = {param: param.replace() for param in params}
     attrs = ir.FrozenMap(
-        {"tirx.noalias": True, **{k: v for k, v in function.attrs.items() if k in ("s_tir", KERNEL)}}
+        {"tirx.noalias": True, **{k: v for k, v in function.attrs.items() if k in ("s_tir", GRAPH, KERNEL)}}
     )
     body = with_fresh_definitions(body, own)
     return function.replace(params=tuple(own.values()), ret_type=UNIT_TYPE, body=body, attrs=attrs, name=name)
