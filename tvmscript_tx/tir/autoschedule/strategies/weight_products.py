@@ -14,7 +14,7 @@ from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.expr import Expr, Mul, Var
-from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
+from tvmscript_tx.ir.stmt import AllocBuffer, Bind, ForKind, Stmt, sequence
 from tvmscript_tx.ir.traversal import free_vars, substitute, with_fresh_definitions
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import fuse_axes, split_axis
@@ -224,55 +224,55 @@ class _Task:
 
     def _choose_kernel(self) -> Stmt:
         """One row reads the panels side by side, as memory gives several streams faster than one."""
-        if self.rows.size == 1:
-            return self._sum_tile([build.const(0, INT64)], range(self.panels))
         size = points([self.columns, *self.reduction.axes]) * self.weight.dtype.bytes
-        if self.rows.size is not None or size < _LARGE:
+        may_be_one = self.rows.size == 1 or (self.rows.size is None and size >= _LARGE)
+        if not may_be_one:
             return self._sum_panels()
-        one = with_fresh_definitions(self._sum_tile([build.const(0, INT64)], range(self.panels)))
+        one = self._sum_tile(build.const(0, INT64), 1, self.panel)
+        if self.rows.size == 1:
+            return one
         return build.when(build.eq(self.rows.extent, 1), one, self._sum_panels())
 
     def _sum_panels(self) -> Stmt:
         height, width = self.tiling.height, self.tiling.width
         names: list[Stmt] = []
         tile = Axis.new("tile", self._name(build.ceildiv(self.row.extent, height), "tiles", names))
-        panel = Axis.new("panel", build.ceildiv(self.block.inner.extent, width))
+        panels = self.panel._replace(extent=build.ceildiv(self.block.inner.extent, width))
         # Between them, the tiles of a panel go through the next one.
         pace = self._name(build.ceildiv(width, build.maximum(tile.extent, 1)), "pace", names)
         first = {axis.var: build.const(0, INT64) for axis in (*self.chains.inner, self.lane)}
-        following = substitute(self.weight.indices[0], {**first, self.panel.var: build.add(panel.var, 1)})
+        following = substitute(self.weight.indices[0], {**first, panels.var: build.add(panels.var, 1)})
         covered = build.mul(build.add(build.mul(tile.var, self.depth), self._step()), pace)
         fetch = prefetch(self.weight.buffer, build.add(following, covered))
-        lines = [build.add(build.mul(tile.var, height), line) for line in range(height)]
-        return sequence(*names, serial_loops([panel, tile], self._sum_tile(lines, [panel.var], fetch)))
+        kernel = self._sum_tile(build.mul(tile.var, height), height, Axis.new("once", 1), fetch)
+        return sequence(*names, serial_loops([panels, tile], kernel))
 
-    def _sum_tile(
-        self, lines: Sequence[Expr], panels: Sequence[Expr | int], fetch: Stmt | None = None
-    ) -> Stmt:
-        """One chain of terms for these rows of the chunk and panels of the block."""
+    def _sum_tile(self, first_line: Expr, height: int, side_by_side: Axis, fetch: Stmt | None = None) -> Stmt:
+        """One chain of terms for a tile. The code generator unrolls it, so each pass sees one accumulator."""
         tiling, reduction = self.tiling, self.reduction
-        lane = Axis.new("lane", tiling.lanes)
-        is_whole = len(lines) == 1 or (self.rows.size is not None and self.rows.size % len(lines) == 0)
-        declared: list[Stmt] = []
-        starts, updates, ends = [], [], []
-        for line in lines:
-            last = build.sub(self.row.extent, 1)
-            row = line if is_whole else self._name(build.minimum(line, last), "row", declared)
-            operands = {tiling.rows.value: self._row_element(row)} if tiling.packs_rows else {}
-            for panel, vector in ((panel, vector) for panel in panels for vector in range(tiling.vectors)):
-                accumulator = build.load(local_array("acc", [tiling.lanes], reduction.accumulator), lane.var)
-                in_panel = build.add(lane.var, vector * tiling.lanes)
-                result = self._result(line, build.add(build.mul(panel, tiling.width), in_panel))
-                place = {self.panel.var: build.cast(panel, INT64), self.lane.var: in_panel}
-                operands[tiling.columns.value] = substitute(self.weight, place)
-                term = self._localise(substitute(reduction.term, operands), row)
-                declared.append(AllocBuffer(accumulator.buffer))
-                updates.append(assign(accumulator, reduction.update(accumulator, term)))
-                restarts = is_free_sum(reduction) and not self.is_one_step
-                first = -0.0 if restarts else reduction.init if self.is_one_step else result
-                starts.append(assign(accumulator, first))
-                ends.append(assign(result, build.add(result, accumulator) if restarts else accumulator))
-        start, update, end = (
-            with_fresh_definitions(vectorized_loop(lane, *each)) for each in (starts, updates, ends)
+        line, vector = Axis.new("line", height), Axis.new("vector", tiling.vectors)
+        lane, cells = Axis.new("lane", tiling.lanes), [line, side_by_side, vector]
+        accumulators = local_array("acc", [count([*cells, lane])], reduction.accumulator)
+        accumulator = build.load(accumulators, row_major([*cells, lane]))
+        row = in_chunk = build.add(first_line, line.var)
+        in_panel = row_major([vector, lane])
+        result = self._result(in_chunk, build.add(build.mul(self.panel.var, tiling.width), in_panel))
+        if height > 1 and (self.rows.size is None or self.rows.size % height):
+            row = build.minimum(in_chunk, build.sub(self.row.extent, 1))
+        operands = {tiling.columns.value: substitute(self.weight, {self.lane.var: in_panel})}
+        if tiling.packs_rows:
+            operands[tiling.rows.value] = self._row_element(row)
+        term = self._localise(substitute(reduction.term, operands), row)
+        restarts = is_free_sum(reduction) and not self.is_one_step
+
+        def each_cell(target: BufferLoad, value: Expr | float) -> Stmt:
+            nest = vectorized_loop(lane, assign(target, value))
+            return with_fresh_definitions(serial_loops(cells, nest, kind=ForKind.UNROLLED))
+
+        update = each_cell(accumulator, reduction.update(accumulator, term))
+        return sequence(
+            AllocBuffer(accumulators),
+            each_cell(accumulator, -0.0 if restarts else reduction.init if self.is_one_step else result),
+            with_fresh_definitions(serial_loops(self.chains.inner, sequence(fetch, update))),
+            each_cell(result, build.add(result, accumulator) if restarts else accumulator),
         )
-        return sequence(*declared, start, serial_loops(self.chains.inner, sequence(fetch, update)), end)
