@@ -1,7 +1,9 @@
 """A newcomer's mistakes are shown at their expression, with what to write; and what is offered builds."""
 
 import json
+import os
 import runpy
+import subprocess
 import sys
 import traceback
 from textwrap import indent
@@ -90,6 +92,7 @@ ADVICE = [
     (kernel("t = np.zeros(16)\nt[i] = A[i]"), "t[i]", "T.alloc_buffer"),
     (kernel("B[i] = T.max(A[i])"), "T.max(A[i])", "`T.max` is missing 1"),
     (kernel("B[i] = T.CommReducer"), "T.CommReducer", "part of TVM"),
+    (kernel("B[i] = LATER") + "\nLATER = 1", "LATER", "`LATER` is not defined"),
     (kernel("B[i] = A[16]"), "A[16]", "extent is 16"),
 ]
 
@@ -128,6 +131,16 @@ def test_a_mistake_with_no_one_fix_says_what_to_do(errors_of, script, marked, sa
     lines, [error] = errors_of(script)
     assert marked_code(lines, error.span) == marked
     assert said in str(error) and error.fix is None
+
+
+def test_an_operator_as_a_statement_is_a_warning():
+    with pytest.warns(tx.ScriptWarning, match="to store, write `=`") as caught:
+        tx.parse(kernel("B[i] == A[i]\nT.evaluate(A[i] + 1)\nN[i]"))
+    assert [each.message.diagnostic.span.line for each in caught if "is lost" in str(each.message)] == [5]
+
+
+def test_a_dialects_other_decorators_are_not_taken_for_misspellings(errors_of):
+    assert errors_of("@T.meta_class\nclass Pair:\n    def __init__(self, x):\n        self.x = x")[1] == ()
 
 
 def test_pythons_functions_on_pythons_values_are_no_mistake(errors_of):
@@ -186,6 +199,17 @@ def test_calling_what_is_not_compiled_says_how_to_compile_it():
     function = tx.parse(kernel("B[i] = 0"))
     with pytest.raises(TypeError, match=r'`f` is not compiled yet.*compile\(f\)\["f"\]'):
         function(np.zeros(16))
+
+
+def test_an_error_in_ipython_names_its_cell(tmp_path):
+    cells = ["from tvmscript_tx.script import tirx as T", kernel("B[i] = A[i] << 1").lstrip()]
+    program = (
+        "import IPython; shell = IPython.InteractiveShell.instance()\n"
+        f"print('>', [shell.run_cell(each, store_history=True) for each in {cells!r}][-1].error_in_exec)"
+    )
+    environment = {**os.environ, "IPYTHONDIR": str(tmp_path)}
+    shown = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, env=environment)
+    assert "> Cell In[2]:4:" in shown.stdout, shown.stdout + shown.stderr
 
 
 def test_errors_in_a_notebook_name_the_cell_even_after_the_cells_have_moved(tmp_path):

@@ -63,6 +63,24 @@ SCRIPTS = {
     terms.append(math.exp(A[0]))  # here
     B[0] = terms[0]
 """,
+    "what a refused statement binds": KERNEL + """
+    import cmath  # here
+    def square(x):  # here
+        return x * x
+    B[0] = square(A[0]) + cmath.pi
+    B[1] = A[0] << 1  # here
+""",
+    "a variable that hides the namespace": KERNEL + """
+    for T in range(16):
+        A[T] = T.exp(A[T])  # here
+        B[T] = T.exp(B[T])
+""",
+    "a misspelt output": MODEL + """
+    with R.dataflow():
+        y = R.exp(x)
+        R.outpt(y)  # here
+    return y
+""",
     "parameters": """
 @T.prim_func
 def f(
@@ -132,6 +150,23 @@ def f(A: T.Buffer((4,), "float32")):
     clear(A)
     A[1] = A[0] << 1  # here
 
+@t.prim_func  # here
+def lower_case(A: T.Buffer((4,), "float32")):
+    A[0] = 0
+
+@T.prim_func
+def right(A: T.Buffer((4,), "float32")):
+    A[0] = 0
+
+@prim_func  # here
+def bare(A: T.Buffer((4,), "float32")):
+    A[0] = 0
+
+@T.prim_func
+def last(A: T.Buffer((4,), "float32")):
+    A[4] = 0  # here
+
+right(np.zeros(4))  # here
 print(f.script(), misspelt, Misplaced)
 """
 

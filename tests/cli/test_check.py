@@ -68,7 +68,7 @@ def test_warnings_fail_only_when_strict(cli, script, configure):
     ("ending", "is_silent"),
     [
         ("  # tx: ignore", True),
-        ("  # why not # tx: ignore[unused-ignore, buffer-overrun]", True),
+        ("  # why not # tx: ignore[unbuilt, buffer-overrun]", True),
         ("  # tx: ignore[unbuilt, unused-ignore]", False),
         (' * len("# tx: ignore")', False),
     ],

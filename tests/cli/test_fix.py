@@ -117,12 +117,12 @@ def test_no_other_file_is_edited(cli, script):
         ("i", "  # tx: ignore", ""),
         ("i", "  # tx: ignore[unbuilt, buffer-overrun] it is padded", "  # it is padded"),
         ("i", "  # noqa  # tx: ignore[unbuilt]  # why", "  # noqa  # why"),
-        ("i + 1", "  # tx: ignore[unbuilt, buffer-overrun]", "  # tx: ignore[buffer-overrun]"),
+        ("i + 1", "  # tx: ignore[unbuilt, buffer-overrun]", None),
         ("i + 1", "  # tx: ignore", None),
         ("i", "  # tx: ignore[buffer-overrun, unused-ignore]", None),
     ],
 )
-def test_only_what_silences_nothing_is_taken_from_a_comment(cli, script, index, comment, left):
+def test_a_comment_that_silences_nothing_is_removed(cli, script, index, comment, left):
     file = script(old="A[i] * 2.0", new=f"A[{index}]{comment}")
     assert ("unused-ignore" in cli("check").stdout) == (left is not None)
     assert cli("check", "--strict", "--fix").exit_code == 0

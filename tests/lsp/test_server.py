@@ -119,6 +119,18 @@ async def test_a_misspelling_is_marked_in_code_units_and_its_fix_clears_it(edito
     assert await editor.edit(edit.range, edit.new_text) == []
 
 
+async def test_a_full_check_adds_fixes_and_the_safe_ones_are_one_action(editor):
+    editor.configure(trusted=True)
+    await editor.open(SCRIPT.replace("A[i] * 2.0", "abs(A[i])\n        A[i] = Tx.expp(A[i])"))
+    editor.save()
+    assert [each.code for each in await editor.published()] == ["unknown-name"]
+    assert [each.code for each in await editor.published()] == ["not-constant", "unknown-name"]
+    context = types.CodeActionContext([], only=["source.fixAll"])
+    params = types.CodeActionParams(editor.document, on_line(0, 0, 0), context)
+    [action] = await editor.client.text_document_code_action_async(params)
+    assert [edit.new_text for edit in action.edit.changes[editor.uri]] == ["Tx.abs"]
+
+
 async def test_names_are_completed_and_explained_in_a_text_that_does_not_parse(editor):
     [found] = await editor.open(SCRIPT + "        Tx.Buffer((1, 2), Tx.axis.")
     assert found.code == "syntax-error"

@@ -189,20 +189,24 @@ class _Verifier:
             # A vector that starts in one row and runs on into the next is an idiom.
             for position in _constant_ends(index)[: 2 if len(indices) == 1 else 1]:
                 if position < 0 or (type(extent) is IntImm and position >= extent.value):
-                    size = f", whose extent is {extent.value}" if type(extent) is IntImm else ""
-                    message = f"the index {position} is outside axis {axis} of `{buffer.name}`{size}"
-                    advice, fix = "indices start at 0", None
-                    if position < 0:
-                        last = build.constant(extent)
-                        right = (
-                            f"{buffer.name}.shape[{axis}] - {-position}" if last is None else last + position
-                        )
-                        advice = "indices do not count from the end"
-                        if type(index) is IntImm and (last is None or last + position >= 0):
-                            advice, fix = f"{advice}: write `{right}`", Fix.replace(str(position), str(right))
-                    self._report(
-                        (message, self.span), Mistake("out-of-bounds", message, advice, self.span, fix)
-                    )
+                    mistake = _out_of_bounds(buffer, axis, position, self.span)
+                    self._report((mistake.message, self.span), mistake)
+                    break
+
+
+def _out_of_bounds(buffer: Buffer, axis: int, position: int, span: Span | None) -> Mistake:
+    extent = build.constant(buffer.shape[axis])
+    size = "" if extent is None else f", whose extent is {extent}"
+    message = f"the index {position} is outside axis {axis} of `{buffer.name}`{size}"
+    if position >= 0:
+        return Mistake("out-of-bounds", message, "indices start at 0", span)
+    advice = "indices do not count from the end"
+    if extent is not None and extent + position < 0:
+        return Mistake("out-of-bounds", message, advice, span)
+    right = f"{buffer.name}.shape[{axis}] - {-position}" if extent is None else str(extent + position)
+    return Mistake(
+        "out-of-bounds", message, f"{advice}: write `{right}`", span, Fix.replace(str(position), right)
+    )
 
 
 def _constant_ends(index: Expr) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from copy import copy
 from itertools import islice
 from types import FunctionType
-from typing import TypeVar, cast
+from typing import NoReturn, TypeVar, cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder, collect_warnings, current_span, with_at_group_
@@ -22,6 +22,7 @@ from tvmscript_tx.builder.plain import as_dialect
 from tvmscript_tx.builder.positions import SOURCE, Source
 from tvmscript_tx.collector import collector_paused
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
+from tvmscript_tx.ir.function import NotCompiled
 
 _C = TypeVar("_C")
 
@@ -365,13 +366,19 @@ class Template:
             drop_our_frames(error)
             raise
 
+    def __call__(self, *args: object, **keywords: object) -> NoReturn:
+        error = NotCompiled.of(f"{self.__name__}.specialize(...)", self.__name__)
+        error.message = f"`{self.__name__}` is not specialised and compiled yet, so Python cannot call it"
+        raise error
+
     def _specialize(self, values: Mapping[str, object]) -> object:
         absent = frozenset(name for name in values if name not in self._constants)
         for name in sorted(absent):
             if values[name] is not None:
-                raise unknown_name(
-                    f"`{self.__name__}` has no constexpr parameter `{name}`", name, self._constants
-                )
+                message = f"`{self.__name__}` has no constexpr parameter `{name}`"
+                mistake = unknown_name(message, name, self._constants)
+                mistake.help = mistake.help or f"it has {', '.join(self._constants) or 'none'}"
+                raise mistake
         constants = {**self._defaults, **{name: values[name] for name in values if name not in absent}}
         if missing := [name for name in self._constants if name not in constants]:
             message = f"`{self.__name__}` needs a value for {', '.join(f'`{name}`' for name in missing)}"

@@ -274,7 +274,7 @@ class Dialect(ControlFlow, Assignments):
         """The node of the IR that a script's value stands for."""
         return value
 
-    def habits_(self, operands: Sequence[object]) -> Habits:
+    def describe_habits(self, operands: Sequence[object]) -> Habits:
         """What to write for the names of Python and NumPy, given the values of such operands as are known."""
         from tvmscript_tx.transpiler.advice import Habits
 

@@ -30,6 +30,7 @@ _ABOUT_THE_STATEMENT = frozenset(
     {"misplaced", "duplicate", "lost-assignment", "wrong-count", "host-mutation"}
 )
 _KEYWORDS = {"dim": "axis", "dims": "axes", "axis": "axes", "size": "shape"}
+_SEQUENCES = ("shape", "tensors", "axes", "bindings")
 _ARITY = re.compile(r"[\w.<>]+\(\) ((?:missing|takes|got) .*)")
 
 
@@ -53,7 +54,9 @@ def restate(error: Exception) -> Mistake:
     if isinstance(error, RecursionError):
         return Mistake("limit-exceeded", "the calls are nested too deeply", "check that the recursion ends")
     if isinstance(error, TypeError):
-        message = re.sub(r"'(?:Value|Cell|\w+Value|NamedRegion)'", "a run-time value", str(error))
+        message = re.sub(
+            r"'(?:Cell|\w*Value|NamedRegion)'|\w*Value\.__format__", "a run-time value", str(error)
+        )
         return Mistake("wrong-arguments" if "argument" in message else "type-mismatch", message)
     return Mistake("python-error", f"{type(error).__name__}: {error}".removesuffix(": "))
 
@@ -80,6 +83,7 @@ class _Explainer:
             self.misplaced_arguments,
             self.wrong_arguments,
             self.uncallable,
+            self.unsubscriptable,
             self.uncalled_frame,
             self.python_container,
             self.python_annotation,
@@ -124,6 +128,8 @@ class _Explainer:
         node = self.excerpt.find(name)
         close = find_misspelt(name, dict(self.site.visible()))
         advice = Advice(f"did you mean `{close}`?", Fix.replace(name, close)) if close else Advice()
+        if self.site.is_defined_below(name):
+            advice = Advice("a script is built where it stands, so move that definition above it")
         span = None if node is None else self.excerpt.span_of(node)
         return Mistake("undefined-name", f"`{name}` is not defined", advice.help, span, advice.fix)
 
@@ -136,10 +142,13 @@ class _Explainer:
         if (node := next((each for each in found if each.attr == name), None)) is None:
             return None
         span, code = self.excerpt.span_of(node), ast.unparse(node)
-        root = dict(self.site.visible()).get(code.partition(".")[0])
+        root = self.site.global_value(code.partition(".")[0])
         if isinstance(owner, (ModuleType, SimpleNamespace)) and find_aliases([("", root)]):
-            mistake = explain_member(code, root, self.excerpt, self.aliases)
+            mistake = explain_member(code.split("."), root, self.excerpt, self.aliases)
             return Mistake(mistake.code, mistake.message, mistake.help, span, mistake.fix)
+        if isinstance(owner, Operators) and isinstance(node.value, ast.Name) and find_aliases([("", root)]):
+            message = f"{self.quote(node.value)} is the script's own variable here, and hides the namespace"
+            return Mistake("unknown-name", message, "rename that variable", self.excerpt.span_of(node.value))
         advice, habits = None, Habits()
         if isinstance(owner, Operators):
             call = self.excerpt.call_of(node)
@@ -181,6 +190,8 @@ class _Explainer:
             help, fix = advice or Advice(habits.otherwise)
             if name == "range":
                 help, fix = "write it directly after `for ... in`; a step of -1 counts down", None
+                if isinstance(self.excerpt.parent_of(call), ast.comprehension):
+                    help = "Python unrolls a comprehension, so write a `for` statement with an accumulator"
             elif name == "pow" and isinstance(self.error, Mistake) and "T.pow(" not in str(self.error.help):
                 return None
             message = f"{self.quote(call.func)} runs in Python, which cannot use a run-time value"
@@ -212,16 +223,17 @@ class _Explainer:
             return None
         names = [each.partition("=")[0] for each in _parameters_of(self.site.evaluate(call.func)) or ()]
         texts = [isinstance(each, ast.Constant) and isinstance(each.value, str) for each in call.args]
+        wants_text = [name in ("dtype", "kinds") for name in names[:2]]
         fields = [f"{{{index + 1}}}" for index in range(len(call.args))]
-        start = next((at for at, name in enumerate(names[:2]) if name in ("shape", "tensors")), len(texts))
+        start = next((at for at, name in enumerate(names[:2]) if name in _SEQUENCES), len(texts))
         end = (*texts[start:], True).index(True) + start
         values = [self.site.evaluate(each) for each in call.args[start:end]]
-        if len(texts) == 2 and "dtype" in names[:2] and texts == [each != "dtype" for each in names[:2]]:
-            problem, fields = "the dtype and the other argument have changed places", fields[::-1]
+        if len(texts) == 2 and any(wants_text) and texts == [not each for each in wants_text]:
+            problem, fields = "its arguments have changed places", fields[::-1]
         elif len(values) > 1 and all(isinstance(each, (int, Operators)) for each in values):
             problem = f"its `{names[start]}` is one tuple"
             fields[start:end] = [f"({', '.join(fields[start:end])})"]
-        elif values and isinstance(shape := values[0], tuple) and self.plain.help is None:
+        elif values and isinstance(shape := values[0], tuple):
             if not any(each is None or (type(each) is int and each < 0) for each in shape):
                 return None
             help = 'for a size that each call gives, write a name as a string, such as `"n"`'
@@ -274,6 +286,9 @@ class _Explainer:
             help_with_habit, fix = self.advise(name.rpartition(".")[2], call, call.args)[0] or Advice()
             if fix is not None and fix.edits[0].new != name:
                 return Mistake("wrong-arguments", message, help_with_habit, None, fix._replace(is_safe=False))
+            if help and "positional argument" in message and " but " in message:
+                keywords = _parameters_of(callee, inspect.Parameter.KEYWORD_ONLY)
+                help += f", and give by name: {', '.join(keywords)}" if keywords else ""
         known = [each.partition("=")[0] for each in parameters or ()]
         for keyword in call.keywords:
             if (wrong := keyword.arg) and wrong not in known and f"`{wrong}`" in message:
@@ -295,6 +310,17 @@ class _Explainer:
             advice = Advice(f"index it with brackets: `{shorten(code)}`", fix)
         return Mistake(
             "type-mismatch", f"{self.quote(call.func)} is not a function", advice.help, None, advice.fix
+        )
+
+    def unsubscriptable(self) -> Mistake | None:
+        node = self.node
+        is_refused = str(self.error).endswith(("is not subscriptable", "does not support item assignment"))
+        if not (isinstance(node, ast.Subscript) and is_refused):
+            return None
+        is_function = callable(self.site.evaluate(node.value)) and isinstance(node.ctx, ast.Load)
+        help = "call it with parentheses" if is_function else None
+        return Mistake(
+            "type-mismatch", f"{self.quote(node.value)} is not a buffer, and takes no such index", help
         )
 
     def uncalled_frame(self) -> Mistake | None:
@@ -361,11 +387,14 @@ class _Explainer:
         return Mistake(self.plain.code, self.plain.message, f"write `{code}`", None, fix)
 
 
-def _parameters_of(callee: object) -> list[str] | None:
-    """Those that can be given by position, with their defaults; None if it has no signature."""
+def _parameters_of(callee: object, kind: object = None) -> list[str] | None:
+    """Those of one kind, or else those that can be given by position; None if it has no signature."""
     with suppress(TypeError, ValueError):
         parameters = inspect.signature(callee).parameters.values()  # type: ignore[arg-type]
-        shown = (each.replace(annotation=each.empty) for each in parameters if each.kind < each.KEYWORD_ONLY)
+        chosen = (
+            each for each in parameters if (each.kind is kind if kind else each.kind < each.KEYWORD_ONLY)
+        )
+        shown = (each.replace(annotation=each.empty) for each in chosen)
         return [str(each).replace("'", '"') for each in shown]
     return None
 

@@ -61,7 +61,7 @@ class _MissingMember(AttributeError):
         from tvmscript_tx.transpiler.advice import explain_member, find_aliases
 
         letter = next(iter(find_aliases([("", self.obj)])), "")
-        return str(explain_member(f"{letter}.{self.name}", self.obj, None, {}))
+        return str(explain_member([letter, str(self.name)], self.obj, None, {}))
 
 
 def missing_member(namespace: str, name: str) -> Exception:

@@ -18,7 +18,7 @@ from tvmscript_tx.builder.base import report
 from tvmscript_tx.builder.captures import Globals, is_class_body
 from tvmscript_tx.builder.edits import refuse_edited
 from tvmscript_tx.builder.failures import diagnose
-from tvmscript_tx.builder.positions import SOURCE, Source
+from tvmscript_tx.builder.positions import SOURCE, Source, shown_name
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
@@ -172,7 +172,7 @@ def _cut(located: _Located, source: object) -> tuple[Text, str | None]:
     line = text.line_of(lines[index].start)
     if isinstance(source, Source) and source.origins:  # A loaded file has kept this definition as it was.
         return Text(content, source.file, source.origins[line - 1] - bool(indent)), source.text
-    return Text(content, text.filename, line - bool(indent)), text.content
+    return Text(content, shown_name(text.filename), line - bool(indent)), text.content
 
 
 def _is_module(body: FrameType) -> bool:

@@ -9,6 +9,7 @@ In format 1 each definition has a table of its own, in which every line is count
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FrameType
@@ -87,6 +88,13 @@ class Source:
             known = code, [start for start, _, _ in ranges], [line for _, _, line in ranges]
             self._offsets[id(code)] = known
         return known[2][bisect_right(known[1], frame.f_lasti) - 1] or 0
+
+
+def shown_name(file: str) -> str:
+    """The name of a code object's file, or of the cell that IPython has stored in it."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    describe = getattr(getattr(shell, "compile", None), "format_code_name", None)
+    return " ".join((describe and describe(file)) or [file])
 
 
 def _holds(outer: Span, inner: Span) -> bool:

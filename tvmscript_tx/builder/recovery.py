@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
-from types import FunctionType
+from types import FunctionType, ModuleType
 
 from tvmscript_tx.builder.base import MISSING, Conditional, IRBuilder
 from tvmscript_tx.builder.captures import Globals
@@ -77,7 +78,10 @@ class Recovery:
 
     def is_certain(self, diagnostic: Diagnostic) -> bool:
         """Whether the verifier would have found this even if nothing had been passed over."""
-        return not self._is_damaged and (not self._lacking or diagnostic.code == "out-of-bounds")
+        is_local = diagnostic.code == "out-of-bounds" or (
+            diagnostic.code == "ill-formed" and not self._lacking
+        )
+        return not self._has_failed or (is_local and not self._is_damaged)
 
     def _read(self, statements: Iterable[ast.stmt]) -> None:
         for statement in statements:
@@ -163,6 +167,8 @@ class Recovery:
             exec(code, self._names)
         except Exception as error:
             del frames[depth:]
+            if isinstance(error, AttributeError):  # A variable that hides `T` would fail in every statement.
+                self._lacking.update(filter(self._hides_module, _names_in(statement, ast.Load)))
             if not is_quiet and not (isinstance(error, NameError) and error.name in self._names.variables):
                 self.found += filter(self._is_independent, diagnose(error, None, self._dialect))
             return False
@@ -174,6 +180,12 @@ class Recovery:
             self._is_damaged and code in _OF_STRUCTURE
         )
         return not follows and code not in _NEVER_CERTAIN
+
+    def _hides_module(self, variable: str) -> bool:
+        with suppress(KeyError):
+            hidden = self._names.globals[re.sub(r"_\d*$", "", variable)]
+            return variable in self._names.variables and isinstance(hidden, ModuleType)
+        return False
 
     def _is_pythons(self, name: str) -> bool:
         try:

@@ -15,7 +15,7 @@ from itertools import islice
 from types import FrameType, TracebackType
 
 from tvmscript_tx.builder.base import MISSING
-from tvmscript_tx.builder.positions import Source, source_of
+from tvmscript_tx.builder.positions import Source, shown_name, source_of
 from tvmscript_tx.diagnostics import ScriptError, Span
 from tvmscript_tx.registry import COMPARISON_HOOKS
 from tvmscript_tx.transpiler.excerpts import Excerpt
@@ -102,7 +102,7 @@ class Site:
                     return value
                 case ast.Assert(test=value) | ast.While(test=value) | ast.Expr(value=value):
                     return value
-                case ast.If(test=value, orelse=[]) | ast.AugAssign(value=value):
+                case ast.If(test=value, orelse=[]):
                     return value
         return None
 
@@ -114,6 +114,15 @@ class Site:
             with suppress(Exception):
                 return eval(compile(ast.Expression(running), "", "eval"), {}, self._names)
         return MISSING
+
+    def is_defined_below(self, name: str) -> bool:
+        """Whether the file's top level binds `name` after this statement."""
+        rest = self._text.content[self._text.offset_of(self.statement.end_line + 1) :]
+        return re.search(rf"(?m)^(?:(?:def|class) +{name}\b|{name} *(?::.*)?=(?!=))", rest) is not None
+
+    def global_value(self, name: str) -> object:
+        """What `name` means in the module, whatever hides it here; None if nothing."""
+        return dict(self.visible()).get(name)
 
     def visible(self) -> Iterator[tuple[str, object]]:
         """The names that it can see. A macro or a live definition sees those of its module too."""
@@ -132,7 +141,7 @@ class Site:
         if self.source is not None and self.is_generated:
             return Text(script_text(self.source), self.source.file)
         file = self.frame.f_code.co_filename
-        return Text("".join(linecache.getlines(file)).removeprefix("\ufeff"), file)
+        return Text("".join(linecache.getlines(file)).removeprefix("\ufeff"), shown_name(file))
 
     @cached_property
     def _running_line(self) -> str:

@@ -36,6 +36,8 @@ def operand(value: object) -> Operand:
 def _advise_on_operand(value: object) -> str | None:
     if isinstance(value, tuple | list):
         return "take one of its items, as in `A.shape[0]`, or give each its own name"
+    if value is None:
+        return "if that is the result of a macro, make it a `@T.inline` that returns its value"
     if value is ...:
         return "give one index for each axis, in a loop"
     return "call it with its arguments" if callable(value) else None

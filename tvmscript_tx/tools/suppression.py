@@ -45,40 +45,33 @@ def drop_silenced(
                 message = f"there is no code `{code}`"
                 found.append(Diagnostic("unknown-code", message, span, advice, (), "warning"))
     path = os.path.abspath(document.name)
-    used: set[tuple[int, str]] = set()
+    used: set[int] = set()
     kept = []
     for diagnostic in found:
         spans = [diagnostic.span, *(note.span for note in diagnostic.notes)]
         silencers = {
-            (span.line, code)
+            span.line
             for span in spans
             if span.line in comments and os.path.abspath(span.file) == path
-            for code in comments[span.line].codes.keys() & {diagnostic.code, _EVERY_CODE}
+            if comments[span.line].codes.keys() & {diagnostic.code, _EVERY_CODE}
         }
         used |= silencers
         kept += [diagnostic] * (not silencers)
     for line, comment in comments.items() if unchecked is not None else ():
-        if not any(each.line <= line <= each.end_line for each in unchecked or ()):
-            kept += _report_unused(comment, used)
+        if line not in used and not any(each.line <= line <= each.end_line for each in unchecked or ()):
+            kept += _report_unused(comment)
     return sorted(
         (diagnostic for diagnostic in kept if diagnostic.code not in ignore),
         key=lambda diagnostic: (os.path.abspath(diagnostic.span.file) != path, diagnostic.span[1:3]),
     )
 
 
-def _report_unused(comment: _Comment, used: Collection[tuple[int, str]]) -> Iterator[Diagnostic]:
-    span, codes = comment.span, comment.codes
-    unused = [
-        code
-        for code in codes
-        if (span.line, code) not in used and (code == _EVERY_CODE or not advice_on_code(code))
-    ]
-    if _UNUSED in codes or (codes and not unused):
+def _report_unused(comment: _Comment) -> Iterator[Diagnostic]:
+    span, codes = comment.span, [code for code in comment.codes if code != _EVERY_CODE]
+    if _UNUSED in codes or any(map(advice_on_code, codes)):
         return
     before, after = comment.line[: span.column - 1], comment.line[span.end_column - 1 :]
-    if left := [code for code in codes if code not in unused]:
-        edit = Edit(None, f"# tx: ignore[{', '.join(left)}]", span)
-    elif not after.strip():
+    if not after.strip():
         edit = Edit(
             None, "", span._replace(column=len(before.rstrip()) + 1, end_column=len(comment.line) + 1)
         )
@@ -87,14 +80,11 @@ def _report_unused(comment: _Comment, used: Collection[tuple[int, str]]) -> Iter
         edit = Edit(
             None, "" if after[blanks] == "#" else "# ", span._replace(end_column=span.end_column + blanks)
         )
-    named = " or ".join(f"`{code}`" for code in unused if code != _EVERY_CODE)
-    message = f"this line has no {named} to silence" if named else "this line has nothing to silence"
-    what = "the code" if left else "the comment"
+    message = f"this line has no {' or '.join(f'`{code}`' for code in codes) or 'finding'} to silence"
     is_alone = not before.strip()
-    help = "a comment silences only its own line: move it, or remove it" if is_alone else f"remove {what}"
-    yield Diagnostic(
-        _UNUSED, message, span, help, (), "warning", Fix(f"Remove {what}", (edit,), not is_alone)
-    )
+    help = "a comment silences only its own line: move it, or remove it" if is_alone else "remove the comment"
+    fix = Fix("Remove the comment", (edit,), is_safe=not is_alone)
+    yield Diagnostic(_UNUSED, message, span, help, (), "warning", fix)
 
 
 def _may_matter(document: Document, has_work: bool) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 from types import MappingProxyType, ModuleType, SimpleNamespace
 from typing import NamedTuple
 
@@ -57,7 +59,7 @@ class Habits(NamedTuple):
 
 def habits_of(builder: object, operands: Sequence[object] = ()) -> Habits:
     """Those of a dialect, which a plugin need not describe."""
-    describe = getattr(type(builder), "habits_", None)
+    describe = getattr(type(builder), "describe_habits", None)
     return Habits() if describe is None else describe(builder, operands)
 
 
@@ -95,7 +97,7 @@ def advise_on_habit(
         given = [*(f"{{{index}}}" for index in range(len(operands))), *map(ast.unparse, keywords)]
         template = f"{template}({', '.join(given)})"
     elif not is_name and (keywords or count != len(operands)):
-        return Advice(f"write `{template.format(*'xyz')}`")
+        return Advice(f"the nearest is `{template.format(*'xyzuvwt')}`")
     if len(operands) > 9 or any(isinstance(each, ast.Starred) for each in operands):
         return Advice(f"use `{template.partition('(')[0]}`")
     is_safe = name in habits.exact and all(letter in aliases for letter in letters)
@@ -141,11 +143,20 @@ def advise_on_undefined(name: str, excerpt: Excerpt, context: Context, *, in_sig
             help = f"{habit.help}; for Python's own numbers, add `{_LIBRARIES[name]}`"
             return Advice(help, habit.fix._replace(is_safe=False))
         return Advice(f"add `{_LIBRARIES[name]}`")
-    close = find_misspelt(name, context.names)
     is_called = node is not None and excerpt.call_of(node) is not None
+    close = find_misspelt(name, [each for each in context.names if is_called or not hasattr(builtins, each)])
+    if not is_called and re.fullmatch(r"(u?int|b?float)(8|16|32|64)", name):
+        return Advice(f'a dtype is a string: `"{name}"`', Fix.replace(name, f'"{name}"'))
+    if excerpt.is_decorator(name) and name in ("prim_func", "ir_module"):
+        letter = "T" if name == "prim_func" else "I"
+        right = f"{context.aliases.get(letter, letter)}.{name}"
+        return Advice(f"did you mean `{right}`?", Fix.replace(name, right))
     habit = advise_on_name(habits, name, excerpt, name, context.aliases)
     if habit is not None and (is_called or name.lower() in _CONSTANTS):
-        return habit._replace(fix=habit.fix and habit.fix._replace(is_safe=habit.fix.is_safe and not close))
+        # Of Python's own numbers, a function of `math` may be meant.
+        reads = parent is not None and any(isinstance(each, ast.Subscript) for each in ast.walk(parent))
+        is_safe = habit.fix is not None and habit.fix.is_safe and reads and not close
+        return habit._replace(fix=habit.fix and habit.fix._replace(is_safe=is_safe))
     if close is not None:
         return Advice(f"did you mean `{close}`?", Fix.replace(name, close))
     if in_signature and isinstance(parent, (ast.Tuple, ast.List, ast.BinOp)):
@@ -153,6 +164,13 @@ def advise_on_undefined(name: str, excerpt: Excerpt, context: Context, *, in_sig
             f'for a size that each call gives, write the string `"{name}"`; otherwise define `{name}` above'
         )
         return Advice(help, Fix.replace(name, f'"{name}"') if not isinstance(parent, ast.BinOp) else None)
+    call = parent and excerpt.parent_of(parent)
+    if (
+        isinstance(parent, (ast.Tuple, ast.List))
+        and isinstance(call, ast.Call)
+        and "buffer" in ast.unparse(call.func)
+    ):
+        return Advice(f"if it is a size that each call gives, declare it first: `{name} = T.int64()`")
     namespace = habits.letter
     if is_called and namespace in context.aliases and attribute_of(context.builder, name) is not UNKNOWN:
         right = f"{context.aliases[namespace]}.{name}"
@@ -160,14 +178,18 @@ def advise_on_undefined(name: str, excerpt: Excerpt, context: Context, *, in_sig
     return Advice()
 
 
-def explain_member(code: str, root: object, excerpt: Excerpt | None, aliases: Mapping[str, str]) -> Mistake:
-    """The mistake of `code`, such as `T.axis.remp`, whose first part is `root` and whose last is unknown."""
-    alias, *path, name = code.split(".")
+def explain_member(
+    parts: Sequence[str], root: object, excerpt: Excerpt | None, aliases: Mapping[str, str]
+) -> Mistake:
+    """The mistake of a name such as `T.axis.remp`, whose first part is `root` and whose last is unknown."""
+    code, (alias, *path, name) = ".".join(parts), parts
     habits = habits_of(getattr(root, "builder", None))
     if not path and name in habits.lacking:
         message = f"`{code}` is a part of TVM that tvmscript-tx lacks"
         return Mistake("unknown-name", message, "write it another way, or run this script with TVM itself")
-    members = dict(_members(root))
+    members = _members(root)
+    if is_decoration := excerpt is not None and excerpt.is_decorator(code):
+        members = {each: value for each, value in members.items() if is_decorator(value)}
     siblings = [each[-1] for each in members if each[:-1] == tuple(path)]
     homes = [each for each in members if each[-1] == name]
     habit = None if excerpt is None else advise_on_name(habits, name, excerpt, code, aliases)
@@ -194,6 +216,8 @@ def explain_member(code: str, root: object, excerpt: Excerpt | None, aliases: Ma
         advice = offer([aliases.get(other[0], other[0]), *other[1:]], False)
     elif close := find_misspelt(name, [each[-1] for each in members]):
         advice = offer([alias, *next(each for each in members if each[-1] == close)], False)
+    elif is_decoration:
+        advice = Advice(f"its decorators are {', '.join(f'`{alias}.{each}`' for each in siblings)}")
     else:
         advice = Advice()
     return Mistake("unknown-name", f"there is no `{code}`", advice.help, fix=advice.fix)
@@ -205,7 +229,7 @@ def guess_decorator(root: object, name: str, *, is_class: bool) -> object:
         return UNKNOWN
     found: dict[str, object] = {}
     for namespace in (root, *(each for _, each in _other_dialects(root))):
-        for (member, *rest), value in _members(namespace):
+        for (member, *rest), value in _members(namespace).items():
             if not rest and is_decorator(value) and registry.is_module_decorator(value) == is_class:
                 found.setdefault(member, value)
     usual = "function" if "function" in found else next(iter(found), "")
@@ -219,11 +243,15 @@ def is_decorator(value: object) -> bool:
 
 def find_misspelt(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` misspells or shortens. One that only shares a few letters is no help."""
+    matcher = SequenceMatcher(b=name.lower())
 
     def likeness(other: str) -> float:
         if _letters(other) == _letters(name):
             return 2
-        ratio = SequenceMatcher(None, name.lower(), other.lower()).ratio()
+        matcher.set_seq1(other.lower())
+        if matcher.real_quick_ratio() < 0.6 or matcher.quick_ratio() < 0.6:
+            return 0
+        ratio = matcher.ratio()
         shares_stem = len(name) > 3 and name[:4] == other[:4]
         return ratio + 0.2 * (len(name) > 2 and is_slip(name, other)) + 0.1 * shares_stem
 
@@ -246,8 +274,17 @@ def _letters(name: str) -> str:
     return name.replace("_", "").lower()
 
 
-def _members(root: object) -> Iterator[tuple[tuple[str, ...], object]]:
+@lru_cache(maxsize=16)
+def _members_of_module(root: ModuleType) -> Mapping[tuple[str, ...], object]:
+    return dict(_list_members(root))
+
+
+def _members(root: object) -> Mapping[tuple[str, ...], object]:
     """Each public name of a namespace and of those directly in it, by its path."""
+    return _members_of_module(root) if isinstance(root, ModuleType) else dict(_list_members(root))
+
+
+def _list_members(root: object) -> Iterator[tuple[tuple[str, ...], object]]:
     for name in (each for each in dir(root) if each[0] != "_"):
         value = attribute_of(root, name)
         yield (name,), value

@@ -12,7 +12,7 @@ import libcst as cst
 from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note, Span
 from tvmscript_tx.transpiler.expressions import SYMBOLS, Expressions
-from tvmscript_tx.transpiler.host import is_opaque
+from tvmscript_tx.transpiler.host import is_dialect, is_opaque
 from tvmscript_tx.transpiler.nodes import dotted_name, plain_items
 from tvmscript_tx.transpiler.paths import UNKNOWN
 from tvmscript_tx.transpiler.scopes import Binding, Kind, Unit, unused
@@ -389,7 +389,7 @@ class Assignments(Expressions):
     def evaluate(self, node: cst.BaseExpression) -> None:
         """An expression as a statement."""
         value = self.value(node)
-        if registry.is_export(value.producer) and isinstance(node, cst.Call):
+        if isinstance(node, cst.Call) and (registry.is_export(value.producer) or self._is_misspelt(node)):
             self._export(node)
         if registry.is_direct_call(value.producer):
             self.write(value.code)
@@ -397,6 +397,12 @@ class Assignments(Expressions):
             self.write(f"{self.X}.emit_call_({value.code}, {value.callee})")
         else:
             self.write(f"{self.X}.emit_({value.code})")
+
+    def _is_misspelt(self, call: cst.Call) -> bool:
+        """Whether it has been reported. If `R.output` was meant, its names must cause no further errors."""
+        parts = dotted_name(call.func) if self.unit.diagnostics and not self.uncertainty else None
+        is_dialects = parts is not None and is_dialect(self.host_value(parts[0]), self.unit.resolve)
+        return is_dialects and self.known(call.func) is UNKNOWN
 
     def _export(self, call: cst.Call) -> None:
         exports = next((scope.exports for scope in self.scope.outward() if scope.exports is not None), [])

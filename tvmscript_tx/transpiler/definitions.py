@@ -81,11 +81,9 @@ class _Definitions(Statements):
             return
         if decorator is None or kind not in ("function", "macro", "python" if in_module else "macro"):
             what = "an undecorated function" if not node.decorators else "a function with this decorator"
-            help = (
-                "decorate it as a script function or a macro, or move it out to the Python around the script"
-            )
+            help = "decorate it, as with `@T.prim_func` or `@T.inline`, or move it out of the script"
             self.error("unsupported-syntax", f"{what} cannot be defined here", help, name)
-            self.bind(name, Kind.UNDECIDED)
+            self.bind_refused(name)
             return
         decoration = Decoration(value, decorator, is_hygienic=is_hygienic(decorator))
         self._refuse_decorators(node, decorator, is_outermost=False)

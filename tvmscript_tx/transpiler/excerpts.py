@@ -52,6 +52,11 @@ class Excerpt:
         found = [node for node in self.expressions() if self.code_of(node) == code]
         return min(found, key=self._place_of, default=None)
 
+    def is_decorator(self, code: str) -> bool:
+        """Whether the excerpt is `@code`, perhaps with options. In a live definition it has no `@`."""
+        before = self._text.indent_at(self._place.start)
+        return re.match(rf"\s*@\s*{re.escape(code)}(?![\w.])", before + self._text[self._place]) is not None
+
     def uses_of(self, name: str) -> list[ast.expr]:
         """Each mention of `name` in order, with its indices if it has any."""
         subscripts = {node.value: node for node in self.nodes if isinstance(node, ast.Subscript)}

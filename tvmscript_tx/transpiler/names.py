@@ -351,10 +351,17 @@ class Names:
     def _report_unknown(self, parts: list[str]) -> None:
         from tvmscript_tx.transpiler.advice import explain_member
 
-        code, root = ".".join(parts), self.unit.resolve(self.host_value(parts[0]))
+        code, root, depth = ".".join(parts), self.host_value(parts[0]), 1
+        while depth < len(parts) - 1 and not host.is_dialect(root, self.unit.resolve):
+            root, depth = host.attribute(root, parts[depth]), depth + 1  # As in `tvm.script.tirx.name`.
         mistake = Mistake("unknown-name", f"there is no `{code}`")
         if len(self.unit.diagnostics) < _MAX_SUGGESTIONS:
-            mistake = explain_member(code, root, self._excerpt(), self._aliases())
+            mistake = explain_member(
+                [".".join(parts[:depth]), *parts[depth:]],
+                self.unit.resolve(root),
+                self._excerpt(),
+                self._aliases(),
+            )
         severity: Literal["warning", "error"] = "warning" if self.uncertainty else "error"
         self.unit.diagnostics[mistake.at(self.narrow(code))._replace(severity=severity)] = None
 

@@ -11,6 +11,7 @@ import libcst as cst
 
 from tvmscript_tx import registry
 from tvmscript_tx.diagnostics import Diagnostic
+from tvmscript_tx.transpiler.format import HOOKS
 from tvmscript_tx.transpiler.host import (
     PLAIN,
     UNBOUND,
@@ -61,14 +62,25 @@ def kind_of(decorator: object) -> str | None:
 def intended_decorator(
     node: cst.CSTNode, decorator: cst.Decorator, lookup: Callable[[str], object], resolve: Resolver
 ) -> object:
-    """What a decorator such as `@T.prim_fun` was meant to be; `UNKNOWN` unless a dialect lacks its name."""
+    """What a decorator such as `@T.prim_fun` or `@t.prim_func` was meant to be; otherwise `UNKNOWN`."""
     call = decorator.decorator
-    parts = dotted_name(call.func if isinstance(call, cst.Call) else call)
-    if parts is None or len(parts) != 2 or not is_dialect(owner := lookup(parts[0]), resolve):
+    first, *rest = dotted_name(call.func if isinstance(call, cst.Call) else call) or [""]
+    value = lookup(first)
+    if value is UNBOUND and first and (entry := by_letter("T", resolve.generation)):
+        known = {"prim_func": f"{entry.path}.prim_func", "ir_module": f"{HOOKS}.ir_module"}
+        return resolve(Imported(known[name])) if (name := [first, *rest][-1]) in known else UNKNOWN
+    if not isinstance(value, Imported):
+        return UNKNOWN
+    path, _, name = ".".join([value.path, *rest]).rpartition(".")
+    if (
+        not rest
+        or not is_dialect(Imported(path), resolve)
+        or resolve(Imported(f"{path}.{name}")) is not UNKNOWN
+    ):
         return UNKNOWN
     from tvmscript_tx.transpiler.advice import guess_decorator
 
-    return guess_decorator(resolve(owner), parts[1], is_class=isinstance(node, cst.ClassDef))
+    return guess_decorator(resolve(Imported(path)), name, is_class=isinstance(node, cst.ClassDef))
 
 
 def is_hygienic(decorator: cst.Decorator) -> bool:

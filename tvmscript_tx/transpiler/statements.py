@@ -14,6 +14,7 @@ from tvmscript_tx import registry
 from tvmscript_tx.transpiler.assignments import Assignments
 from tvmscript_tx.transpiler.host import UNBOUND, Imported
 from tvmscript_tx.transpiler.nodes import string_value, target_names
+from tvmscript_tx.transpiler.prescan import imported_names
 from tvmscript_tx.transpiler.scopes import Binding, Kind, LexicalScope, Unit
 from tvmscript_tx.transpiler.syntax import Clause, body_of, clauses, statements_of
 from tvmscript_tx.transpiler.text import Place, normalize_name, quote
@@ -111,10 +112,18 @@ class Statements(Assignments, ABC):
     def refuse(self, what: str, help: str | None = None) -> None:
         self.error("unsupported-syntax", f"{what} has no meaning in a script", help)
 
+    def bind_refused(self, name: str) -> None:
+        """The builder passes over a statement that has an error, and over those that need what it binds."""
+        self.write(f"{self.bind(name, Kind.UNDECIDED).variable} = {self.I}.MISSING")
+
     def _read_refused(self, node: cst.CSTNode) -> None:
         """Bind what a refused statement binds, so that it causes no further errors."""
         if isinstance(node, cst.ClassDef):
-            self.bind(normalize_name(node.name.value), Kind.UNDECIDED)
+            self.bind_refused(normalize_name(node.name.value))
+        elif isinstance(node, (cst.Import, cst.ImportFrom)):
+            for name, _ in imported_names(node):
+                if name.isidentifier():
+                    self.bind_refused(name)
         elif isinstance(node, cst.BaseCompoundStatement):
             with self.uncertain():
                 for clause in clauses(node):

@@ -82,7 +82,7 @@ class RelaxDialect(Dialect):
     def unwrap(self, value: object) -> object:
         return unwrap_values(value)
 
-    def habits_(self, operands: Sequence[object]) -> Habits:
+    def describe_habits(self, operands: Sequence[object]) -> Habits:
         from tvmscript_tx.dialects.relax.habits import OF_TENSORS
         from tvmscript_tx.dialects.tir.habits import OF_SCALARS
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import TracebackType
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from tvmscript_tx.builder.base import Frame, IRBuilder
 from tvmscript_tx.diagnostics import Mistake
@@ -101,6 +101,10 @@ class ForFrame(BodyFrame):
         self.names = [f"i{index}" for index in range(len(loops))] if len(loops) != 1 else ["i"]
         self.unpacked = len(loops) != 1
         self.vars: dict[Var, Loop] = {}
+
+    def __iter__(self) -> NoReturn:
+        message = "only a script's `for` statement can run over this loop, and Python cannot"
+        raise Mistake("misplaced", message, "if it is in a Python function, make that a `@T.inline`")
 
     def name_targets(self, names: str | Sequence[str]) -> None:
         """One name takes all the variables; several take one each, and a `*starred` one the rest."""

@@ -21,7 +21,7 @@ MAX_GRID_AXES = 256
 
 def _loop(start: object, stop: object, step: object = None, dtype: object = None) -> Loop:
     """The bounds in the dtype of the loop's variable: `dtype`, or else the one that they have in common."""
-    given = [operand(each) for each in (start, stop, step) if each is not None]
+    given = [operand(each) for each in (start, stop, step) if each is not None] or [operand(start)]
     if stop is None and step is not None:
         given.insert(0, 0)
     dtypes = [indexing.scalar_integer(each, _BOUND).dtype for each in given]
