@@ -23,6 +23,7 @@ from tvmscript_tx.relax.lowering.tracing import NotStraight
 from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
 from tvmscript_tx.relax.transform.fold_constant import fold_where_faster
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
+from tvmscript_tx.relax.transform.raise_vm_code import RaiseVMCode
 from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.runtime.relax.bodies import Compiler
@@ -39,7 +40,7 @@ def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
     def evaluate(module: IRModule, key: str) -> object:
         return RelaxEntry(module, key, {}, options._replace(cpu=None)).load_closure(key, 1)()
 
-    return [VerifySingleWorker(), DeadCodeElimination(keys), fold_where_faster(evaluate)]
+    return [VerifySingleWorker(), RaiseVMCode(), DeadCodeElimination(keys), fold_where_faster(evaluate)]
 
 
 def relax_passes(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
+from tvmscript_tx.relax.transform.raise_vm_code import RaiseVMCode
 
 SCRIPT = """
 n = TypeVar("n")
@@ -52,11 +53,43 @@ class Module:
 SCRIPT = "from typing import TypeVar\n" + SCRIPT
 
 
-def test_sizes_come_from_the_heap_on_each_call():
-    main = tx.compile(tx.parse(SCRIPT))["main"]
+def is_raised(module):
+    return "R.vm." not in RaiseVMCode()(module).script()
+
+
+@pytest.mark.parametrize("is_marked", [True, False])
+def test_sizes_come_from_the_heap_on_each_call(is_marked):
+    unmarked = SCRIPT.replace('R.func_attr({"relax.force_pure": True})', "").replace(
+        "@R.function", "@R.function(pure=False)"
+    )
+    module = tx.parse(SCRIPT if is_marked else unmarked)
+    assert is_raised(module) == is_marked
+    main = tx.compile(module)["main"]
     for rows in (3, 1, 0, 5):
         x = np.arange(rows * 2, dtype="float32").reshape(rows, 2)
         np.testing.assert_array_equal(main(x), x.ravel() + 3 * rows, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "added"),
+    [
+        ("return c", "return a", 3),  # Its storage now holds `c`.
+        ("cls.add_rows(b, rows, c)", "", 1),  # `c` is what `a` left.
+        ("cls.add_rows(b, rows, c)", "cls.add_rows(b, rows, c); cls.add_rows(flat, rows, c)", 1),
+    ],
+)
+def test_code_that_relies_on_its_memory_runs_as_written(old, new, added):
+    module = tx.parse(SCRIPT.replace(old, new))
+    assert not is_raised(module)
+    x = np.ones((2, 2), "float32")
+    np.testing.assert_array_equal(tx.compile(module)["main"](x), x.ravel() + added * 2)
+
+
+def test_a_check_that_the_types_do_not_prove_is_kept():
+    main = tx.compile(tx.parse(SCRIPT.replace("c, heap, 1, 3, 1,", "c, heap, 1, 0, 4,")))["main"]
+    main(np.ones((2, 2), "float32"))
+    with pytest.raises(ValueError, match=r"result: shape\[0\] is 6, where 4"):
+        main(np.ones((3, 2), "float32"))
 
 
 def call_builtin(name, arguments):

@@ -12,13 +12,8 @@ import numpy as np
 
 from tvmscript_tx.ir.dtype import VOID, DType
 from tvmscript_tx.relax.interpreter import ShapeValue
+from tvmscript_tx.relax.shape_heap import EQUALS, EQUALS_SLOT, LITERAL, SKIP, SLOT, STORE
 from tvmscript_tx.runtime.relax.values import Array, our_dtype
-
-EQUALS, STORE, SKIP, EQUALS_SLOT = range(4)
-"""What matching does with a size."""
-
-LITERAL, SLOT = range(2)
-"""Where a size that is made comes from."""
 
 
 def _describe(value: object) -> str:
