@@ -20,6 +20,7 @@ from tvmscript_tx.ir.relax import (
 )
 from tvmscript_tx.ir.relax_operator import LanguageOperator, RelaxOperator, relax_operator
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
+from tvmscript_tx.relax.keys import NoKey, make_key
 from tvmscript_tx.relax.relations import Fit, fit, match_sizes
 from tvmscript_tx.relax.types import (
     as_relax_type,
@@ -33,6 +34,10 @@ from tvmscript_tx.relax.types import (
     shape_values,
     with_sizes,
 )
+
+_INFERRED: dict[object, tuple[Type, object]] = {}
+"""A model's layers repeat their calls. Each type is kept with the operands, which keep its key true."""
+_MOST_REMEMBERED = 4096
 
 
 def attach_type(call: Call) -> Call:
@@ -49,7 +54,15 @@ def infer(call: Call) -> Type:
         return call_type(call.op, call.args, call.ty_args)
     if isinstance(operator, LanguageOperator):
         return operator.infer_call(call)
-    return _tensor_operator_type(operator, call)
+    try:
+        key = id(operator), *call.attrs, make_key((call.args, tuple(call.attrs.values())))
+    except NoKey:
+        return _tensor_operator_type(operator, call)
+    if (known := _INFERRED.get(key)) is None:
+        if len(_INFERRED) >= _MOST_REMEMBERED:
+            _INFERRED.clear()
+        known = _INFERRED[key] = _tensor_operator_type(operator, call), call.args
+    return known[0]
 
 
 def _tensor_operator_type(operator: RelaxOperator, call: Call) -> Type:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
 
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
@@ -12,6 +13,7 @@ from tvmscript_tx.ir.expr import Expr, IntImm, Var
 from tvmscript_tx.ir.relax import ANY_TYPE, AnyType, DTensorType, ShapeType, TensorType, ValuedPrimType
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.ir.types import FuncType, PrimType, TupleType, Type
+from tvmscript_tx.relax.keys import NoKey, make_key
 from tvmscript_tx.relax.types import (
     as_relax_type,
     bare_variable,
@@ -101,6 +103,9 @@ def size_fit(a: Expr, b: Expr) -> Fit:
         return Fit.ALWAYS
     if type(a) is IntImm and type(b) is IntImm:
         return Fit.ALWAYS if a.value == b.value else Fit.NEVER
+    with suppress(NoKey):
+        if make_key(a) == make_key(b):
+            return Fit.ALWAYS
     a, b = build.match_dtypes(a, b)
     variables = list(dict.fromkeys([*find(a, Var), *find(b, Var)]))
     difference = SIZE_FACTS.with_sizes(variables).difference(a, b)

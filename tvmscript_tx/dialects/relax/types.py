@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from operator import index
+from typing import cast
 
 from tvmscript_tx import registry
 from tvmscript_tx.builder.base import IRBuilder
@@ -99,9 +101,18 @@ def _element(dtype: object) -> DType | None:
     return to_dtype(dtype.named_dtype if isinstance(dtype, DTypeName) else unwrap(dtype))
 
 
+@lru_cache(maxsize=1024)
+def _static_tensor(shape: tuple[int, ...], dtype: str, ndim: int) -> Type:
+    """A model repeats a few types thousands of times."""
+    return TensorType(_shape(shape, ndim), _element(dtype), None, ndim)
+
+
 @registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)
 def Tensor(shape: object = None, dtype: object = None, vdevice: object = None, ndim: int = -1) -> Type:
     """An array, with as much as is known of its shape, its dtype and its device."""
+    is_plain = type(shape) is tuple and type(dtype) is str and vdevice is None and type(ndim) is int
+    if is_plain and all(type(size) is int for size in cast("tuple[object, ...]", shape)):
+        return _static_tensor(shape, dtype, ndim)
     if isinstance(shape, str) and dtype is None:
         shape, dtype = None, shape
     if isinstance(vdevice, str) and IRBuilder.active() is None:
