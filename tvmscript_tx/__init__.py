@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from tvmscript_tx.driver.compile import compile
     from tvmscript_tx.ir.equality import assert_structural_equal, structural_equal, structural_hash
     from tvmscript_tx.ir.structural import DefRegion, WalkResult, structural_map, structural_walk
-    from tvmscript_tx.loading.loader import load, parse
+    from tvmscript_tx.loading.load import load
+    from tvmscript_tx.loading.loader import parse
     from tvmscript_tx.loading.transpiling.translator import transpile
 
 __version__ = "0.1.0"
@@ -38,7 +39,8 @@ __all__ = [
 
 _HOMES = {
     "driver.compile": ("compile",),
-    "loading.loader": ("load", "parse"),
+    "loading.load": ("load",),
+    "loading.loader": ("parse",),
     "loading.transpiling.translator": ("transpile",),
     "diagnostics": ("Diagnostic", "ScriptError", "ScriptWarning", "Span"),
     "ir.equality": ("assert_structural_equal", "structural_equal", "structural_hash"),

@@ -23,6 +23,7 @@ from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler import files
 from tvmscript_tx.transpiler.format import HOOKS
+from tvmscript_tx.transpiler.literals import cut_literals
 from tvmscript_tx.transpiler.paths import attribute_of
 from tvmscript_tx.transpiler.text import Place, Text, normalize_name, without_lone_backslashes
 
@@ -131,7 +132,7 @@ def _unreadable(definition: object, file: str, line: int, source: object) -> Dia
 
 @lru_cache(maxsize=4)
 def _scan(content: str, filename: str) -> tuple[Text, list[Place]]:
-    text = Text(without_lone_backslashes(content), filename)
+    text = Text(without_lone_backslashes(cut_literals(content)[0]), filename)
     try:
         return text, list(text.logical_lines())
     except (TokenError, SyntaxError):  # It is not what Python ran.

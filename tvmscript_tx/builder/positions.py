@@ -13,8 +13,12 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from types import CodeType, FrameType
+from typing import TYPE_CHECKING
 
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Span
+
+if TYPE_CHECKING:
+    from tvmscript_tx.transpiler.literals import Literal
 
 SOURCE = "__tx_source__"
 """The global by which a generated module holds its `Source`."""
@@ -33,6 +37,8 @@ class Source:
         """The generated code, if it is in no file."""
         self.origins = origins
         """The line of the script that each of its lines came from, if that is known."""
+        self.literals: Sequence[Literal] = ()
+        """What has been cut out of the script, for as long as it is being run."""
         self.built: set[int] = set()
         """The lines of the definitions that have been built or expanded."""
         self.spans: dict[int, Span] = {}

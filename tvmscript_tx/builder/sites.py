@@ -19,6 +19,7 @@ from tvmscript_tx.builder.positions import Source, shown_name, source_of
 from tvmscript_tx.diagnostics import ScriptError, Span
 from tvmscript_tx.registry import COMPARISON_HOOKS
 from tvmscript_tx.transpiler.excerpts import Excerpt
+from tvmscript_tx.transpiler.literals import cut_literals
 from tvmscript_tx.transpiler.text import Text, decode
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -213,7 +214,7 @@ def script_text(source: Source) -> str:
     if source.text is None:
         try:
             with open(source.file, "rb") as file:
-                source.text = decode(file.read(), source.file)
+                source.text = decode(cut_literals(file.read())[0], source.file)
         except (OSError, ScriptError):
             source.text = ""
     return source.text

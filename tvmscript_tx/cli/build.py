@@ -22,6 +22,7 @@ from tvmscript_tx.tools import build as building
 from tvmscript_tx.tools.batches import map_by_project
 from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.format import Translation
+from tvmscript_tx.transpiler.literals import restore_literals
 
 _POLL_SECONDS = 0.25
 
@@ -94,12 +95,13 @@ class _Builder:
         show_diagnostics(shown, documents=[document])
         if translation.errors:
             return Status.FINDINGS
+        code = restore_literals(translation.code.encode("utf-8", "backslashreplace"), document.literals)
         if self._output == "-" or (file.content is not None and self._output is None and not self._check):
-            show_code(translation.code)
+            show_code(code)
             return Status.FINE
-        return self._store(file, translation.code)
+        return self._store(file, code)
 
-    def _store(self, file: SourceFile, code: str) -> Status:
+    def _store(self, file: SourceFile, code: bytes) -> Status:
         path = building.output_path(file, self._output)
         first = self._sources.setdefault(os.path.realpath(path), file.path)
         if first != file.path and first.exists():

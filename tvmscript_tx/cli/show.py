@@ -79,13 +79,15 @@ def show(
 
 def _builder_code(file: SourceFile) -> str:
     from tvmscript_tx.tools.build import translate_script
+    from tvmscript_tx.transpiler.literals import restore_literals
 
-    translation = translate_script(file, Document.of(file), file.config.spans)
+    document = Document.of(file)
+    translation = translate_script(file, document, file.config.spans)
     if translation is None:
         raise InputError(f"{file.path} holds no script")
     if translation.errors:
         raise ScriptError(translation.errors)
-    return translation.code
+    return restore_literals(translation.code.encode(), document.literals).decode()
 
 
 def _ir_text(ir: Built, function: str | None) -> str:

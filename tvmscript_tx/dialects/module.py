@@ -15,6 +15,7 @@ from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction, ModuleFrame, unknown_name
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.ir import types
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.ir.node import Node
@@ -156,6 +157,11 @@ def Range(begin: object, end: object = None) -> Node:
     from tvmscript_tx.ir import Range
 
     return Range(as_expr(0), as_expr(begin)) if end is None else Range(as_expr(begin), as_expr(end))
+
+
+def StringType() -> types.Type:
+    """The type of a string: what TVM prints for `R.String`."""
+    return types.StringType()
 
 
 def GlobalVar(name: str, ty: object = None) -> GlobalFunction:

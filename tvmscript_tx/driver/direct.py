@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tvmscript_tx.driver.functions import Loadable, may_cache
 from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.ir.equality import fingerprint
+from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode, key_for_this_machine

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.ir.equality import fingerprint
+from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.ir.function import WEIGHTS, IRModule
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.packed import BOUND, PREPARE

@@ -188,21 +188,16 @@ def _side(label: str, value: object, most_lines: int = 12) -> str:
 
 def structural_hash(ir: object) -> int:
     """A hash that is equal for structurally equal IR, in every process."""
-    return int.from_bytes(_digest(ir, {}, notes=False)[:8], "little")
-
-
-def fingerprint(ir: object) -> str:
-    """A digest that also covers names and positions, as the messages in compiled code do."""
-    return _digest(ir, {}, notes=True).hex()
+    return int.from_bytes(_digest(ir, {})[:8], "little")
 
 
 def structural_key(ir: object) -> tuple[bytes, list[Var]]:
     """A digest that ignores which the free variables are, and all variables in an order that it fixes."""
     numbers: dict[Var, int] = {}
-    return _digest(ir, numbers, notes=False), list(numbers)
+    return _digest(ir, numbers), list(numbers)
 
 
-def _digest(root: object, numbers: dict[Var, int], notes: bool) -> bytes:
+def _digest(root: object, numbers: dict[Var, int]) -> bytes:
     from hashlib import blake2b
 
     digest = blake2b(digest_size=20)
@@ -217,14 +212,12 @@ def _digest(root: object, numbers: dict[Var, int], notes: bool) -> bytes:
                     continue
                 numbers[value] = len(tokens)
             tokens.append(type(value).__name__)
-            if notes:
-                tokens.append((value.span, getattr(value, "name", None)))
             inner = _inside(sight)
             if type(value) is Range:
                 stack += (_end(value), inner), (value.start, inner)
                 continue
             if value.HAS_DIGEST:
-                stack += (value.ty, inner), (value.digest, inner)
+                stack += [(getattr(value, name), inner) for name in ("ty", "digest")]
                 continue
             stack += [
                 (getattr(value, each.name), _SIGHTS.get(each.role, inner))

@@ -9,7 +9,7 @@ from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs, FrozenMap, canonical_key
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.expr import Expr, GlobalVar, IntImm, Var
-from tvmscript_tx.ir.node import Node, attribute, node, note, pattern
+from tvmscript_tx.ir.node import Node, attribute, derived, node, note, pattern
 from tvmscript_tx.ir.specialization import specialize_function
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.types import FuncType, Type, is_unit
@@ -45,6 +45,8 @@ class BaseFunc(Expr):
     """A function of any dialect. A symbolic size that nothing defines belongs to its function."""
 
     DEFINES: ClassVar[str | None] = "function"
+
+    _fingerprint: str = derived()  # Unset until `fingerprint` has computed it.
 
     @property
     def attrs(self) -> Attrs:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from importlib import import_module
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tvmscript_tx.diagnostics import Mistake, nearest
 from tvmscript_tx.ir.expr import Call, Expr
@@ -94,6 +94,14 @@ class Op(Expr):
     def ty(self) -> Type:
         return MISSING_TYPE
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, field):
+            """One that is only declared gets its definition when that is first read."""
+            if field != "definition":
+                raise AttributeError(f"'Op' object has no attribute {field!r}", name=field, obj=self)
+            return _find_definition(self)
+
     @staticmethod
     def get(name: str) -> Op:
         """The operator of this full name, such as `relax.add`, in a dialect that has been imported."""
@@ -107,11 +115,13 @@ class Op(Expr):
 
     def __reduce__(self) -> tuple[Callable[..., object], tuple[object, ...]]:
         load = _LOADERS.get(self.name.partition(".")[0])
-        module = _HOMES[self.name] or (load.__module__ if load else self.name.rpartition(".")[0])
+        module = _HOMES.get(self.name) or (load.__module__ if load else self.name.rpartition(".")[0])
         return _unpickle, (self.name, module)
 
 
 _OPERATORS: dict[str, Op] = {}
+_DECLARED: dict[str, Callable[[], object]] = {}
+"""For each operator that was declared before its definition, the quickest way to give it one."""
 _HOMES: dict[str, str | None] = {}
 _LOADERS: dict[str, Callable[[], object]] = {}
 
@@ -122,11 +132,34 @@ def define_operator(name: str, definition: Operator, module: str | None = None) 
     To unpickle it, another process imports `module`: by default the one that loads its namespace on demand,
     or else the one that its name starts with.
     """
-    if name in _OPERATORS:
+    if name in _HOMES:
         raise ValueError(f"the operator {name!r} is already defined")
-    _OPERATORS[name] = op = Op(_IntrinsicName(name) if name.startswith("tirx.") else name, definition)
+    op = _intern_operator(name)
+    object.__setattr__(op, "definition", definition)
     _HOMES[name] = module
     return op
+
+
+def declare_operator(name: str, define: Callable[[], object]) -> Op:
+    """The operator `name`, which `define` or its namespace's loader defines once that is needed."""
+    _DECLARED[name] = define
+    return _intern_operator(name)
+
+
+def _intern_operator(name: str) -> Op:
+    op = object.__new__(Op)
+    object.__setattr__(op, "name", _IntrinsicName(name) if name.startswith("tirx.") else name)
+    object.__setattr__(op, "span", None)
+    return _OPERATORS.setdefault(name, op)
+
+
+def _find_definition(op: Op) -> Operator:
+    for define in (_DECLARED.get(op.name), _LOADERS.get(op.name.partition(".")[0])):
+        if define and op.name not in _HOMES:
+            define()
+    if op.name not in _HOMES:
+        raise Mistake("unknown-name", f"there is no operator {op.name!r}")
+    return op.definition
 
 
 def define_on_demand(namespace: str, load: Callable[[], object]) -> None:

@@ -28,7 +28,9 @@ def begin_(*, format: int, source: str | None = None) -> None:
         raise ImportError(f"{message}; upgrade tvmscript-tx, or build the script again")
     if SOURCE not in names or names[SOURCE].generated is None:
         beside = os.path.join(os.path.dirname(file), source) if file and source else None
+        literals = names[SOURCE].literals if SOURCE in names else ()
         names[SOURCE] = Source(beside if beside and os.path.isfile(beside) else source or "<unknown>")
+        names[SOURCE].literals = literals
     imports.install(_import_into)
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import TYPE_CHECKING
 
 from tvmscript_tx.builder.base import collect_warnings, report
@@ -21,12 +21,11 @@ from tvmscript_tx.loading.modules import ScriptModule, builtins_of
 from tvmscript_tx.loading.placeholders import ADVICE, NEEDS_TVM, Placeholder, record_uses, use
 from tvmscript_tx.loading.programs import Program, compile_python, compile_script, compile_translation
 from tvmscript_tx.loading.project.config import DEFAULTS, Config, config_for
-from tvmscript_tx.loading.project.documents import Document
-from tvmscript_tx.loading.project.files import SourceFile, read_script
 from tvmscript_tx.loading.project.notebooks import is_notebook
 from tvmscript_tx.loading.transpiling import translator
 from tvmscript_tx.threads import on_fit_thread
 from tvmscript_tx.transpiler.format import Definition, is_generated
+from tvmscript_tx.transpiler.literals import Literal, cut_literals
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -38,9 +37,16 @@ class Loaded:
     """A script that has been run as far as it would go."""
 
     def __init__(
-        self, module: ScriptModule, project: Project, program: Program, filename: str, content: str | bytes
+        self,
+        module: ScriptModule,
+        project: Project,
+        program: Program,
+        filename: str,
+        content: str | bytes,
+        literals: Sequence[Literal],
     ) -> None:
         self.module = module
+        self.program = program
         self.definitions = program.translation.definitions
         self.diagnostics = list(program.translation.diagnostics)
         """Errors and warnings: the static ones, and those of running it."""
@@ -51,6 +57,7 @@ class Loaded:
         self._project = project
         self._statements = program.statements
         self._source = program.source(filename, content)
+        self._source.literals = literals
         self._skipped_lines: set[int] = set()
         self._cause: BaseException | None = None
         self._loop: AbstractEventLoop | None = None
@@ -110,6 +117,9 @@ class Loaded:
             for code, line in self._statements:
                 if not self._run_statement(code, Span(self._source.file, line, 1, line, 1)):
                     break
+        vars(self.module).get(
+            SOURCE, self._source
+        ).literals = ()  # The module would keep the whole file in memory.
         self.diagnostics = sorted(dict.fromkeys([*self.diagnostics, *warnings]), key=lambda each: each.span)
 
     def report_import_error(self, error: Exception) -> None:
@@ -212,21 +222,6 @@ class Loaded:
 
 
 @on_fit_thread
-def load(
-    path: str | os.PathLike[str], *, generation: str | None = None, plugins: Iterable[str] = ()
-) -> ModuleType:
-    """Run a script or a notebook and return it as a module, in which each script definition is IR.
-
-    A top-level statement that needs TVM itself is skipped with a `ScriptWarning`, and reading a name that it
-    could have changed raises. Raises `ScriptError` if the script is wrong. The options add to those of
-    `pyproject.toml`.
-    """
-    content, config = read_script(Path(path)), config_for(path).overridden(generation, plugins)
-    document = Document.of(SourceFile(Path(path), config, content=content))
-    return _finish(load_source(document.source, os.fspath(path), config)).module
-
-
-@on_fit_thread
 def parse(
     text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
 ) -> object:
@@ -236,13 +231,14 @@ def parse(
 
         text = dedent(text)
     filename = "<script>"
+    text, literals = cut_literals(text) if isinstance(text, str | bytes) else (text, ())
     translation = translator.translate(
         text, filename, DEFAULTS.overridden(generation), given=extra_vars, will_compile=True
     )
     project = Project(import_into, None, None)
     module = project.adopt(ScriptModule("_script_"))
     vars(module).update({**(extra_vars or {}), **vars(module)})
-    loaded = Loaded(module, project, compile_translation(translation, filename), filename, text)
+    loaded = Loaded(module, project, compile_translation(translation, filename), filename, text, literals)
     with project.activate():
         _run_alone(loaded)
     names = [each.name for each in _finish(loaded).definitions if each.owner is None]
@@ -254,13 +250,16 @@ def parse(
     return getattr(module, names[-1])
 
 
-def load_source(content: bytes, filename: str, config: Config) -> Loaded:
-    """Run `content` as the script `filename`. A wrong script raises nothing: see `Loaded.diagnostics`."""
+def load_source(content: bytes, filename: str, config: Config, literals: Sequence[Literal] = ()) -> Loaded:
+    """Run `content` as the script `filename`. A wrong script raises nothing: see `Loaded.diagnostics`.
+
+    `literals` are what has been cut out of it.
+    """
     program = compile_script(content, filename, config)
     project = Project(import_into, filename, config, content)
     module = project.adopt(ScriptModule(f"_script_{Path(filename).stem}"))
     vars(module).update(__file__=os.path.abspath(filename), __package__=project.package)
-    loaded = Loaded(module, project, program, filename, content)
+    loaded = Loaded(module, project, program, filename, content, literals)
     with project.activate():
         if is_notebook(filename):
             from tvmscript_tx.loading.shell import Shell
@@ -287,11 +286,12 @@ def import_into(module: ScriptModule, project: Project) -> None:
         if (failure := project.unsettled.get(os.path.basename(filename))) is not None:
             use(failure)
         content = Path(filename).read_bytes()
+    content, literals = cut_literals(content)
     if is_generated(content) or not (b"tvm" in content or re.search(rb"(?m)^\s*@", content)):
         program = compile_python(content, filename)
     else:
         program = compile_script(content, filename, project.config or config_for(filename))
-    loaded = Loaded(module, project, program, filename, content)
+    loaded = Loaded(module, project, program, filename, content, literals)
     loaded.run()
     if isinstance(loaded.python_error, ImportError) or (loaded.python_error and not loaded.definitions):
         raise loaded.python_error  # The importer may expect it.

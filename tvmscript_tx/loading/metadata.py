@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import sys
+import warnings
 from types import FrameType
 from typing import Any, NoReturn
 
 from tvmscript_tx.builder.positions import source_of
 from tvmscript_tx.diagnostics import Diagnostic, Mistake, ScriptError, Span
 from tvmscript_tx.ir.metadata.reader import DamagedGraph, Excerpt, Unreadable, read_graph
+from tvmscript_tx.transpiler.literals import MARK
 
 _PRINT_AGAIN = "print the module again with `script(show_meta=True)`, and save all of that text"
 
@@ -38,10 +41,14 @@ def load_json(json_str: str) -> object:
     """The object in TVM's JSON, with a constant for each tensor. Raises `ScriptError` if it is damaged."""
     if not isinstance(json_str, str):
         raise TypeError(f"`load_json` takes JSON as a string, not a {type(json_str).__name__}")
+    caller = sys._getframe(1)
+    source, mark = source_of(caller), re.fullmatch(MARK, json_str)
     try:
-        root = read_graph(Excerpt(json_str, 0, len(json_str)))
+        if source is not None and mark is not None and source.literals:
+            root = read_graph(Excerpt(*source.literals[int(mark[1])]), _unescape)
+        else:
+            root = read_graph(Excerpt(json_str, 0, len(json_str)))
     except DamagedGraph as damage:
-        caller = sys._getframe(1)
         is_literal = any(each is json_str for each in caller.f_code.co_consts)
         span = _locate(caller, damage.line if is_literal else 0)
         raise ScriptError([Diagnostic("damaged-data", str(damage), span, _PRINT_AGAIN)]) from None
@@ -56,6 +63,13 @@ def save_json(node: object) -> str:
     from tvmscript_tx.ir.metadata.writer import write_graph
 
     return "".join(write_graph(node))
+
+
+def _unescape(literal: bytes) -> str:
+    """The value of a string literal with this between its quotes."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # An escape that means nothing stays as it is.
+        return literal.decode().encode("latin-1", "backslashreplace").decode("unicode_escape")
 
 
 def _require_readable(value: object) -> None:

@@ -49,7 +49,8 @@ def compile_script(content: bytes, filename: str, config: Config) -> Program:
     if entry is not None and (stored := entry.read()) is not None:
         packed, statements = cast("tuple[object, Sequence[tuple[CodeType, int]]]", stored)
         return Program(translator.unpack(packed), statements)
-    program = compile_translation(translator.translate_file(content, filename, config), filename)
+    translation = translator.translate_file(content, filename, config, will_compile=True)
+    program = compile_translation(translation, filename)
     if entry is not None and not program.translation.errors:
         entry.write(translator.pack(program), translator.plugin_files(config))
     return program

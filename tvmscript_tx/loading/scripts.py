@@ -39,7 +39,9 @@ class Script:
         # A script that reads its command line must not see ours.
         ours, sys.argv = sys.argv, [self.document.name]
         try:
-            self._loaded = load_source(self.document.source, self.document.name, file.config)
+            self._loaded = load_source(
+                self.document.source, self.document.name, file.config, self.document.literals
+            )
         finally:
             sys.argv = ours
 

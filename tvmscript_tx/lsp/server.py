@@ -15,6 +15,7 @@ from tvmscript_tx.lsp.buffers import Buffer
 from tvmscript_tx.lsp.lifetime import run_session
 from tvmscript_tx.lsp.session import Session
 from tvmscript_tx.tools.editor.names import Imports
+from tvmscript_tx.transpiler.literals import cut_literals
 
 
 def serve(plugins: tuple[str, ...] = ()) -> NoReturn:
@@ -79,7 +80,7 @@ def _assist(session: Session) -> None:
         document: types.TextDocumentIdentifier, at: types.Position
     ) -> tuple[Buffer, types.Position, Imports]:
         buffer = session.buffer(document.uri)
-        return buffer, at, Imports(buffer.text, session.config(buffer)[0].generation)
+        return buffer, at, Imports(cut_literals(buffer.text)[0], session.config(buffer)[0].generation)
 
     @session.feature(types.TEXT_DOCUMENT_COMPLETION, types.CompletionOptions(trigger_characters=["."]))
     def complete(params: types.CompletionParams) -> list[types.CompletionItem]:

@@ -6,6 +6,7 @@ from tvmscript_tx.builder.macros import from_caller_, local_macro_, seeing_
 from tvmscript_tx.dialects.module import (
     GlobalVar,
     Range,
+    StringType,
     check_well_formed_,
     decl_function,
     def_function,
@@ -42,6 +43,7 @@ __all__ = [
     "GlobalVar",
     "IRBuilder",
     "Range",
+    "StringType",
     "annotation_value_",
     "at_",
     "begin_",

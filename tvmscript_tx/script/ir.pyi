@@ -19,6 +19,7 @@ class _IRBuilderMaker:
 IRBuilder: _IRBuilderMaker
 'Holds the open frames while one function or module is built. Enter it, build, then `get` the result.'
 def Range(begin: _Any, end: _Any = None) -> _Any: 'The integers from `begin` up to `end`, or from 0 up to `begin`.'
+def StringType() -> _Any: 'The type of a string: what TVM prints for `R.String`.'
 def annotation_value_(name: _Any, value: _Any) -> _Any: 'The annotation of `name`, which must have been resolved.'
 def at_(location: _Any = None, value: _Any = None, /, *, line: _Any = 0, table: _Any = '') -> _Any: 'Give a value its position, and return it.'
 def begin_(*, format: _Any, source: _Any = None) -> _Any: "Check the calling module's format, and let it import the scripts beside it."

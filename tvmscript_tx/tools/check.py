@@ -45,7 +45,7 @@ def check_files(files: Sequence[SourceFile], workers: int | None = None) -> Iter
 
 def _check(file: SourceFile) -> Report:
     """Check one file in this process. It is run if it holds a script, unless its settings say `static`."""
-    document, translation, found = _parsable(file, Document.of(file))
+    document, translation, found = _parsable(file, whole := Document.of(file))
     has_instances = bool(file.config.instances_of(file.path))
     if translation is None and not found and not has_instances:
         return Report(is_script=False)
@@ -65,7 +65,7 @@ def _check(file: SourceFile) -> Report:
     if not diagnostics:
         return Report()
     sources = Sources([document])
-    return Report([locate_fix(each, sources.lines) for each in diagnostics], Document.of(file))
+    return Report([locate_fix(each, sources.lines) for each in diagnostics], whole._replace(literals=()))
 
 
 def _once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -10,6 +10,7 @@ from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.tools.check import Report, check_files
 from tvmscript_tx.tools.edits import apply_edits, choose_edits, is_verbatim
+from tvmscript_tx.transpiler.literals import cut_literals, restore_literals
 
 MAX_PASSES = 25
 """One fix may uncover another, or wait for one that it overlaps."""
@@ -58,13 +59,14 @@ def fix_files(
 def _apply_fixes(fixed: Fixed, unsafe: bool) -> Fixed:
     if (document := fixed.report.document) is None:
         return fixed
+    data, literals = cut_literals(fixed.new)
     fixes = [each.fix for each in fixed.report.diagnostics if each.fix and (unsafe or each.fix.is_safe)]
-    edits, count = choose_edits(
-        (fix for fix in fixes if is_verbatim(fix, fixed.new, document)), document.name
-    )
+    edits, count = choose_edits((fix for fix in fixes if is_verbatim(fix, data, document)), document.name)
     if not edits:
         return fixed
-    return fixed._replace(new=apply_edits(fixed.new, document, edits), fixes=fixed.fixes + count)
+    return fixed._replace(
+        new=restore_literals(apply_edits(data, document, edits), literals), fixes=fixed.fixes + count
+    )
 
 
 def _is_worse(after: Report, before: Report) -> bool:

@@ -23,6 +23,7 @@ from tvmscript_tx.tools.build import translate_script
 from tvmscript_tx.tools.outputs import read_output
 from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler import format as generated
+from tvmscript_tx.transpiler.literals import digest_literals
 
 if TYPE_CHECKING:
     from tvmscript_tx.ir.node import Node
@@ -100,7 +101,9 @@ def render(file: SourceFile, stage: str) -> Rendering | None:
         return Rendering(None, translation.errors)
     if stage == "builder":
         code = translation and translation.code.removeprefix("\n".join(generated.HEADER) + "\n")
-        return None if code is None else Rendering(_header(stage) + _unix(code))
+        if code is None:
+            return None
+        return Rendering(_header(stage) + digest_literals(_unix(code), document.literals))
     if translation is None and not file.config.instances_of(file.path):
         return None
     from tvmscript_tx.loading.scripts import Script
@@ -118,9 +121,10 @@ def render(file: SourceFile, stage: str) -> Rendering | None:
 
 def render_ir(built: Mapping[str, Node]) -> str:
     """The text to store for IR, by name."""
-    sections = (
-        f"\n# ---- {' '.join(name.split())}\n\n{ir.script().rstrip()}\n" for name, ir in built.items()
-    )
+    from tvmscript_tx.printer import print_script
+
+    scripts = {name: print_script(ir, digests=True).rstrip() for name, ir in built.items()}
+    sections = (f"\n# ---- {' '.join(name.split())}\n\n{script}\n" for name, script in scripts.items())
     return _header("ir") + "".join(sections)
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 
 from tvmscript_tx.registry import COMPARISON_HOOKS
 from tvmscript_tx.transpiler.format import HOOKS
+from tvmscript_tx.transpiler.literals import cut_literals, digest_literals
 
 _COMPARISONS = {hook: symbol for symbol, hook in COMPARISON_HOOKS.items()}
 _SECTION = re.compile(r"^# (---- .*)$", re.MULTILINE)
@@ -27,7 +28,7 @@ def normalize(text: str, stage: str) -> str | None:
             if stage == "ir":
                 tree = ast.parse(_SECTION.sub(lambda title: repr(title[1]), text))
                 return ast.unparse(_PrintedScript().visit(tree))
-            tree = ast.parse(text)
+            tree = ast.parse(digest_literals(*cut_literals(text)))
         _restore_names(tree)
         return ast.unparse(_BuilderCode().visit(tree))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -119,7 +120,17 @@ def _imports(names: Iterable[tuple[str, str]]) -> list[ast.stmt]:
 
 
 class _PrintedScript(ast.NodeTransformer):
-    """Format 1 printed `T.ceildiv(a, b)` as `(a + b - 1) // b`."""
+    """Format 1 printed `T.ceildiv(a, b)` as `(a + b - 1) // b`, and listed the elements of every constant."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("R"), "const"), [ast.List() as items, ast.Constant(dtype)]):
+                from tvmscript_tx.printer import print_script
+                from tvmscript_tx.relax.convert import const
+
+                printed = print_script(const(_read_elements(items), dtype), digests=True)
+                return ast.parse(printed, mode="eval").body
+        return self.generic_visit(node)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         self.generic_visit(node)
@@ -129,6 +140,15 @@ class _PrintedScript(ast.NodeTransformer):
                 if ast.unparse(one) == "1" and ast.dump(b) == ast.dump(divisor):
                     return ast.Call(ast.Attribute(ast.Name("T"), "ceildiv"), [a, b], [])
         return node
+
+
+def _read_elements(node: ast.expr) -> object:
+    match node:
+        case ast.List(items):
+            return [_read_elements(item) for item in items]
+        case ast.Call(ast.Name("float"), [ast.Constant(str(name))]):
+            return float(name)
+    return ast.literal_eval(node)
 
 
 def _bare(node: ast.expr) -> ast.expr:

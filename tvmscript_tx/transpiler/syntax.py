@@ -14,6 +14,8 @@ import libcst as cst
 
 from tvmscript_tx.diagnostics import Diagnostic, ScriptError
 from tvmscript_tx.transpiler.foreign_syntax import with_advice
+from tvmscript_tx.transpiler.literals import MARK
+from tvmscript_tx.transpiler.repeats import parse_with_shared_calls
 from tvmscript_tx.transpiler.text import Place, Text, is_string
 
 MAX_LINES = 300_000
@@ -130,7 +132,8 @@ def statements_of(body: Sequence[cst.CSTNode]) -> Iterator[cst.CSTNode]:
 
 
 def _check_size(text: Text) -> None:
-    if text.content.count("\n") + text.content.count(";") > MAX_LINES:
+    code = re.sub(MARK, "", text.content)
+    if code.count("\n") + code.count(";") > MAX_LINES:
         message = f"the file has more than {MAX_LINES:,} lines or statements"
         raise text.refusal("limit-exceeded", message, "split it into several files", Place(0, 0))
 
@@ -201,7 +204,7 @@ def _python_error(code: str) -> SyntaxError | None:
 
 def _parse(text: Text) -> cst.Module:
     try:
-        return cst.parse_module(text.content)
+        return parse_with_shared_calls(text) or cst.parse_module(text.content)
     except (cst.ParserSyntaxError, cst.CSTValidationError, SyntaxError) as error:
         raise _syntax_error(text, error) from None
 

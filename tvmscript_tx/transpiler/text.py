@@ -189,6 +189,9 @@ class Text:
         offsets = self._tokens[1]
         return range(bisect_left(offsets, place.start), bisect_left(offsets, place.end))
 
+    def tokens_with_offsets(self) -> tuple[list[str], list[int]]:
+        return self._tokens
+
     def tokens(self, place: Place | None = None) -> list[str]:
         """The tokens that start in `place`, or all of them."""
         indices = self._indices(place or Place(0, len(self.content)))

@@ -13,6 +13,7 @@ from tvmscript_tx.diagnostics import NOTEBOOK_CELLS, Span
 from tvmscript_tx.loading.project.config import DEFAULTS
 from tvmscript_tx.loading.project.files import SourceFile
 from tvmscript_tx.loading.project.notebooks import code_cells, is_notebook, to_python
+from tvmscript_tx.transpiler.literals import Literal, cut_literals
 
 
 class Cell(NamedTuple):
@@ -30,12 +31,15 @@ class Document(NamedTuple):
     name: str
     source: bytes
     cells: tuple[Cell, ...] = ()
+    literals: tuple[Literal, ...] = ()
+    """The constants of a printed model, which have been cut out of `source`."""
 
     @staticmethod
     def of(file: SourceFile) -> Document:
         """Read a script or a notebook. Raises `InputError` if that cannot be done."""
         if not is_notebook(file.path):
-            return Document(str(file.path), file.read())
+            source, literals = cut_literals(file.read())
+            return Document(str(file.path), source, (), literals)
         lines: list[str] = []
         cells = []
         for number, text in code_cells(file.read(), str(file.path)):
@@ -43,7 +47,8 @@ class Document(NamedTuple):
             lines += to_python(text).split("\n")
             cells.append(Cell(number, range(first, len(lines) + 1)))
         NOTEBOOK_CELLS[os.path.abspath(file.path)] = [(cell.lines.start, cell.number) for cell in cells]
-        return Document(str(file.path), "\n".join([*lines, ""]).encode("utf-8", "replace"), tuple(cells))
+        source, literals = cut_literals("\n".join([*lines, ""]).encode("utf-8", "replace"))
+        return Document(str(file.path), source, tuple(cells), literals)
 
     def cell_at(self, line: int) -> Cell | None:
         """The cell that holds a line of the source; None in a plain script."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import Config, config_for
 from tvmscript_tx.transpiler.format import MAX_FILE_SIZE, is_generated
+from tvmscript_tx.transpiler.literals import CALL
 
 SCRIPTS = (".py",)
 SCRIPTS_AND_NOTEBOOKS = (".py", ".ipynb")
@@ -47,8 +48,11 @@ def read_script(path: Path) -> bytes:
     """A file's bytes; of a script beyond the limit on size, only enough to have it refused."""
     with path.open("rb") as file:
         start = file.read(MAX_FILE_SIZE + 1)
-        has_no_limit = path.suffix.lower() == ".ipynb" or is_generated(start)
-        return start + file.read() if has_no_limit else start
+        if not (path.suffix.lower() == ".ipynb" or is_generated(start) or CALL.encode() in start):
+            return start
+        if len(start) <= MAX_FILE_SIZE or not file.seekable():
+            return start + file.read()
+    return path.read_bytes()  # Joining would copy it.
 
 
 def discover(

@@ -6,13 +6,14 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from tvmscript_tx.diagnostics import Diagnostic, Edit, Fix, Note, ScriptError, ScriptWarning, Span
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.config import DEFAULTS, Config
 from tvmscript_tx.loading.transpiling.cache import Entry, Stored
 from tvmscript_tx.transpiler.format import Definition, Translation
+from tvmscript_tx.transpiler.literals import cut_literals, restore_literals
 
 if TYPE_CHECKING:
     from tvmscript_tx.registry import Namespace
@@ -45,6 +46,7 @@ def transpile(
     """
     import warnings
 
+    source, literals = cut_literals(cast(Any, source)) if isinstance(source, str | bytes) else (source, ())
     translation = translate(
         source, os.fspath(filename), DEFAULTS.overridden(generation, plugins), spans=spans
     )
@@ -52,7 +54,7 @@ def transpile(
         raise ScriptError(translation.errors)
     for each in translation.diagnostics:
         warnings.warn_explicit(ScriptWarning(each), ScriptWarning, each.span.file, each.span.line)
-    return translation.code
+    return restore_literals(translation.code.encode(), literals).decode() if literals else translation.code
 
 
 def translate(
@@ -96,13 +98,15 @@ def translate(
     )
 
 
-def translate_file(source: bytes, filename: str, config: Config, *, spans: bool = True) -> Translation:
-    """`translate`, through the cache."""
+def translate_file(
+    source: bytes, filename: str, config: Config, *, spans: bool = True, will_compile: bool = False
+) -> Translation:
+    """`translate`, through the cache. A caller that `will_compile` the code caches what comes of that."""
     entry = cache_entry("translation", source, filename, config, str(spans))
     if entry is not None and (stored := entry.read()) is not None:
         return unpack(stored)
-    translation = translate(source, filename, config, spans=spans)
-    if entry is not None and not translation.errors:
+    translation = translate(source, filename, config, spans=spans, will_compile=will_compile)
+    if entry is not None and not (translation.errors or will_compile):
         entry.write(pack(translation), plugin_files(config))
     return translation
 

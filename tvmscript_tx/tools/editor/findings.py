@@ -15,6 +15,7 @@ from tvmscript_tx.tools.edits import locate_fix
 from tvmscript_tx.tools.suppression import drop_silenced
 from tvmscript_tx.transpiler.focus import focus_on
 from tvmscript_tx.transpiler.format import Translation, is_generated
+from tvmscript_tx.transpiler.literals import cut_literals
 
 
 class _Checked(NamedTuple):
@@ -50,6 +51,7 @@ class LiveCheck:
 
     def findings(self, text: str, config: Config) -> list[Diagnostic]:
         """What `check --static` would list for `text`, whose lines end in `\\n`."""
+        text, _ = cut_literals(text)
         source = text.encode("utf-8", "replace")
         if is_generated(text) or "@" not in text:
             return []

@@ -14,6 +14,7 @@ from tvmscript_tx.loading.project.notebooks import is_notebook
 from tvmscript_tx.tools.migrate.notebook import migrate_notebook
 from tvmscript_tx.tools.migrate.pipeline import Migrated, migrate_text
 from tvmscript_tx.transpiler.format import is_generated
+from tvmscript_tx.transpiler.literals import Literal, cut_literals, restore_literals
 from tvmscript_tx.transpiler.text import decode
 
 _MAY_HOLD_SCRIPTS = re.compile(rb"\btvm(_tirx|script_tx)?\b|@[TIR]\.")
@@ -25,6 +26,8 @@ class Migration(NamedTuple):
     old: str
     new: Migrated
     encoding: str
+    literals: tuple[Literal, ...] = ()
+    """The constants of a printed model, which both texts leave out."""
 
     @property
     def changes(self) -> bool:
@@ -32,7 +35,7 @@ class Migration(NamedTuple):
 
     @property
     def data(self) -> bytes:
-        return self.new.text.encode(self.encoding)
+        return restore_literals(self.new.text.encode(self.encoding), self.literals)
 
 
 def _leave_alone(data: bytes, diagnostics: tuple[Diagnostic, ...] = ()) -> Migration:
@@ -45,7 +48,11 @@ def migrate(file: SourceFile, target: str) -> Migration:
 
     Raises `InputError` if the file cannot be read, or if the settings would misread the result.
     """
-    data = file.read()
+    data, literals = cut_literals(file.read())
+    return _migrate_data(data, file, target)._replace(literals=literals)
+
+
+def _migrate_data(data: bytes, file: SourceFile, target: str) -> Migration:
     if is_generated(data) or not _MAY_HOLD_SCRIPTS.search(data.replace(b"\0", b"")):  # It may be UTF-16.
         return _leave_alone(data)
     try:
