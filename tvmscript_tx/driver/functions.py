@@ -62,17 +62,18 @@ def make_loadable(
         if BOUND in module[key].attrs or PREPARE in module[key].attrs:
             raise InputError(f"`{name}` was printed with bound weights; compile its source instead")
         return Loadable(_load_code(module, key, name, options))
-    code = _load_code(module, key, name, options)
+    code, attrs = _load_code(module, key, name, options), module[key].attrs
+    may_store = attrs[BOUND] == attrs[WEIGHTS]  # Calls change a block that holds a state.
     try:
-        return _add_block(code, weights, threads)
+        return _add_block(code, weights, threads, may_store)
     except InputError:
         raise
     except ERRORS_OF_KERNELS:  # With no work done ahead, the error is left for the call that reaches it.
         plain = module.with_functions({key: module[key].without_attr(WEIGHTS)})
-        return _add_block(_load_code(plain, key, name, options), weights, threads)
+        return _add_block(_load_code(plain, key, name, options), weights, threads, may_store)
 
 
-def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int) -> Loadable:
+def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int, may_store: bool) -> Loadable:
     from tvmscript_tx.runtime.weights.block import prepare_block
     from tvmscript_tx.runtime.weights.cache import allocate_block, store_block
 
@@ -83,7 +84,9 @@ def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int) ->
     # It is given both of its blocks, so the one that it is linked with is never read.
     prepare = Loadable(code._replace(symbols=code.symbols[1:], arity=2), "", allocate_block(1))
     block = prepare_block(code.layout, weights, prepare.link("prepare", threads))
-    return Loadable(code, key, store_block(key, block))
+    if may_store:
+        store_block(key, block)
+    return Loadable(code, key, block)
 
 
 def _load_code(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:

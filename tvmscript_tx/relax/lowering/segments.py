@@ -27,7 +27,7 @@ from tvmscript_tx.relax.lowering.tracing import (
 from tvmscript_tx.relax.types import definable_sizes, shape_values
 from tvmscript_tx.tir.te.emitter import Emitter, Tensor
 
-_LARGEST_EMBEDDED = 1 << 16  # Bytes. LLVM reads a constant as text, so a larger one becomes a weight.
+LARGEST_EMBEDDED = 1 << 16  # Bytes. LLVM reads a constant as text, so a larger one becomes a weight.
 
 
 class Kind(NamedTuple):
@@ -215,7 +215,7 @@ class _Attempt:
 def declare_constant(constant: Constant) -> Buffer | None:
     """A parameter to take the place of a constant, unless it is small enough to be part of the code."""
     ty = constant.tensor_ty
-    if len(constant.content) <= _LARGEST_EMBEDDED or ty.dtype is None:
+    if len(constant.content) <= LARGEST_EMBEDDED or ty.dtype is None:
         return None
     return build.new_buffer("constant", shape_values(ty) or (), ty.dtype)
 

@@ -11,7 +11,7 @@ from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.expr import Expr, Var
 from tvmscript_tx.ir.function import WEIGHTS, IRModule, PrimFunc
-from tvmscript_tx.ir.packed import APART, BOUND
+from tvmscript_tx.ir.packed import APART, BOUND, FRESH
 from tvmscript_tx.ir.relax import Constant, Function, ShapeExpr, ShapeType, TensorType
 from tvmscript_tx.ir.stmt import Stmt
 from tvmscript_tx.ir.traversal import find, substitute, trampoline
@@ -97,7 +97,9 @@ def lower_direct(module: IRModule, key: str, *, assume_nonempty: bool) -> Direct
 
     nesting = deliver(lowering.trace(emit)[1])
     source = write_call_plan(inputs, results, emit.checks, emit.assumed_positive, nesting)
-    native = lowering.make_function(emit.finish(), results).with_attr(APART, True)
+    native = lowering.make_function(emit.finish(), results)
+    count = len(native.params)
+    native = native.with_attr({APART: True, FRESH: [*range(count - len(results), count)]})
     lowered = with_native_function(module, key, native, lowering.kernels)
     written = (
         {native.params[at] for at in find_written_arguments(lowered, key)} if lowering.overwrites else set()

@@ -29,6 +29,7 @@ from tvmscript_tx.relax.analysis.dead_code import remove_unused
 from tvmscript_tx.relax.analysis.effects import make_effect_test, overwrites_tensors
 from tvmscript_tx.relax.convert import const, to_shape
 from tvmscript_tx.relax.expr_functor.expr_mutator import PyExprMutator
+from tvmscript_tx.relax.lowering.segments import LARGEST_EMBEDDED
 from tvmscript_tx.relax.transform import function_pass
 from tvmscript_tx.relax.types import leaves, shape_values
 
@@ -73,11 +74,14 @@ def _make_pass(evaluate: Evaluate, choose: Choose, *, inlines: bool) -> Pass:
 
 
 def _saves_time(binding: VarBinding) -> bool:
-    """An operator without tensor operands, such as `zeros`, is cheaper to compute where it is used."""
+    """An operator without tensor operands, such as `zeros`, is cheaper to compute where it is used.
+
+    A large constant is a weight, and `LiftWeightWork` does the work on those without a copy in the module.
+    """
     call = binding.value
     assert isinstance(call, Call)
     operands, size = sum(_count_bytes(arg) or 0 for arg in call.args), _count_bytes(binding.var) or 0
-    return _is_operator(call) and operands > 0 and size <= max(operands, _SMALL_TENSOR)
+    return _is_operator(call) and 0 < operands <= LARGEST_EMBEDDED and size <= max(operands, _SMALL_TENSOR)
 
 
 def _choose_all(function: Function, module: IRModule) -> Callable[[VarBinding], bool]:

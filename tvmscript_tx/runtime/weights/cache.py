@@ -7,14 +7,16 @@ import os
 import threading
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.storage import FORMAT, Store, cache_folder, write_new_file
 
 _LIMIT_VARIABLE, _USUAL_LIMIT = "TVMSCRIPT_TX_WEIGHTS_CACHE_MB", 8192
 _SMALL = 1 << 20  # Bytes. Such a block is copied, and checked by its checksum.
-_QUICK_TO_SYNC = 8 << 20
+_QUICK_TO_WRITE = 8 << 20
 _SMALL_BLOCKS = Store("small-weights")
+_WRITERS: WeakValueDictionary[str, threading.Thread] = WeakValueDictionary()
 
 
 def allocate_block(size: int) -> mmap.mmap:
@@ -30,64 +32,56 @@ def _ask_for_huge_pages(block: mmap.mmap) -> None:
 
 
 def load_block(key: str, size: int) -> mmap.mmap | None:
-    """The block that was stored under `key`, if it is there and untouched. Writes to it stay private."""
+    """The block that was stored under `key`, if it is there and untouched."""
     if size <= _SMALL:
         if (content := _SMALL_BLOCKS.get(key)) is None:
             return None
         block = allocate_block(size)
         block[:] = content
         return block
+    if (writer := _WRITERS.get(key)) is not None:
+        writer.join()
     path = _folder() / key
     # A checksum would read it all. Its seal, its status once it was safely on disk, shows a change.
     with suppress(OSError), path.open("rb") as file:
         if _seal_of(path).read_bytes() == _describe(os.fstat(file.fileno()), key):
             with suppress(OSError):
                 os.utime(_seal_of(path))
-            return _map(file.fileno(), size)
+            block = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY)
+            _ask_for_huge_pages(block)
+            return block
     return None
 
 
-def store_block(key: str, block: mmap.mmap) -> mmap.mmap:
-    """The same bytes, mapped from the cache if that has room for them."""
+def store_block(key: str, block: mmap.mmap) -> None:
+    """Keep `block`, which must never change, if there is room. A large one is written by a thread."""
+    size, limit = len(block), _read_limit()
+    if size > limit:
+        return
+    if size <= _SMALL:
+        _SMALL_BLOCKS.put(key, block[:])
+    elif size <= _QUICK_TO_WRITE:
+        _write(_folder() / key, block, limit)
+    else:
+        writer = threading.Thread(target=_write, args=(_folder() / key, block, limit), daemon=False)
+        writer.start()
+        _WRITERS[key] = writer
+
+
+def _write(path: Path, block: mmap.mmap, limit: int) -> None:
     import shutil
 
-    size, limit, path = len(block), _read_limit(), _folder() / key
-    if size <= min(_SMALL, limit):
-        _SMALL_BLOCKS.put(key, block[:])
-    if not _SMALL < size <= limit:
-        return block
     with suppress(OSError):
-        cache_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parents[2].mkdir(mode=0o700, parents=True, exist_ok=True)  # The cache's own folder.
         path.parent.mkdir(parents=True, exist_ok=True)
-        _make_room(path.parent, limit - size)
-        if shutil.disk_usage(path.parent).free < 2 * size:
-            return block
+        _make_room(path.parent, limit - len(block))
+        if shutil.disk_usage(path.parent).free < 2 * len(block):
+            return
         write_new_file(path, memoryview(block), mode=0o400)
-        descriptor = os.open(path, os.O_RDONLY)  # Another process may have put its own there: the same bytes.
-        try:
-            return _map(descriptor, size)
-        finally:
-            if size <= _QUICK_TO_SYNC:
-                _seal(path, descriptor, os.fstat(descriptor))
-            else:
-                threading.Thread(
-                    target=_seal, args=(path, descriptor, os.fstat(descriptor)), daemon=False
-                ).start()
-    return block
-
-
-def _map(descriptor: int, size: int) -> mmap.mmap:
-    block = mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY)
-    _ask_for_huge_pages(block)
-    return block
-
-
-def _seal(path: Path, descriptor: int, status: os.stat_result) -> None:
-    """Only a block that a power cut can no longer damage gets its seal."""
-    with suppress(OSError), open(descriptor, "rb"):
-        os.fsync(descriptor)
-        if os.path.samestat(status, path.stat()):
-            write_new_file(_seal_of(path), _describe(status, path.name), mode=0o600)
+        with path.open("rb") as file:  # Another process may have put its own there, with the same bytes.
+            status = os.fstat(file.fileno())
+            os.fsync(file.fileno())  # Only a block that a power cut can no longer damage gets its seal.
+        write_new_file(_seal_of(path), _describe(status, path.name), mode=0o600)
 
 
 def _folder() -> Path:

@@ -85,6 +85,8 @@ def check_passed_views(function: ir.PrimFunc) -> ir.PrimFunc:
             if isinstance(view, ir.Buffer) and (owner := owners.get(view)):
                 (first, end), (low, high) = _reach(view), _room(view, owner)
                 within = build.all_of([build.ge(first, low), build.le(end, high)])
+                if build.constant(within):
+                    continue
                 inside = build.any_of([within, *(build.le(size, 0) for size in view.shape)])
                 message = f"`{view.name}` is outside the memory of `{owner.buffer.name}`, whose shape is "
                 result = guard_value(inside, result, "IndexError", message, *_shape(owner.buffer))
@@ -122,7 +124,9 @@ def _owners(root: ir.Node) -> dict[ir.Var, _Owner]:
     owners: dict[ir.Var, _Owner] = {}
     for stmt in inner_statements(root):
         if isinstance(stmt, ir.DeclBuffer) and isinstance(buffer := buffers.get(stmt.buffer), ir.Buffer):
-            if not isinstance(stmt.data, ir.BufferData):
+            if (offset := _find_constant_offset(stmt.data, buffer)) is not None:
+                distance = build.const(offset, INT64)
+            elif not isinstance(stmt.data, ir.BufferData):
                 distance = build.sub(*(as_integer(ir.BufferData(each)) for each in (stmt.buffer, buffer)))
             elif stmt.data.buffer in owners:
                 distance = owners[stmt.data.buffer].distance
@@ -130,6 +134,15 @@ def _owners(root: ir.Node) -> dict[ir.Var, _Owner]:
                 distance = build.const(0, INT64)
             owners[stmt.buffer] = _Owner(buffer, distance)
     return owners
+
+
+def _find_constant_offset(pointer: ir.Expr, buffer: ir.Buffer) -> int | None:
+    """In bytes, if `pointer` is the address of an element of `buffer` that is known now."""
+    match pointer:
+        case ir.Call(op=intrinsics.ADDRESS_OF, args=[ir.BufferLoad() as element]) if element.buffer is buffer:
+            index = build.constant(flat_index(buffer, element.indices))
+            return None if index is None or abs(index) >= 2**48 else index * buffer.dtype.bytes
+    return None
 
 
 def _reach(buffer: ir.Buffer) -> tuple[ir.Expr, ir.Expr]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple
@@ -219,5 +220,7 @@ def _step_fits(step: ir.Expr) -> ir.Expr:
 
 
 def _count_fits(limit: ir.Expr, *extents: ir.Expr) -> ir.Expr:
-    count = reduce(build.mul, (build.maximum(_magnitude(each), 1.0) for each in extents))
+    known = math.prod(float(max(abs(each.value), 1)) for each in extents if type(each) is ir.IntImm)
+    others = (build.maximum(_magnitude(each), 1.0) for each in extents if type(each) is not ir.IntImm)
+    count = reduce(build.mul, others, build.const(known, FLOAT64))
     return build.le(count, build.cast(limit, FLOAT64))

@@ -16,7 +16,7 @@ from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
 from tvmscript_tx.ir.function import IRModule, PrimFunc
-from tvmscript_tx.ir.packed import APART, LINKED_DATA, LONG_CALL, PREPARE, block_symbol
+from tvmscript_tx.ir.packed import APART, FRESH, LINKED_DATA, LONG_CALL, PREPARE, block_symbol
 from tvmscript_tx.ir.stmt import Evaluate, sequence
 from tvmscript_tx.ir.traversal import free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
@@ -62,10 +62,9 @@ def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None)
 
 def renumber_entry(function: PrimFunc, kept: Sequence[int]) -> PrimFunc:
     """`function` with its notes as they must be once it has only the parameters at these positions."""
-    if _WRITES not in function.attrs:
-        return function
+    lists = {key: function.attrs[key] for key in (_WRITES, FRESH) if key in function.attrs}
     return function.with_attr(
-        _WRITES, [new for new, old in enumerate(kept) if old in function.attrs[_WRITES]]
+        {key: [new for new, old in enumerate(kept) if old in each] for key, each in lists.items()}
     )
 
 
@@ -115,11 +114,13 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
 
     has_many = sum(isinstance(param, Buffer) for param in function.params) > _FEW_TENSORS
     routines = Routines(checks, packed_name, module.functions, shared=has_many)
-    sizes, tensors = Sizes(checks), []
+    sizes, tensors, trusted = Sizes(checks), list[Tensor](), list[Tensor]()
+    fresh = function.attrs.get(FRESH, ())
     for position, param in enumerate(function.params):
         if isinstance(param, Buffer):
             _refuse_layout(param)
-            tensors.append(Tensor(checks, routines, position, param))
+            tensor = Tensor(checks, routines, position, param, is_trusted=position in fresh)
+            (trusted if position in fresh else tensors).append(tensor)
         else:
             bind_scalar(checks, position, param)
             sizes.take_parameter(param)
@@ -140,7 +141,9 @@ def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str
         check_overlap(checks, tensors, written)
 
     checks.add(b.when(long, Evaluate(b.call(LONG_CALL, ty=type_of_dtype(VOID)))))
-    store_result(checks, result, _call(module.global_vars[name], function, tensors, linked), function.span)
+    store_result(
+        checks, result, _call(module.global_vars[name], function, [*tensors, *trusted], linked), function.span
+    )
     # Optimising the checks pays only where they can be much of a call's time.
     is_always_long = bool(b.constant(long))
     attrs = FrozenMap({PACKED: public_name, UNOPTIMIZED: is_always_long or has_many})

@@ -28,12 +28,15 @@ from tvmscript_tx.tir.transform.binder.sizes import Size
 class Tensor:
     """The argument for a buffer. The lanes of a vector dtype are its last axis."""
 
-    def __init__(self, checks: Checks, routines: Routines, position: int, buffer: Buffer) -> None:
+    def __init__(
+        self, checks: Checks, routines: Routines, position: int, buffer: Buffer, is_trusted: bool
+    ) -> None:
         """Check that the argument is a tensor. Only after `check_header` may its sizes be read."""
         self.position, self.buffer, self.name = position, buffer, buffer.name
         self._checks, self._routines = checks, routines
         self._element = buffer.dtype.element
-        routines.run(position, self.name, check_kind)
+        if not is_trusted:
+            routines.run(position, self.name, check_kind)
         self._header = Header(checks, position, f"{self.name}_tensor")
         self._address = as_integer(self._header.first_element)
         lanes = buffer.dtype.lanes
