@@ -78,8 +78,8 @@ def _convert_saturating(f: Frame, value: str, source: DType, target: DType) -> s
     if target.bits <= 16:  # Its limits are floats too, and clamping them needs no masks of another width.
         if low:
             value = select(f, f.op(f"fcmp ord {type_} {value}, {value}"), source, value, literal(0, source))
-        for test, bound in ("ogt", literal(low, source)), ("olt", literal(high, source)):
-            value = select(f, f.op(f"fcmp {test} {type_} {value}, {bound}"), source, value, bound)
+        for test, limit in ("ogt", literal(low, source)), ("olt", literal(high, source)):
+            value = select(f, f.op(f"fcmp {test} {type_} {value}, {limit}"), source, value, limit)
         wide = INT32.shaped_like(source)
         return _resize(f, _change(f, "fptosi", value, source, wide), wide, target)
     result = _change(f, "fptosi" if target.kind == "int" else "fptoui", value, source, target)

@@ -19,11 +19,12 @@ from tvmscript_tx.ir.expr import Expr
 from tvmscript_tx.ir.intrinsics import DOT_I16, DOT_PRODUCTS
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.stmt import AllocBuffer, Bind, Stmt, sequence
-from tvmscript_tx.ir.traversal import substitute, with_fresh_definitions
+from tvmscript_tx.ir.traversal import find, substitute, with_fresh_definitions
+from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import simplify_stage, split_axis
+from tvmscript_tx.tir.autoschedule.layout import simplify_stage, split_axis, stride
 from tvmscript_tx.tir.autoschedule.loops import assign, distribute, local_array, serial_loops
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.matching import INT8, ByteProduct
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.panels import (
     ONES,
@@ -36,6 +37,7 @@ from tvmscript_tx.tir.autoschedule.strategies.byte_products.panels import (
 )
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.planning import BytePlan
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
+from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch
 from tvmscript_tx.tir.autoschedule.strategies.reductions import combine_lanes
 
 _LARGEST_PAIR = 2**15 - 1
@@ -251,7 +253,24 @@ class _Task:
                 starts += [AllocBuffer(accumulator.buffer), assign(accumulator, splat(0, dtype))]
                 updates.append(assign(accumulator, build.call(op, accumulator, word, words)))
                 ends.append(assign(load_lanes(self.results, place, lanes), accumulator))
+        starts += self._prefetch_results(tiles, height, panel)
         return with_fresh_definitions(serial_loops([tiles], *starts, serial_loops(steps, *updates), *ends))
+
+    def _prefetch_results(self, tiles: Axis, height: int, panel: Axis) -> list[Stmt]:
+        """Asks for the lines that the epilogue of a tile will touch, so that they come while it is summed."""
+        product, facts = self.product, assume_ranges(self.context.facts, self.product.stage.all_axes)
+        code = []
+        line = Axis.new("line", height)
+        row = build.total([self.first_row, build.mul(tiles.var, height), line.var])
+        first = build.add(
+            build.mul(self.block.outer.var, self.plan.block_columns), build.mul(panel.var, self.plan.width)
+        )
+        for access in (product.stage.target, *find(product.stage.value, BufferLoad)):
+            if axes_used_by([product.rows], access) and stride(access, product.columns, facts) == 1:
+                for column in range(0, self.plan.width, LINE_BYTES // access.dtype.bytes):
+                    place = {product.rows.var: row, product.columns.var: build.add(first, column)}
+                    code.append(prefetch(access.buffer, substitute(access.indices[0], place)))
+        return [serial_loops([line], *code)] if code else []
 
     def _finish(self, panels: Panels) -> Stmt:
         """Stores the strip. The sum of `(a - x) * (b - y)` is that of `a * b - x * b - y * (a - x)`."""

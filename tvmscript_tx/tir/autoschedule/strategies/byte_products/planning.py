@@ -23,6 +23,7 @@ _STRIP_ROWS = 48
 _FEWEST_PANELS = 4  # For each copy of a row.
 _MOST_COLUMNS = 192
 _TASKS_FOR_A_CORE = 4
+_BLOCKS_FOR_A_CORE = 2
 _SHORT_TILE = 4  # Rows, where they may be few: a tile is computed whole.
 
 
@@ -68,7 +69,9 @@ def plan_byte_product(product: ByteProduct, context: Context) -> BytePlan | None
     width, unit, room = vectors * lanes, lcm(height, wide_height), target.l2 // 2 // depth
     rows, panels = product.rows.estimate, -(-product.columns.estimate // width)
     strip = _share(rows, min(_STRIP_ROWS, room // 2), unit)
-    wanted = -(-target.cores * _TASKS_FOR_A_CORE // points(product.batches))
+    # Any number of rows makes enough chunks where they are many, and where they are few, tasks should be too.
+    tasks = _TASKS_FOR_A_CORE if product.rows.size or not product.has_weights else _BLOCKS_FOR_A_CORE
+    wanted = -(-target.cores * tasks // points(product.batches))
     if product.has_weights and product.rows.size:
         wanted = -(-wanted // -(-rows // strip))
     most = min(min(_MOST_COLUMNS, room) // width, max(_FEWEST_PANELS, panels // wanted))
