@@ -25,8 +25,11 @@ CODES = frozenset({
     # Compiling, printing and migrating
     "cannot-compile", "unknown-symbol", "not-in-generation", "unprintable",
     # Warnings
-    "buffer-overrun", "parallel-race", "never-written", "unbuilt", "changed-signature",
-    "unknown-code", "unused-ignore",
+    "buffer-overrun", "empty-loop", "short-loop", "wrong-index", "undeclared-access", "axis-range",
+    "wrong-axis-kind", "init-without-reduction", "overwritten-result", "wrong-accumulator", "wrong-identity",
+    "truncated-float", "parallel-race", "vector-race", "never-written", "read-before-write", "unused-result",
+    "unused-variable", "unused-parameter", "print-while-building",
+    "unbuilt", "changed-signature", "unknown-code", "unused-ignore",
 })  # fmt: skip
 """Every code of ours. None is ever removed or given another meaning. A plugin's own codes have a dot."""
 

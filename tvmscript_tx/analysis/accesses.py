@@ -44,6 +44,8 @@ class Access(NamedTuple):
     path: Path
     span: Span | None
     matches: Mapping[ir.Buffer, ir.BufferRegion]
+    statement: ir.Stmt | None
+    """The innermost one that it is part of."""
 
     @property
     def may_read(self) -> bool:
@@ -92,14 +94,15 @@ def collect_accesses(
     """
     collector = _Collector(owners, enter_blocks)
     found: list[Access] = []
-    seen: set[object] = set()  # In one statement.
+    statement = None
+    seen: set[object] = set()  # In that statement.
     stack: list[tuple[_Part, Path, Span | None]] = [(root, Path.start(facts), None)]
     while stack:
         part, path, span = stack.pop()
         if isinstance(part, _Use):
             storage = collector.owners.get(part.buffer, part.buffer)
             span = span if isinstance(part.node, ir.Var) else part.node.span or span
-            found.append(Access(*part, storage, path, span, collector.matches))
+            found.append(Access(*part, storage, path, span, collector.matches, statement))
         elif isinstance(part, ir.Var):
             if isinstance(
                 buffer := part if isinstance(part, ir.Buffer) else collector.owners.get(part), ir.Buffer
@@ -107,6 +110,7 @@ def collect_accesses(
                 stack.append((_Use(ESCAPE, part, buffer), path, span))
         elif part is not None and not isinstance(part, LEAVES):
             if isinstance(part, ir.Stmt):
+                statement = part
                 seen.clear()
                 record_owners(part, collector.owners)
             if (key := part if once else (part, path)) not in seen:

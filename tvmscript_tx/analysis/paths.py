@@ -24,6 +24,8 @@ class Guard(NamedTuple):
     condition: ir.Expr | None
     assumed: ir.Expr | None = None
     """The part of it that facts take up. There is none in an arm of a `Select`, which may be evaluated."""
+    init_of: ir.Block | None = None
+    """The block whose `init` follows, if that is what it guards."""
 
 
 Step = ir.For | ir.While | ir.Bind | Guard
@@ -165,7 +167,7 @@ def block_paths(block: ir.Block, path: Path) -> dict[str, Path]:
     if block.init is not None:
         reduced = (axis for axis in block.axes if axis.kind is ir.AxisKind.REDUCE)
         first = build.all_of(build.binary(ir.EQ, axis.var, axis.domain.start) for axis in reduced)
-        paths["init"] = _guard(path, first)
+        paths["init"] = Path(path, Guard(first, first, block))
     return paths
 
 

@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import NoReturn, TypeVar, cast
 
 from tvmscript_tx import registry
-from tvmscript_tx.builder.base import IRBuilder, collect_warnings, current_span, with_at_group_
+from tvmscript_tx.builder.base import IRBuilder, collect_warnings, current_span, report, with_at_group_
 from tvmscript_tx.builder.captures import freeze, mentioned_names
 from tvmscript_tx.builder.decorators import Decorator
 from tvmscript_tx.builder.failures import diagnose, drop_our_frames, instance_notes, narrow
@@ -223,7 +223,10 @@ class _Function:
 
     def check(self, module: object = None) -> None:
         if self.checks:
-            self._dialect.check_well_formed_(self.frame.result, module)
+            with collect_warnings() as warnings:
+                self._dialect.check_well_formed_(self.frame.result, module)
+            for warning in warnings:
+                report(narrow(warning, self.code.__globals__.get(SOURCE)))
 
     def build(self, constants: Mapping[str, object], absent: frozenset[str] = frozenset()) -> object:
         """Build it alone, outside any module."""

@@ -1,195 +1,146 @@
-"""Warns of an access that is sure to leave its buffer.
-
-The proof is a witness: the first or last iteration of each loop, at which every condition on the way
-holds and the index is outside.
-"""
+"""Warns of an index that is sure to leave its buffer, its block's declared regions, or its axis's domain."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import islice, product
 
-from tvmscript_tx.analysis.accesses import Access
-from tvmscript_tx.analysis.arithmetic import Facts, is_index
-from tvmscript_tx.analysis.paths import Guard, Path, Step, operands_of
-from tvmscript_tx.analysis.queries import distinct_nodes, inner_statements
-from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Note
+from tvmscript_tx import ir
+from tvmscript_tx.analysis.arithmetic import is_index
+from tvmscript_tx.analysis.warnings.findings import note_at, warning
+from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_same, span_of, spell
+from tvmscript_tx.analysis.warnings.witnesses import (
+    Witnesses,
+    corners,
+    describe_iterations,
+    is_inside,
+    is_outside,
+    spell_value,
+)
+from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.ir import build
-from tvmscript_tx.ir import expr as e
-from tvmscript_tx.ir import stmt as s
-from tvmscript_tx.ir.buffer import BufferLoad
-
-_MOST_WITNESSES = 32  # For one index.
-_MOST_STEPS = 2000  # For one function. Past that, it looks for no more witnesses.
 
 
-def find_overruns(facts: Facts, accesses: Sequence[Access]) -> Iterator[Diagnostic]:
-    """At most one warning for each buffer in each line. `facts` hold at the function's entry."""
-    search = _Search(facts)
+def find_overruns(survey: Survey) -> Iterator[Diagnostic]:
+    """At most one warning for each buffer in each line."""
+    witnesses = Witnesses(survey)
     reported = set()
-    for access in accesses:
-        if not isinstance(access.node, BufferLoad | s.BufferStore) or access.node.predicate is not None:
-            continue
-        key = (access.buffer, access.span and access.span.line)
-        if key not in reported and (warning := search.overrun(access)):
+    for site in survey.sites:
+        key = site.node.buffer, site.span.line
+        if key not in reported and (found := _overrun(site, witnesses) or _undeclared(site, witnesses)):
             reported.add(key)
-            yield warning
+            yield found
+    for axis, sites in survey.by_axis.items():
+        if found := _leaves_domain(axis, sites[-1], witnesses):
+            yield found
 
 
-@dataclass(frozen=True, eq=False)
-class _Corner:
-    """Some steps taken, with each loop at its first iteration or its last."""
-
-    facts: Facts
-    varying: frozenset[e.Var]
-    """The variables that depend on a loop or on memory."""
-
-
-class _Search:
-    def __init__(self, facts: Facts) -> None:
-        self._entry = _Corner(facts, frozenset())
-        self._steps: dict[tuple[_Corner, Step, bool], _Corner | None] = {}
-        self._may_end_early = cache(_may_end_early)
-
-    def overrun(self, access: Access) -> Diagnostic | None:
-        for axis, (index, size) in enumerate(zip(access.element.indices, access.buffer.shape, strict=False)):
-            for lane in _outer_lanes(index):
-                in_doubt = (
-                    is_index(size)
-                    and len(self._steps) < _MOST_STEPS
-                    and not self._is_plainly_inside(access.path, lane, size)
-                )
-                if in_doubt and (witness := self._witness(access.path, lane, size)):
-                    return _describe(access, axis, lane, *witness)
-        return None
-
-    def _is_plainly_inside(self, path: Path, index: e.Expr, size: e.Expr) -> bool:
-        """The quick way out for nearly every access. An index that is read from memory takes it too."""
-        facts = path.facts
-        position = facts.polynomial(index)
-        if not position.is_transparent:
-            return True
-        return facts.known.is_non_negative(position) and facts.known.is_non_negative(
-            facts.polynomial(size) - position - 1
-        )
-
-    def _witness(self, path: Path, index: e.Expr, size: e.Expr) -> tuple[Facts, list[s.For]] | None:
-        """The facts at an iteration where the index is outside, and the loops that the index depends on."""
-        steps, loops = _relevant(path.steps(), index)
-        if any(self._may_end_early(step) for step in steps if isinstance(step, s.For)):
-            return None
-        corners = islice(product((True, False), repeat=len(loops)), _MOST_WITNESSES)
-        for corner in dict.fromkeys([*corners, (False,) * len(loops)]):
-            at_last = {loop for loop, is_last in zip(loops, corner, strict=True) if is_last}
-            if (facts := self._facts_at_corner(steps, at_last)) is not None:
-                position = facts.polynomial(index)
-                if any(map(facts.known.is_non_negative, (-position - 1, position - facts.polynomial(size)))):
-                    return facts, loops
-        return None
-
-    def _facts_at_corner(self, steps: Sequence[Step], at_last: set[s.For]) -> Facts | None:
-        """Corners and accesses share the work for the steps that they begin with."""
-        corner = self._entry
-        for step in steps:
-            if (key := (corner, step, step in at_last)) not in self._steps:
-                self._steps[key] = _take_step(*key)
-            if (following := self._steps[key]) is None:
-                return None
-            corner = following
-        return corner.facts
+def _is_plainly_within(survey: Survey, index: ir.Expr, start: ir.Expr | int, stop: ir.Expr) -> bool:
+    """The quick way out for nearly every index."""
+    if type(index) is type(stop) is ir.IntImm:
+        return build.constant(start) == 0 <= index.value < stop.value
+    loop = survey.loop_of(index)
+    if loop is None or loop.step is not None or not build.constant(loop.start) == build.constant(start) == 0:
+        return False
+    return loop.stop is stop or (type(stop) is type(loop.stop) is ir.IntImm and loop.stop.value <= stop.value)
 
 
-def _outer_lanes(index: e.Expr) -> list[e.Expr]:
-    if isinstance(index, e.Ramp) and not index.scalable and is_index(index.base):
+def _moving_loops(site: Site, *values: ir.Node) -> list[ir.For]:
+    sources = site.survey.sources(*values)
+    return [loop for loop in site.loops if loop.var in sources]
+
+
+def _overrun(site: Site, witnesses: Witnesses) -> Diagnostic | None:
+    buffer = site.node.buffer
+    for axis, (index, size) in enumerate(zip(site.node.indices, buffer.shape, strict=False)):
+        if _is_plainly_within(site.survey, index, 0, size) or not is_index(size):
+            continue
+        # A vector that is longer than a row is meant to run on into the next ones.
+        spans_rows = axis > 0 and index.dtype.lanes > (build.constant(size) or index.dtype.lanes)
+        lanes = _outer_lanes(index)[: 1 if spans_rows else 2]
+        for lane in (each for each in lanes if not is_inside(site.path.facts, each, 0, size)):
+            loops = _moving_loops(site, lane)
+            for corner in corners(loops):
+                if (facts := witnesses.reach(site, corner)) and is_outside(facts, lane, 0, size):
+                    where = f"axis {axis} has" if len(buffer.shape) > 1 else "it has"
+                    return warning(
+                        "buffer-overrun",
+                        f"`{buffer.name}` is {site.access.kind.value} at index {spell_value(facts, lane)}, "
+                        f"but {where} size {spell_value(facts, size)}",
+                        site,
+                        f"correct `{site}` or the loop's range, or guard the access with an `if`",
+                        describe_iterations(facts, loops),
+                    )
+    return None
+
+
+def _outer_lanes(index: ir.Expr) -> list[ir.Expr]:
+    if isinstance(index, ir.Ramp) and not index.scalable and is_index(index.base):
         return [index.base, build.add(index.base, build.mul(index.stride, index.lanes - 1))]
     return [index] if is_index(index) else []
 
 
-def _may_end_early(loop: s.For) -> bool:
-    inside = inner_statements(loop.body)
-    return any(isinstance(node, s.Break | s.Continue | s.Return | s.Assert) for node in inside)
-
-
-def _relevant(steps: Sequence[Step], index: e.Expr) -> tuple[list[Step], list[s.For]]:
-    """The steps without the bindings that nothing needs, and the loops that `index` depends on."""
-    moving = distinct_nodes(index)
-    needed = set(moving)
-    kept: list[Step] = []
-    loops = []
-    for step in reversed(steps):
-        if isinstance(step, s.Bind) and step.var not in needed:
-            continue
-        kept.append(step)
-        used = distinct_nodes(*operands_of(step))
-        needed |= used
-        if isinstance(step, s.For | s.Bind) and step.var in moving:
-            moving |= used
-            loops += [step] if isinstance(step, s.For) else []
-    return kept[::-1], loops[::-1]
-
-
-def _take_step(corner: _Corner, step: Step, at_last: bool) -> _Corner | None:
-    """None unless the step is sure to be taken.
-
-    A condition on the arguments alone is taken to hold for some call, or nobody would have written it.
-    """
-    facts, varying = corner.facts, corner.varying
-
-    def varies(value: e.Expr) -> bool:
-        return any(node in varying or isinstance(node, BufferLoad | e.Call) for node in distinct_nodes(value))
-
-    if isinstance(step, s.Bind):
-        return _Corner(
-            facts.with_value(step.var, step.value), varying | {step.var} if varies(step.value) else varying
-        )
-    condition = (
-        step.condition if isinstance(step, Guard) else _runs(step) if isinstance(step, s.For) else None
-    )
-    if (
-        condition is None
-        or facts.proves(e.Not(condition))
-        or (varies(condition) and not facts.proves(condition))
+def _undeclared(site: Site, witnesses: Witnesses) -> Diagnostic | None:
+    """A block that declares nothing makes no claim. What it writes, it may read."""
+    block, buffer, indices = site.survey.block_of[site.access.statement], site.node.buffer, site.node.indices
+    if block is None or not block.axes or not (block.writes if site.is_store else block.reads):
+        return None
+    declared = block.writes if site.is_store else block.reads + block.writes
+    boxes = [each.region for each in declared if each.buffer is buffer]
+    if block.init is not None and not site.is_store and any(each.buffer is buffer for each in block.writes):
+        return None  # No read of an accumulator is listed.
+    if any(all(map(_is_just, box, indices)) for box in boxes) or site.indices is None:
+        return None
+    allocation = site.survey.allocations.get(buffer)
+    if site.storage is not buffer or (
+        allocation and len(site.survey.scope_of(allocation.path).axes) >= len(site.axes)
     ):
         return None
-    facts = facts.assuming(condition)
-    if isinstance(step, s.For):
-        return _Corner(
-            facts.with_value(step.var, _last(step) if at_last else step.start), varying | {step.var}
-        )
-    return _Corner(facts, varying)
+    if boxes and not _is_sure_to_leave(site, boxes, witnesses):
+        return None
+    if not boxes and not site.is_store and buffer.dtype.is_integer:  # TVM leaves out tables of indices.
+        return None
+    name = "T.writes" if site.is_store else "T.reads"
+    message = f"`{site}` is {site.access.kind.value}, but the block's `{name}` does not cover it"
+    advice = f"correct the access, or add it to `{name}`; without `{name}`, the regions are inferred"
+    listed = ", ".join(f"`{spell(each)}`" for each in declared if each.buffer is buffer)
+    notes = note_at(block, f"this block declares {listed or f'no part of `{buffer.name}`'}")
+    return warning("undeclared-access", message, site, advice, notes)
 
 
-def _stride(loop: s.For) -> int | None:
-    return 1 if loop.step is None else build.constant(loop.step)
+def _is_just(axis: ir.Range, index: ir.Expr) -> bool:
+    return axis.stop is None and is_same(axis.start, index)
 
 
-def _runs(loop: s.For) -> e.Expr | None:
-    stride = _stride(loop)
-    return (e.LT if stride > 0 else e.GT)(loop.start, loop.stop) if stride and is_index(loop.var) else None
+def _is_sure_to_leave(site: Site, boxes: Sequence[Sequence[ir.Range]], witnesses: Witnesses) -> bool:
+    if not all(is_index(axis.start) for box in boxes for axis in box):
+        return False
+    doubts = []
+    for box in boxes:
+        ends = [(index, a.start, build.stop_of(a)) for index, a in zip(site.node.indices, box, strict=True)]
+        doubts.append([each for each in ends if not is_inside(site.path.facts, *each)])
+        if not doubts[-1]:
+            return False
+    loops = _moving_loops(site, *(value for box in doubts for ends in box for value in ends))
+    reached = filter(None, (witnesses.reach(site, corner) for corner in corners(loops)))
+    return any(all(any(is_outside(facts, *ends) for ends in box) for box in doubts) for facts in reached)
 
 
-def _last(loop: s.For) -> e.Expr:
-    stride = _stride(loop)
-    assert stride
-    distance = build.sub(loop.stop, loop.start) if stride > 0 else build.sub(loop.start, loop.stop)
-    return build.add(loop.start, build.mul(build.floordiv(build.sub(distance, 1), abs(stride)), stride))
-
-
-def _describe(access: Access, axis: int, index: e.Expr, facts: Facts, loops: list[s.For]) -> Diagnostic:
-    def value(expression: e.Expr) -> str:
-        simplified = facts.simplify(expression)
-        return simplified.script() if (number := build.constant(simplified)) is None else str(number)
-
-    buffer = access.buffer
-    verb = "read" if isinstance(access.node, BufferLoad) else "written"
-    where = f"axis {axis} has" if len(buffer.shape) > 1 else "it has"
-    message = (
-        f"`{buffer.name}` is {verb} at index {value(index)}, but {where} size {value(buffer.shape[axis])}"
-    )
-    notes = tuple(
-        Note(f"when `{loop.var.name}` is {value(loop.var)}", loop.span) for loop in loops if loop.span
-    )
-    advice = "correct the index or the loop's range, or guard the access with an `if`"
-    return Diagnostic("buffer-overrun", message, access.span or NOWHERE, advice, notes, "warning")
+def _leaves_domain(axis: ir.BlockAxis, site: Site, witnesses: Witnesses) -> Diagnostic | None:
+    var, start, stop = axis.var, axis.domain.start, build.stop_of(axis.domain)
+    if _is_plainly_within(site.survey, var, start, stop) or not is_index(var):
+        return None
+    # TVM itself prints domains that depend on other axes, and does not keep to them.
+    if _moving_loops(site, start, stop) or is_inside(site.path.facts, var, start, stop):
+        return None
+    loops = _moving_loops(site, var)
+    for corner in corners(loops):
+        if (facts := witnesses.reach(site, corner)) and is_outside(facts, var, start, stop):
+            return warning(
+                "axis-range",
+                f"`{var.name}` is bound to {spell_value(facts, var)}, "
+                f"but its domain is `range({spell(start)}, {spell(stop)})`",
+                span_of(axis, site),
+                "correct the domain or the loop's range, or skip those iterations with `T.where`",
+                describe_iterations(facts, loops),
+            )
+    return None

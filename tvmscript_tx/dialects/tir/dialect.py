@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
-from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span, report, warn
+from tvmscript_tx.builder.base import MISSING, AlreadyEmitted, Frame, IRBuilder, current_span, report
 from tvmscript_tx.builder.dialect import Dialect
 from tvmscript_tx.builder.frames import GlobalFunction
-from tvmscript_tx.diagnostics import Fix, Mistake, ScriptError
+from tvmscript_tx.diagnostics import Mistake, ScriptError
 from tvmscript_tx.dialects.tir import declarations
 from tvmscript_tx.dialects.tir.annotations import ArrayAnnotation, LetAnnotation, OptionalAnnotation, as_type
 from tvmscript_tx.dialects.tir.arguments import LaneMask, as_test
@@ -33,6 +33,7 @@ from tvmscript_tx.dialects.tir.values import (
     unwrap,
     wrap,
 )
+from tvmscript_tx.dialects.tir.warnings import check_discarded
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import operations
 from tvmscript_tx.ir import stmt as s
@@ -245,8 +246,8 @@ class TensorIR(Dialect):
             statements.evaluate(value)
         elif isinstance(value, Value):
             if not isinstance(value.node, Var | BufferData) and not isinstance(value, Cell):
+                check_discarded(value.node)
                 statements.evaluate(value)
-                _warn_if_lost(value.node)
         elif callable(value):
             raise Mistake("misplaced", "a function is named here, but not called", "add `(...)`")
 
@@ -325,22 +326,6 @@ class TensorIR(Dialect):
 
     def if_then_else_(self, condition: object, then: object, otherwise: object) -> Value:
         return Value(operations.choice(e.Conditional, operand(condition), operand(then), operand(otherwise)))
-
-
-def _warn_if_lost(node: Expr) -> None:
-    """An operator as a whole statement is most often `==` for `=`, or `+` for `+=`."""
-    builder = IRBuilder.current()
-    if not isinstance(node, e.Binary) or not (builder.is_script and builder.checks):
-        return
-    from tvmscript_tx.analysis.arithmetic import has_effect
-
-    if has_effect(node):
-        return
-    meant = {e.EQ: "=", e.Add: "+=", e.Sub: "-=", e.Mul: "*="}.get(type(node))
-    advice, fix = "store it or give it a name; if that is meant, write `T.evaluate(...)`", None
-    if meant is not None and isinstance(node.a, BufferLoad):
-        advice, fix = f"to store, write `{meant}`", Fix.replace("==" if meant == "=" else meant[0], meant)
-    warn("unused-value", "this statement computes a value, which is lost", advice, fix=fix)
 
 
 def _check_annotation(buffer: Buffer, ty: BufferType) -> None:

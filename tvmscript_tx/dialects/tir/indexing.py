@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tvmscript_tx.builder.base import current_span
 from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.dialects.tir.warnings import check_truncation
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad, BufferRegion
 from tvmscript_tx.ir.build import Operand
@@ -85,6 +86,8 @@ def store(target: BufferLoad, value: Operand) -> BufferStore:
         message = f"this stores {an(given)} where `{target.buffer.name}` takes {an(dtype)}"
         advice = None if given.is_vector else f"fill the lanes with `T.Broadcast(value, {dtype.lanes})`"
         raise Mistake("vector-lanes", message, advice)
+    if given.is_float and dtype.is_integer:
+        check_truncation(target, value)
     return BufferStore(
         target.buffer, target.indices, convert(value, dtype), target.predicate, span=current_span()
     )

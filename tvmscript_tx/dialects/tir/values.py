@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from functools import singledispatch
 from itertools import islice
@@ -16,6 +17,7 @@ from tvmscript_tx.diagnostics import Mistake, Span, nearest
 from tvmscript_tx.dialects.tir import indexing
 from tvmscript_tx.dialects.tir.generations import ACTIVE
 from tvmscript_tx.dialects.tir.indexing import Slice, Subscript
+from tvmscript_tx.dialects.tir.warnings import check_printed
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import promotion
 from tvmscript_tx.ir.buffer import Buffer, BufferData, BufferLoad, BufferRegion
@@ -165,6 +167,14 @@ class Value(Operators["Value"]):
 
     def __repr__(self) -> str:
         return repr(self.node)
+
+    def __str__(self) -> str:
+        check_printed(self.node, sys._getframe(1))
+        return repr(self)
+
+    def __format__(self, specification: str) -> str:
+        is_printed = check_printed(self.node, sys._getframe(1))
+        return repr(self) if is_printed or not specification else super().__format__(specification)
 
 
 def _reads_memory(node: Expr) -> bool:
