@@ -15,7 +15,7 @@ from tvmscript_tx.ir.function import WEIGHTS, BaseFunc, IRModule, PrimFunc
 from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.relax import AnyType, Function, ShapeExpr, TensorType
 from tvmscript_tx.ir.traversal import substitute
-from tvmscript_tx.relax.analysis.effects import find_overwritten, find_written_arguments
+from tvmscript_tx.relax.analysis.effects import find_written_arguments
 from tvmscript_tx.relax.relations import Fit, fit, match_sizes
 from tvmscript_tx.relax.substitution import Substitution, copy_with_new_vars
 from tvmscript_tx.relax.transform.bind_params import BindParams
@@ -98,13 +98,12 @@ def bind_weights(
         function = copy_with_new_vars(function) if isinstance(function, Function) else function
     module = module.with_functions({key: function})
     bound = {at: by_name[param.name] for at, param in enumerate(function.params) if param.name in by_name}
-    if isinstance(function, Function):
-        # Without its parameters, which would count as sharing memory: a weight is a copy of our own.
-        changed = find_overwritten(function.replace(params=()), module)
-        written = [at for at in bound if function.params[at] in changed]
-    else:
+    marks = {BOUND: list(bound)}
+    if isinstance(
+        function, PrimFunc
+    ):  # For Relax, `MarkWeights` does this once other passes have made it plainer.
         written = find_written_arguments(module, key)
-    marks = {BOUND: list(bound), WEIGHTS: [at for at in bound if at not in written]}
+        marks[WEIGHTS] = [at for at in bound if at not in written]
     return module.with_functions({key: function.with_attr(marks)}), key, bound
 
 

@@ -26,6 +26,33 @@ if TYPE_CHECKING:
 ERRORS_OF_KERNELS = ArithmeticError, AssertionError, IndexError, ValueError
 
 
+class Request(NamedTuple):
+    """`module[key]`, to be compiled as a function that calls itself `name`."""
+
+    module: IRModule
+    key: str
+    name: str
+    options: Options
+    identity: str | None
+    """Differs wherever `module` does. None keeps the code out of the cache."""
+
+    def load_code(self) -> ObjectCode:
+        module, key, name, options, identity = self
+
+        def make() -> ObjectCode:
+            from tvmscript_tx.driver.codegen import compile_function
+
+            return compile_function(module, key, name, options)
+
+        code = (
+            make()
+            if identity is None
+            else load_or_compile(("function", identity, key, name, repr(options)), make)
+        )
+        # They were there when it was cached; compiling says which is not.
+        return make() if missing_symbols(code.externals) else code
+
+
 class Loadable(NamedTuple):
     """Object code, with the block of weights that it is linked with, if it has one."""
 
@@ -52,17 +79,18 @@ def load_function(
     module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
 ) -> NativeFunction:
     """`module[key]` as native code that calls itself `name`. `weights` are for its `tx.bound` positions."""
-    return make_loadable(module, key, name, options, threads, weights).link(name, threads)
+    request = Request(module, key, name, options, fingerprint(module) if may_cache(module) else None)
+    return make_loadable(request, threads, weights).link(name, threads)
 
 
-def make_loadable(
-    module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
-) -> Loadable:
+def make_loadable(request: Request, threads: int, weights: Mapping[int, Weight]) -> Loadable:
+    module, key, name, _, identity = request
+    attrs = module[key].attrs
     if not weights:
-        if BOUND in module[key].attrs or PREPARE in module[key].attrs:
+        if BOUND in attrs or PREPARE in attrs:
             raise InputError(f"`{name}` was printed with bound weights; compile its source instead")
-        return Loadable(_load_code(module, key, name, options))
-    code, attrs = _load_code(module, key, name, options), module[key].attrs
+        return Loadable(request.load_code())
+    code = request.load_code()
     may_store = attrs[BOUND] == attrs[WEIGHTS]  # Calls change a block that holds a state.
     try:
         return _add_block(code, weights, threads, may_store)
@@ -70,7 +98,8 @@ def make_loadable(
         raise
     except ERRORS_OF_KERNELS:  # With no work done ahead, the error is left for the call that reaches it.
         plain = module.with_functions({key: module[key].without_attr(WEIGHTS)})
-        return _add_block(_load_code(plain, key, name, options), weights, threads, may_store)
+        code = request._replace(module=plain, identity=identity and f"{identity} plain").load_code()
+        return _add_block(code, weights, threads, may_store)
 
 
 def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int, may_store: bool) -> Loadable:
@@ -87,18 +116,6 @@ def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int, ma
     if may_store:
         store_block(key, block)
     return Loadable(code, key, block)
-
-
-def _load_code(module: IRModule, key: str, name: str, options: Options) -> ObjectCode:
-    def make() -> ObjectCode:
-        from tvmscript_tx.driver.codegen import compile_function
-
-        return compile_function(module, key, name, options)
-
-    inputs = ("function", fingerprint(module), key, name, repr(options))
-    code = load_or_compile(inputs, make) if may_cache(module) else make()
-    # They were there when it was cached; compiling says which is not.
-    return make() if missing_symbols(code.externals) else code
 
 
 def may_cache(module: IRModule) -> bool:

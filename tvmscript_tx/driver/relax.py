@@ -9,7 +9,7 @@ import numpy as np
 
 from tvmscript_tx.analysis.call_graph import find_reachable
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.driver.functions import Loadable, load_function, make_loadable
+from tvmscript_tx.driver.functions import load_function
 from tvmscript_tx.driver.pipeline import run_passes
 from tvmscript_tx.driver.program import Options, report_mistakes
 from tvmscript_tx.ir.expr import Var
@@ -23,6 +23,7 @@ from tvmscript_tx.relax.lowering.tracing import NotStraight
 from tvmscript_tx.relax.transform.dead_code_elimination import DeadCodeElimination
 from tvmscript_tx.relax.transform.fold_constant import fold_where_faster
 from tvmscript_tx.relax.transform.lower_to_tensor_ir import LowerToTensorIR
+from tvmscript_tx.relax.transform.mark_weights import MarkWeights
 from tvmscript_tx.relax.transform.raise_vm_code import RaiseVMCode
 from tvmscript_tx.relax.transform.verify_single_worker import VerifySingleWorker
 from tvmscript_tx.runtime.jit import NativeFunction
@@ -40,7 +41,13 @@ def graph_passes(keys: Sequence[str], options: Options) -> list[Pass]:
     def evaluate(module: IRModule, key: str) -> object:
         return RelaxEntry(module, key, {}, options._replace(cpu=None)).load_closure(key, 1)()
 
-    return [VerifySingleWorker(), RaiseVMCode(), DeadCodeElimination(keys), fold_where_faster(evaluate)]
+    return [
+        VerifySingleWorker(),
+        RaiseVMCode(),
+        DeadCodeElimination(keys),
+        fold_where_faster(evaluate),
+        MarkWeights(),
+    ]
 
 
 def relax_passes(
@@ -83,10 +90,8 @@ class RelaxEntry(NamedTuple):
         with report_mistakes(module, [key]):
             return RelaxEntry(run_passes(graph_passes([key], options), module), key, weights, options)
 
-    def compile_direct(
-        self, name: str, threads: int, *, assume_nonempty: bool
-    ) -> tuple[CallPlan, Loadable] | None:
-        """As one native function, if it is a straight run from tensors to tensors."""
+    def trace_direct(self, *, assume_nonempty: bool) -> tuple[CallPlan, IRModule, dict[int, Weight]] | None:
+        """As one TensorIR function with its weights, if it is a straight run from tensors to tensors."""
         with report_mistakes(self.module, [self.key]):
             try:
                 direct = lower_direct(self.module, self.key, assume_nonempty=assume_nonempty)
@@ -99,7 +104,7 @@ class RelaxEntry(NamedTuple):
         weights = {**self.weights, **{at: weight_of_constant(each) for at, each in direct.constants.items()}}
         module = direct.module.replace(functions=find_reachable(direct.module, [self.key]))
         plan = CallPlan(direct.source, tuple(map(str, direct.dtypes)), direct.overwritten, direct.returned)
-        return plan, make_loadable(module, self.key, name, self.options, threads, weights)
+        return plan, module, weights
 
     def load_closure(self, name: str, threads: int) -> CompiledClosure:
         """For the evaluator. What the function's types let be compiled now, is."""
