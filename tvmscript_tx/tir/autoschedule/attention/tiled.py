@@ -24,9 +24,17 @@ from tvmscript_tx.tir.autoschedule.attention.matching import Attention
 from tvmscript_tx.tir.autoschedule.attention.softmax import shift_of, spoil, underflow, weight
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import fuse_axes, simplify_stage, split_axis, stride
-from tvmscript_tx.tir.autoschedule.loops import assign, distribute, local_array, serial_loops, vectorized_loop
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points
+from tvmscript_tx.tir.autoschedule.loops import (
+    assign,
+    distribute,
+    local_array,
+    serial_loops,
+    unrolled_loop,
+    vectorized_loop,
+)
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points, row_major
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
+from tvmscript_tx.tir.autoschedule.strategies.tiling import step_cycles
 from tvmscript_tx.tir.autoschedule.summation import carry, split_axes
 
 _KEYS_IN_A_BLOCK = 128
@@ -45,9 +53,10 @@ class Skipping(NamedTuple):
 
 
 class _Tile(NamedTuple):
-    """In registers: `height` keys, or features of the result, by `vectors` vectors of queries."""
+    """In registers: some `keys`, or some `features` of the result, by `vectors` vectors of queries."""
 
-    height: int
+    keys: int
+    features: int
     vectors: int
 
 
@@ -57,7 +66,7 @@ def schedule_tiled(
     """The loops of a flat attention whose keys and values are the same along `rows`, and what was done."""
     task = _Task(attention, rows, skipping, context)
     nest, parallel = distribute(task.outer, task.work(), task.body(), context)
-    how = f"attention with an online softmax, in {task.tile.height}x{task.width} tiles"
+    how = f"attention with an online softmax, in {task.tile.keys}x{task.width} tiles"
     return nest, how + ", skipping masked ones" * bool(skipping) + ", in parallel" * parallel
 
 
@@ -65,17 +74,23 @@ def _round_up(size: int, unit: int) -> int:
     return -(-size // unit) * unit
 
 
-def _choose_tile(rows: int, features: int, lanes: int, target: Target) -> _Tile:
-    def cycles(tile: _Tile) -> float:
-        loads, updates = tile.height + tile.vectors, tile.height * tile.vectors
-        step = max(updates, loads, target.registers / 2) / 2 + 0.05 * loads
-        return step * _round_up(rows, tile.vectors * lanes) * _round_up(features, tile.height) / updates
+def _clamp(line: Expr, lines: Axis, height: int) -> Expr:
+    is_whole = lines.size is not None and lines.size % height == 0
+    return line if is_whole else build.minimum(line, build.sub(lines.extent, 1))
 
-    room = target.registers - (1 if target.fma else 2)
-    tiles = (
-        _Tile(height, vectors) for vectors in range(1, 5) for height in range(1, min(9, room // vectors))
-    )
-    return min(tiles, key=cycles)
+
+def _choose_tile(rows: int, keys: int, features: int, lanes: int, target: Target) -> _Tile:
+    def cycles(lines: int, height: int, vectors: int) -> float:
+        step = step_cycles(height, vectors, target)
+        return step * _round_up(lines, height) / lines / (height * vectors)
+
+    def fit(vectors: int) -> tuple[float, _Tile]:
+        heights = range(1, min(9, (target.registers - (1 if target.fma else 2)) // vectors))
+        best = [min((cycles(lines, each, vectors), each) for each in heights) for lines in (keys, features)]
+        cost = sum(each for each, _ in best) * _round_up(rows, vectors * lanes)
+        return cost, _Tile(best[0][1], best[1][1], vectors)
+
+    return min(map(fit, range(1, 5)))[1]
 
 
 class _Task:
@@ -88,14 +103,14 @@ class _Task:
         self.rows, row_values = fuse_axes(rows)
         self.features, feature_values = fuse_axes(attention.features)
         self.lanes = target.vector_bits // attention.dtype.bits
-        self.tile = _choose_tile(self.rows.estimate, self.features.estimate, self.lanes, target)
+        keys = min(_KEYS_IN_A_BLOCK, attention.keys.estimate)
+        self.tile = _choose_tile(self.rows.estimate, keys, self.features.estimate, self.lanes, target)
         self.width = self.tile.vectors * self.lanes
         batches = [axis for axis in attention.axes if axis not in rows]
         self.most_panels = self._count_panels(points(batches), target)
         self.chunk = Axis.new("chunk", build.ceildiv(self.rows.extent, self.most_panels * self.width))
         self.outer = [*batches, self.chunk]
-        self.block_size = min(_KEYS_IN_A_BLOCK, attention.keys.size or _KEYS_IN_A_BLOCK)
-        self.block_size = _round_up(self.block_size, self.tile.height)
+        self.block_size = _round_up(keys if attention.keys.size else _KEYS_IN_A_BLOCK, self.tile.keys)
 
         # Under a causal mask the last queries take longest, so they go first.
         order = build.sub(build.sub(self.chunk.extent, 1), self.chunk.var) if skipping else self.chunk.var
@@ -128,6 +143,7 @@ class _Task:
         self.scores = array("scores", self.block_size, self.width).buffer
         self.peaks = array("peaks", panels, self.width).buffer
         self.decay = array("decay", self.width).buffer
+        self.highest = array("highest", self.width).buffer
         # After the weighted values comes the total of the weights, which is scaled and carried as they are.
         self.lines = Axis.new("line", build.add(features, 1))
         self.sums = array("sums", panels, self.lines.extent, self.width).buffer
@@ -163,15 +179,8 @@ class _Task:
 
     def _across_panel(self, body: Callable[[Expr], Stmt]) -> Stmt:
         """`body(row)` for the whole width of a panel. The rows past the last query are never stored."""
-        lanes = {start: Axis.new("lane", self.lanes) for start in self._starts()}
-        return sequence(*(vectorized_loop(lane, body(build.add(lane.var, at))) for at, lane in lanes.items()))
-
-    def _starts(self) -> range:
-        return range(0, self.width, self.lanes)
-
-    def _in_lanes(self, body: Callable[[Expr], Stmt]) -> Stmt:
-        lane = Axis.new("lane", self.lanes)
-        return vectorized_loop(lane, body(lane.var))
+        vector, lane = Axis.new("vector", self.tile.vectors), Axis.new("lane", self.lanes)
+        return unrolled_loop(vector, vectorized_loop(lane, body(row_major([vector, lane]))))
 
     def _each_panel(self, *body: Stmt | None) -> Stmt:
         return with_fresh_definitions(serial_loops([self.panel], sequence(*body)))
@@ -324,35 +333,73 @@ class _Task:
 
     def _attend(self, block: Axis) -> Stmt:
         """Adds one block of keys to one panel of queries."""
-        depth, features = self.attention.depth, self.features
+        features = self.features
 
-        def score(key: Expr, row: Expr) -> BufferLoad:
-            return build.load(self.scores, key, row)
+        def add_weighted(line: Expr, row: Expr, addend: Expr) -> Stmt:
+            is_whole = features.size is not None and features.size % self.tile.features == 0
+            is_inside = build.TRUE if is_whole else build.lt(line, features.extent)
+            return build.when(is_inside, self._add_to_sum(line, row, addend))
 
-        chains = split_axes((depth,), _LONGEST_CHAIN)
-        place = chains.places.get(depth.var, depth.var)
-
-        def store_product(key: Expr, row: Expr, product: Expr) -> Stmt:
-            return assign(score(key, row), build.add(score(key, row), product) if chains.outer else product)
-
-        products = self._multiply(
-            block,
-            chains.inner[0],
-            lambda key: build.load(self.keys, key, place),
-            lambda row: build.load(self.queries, self.panel.var, place, row),
-            store_product,
-        )
-        if chains.outer:
-            zeros = serial_loops([block], self._across_panel(lambda row: assign(score(block.var, row), 0)))
-            products = sequence(with_fresh_definitions(zeros), serial_loops(chains.outer, products))
         weighted = self._multiply(
             features,
+            self.tile.features,
             block,
             lambda feature: build.load(self.values, block.var, feature),
-            lambda row: score(block.var, row),
-            self._add_to_sum,
+            lambda row: self._score(block.var, row),
+            add_weighted,
         )
-        return sequence(*map(with_fresh_definitions, (products, self._softmax(block), weighted)))
+        steps = self._find_scores(block), self._softmax(block), weighted
+        return sequence(AllocBuffer(self.highest), *map(with_fresh_definitions, steps))
+
+    def _score(self, key: Expr, row: Expr) -> BufferLoad:
+        return build.load(self.scores, key, row)
+
+    def _find_scores(self, block: Axis) -> Stmt:
+        """Those of a panel, and the highest of each query so far."""
+        attention, depth = self.attention, self.attention.depth
+        score, chains = self._localize(attention.score), split_axes((depth,), _LONGEST_CHAIN)
+        place, loads = chains.places.get(depth.var, depth.var), list(find(score, BufferLoad))
+
+        def raise_highest(key: Expr, row: Expr) -> Stmt:
+            # A NaN need not reach the peak: it reaches the total through its own weight.
+            highest, cell = build.load(self.highest, row), self._score(key, row)
+            return assign(highest, build.select(build.gt(highest, cell), highest, cell))
+
+        def store_score(line: Expr, row: Expr, product: Expr) -> Stmt:
+            key = _clamp(line, block, self.tile.keys)  # A line past the edge stores the last one again.
+            value = substitute(score, {attention.product: product, block.var: key, self.row.var: row})
+            return sequence(assign(self._score(key, row), value), raise_highest(key, row))
+
+        def store_product(line: Expr, row: Expr, product: Expr) -> Stmt:
+            cell = self._score(line, row)
+            return assign(cell, build.add(cell, product) if chains.outer else product)
+
+        def multiply(finish: Callable[[Expr, Expr, Expr], Stmt]) -> Stmt:
+            return self._multiply(
+                block,
+                self.tile.keys,
+                chains.inner[0],
+                lambda key: build.load(self.keys, key, place),
+                lambda row: build.load(self.queries, self.panel.var, place, row),
+                finish,
+            )
+
+        def each_key(body: Callable[[Expr], Stmt], keys: Axis = block) -> Stmt:
+            return with_fresh_definitions(serial_loops([keys], self._across_panel(body)))
+
+        start = self._across_panel(lambda row: assign(build.load(self.highest, row), self._peak(row)))
+        # The lanes past the last query must load nothing of their own.
+        is_shared = not axes_used_by([self.row], *loads) and always_evaluated(score).issuperset(loads)
+        if is_shared and not chains.outer:
+            return sequence(start, multiply(store_score))
+        cell, padded = self._score(block.var, self.row.var), Axis.new("key", self.block_size)
+        return sequence(
+            each_key(lambda row: assign(self._score(padded.var, row), 0), padded) if chains.outer else None,
+            serial_loops(chains.outer, multiply(store_product)),
+            self._copy([block, self.row], cell, substitute(score, {attention.product: cell})),
+            start,
+            each_key(lambda row: raise_highest(block.var, row)),
+        )
 
     def _add_to_sum(self, line: Expr, row: Expr, addend: Expr) -> Stmt:
         old = self._sum(line, row)
@@ -361,80 +408,58 @@ class _Task:
     def _multiply(
         self,
         lines: Axis,
+        height: int,
         terms: Axis,
         scalar: Callable[[Expr], Expr],
         vector: Callable[[Expr], Expr],
         finish: Callable[[Expr, Expr, Expr], Stmt],
     ) -> Stmt:
-        """The micro-kernel: gives `finish` each sum over `terms` of `scalar(line) * vector(row)`."""
-        height, lane = self.tile.height, Axis.new("lane", self.lanes)
-        tiles = Axis.new("tile", build.ceildiv(lines.extent, height))
-        is_whole = lines.size is not None and lines.size % height == 0
-        declared: list[Stmt] = []
-        starts, updates, ends = [], [], []
-        for offset in range(height):
-            line, read = build.add(build.mul(tiles.var, height), offset), build.variable("line")
-            declared.append(Bind(line if is_whole else build.minimum(line, build.sub(lines.extent, 1)), read))
-            stores = []
-            for start in self._starts():
-                row = build.add(lane.var, start)
-                accumulator = build.load(local_array("acc", [self.lanes], self.attention.weighted), lane.var)
-                declared.append(AllocBuffer(accumulator.buffer))
-                starts.append(assign(accumulator, 0))
-                updates.append(
-                    assign(accumulator, build.add(accumulator, build.mul(scalar(read), vector(row))))
-                )
-                stores.append(finish(line, row, accumulator))
-            end = with_fresh_definitions(vectorized_loop(lane, *stores))
-            ends.append(end if is_whole or not offset else build.when(build.lt(line, lines.extent), end))
-        first, update = (with_fresh_definitions(vectorized_loop(lane, *each)) for each in (starts, updates))
-        return serial_loops([tiles], *declared, first, serial_loops([terms], update), *ends)
+        """The micro-kernel: gives `finish` each sum over `terms` of `scalar(line) * vector(row)`.
 
-    def _softmax(self, block: Axis) -> Stmt:
-        """Turns a panel's products into weights, and brings its peaks and totals up to date."""
-        attention = self.attention
-        cell = build.load(self.scores, block.var, self.row.var)
-        score = substitute(self._localize(attention.score), {attention.product: cell})
-        steps: list[Stmt] = []
-        loads = [load for load in find(score, BufferLoad) if load is not cell]
-        if axes_used_by([self.row], *loads) or not always_evaluated(score).issuperset(loads):
-            steps.append(self._copy([block, self.row], cell, score))  # It must not load past the last query.
-            score = cell
-        highest, shift, total = (
-            {start: local_array(name, [self.lanes], cell) for start in self._starts()}
-            for name in ("highest", "shift", "total")
+        The lines of the last tile that are past the edge repeat the last one.
+        """
+        tiles, offset = Axis.new("tile", build.ceildiv(lines.extent, height)), Axis.new("line", height)
+        line = row_major([tiles, offset])
+        accumulators = local_array("acc", [height, self.width], self.attention.weighted)
+
+        def each_cell(body: Callable[[Expr, BufferLoad], Stmt]) -> Stmt:
+            cells = self._across_panel(lambda row: body(row, build.load(accumulators, offset.var, row)))
+            return with_fresh_definitions(unrolled_loop(offset, cells))
+
+        factor = scalar(_clamp(line, lines, height))
+        update = each_cell(lambda row, cell: assign(cell, build.add(cell, build.mul(factor, vector(row)))))
+        return serial_loops(
+            [tiles],
+            AllocBuffer(accumulators),
+            each_cell(lambda _, cell: assign(cell, 0)),
+            serial_loops([terms], update),
+            each_cell(lambda row, cell: finish(line, row, cell)),
         )
 
-        def each_vector(body: Callable[[Expr, Expr, BufferLoad, BufferLoad, BufferLoad], Stmt]) -> Stmt:
-            def at(start: int, lane: Expr) -> Stmt:
-                row = build.add(lane, start)
-                own = (build.load(each[start], lane) for each in (highest, shift, total))
-                return substitute(body(row, cell, *own), {self.row.var: row})
+    def _softmax(self, block: Axis) -> Stmt:
+        """Turns a panel's scores into weights, and brings its peaks and totals up to date."""
+        shifts, totals = (self.highest.replace(name=name) for name in ("shift", "total"))
 
-            return self._in_lanes(lambda lane: sequence(*(at(start, lane) for start in self._starts())))
+        def restart(row: Expr) -> Stmt:
+            highest = build.load(self.highest, row)
+            return sequence(
+                self._raise_peak(self._peak(row), highest, row),
+                build.store(shifts, [row], shift_of(highest)),
+                build.store(totals, [row], 0),
+            )
 
-        def find_peak(row: Expr, cell: Expr, highest: BufferLoad, *_: Expr) -> Stmt:
-            assert isinstance(cell, BufferLoad)
-            # A NaN need not reach the peak: it reaches the total through its own weight.
-            higher = build.select(build.gt(highest, cell), highest, cell)
-            return sequence(None if score is cell else assign(cell, score), assign(highest, higher))
-
-        def restart(row: Expr, cell: Expr, highest: BufferLoad, shift: BufferLoad, total: BufferLoad) -> Stmt:
-            raised = self._raise_peak(self._peak(row), highest, row)
-            return sequence(raised, assign(shift, shift_of(highest)), assign(total, 0))
-
-        def weigh(row: Expr, cell: Expr, highest: BufferLoad, shift: BufferLoad, total: BufferLoad) -> Stmt:
-            assert isinstance(cell, BufferLoad)
-            return sequence(assign(cell, weight(cell, shift)), assign(total, build.add(total, cell)))
+        def weigh(row: Expr) -> Stmt:
+            cell, total = self._score(block.var, row), build.load(totals, row)
+            weighed = assign(cell, weight(cell, build.load(shifts, row)))
+            return sequence(weighed, assign(total, build.add(total, cell)))
 
         return sequence(
-            *steps,
-            *(AllocBuffer(buffer) for each in (highest, shift, total) for buffer in each.values()),
-            each_vector(lambda row, _, highest, *__: assign(highest, self._peak(row))),
-            with_fresh_definitions(serial_loops([block], each_vector(find_peak))),
-            each_vector(restart),
-            with_fresh_definitions(serial_loops([block], each_vector(weigh))),
-            each_vector(lambda row, *own: self._add_to_sum(self.features.extent, row, own[-1])),
+            *map(AllocBuffer, (shifts, totals)),
+            self._across_panel(restart),
+            serial_loops([block], self._across_panel(weigh)),
+            self._across_panel(
+                lambda row: self._add_to_sum(self.features.extent, row, build.load(totals, row))
+            ),
         )
 
     def _store_panel(self) -> Stmt:
