@@ -158,6 +158,8 @@ def lower_case(A: T.Buffer((4,), "float32")):
 def right(A: T.Buffer((4,), "float32")):
     A[0] = 0
 
+right(np.zeros(4))  # here
+
 @prim_func  # here
 def bare(A: T.Buffer((4,), "float32")):
     A[0] = 0
@@ -166,7 +168,6 @@ def bare(A: T.Buffer((4,), "float32")):
 def last(A: T.Buffer((4,), "float32")):
     A[4] = 0  # here
 
-right(np.zeros(4))  # here
 print(f.script(), misspelt, Misplaced)
 """
 

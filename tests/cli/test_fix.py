@@ -2,9 +2,12 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+needs_columns = pytest.mark.skipif(sys.version_info < (3, 11), reason="Python tells no columns")
 
 WRONG = """\
 import numpy as np
@@ -28,6 +31,7 @@ RIGHT = (
 )
 
 
+@needs_columns
 @pytest.mark.parametrize(
     "save",
     [
@@ -68,11 +72,13 @@ def test_a_guess_is_shown_but_applied_only_on_request(cli, script):
     assert cli("check", "--unsafe-fixes").exit_code == 2
 
 
+@needs_columns
 def test_standard_input_comes_back_fixed(cli, script):
     text = script(old="A[i] * 2.0", new="abs(A[i])").read_text()
     assert cli("check", "--fix", "-", input=text).stdout == text.replace("abs", "T.abs")
 
 
+@needs_columns
 def test_a_notebook_keeps_all_but_the_edited_text(cli, script):
     text = script(old="A[i] * 2.0", new="abs(A[i])").read_text()
     cells = [
@@ -89,6 +95,7 @@ def test_a_notebook_keeps_all_but_the_edited_text(cli, script):
     assert Path("n.ipynb").read_text("utf-8") == before.replace("= abs", "= T.abs")
 
 
+@needs_columns
 def test_a_file_that_is_read_only_or_changes_meanwhile_is_left_alone(cli, script):
     file = script(old="A[i] * 2.0", new="abs(A[i])")
     before = file.read_text()

@@ -119,6 +119,7 @@ async def test_a_misspelling_is_marked_in_code_units_and_its_fix_clears_it(edito
     assert await editor.edit(edit.range, edit.new_text) == []
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python tells no columns")
 async def test_a_full_check_adds_fixes_and_the_safe_ones_are_one_action(editor):
     editor.configure(trusted=True)
     await editor.open(SCRIPT.replace("A[i] * 2.0", "abs(A[i])\n        A[i] = Tx.expp(A[i])"))

@@ -40,6 +40,8 @@ class Decorator(Generic[_R_co]):
             return apply_decorator(configured, definition, sys._getframe(1))
         except ScriptError as error:
             drop_our_frames(error)
+            if sys.version_info < (3, 11):  # Its bare `raise` would bring them back.
+                raise error
             raise
 
     def __repr__(self) -> str:

@@ -24,7 +24,8 @@ def diagnose(error: Exception, fallback: Span | None, dialect: object = None) ->
         return []
     if isinstance(error, ScriptError):
         return list(error.diagnostics)
-    from tvmscript_tx.builder.explanations import explain, restate
+    from tvmscript_tx.builder.explanations.explainer import restate
+    from tvmscript_tx.builder.explanations.kinds import explain
     from tvmscript_tx.builder.sites import sites_of
 
     sites = list(sites_of(error.__traceback__))
@@ -79,7 +80,7 @@ def restate_in_header(error: Exception) -> Exception:
         frame = frame.f_back
     if SOURCE in frame.f_globals:
         return error
-    from tvmscript_tx.builder.explanations import explain
+    from tvmscript_tx.builder.explanations.kinds import explain
     from tvmscript_tx.builder.sites import Site
 
     site = Site(frame, frame.f_lasti, frame.f_lineno)

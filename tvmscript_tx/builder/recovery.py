@@ -42,7 +42,7 @@ class _Names(Globals):
         code = function.__code__
         self.variables = {*code.co_varnames, *code.co_cellvars}
         self.globals = function.__globals__
-        self["__builtins__"] = function.__builtins__
+        self["__builtins__"] = function.__builtins__  # type: ignore[attr-defined]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):
                 self[name] = cell.cell_contents

@@ -128,7 +128,7 @@ class Loaded:
         self._cause = self._cause or error
 
     def _run_statement(self, code: CodeType, span: Span) -> bool:
-        """Whether the run goes on: it does after a wrong definition, but after no other error."""
+        """Whether the run goes on: it does after a misuse of the language, but after no other error."""
         names = vars(self.module)
         earlier = dict(names)
         error: Exception | None = None
@@ -184,7 +184,8 @@ class Loaded:
         if not found or any(each.code != NEEDS_TVM for each in found):
             self.diagnostics += found
             self._cause = self._cause or (error.__cause__ if isinstance(error, ScriptError) else error)
-            if not found or isinstance(error, ScriptError):
+            is_misuse = isinstance(error, Mistake) and bool(self.definitions)
+            if not found or is_misuse or isinstance(error, ScriptError):
                 return Placeholder(Abandoned)
             self.python_error = error
             return None
