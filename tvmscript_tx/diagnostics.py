@@ -29,7 +29,7 @@ CODES = frozenset({
     "wrong-axis-kind", "init-without-reduction", "overwritten-result", "wrong-accumulator", "wrong-identity",
     "truncated-float", "parallel-race", "vector-race", "never-written", "read-before-write", "unused-result",
     "unused-variable", "unused-parameter", "print-while-building",
-    "unbuilt", "changed-signature", "unknown-code", "unused-ignore",
+    "unbuilt", "changed-signature", "unknown-code", "unused-ignore", "made-nan",
 })  # fmt: skip
 """Every code of ours. None is ever removed or given another meaning. A plugin's own codes have a dot."""
 

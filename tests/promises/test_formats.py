@@ -1,5 +1,6 @@
 """Files that an earlier release wrote keep their meaning. The samples under `data/` are never edited."""
 
+import json
 import re
 import runpy
 import shutil
@@ -171,3 +172,10 @@ def test_the_samples_call_every_hook_that_generated_code_can():
     hooks = {*I.__all__, *dir(builder.Dialect)} & set(re.findall(r"\b[a-z]\w*_\b", source))
     assert len(hooks) > 40
     assert hooks - set(re.findall(r"\.(\w+_)\b", samples("*_tx.py"))) == set()
+
+
+def test_a_stored_run_of_bench_can_still_be_compared_with():
+    script, stored = SAMPLES / "fixture" / "clear.py", DATA / "bench-1.json"
+    words = ["bench", str(script), "--seconds=0", "--format=json", f"--compare={stored}"]
+    [case] = json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)["cases"]
+    assert case["stored_median_seconds"] == json.loads(stored.read_text())["cases"][0]["median_seconds"]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import re
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -17,6 +18,7 @@ from tvmscript_tx.cli.output import Status, complain, say
 from tvmscript_tx.loading.project.files import SourceFile
 
 if TYPE_CHECKING:
+    from tvmscript_tx.loading.project.documents import Document
     from tvmscript_tx.loading.scripts import EntryPoint, Script
     from tvmscript_tx.tools.run.arguments import Arguments
 
@@ -52,21 +54,46 @@ def open_script(file: SourceFile) -> Iterator[Script]:
     )
 
 
-def prepare(
-    file: SourceFile, words: Sequence[str], seed: int, weights: str | None
-) -> tuple[EntryPoint, Arguments]:
-    """The function and the arguments that the words stand for. It has no parameter that a weight binds."""
-    from tvmscript_tx.tools.run.arguments import DEFAULT_SIZE, make_arguments
+class Callee(NamedTuple):
+    """The function that a command's words name. It has no parameter that a weight binds."""
+
+    name: str
+    """As the words have it."""
+
+    target: EntryPoint
+    settings: Sequence[str]
+    weight_bytes: int
+    document: Document
+
+
+def find_callee(file: SourceFile, words: Sequence[str], weights: str | None) -> Callee:
     from tvmscript_tx.tools.run.calls import drop_bound_parameters
 
     has_name = bool(words) and not re.match(r"[\w.]+=", words[0]) and not words[0].endswith(".npz")
     with open_script(file) as script:
         target = script.target(words[0] if has_name else None)
     target, weight_bytes = drop_bound_parameters(target, weights)
-    arguments = make_arguments(target.function, words[has_name:], seed)._replace(weight_bytes=weight_bytes)
+    return Callee(
+        words[0] if has_name else target.symbol, target, words[has_name:], weight_bytes, script.document
+    )
+
+
+def note_default_sizes(arguments: Arguments) -> None:
+    from tvmscript_tx.tools.run.arguments import DEFAULT_SIZE
+
     for name in arguments.defaulted:
         say(f"note: `{name}` is taken to be {DEFAULT_SIZE}; pass {name}=NUMBER for another", err=True)
-    return target, arguments
+
+
+class Amount(click.FloatRange):
+    """A number from zero up. Click's own range lets NaN in."""
+
+    def __init__(self, most: float | None = None) -> None:
+        super().__init__(0, most)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        number: float = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.", param, ctx)
 
 
 @contextmanager

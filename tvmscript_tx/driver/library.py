@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 from tvmscript_tx.driver.functions import load_function
 from tvmscript_tx.driver.program import Options, Program
@@ -35,7 +36,7 @@ class Library:
             self._functions.setdefault(name, self._load(name))
         return self._functions[name]
 
-    def __call__(self, *args: object) -> object:
+    def __call__(self, *args: object) -> Any:
         """Call the only public function, or else `main`."""
         return self[self.names[0] if len(self.names) == 1 else "main"](*args)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import zipfile
@@ -44,30 +45,59 @@ class Arguments(NamedTuple):
     written: frozenset[str]
     """The parameters that the call may change."""
 
-    weight_bytes: int = 0
-    """The size of the weights that are bound, and so are not among `values`."""
+    read: frozenset[str]
+    """Those whose contents may matter to it."""
 
 
-def make_arguments(function: PrimFunc | relax.Function, settings: Sequence[str], seed: int = 0) -> Arguments:
-    """Raises `InputError` for a setting that is wrong, and for a parameter whose value cannot be made up."""
-    slots = dict(slot for param in function.params for slot in _slots(param.name, param.ty))
-    symbols = list(
-        dict.fromkeys(var for ty in slots.values() for size in _sizes(ty) for var in find(size, Var))
-    )
-    scalars = [param for param in function.params if isinstance(param.ty, PrimType)]
-    symbols += [param for param in scalars if param.dtype.is_integer and param not in symbols]
+def make_arguments(
+    function: PrimFunc | relax.Function,
+    settings: Sequence[str],
+    seed: int = 0,
+    stored: Mapping[str, Array] | None = None,
+) -> Arguments:
+    """Raises `InputError` for a setting that is wrong, and for a parameter whose value cannot be made up.
+
+    `stored` holds the arguments after an earlier call. Those that a call leaves alone serve again.
+    """
+    slots, symbols = _settable(function)
     names = [*slots, *(symbol.name for symbol in symbols)]
     archives = [each for each in settings if each.endswith(".npz") and not re.match(r"[\w.]+=", each)]
     if archives[1:]:
         raise InputError(f"the inputs come from one .npz file, not from both {archives[0]} and {archives[1]}")
     given = _load_archive(archives[0], list(slots), names) if archives else {}
     given |= _parse([each for each in settings if each not in archives], names)
-    sizes, defaulted = _solve(symbols, slots, given)
     read, written = _usage(function)
+    given = {key: value for key, value in (stored or {}).items() if key in slots.keys() - written} | given
+    sizes, defaulted = _solve(symbols, slots, given)
     given |= {var.name: number for var, number in sizes.items() if var in function.params}
     maker = _Maker(given, sizes, seed, read)
     values = {param.name: maker.value(param.name, param.ty) for param in function.params}
-    return Arguments(values, sizes, defaulted, written)
+    return Arguments(values, sizes, defaulted, written, frozenset(values) if read is None else read)
+
+
+def expand_sizes(function: PrimFunc | relax.Function, settings: Sequence[str]) -> list[list[str]]:
+    """The settings for each combination of the sizes that are given several values, as in `n=64,128`."""
+    sizes = {symbol.name for symbol in _settable(function)[1]}
+    choices: dict[str, list[str]] = {}
+    others = []
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if equals and name in sizes and not text.endswith(".npy"):
+            values = filter(None, map(str.strip, text.split(",")))
+            choices.setdefault(name, []).extend([f"{name}={value}" for value in values] or [setting])
+        else:
+            others.append(setting)
+    return [[*others, *each] for each in itertools.product(*map(dict.fromkeys, choices.values()))]
+
+
+def _settable(function: PrimFunc | relax.Function) -> tuple[dict[str, Type], list[Var]]:
+    """The parameters and their fields; and the symbolic sizes, with the integer parameters."""
+    slots = dict(slot for param in function.params for slot in _slots(param.name, param.ty))
+    symbols = [var for ty in slots.values() for size in _sizes(ty) for var in find(size, Var)]
+    symbols += [
+        param for param in function.params if isinstance(param.ty, PrimType) and param.dtype.is_integer
+    ]
+    return slots, list(dict.fromkeys(symbols))
 
 
 def _slots(name: str, ty: Type) -> Iterator[tuple[str, Type]]:
@@ -127,20 +157,30 @@ def _load_archive(path: str, slots: Sequence[str], names: Sequence[str]) -> dict
     """Its arrays by name, or in order if they are `arr_0`, `arr_1`, ... What `--save` wrote will do."""
     given: dict[str, Value] = {}
     unnamed = {f"arr_{position}": slot for position, slot in enumerate(slots)}
+    for key, array in read_archive(path).items():
+        if (name := key if key in names else unnamed.get(key)) is not None:
+            if name in given:
+                raise InputError(f"{path} gives `{name}` twice: by its name, and by its position")
+            given[name] = array
+        elif not re.fullmatch(r"result_*(\.\d+)*", key):
+            raise InputError(f"{path} holds `{key}`, but the inputs are {', '.join(slots) or 'none'}")
+    return given
+
+
+def read_archive(path: str) -> dict[str, Array]:
+    """The arrays of a `.npz` file. That of a `.npy` file is called `arr_0`."""
+    if path.endswith(".npy"):
+        return {"arr_0": _load(path)}
+    arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:
             for member in archive.namelist():
                 key = member.removesuffix(".npy")
-                if (name := key if key in names else unnamed.get(key)) is not None:
-                    if name in given:
-                        raise InputError(f"{path} gives `{name}` twice: by its name, and by its position")
-                    with archive.open(member) as file:
-                        given[name] = _read_array(file, f"`{key}` in {path}")
-                elif not re.fullmatch(r"result_*(\.\d+)*", key):
-                    raise InputError(f"{path} holds `{key}`, but the inputs are {', '.join(slots) or 'none'}")
+                with archive.open(member) as file:
+                    arrays[key] = _read_array(file, f"`{key}` in {path}")
     except (zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not an archive of NumPy's: {error}") from error
-    return given
+    return arrays
 
 
 def _load(path: str) -> Array:
@@ -249,6 +289,9 @@ class _Maker:
                 return tuple(self.value(f"{name}.{index}", field) for index, field in enumerate(ty.fields))
             case BufferType() | relax.TensorType() if not isinstance(given, tuple):
                 array = given if isinstance(given, np.ndarray) else self._array(name, ty, given)
+                is_raw = array.dtype.type is np.void and not array.dtype.names
+                if is_raw and ty.dtype is not None and 8 * array.itemsize == ty.dtype.bits:
+                    array = array.view(_numpy_dtype(ty.dtype.element))  # A file forgets dtypes like bfloat16.
                 return self._laid_out(array, ty) if isinstance(ty, BufferType) else array
             case relax.ShapeType() if isinstance(given, int):
                 return (given,)
@@ -296,9 +339,7 @@ class _Maker:
         return generator.integers(*((0, 2) if dtype.is_bool else (1, 8)), shape, np.int8)
 
     def _laid_out(self, array: Array, ty: BufferType) -> Array:
-        """The same elements in a buffer's dtype and at its declared strides; an open stride is compact."""
-        if array.dtype.kind == "V" and not array.dtype.names and 8 * array.itemsize == ty.dtype.bits:
-            array = array.view(_numpy_dtype(ty.dtype.element))  # A .npy file forgets dtypes like bfloat16.
+        """The same elements at a buffer's declared strides; an open stride is compact."""
         if array.ndim != len(ty.strides) or array.size == 0 or not ty.strides:
             return array
         strides: list[int] = []

@@ -6,9 +6,9 @@ import io
 import statistics
 import time
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -85,6 +85,17 @@ def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: A
             name += "_"
         named[name] = result
     return dict(field for name, value in named.items() for field in _flatten(name, value))
+
+
+def results_among(values: Mapping[str, Value], arguments: Arguments) -> dict[str, Value]:
+    """Of what `call` gives, the arrays that the function writes and then what it returns."""
+    inputs = arguments.values.keys() - arguments.written
+    return {name: value for name, value in values.items() if name.partition(".")[0] not in inputs}
+
+
+def has_nan(values: Iterable[object]) -> bool:
+    fields = (field for value in values for _, field in _flatten("", cast("Value", value)))
+    return any(isinstance(each, np.ndarray | np.generic | float) and np.any(each != each) for each in fields)
 
 
 def _refuses(function: PrimFunc | relax.Function, arguments: Arguments) -> bool:
