@@ -8,7 +8,7 @@ import sys
 from collections.abc import Coroutine, Mapping, Sequence
 from pathlib import Path
 from types import CodeType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tvmscript_tx.builder.base import collect_warnings, report
 from tvmscript_tx.builder.failures import diagnose
@@ -225,7 +225,7 @@ class Loaded:
 @on_fit_thread
 def parse(
     text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
-) -> object:
+) -> Any:
     """The last script definition in `text`, where `T`, `R`, `I` and `extra_vars` need no import."""
     if isinstance(text, str) and text.lstrip("\r\n")[:1] in (" ", "\t"):
         from textwrap import dedent
