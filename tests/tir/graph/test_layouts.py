@@ -116,6 +116,17 @@ def test_equal_layers_are_one_kernel_with_the_channels_last():
     assert report.count("windows slid") == 3  # The first and the last also convert.
 
 
+@pytest.mark.parametrize(
+    ("name", "channels"), [("squeeze and excite", 36), ("dense", 20), ("one dimension", 33)]
+)
+def test_the_channels_stay_last_through_activations_and_concatenations(name, channels):
+    module, weights = define(*NETWORKS[name])
+    text = re.sub(r"T.int64\((\d+)\)", r"\1", stage_text(module, "ChooseLayouts", weights=weights))
+    shapes = [each.split(", ") for each in re.findall(r"alloc_buffer\(\((.*)\), \"", text)]
+    images = [shape for shape in shapes if str(channels) in shape and len(shape) > 2 and "1" not in shape[1:]]
+    assert len(images) > 2 and all(shape[-1] == str(channels) for shape in images)
+
+
 def test_linear_layers_and_attention_are_left_alone():
     body = """
         q = R.permute_dims(R.reshape(R.matmul(x, W(32, 32)), (1, 20, 4, 8)), [0, 2, 1, 3])

@@ -11,9 +11,9 @@ from collections import defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
-from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, has_effect
 from tvmscript_tx.analysis.layouts import is_compact
-from tvmscript_tx.analysis.queries import is_pure, variables_in
+from tvmscript_tx.analysis.queries import variables_in
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir import stmt as s
@@ -134,7 +134,7 @@ def _match_nest(stmt: s.Stmt) -> _Nest | None:
 
 
 def _may_escape(call: e.Call) -> bool:
-    return not is_pure(call) or call.dtype.kind == "handle" or any(isinstance(a, Buffer) for a in call.args)
+    return has_effect(call) or call.dtype.kind == "handle" or any(isinstance(a, Buffer) for a in call.args)
 
 
 def _is_same_index(a: e.Expr, b: e.Expr) -> bool:
