@@ -139,6 +139,17 @@ def test_an_operator_as_a_statement_is_a_warning():
     assert [each.message.diagnostic.span.line for each in caught if "is lost" in str(each.message)] == [5]
 
 
+def test_a_warning_is_at_its_access_and_names_the_first_instance_that_has_it(tmp_path):
+    factory = indent(kernel("B[i] = A[i] + A[i + 1] * shift"), "    ")
+    file = tmp_path / "k.py"
+    file.write_text(f"def make(shift, tag):{factory}\nmake(1, 'b')\nmake(1, 'c')")
+    with pytest.warns(tx.ScriptWarning) as caught:
+        tx.load(file)
+    [found] = [each.message.diagnostic for each in caught if each.message.diagnostic.code == "buffer-overrun"]
+    assert marked_code(file.read_text().split("\n"), found.span) == "A[i + 1]"
+    assert found.notes[-1].message == "in the instance `make(shift=1, tag='b')`"
+
+
 def test_a_dialects_other_decorators_are_not_taken_for_misspellings(errors_of):
     assert errors_of("@T.meta_class\nclass Pair:\n    def __init__(self, x):\n        self.x = x")[1] == ()
 

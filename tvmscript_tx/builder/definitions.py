@@ -226,7 +226,15 @@ class _Function:
             with collect_warnings() as warnings:
                 self._dialect.check_well_formed_(self.frame.result, module)
             for warning in warnings:
-                report(narrow(warning, self.code.__globals__.get(SOURCE)))
+                self._report(warning)
+
+    def _report(self, warning: Diagnostic) -> None:
+        """A warning that several instances share names the first of them."""
+        source: Source | None = self.code.__globals__.get(SOURCE)
+        found = narrow(warning, source)
+        notes = islice(instance_notes(sys._getframe(), self.span), _MOST_INSTANCES)
+        found = found._replace(notes=(*found.notes, *notes))
+        report(found if source is None else source.warnings.setdefault(warning, found))
 
     def build(self, constants: Mapping[str, object], absent: frozenset[str] = frozenset()) -> object:
         """Build it alone, outside any module."""
@@ -316,8 +324,8 @@ def _blame_members(module: ModuleFrame, members: list[_Function], errors: list[S
     wrong = {bisect_right(starts, error.line) - 1 for error in errors}
     for index, member in enumerate(members):
         member.is_wrong = index in wrong
-    lines = script_text(source).split("\n")
-    named = {lines[error.line - 1][error.column - 1 : error.end_column - 1] for error in errors}
+    text = script_text(source)
+    named = {text[text.place(error)] for error in errors}
     module.failed |= named - {member.name for member in members}
 
 

@@ -108,17 +108,21 @@ def narrow(diagnostic: Diagnostic, source: Source | None) -> Diagnostic:
     """A finding about a whole statement, at the expression that its message names, if that is clear."""
     from tvmscript_tx.builder.sites import script_text
     from tvmscript_tx.transpiler.excerpts import Excerpt
-    from tvmscript_tx.transpiler.text import Text
 
-    named = re.search(r"`(\w+)`", diagnostic.message)
+    named = re.search(r"`(\w+)[`\[]", diagnostic.message)
     if named is None or source is None or diagnostic.span.file != source.file:
         return diagnostic
-    excerpt = Excerpt(Text(script_text(source), source.file), diagnostic.span)
+    excerpt = Excerpt(script_text(source), diagnostic.span)
     uses = excerpt.uses_of(named[1])
-    if len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
+    said = f"{diagnostic.message} {diagnostic.help}"
+    if quoted := [each for each in uses if f"`{excerpt.code_of(each)}`" in said]:
+        uses = quoted
+    elif len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
         uses = [each for each in uses if re.search(rf"[\[, ]{index[1]}[],]", excerpt.code_of(each))]
     if not uses or excerpt.code_of(node := uses[0]) != excerpt.code_of(uses[-1]):
         return diagnostic
+    if diagnostic.severity == "warning" and excerpt.span_of(node).line != diagnostic.span.line:
+        return diagnostic  # A comment that silences it stands on the statement's first line.
     fix = diagnostic.fix and diagnostic.fix.within(diagnostic.span)
     return diagnostic._replace(span=excerpt.span_of(node), fix=fix)
 

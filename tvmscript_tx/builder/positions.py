@@ -43,6 +43,8 @@ class Source:
         """The lines of the definitions that have been built or expanded."""
         self.spans: dict[int, Span] = {}
         """By generated line."""
+        self.warnings: dict[Diagnostic, Diagnostic] = {}
+        """Those of its finished functions, each as it was first reported."""
         self._errors: list[Span] = []
         self._definitions: Sequence[Span] = ()
         self._defined: set[int] = set()

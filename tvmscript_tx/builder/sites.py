@@ -19,7 +19,6 @@ from tvmscript_tx.builder.positions import Source, shown_name, source_of
 from tvmscript_tx.diagnostics import ScriptError, Span
 from tvmscript_tx.registry import COMPARISON_HOOKS
 from tvmscript_tx.transpiler.excerpts import Excerpt
-from tvmscript_tx.transpiler.literals import cut_literals
 from tvmscript_tx.transpiler.text import Text, decode
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -140,7 +139,7 @@ class Site:
     @cached_property
     def _text(self) -> Text:
         if self.source is not None and self.is_generated:
-            return Text(script_text(self.source), self.source.file)
+            return script_text(self.source)
         file = self.frame.f_code.co_filename
         return Text("".join(linecache.getlines(file)).removeprefix("\ufeff"), shown_name(file))
 
@@ -210,14 +209,15 @@ def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith(_PACKAGE)
 
 
-def script_text(source: Source) -> str:
+@lru_cache(maxsize=1)
+def script_text(source: Source) -> Text:
     if source.text is None:
         try:
             with open(source.file, "rb") as file:
-                source.text = decode(cut_literals(file.read())[0], source.file)
+                source.text = decode(file.read(), source.file)
         except (OSError, ScriptError):
             source.text = ""
-    return source.text
+    return Text(source.text, source.file)
 
 
 @lru_cache(maxsize=1)
