@@ -121,6 +121,25 @@ def contraction(rng):
     )
 
 
+def layer(rng):
+    """A product of any number of rows, whose other operand goes through some stages first."""
+    p = new_program(rng)
+    batch, rows, columns, terms = (
+        rng.choice(each) for each in (["", "", "b"], ["", "i", "i", "ih"], ["j", "jw"], ["k", "kc"])
+    )
+    p.axes(batch + rows + columns + terms, 3_000_000, (*AWKWARD, 515), symbolic=0)
+    p.symbolic.update(axis for axis in rows if rng.random() < 0.5)
+    own = batch + columns + terms
+    matrix = p.param("x", shuffled(rng, own))
+    for number in range(rng.randrange(3)):
+        other = p.param(f"x{number}", rng.choice(own))
+        value = rng.choice([matrix, f"{matrix} * {other}", f"T.max({matrix}, {other})"])
+        p.stage(matrix := p.temporary(f"t{number}", shuffled(rng, own)), own, value)
+    row = rng.choice(["{}", "{}", "({} + 1)"]).format(p.param("a", shuffled(rng, batch + rows + terms)))
+    spatial = batch + rows + columns
+    return with_epilogue(p, spatial, lambda out: p.stage(out, spatial, f"{row} * {matrix}", terms))
+
+
 def convolution(rng):
     p = new_program(rng, ["float32"])
     groups, step, pad, window = (
@@ -200,3 +219,17 @@ def assert_same_as_written(text, arguments, **options):
     tx.compile(function, **options)["main"](*actual)
     for ours, reference in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(ours, reference, err_msg=text)
+
+
+def assert_same_with_weights(program, names, **options):
+    """The same with the parameters that have these `names` bound as weights."""
+    text, arguments = program.text(), program.arguments()
+    function, given = (
+        tx.parse(text),
+        dict(zip((name for name, _, _ in program.params), arguments, strict=True)),
+    )
+    expected = {name: each.copy() for name, each in given.items()}
+    tx.compile(function, schedule=False)["main"](*expected.values())
+    main = tx.compile(function, weights={name: given.pop(name) for name in names}, **options)["main"]
+    main(*given.values())
+    np.testing.assert_array_equal(given["out"], expected["out"], err_msg=f"{names}\n{text}")

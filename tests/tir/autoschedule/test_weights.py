@@ -169,3 +169,15 @@ def test_a_convolution_takes_its_filters_packed():
     function = bind(body, arguments)
     assert weights_read_on_each_call(function).isdisjoint(function.params)
     assert_same_values(function, arguments)
+
+
+def test_a_row_has_the_same_bits_among_any_rows_and_on_any_threads():
+    function, [arguments] = product([150], 250, 301)
+    x, w = (np.random.default_rng(0).standard_normal(arguments[name].shape, "float32") for name in "XW")
+    results = []
+    for threads, rows in (1, 150), (3, 150), (3, 7), (3, 1):
+        y = np.empty((rows, 250), "float32")
+        tx.compile(function, threads=threads)["main"](numbers(rows), y, x[:rows], arguments["WB"], w)
+        results.append(y)
+    for y in results[1:]:
+        np.testing.assert_array_equal(y, results[0][: len(y)])
