@@ -16,7 +16,7 @@ from tvmscript_tx.tir.autoschedule import scheduler
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
 KINDS = (
     *(*["small"] * 5, "sizes", "large", "product", "kernel", "graph"),
-    *(*["small"] * 4, "marked", "symmetric", "large", "bytes", "kernel", "graph"),
+    *(*["small"] * 4, "marked", "symmetric", "extremes", "bytes", "kernel", "graph"),
 )
 """What a seed stands for, by turns."""
 _WRITERS = {
@@ -26,6 +26,7 @@ _WRITERS = {
     "product": kernels.narrow_product,
     "marked": kernels.marked_kernel,
     "symmetric": kernels.symmetric_product,
+    "extremes": kernels.extremes,
     "bytes": kernels.byte_product,
 }
 _MARGIN, _UNTOUCHED = 256, 0xA5

@@ -57,6 +57,11 @@ def symmetric_product(random):
     return _SymmetricWriter(random).kernel()
 
 
+def extremes(random):
+    """Two reductions over one tensor, which are mostly its least and its greatest element."""
+    return _ExtremesWriter(random).kernel()
+
+
 def byte_product(random):
     """A product of two matrices of bytes with zero points, of which one may be weights."""
     return _ByteWriter(random).kernel()
@@ -328,6 +333,22 @@ class _SymmetricWriter(_Writer):
         ]
         target = _element(result, map(_plain, (rows, columns)))
         lines = self.computed(target, [rows, columns, terms], reads, is_final=True)
+        return self.script(self.head("main", self.parameters, []), [lines], self.calls())
+
+
+class _ExtremesWriter(_Writer):
+    def kernel(self):
+        lengths = self.pick(((2051,), (33, 67), (3, 8, 96)))
+        if self.chance(0.5):
+            self.sizes[size := self.name("n")] = lengths[0]
+            lengths = (size, *lengths[1:])
+        source, lines = self.parameter(self.dtype, lengths), []
+        for combine in self.shuffled(["T.min", "T.max"], 0.5):
+            array = self.parameter(self.dtype, lengths) if self.chance(0.1) else source
+            axes = [Axis(self.name("v"), length, "reduce") for length in lengths]
+            result, element = f"{self.parameter(self.dtype, ()).name}[()]", _element(array, map(_plain, axes))
+            update = f"{result} = {combine}({result}, {element})"
+            lines += [f"{result} = {self.literal(self.dtype)}", *self.looped(axes, [update])]
         return self.script(self.head("main", self.parameters, []), [lines], self.calls())
 
 

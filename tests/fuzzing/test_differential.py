@@ -42,7 +42,9 @@ def test_a_narrow_product_computes_what_the_reference_does(choices):
     differential.check_script(kernels.narrow_product(choices))
 
 
-@pytest.mark.parametrize("write", [kernels.marked_kernel, kernels.symmetric_product, kernels.byte_product])
+@pytest.mark.parametrize(
+    "write", [kernels.marked_kernel, kernels.symmetric_product, kernels.byte_product, kernels.extremes]
+)
 def test_a_special_kernel_computes_what_the_reference_does(write):
     differential.check_script(write(random.Random(1)), ["scheduled"])
 

@@ -163,6 +163,20 @@ def test_activations_that_are_quantised_on_each_call_stay_bytes(products):
         np.testing.assert_equal(main(x), as_written(x))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8"])
+def test_the_range_of_a_tensor_takes_one_pass(dtype):
+    function = tx.parse(
+        f'@R.function\ndef main(x: R.Tensor(("n",), "{dtype}")):\n    return R.max(x) - R.min(x)'
+    )
+    assert "found in one pass" in stage_text(function, "scheduled")
+    main, values = tx.compile(function)["main"], np.random.default_rng(0)
+    for length in 1, 31, 33, 20_001, 700_003:
+        for last in [-60, 60, *[np.nan] * ("float" in dtype)]:
+            x = values.integers(5, 50, length).astype(dtype)
+            x[-1] = last
+            np.testing.assert_equal(main(x), x.max() - x.min())
+
+
 @pytest.mark.parametrize("rows", [1, 4])
 def test_weights_that_operators_decode_are_never_stored(rows):
     signature = f'x: R.Tensor(({rows}, 256), "float32"), q: R.Tensor((64, 128, 1), "uint8")'

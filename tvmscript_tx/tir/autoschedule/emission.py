@@ -27,6 +27,7 @@ from tvmscript_tx.tir.autoschedule.matching import match_contraction
 from tvmscript_tx.tir.autoschedule.precomputation import emit_plain_loops
 from tvmscript_tx.tir.autoschedule.report import Strategy
 from tvmscript_tx.tir.autoschedule.stage import Stage, count
+from tvmscript_tx.tir.autoschedule.strategies.extremes import schedule_extremes
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch_runs
 from tvmscript_tx.tir.autoschedule.strategies.selection import schedule_stage
 from tvmscript_tx.tir.autoschedule.strategies.streaming import mark_streaming_stores
@@ -132,6 +133,8 @@ def _emit_run(stages: Sequence[Stage], private: set[Buffer], context: Context) -
                 for each, whole in zip(pipeline.stages, marked, strict=True)
             ]
             nest = _emit_pipeline(pipeline._replace(stages=stages), own, context)
+        elif extremes := schedule_extremes(waiting[done:], context):
+            nest, end = extremes, done + 2
         else:
             nest = schedule_stage(mark_streaming_stores([waiting[done]], (), context)[0], context)
         code.append(_finish_nest(nest, context))
