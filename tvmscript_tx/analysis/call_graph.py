@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
+from tvmscript_tx.ir.node import Node
+from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import ExternFunc
 from tvmscript_tx.ir.traversal import walk
 
@@ -16,6 +18,18 @@ def find_public_functions(module: IRModule) -> dict[str, str]:
     return {str(getattr(symbol, "value", symbol)): key for symbol, key in symbols if symbol is not None}
 
 
+def list_references(function: BaseFunc) -> tuple[Node, ...]:
+    """Whatever in `function` may name something outside it. A function is searched once."""
+    if (known := getattr(function, "_references", None)) is None:
+        found = (node for node in walk(function) if isinstance(node, (GlobalVar, StringImm, ExternFunc, Op)))
+        remember_references(function, known := tuple(dict.fromkeys(found)))
+    return known
+
+
+def remember_references(function: BaseFunc, references: tuple[Node, ...]) -> None:
+    object.__setattr__(function, "_references", references)
+
+
 def find_reachable(module: IRModule, keys: Iterable[str]) -> dict[str, BaseFunc]:
     """The functions `keys` and all that they refer to, directly or by symbol, in the module's order."""
     functions, public = module.functions, find_public_functions(module)
@@ -23,7 +37,7 @@ def find_reachable(module: IRModule, keys: Iterable[str]) -> dict[str, BaseFunc]
     while pending:
         if (key := pending.pop()) in functions and key not in reached:
             reached.add(key)
-            for node in walk(functions[key]):
+            for node in list_references(functions[key]):
                 if isinstance(node, GlobalVar):
                     pending.append(node.name)
                 elif isinstance(node, StringImm) and node.value in public:  # As in `call_extern`.

@@ -39,7 +39,7 @@ def write_archive(module: IRModule, path: Path) -> None:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps({"format": FORMAT, "constants": types}))
-        archive.writestr(zipfile.ZipInfo(_SCRIPT), rewrite(module, replacing=calls).script())
+        archive.writestr(zipfile.ZipInfo(_SCRIPT), rewrite(module, replacing=calls).script(show_meta=True))
         for name, each in constants.items():
             archive.writestr(zipfile.ZipInfo(name), each.content)
     write_atomically(path, file.getvalue())

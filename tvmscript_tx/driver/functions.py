@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, NamedTuple
 
+from tvmscript_tx.analysis.call_graph import list_references
 from tvmscript_tx.driver.program import Options
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.ir.function import WEIGHTS, IRModule
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.packed import BOUND, PREPARE
-from tvmscript_tx.ir.traversal import find
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
 from tvmscript_tx.storage import digest
@@ -133,5 +133,6 @@ def is_watched() -> bool:
 
 def _has_plugin_lowering(module: IRModule) -> bool:
     """A plugin reaches the code only through the IR, or by lowering an operator, which no key can cover."""
-    definitions = (op.definition for op in find(module, Op))
+    references = (each for function in module.functions.values() for each in list_references(function))
+    definitions = (op.definition for op in references if type(op) is Op and op.is_defined)
     return any(isinstance(each, Intrinsic) and each.lower and not each.builtin for each in definitions)

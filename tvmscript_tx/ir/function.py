@@ -46,7 +46,9 @@ class BaseFunc(Expr):
 
     DEFINES: ClassVar[str | None] = "function"
 
-    _fingerprint: str = derived()  # Unset until `fingerprint` has computed it.
+    # Both are unset until they have been computed.
+    _fingerprint: str = derived()
+    _references: tuple[Node, ...] = derived()
 
     @property
     def attrs(self) -> Attrs:

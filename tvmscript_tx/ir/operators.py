@@ -94,6 +94,11 @@ class Op(Expr):
     def ty(self) -> Type:
         return MISSING_TYPE
 
+    @property
+    def is_defined(self) -> bool:
+        """False for one of our own that is only declared so far, whose `definition` would need imports."""
+        return self.name in _HOMES
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, field):

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING, cast
 
 from tvmscript_tx.diagnostics import Diagnostic
-from tvmscript_tx.loading import snapshots
 from tvmscript_tx.loading.project.config import Config, config_for
 from tvmscript_tx.loading.project.files import SourceFile, read_script
 from tvmscript_tx.loading.transpiling.cache import Entry
-from tvmscript_tx.loading.transpiling.translator import cache_entry
+from tvmscript_tx.loading.transpiling.translator import cache_entry, plugin_files
 from tvmscript_tx.threads import on_fit_thread
-from tvmscript_tx.transpiler.resources import collector_paused
+
+if TYPE_CHECKING:
+    from tvmscript_tx.loading.loader import Loaded
+
+_SNAPSHOT_SIZES = range(16_000, 8_000_000)
+"""In bytes. A smaller file is built at once, and a larger one is mostly constants."""
 
 
 @on_fit_thread
@@ -30,10 +36,11 @@ def load(
     """
     filename = os.fspath(path)
     content, config = read_script(Path(path)), config_for(path).overridden(generation, plugins)
-    entry = _find_snapshot(content, filename, config)
-    with collector_paused():
-        restored = entry and snapshots.restore(entry, lambda: _run(content, filename, config, None)[0])
-    module, warnings = restored or _run(content, filename, config, entry)
+    if (entry := _find_snapshot(content, filename, config)) is None:
+        loaded = _run(content, filename, config)
+        module, warnings = cast(ModuleType, loaded.module), loaded.diagnostics
+    else:
+        module, warnings = _restore_or_run(entry, partial(_run, content, filename, config), config)
     if warnings:
         from tvmscript_tx.builder.base import report
 
@@ -43,24 +50,35 @@ def load(
 
 
 def _find_snapshot(content: bytes, filename: str, config: Config) -> Entry | None:
-    if len(content) not in snapshots.SIZES or config.plugins or not filename.endswith(".py"):
+    if len(content) not in _SNAPSHOT_SIZES or config.plugins or not filename.endswith(".py"):
         return None
     return cache_entry(
         "snapshot", content, filename, config, os.path.abspath(filename), str(sys.flags.optimize)
     )
 
 
-@on_fit_thread
-def _run(
-    content: bytes, filename: str, config: Config, entry: Entry | None
+def _restore_or_run(
+    entry: Entry, run: Callable[[], Loaded], config: Config
 ) -> tuple[ModuleType, list[Diagnostic]]:
+    from tvmscript_tx.collector import collector_paused
+    from tvmscript_tx.loading import snapshots
+
+    with collector_paused():
+        if (restored := snapshots.restore(entry, lambda: run().module)) is not None:
+            return restored
+    loaded = run()
+    if not loaded.missing and snapshots.is_closed(loaded.program):
+        with collector_paused():
+            snapshots.store(entry, vars(loaded.module), loaded.diagnostics, plugin_files(config))
+    return loaded.module, loaded.diagnostics
+
+
+@on_fit_thread
+def _run(content: bytes, filename: str, config: Config) -> Loaded:
     from tvmscript_tx.loading.loader import load_source
     from tvmscript_tx.loading.project.documents import Document
 
     document = Document.of(SourceFile(Path(filename), config, content=content))
     loaded = load_source(document.source, filename, config, document.literals)
     loaded.raise_errors()
-    if entry is not None and not loaded.missing and snapshots.is_closed(loaded.program):
-        with collector_paused():
-            snapshots.store(entry, vars(loaded.module), loaded.diagnostics)
-    return loaded.module, loaded.diagnostics
+    return loaded

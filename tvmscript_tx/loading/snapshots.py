@@ -15,6 +15,7 @@ from operator import attrgetter
 from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tvmscript_tx.analysis.call_graph import list_references, remember_references
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.ir.fingerprint import fingerprint, remember_fingerprint
 from tvmscript_tx.ir.function import BaseFunc, IRModule
@@ -24,9 +25,6 @@ from tvmscript_tx.loading.transpiling.cache import Entry
 
 if TYPE_CHECKING:
     from tvmscript_tx.loading.programs import Program
-
-SIZES = range(16_000, 8_000_000)
-"""Of the files that get one. A smaller one is built at once, and a larger one is mostly constants."""
 
 _PURE_BUILTINS = frozenset({
     "abs", "all", "any", "bool", "divmod", "enumerate", "False", "float", "int", "len", "list", "max", "min",
@@ -63,8 +61,13 @@ def _walk_code(code: CodeType) -> Iterator[CodeType]:
             yield from _walk_code(constant)
 
 
-def store(entry: Entry, names: Mapping[str, object], warnings: Iterable[Diagnostic]) -> None:
-    """Keep the definitions among a module's `names`."""
+def store(
+    entry: Entry,
+    names: Mapping[str, object],
+    warnings: Iterable[Diagnostic],
+    depends_on: Mapping[str, str | None],
+) -> None:
+    """Keep the definitions among a module's `names`. `depends_on` is as for `Entry.write`."""
     definitions = {name: value for name, value in names.items() if isinstance(value, IRModule | BaseFunc)}
     functions = [
         function
@@ -73,25 +76,25 @@ def store(entry: Entry, names: Mapping[str, object], warnings: Iterable[Diagnost
     ]
     plain = {name: names[name] for name in ("__name__", "__doc__", "__file__", "__package__")}
     others = [name for name in names if name not in definitions and not name.startswith("__")]
-    digests = [(function, fingerprint(function)) for function in functions]
+    facts = [(function, fingerprint(function), list_references(function)) for function in functions]
     file = io.BytesIO()
     try:
-        _Pickler(file, pickle.HIGHEST_PROTOCOL).dump((plain | definitions, others, digests, [*warnings]))
+        _Pickler(file, pickle.HIGHEST_PROTOCOL).dump((plain | definitions, others, facts, [*warnings]))
     except (pickle.PicklingError, RecursionError, AttributeError, TypeError):
         return  # It is very deep, or holds a Python function.
-    entry.write(file.getvalue())
+    entry.write(file.getvalue(), depends_on)
 
 
 def restore(entry: Entry, run: Callable[[], ModuleType]) -> tuple[ModuleType, list[Diagnostic]] | None:
     """The module and its warnings, if they are kept. `run` is called if another of its names is read."""
     if not isinstance(stored := entry.read(), bytes):
         return None
-    import tvmscript_tx.analysis  # As a run would: these two give nodes their operators and methods.
-    import tvmscript_tx.relax  # noqa: F401
+    import tvmscript_tx.relax  # noqa: F401  As a run would: it gives tensors their operators.
 
-    names, others, digests, warnings = pickle.loads(stored)
-    for function, digest in digests:
+    names, others, facts, warnings = pickle.loads(stored)
+    for function, digest, references in facts:
         remember_fingerprint(function, digest)
+        remember_references(function, references)
     module = _RestoredModule(others, run)
     vars(module).update(names)
     return module, warnings
