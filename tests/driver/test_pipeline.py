@@ -60,8 +60,9 @@ def test_only_a_plugins_lowering_keeps_code_out_of_the_cache():
     ours = tx.parse('@T.prim_func\ndef f(A: T.Buffer((1,), "uint32")):\n    A[0] = T.tvm_warp_activemask()')
     [call] = ir.find(ours, ir.Call)
     theirs = ir.Op("plugin.mask", ir.Intrinsic("mask", "", lower=call.op.definition.lower))
-    assert not _has_plugin_lowering(ours)
-    assert _has_plugin_lowering(call.replace(op=theirs))
+    assert not _has_plugin_lowering(ir.IRModule.from_expr(ours))
+    changed = ir.rewrite(ours, replacing={call: call.replace(op=theirs)})
+    assert _has_plugin_lowering(ir.IRModule.from_expr(changed))
 
 
 @pytest.fixture

@@ -97,7 +97,7 @@ class Op(Expr):
     @property
     def is_defined(self) -> bool:
         """False for one of our own that is only declared so far, whose `definition` would need imports."""
-        return self.name in _HOMES
+        return self.name in _HOMES or self is not _OPERATORS.get(self.name)
 
     if not TYPE_CHECKING:
 
