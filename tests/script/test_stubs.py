@@ -46,7 +46,6 @@ def test_a_call_shows_its_parameters(typed, module, call, parameter):
 
 
 def test_pyright_accepts_a_correct_script_and_finds_a_wrong_call(tmp_path):
-    """`.ci/run` gives mypy the same script."""
     pytest.importorskip("basedpyright")
     path = Path(__file__).with_name("data") / "typed.py"
     assert runpy.run_path(str(path))["RESULT"] == [8.0]
