@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import marshal
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tvmscript_tx.driver.functions import Loadable, Request, is_watched, make_loadable, may_cache
 from tvmscript_tx.driver.program import Options, Program
@@ -84,6 +84,6 @@ class DirectLoader:
             Request(module, entry.key, self._name, self._options, identity), self._threads, weights
         )
         if identity is not None:
-            record = tuple(plan), loadable.code.as_data(), loadable.block_key
+            record: Any = tuple(plan), loadable.code.as_data(), loadable.block_key
             _RECORDS.put(self._make_key(careful), marshal.dumps(record))
         return plan, loadable

@@ -1,5 +1,8 @@
 """`LiftWeightWork`: what moves to a prepare function, and what must stay."""
 
+import random
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -99,4 +102,47 @@ def test_a_buffer_moves_only_if_every_call_would_see_the_same(case):
         got, expected = np.zeros((2, 4), "int32")
         bound(x, got)
         plain(x, B, expected)
+        assert got.tolist() == expected.tolist()
+
+
+def random_program(rng):
+    """Lines that are both TensorIR and Python, over few buffers, so that their uses interleave."""
+    lines, readable = [f"t{n}[i] = {n}" for n in range(6)], ["w", "w", "u", *(f"t{n}" for n in range(6)), "v"]
+    lines = [f"for i in range(4): {line}" for line in lines]
+    for _ in range(10):
+        a, b = (rng.choice(readable if rng.random() < 0.9 else ["x"]) for _ in range(2))
+        target, at = rng.choice([*readable[3:], "y", "y"]), rng.randrange(4)
+        forms = [
+            f"for i in range(4): {target}[i] += {a}[3 - i] - {b}[i]",
+            f"{target}[{at}] = {a}[1] * 3 + {b}[{at}]",
+            f"if {a}[{at}] % 2 == 0: {target}[0] += {b}[2]",
+            f"Module.step({a}, {b}, {target})"
+            if target not in (a, b) and "v" not in (a, b, target)
+            else "y[0] += 1",
+        ]
+        lines.append(rng.choice(forms))
+    return [*lines, *(f"for i in range(4): y[i] = y[i] * 3 + t{n}[i]" for n in rng.sample(range(6), 4))]
+
+
+@pytest.mark.filterwarnings("ignore::tvmscript_tx.ScriptWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_random_programs_give_what_python_does(seed):
+    lines, ty = random_program(random.Random(seed)), "T.Buffer((4,), 'int32')"
+    declarations = [f"t{n} = T.alloc_buffer((4,), 'int32')" for n in range(6)]
+    body = [*declarations, "v = T.decl_buffer((4,), 'int32', data=t0.data)", *lines]
+    module = tx.parse(
+        LAYERS.partition("    @T.prim_func\n")[0].replace("layer", "step")
+        + f"    @T.prim_func\n    def main(x: {ty}, w: {ty}, u: {ty}, y: {ty}):\n"
+        + "".join(f"        {line}\n" for line in body)
+    )
+    main = tx.compile(module, weights={"w": A, "u": B})["main"]
+    python = SimpleNamespace(step=lambda x, w, y: np.add(x, 2 * w[::-1], out=y))
+    for x in X, X + 1:
+        names = {f"t{n}": np.zeros(4, "int32") for n in range(6)}
+        got, expected = np.zeros((2, 4), "int32")
+        exec(
+            "\n".join(lines),
+            {**names, "v": names["t0"], "x": x, "w": A, "u": B, "y": expected, "Module": python},
+        )
+        main(x, got)
         assert got.tolist() == expected.tolist()
