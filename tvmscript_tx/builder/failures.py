@@ -114,10 +114,12 @@ def narrow(diagnostic: Diagnostic, source: Source | None) -> Diagnostic:
         return diagnostic
     excerpt = Excerpt(script_text(source), diagnostic.span)
     uses = excerpt.uses_of(named[1])
-    said = f"{diagnostic.message} {diagnostic.help}"
-    if quoted := [each for each in uses if f"`{excerpt.code_of(each)}`" in said]:
-        uses = quoted
-    elif len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
+    quoted = set(map(_strip_spelling, re.findall(r"`(.+?)`", f"{diagnostic.message} {diagnostic.help}")))
+    if spelled := [
+        each for each in uses if "[" in (code := excerpt.code_of(each)) and _strip_spelling(code) in quoted
+    ]:
+        uses = spelled[-1:] if " is read" in diagnostic.message else spelled[:1]
+    if len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
         uses = [each for each in uses if re.search(rf"[\[, ]{index[1]}[],]", excerpt.code_of(each))]
     if not uses or excerpt.code_of(node := uses[0]) != excerpt.code_of(uses[-1]):
         return diagnostic
@@ -125,6 +127,11 @@ def narrow(diagnostic: Diagnostic, source: Source | None) -> Diagnostic:
         return diagnostic  # A comment that silences it stands on the statement's first line.
     fix = diagnostic.fix and diagnostic.fix.within(diagnostic.span)
     return diagnostic._replace(span=excerpt.span_of(node), fix=fix)
+
+
+def _strip_spelling(code: str) -> str:
+    """A message writes an index with its own blanks, and its integers bare."""
+    return re.sub(r"\s|\w+\.int\d+\(|[()]", "", code)
 
 
 def instance_notes(frame: FrameType | None, definition: Span | None) -> Iterator[Note]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum
 
+from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir.attrs import NO_ATTRS, Attrs
 from tvmscript_tx.ir.buffer import Buffer, BufferRegion
 from tvmscript_tx.ir.dtype import HANDLE, INT32, DType
@@ -328,6 +329,7 @@ class Block(Stmt):
 
     identity: object = note(default=None, kw_only=True)
     """What a schedule knows the block by. Rewrites keep it, and None makes a new one."""
+    init_span: Span | None = note(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.identity is None:

@@ -78,6 +78,10 @@ def test_a_break_in_the_flow_of_data_is_reported_once(code, body, generation):
     [
         ("read-before-write", "t: T.float32\nfor i in range(16):\n    t += X[i]  # here\nS[0] = t"),
         ("unused-result", "t = 0.0\nfor i in range(16):\n    t += X[i]  # here"),
+        (
+            "unused-result",
+            "at = 0\nfor i in range(16):\n    if X[i] > S[0]:\n        S[0] = X[i]\n        at = i  # here",
+        ),
         ("unused-result", "for i in range(16):\n    x = X[i]\n    x = x * 2.0  # here"),
         ("unused-result", "t = 0.0\nfor i in range(16):\n    t += X[i]\nS[0] = t\nt = t / 16.0  # here"),
     ],

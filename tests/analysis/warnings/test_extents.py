@@ -15,6 +15,7 @@ MARKED = ":  # here\n#"
         ("empty-loop", "for i in range(0, 16, -1):  # here\n    Y[i] = X[i]"),
         ("empty-loop", "for i in T.serial(8, 8):  # here\n    Y[i] = X[i]"),
         ("empty-loop", "Y[0] = 0.0\nfor i in T.parallel(8, 4):  # here\n    Y[i] = X[i]"),
+        ("empty-loop", "S[0] = 0.0\nfor i in range(4 // 8):  # here\n    S[0] += X[i]"),
         ("short-loop", "for i in range(15):  # here\n    Y[i] = X[i]"),
         ("short-loop", "for i in range(1, 16):  # here\n    Y[i] = X[i]"),
         ("short-loop", "for i in range(n - 1):  # here\n    V[i] = 0.0"),

@@ -27,6 +27,7 @@ from tvmscript_tx.analysis.warnings.witnesses import Witnesses
         ("for i in range(8):\n    if i != 0:\n        B[i] = B[i - 2]", "index -1"),
         ("for i in range(8):\n    if i % 2 == 0:\n        B[i] = B[i + 2]", "index 8"),
         ("for i in range(8):\n    if X[i] > 0.0:\n        B[i + 1] = X[i]", "index 8"),
+        ("for i, j in T.grid(8, 16):\n    if B[i] != 0.0:\n        D[i, j] = A[i, j + 1]", "index 16"),
         ("for i, j in T.grid(m, n):\n    if i > 0:\n        M[i, j] = M[i, j + 1]", "index n"),
         ("for i, j in T.grid(8, 8):\n    if j < i:\n        P[i + 1, j] = 0", "index 8"),
         ("for i, j in T.grid(8, 8):\n    if i == 3:\n        P[i, j + 1] = 0", "index 8"),

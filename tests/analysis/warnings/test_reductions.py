@@ -36,7 +36,10 @@ IN_BLOCKS = [
             'U[vi] = T.min_value("float32")',
         ),
     ),
-    ("init-without-reduction", block(ROWS, remap("SS"), "D[vi, vk] += A[vi, vk]", "D[vi, vk] = 0.0  # here")),
+    (
+        "init-without-reduction",
+        block(ROWS, remap("SS"), "with T.init():  # here\n    D[vi, vk] = 0.0\nD[vi, vk] += A[vi, vk]"),
+    ),
     ("overwritten-result", block(ROWS, remap("SR"), "B[vi] = A[vi, vk]  # here", ZERO)),
     ("overwritten-result", block(ROWS, remap("SS"), "B[vi] = T.max(A[vi, vk], 0.0)  # here")),
     ("overwritten-result", block(ROWS, remap("SR"), f"{ZERO}  # here\n{SUM}")),
@@ -60,6 +63,18 @@ IN_BLOCKS = [
     ),
 ]
 IN_LOOPS = [
+    (
+        "overwritten-result",
+        "for i in range(8):\n    for k in range(16):\n        B[i] += A[i, k]  # here\n    B[i] = 0.0",
+    ),
+    (
+        "overwritten-result",
+        "for i in range(16):\n    if X[i] > 0.0:\n        Y[i] = X[i]  # here\n    Y[i] = 0.0",
+    ),
+    (
+        "overwritten-result",
+        "for i in range(n):\n    V[i] = X[0]  # here\nfor i in range(n):\n    V[i] = X[1]",
+    ),
     ("overwritten-result", "for i, k in T.grid(8, 16):\n    B[i] = A[i, k]  # here"),
     ("overwritten-result", "for i, j in T.grid(8, 8):\n    P[i, i] = Q[i, j]  # here"),
     ("overwritten-result", "t = 0.0\nfor i in range(n):\n    t = V[i] * V[i]  # here\nS[0] = t"),
@@ -136,6 +151,11 @@ def test_the_right_identity_is_spelled_out():
             "B[vi] = A[vi, 0]",
         ),
         "t = 0.0\nfor i in range(16):\n    t += X[i]\n    Y[i] = t",
+        "t = 0.0\nfor i in range(8):\n    for k in range(16):\n        D[i, k] = t\n"
+        "        t += A[i, k]\n    t = 0.0",
+        "t = 0.0\nfor i in range(16):\n    if X[i] > 0.0:\n        t = T.max(t, X[i])\nS[0] = t",
+        "for i in range(16):\n    Y[i] = X[i]\n    if X[i] < 0.0:\n        Y[i] = 0.0",
+        "for i in range(16):\n    Y[i] = X[i]\nY[0] = 0.0",
         "t = 0.0\nfor i in range(16):\n    t += X[i]\n    S[0] = t",
         "t = 0.0\nfor i in range(16):\n    t = X[i] * 2.0\n    Y[i] = t * t",
         "t = 0.0\nfor i in range(16):\n    t = t * 0.5 + X[i]\nS[0] = t",

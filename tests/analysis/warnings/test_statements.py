@@ -52,3 +52,23 @@ def test_a_function_that_is_not_checked_gets_no_warning():
     text = script_of(f"t = 0\n{LOOP}print(i)\n    t += X[i + 1]\n    K[i] == t")
     assert len(warnings_of(text)) >= 4
     assert warnings_of(text.replace("s_tir=True", "check_well_formed=False")) == []
+
+
+def test_print_in_a_relax_function_points_to_its_own():
+    [found] = warnings_of('@R.function\ndef f(x: R.Tensor((4,), "float32")):\n    print(x)\n    return x\n')
+    assert (found.code, found.span.line) == ("print-while-building", 3) and "`R.print(" in found.help
+
+
+@pytest.mark.parametrize(
+    ("body", "at_fault"),
+    [
+        (f"{LOOP}Y[i] = X[i] - X[i+1] * X[0]", "X[i+1]"),
+        ("for i, k in T.grid(8, 16):\n    B[i] = A[i, k]", "B[i]"),
+        ("for i, j in T.grid(8, 8):\n    P[i, i] = 1.0", "j"),
+        ("for i, j in T.grid(8, 16):\n    D[i, j] = A[i, j] + X[i]", "X[i]"),
+    ],
+)
+def test_a_warning_points_at_the_expression(body, at_fault):
+    text = script_of(body)
+    [span] = [each.span for each in warnings_of(text)]
+    assert text.split("\n")[span.line - 1][span.column - 1 : span.end_column - 1] == at_fault

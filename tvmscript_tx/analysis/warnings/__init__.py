@@ -7,14 +7,15 @@ from tvmscript_tx.analysis.warnings.extents import (
     find_empty_loops,
     find_short_loops,
     find_uncovered_axes,
-    find_wrong_indices,
 )
+from tvmscript_tx.analysis.warnings.indices import find_wrong_indices
 from tvmscript_tx.analysis.warnings.overruns import find_overruns
 from tvmscript_tx.analysis.warnings.races import find_races
 from tvmscript_tx.analysis.warnings.reductions import find_broken_reductions
 from tvmscript_tx.analysis.warnings.survey import Survey
 from tvmscript_tx.analysis.warnings.uninitialized import find_uninitialized_reads
 from tvmscript_tx.analysis.warnings.unused import (
+    find_dead_stores,
     find_unused_loops,
     find_unused_parameters,
     find_unused_results,
@@ -35,6 +36,7 @@ _FINDERS = (
     find_uninitialized_reads,
     find_unused_results,
     find_unused_parameters,
+    find_dead_stores,
 )
 """Causes come before their symptoms."""
 

@@ -26,7 +26,7 @@ def find_wrong_axes(survey: Survey) -> Iterator[Diagnostic]:
             yield warning(
                 "init-without-reduction",
                 "this block has no reduce axis, so its `T.init()` runs before every instance",
-                block.init.span or block.span or NOWHERE,
+                block.init_span or block.span or NOWHERE,
                 'declare the axis that is summed over with `T.axis.reduce` or "R", or remove `T.init()`',
                 note_at(block, "the block is here"),
             )
@@ -45,7 +45,9 @@ def _contradict_kind(block: ir.Block, axis: ir.BlockAxis, stores: Sequence[Site]
         starts = (each for each in stores if each.init_of is block and axis.var in each.index_sources)
         return next((each for each in starts if _moving_loops(axis, each)), None)
     is_map = all(
-        any(index is axis.var for index in each.node.indices) and not each.own_loads for each in stores
+        any(index is axis.var for index in each.node.indices)
+        and all(map(each.is_same_element, each.own_loads))
+        for each in stores
     )
     return stores[0] if is_map and len(stores) == 1 and _moving_loops(axis, stores[0]) else None
 

@@ -1,4 +1,4 @@
-"""Warns of a loop that runs over nothing or over too little, and of an index that is the wrong loop's."""
+"""Warns of a loop that runs over nothing or over too little."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, span_of, spell
-from tvmscript_tx.diagnostics import Diagnostic, Fix
+from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.ir import build
 
 _WHOLE = Polynomial(), Polynomial()
@@ -25,15 +25,14 @@ def find_empty_loops(survey: Survey) -> Iterator[Diagnostic]:
         step = 1 if loop.step is None else build.constant(loop.step)
         if trip_count(loop) or not step or not is_index(loop.var):
             continue
-        facts = sites[0].path.ranges
+        facts = sites[0].path.ranges if survey.values else survey.facts
         backward = (facts.polynomial(loop.start) - facts.polynomial(loop.stop)) * (1 if step > 0 else -1)
         start, stop = spell(loop.start), spell(loop.stop)
         if backward == 0:
-            # What is left over after whole tiles may well be nothing.
-            if not any(_is_only_store(each, loop) for each in sites):
+            if all(_may_be_remainder(each, loop) for each in sites):
                 continue
             advice = "the second argument is where the loop stops, not how often it runs"
-        elif _is_triangular(survey, loop) or not survey.facts.known.is_non_negative(backward):
+        elif survey.is_triangular(loop) or not survey.facts.known.is_non_negative(backward):
             continue
         elif step > 0:
             advice = f"to count down, write `range({start}, {stop}, {-step})`; to count up, swap the bounds"
@@ -45,11 +44,16 @@ def find_empty_loops(survey: Survey) -> Iterator[Diagnostic]:
         yield warning("empty-loop", message, span_of(loop, sites[0]), advice)
 
 
-def _is_only_store(site: Site, loop: ir.For) -> bool:
-    """Whether a buffer that has elements is stored nowhere but in `loop`."""
-    if not site.is_store or 0 in map(build.constant, site.node.buffer.shape):
+def _may_be_remainder(site: Site, loop: ir.For) -> bool:
+    """Whether an empty loop may be what is left of an axis after other loops, or all of an empty one."""
+    survey, sizes = site.survey, list(map(build.constant, site.node.buffer.shape))
+    own = [
+        size for index, size in zip(site.node.indices, sizes, strict=True) if survey.loop_of(index) is loop
+    ]
+    if any(size and 0 < (build.constant(loop.start) or 0) < size for size in own):
         return False
-    return all(loop in each.loops for each in site.survey.by_storage[site.storage] if each.is_store)
+    alike = (each for each in survey.by_storage[site.storage] if each.is_store is site.is_store)
+    return 0 in sizes or loop.var not in site.index_sources or any(loop not in each.loops for each in alike)
 
 
 class _Sweep(NamedTuple):
@@ -77,10 +81,10 @@ def find_short_loops(survey: Survey) -> Iterator[Diagnostic]:
         if (
             trip_count(loop) == 0
             or survey.may_end_early(loop)
-            or any(_is_limited(each, loop) for each in sites)
+            or any(each.is_limited_by(loop) for each in sites)
         ):
             continue
-        if _is_triangular(survey, loop) or (sweeps := _list_sweeps(moving, loop)) is None:
+        if survey.is_triangular(loop) or (sweeps := _list_sweeps(moving, loop)) is None:
             continue
         # A margin on both sides is a border that is left alone.
         if sweeps[-1].site in reported or all(each.before != 0 != each.after for each in sweeps):
@@ -93,11 +97,6 @@ def find_short_loops(survey: Survey) -> Iterator[Diagnostic]:
                 break
 
 
-def _is_triangular(survey: Survey, loop: ir.For) -> bool:
-    sources = survey.sources(loop.start, loop.stop)
-    return any(each in survey.loops or each in survey.by_storage for each in sources)
-
-
 def _spans_an_axis(site: Site, loop: ir.For) -> bool:
     """The quick way out for nearly every loop."""
     survey = site.survey
@@ -105,12 +104,6 @@ def _spans_an_axis(site: Site, loop: ir.For) -> bool:
         survey.loop_of(index) is loop and survey.facts.equal(loop.stop, size)
         for index, size in zip(site.node.indices, site.node.buffer.shape, strict=True)
     )
-
-
-def _is_limited(site: Site, loop: ir.For) -> bool:
-    """Whether a condition or another loop's range depends on `loop`."""
-    nest = (each for each in site.inside(loop) if not (isinstance(each, Guard) and each.init_of))
-    return loop.var in site.survey.control_sources(nest)
 
 
 def _hull(site: Site, axis: int) -> tuple[Polynomial, Polynomial] | None:
@@ -216,7 +209,7 @@ def find_uncovered_axes(survey: Survey) -> Iterator[Diagnostic]:
     for axis, sites in survey.by_axis.items():
         loop, stop = survey.loop_of(axis.var), build.stop_of(axis.domain)
         is_masked = any(isinstance(each, Guard) and each.init_of is None for each in sites[-1].nest)
-        if (_runs_over(survey, loop, stop) and not is_masked) or not _is_swept_plainly(axis, sites):
+        if (survey.runs_over(loop, stop) and not is_masked) or not _is_swept_plainly(axis, sites):
             continue
         site, var = next(each for each in reversed(sites) if each.is_store), axis.var
         facts = site.path.facts
@@ -264,88 +257,4 @@ def _is_swept_plainly(axis: ir.BlockAxis, sites: Sequence[Site]) -> bool:
         for index, size in zip(site.node.indices, site.node.buffer.shape, strict=True)
         if var in survey.sources(index)
     ]
-    return bool(loops and uses) and all(uses) and not any(_is_triangular(survey, each) for each in loops)
-
-
-def find_wrong_indices(survey: Survey) -> Iterator[Diagnostic]:
-    """An index is the variable of one loop, where the shape or the result calls for another's."""
-    for site in survey.sites:
-        if site.node.buffer is not site.storage:
-            continue
-        loops = [survey.loop_of(index) for index in site.node.indices]
-        for axis, loop in enumerate(loops):
-            if loop is not None and (found := _find_better_loop(site, axis, loop, loops)):
-                yield _describe_index(site, axis, loop, found, loops)
-                break
-
-
-def _runs_over(survey: Survey, loop: ir.For | None, size: ir.Expr) -> bool:
-    if loop is None or loop.step is not None or build.constant(loop.start) != 0:
-        return False
-    if type(size) is type(loop.stop) is ir.IntImm:
-        return size.value == loop.stop.value
-    return survey.facts.equal(loop.stop, size)
-
-
-def _find_better_loop(site: Site, axis: int, loop: ir.For, loops: Sequence[ir.For | None]) -> ir.For | None:
-    survey, shape = site.survey, site.node.buffer.shape
-    is_repeated = loops.count(loop) > 1
-    if _runs_over(survey, loop, shape[axis]) and not is_repeated:
-        return None
-    fitting = [each for each in site.loops if each is not loop and _runs_over(survey, each, shape[axis])]
-    if not fitting or build.constant(shape[axis]) == 1 or _is_limited(site, loop):
-        return None
-    unused = [each for each in fitting if each.var not in site.index_sources]
-    if _runs_over(survey, loop, shape[axis]):
-        # A diagonal is suspect if the result then is the same all along one of its own axes.
-        statement = site.access.statement
-        if site.is_store or not isinstance(statement, ir.BufferStore) or loops.index(loop) == axis:
-            return None
-        ignored = survey.sources(*statement.indices) - survey.sources(statement.value)
-        if (store := next(each for each in survey.stores if each.node is statement)).accumulator:
-            terms = (each.node for each in survey.operands(store) if each is not store.accumulator)
-            ignored = store.index_sources - survey.sources(*terms)
-        return next((each for each in unused if each.var in ignored and not _is_limited(site, each)), None)
-    if not _runs_over(survey, loop, loop.stop) or _is_triangular(survey, loop):
-        return None
-    for other in (each for each in fitting if each in loops):
-        size = shape[loops.index(other)]
-        if _runs_over(survey, loop, size) and not _is_limited(site, other):
-            return other
-    if (
-        not unused
-        or site.storage not in survey.plain
-        or (trip_count(loop) is None) != (trip_count(unused[-1]) is None)
-    ):
-        return None
-    sites = (each for each in survey.by_storage[site.storage] if each.node.buffer is site.storage)
-    peers = [survey.loop_of(each.node.indices[axis]) for each in sites]
-    is_covered = any(_runs_over(survey, each, shape[axis]) for each in peers)
-    # The axis may be filled in parts, scratch may be oversized, and an input may serve twice.
-    if None in peers or site.storage in (survey.inputs if is_covered else survey.allocations):
-        return None
-    return None if site.init_of else unused[-1]
-
-
-def _describe_index(
-    site: Site, axis: int, loop: ir.For, better: ir.For, loops: Sequence[ir.For | None]
-) -> Diagnostic:
-    survey, buffer = site.survey, site.node.buffer
-    used, meant = survey.name_at(loop, site), survey.name_at(better, site)
-    indices = list(map(spell, site.node.indices))
-    if better in loops:
-        indices[loops.index(better)] = indices[axis]
-    indices[axis] = meant
-    mended = f"{buffer.name}[{', '.join(indices)}]"
-    if _runs_over(survey, loop, buffer.shape[axis]):
-        message = f"`{site}` repeats `{used}`, and the result does not depend on `{meant}`"
-        advice = f"write `{meant}` for one of them"
-        return warning("wrong-index", message, site, advice)
-    where = f"axis {axis} of `{buffer.name}`" if len(indices) > 1 else f"`{buffer.name}`"
-    message = (
-        f"`{used}` runs to {spell(loop.stop)}, but {where} has size {spell(buffer.shape[axis])}, "
-        f"which is what `{meant}` runs to"
-    )
-    return warning(
-        "wrong-index", message, site, f"did you mean `{mended}`?", (), Fix.replace(str(site), mended)
-    )
+    return bool(loops and uses) and all(uses) and not any(survey.is_triangular(each) for each in loops)

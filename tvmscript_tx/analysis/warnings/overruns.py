@@ -22,11 +22,13 @@ from tvmscript_tx.ir import build
 
 def find_overruns(survey: Survey) -> Iterator[Diagnostic]:
     """At most one warning for each buffer in each line."""
-    witnesses = Witnesses(survey)
+    witnesses, for_any_data = Witnesses(survey), Witnesses(survey, may_pass=lambda test: True)
     reported = set()
     for site in survey.sites:
         key = site.node.buffer, site.span.line
-        if key not in reported and (found := _overrun(site, witnesses) or _undeclared(site, witnesses)):
+        if key not in reported and (
+            found := _overrun(site, witnesses, for_any_data) or _undeclared(site, witnesses)
+        ):
             reported.add(key)
             yield found
     for axis, sites in survey.by_axis.items():
@@ -49,7 +51,7 @@ def _moving_loops(site: Site, *values: ir.Node) -> list[ir.For]:
     return [loop for loop in site.loops if loop.var in sources]
 
 
-def _overrun(site: Site, witnesses: Witnesses) -> Diagnostic | None:
+def _overrun(site: Site, witnesses: Witnesses, for_any_data: Witnesses) -> Diagnostic | None:
     buffer = site.node.buffer
     for axis, (index, size) in enumerate(zip(site.node.indices, buffer.shape, strict=False)):
         if _is_plainly_within(site.survey, index, 0, size) or not is_index(size):
@@ -59,8 +61,9 @@ def _overrun(site: Site, witnesses: Witnesses) -> Diagnostic | None:
         lanes = _outer_lanes(index)[: 1 if spans_rows else 2]
         for lane in (each for each in lanes if not is_inside(site.path.facts, each, 0, size)):
             loops = _moving_loops(site, lane)
+            search = for_any_data if _tests_other_data(site, loops) else witnesses
             for corner in corners(loops):
-                if (facts := witnesses.reach(site, corner)) and is_outside(facts, lane, 0, size):
+                if (facts := search.reach(site, corner)) and is_outside(facts, lane, 0, size):
                     where = f"axis {axis} has" if len(buffer.shape) > 1 else "it has"
                     return warning(
                         "buffer-overrun",
@@ -71,6 +74,13 @@ def _overrun(site: Site, witnesses: Witnesses) -> Diagnostic | None:
                         describe_iterations(facts, loops),
                     )
     return None
+
+
+def _tests_other_data(site: Site, loops: Sequence[ir.For]) -> bool:
+    """Whether the data that its conditions test is the same all through `loops`, and so guards no index."""
+    survey = site.survey
+    sources = survey.control_sources(each for each in site.nest if survey.tests_data([each]))
+    return bool(loops and sources) and all(sources.isdisjoint(survey.varying(loop)) for loop in loops)
 
 
 def _outer_lanes(index: ir.Expr) -> list[ir.Expr]:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import Facts
 from tvmscript_tx.analysis.dependence import are_disjoint_across
-from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.polynomial import Compound
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
@@ -39,7 +38,9 @@ def find_races(survey: Survey) -> Iterator[Diagnostic]:
     for loop in (each for each in survey.by_loop if each.kind in _KINDS):
         for sites in _shared_groups(survey, loop):
             if pair := _find_clash(loop, sites, witnesses) or _find_tally(loop, sites):
-                yield _describe(loop, *pair)
+                store, other = pair
+                last = next(each for each in reversed(sites) if each.is_store and each.is_same_element(store))
+                yield _describe(loop, last, other)
 
 
 def _is_free_test(survey: Survey, test: ir.Expr) -> bool:
@@ -136,19 +137,13 @@ def _clashes(survey: Survey, loop: ir.For, a: _Instance, b: _Instance) -> bool:
     stores = [each for each in (a, b) if each.site.is_store]
     if gap == 0 or not stores:
         return False
-    if any(_is_chosen_by_data(loop, each.site) for each in stores):
+    if any(survey.tests_data(each.site.inside(loop)) for each in stores):
         # Many iterations may raise a flag, and a search may have one hit.
         return len(stores) == 1 and bool(stores[0].site.value_sources) and _is_misordered(loop, a, b)
     if len(stores) == 1 or a.site.own_loads:
         return _is_misordered(loop, a, b)
     is_harmless = structural_equal(a.facts.simplify(a.site.value), b.facts.simplify(b.site.value))
     return not is_harmless and _is_misordered(loop, a, b)
-
-
-def _is_chosen_by_data(loop: ir.For, store: Site) -> bool:
-    survey = store.survey
-    guards = (each for each in store.inside(loop) if isinstance(each, Guard))
-    return any(each in survey.by_storage for each in survey.control_sources(guards))
 
 
 def _is_misordered(loop: ir.For, a: _Instance, b: _Instance) -> bool:
@@ -204,11 +199,8 @@ def _describe(loop: ir.For, store: Site, other: Site) -> Diagnostic:
         advice = (
             "make that loop serial, or give each iteration an element of its own and combine them afterwards"
         )
-        if (
-            not (store.accumulator or other.position < store.position)
-            and name
-            and store.storage in store.survey.allocations
-        ):
+        first = next(each for each in store.survey.by_loop[loop] if each.storage is store.storage)
+        if first.is_store and not first.init_of and store.storage in store.survey.allocations:
             advice = (
                 f"make that loop serial, or define `{name}` inside it, so that each iteration has its own"
             )

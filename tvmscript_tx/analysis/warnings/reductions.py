@@ -159,8 +159,11 @@ def _starts_wrongly(earlier: list[Site], update: Site) -> Diagnostic | None:
     (operation, term), dtype = combination, update.value.dtype.element
     if (operation, first) == (ir.Add, 0):
         return None
-    guards = (each for each in start.nest if isinstance(each, Guard))
-    if any(each in survey.by_storage for each in survey.control_sources(guards)):
+    # A test of the data may choose the start, or keep the terms to one sign.
+    is_choice = update.accumulator is None and isinstance(update.nest[-1], Guard)
+    if survey.tests_data(start.nest) or (
+        first == 0 and operation is not ir.Mul and survey.tests_data(update.nest[: -1 if is_choice else None])
+    ):
         return None
     is_cleared = len(earlier) == 1 and all(map(survey.loop_of, start.node.indices))
     if not (is_cleared or start.is_same_element(update)):
@@ -266,7 +269,10 @@ def _may_be_negative(survey: Survey, term: ir.Expr, depth: int) -> bool:
     if isinstance(term, ir.BufferLoad):
         if term.buffer in survey.inputs:
             return _limits(term.dtype.element)[0] < 0
-        parts = [each.value for each in survey.plain.get(term.buffer, ()) if each.is_store][-1:]
+        parts = [
+            each.value for each in survey.plain.get(term.buffer, ()) if each.is_store and each.value_sources
+        ]
+        parts = parts if len(parts) == 1 else []
     elif isinstance(term, ir.Var):
         parts = [survey.values[term]] if term in survey.values else []
     elif isinstance(term, ir.Cast):

@@ -14,10 +14,10 @@ from tvmscript_tx.analysis.arithmetic import SIZE_FACTS, is_index
 from tvmscript_tx.analysis.paths import Guard, Path, entry_facts, operands_of
 from tvmscript_tx.analysis.pointers import storage_owners
 from tvmscript_tx.analysis.polynomial import Polynomial
-from tvmscript_tx.analysis.queries import child_statements, distinct_nodes, is_call, trip_count
+from tvmscript_tx.analysis.queries import child_statements, distinct_nodes, is_call, own_jumps, trip_count
 from tvmscript_tx.analysis.scalars import promote_to_bindings
 from tvmscript_tx.diagnostics import NOWHERE, Span
-from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.tir_extras import ScopeIds
 from tvmscript_tx.ir.traversal import children
@@ -25,6 +25,8 @@ from tvmscript_tx.ir.traversal import children
 Sources = frozenset[ir.Var]
 """What a value is computed from, through any bindings: loops' variables, axes, storages and arguments."""
 Control = ir.For | ir.While | Guard
+
+_MOST_SITES = 200  # Of one storage, for the warnings that compare them in pairs.
 
 OPAQUE = ir.Var("opaque")
 """The source of what a call gives, if that may differ from one call to the next."""
@@ -136,6 +138,28 @@ class Site:
         distance = facts.polynomial(loop.stop) - facts.polynomial(loop.start)
         return loop.step is not None or not facts.known.is_non_negative(-distance + 1)
 
+    def is_limited_by(self, loop: ir.For) -> bool:
+        """Whether a condition around it, or an inner loop's range, depends on `loop`."""
+        nest = (each for each in self.inside(loop) if not is_init_guard(each))
+        return loop.var in self.survey.control_sources(nest)
+
+    @cached_property
+    def filling_loops(self) -> list[ir.For] | None:
+        """The loops in which it takes each element of its buffer in turn, if it plainly does."""
+        survey, loops = self.survey, []
+        for index, size in zip(self.node.indices, self.node.buffer.shape, strict=True):
+            if build.constant(size) != 1:
+                loop = survey.loop_of(index)
+                if (
+                    loop is None
+                    or loop in loops
+                    or loop not in self.outliving_loops
+                    or not survey.runs_over(loop, size)
+                ):
+                    return None
+                loops.append(loop)
+        return loops if self.node.buffer is self.storage and self.node.predicate is None else None
+
     def __str__(self) -> str:
         buffer, indices = self.node.buffer, self.node.indices
         is_scalar = not indices and buffer.ty.scope == "local"
@@ -169,6 +193,7 @@ class Survey:
         for access in self.accesses:
             self._record(access)
         self.stores = [each for each in self.sites if each.is_store]
+        self.store_of = {each.node: each for each in self.stores}
 
     def _record(self, access: Access) -> None:
         if access.kind in (READ, WRITE) and isinstance(access.node, ir.BufferLoad | ir.BufferStore):
@@ -249,7 +274,9 @@ class Survey:
         return {
             storage: sites
             for storage, sites in self.by_storage.items()
-            if storage not in self.exposed and self._is_one_buffer(storage, sites)
+            if storage not in self.exposed
+            and len(sites) <= _MOST_SITES
+            and self._is_one_buffer(storage, sites)
         }
 
     def _is_one_buffer(self, storage: ir.Var, sites: Sequence[Site]) -> bool:
@@ -283,23 +310,42 @@ class Survey:
             found |= {OPAQUE} if is_unknown else self.sources(*operands)
         return frozenset(found)
 
+    def tests_data(self, nest: Iterable[Control]) -> bool:
+        """Whether a condition in `nest` reads memory."""
+        guards = (each for each in nest if isinstance(each, Guard))
+        return any(each in self.by_storage for each in self.control_sources(guards))
+
     def may_end_early(self, loop: ir.For) -> bool:
         """Whether something in `loop` may skip the rest of an iteration."""
         if loop not in self._may_end_early:
-            self._may_end_early[loop] = self._has_jumps and any(
-                _is_jump(stmt) for stmt, _ in _statements(loop.body)
+            self._may_end_early[loop] = self.has_jumps and (
+                bool(own_jumps(loop.body)) or any(_is_exit(stmt) for stmt, _ in _statements(loop.body))
             )
         return self._may_end_early[loop]
 
     @cached_property
-    def _has_jumps(self) -> bool:
-        return any(map(_is_jump, self.block_of))
+    def has_jumps(self) -> bool:
+        return any(_is_exit(each) or isinstance(each, ir.Break | ir.Continue) for each in self.block_of)
 
     def loop_of(self, index: ir.Expr) -> ir.For | None:
         """The loop whose variable `index` is, by that name or by an axis's."""
         while isinstance(index, ir.Var) and index in self.values:
             index = self.values[index]
         return self.loops.get(index) if isinstance(index, ir.Var) else None
+
+    def runs_over(self, loop: ir.For | None, size: ir.Expr) -> bool:
+        """Whether `loop` is `range(size)`."""
+        if loop is None or loop.step is not None or build.constant(loop.start) != 0:
+            return False
+        if isinstance(size, ir.IntImm) and isinstance(loop.stop, ir.IntImm):
+            return size.value == loop.stop.value
+        return self.facts.equal(loop.stop, size)
+
+    def is_triangular(self, loop: ir.For) -> bool:
+        """Whether its range depends on another loop, or on data."""
+        return any(
+            each in self.loops or each in self.by_storage for each in self.sources(loop.start, loop.stop)
+        )
 
     def name_at(self, loop: ir.For, site: Site) -> str:
         """What the code at `site` calls the variable of `loop`."""
@@ -320,10 +366,10 @@ def _statements(root: ir.Stmt) -> Iterator[tuple[ir.Stmt, ir.Block | None]]:
             stack += [(each, block) for each in reversed(child_statements(stmt))]
 
 
-def _is_jump(stmt: ir.Stmt | None) -> bool:
+def _is_exit(stmt: ir.Stmt | None) -> bool:
     if isinstance(stmt, ir.Evaluate):
         return is_call(stmt.value, intrinsics.THREAD_RETURN)
-    return isinstance(stmt, ir.Break | ir.Continue | ir.Return | ir.Assert)
+    return isinstance(stmt, ir.Return | ir.Assert)
 
 
 def _is_pure_call(call: ir.Call) -> bool:
@@ -333,6 +379,10 @@ def _is_pure_call(call: ir.Call) -> bool:
 def is_same(a: ir.Expr, b: ir.Expr) -> bool:
     """Whether they are written alike."""
     return a is b or (type(a) is type(b) is not ir.Var and structural_equal(a, b))
+
+
+def is_init_guard(step: Control) -> bool:
+    return isinstance(step, Guard) and step.init_of is not None
 
 
 def is_thread(loop: ir.For) -> bool:

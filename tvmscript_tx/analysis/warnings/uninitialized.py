@@ -12,7 +12,6 @@ from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_thread, spell
 from tvmscript_tx.analysis.warnings.witnesses import FIRST, LAST, Witnesses, describe_iterations
 from tvmscript_tx.diagnostics import Diagnostic, Note
-from tvmscript_tx.ir import build
 
 _MOST_SITES = 16  # The loads of one buffer that are tried, and the stores that it may have.
 
@@ -51,22 +50,9 @@ def _may_precede(store: Site, load: Site) -> bool:
 
 def _fills(store: Site) -> bool:
     """The quick way out for most buffers: a nest stores each element, with no condition."""
-    survey, shape = store.survey, store.node.buffer.shape
-    if any(isinstance(each, Guard) and each.init_of is None for each in store.nest):
+    survey, loops = store.survey, store.filling_loops
+    if loops is None or any(isinstance(each, Guard) and each.init_of is None for each in store.nest):
         return False
-    loops = [survey.loop_of(index) for index in store.node.indices]
-    for loop, size in zip(loops, shape, strict=True):
-        if build.constant(size) == 1:
-            continue
-        if (
-            loop is None
-            or loops.count(loop) > 1
-            or loop not in store.outliving_loops
-            or loop.step is not None
-        ):
-            return False
-        if build.constant(loop.start) != 0 or not survey.facts.equal(loop.stop, size):
-            return False
     later = next((each for each in survey.by_storage[store.storage] if each.position > store.position), None)
     is_finished = later is None or not any(each in loops for each in store.shared_nest(later))
     return store.accumulator is None and (is_finished or store.init_of is not None)
@@ -135,9 +121,7 @@ def _describe(load: Site, stores: Sequence[Site], notes: tuple[Note, ...], eleme
         has_reduction = block is not None and any(axis.kind is ir.AxisKind.REDUCE for axis in block.axes)
         where = "under `with T.init():` in this block" if has_reduction else "before the loop"
         message = f"`{name}` accumulates from an arbitrary value, as nothing starts it"
-        return warning(
-            "read-before-write", message, load, f"store its first value, such as zero, {where}", notes
-        )
+        return warning("read-before-write", message, load, f"store its first value {where}", notes)
     store = next((each for each in stores if each.accumulator is None), stores[0])
     is_late = store.position > load.position
     return warning(

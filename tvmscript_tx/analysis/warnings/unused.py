@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.queries import distinct_nodes, inner_statements
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
-from tvmscript_tx.analysis.warnings.survey import OPAQUE, Site, Survey, is_discarded, is_thread, span_of
+from tvmscript_tx.analysis.warnings.survey import (
+    OPAQUE,
+    Site,
+    Survey,
+    is_discarded,
+    is_init_guard,
+    is_thread,
+    span_of,
+)
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic
 from tvmscript_tx.ir.equality import structural_equal
 from tvmscript_tx.ir.traversal import children, free_vars
@@ -23,7 +32,10 @@ def find_unused_results(survey: Survey) -> Iterator[Diagnostic]:
         feeding = {load for each in stores for load in each.own_loads}
         uses = [each for each in sites if not each.is_store and each not in feeding]
         last = stores[-1]
-        if not uses and any(map(_computes, stores)):
+        is_for_output = bool(storage.ty.shape if isinstance(storage, ir.Buffer) else ()) and _lacks_result(
+            survey
+        )
+        if not uses and (is_for_output or any(map(_computes, stores))):
             message = f"`{storage.name}` is computed, but nothing uses it"
             yield warning("unused-result", message, last, _advise(survey, storage))
         elif uses and _is_too_late(last, uses[-1]):
@@ -36,7 +48,51 @@ def find_unused_results(survey: Survey) -> Iterator[Diagnostic]:
 def _computes(store: Site) -> bool:
     """Whether it stores a result of the data, and not a filler or what is left of a call."""
     sources = store.value_sources - {store.storage}
-    return OPAQUE not in sources and not store.survey.by_storage.keys().isdisjoint(sources)
+    survey = store.survey
+    is_of_data = not survey.by_storage.keys().isdisjoint(sources) or survey.tests_data(store.nest)
+    return is_of_data and OPAQUE not in sources
+
+
+def _lacks_result(survey: Survey) -> bool:
+    """Whether it changes nothing that its caller could see, although it has a buffer to spare."""
+    has_effect = (
+        survey.exposed or survey.has_jumps or any(isinstance(each, ir.Evaluate) for each in survey.block_of)
+    )
+    is_local = all(each.storage in survey.allocations for each in survey.stores)
+    return is_local and not has_effect and bool(_untouched_parameters(survey))
+
+
+def find_dead_stores(survey: Survey) -> Iterator[Diagnostic]:
+    """The next thing that happens to a result is that another store replaces it."""
+    for sites in survey.plain.values():
+        for first, second in pairwise(sites):
+            if first.is_store and second.is_store and _is_replaced(first, second, sites):
+                message = f"`{first}` is overwritten before anything uses it"
+                advice = "store one of them elsewhere, choose between them with `else`, or add with `+=`"
+                yield warning(
+                    "overwritten-result", message, first, advice, note_at(second, "it is overwritten here")
+                )
+
+
+def _is_replaced(first: Site, second: Site, sites: Sequence[Site]) -> bool:
+    survey, shared = first.survey, first.shared_nest(second)
+    if first.init_of or first.span == second.span or survey.has_jumps or survey.has_thread_numbers:
+        return False
+    rest, filling = second.nest[len(shared) :], second.filling_loops
+    if rest:
+        is_covered = filling is not None and set(rest) == set(filling)
+    else:
+        is_covered = first.is_same_element(second) and survey.by_storage.keys().isdisjoint(
+            first.index_sources
+        )
+    if not is_covered or second.node.predicate is not None or any(map(is_thread, first.loops)):
+        return False
+    # In a loop of its own, an earlier load sees the store of the iteration before.
+    own = [each for each in first.nest[len(shared) :] if not isinstance(each, Guard)]
+    is_seen = any(
+        own[0] in each.nest for each in sites if own and not each.is_store and each not in first.own_loads
+    )
+    return not is_seen and _computes(first)
 
 
 def _is_too_late(store: Site, use: Site) -> bool:
@@ -112,7 +168,7 @@ def _find_stand_in(survey: Survey, param: ir.Buffer) -> Site | None:
         stores = [each for each in sites if each.is_store]
         is_alike = other.dtype is param.dtype
         if stores and param is params[-1]:
-            fills = {each.loops for each in stores if each.accumulator is None and each.init_of is None}
+            fills = [each for each in stores if each.filling_loops and not (each.accumulator or each.init_of)]
             if is_alike and (not sites[0].is_store or len(fills) > 1):
                 return stores[-1]
         elif stores and other is params[-1] and not sites[0].is_store:
@@ -150,7 +206,7 @@ def _is_used(survey: Survey, loop: ir.For, sites: Sequence[Site]) -> bool:
     if survey.may_end_early(loop) or any(isinstance(each, ir.Evaluate) for each in inner_statements(loop)):
         return True
     for site in sites:
-        nest = (each for each in site.inside(loop) if not (isinstance(each, Guard) and each.init_of))
+        nest = (each for each in site.inside(loop) if not is_init_guard(each))
         sources = survey.control_sources(nest) | (site.value_sources if site.is_store else site.index_sources)
         if loop.var in sources or OPAQUE in sources or site.storage in survey.exposed:
             return True

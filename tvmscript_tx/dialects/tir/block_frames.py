@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tvmscript_tx.builder.base import IRBuilder, current_span
-from tvmscript_tx.diagnostics import Mistake
+from tvmscript_tx.diagnostics import Mistake, Span
 from tvmscript_tx.dialects.tir.frames import BodyFrame, add, check_directly_in
 from tvmscript_tx.dialects.tir.function_frame import PrimFuncFrame
 from tvmscript_tx.dialects.tir.indexing import extent_of
@@ -28,6 +28,7 @@ class BlockFrame(BodyFrame):
         self.regions: dict[str, tuple[BufferRegion, ...]] = {}
         """What `T.reads` and `T.writes` have declared, by their names."""
         self.init: s.Stmt | None = None
+        self.init_span: Span | None = None
         self.annotations: dict[str, object] = {}
 
     def match(self, view: Buffer, source: BufferRegion) -> None:
@@ -62,6 +63,7 @@ class BlockFrame(BodyFrame):
             FrozenMap(self.annotations),
             self.realized,
             span=self.span,
+            init_span=self.init_span,
         )
         if reads is None or writes is None:
             from tvmscript_tx.analysis.regions import accessed_regions
@@ -84,7 +86,7 @@ class InitFrame(BodyFrame):
         return super().enter()
 
     def exit(self) -> None:
-        self.block.init = s.sequence(*self.stmts)
+        self.block.init, self.block.init_span = s.sequence(*self.stmts), self.span
 
 
 def enclosing_block(what: str, *, directly: bool = True) -> BlockFrame:

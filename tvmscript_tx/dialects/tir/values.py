@@ -169,11 +169,11 @@ class Value(Operators["Value"]):
         return repr(self.node)
 
     def __str__(self) -> str:
-        check_printed(self.node, sys._getframe(1))
+        check_printed(self.node, sys._getframe(1), in_relax=self.may_be_tensor)
         return repr(self)
 
     def __format__(self, specification: str) -> str:
-        is_printed = check_printed(self.node, sys._getframe(1))
+        is_printed = check_printed(self.node, sys._getframe(1), in_relax=self.may_be_tensor)
         return repr(self) if is_printed or not specification else super().__format__(specification)
 
 

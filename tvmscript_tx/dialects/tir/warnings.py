@@ -75,7 +75,7 @@ def check_discarded(value: ir.Expr) -> None:
     warn("unused-value", "this statement computes a value, which is lost", advice, fix=fix)
 
 
-def check_printed(value: ir.Expr, caller: FrameType) -> bool:
+def check_printed(value: ir.Expr, caller: FrameType, *, in_relax: bool) -> bool:
     """`caller` is making text of `value`. True if that is to print it, which has then been reported."""
     if SOURCE not in caller.f_globals or isinstance(value, ir.IntImm | ir.FloatImm) or not _is_checking():
         return False
@@ -90,6 +90,8 @@ def check_printed(value: ir.Expr, caller: FrameType) -> bool:
     warn(
         "print-while-building",
         "`print` runs once, while the function is built, so it shows code and not a value",
-        "to see values, store them into a buffer and print that after the call",
+        "write `R.print(...)`, in a function with `pure=False`"
+        if in_relax
+        else "to see values, store them into a buffer and print that after the call",
     )
     return True
