@@ -58,7 +58,8 @@ def test_explain_prints_one_page_or_lists_them_all(cli):
 def test_the_table_lists_exactly_the_codes_in_the_source():
     files = Path(tvmscript_tx.__file__).parent.rglob("*.py")
     source = "".join(file.read_text("utf-8") for file in files if file != Path(diagnostics.__file__))
-    given = r'(?:\b(?:Mistake|Diagnostic|error|warn|warning|_?refusal)\(\s*|\bcode(?:=|: str = | [!=]= ))"([a-z-]+)"'
+    makers = "Mistake|Diagnostic|error|warn|warning|_?refusal"
+    given = rf'(?:\b(?:{makers})\(\s*|\bcode(?:=|: str = | [!=]= ))"([a-z-]+)"'
     assert set(re.findall(given, source)) - CODES == set()
     assert {code for code in CODES if f'"{code}"' not in source} == set()
 

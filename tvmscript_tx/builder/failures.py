@@ -121,8 +121,9 @@ def narrow(diagnostic: Diagnostic, source: Source | None) -> Diagnostic:
         uses = spelled[-1:] if " is read" in diagnostic.message else spelled[:1]
     if len(uses) > 1 and (index := re.search(r"index (-?\d+)", diagnostic.message)):
         uses = [each for each in uses if re.search(rf"[\[, ]{index[1]}[],]", excerpt.code_of(each))]
-    if not uses or excerpt.code_of(node := uses[0]) != excerpt.code_of(uses[-1]):
-        return diagnostic
+    if not uses or (len(uses) > 1 and any(excerpt.code_of(each) != named[1] for each in uses)):
+        return diagnostic  # Of several accesses, any may be meant.
+    node = uses[0]
     if diagnostic.severity == "warning" and excerpt.span_of(node).line != diagnostic.span.line:
         return diagnostic  # A comment that silences it stands on the statement's first line.
     fix = diagnostic.fix and diagnostic.fix.within(diagnostic.span)
