@@ -14,7 +14,7 @@ SEEDS = range(int(os.environ.get("SCHEDULE_SEEDS", "12")))
 
 
 def stencil(
-    rng, sizes, kind="weighted", step=1, spacing=1, pad=1, symbolic="", weights=True, dtype="float32"
+    rng, sizes, kind="weighted", step=1, spacing=1, pad=1, symbolic="", weights=True, dtype="float32", init=-9
 ):
     """Rows `h` and columns `w` of results, over the taps `r` and `s`. The weights come first."""
     p = programs.Program(rng, dtype)
@@ -36,7 +36,7 @@ def stencil(
     term += f" * {kernel}" * (kind == "weighted")
     combine = "T.max({}, {})" if kind == "max" else "{} + {}"
     raw = p.temporary("raw", "nhwc")
-    p.stage(raw, "nhwc", term, "rs", combine, init="-9")
+    p.stage(raw, "nhwc", term, "rs", combine, init=f"T.{dtype}({init})")
     out = p.param("out", rng.choice(["nhwc", "nhwc", "nchw"]))
     p.stage(
         out, "nhwc", rng.choice([raw, f"T.max({raw} + like[n, h, w], -5)", f"T.floor(T.sqrt(T.abs({raw})))"])
@@ -76,3 +76,28 @@ def test_padding_meets_infinite_weights_as_it_does_when_stored():
     arguments[2][:] = np.abs(arguments[2]) + 1
     assert is_stencil(text)
     programs.assert_same_as_written(text, arguments)
+
+
+@pytest.mark.parametrize(("kind", "init"), [("sum", 0), ("max", -2), ("max", -9)])
+@pytest.mark.parametrize("spacing", [1, 2])
+def test_taps_that_meet_only_padding_are_skipped_if_they_change_nothing(kind, init, spacing):
+    sizes = {"n": 2, "c": 17, "h": 3, "w": 4, "r": 21, "s": 21}
+    p = stencil(random.Random(0), sizes, kind, spacing=spacing, pad=10 * spacing, init=init)
+    text, arguments = p.text(), p.arguments()
+    arguments[2] -= 3
+    assert ("T.int64(21)" in stage_text(tx.parse(text), "scheduled")) == (init == -9)
+    programs.assert_same_as_written(text, arguments)
+
+
+@pytest.mark.parametrize(("pool", "reduce"), [("avg_pool2d", np.mean), ("max_pool2d", np.max)])
+@pytest.mark.parametrize("side", [7, '"n"'])
+def test_a_global_pool_may_be_a_window_that_would_take_hours(pool, reduce, side):
+    module = tx.parse(f"""
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor((1, 24, {side}, 9), "float32")):
+        return R.nn.{pool}(x, pool_size=2**20, strides=2**20, ceil_mode=True)
+""")
+    x = np.random.default_rng(0).standard_normal((1, 24, 7, 9), "float32")
+    np.testing.assert_allclose(tx.compile(module)["main"](x), reduce(x, (2, 3), keepdims=True), atol=1e-6)

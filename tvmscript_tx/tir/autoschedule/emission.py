@@ -20,7 +20,7 @@ from tvmscript_tx.tir.autoschedule.fusion.guards import FastVersion, remove_guar
 from tvmscript_tx.tir.autoschedule.fusion.inlining import fuse
 from tvmscript_tx.tir.autoschedule.fusion.rows import Pipeline, fold_storage, longest_pipeline, next_rows
 from tvmscript_tx.tir.autoschedule.fusion.scales import fold_scales
-from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window
+from tvmscript_tx.tir.autoschedule.fusion.windows import precompute_window, trim_window
 from tvmscript_tx.tir.autoschedule.layout import flatten_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles, distribute, lanes_for, simplify_loops
 from tvmscript_tx.tir.autoschedule.matching import match_contraction
@@ -44,7 +44,8 @@ def schedule_run(stages: Sequence[Stage], private: set[Buffer], context: Context
     waiting: list[Stage] = []
     for part in parts:
         if isinstance(part, Stage):
-            waiting.append(precompute_parts(fold_scales(part, context), context))
+            stage = fold_scales(trim_window(part, context.facts), context)
+            waiting.append(precompute_parts(stage, context))
         else:
             code.append(_emit_fused(waiting, private, mentions, context))
             code.append(_finish_nest(schedule_attention(part, context), context))

@@ -67,15 +67,29 @@ class Pooling(Windowed):
 
     def reduce_windows(self, emit: Emitter, x: Image, shape: Shape, reducer: Reducer) -> Image:
         """The elements of each window, combined."""
-        image = self.pad(emit, x, reducer.identity(x.dtype), self.ceil_mode)
+        axes = range(self.rank)
+        window = [self._count_taps(axis, x.shape[2 + axis]) for axis in axes]
+        after = [self._pad_after(axis, x.shape[2 + axis], shape[2 + axis], window[axis]) for axis in axes]
+        image = self.pad(emit, x, reducer.identity(x.dtype), after)
 
         def element(at: Index, offsets: Index) -> Term:
             value = image[(*at[:2], *self.locate_element(at[2:], offsets))]
             return _summand(value) if reducer is SUM else value.widen()
 
-        return reduce_image(
-            emit, self.name, self.layout_of(self.out_layout), shape, self.pool_size, element, reducer
-        )
+        return reduce_image(emit, self.name, self.layout_of(self.out_layout), shape, window, element, reducer)
+
+    def _count_taps(self, axis: int, extent: Term) -> int:
+        """Without those that lie past the image in every window: a global pool may be a huge one."""
+        if extent.value is None:
+            return self.pool_size[axis]
+        reached = -(-(extent.value + self.padding[axis]) // self.dilation[axis])
+        return max(1, min(self.pool_size[axis], reached))
+
+    def _pad_after(self, axis: int, extent: Term, positions: Term, taps: int) -> int:
+        """In `ceil_mode`, the last window overhangs the padding by less than a stride."""
+        most = self.padding[self.rank + axis] + self.ceil_mode * (self.strides[axis] - 1)
+        needed = ((positions - 1) * self.strides[axis] + self.reach(axis, taps) - extent).simplify().value
+        return most if needed is None else min(most, max(0, needed - self.padding[axis]))
 
     def divisor(self, at: Sequence[Term], extents: Sequence[Term]) -> Term:
         """How many elements of the window at `at` count toward its average."""

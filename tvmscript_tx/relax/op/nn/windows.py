@@ -50,13 +50,9 @@ class Windowed(Entry):
         steps = zip(at, self.strides, offsets, self.dilation, strict=True)
         return tuple(index * stride + offset * dilation for index, stride, offset, dilation in steps)
 
-    def pad(self, emit: Emitter, x: Image, fill: Term, overhangs: bool = False) -> Image:
-        """`x` with its padding. If the last window `overhangs` that, by less than a stride, with more."""
-        before = self.padding[: self.rank]
-        after = [
-            amount + overhangs * (stride - 1)
-            for amount, stride in zip(self.padding[self.rank :], self.strides, strict=True)
-        ]
+    def pad(self, emit: Emitter, x: Image, fill: Term, after: Sequence[int] | None = None) -> Image:
+        """`x` with its padding, or with other amounts `after` its axes."""
+        before, after = self.padding[: self.rank], after or self.padding[self.rank :]
         return Image(
             pad_constant(
                 emit, x.tensor, x.layout.arrange((0, 0, *before)), x.layout.arrange((0, 0, *after)), fill

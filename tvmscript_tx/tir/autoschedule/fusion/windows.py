@@ -1,18 +1,63 @@
-"""Computes an operand of a contraction ahead, where sliding windows would compute it many times."""
+"""Saves work under sliding windows: computes an operand once, and skips taps that meet only padding."""
 
 from __future__ import annotations
 
+from tvmscript_tx.analysis.arithmetic import Facts, conjuncts
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import may_fail
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.buffer import Buffer, BufferLoad
 from tvmscript_tx.ir.dtype import INT64
-from tvmscript_tx.ir.expr import Cast, Expr
+from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.ir.expr import Add, Cast, Conditional, Expr, FloatImm, IntImm, Max, Min
 from tvmscript_tx.ir.traversal import find, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
-from tvmscript_tx.tir.autoschedule.layout import simplify_indices
+from tvmscript_tx.tir.autoschedule.layout import simplify_indices, simplify_stage
 from tvmscript_tx.tir.autoschedule.ranges import narrowest_dtype
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, unproved_accesses
+from tvmscript_tx.tir.autoschedule.stage import (
+    Axis,
+    Stage,
+    assume_ranges,
+    axes_used_by,
+    estimate,
+    unproved_accesses,
+)
+
+_LONG_WINDOW = 64  # A shorter one is better off with a static size.
+
+
+def trim_window(stage: Stage, facts: Facts) -> Stage:
+    """A pool without the taps past the end of its image. Models spell a global pool as a huge window."""
+    reduction = stage.reduction
+    if reduction is None or not isinstance(term := reduction.term, Conditional):
+        return stage
+    fill = term.false_value
+    if not isinstance(fill, IntImm | FloatImm) or not structural_equal(fill, reduction.init):
+        return stage
+    is_neutral = reduction.combine in (Max, Min) or (reduction.combine is Add and fill.value == 0)
+    if not is_neutral or any(find(term.condition, BufferLoad)) or may_fail(term.condition):
+        return stage
+    inside, variables = assume_ranges(facts, stage.all_axes), [axis.var for axis in stage.all_axes]
+    margins = [margin for test in conjuncts(term.condition) for margin in inside.inequalities(test) or ()]
+
+    def trim(axis: Axis) -> Axis:
+        for margin in margins if axis.size else ():
+            slope = margin.terms.get((axis.var,), 0)
+            room = (
+                inside.extreme(margin - Polynomial.atom(axis.var) * slope, variables, 1)
+                if slope < 0
+                else None
+            )
+            if room is not None and (room.value is not None or (axis.size or 0) > _LONG_WINDOW):
+                taps = build.add(build.floordiv(build.maximum(room.to_expr(INT64), 0), -slope), 1)
+                extent = build.minimum(axis.extent, taps)
+                axis = Axis(axis.var, extent, min(axis.estimate, estimate(extent)))
+        return axis
+
+    axes = tuple(map(trim, reduction.axes))
+    if all(new.size == old.size for new, old in zip(axes, reduction.axes, strict=True)):
+        return stage
+    return simplify_stage(stage._replace(reduction=reduction._replace(axes=axes)), facts)
 
 
 def precompute_window(stage: Stage, operand: Expr, context: Context) -> tuple[Buffer, Stage, Stage] | None:
