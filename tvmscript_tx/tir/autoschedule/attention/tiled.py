@@ -43,6 +43,8 @@ _LONGEST_CHAIN = 256
 _MOST_ROWS = 256
 _FEWEST_PANELS = 4  # For each copy of the keys and values.
 _TASKS_FOR_A_CORE = 4
+_EXPONENTIAL_REGISTERS = 8  # For each vector of a softmax, with its share of the constants.
+_SPILLING = 1.08  # What all of an attention then costs, where the softmax has fewer.
 
 
 class Skipping(NamedTuple):
@@ -88,9 +90,10 @@ def _choose_tile(rows: int, keys: int, features: int, lanes: int, target: Target
         heights = range(1, min(9, (target.registers - (1 if target.fma else 2)) // vectors))
         best = [min((cycles(lines, each, vectors), each) for each in heights) for lines in (keys, features)]
         cost = sum(each for each, _ in best) * _round_up(rows, vectors * lanes)
+        cost *= _SPILLING if vectors * _EXPONENTIAL_REGISTERS > target.registers else 1
         return cost, _Tile(best[0][1], best[1][1], vectors)
 
-    return min(map(fit, range(1, 5)))[1]
+    return min(map(fit, range(1, 5)), key=lambda each: each[0])[1]
 
 
 class _Task:
