@@ -17,7 +17,9 @@ def convolution(rng):
     p = programs.Program(rng, rng.choice(["float32", "float32", "float64"]))
     step, spacing = rng.choice([(1, 1), (2, 1), (1, 2)])
     p.sizes.update(n=rng.choice([1, 2]), h=rng.choice([4, 7, 13]), w=rng.choice([5, 7, 23]))
-    p.sizes.update(g=rng.choice([1, 1, 3]), c=rng.choice([5, 16, 67, 300]), f=rng.choice([16, 19, 40, 100]))
+    p.sizes.update(
+        g=rng.choice([1, 1, 3]), c=rng.choice([5, 16, 67, 300]), f=rng.choice([5, 16, 19, 40, 100])
+    )
     p.sizes.update(zip("rs", rng.choice([(1, 1), (1, 1), (1, 3), (2, 3), (5, 2)]), strict=True))
     p.symbolic.update(rng.choice(["", "", "n", "nhw" if p.sizes["s"] > 1 else "n"]))
     p.head.append('T.func_attr({"tx.weights": [0]})')

@@ -127,6 +127,21 @@ def test_the_channels_stay_last_through_activations_and_concatenations(name, cha
     assert len(images) > 2 and all(shape[-1] == str(channels) for shape in images)
 
 
+def test_an_image_of_any_size_keeps_its_epilogues_after_a_stride():
+    body = """
+        a = R.nn.relu(R.nn.conv2d(x, W(24, 8, 1, 1)))
+        b = R.nn.relu(R.nn.conv2d(a, W(24, 1, 3, 3), strides=2, padding=1, groups=24))
+        c = R.nn.relu(R.nn.conv2d(b, W(20, 24, 1, 1)))
+        y = R.nn.conv2d(c, W(20, 1, 1, 13), padding=(0, 6), groups=20)
+        """
+    module, weights = define((1, 8, "n", "m"), body)
+    report = stage_text(module, "scheduled", weights=weights, cpu="x86-64-v3")
+    assert report.count("applied to the results") == 3 and report.count("stored directly") == 2
+    plain, main = tx.compile(module, schedule=False)["main"], tx.compile(module, weights)["main"]
+    for x in image((1, 8, 1, 1)), image((1, 8, 2, 5)), image((1, 8, 31, 38)):
+        np.testing.assert_allclose(main(x), plain(x, *weights.values()), rtol=0, atol=1e-5)
+
+
 def test_linear_layers_and_attention_are_left_alone():
     body = """
         q = R.permute_dims(R.reshape(R.matmul(x, W(32, 32)), (1, 20, 4, 8)), [0, 2, 1, 3])

@@ -89,8 +89,9 @@ def coordinates(
     return point if len(point) == len(extents) else None
 
 
-def is_affine(polynomial: Polynomial) -> bool:
-    return all(isinstance(atom, Var) for atom in polynomial.atoms())
+def is_affine_in(position: Polynomial, axes: set[Var]) -> bool:
+    """Whether it moves by a fixed step along each of `axes`, so that its extremes lie at their corners."""
+    return all(atom in axes or axes.isdisjoint(Polynomial.atom(atom).variables) for atom in position.atoms())
 
 
 def simplify_indices(value: Expr, facts: Facts) -> Expr:

@@ -30,6 +30,14 @@ def precompute(name: str, axes: Sequence[Axis], value: Expr, context: Context) -
     return element
 
 
+def lay_out_along(last: Axis, value: Expr, stage: Stage, context: Context) -> Expr:
+    """`value`, from a copy that is contiguous along `last` if weights determine it."""
+    axes = axes_used_by(stage.all_axes, value)
+    if last not in axes or not context.weights.determine(value, axes):
+        return value
+    return precompute(f"{stage.name}_taps", [*(axis for axis in axes if axis != last), last], value, context)
+
+
 def is_no_larger(value: Expr, axes: Sequence[Axis]) -> bool:
     """Whether all its values take no more memory than what it reads."""
     touched: Counter[Buffer] = Counter()

@@ -8,7 +8,8 @@ from tvmscript_tx.analysis.arithmetic import Facts, is_index
 from tvmscript_tx.analysis.polynomial import Polynomial
 from tvmscript_tx.analysis.queries import always_evaluated
 from tvmscript_tx.analysis.range_tests import all_pass, derive_tests
-from tvmscript_tx.ir.expr import Expr, Var
+from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.tir.autoschedule.layout import is_affine_in
 from tvmscript_tx.tir.autoschedule.stage import Stage, assume_ranges
 
 
@@ -27,13 +28,8 @@ def _derive_stage_tests(stage: Stage, outside: Facts) -> Iterator[Polynomial]:
     for access in (each for each in stage.accesses() if each in evaluated):
         for index, size in zip(access.indices, access.buffer.shape, strict=True):
             position = inside.polynomial(index)
-            if not is_index(index) or not _is_affine_in(position.unwrapped, axes):
+            if not is_index(index) or not is_affine_in(position.unwrapped, axes):
                 continue
             for less, more in (Polynomial(), position), (position + 1, inside.polynomial(size)):
                 if not inside.known.is_non_negative(more - less):
                     yield from derive_tests(less, more, axes, inside, outside) or ()
-
-
-def _is_affine_in(position: Polynomial, axes: set[Var]) -> bool:
-    """Whether its extremes over a box of `axes` lie at corners, and so are found exactly."""
-    return all(atom in axes or axes.isdisjoint(Polynomial.atom(atom).variables) for atom in position.atoms())

@@ -15,7 +15,7 @@ from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.traversal import find, free_vars, rewrite, substitute
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.fusion.constants import find_constant_storage, is_product
-from tvmscript_tx.tir.autoschedule.layout import address, coordinates, is_affine, simplify_stage
+from tvmscript_tx.tir.autoschedule.layout import address, coordinates, is_affine_in, simplify_stage
 from tvmscript_tx.tir.autoschedule.loops import cycles
 from tvmscript_tx.tir.autoschedule.matching import is_contraction
 from tvmscript_tx.tir.autoschedule.ranges import narrowest_dtype
@@ -276,8 +276,8 @@ class _Fuser:
         reduction = stage.reduction._replace(skips_empty=False)
         fused = stage._replace(target=substitute(last.target, point), value=value, reduction=reduction)
         fused = simplify_stage(fused, self.context.facts)
-        inside = assume_ranges(self.context.facts, stage.axes)
-        if tree_size(value) <= _LARGEST_FUSED and is_affine(inside.polynomial(address(fused.target))):
+        position = assume_ranges(self.context.facts, stage.axes).residue(address(fused.target))
+        if tree_size(value) <= _LARGEST_FUSED and is_affine_in(position, {axis.var for axis in stage.axes}):
             outcome = f"applied to the results of `{stage.name}` before they are stored"
             self.context.remark(last, Strategy.EPILOGUE, outcome)
             del self.stages[index], self.reads[index], self.writes[index]

@@ -26,6 +26,7 @@ from tvmscript_tx.tir.autoschedule.stage import (
 )
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import is_large
 from tvmscript_tx.tir.autoschedule.strategies.reductions import vector_axis
+from tvmscript_tx.tir.autoschedule.strategies.stencils import match_stencil
 from tvmscript_tx.tir.autoschedule.strategies.thin_tiling import match_thin_product
 
 _FEWEST_ROWS = 4
@@ -80,7 +81,7 @@ def _has_rows(stage: Stage, depth: int, context: Context) -> bool:
     """Whether one row of the stage is still as fast as all of it."""
     if stage.reduction is None:
         return True
-    if is_contraction(stage):
+    if is_contraction(stage) or match_stencil(stage, context):
         return False
     if (product := match_thin_product(stage, context.facts)) and product.is_encoded:
         return False

@@ -81,7 +81,11 @@ def match_direct_convolution(stage: Stage, context: Context) -> DirectConvolutio
     if not all(axis.size for axis in reduction.axes) or points(reduction.axes) > FEW_TERMS:
         return None
     factors = _match_factors(stage, context)
-    if factors is None or not _is_convolution(stage, factors[1]) or not may_repeat_stores(stage, context):
+    if (
+        factors is None
+        or not _is_convolution(stage, factors[1], context.target)
+        or not may_repeat_stores(stage, context)
+    ):
         return None
     stage = split_divided_axes(stage, context.facts)
     image, _ = _match_factors(stage, context) or factors
@@ -93,7 +97,8 @@ def match_direct_convolution(stage: Stage, context: Context) -> DirectConvolutio
     lanes, facts = lanes_for(context.target, image), assume_ranges(context.facts, stage.all_axes)
     if axes_used_by([filters], image) or not axes_used_by([filters], weight):
         return None
-    if (filters.size or 0) < lanes or stride(stage.target, filters, facts) != 1:
+    lanes //= 2 if (filters.size or 0) < lanes else 1  # Half a vector still beats a trip through memory.
+    if (filters.size or 0) < max(2, lanes) or stride(stage.target, filters, facts) != 1:
         return None
     pixels = tuple(axis for axis in stage.axes if not axes_used_by([axis], weight))
     own = {axis.var for axis in pixels}
@@ -105,13 +110,17 @@ def match_direct_convolution(stage: Stage, context: Context) -> DirectConvolutio
     return DirectConvolution(stage, image, start, step, weight, pixels, filters, groups, lanes)
 
 
-def _is_convolution(stage: Stage, weight: Expr) -> bool:
-    """Whether it has a window, or a plane of known size. Rows alone may turn out to be one, or a few."""
+def _is_convolution(stage: Stage, weight: Expr, target: Target) -> bool:
+    """Whether it has a window or a plane of pixels.
+
+    A plane of unknown size may be a batch of single tokens, which large weights must serve another way.
+    """
     assert stage.reduction is not None
     pixels = [axis for axis in stage.axes if not axes_used_by([axis], weight)]
     if len(stage.reduction.axes) > 1:
         return points(pixels) >= _FEWEST_PIXELS
-    plane = [axis for axis in pixels if axis.size]
+    is_small = points(axes_used_by(stage.all_axes, weight)) * weight.dtype.bytes <= target.l2 // 4
+    plane = [axis for axis in pixels if axis.size or is_small]
     return len(plane) > 1 and points(plane) >= _FEWEST_PIXELS
 
 

@@ -32,6 +32,7 @@ from tvmscript_tx.tir.autoschedule.loops import (
     unrolled_loop,
     vector_loop,
 )
+from tvmscript_tx.tir.autoschedule.precomputation import is_no_larger, lay_out_along
 from tvmscript_tx.tir.autoschedule.stage import (
     Axis,
     Reduction,
@@ -68,7 +69,20 @@ def prepare_reduction(stage: Stage, context: Context) -> Stage:
     stage = split_divided_axes(stage, context.facts, next(reversed(stage.axes), None), _width(stage, context))
     if not reduction.ordered and not axes_used_by(stage.all_axes, *(axis.extent for axis in stage.all_axes)):
         stage = reorder_reduce_axes(stage, _reduction(stage).term, context.facts)
-    return merge_axes(stage, context.facts)
+    return merge_axes(_lay_out_weights(stage, context), context.facts)
+
+
+def _lay_out_weights(stage: Stage, context: Context) -> Stage:
+    """Where the data lies along the results, as channels do under a window, so will the weights."""
+    if not stage.axes or not context.weights.storages:
+        return stage
+    last, facts = stage.axes[-1], assume_ranges(context.facts, stage.all_axes)
+    steps = {load: stride(load, last, facts) for load in find(_reduction(stage).term, BufferLoad)}
+    if 1 not in steps.values():
+        return stage
+    across = (load for load, step in steps.items() if step > 1 and is_no_larger(load, stage.all_axes))
+    copies = {load: lay_out_along(last, load, stage, context) for load in across}
+    return stage.map_operands(lambda each: substitute(each, copies))
 
 
 def vector_axis(stage: Stage, context: Context) -> Axis | None:

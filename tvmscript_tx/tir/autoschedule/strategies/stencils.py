@@ -33,7 +33,7 @@ from tvmscript_tx.tir.autoschedule.loops import (
     tile_loops,
     vectorized_loop,
 )
-from tvmscript_tx.tir.autoschedule.precomputation import precompute
+from tvmscript_tx.tir.autoschedule.precomputation import lay_out_along
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, axes_used_by, points, row_major
 from tvmscript_tx.tir.autoschedule.summation import CHAIN
 
@@ -119,23 +119,29 @@ def _slides(value: Expr, move: dict[Var, int], facts: Facts) -> bool:
 def schedule_stencil(stencil: Stencil, context: Context) -> tuple[Stmt, str]:
     """The loops, and what was done."""
     width = min(_tile_widths(stencil, context.target), key=lambda each: _count_cycles(stencil, each))
-    nest, parallel = _Emitter(stencil, width, context).emit()
+    weight = stencil.weight
+    if weight is not None:
+        weight = lay_out_along(stencil.channel, weight, stencil.stage, context)
+    fits = build.ge(stencil.x.extent, width)
+    nest, parallel = _Emitter(
+        stencil, weight, width, context._replace(facts=context.facts.assuming(fits))
+    ).emit()
+    if stencil.x.size is None:
+        nest = build.when(fits, nest, with_fresh_definitions(_Emitter(stencil, weight, 1, context).emit()[0]))
     how = f"windows slid over {width} pixels by {stencil.lanes} channels in registers"
     return nest, how + ", in parallel" * parallel
 
 
 class _Emitter:
-    def __init__(self, stencil: Stencil, width: int, context: Context) -> None:
+    def __init__(self, stencil: Stencil, weight: Expr | None, width: int, context: Context) -> None:
         assert stencil.stage.reduction is not None
         self.stencil, self.reduction = stencil, stencil.stage.reduction
-        self.width, self.context = width, context
+        self.weight, self.width, self.context = weight, width, context
         self.rows = [axis for axis in stencil.stage.axes if axis not in (stencil.x, stencil.channel)]
         self.pixel, self.lane = Axis.new("pixel", width), Axis.new("lane", stencil.lanes)
         self.first_pixel, self.first_channel = build.variable("first_pixel"), build.variable("first_channel")
-        x, place = stencil.x, build.add(self.first_pixel, self.pixel.var)
-        # With a width that is not known, there may be no earlier place to start: the last pixel is repeated.
         self.places = {
-            x.var: place if x.size else build.minimum(place, build.sub(x.extent, 1)),
+            stencil.x.var: build.add(self.first_pixel, self.pixel.var),
             stencil.channel.var: build.add(self.first_channel, self.lane.var),
         }
         slot, size = row_major([self.pixel, self.lane]), width * stencil.lanes
@@ -143,15 +149,10 @@ class _Emitter:
             build.load(local_array(name, [size], self.reduction.accumulator), slot)
             for name in ("acc", "results")
         )
-        self.weight = _lay_out_weight(stencil, context)
 
     def emit(self) -> tuple[Stmt, bool]:
-        stage, x, channel, lanes = (
-            self.stencil.stage,
-            self.stencil.x,
-            self.stencil.channel,
-            self.stencil.lanes,
-        )
+        stage, lanes = self.stencil.stage, self.stencil.lanes
+        x, channel = self.stencil.x, self.stencil.channel
         tiles = Axis.new("tile", build.ceildiv(x.extent, self.width))
         vectors = Axis.new("vector", build.ceildiv(channel.extent, lanes))
         tile = sequence(
@@ -164,10 +165,9 @@ class _Emitter:
             self._finish(),
         )
         first = Bind(_start(tiles, self.width, x), self.first_pixel)
-        body = serial_loops([tiles], first, serial_loops([vectors], tile))
+        body = sequence(first, serial_loops([vectors], tile))
         each_tile = self.width * (points(self.reduction.axes) + cycles(stage.value))
-        work = build.product([tiles.extent, vectors.extent, each_tile])
-        return distribute(self.rows, work, body, self.context)
+        return distribute([*self.rows, tiles], vectors.estimate * each_tile, body, self.context)
 
     def _each_pixel(self, store: BufferStore, is_unrolled: bool = True) -> Stmt:
         return tile_loops(self.pixel, self.lane, substitute(store, self.places), is_unrolled)
@@ -191,9 +191,7 @@ class _Emitter:
     def _slide(self, image: Expr) -> Stmt:
         x, tap = self.stencil.x, self.stencil.tap
         facts = assume_ranges(self.context.facts, [*self.rows, *self.reduction.axes, self.lane])
-        facts = facts.with_range(
-            self.first_pixel, 0, build.sub(x.extent, self.width - 1) if x.size else x.extent
-        )
+        facts = facts.with_range(self.first_pixel, 0, build.sub(x.extent, self.width - 1))
 
         def place(value: Expr, pixel: int, at: int) -> Expr:
             fixed = {self.pixel.var: build.const(pixel, INT64), tap.var: build.const(at, INT64)}
@@ -233,9 +231,9 @@ class _Emitter:
 
 
 def _start(piece: Axis, size: int, whole: Axis) -> Expr:
-    """Where a piece of `whole` starts. The last one ends where `whole` does, if that is known."""
-    start = build.mul(piece.var, size)
-    return build.minimum(start, whole.size - size) if whole.size and whole.size % size else start
+    """Where a piece of `whole` starts. The last one ends where `whole` does."""
+    start, is_even = build.mul(piece.var, size), size == 1 or (whole.size and whole.size % size == 0)
+    return start if is_even else build.minimum(start, build.sub(whole.extent, size))
 
 
 def _tile_widths(stencil: Stencil, target: Target) -> range:
@@ -257,7 +255,7 @@ def _group_uses(stencil: Stencil, width: int) -> list[list[tuple[int, int]]]:
     uses: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for at in range(width):
         for tap in range(stencil.tap.estimate):
-            uses[at * stencil.step + tap * stencil.spacing if stencil.x.size else len(uses)].append((at, tap))
+            uses[at * stencil.step + tap * stencil.spacing].append((at, tap))
     return [uses[position] for position in sorted(uses)]
 
 
@@ -277,12 +275,3 @@ def _split_padding(stencil: Stencil) -> tuple[Expr, Expr, Expr | None]:
         build.all_of(outer),
         image.false_value,
     )
-
-
-def _lay_out_weight(stencil: Stencil, context: Context) -> Expr | None:
-    """The weight, from a copy with the channels last if that can be made ahead."""
-    stage, weight, channel = stencil.stage, stencil.weight, stencil.channel
-    if weight is None or not context.weights.determine(weight, stage.all_axes):
-        return weight
-    axes = [axis for axis in axes_used_by(stage.all_axes, weight) if axis != channel]
-    return precompute(f"{stage.name}_taps", [*axes, *axes_used_by([channel], weight)], weight, context)

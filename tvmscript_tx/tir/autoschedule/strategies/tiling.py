@@ -72,7 +72,9 @@ def _tilings(stage: Stage, row_side: Side, column_side: Side, context: Context) 
                 if is_prepacked and not all(axis.size for axis in rows.axes):
                     down = m / height * (1 + (height - 1) / 2 / _TYPICAL_ROWS)
                 tiles = down * -(-n // (vectors * lanes))
-                step = step_cycles(height, vectors, context.target)
+                step = (streamed_step_cycles if is_prepacked else step_cycles)(
+                    height, vectors, context.target
+                )
                 cost = tiles * (k * step + height * vectors + 10) / (m * n) + moving
                 yield Tiling(rows, columns, height, vectors, lanes, packs, cost, is_prepacked)
 
