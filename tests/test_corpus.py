@@ -1,4 +1,4 @@
-"""Every script of the corpus computes its recorded values, or is refused at its line."""
+"""Every script of the corpus computes its recorded values with no warning, or is refused at its line."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.corpus import run
+from tvmscript_tx.builder.base import collect_warnings
 
 CASES = sorted(Path(run.__file__).parent.glob("*/*.json"))
 
@@ -13,4 +14,7 @@ CASES = sorted(Path(run.__file__).parent.glob("*/*.json"))
 @pytest.mark.parametrize("options", [{}, {"checked": False}], ids=["default", "unchecked"])
 @pytest.mark.parametrize("case", CASES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_case(case, options):
-    run.run_case(run.Tx(options), case, json.loads(case.read_text()))
+    expected = json.loads(case.read_text())
+    with collect_warnings() as warnings:
+        run.run_case(run.Tx(options), case, expected)
+    assert "rejected" in expected or warnings == []

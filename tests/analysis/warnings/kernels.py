@@ -10,6 +10,7 @@ _PARAMETERS = {
     "A": 'T.Buffer((8, 16), "float32")',
     "W": 'T.Buffer((16, 4), "float32")',
     "Q": 'T.Buffer((8, 8), "float32")',
+    "E": 'T.Buffer((8, 1), "float32")',
     "X": 'T.Buffer((16,), "float32")',
     "K": 'T.Buffer((16,), "int32")',
     "M": 'T.Buffer((m, n), "float32")',
@@ -22,6 +23,7 @@ _PARAMETERS = {
     "C": 'T.Buffer((8, 4), "float32")',
     "P": 'T.Buffer((8, 8), "float32")',
     "D": 'T.Buffer((8, 16), "float32")',
+    "L": 'T.Buffer((19,), "float32")',
     "S": 'T.Buffer((1,), "float32")',
 }
 _SIZES = 'm, n = T.Var("m", "int32"), T.Var("n", "int32")'

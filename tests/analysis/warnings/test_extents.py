@@ -34,6 +34,7 @@ MARKED = ":  # here\n#"
             block("i, j in T.grid(2, 4)", "v = T.axis.spatial(16, i * 4 + j)  # here", "Y[v] = X[v]"),
         ),
         ("wrong-index", "for i, j in T.grid(8, 16):\n    D[i, j] = A[i, j] + X[i]  # here"),
+        ("short-loop", block("i, j in T.grid(4, 4)", "v = T.axis.S(19, i * 5 + j)  # here", "L[v] = 0.0")),
         ("wrong-index", "for i, j in T.grid(m, n):\n    U[i] += M[j, i]  # here"),
         ("wrong-index", "for i, j in T.grid(8, 8):\n    P[i, j] = Q[i, i]  # here"),
         ("wrong-index", "for i, j, k in T.grid(8, 4, 16):\n    C[i, j] += A[i, j] * W[k, j]  # here"),
@@ -85,6 +86,8 @@ def test_the_index_that_fits_is_spelled_out():
         "for i, j in T.grid(8, 8):\n    P[i, j] = Q[i, j] / Q[i, i]",
         "for i, j in T.grid(8, 8):\n    P[i, j] = Q[j, i]",
         "for i, j in T.grid(8, 16):\n    D[i, j] = X[i] * X[j]",
+        block("i in range(4)", "v = T.axis.spatial(16, i * 4)", "Y[v] = X[v]"),
+        block("i in range(16)", "v = T.axis.spatial(16, i)\nT.reads(X[K[v]])", "Y[v] = X[K[v]]"),
         block("i in range(1, 15)", "v = T.axis.spatial(16, i)", "Y[v] = X[v - 1] + X[v + 1]"),
         block("i in range(16)", "v = T.axis.spatial(16, i)\nT.where(i < 10)", "Y[v] = X[v]"),
         block(

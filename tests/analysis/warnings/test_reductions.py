@@ -131,6 +131,10 @@ def test_the_right_identity_is_spelled_out():
     [
         block(ROWS, remap("SR"), SUM, ZERO),
         block(ROWS, remap("SR"), SUM),
+        block(
+            "i in range(8)", "vi = T.axis.S(8, i)", block("k in range(16)", "vk = T.axis.R(16, k)", SUM), ZERO
+        ),
+        block("i in range(8)", "vi = T.axis.spatial(8, i)", "B[vi] += E[vi, 0]", ZERO),
         block(ROWS, remap("SR"), SUM, "B[vi] = X[vi]"),
         block(ROWS, remap("SR"), "B[vi] += 1.0", ZERO),
         block(ROWS, remap("SR"), "B[vi] = T.max(B[vi], T.abs(A[vi, vk]))", ZERO),

@@ -10,6 +10,7 @@ from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_same, is_thread, span_of, spell
 from tvmscript_tx.diagnostics import NOWHERE, Diagnostic, Fix
+from tvmscript_tx.ir import build
 
 _SPATIAL, _REDUCE = ir.AxisKind.SPATIAL, ir.AxisKind.REDUCE
 
@@ -22,7 +23,7 @@ def find_wrong_axes(survey: Survey) -> Iterator[Diagnostic]:
         wrong = {axis: site for axis in block.axes if (site := _contradict_kind(block, axis, stores))}
         if wrong:
             yield _describe(block, wrong)
-        elif block.init is not None and not any(axis.kind is _REDUCE for axis in block.axes):
+        elif block.init is not None and not _has_reduction(survey, block):
             yield warning(
                 "init-without-reduction",
                 "this block has no reduce axis, so its `T.init()` runs before every instance",
@@ -32,6 +33,25 @@ def find_wrong_axes(survey: Survey) -> Iterator[Diagnostic]:
             )
         elif block.init is not None:
             yield from filter(None, (_skips_init(axis, stores) for axis in block.axes))
+
+
+def _has_reduction(survey: Survey, block: ir.Block) -> bool:
+    """Its own or, as `blockize` leaves it, an inner block's. Or one of extent one, which TVM drops."""
+    if any(axis.kind is _REDUCE for axis in block.axes):
+        return True
+    if not block.axes:
+        return not any(each.loops for each in survey.stores if each.init_of is block)
+    sites = survey.by_axis.get(block.axes[0], [])
+    if any(axis.kind is _REDUCE for each in sites for axis in each.axes[each.axes.index(block.axes[0]) :]):
+        return True
+    written = {each.storage for each in sites if each.is_store}
+    operands = (each.node for each in sites if each.storage not in written)
+    return any(each.accumulator for each in sites if each.is_store) and any(
+        build.constant(index) == 0 and build.constant(size) == 1
+        for load in operands
+        if len(load.indices) > 1
+        for index, size in zip(load.indices, load.buffer.shape, strict=True)
+    )
 
 
 def _contradict_kind(block: ir.Block, axis: ir.BlockAxis, stores: Sequence[Site]) -> Site | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tvmscript_tx import ir
@@ -53,7 +54,7 @@ def _may_be_remainder(site: Site, loop: ir.For) -> bool:
     if any(size and 0 < (build.constant(loop.start) or 0) < size for size in own):
         return False
     alike = (each for each in survey.by_storage[site.storage] if each.is_store is site.is_store)
-    return 0 in sizes or loop.var not in site.index_sources or any(loop not in each.loops for each in alike)
+    return 0 in sizes or any(loop not in each.loops for each in alike)
 
 
 class _Sweep(NamedTuple):
@@ -81,7 +82,7 @@ def find_short_loops(survey: Survey) -> Iterator[Diagnostic]:
         if (
             trip_count(loop) == 0
             or survey.may_end_early(loop)
-            or any(each.is_limited_by(loop) for each in sites)
+            or any(each.is_limited_by(loop) for each in moving)
         ):
             continue
         if survey.is_triangular(loop) or (sweeps := _list_sweeps(moving, loop)) is None:
@@ -212,6 +213,14 @@ def find_uncovered_axes(survey: Survey) -> Iterator[Diagnostic]:
         if (survey.runs_over(loop, stop) and not is_masked) or not _is_swept_plainly(axis, sites):
             continue
         site, var = next(each for each in reversed(sites) if each.is_store), axis.var
+        if hole := _find_hole(axis, site):
+            inner, stride = hole
+            message = f"`{inner.var.name}` does not fill the stride of {stride}, so `{var.name}` skips values"
+            advice = "make each stride the number of iterations of the loops below it"
+            yield warning(
+                "short-loop", message, span_of(axis, site), advice, note_at(inner, "the loop is here")
+            )
+            continue
         facts = site.path.facts
         room = facts.polynomial(stop) - facts.polynomial(var) - 1
         end = "last" if facts.known.is_non_negative(room - 1) else None
@@ -229,6 +238,30 @@ def find_uncovered_axes(survey: Survey) -> Iterator[Diagnostic]:
             )
 
 
+def _find_hole(axis: ir.BlockAxis, site: Site) -> tuple[ir.For, int] | None:
+    """Where the axis is made of a sum of split loops: one that falls short of the next stride."""
+    value, survey = axis.value, site.survey
+    while isinstance(value, ir.FloorDiv | ir.FloorMod):
+        value = value.a
+    if not isinstance(value, ir.Add):
+        return None
+    digits = []
+    for (atom, *others), stride in survey.facts.polynomial(value).terms.items():
+        loop = survey.loops.get(atom) if isinstance(atom, ir.Var) else None
+        if others or stride < 0 or loop is None or loop.step is not None:
+            return None
+        if trip_count(loop) != 1:
+            digits.append((stride, loop))
+    digits.sort(key=lambda digit: digit[0])
+    reach = 1
+    for (stride, loop), (following, _) in pairwise(digits if digits and digits[0][0] == 1 else ()):
+        if (count := trip_count(loop)) is None:
+            break
+        if (reach := reach + stride * (count - 1)) < following:
+            return loop, following
+    return None
+
+
 def _is_swept_plainly(axis: ir.BlockAxis, sites: Sequence[Site]) -> bool:
     """Whether the axis is an index as it stands, and its block alone makes a result that needs all of it."""
     survey, var, stop = sites[0].survey, axis.var, build.stop_of(axis.domain)
@@ -239,6 +272,8 @@ def _is_swept_plainly(axis: ir.BlockAxis, sites: Sequence[Site]) -> bool:
         return False  # A schedule computes only as much of a temporary as is needed.
     if any(axis not in each.axes for each in survey.by_storage[stores[0].storage] if each.is_store):
         return False
+    if 1 not in stores[-1].path.ranges.polynomial(var).terms.values():
+        return False  # It takes every so many on purpose.
     own = survey.sources(var)
     loops = [each for each in stores[-1].loops if each.var in own]
     masks = (

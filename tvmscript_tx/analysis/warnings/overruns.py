@@ -107,7 +107,8 @@ def _undeclared(site: Site, witnesses: Witnesses) -> Diagnostic | None:
         return None
     if boxes and not _is_sure_to_leave(site, boxes, witnesses):
         return None
-    if not boxes and not site.is_store and buffer.dtype.is_integer:  # TVM leaves out tables of indices.
+    neighbours = site.survey.by_axis[block.axes[0]] if not boxes and not site.is_store else ()
+    if any(buffer in each.index_sources for each in neighbours):  # TVM leaves out tables of indices.
         return None
     name = "T.writes" if site.is_store else "T.reads"
     message = f"`{site}` is {site.access.kind.value}, but the block's `{name}` does not cover it"

@@ -12,6 +12,7 @@ from tvmscript_tx.ir.intrinsics import CEIL, FLOOR, NEARBYINT, ROUND, ROUND_AWAY
 
 _ROUNDINGS = (CEIL, FLOOR, NEARBYINT, ROUND, ROUND_AWAY, TRUNC)
 _KEEP_WHOLE = (ir.Add, ir.Sub, ir.Mul, ir.Min, ir.Max, ir.Cast, ir.Choice)
+_MEANT: dict[type, str] = {ir.EQ: "=", ir.Add: "+=", ir.Sub: "-=", ir.Mul: "*="}
 
 
 def _is_checking() -> bool:
@@ -68,7 +69,7 @@ def check_discarded(value: ir.Expr) -> None:
 
     if has_effect(value):
         return
-    meant = {ir.EQ: "=", ir.Add: "+=", ir.Sub: "-=", ir.Mul: "*="}.get(type(value))
+    meant = _MEANT.get(type(value))
     advice, fix = "store it or give it a name; if that is meant, write `T.evaluate(...)`", None
     if meant is not None and isinstance(value, ir.Binary) and isinstance(value.a, ir.BufferLoad):
         advice, fix = f"to store, write `{meant}`", Fix.replace("==" if meant == "=" else meant[0], meant)
