@@ -164,6 +164,7 @@ def test_the_right_identity_is_spelled_out():
         "t = 0.0\nfor i in range(16):\n    t = X[i] * 2.0\n    Y[i] = t * t",
         "t = 0.0\nfor i in range(16):\n    t = t * 0.5 + X[i]\nS[0] = t",
         "t = 1.0\nfor i in range(16):\n    t += T.exp(X[i])\nS[0] = t",
+        "t = 0.0\nfor i in range(15):\n    t = T.max(t, X[i + 1] - X[i])\nS[0] = t",
         "t = X[0]\nfor i in range(1, 16):\n    t = T.max(t, X[i])\nS[0] = t",
         "t = 0\nfor i in range(16):\n    t = T.max(t, K[i])\nH[0] = t",
         "for i in range(16):\n    H[0] = i\n    if X[i] > 0.0:\n        break",

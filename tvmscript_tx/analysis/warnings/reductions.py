@@ -264,7 +264,7 @@ def _judge_start(
 
 
 def _may_be_negative(survey: Survey, term: ir.Expr, depth: int) -> bool:
-    """Whether it is made of inputs by arithmetic that keeps no sign away."""
+    """Whether it is made of inputs by sums and products. The greatest gain, a difference, may be none."""
     parts: list[ir.Expr] = []
     if isinstance(term, ir.BufferLoad):
         if term.buffer in survey.inputs:
@@ -277,7 +277,7 @@ def _may_be_negative(survey: Survey, term: ir.Expr, depth: int) -> bool:
         parts = [survey.values[term]] if term in survey.values else []
     elif isinstance(term, ir.Cast):
         parts = [term.value]
-    elif isinstance(term, ir.Add | ir.Sub | ir.Mul | ir.Div) and not structural_equal(term.a, term.b):
+    elif isinstance(term, ir.Add | ir.Mul | ir.Div) and not structural_equal(term.a, term.b):
         parts = [term.a, term.b]
     return depth > 0 and any(_may_be_negative(survey, each, depth - 1) for each in parts)
 
