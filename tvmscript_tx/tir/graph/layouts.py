@@ -67,7 +67,7 @@ def _put_channels_last(graph: Graph, bound: Iterable[e.Var]) -> None:
     weights = _find_weights(graph, bound, plain)
     others = (step for step, nest in zip(graph.steps, nests, strict=True) if not nest)
     pinned = weights | {graph.storage(each) for step in others for each in find(step, Buffer)}
-    aliases = {each: [each] for each in graph.temporaries if each not in pinned}
+    aliases = {each: [each] for each in graph.temporaries if each not in pinned and is_compact(each)}
     for view in graph.owners:
         if graph.storage(view) in aliases:
             aliases[view] = aliases[graph.storage(view)]

@@ -311,9 +311,11 @@ class _Emitter:
 
     def _prefetch(self, position: Expr, strip: Axis, channel: Expr) -> Iterator[Stmt]:
         """Asks, a little with each term, for the next operands that a core's own caches do not hold."""
+        if not self.convolution.has_fixed_weights:
+            return
         plan, zero = self.plan, build.const(0, INT64)
         room = self.outside.target.l2 // 2 // self.weights.dtype.bytes
-        if self.convolution.has_fixed_weights and estimate(self.weights.shape[0]) > room:
+        if estimate(self.weights.shape[0]) > room:
             step = -(-plan.width // -(-prod(plan.region) // plan.height))
             start = self._weight(build.add(position, 1), zero, zero).indices[0]
             done = _offset((strip.var, 1), (channel, self.depth))

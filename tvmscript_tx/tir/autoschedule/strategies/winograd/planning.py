@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir.autoschedule.loops import lanes_for
 from tvmscript_tx.tir.autoschedule.stage import points
-from tvmscript_tx.tir.autoschedule.strategies.tiling import register_tiles, streamed_step_cycles
+from tvmscript_tx.tir.autoschedule.strategies.tiling import register_tiles, step_cycles, streamed_step_cycles
 from tvmscript_tx.tir.autoschedule.strategies.winograd.matching import TAPS, Convolution
 from tvmscript_tx.tir.autoschedule.strategies.winograd.transforms import POSITIONS, TILE
 
@@ -80,7 +80,8 @@ def _fetch_cycles(convolution: Convolution, positions: int) -> float:
 def count_cycles(convolution: Convolution, plan: Plan, target: Target) -> Cycles:
     channels, region, tiles = points(convolution.channels), plan.region, prod(plan.region)
     pixels = region.images * (TILE * region.down + TAPS - 1) * (TILE * region.along + TAPS - 1)
-    step = streamed_step_cycles(plan.height, plan.vectors, target)
+    count_step = streamed_step_cycles if convolution.has_fixed_weights else step_cycles
+    step = count_step(plan.height, plan.vectors, target)
     kernel = channels * step + plan.height * plan.vectors + 10
     fetch = channels * plan.vectors  # The panel comes from a far cache, once for each region.
     return Cycles(
