@@ -42,7 +42,7 @@ def test_the_exit_statuses(cli):
 
 def test_the_fields_of_json_findings(cli):
     [finding] = json.loads(cli(OVERRUN, "check", "--format", "json").stdout)
-    position = {"file": "k.py", "line": 4, "column": 9, "end_line": 4, "end_column": 24}
+    position = {"file": "k.py", "line": 4, "column": 16, "end_line": 4, "end_column": 20}
     assert finding.items() >= {"code": "buffer-overrun", "severity": "warning", **position}.items()
     assert [type(finding[key]) for key in ("message", "help", "notes")] == [str, str, list]
     assert finding["notes"][0].keys() >= {"message", *position}
@@ -51,7 +51,7 @@ def test_the_fields_of_json_findings(cli):
 
 def test_the_form_of_a_concise_finding(cli):
     output = cli(OVERRUN, "check", "--format", "concise").stdout
-    assert re.fullmatch(r"k\.py:4:9: warning\[buffer-overrun\]: .+\n", output)
+    assert re.fullmatch(r"k\.py:4:16: warning\[buffer-overrun\]: .+\n", output)
 
 
 @pytest.mark.parametrize("comment", ["# tx: ignore", "# tx: ignore[unbuilt, buffer-overrun]"])
