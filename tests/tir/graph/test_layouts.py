@@ -142,6 +142,18 @@ def test_an_image_of_any_size_keeps_its_epilogues_after_a_stride():
         np.testing.assert_allclose(main(x), plain(x, *weights.values()), rtol=0, atol=1e-5)
 
 
+@pytest.mark.parametrize("count", [2, 6, 21])
+def test_each_piece_of_a_concatenation_of_channels_is_a_plain_copy(count):
+    layers = "".join(f"a{at} = R.nn.conv2d(x, W({8 + at % 3 * 8}, 4, 1, 1))\n" for at in range(count))
+    joined, channels = ", ".join(f"a{at}" for at in range(count)), sum(8 + at % 3 * 8 for at in range(count))
+    last = f"y = R.nn.conv2d(R.nn.relu(R.concat(({joined}), axis=1)), W(8, {channels}, 1, 1))\n"
+    module, weights = define((1, 4, 6, 7), f"\n{layers}{last}")
+    assert "if_then_else" not in stage_text(module, "scheduled", weights=weights)
+    x = image((1, 4, 6, 7))
+    expected = tx.compile(module, schedule=False)["main"](x, *weights.values())
+    np.testing.assert_allclose(tx.compile(module, weights)["main"](x), expected, rtol=0, atol=1e-5)
+
+
 def test_linear_layers_and_attention_are_left_alone():
     body = """
         q = R.permute_dims(R.reshape(R.matmul(x, W(32, 32)), (1, 20, 4, 8)), [0, 2, 1, 3])

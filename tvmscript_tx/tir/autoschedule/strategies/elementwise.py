@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir import expr as e
 from tvmscript_tx.ir.expr import Expr
+from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.stmt import AllocBuffer, Stmt, sequence
-from tvmscript_tx.ir.traversal import find, with_fresh_definitions
+from tvmscript_tx.ir.traversal import find, substitute, walk, with_fresh_definitions
 from tvmscript_tx.target.record import LINE_BYTES
 from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import merge_axes, simplify_stage, split_axis, split_divided_axes
@@ -21,13 +23,14 @@ from tvmscript_tx.tir.autoschedule.loops import (
     serial_loops,
     strip_mine,
 )
-from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, points
+from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, points, tree_size
 from tvmscript_tx.tir.autoschedule.strategies.streaming import has_aligned_rows, has_long_rows, stream_row
 from tvmscript_tx.tir.autoschedule.strategies.transposes import crossing_axis, transpose_tiles
 
 _ROW_BLOCK = 8192  # Elements. A longer row is shared among threads.
 _BLOCK_BYTES = 2048  # Each side of a transposed block: long runs to read, and few enough rows to stay cached.
-_MOST_EDGES = 4
+_MOST_EDGES = 4  # Each may repeat the whole formula.
+_SHORTEST_PIECE = 8
 _LONG_FORMULA = 12  # Cycles.
 _INTERLEAVED = 4
 _WIDEST_TILE = 8  # Two tiles of this many vectors fit the registers.
@@ -101,22 +104,46 @@ def _emit_row(stage: Stage, context: Context) -> Stmt:
 
 
 def _partition_row(stage: Stage, context: Context) -> list[Stage]:
-    """The row cut where a condition on it changes, as at the edges of padding, to need no masks."""
+    """The row cut where a condition on it changes, as in padding or a concatenation, to need no masks."""
     row = stage.axes[-1]
-    edges = set()
+    edges: set[int] = set()
+    holds_in: dict[Expr, range] = {}
     for test in find(stage.value, e.Comparison):
-        for margin in context.facts.inequalities(test) or ():
+        margins = context.facts.inequalities(test) or ()
+        for margin in margins:
             slope = margin.terms.get((row.var,))
             if len(margin.terms) == 1 and slope in (1, -1):
-                edges.add(-margin.constant if slope == 1 else margin.constant + 1)
+                edges.add(edge := -margin.constant if slope == 1 else margin.constant + 1)
+                if len(margins) == 1:
+                    holds_in[test] = range(edge, row.size or 0) if slope == 1 else range(edge)
     inner = sorted(edge for edge in edges if 0 < edge < (row.size or 0))
-    if not 0 < len(inner) <= _MOST_EDGES or row.size is None:
+    if not inner or row.size is None or len(inner) > max(_MOST_EDGES, row.size // _SHORTEST_PIECE):
+        return [stage]
+    values = {start: _choose_arms(stage.value, holds_in, start) for start in (0, *inner)}
+    if sum(map(tree_size, values.values())) > (_MOST_EDGES + 1) * tree_size(stage.value):
         return [stage]
     parts = ((start, Axis.new(row.var.name, stop - start)) for start, stop in pairwise([0, *inner, row.size]))
     return [
-        simplify_stage(stage.replace_axis(row, [part], build.add(part.var, start)), context.facts)
+        simplify_stage(
+            stage._replace(value=values[start]).replace_axis(row, [part], build.add(part.var, start)),
+            context.facts,
+        )
         for start, part in parts
     ]
+
+
+def _choose_arms(value: Expr, holds_in: Mapping[Expr, range], position: int) -> Expr:
+    """`value` at one position. It never enters an unused arm, of which a concatenation may have dozens."""
+    arms: dict[Node, Expr] = {}
+
+    def enter(part: Node) -> bool:
+        arm = part
+        while isinstance(arm, e.Conditional) and arm.condition in holds_in:
+            arms[part] = arm = arm.true_value if position in holds_in[arm.condition] else arm.false_value
+        return arm is part
+
+    list(walk(value, enter))
+    return substitute(value, arms)
 
 
 def _row_widths(stage: Stage, context: Context) -> list[int]:
