@@ -154,6 +154,20 @@ def test_each_piece_of_a_concatenation_of_channels_is_a_plain_copy(count):
     np.testing.assert_allclose(tx.compile(module, weights)["main"](x), expected, rtol=0, atol=1e-5)
 
 
+def test_an_infinite_pixel_stays_in_its_windows_once_the_weights_are_transformed():
+    body = """
+        a = R.nn.conv2d(R.nn.conv2d(x, W(48, 1, 1, 1), groups=48), W(40, 48, 3, 3), padding=1)
+        y = R.nn.conv2d(a, W(40, 1, 1, 1), groups=40)
+        """
+    module, weights = define((1, 48, 13, 15), body)
+    assert "Winograd" in stage_text(module, "scheduled", weights=weights, cpu="x86-64-v3")
+    x = image((1, 48, 13, 15))
+    x[0, 7, 5, 14] = np.inf
+    expected = tx.compile(module, schedule=False)["main"](x, *weights.values())
+    assert np.isinf(expected).sum() == 40 * 3 * 2
+    np.testing.assert_allclose(tx.compile(module, weights)["main"](x), expected, rtol=0, atol=1e-4)
+
+
 def test_linear_layers_and_attention_are_left_alone():
     body = """
         q = R.permute_dims(R.reshape(R.matmul(x, W(32, 32)), (1, 20, 4, 8)), [0, 2, 1, 3])
