@@ -223,9 +223,7 @@ class Loaded:
 
 
 @on_fit_thread
-def parse(
-    text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None
-) -> Any:
+def parse(text: str, extra_vars: Mapping[str, object] | None = None, *, generation: str | None = None) -> Any:
     """The last script definition in `text`, where `T`, `R`, `I` and `extra_vars` need no import."""
     if isinstance(text, str) and text.lstrip("\r\n")[:1] in (" ", "\t"):
         from textwrap import dedent
