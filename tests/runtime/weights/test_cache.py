@@ -6,13 +6,15 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import tvmscript_tx as tx
+from tvmscript_tx import tvm
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.runtime.weights import block
 from tvmscript_tx.runtime.weights.sources import open_source
 
-SIZE = 5 << 18  # Of int32: too large to be hashed, or to be kept in the small store.
+SIZE = 5 << 18  # Of int32: too large to be copied, or to be kept in the small store.
 MODEL = f"""
 from tvmscript_tx.script import relax as R
 
@@ -59,7 +61,7 @@ def save(path, value):
     return path
 
 
-def test_second_process_neither_compiles_nor_reads_the_file(start, folder):
+def test_second_process_neither_compiles_nor_parses_the_file(start, folder):
     start(save(folder / "w.npz", 3))
     program = f"""
 import sys, numpy as np, tvmscript_tx as tx
@@ -95,6 +97,34 @@ def test_changed_weights_are_never_served(start, folder):
         arrays["w"][-1] = value
         assert start(arrays)(ENDS).tolist() == [0, value]
     assert first(ENDS).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("write", [save_file, tvm.runtime.save_param_dict_to_file])
+def test_write_through_a_mapping_is_noticed(start, folder, write):
+    write({"w": np.full(SIZE, 1, "int32")}, path := folder / "mapped.bin")
+    last = np.memmap(path, "int32", "r+", offset=path.stat().st_size - 4)
+    for value in 2, 3, 2:  # Only the first write to a page changes the file's times.
+        last[0] = value
+        assert start(path)(ENDS).tolist() == [1, value]
+    assert start.prepared == 2
+    source = open_source(path)
+    last[0] = 4
+    with pytest.raises(InputError, match="has changed since `compile` opened it"):
+        source.weights["w"].read()
+
+
+def test_same_content_is_served_under_any_name(start, folder):
+    start(path := save(folder / "w.npz", 9))
+    (folder / "copy.npz").write_bytes(path.read_bytes())
+    assert (start(folder / "copy.npz")(ENDS).tolist(), start.prepared) == ([9, 9], 1)
+
+
+def test_file_that_is_replaced_keeps_its_weights(folder):
+    save_file({"w": np.full(SIZE, 1, "int32")}, path := folder / "w.safetensors")
+    source = open_source(path)
+    path.unlink()
+    save_file({"v": np.full(SIZE, 2, "float32")}, path)
+    assert source.weights["w"].read()[-1] == 1
 
 
 def test_file_that_changes_while_it_is_read_is_refused(folder):

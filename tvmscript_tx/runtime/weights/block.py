@@ -9,10 +9,7 @@ import numpy as np
 
 from tvmscript_tx.runtime.objects import Layout
 from tvmscript_tx.runtime.weights.cache import allocate_block
-from tvmscript_tx.runtime.weights.weight import Weight
-from tvmscript_tx.target.host import usable_cores
-
-_WORTH_THREADS = 16 << 20  # Bytes.
+from tvmscript_tx.runtime.weights.weight import Weight, map_in_threads
 
 
 def prepare_block(layout: Layout, weights: Mapping[int, Weight], prepare: Callable[..., object]) -> mmap:
@@ -23,14 +20,7 @@ def prepare_block(layout: Layout, weights: Mapping[int, Weight], prepare: Callab
         for block, places in ((source, layout.source_places), (prepared, layout.prepared_places))
         for position, offset in places
     ]
-    if sum(weight.size for weight, _ in reads) < _WORTH_THREADS:
-        for weight, target in reads:
-            weight.read_into(target)
-    else:
-        from concurrent.futures import ThreadPoolExecutor
-
-        reads.sort(key=lambda read: -read[0].size)
-        with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
-            list(pool.map(lambda read: read[0].read_into(read[1]), reads))
+    reads.sort(key=lambda read: -read[0].size)
+    map_in_threads(lambda read: read[0].read_into(read[1]), reads, sum(weight.size for weight, _ in reads))
     prepare(np.frombuffer(source, np.uint8), np.frombuffer(prepared, np.uint8))
     return prepared

@@ -17,12 +17,12 @@ import numpy as np
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import tensor_bytes
 from tvmscript_tx.ir.dtype import DType
-from tvmscript_tx.runtime.relax.values import numpy_dtype
 from tvmscript_tx.runtime.weights.weight import Weight, read_region, tensor_dtype, weight_of_array
 
 _PARAMETERS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _COUNT = struct.Struct("<Q")
 _LONGEST_TENSOR_HEADER = 1024
+_LONGEST_SAFETENSORS_HEADER = 101_000_000  # Its library refuses a longer one.
 _CHUNK = 1 << 18  # Bytes. It stays in the processor's cache from being read to being checked and copied.
 
 _SAFETENSORS_DTYPES = {
@@ -39,10 +39,10 @@ _SAFETENSORS_DTYPES = {
 }
 
 
-def read_weights(file: IO[bytes], path: str, real_path: str | None = None) -> dict[str, Weight]:
+def read_weights(file: IO[bytes], path: str) -> dict[str, Weight]:
     """The weights in an open file, whose first bytes tell its format. Only their headers are read now.
 
-    `path` is for messages. `real_path` leads to the same file from any working folder.
+    `path` is for messages.
     """
     file.seek(0)
     start = file.read(9)
@@ -52,7 +52,7 @@ def read_weights(file: IO[bytes], path: str, real_path: str | None = None) -> di
     elif start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         read = partial(_read_archive, file, path)
     elif start[8:] == b"{":
-        read = partial(_read_safetensors, real_path or path)
+        read = partial(_read_safetensors, file)
     else:
         raise InputError(
             f"{path} is not a .npz, a .safetensors or a TVM parameter file; "
@@ -133,24 +133,32 @@ def _read_archive(file: IO[bytes], path: str) -> dict[str, Weight]:
     return {member.removesuffix(".npy"): describe(member) for member in archive.namelist()}
 
 
-def _read_safetensors(path: str) -> dict[str, Weight]:
+def _read_safetensors(file: IO[bytes]) -> dict[str, Weight]:
+    """Its library reads the header. The elements follow that, in its order and with no gaps."""
+    import tempfile
+
     from safetensors import safe_open
 
-    file: Any = safe_open(path, "numpy")
-
-    def describe(name: str) -> Weight:
-        header = file.get_slice(name)
-        if (spelled := _SAFETENSORS_DTYPES.get(header.get_dtype())) is None:
-            raise InputError(f"the weight `{name}` has the dtype {header.get_dtype()}, which no tensor has")
-        dtype = DType(spelled)
-
-        def read_into(target: memoryview) -> None:
-            numpy_dtype(dtype)  # The library asks NumPy for bfloat16, which ml_dtypes must have defined.
-            weight_of_array(name, file.get_tensor(name)).read_into(target)
-
-        return Weight(tuple(header.get_shape()), dtype, read_into)
-
-    return {name: describe(name) for name in file.keys()}  # noqa: SIM118  It is no dict.
+    length, lock = file.seek(0, os.SEEK_END), threading.Lock()
+    file.seek(0)
+    offset = _COUNT.size + _COUNT.unpack(file.read(_COUNT.size))[0]
+    file.seek(0)
+    weights = {}
+    # The library opens a file by its name, which may by now lead to another. So it gets one with no elements.
+    with tempfile.NamedTemporaryFile() as hollow:
+        hollow.write(file.read(min(offset, _LONGEST_SAFETENSORS_HEADER)))
+        hollow.truncate(length)
+        opened: Any = safe_open(hollow.name, "numpy")
+        for name in opened.offset_keys():
+            tensor = opened.get_slice(name)
+            if (dtype := _SAFETENSORS_DTYPES.get(tensor.get_dtype())) is None:
+                raise InputError(
+                    f"the weight `{name}` has the dtype {tensor.get_dtype()}, which no tensor has"
+                )
+            read_into = partial(read_region, file, lock, offset)
+            weights[name] = Weight(tuple(tensor.get_shape()), DType(dtype), read_into)
+            offset += weights[name].size
+    return weights
 
 
 def _read_parameters(file: IO[bytes]) -> dict[str, Weight]:

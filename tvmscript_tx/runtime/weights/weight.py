@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
-from io import BytesIO
+from collections.abc import Callable, Sequence
+from io import BufferedRandom, BufferedReader
 from threading import Lock
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,11 @@ from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.relax import Constant
 from tvmscript_tx.runtime.relax.values import Array, allocate, as_array, numpy_dtype, our_dtype
+from tvmscript_tx.target.host import usable_cores
+
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_WORTH_THREADS = 16 << 20  # Bytes.
 
 
 class Weight(NamedTuple):
@@ -50,7 +55,8 @@ def weight_of_constant(constant: Constant) -> Weight:
 def read_region(file: IO[bytes], lock: Lock, offset: int, target: memoryview) -> None:
     """Fill `target` from `offset` on. `lock` guards the file's position."""
     while len(target):
-        if hasattr(os, "preadv") and not isinstance(file, BytesIO):  # A forked process shares the position.
+        # A forked process shares the position of a file of the system's.
+        if hasattr(os, "preadv") and isinstance(file, BufferedReader | BufferedRandom):
             count = os.preadv(file.fileno(), [target], offset)
         else:
             with lock:
@@ -59,6 +65,16 @@ def read_region(file: IO[bytes], lock: Lock, offset: int, target: memoryview) ->
         if not count:
             raise EOFError("it is cut short")
         target, offset = target[count:], offset + count
+
+
+def map_in_threads(read: Callable[[_T], _R], tasks: Sequence[_T], size: int) -> list[_R]:
+    """The results of `tasks`, which together read `size` bytes."""
+    if size < _WORTH_THREADS:
+        return [*map(read, tasks)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(min(usable_cores(), 4)) as pool:
+        return [*pool.map(read, tasks)]
 
 
 def tensor_dtype(name: str, dtype: np.dtype[np.generic]) -> DType:
