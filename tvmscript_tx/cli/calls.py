@@ -36,7 +36,10 @@ weights_option = click.option(
     help="Bind parameters, by name, to the arrays in a .npz, .safetensors or TVM parameter file.",
 )
 threads_option = click.option(
-    "--threads", type=click.IntRange(1), metavar="N", help="Use this many threads.  [default: all cores]"
+    "--threads",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Use at most this many threads.  [default: TVM_NUM_THREADS, OMP_NUM_THREADS, or the usable cores]",
 )
 
 
