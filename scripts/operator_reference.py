@@ -66,12 +66,7 @@ Every operator here infers its type and prints. A script calls it as `R.NAME`, a
 That attention agrees with PyTorch's `scaled_dot_product_attention(enable_gqa=True)`. TVM 0.27's CPU code does
 not: it wraps around the key heads, and so reads those of other batches.
 
-## Adding an operator
-
-Write one class, in any module of its namespace's folder: `tvmscript_tx/relax/op/nn/` for `R.nn`, and
-`tensor/` for a name directly under `R`. `table.py` shows the form, and [Relax](relax.md#traits-of-operators)
-lists the traits. The operator then works. To list it here and for editors, run
-`python scripts/operator_reference.py` and `python scripts/namespace_stubs.py`.
+[The walkthrough](walkthrough.md#adding-an-operator) shows how to add an operator.
 """
 
 SECTIONS = {
