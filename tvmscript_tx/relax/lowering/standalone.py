@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx.diagnostics import Mistake
@@ -58,6 +58,13 @@ def lower_standalone(module: IRModule, key: str, constants: dict[int, Constant] 
     return with_native_function(module, key, lowering.make_function(body, results), own)
 
 
+def lower_with_tracer(module: IRModule, key: str, make_tracer: Callable[..., Tracer]) -> IRModule:
+    """As `lower_standalone`, for those who watch the tracing. It is traced once, for sizes above zero."""
+    lowering = _Lowering(module, key, holds_constants=True, make_tracer=make_tracer)
+    function = lowering.make_function(*lowering.write_body(Emitter(assume_nonempty=True)))
+    return with_native_function(module, key, function, lowering.kernels)
+
+
 class Direct(NamedTuple):
     """A function in TensorIR, and what its caller in Python must know: see `runtime.relax.direct`."""
 
@@ -110,7 +117,15 @@ def lower_direct(module: IRModule, key: str, *, assume_nonempty: bool) -> Direct
 
 
 class _Lowering:
-    def __init__(self, module: IRModule, key: str, *, holds_constants: bool) -> None:
+    def __init__(
+        self,
+        module: IRModule,
+        key: str,
+        *,
+        holds_constants: bool,
+        make_tracer: Callable[..., Tracer] = Tracer,
+    ) -> None:
+        self._make_tracer = make_tracer
         function = module[key]
         assert isinstance(function, Function)
         self._module, self._function, self._holds_constants = module, function, holds_constants
@@ -155,7 +170,7 @@ class _Lowering:
 
     def trace(self, emit: Emitter) -> tuple[Tracer, Value]:
         """Run the function, and give its result."""
-        tracer = Tracer(self._module, emit, copies_views=self.overwrites, hold=self._hold)
+        tracer = self._make_tracer(self._module, emit, copies_views=self.overwrites, hold=self._hold)
         env: Environment = {var: var for param in self.params for var in (param, *find(param.ty, Var))}
         env.update(self._arguments)
         tracer.match([(param.ty, value, param.name) for param, value in self._arguments.items()], env)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import may_return
@@ -22,9 +23,17 @@ from tvmscript_tx.tir.graph.reshapes import replace_reshapes
 _MOST_WORDS = 4  # In a kernel's name.
 
 
-def partition_kernels(module: ir.IRModule) -> ir.IRModule:
+class Partition(NamedTuple):
+    """How one graph was cut. `calls` has what took the place of each group, and nothing for a lone kernel."""
+
+    flow: Dataflow
+    groups: list[list[int]]
+    calls: list[ir.Stmt]
+
+
+def partition_kernels(module: ir.IRModule, report: list[Partition] | None = None) -> ir.IRModule:
     """Leaves each graph with calls of private kernels, unless it is just one kernel."""
-    outliner = _Outliner(module)
+    outliner = _Outliner(module, [] if report is None else report)
     graphs = {
         name: outliner.partition(function)
         for name, function in module.functions.items()
@@ -36,8 +45,8 @@ def partition_kernels(module: ir.IRModule) -> ir.IRModule:
 
 
 class _Outliner:
-    def __init__(self, module: ir.IRModule) -> None:
-        self._module, self._forms = module, Forms()
+    def __init__(self, module: ir.IRModule, report: list[Partition]) -> None:
+        self._module, self._forms, self._report = module, Forms(), report
         self._kernels: dict[Hashable, ir.GlobalVar] = {}
         self._names = set(module.functions)
         self.functions: dict[ir.GlobalVar, ir.PrimFunc] = {}
@@ -56,6 +65,7 @@ class _Outliner:
                 graph.keep_only(
                     var for at in groups[0] for var in flow.steps[at].free if isinstance(var, ir.Buffer)
                 )
+                self._report.append(Partition(flow, groups, []))
                 return
             runs = {at for group in groups for at in group}
             shared = {
@@ -69,6 +79,7 @@ class _Outliner:
                 each for group in groups if not flow.may_sink[group[-1]] for each in flow.writes[group[-1]]
             )
             graph.steps = [self._call(group, shared, graph, flow) for group in groups]
+            self._report.append(Partition(flow, groups, graph.steps))
             graph.keep_only(buffer for step in graph.steps for buffer in ir.find(step, ir.Buffer))
 
         return edit_graphs(function, edit)
@@ -117,7 +128,7 @@ class _Outliner:
             root = ir.Block("root", None, (), tuple(private), (), (), (), None, body)
             attrs = FrozenMap({"tirx.noalias": True, "s_tir": True})
             kernel = ir.PrimFunc(params, UNIT_TYPE, root, attrs, name="", span=_lines_of(steps))
-            name = _name_kernel([flow.steps[at] for at in group if not flow.is_on_weights[at]] or steps)
+            name = name_kernel([flow.steps[at] for at in group if not flow.is_on_weights[at]] or steps)
             self._kernels[key] = self._define(name, with_fresh_definitions(kernel), weights)
         return ir.Evaluate(ir.Call(self._kernels[key], params, ty=UNIT_TYPE, span=_lines_of(steps)))
 
@@ -154,7 +165,7 @@ def _calls_a_function(kernel: ir.PrimFunc) -> bool:
     return any(isinstance(call.op, ir.GlobalVar) or call.op in external for call in ir.find(kernel, ir.Call))
 
 
-def _name_kernel(steps: Sequence[Step]) -> str:
+def name_kernel(steps: Sequence[Step]) -> str:
     """After its first blocks, leaving out copies."""
     computing = [step for step in steps if step.form.kind is not Kind.COPY] or steps
     names = (block.name for step in computing for block in ir.find(step.stmt, ir.Block))
