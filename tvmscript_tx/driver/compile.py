@@ -11,6 +11,7 @@ from tvmscript_tx.driver.program import Options, Program, Weights, report_mistak
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.relax import Function
+from tvmscript_tx.progress import shows_progress
 from tvmscript_tx.threads import on_fit_thread
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from tvmscript_tx.tir.autoschedule.report import Remark
 
 
+@shows_progress
 @on_fit_thread
 def compile(
     ir: IRModule | BaseFunc | type,  # To mypy, a class is still one after `I.ir_module`.
@@ -53,6 +55,7 @@ def compile(
     return library
 
 
+@shows_progress
 @on_fit_thread
 def stage_text(
     ir: IRModule | BaseFunc,
@@ -93,6 +96,7 @@ def _render_report(report: Mapping[str, Sequence[Remark]]) -> str:
     return "".join(f"# {' '.join(line.split())}\n" for line in lines)
 
 
+@shows_progress
 @on_fit_thread
 def export(
     ir: IRModule | BaseFunc,

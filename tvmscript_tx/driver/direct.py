@@ -11,6 +11,7 @@ from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.ir.function import IRModule
+from tvmscript_tx.progress import shows_progress
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols
 from tvmscript_tx.runtime.objects import ObjectCode, key_for_this_machine
 from tvmscript_tx.runtime.relax.direct import CallPlan, DirectFunction
@@ -41,6 +42,7 @@ class DirectLoader:
         native = loadable.link(self._name, self._threads)
         return DirectFunction(self._name, plan, native, self._load_careful, self._check_arguments)
 
+    @shows_progress
     @on_fit_thread
     def _load_careful(self) -> NativeFunction:
         if (found := self._find(careful=True) or self._compile(self._optimize(), careful=True)) is None:

@@ -12,6 +12,7 @@ from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.ir.function import WEIGHTS, IRModule
 from tvmscript_tx.ir.operators import Intrinsic, Op
 from tvmscript_tx.ir.packed import BOUND, PREPARE
+from tvmscript_tx.progress import report_activity, shows_progress
 from tvmscript_tx.runtime.jit import NativeFunction, missing_symbols, native_function
 from tvmscript_tx.runtime.objects import ObjectCode, load_or_compile
 from tvmscript_tx.storage import digest
@@ -74,6 +75,7 @@ class Loadable(NamedTuple):
         return native_function(name, self.code, threads, self.block)
 
 
+@shows_progress
 @on_fit_thread
 def load_function(
     module: IRModule, key: str, name: str, options: Options, threads: int, weights: Mapping[int, Weight]
@@ -91,7 +93,9 @@ def make_loadable(request: Request, threads: int, weights: Mapping[int, Weight])
             raise InputError(f"`{name}` was printed with bound weights; compile its source instead")
         return Loadable(request.load_code())
     code = request.load_code()
-    may_store = attrs[BOUND] == attrs[WEIGHTS]  # Calls change a block that holds a state.
+    report_activity("preparing weights")
+    # Calls change a block that holds a state. An instrument may make code that never recurs.
+    may_store = attrs[BOUND] == attrs[WEIGHTS] and not is_watched()
     try:
         return _add_block(code, weights, threads, may_store)
     except InputError:

@@ -8,6 +8,7 @@ from typing import Any
 from tvmscript_tx.driver.functions import load_function
 from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.ir.relax import Function
+from tvmscript_tx.progress import shows_progress
 from tvmscript_tx.runtime.jit import NativeFunction
 from tvmscript_tx.threads import on_fit_thread
 
@@ -43,6 +44,7 @@ class Library:
     def __repr__(self) -> str:
         return f"<Library of {', '.join(self) or 'no public function'}>"
 
+    @shows_progress
     @on_fit_thread
     def _load(self, name: str) -> NativeFunction:
         module, key = self._program.needed_by([name]), self._program.public[name]

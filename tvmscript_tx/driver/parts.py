@@ -9,6 +9,7 @@ from tvmscript_tx.driver.pipeline import passes_through, run_passes
 from tvmscript_tx.ir.function import DECLARED, KERNEL
 from tvmscript_tx.ir.stmt import NOTHING
 from tvmscript_tx.passes import Pass, PassContext
+from tvmscript_tx.progress import report_kernels
 
 _KERNELS_IN_A_PART = 4
 
@@ -25,9 +26,11 @@ def lower_in_parts(passes: Sequence[Pass], module: ir.IRModule) -> Iterator[ir.I
     lowered: dict[str, ir.BaseFunc] = {}
     pairs = list(kernels.items())
     for at in range(0, len(pairs), _KERNELS_IN_A_PART):
+        report_kernels(at, len(pairs))
         part = run_passes(passes, module.replace(functions=dict(pairs[at : at + _KERNELS_IN_A_PART])))
         lowered.update(part.functions)
         yield part
+    report_kernels(len(pairs), len(pairs))
     # Their signatures are all that the rest needs, and only `PlanMemory` changes those.
     early = passes_through(passes, "StorageRewrite")
     rest = run_passes(early, _declare(module, kernels))

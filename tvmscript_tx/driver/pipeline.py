@@ -11,6 +11,7 @@ from tvmscript_tx.diagnostics import nearest
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.passes import Pass, PassContext, Sequential
+from tvmscript_tx.progress import report_activity
 from tvmscript_tx.target.record import Target
 from tvmscript_tx.tir import transform as tir
 from tvmscript_tx.tir.autoschedule.report import Remark
@@ -94,5 +95,7 @@ def run_passes(passes: Sequence[Pass], module: IRModule) -> IRModule:
     required = [each.info.name for each in passes]
     context = PassContext(required_pass=required, instruments=PassContext.current().instruments)
     for each in passes:
+        report_activity(each.info.name)
         module = each.run(module, context)
+    report_activity("")
     return module
