@@ -142,3 +142,17 @@ def test_a_parameter_is_missed_only_if_another_does_its_work(parameters, stateme
     found = warnings_of(f"@T.prim_func\ndef f({signature}):\n    for i in range(8):\n        {statement}\n")
     expected = [("unused-parameter", f"nothing reads or writes `{name}`") for name in unused]
     assert [(each.code, each.message) for each in found] == expected
+
+
+def test_a_transposed_read_is_ahead_of_the_stores_of_its_own_nest():
+    body = "t = T.alloc_buffer((8, 8))\nfor i, j in T.grid(8, 8):\n    t[i, j] = Q[i, j]\n    P[i, j] = t[{}]"
+    assert_warns("read-before-write", body.format("j, i") + "  # here")
+    assert_quiet(body.format("i, j"))
+
+
+def test_an_unused_copy_matters_only_if_its_source_changes():
+    copy = (
+        "t = T.alloc_buffer((16,))\nfor i in range(16):\n    t[i] = X[i]  # here\nfor i in range(16):\n    "
+    )
+    assert_quiet(copy + "Y[i] = X[15 - i]")
+    assert_warns("unused-result", copy + "X[i] = X[15 - i]")

@@ -32,6 +32,10 @@ from tvmscript_tx.analysis.warnings.witnesses import Witnesses
         ("for i, j in T.grid(8, 8):\n    if j < i:\n        P[i + 1, j] = 0", "index 8"),
         ("for i, j in T.grid(8, 8):\n    if i == 3:\n        P[i, j + 1] = 0", "index 8"),
         ("for i in range(8):\n    for j in range(i):\n        P[i, j - 1] = 0", "index -1"),
+        (
+            "for i, j in T.grid((n + 3) // 4, 4):\n    if i * 4 + j <= n:\n        V[i * 4 + j] = 0",
+            "index be n",
+        ),
         ("for i, j in T.grid(3, 4):\n    if i * 4 + j <= 8:\n        B[i * 4 + j] = 0", "index 8"),
         (
             "for i, j in T.grid(8, 16):\n"
@@ -65,6 +69,8 @@ def test_an_overrun_says_when():
         "for i in range(8):\n    for j in range(i):\n        B[i - 1] += j",
         "for i in range(8):\n    for j in range(k - i):\n        B[i + 1] += j",
         "for i in range(0, 9, 3):\n    B[i] = 0",
+        "for i, j in T.grid((n + 3) // 4, 4):\n    if i * 4 + j <= n - 1:\n        V[i * 4 + j] = 0",
+        "for i in range(n):\n    if i <= n:\n        V[i] = 0",
         "for i in range(k):\n    B[i] = 0",
         'Y[T.ramp(0, 1, 16)] = C.vload([0, 0], "float32x16")',
         "for i in range(8):\n    j = i + 1\n    j = j % 8\n    B[j] = 0",

@@ -20,6 +20,7 @@ THREADS = 'T.thread_binding(16, thread="threadIdx.x")'
         "for i in T.parallel(16):\n    X[i] = X[i] / X[0]  # here",
         "for i in T.parallel(16):\n    B[i // 2] += X[i]  # here",
         "for i in T.parallel(16):\n    B[i % 8] += X[i]  # here",
+        "for i in T.parallel(3):\n    for j in range(8):\n        Y[i * 4 + j] += B[j]  # here",
         "for i in T.parallel(16):\n    H[K[i]] += 1  # here",
         "for i in T.parallel(8):\n    for j in range(8):\n        P[i, j] = P[j, i]  # here",
         "for i in T.parallel(8):\n    for j in range(9):\n        Y[i + j] += B[i]  # here",

@@ -46,6 +46,7 @@ IN_BLOCKS = [
     ("overwritten-result", matmul("SSR", "C[vi, vj] = C[vi, 0] + A[vi, vk] * W[vk, vj]  # here")),
     ("wrong-accumulator", block(ROWS, remap("SR"), SUM, "B[0] = 0.0  # here")),
     ("wrong-accumulator", block(ROWS, remap("SR"), SUM, "Y[vi] = 0.0  # here")),
+    ("wrong-accumulator", block(ROWS, remap("SR"), "", f"{ZERO}\n{SUM}  # here")),
     ("wrong-identity", block(ROWS, remap("SR"), "B[vi] *= A[vi, vk]", ZERO + HERE)),
     ("wrong-identity", block(ROWS, remap("SR"), "B[vi] = T.max(A[vi, vk], B[vi])", ZERO + HERE)),
     ("wrong-identity", block(ROWS, remap("SR"), SUM, "B[vi] = 1.0  # here")),

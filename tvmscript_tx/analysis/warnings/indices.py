@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.warnings.findings import warning
+from tvmscript_tx.analysis.warnings.reductions import reduced_loops
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, spell
 from tvmscript_tx.diagnostics import Diagnostic, Fix
 from tvmscript_tx.ir import build
@@ -61,7 +62,15 @@ def _find_better_loop(site: Site, axis: int, loop: ir.For, loops: Sequence[ir.Fo
     # The axis may be filled in parts, scratch may be oversized, and an input may serve twice.
     if None in peers or site.storage in (survey.inputs if is_covered else survey.allocations):
         return None
-    return None if site.init_of else unused[-1]
+    return None if site.init_of or _reads_first_rows(site, axis, loops, unused[-1]) else unused[-1]
+
+
+def _reads_first_rows(site: Site, axis: int, loops: Sequence[ir.For | None], other: ir.For) -> bool:
+    """A table, as of positions, may have spare rows, and serve every iteration of a loop as long as it."""
+    survey, statement = site.survey, site.access.statement
+    if axis > 0 or len(loops) < 2 or loops[0] in loops[1:] or site.storage not in survey.inputs:
+        return False
+    return not isinstance(statement, ir.BufferStore) or other not in reduced_loops(survey.store_of[statement])
 
 
 def _describe_index(

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.arithmetic import is_index
+from tvmscript_tx.analysis.arithmetic import conjuncts, is_index
+from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_same, span_of, spell
 from tvmscript_tx.analysis.warnings.witnesses import (
@@ -73,7 +74,34 @@ def _overrun(site: Site, witnesses: Witnesses, for_any_data: Witnesses) -> Diagn
                         f"correct `{site}` or the loop's range, or guard the access with an `if`",
                         describe_iterations(facts, loops),
                     )
+            if _is_guarded_one_too_far(site, lane, size, loops):
+                message = (
+                    f"the condition around `{site}` lets the index be {spell(size)}, which is past the end"
+                )
+                return warning("buffer-overrun", message, site, "write `<` for `<=`")
     return None
+
+
+def _is_guarded_one_too_far(site: Site, index: ir.Expr, size: ir.Expr, loops: Sequence[ir.For]) -> bool:
+    """Whether only `index <= size` limits it. Some sizes fill the last tile, so there is no one witness."""
+    survey, facts = site.survey, site.path.facts
+    if not loops or any(map(survey.may_end_early, site.loops)) or build.constant(size) is not None:
+        return False
+    guards = [each for each in site.nest if not isinstance(each, ir.For)]
+    if not all(isinstance(each, Guard) and each.condition is not None for each in guards):
+        return False
+    parts = (
+        part
+        for each in guards
+        if isinstance(each, Guard)
+        for part in conjuncts(build.or_true(each.condition))
+    )
+    tests = [each for each in parts if any(loop.var in survey.sources(each) for loop in loops)]
+    if len(tests) != 1 or not isinstance(test := tests[0], ir.LE) or not is_index(test.a):
+        return False
+    return facts.polynomial(test.b) - facts.polynomial(test.a) == facts.polynomial(size) - facts.polynomial(
+        index
+    )
 
 
 def _tests_other_data(site: Site, loops: Sequence[ir.For]) -> bool:
@@ -105,7 +133,7 @@ def _undeclared(site: Site, witnesses: Witnesses) -> Diagnostic | None:
         allocation and len(site.survey.scope_of(allocation.path).axes) >= len(site.axes)
     ):
         return None
-    if boxes and not _is_sure_to_leave(site, boxes, witnesses):
+    if boxes and (_is_in_choice(site) or not _is_sure_to_leave(site, boxes, witnesses)):
         return None
     neighbours = site.survey.by_axis[block.axes[0]] if not boxes and not site.is_store else ()
     if any(buffer in each.index_sources for each in neighbours):  # TVM leaves out tables of indices.
@@ -116,6 +144,12 @@ def _undeclared(site: Site, witnesses: Witnesses) -> Diagnostic | None:
     listed = ", ".join(f"`{spell(each)}`" for each in declared if each.buffer is buffer)
     notes = note_at(block, f"this block declares {listed or f'no part of `{buffer.name}`'}")
     return warning("undeclared-access", message, site, advice, notes)
+
+
+def _is_in_choice(load: Site) -> bool:
+    """Of a buffer that both sides of an `if_then_else` read, TVM itself may declare only one part."""
+    statement = load.access.statement
+    return isinstance(statement, ir.BufferStore) and load.nest != load.survey.store_of[statement].nest
 
 
 def _is_just(axis: ir.Range, index: ir.Expr) -> bool:

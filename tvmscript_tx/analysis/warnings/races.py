@@ -14,7 +14,7 @@ from tvmscript_tx.analysis.polynomial import Compound
 from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_thread
-from tvmscript_tx.analysis.warnings.witnesses import FIRST, LAST, SECOND, Witnesses, corners
+from tvmscript_tx.analysis.warnings.witnesses import FIRST, LAST, SECOND, Iterations, Witnesses, corners
 from tvmscript_tx.diagnostics import Diagnostic
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.equality import structural_equal
@@ -99,7 +99,7 @@ def _find_clash(loop: ir.For, sites: Sequence[Site], witnesses: Witnesses) -> tu
     met: dict[object, list[_Instance]] = defaultdict(list)
     for end, site, iteration in product((FIRST, LAST) if outer else (FIRST,), sites, iterations):
         inner = [each for each in site.loops[len(outer) + 1 :] if each.var in site.index_sources]
-        for corner in corners(inner, (LAST, SECOND, FIRST)):
+        for corner in [*corners(inner, (LAST, SECOND, FIRST)), *_overlaps(loop, inner, site)]:
             facts = witnesses.reach(site, {**dict.fromkeys(outer, end), loop: iteration, **corner})
             if facts is None:
                 continue
@@ -129,6 +129,14 @@ def _distances(loop: ir.For, sites: Sequence[Site]) -> Iterator[int]:
             step, gap = mine.coefficient(loop.var), (mine - theirs).value
             if gap and step is not None and step.value:
                 yield abs(gap // step.value)
+
+
+def _overlaps(loop: ir.For, inner: Sequence[ir.For], site: Site) -> Iterator[Iterations]:
+    """Where an inner loop has gone as far as one step of `loop`, as it can if their tiles overlap."""
+    for index, other in product(site.element or (), inner):
+        step, inner_step = index.coefficient(loop.var), index.coefficient(other.var)
+        if step is not None and inner_step is not None and step.value and inner_step.value:
+            yield {other: abs(step.value // inner_step.value)}
 
 
 def _clashes(survey: Survey, loop: ir.For, a: _Instance, b: _Instance) -> bool:

@@ -138,7 +138,7 @@ def _starts_elsewhere(earlier: list[Site], update: Site) -> Diagnostic | None:
 
 
 def _find_stray_inits(survey: Survey) -> Iterator[Diagnostic]:
-    """A block's `init` sets only buffers that its body leaves alone."""
+    """A block's `init` sets only buffers that its body leaves alone, or holds the update too."""
     for block in (each for each in survey.blocks if each.init is not None and each.axes):
         stores = [each for each in survey.by_axis.get(block.axes[0], ()) if each.is_store]
         starts = [each for each in stores if each.init_of is block]
@@ -148,6 +148,9 @@ def _find_stray_inits(survey: Survey) -> Iterator[Diagnostic]:
             message = f"the reduction starts `{starts[0]}`, but accumulates into `{updates[0]}`"
             notes = note_at(updates[0], "it accumulates here")
             yield warning("wrong-accumulator", message, starts[0], "give both the same buffer", notes)
+        elif starts and not updates and starts[-1].accumulator:
+            message = f"`{starts[-1]}` accumulates under `T.init()`, which runs only for the first term"
+            yield warning("wrong-accumulator", message, starts[-1], "indent this line less")
 
 
 def _starts_wrongly(earlier: list[Site], update: Site) -> Diagnostic | None:

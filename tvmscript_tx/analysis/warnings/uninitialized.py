@@ -10,7 +10,7 @@ from tvmscript_tx.analysis.arithmetic import Facts, conjuncts, is_index
 from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_thread, spell
-from tvmscript_tx.analysis.warnings.witnesses import FIRST, LAST, Witnesses, describe_iterations
+from tvmscript_tx.analysis.warnings.witnesses import LAST, Witnesses, describe_iterations
 from tvmscript_tx.diagnostics import Diagnostic, Note
 
 _MOST_SITES = 16  # The loads of one buffer that are tried, and the stores that it may have.
@@ -61,8 +61,9 @@ def _fills(store: Site) -> bool:
 def _find_unwritten_element(load: Site, stores: Sequence[Site], witnesses: Witnesses) -> Diagnostic | None:
     if load.element is None or any(_has_just_stored(each, load) for each in stores):
         return None
-    for end in FIRST, LAST:
-        facts = witnesses.reach(load, dict.fromkeys(load.loops, end))
+    # The last is the end of the first row, at which a transposed read is ahead of the stores.
+    for at_last in dict.fromkeys([(), load.loops, load.loops[1:]]):
+        facts = witnesses.reach(load, dict.fromkeys(at_last, LAST))
         if facts and not any(_may_have_stored(each, load, facts) for each in stores):
             loops = [each for each in load.loops if each.var in load.index_sources]
             element = ir.BufferLoad(load.region.buffer, tuple(map(facts.simplify, load.indices or ())))

@@ -15,6 +15,7 @@ from tvmscript_tx.analysis.warnings.survey import (
     Survey,
     is_discarded,
     is_init_guard,
+    is_same,
     is_thread,
     span_of,
 )
@@ -35,7 +36,9 @@ def find_unused_results(survey: Survey) -> Iterator[Diagnostic]:
         is_for_output = bool(storage.ty.shape if isinstance(storage, ir.Buffer) else ()) and _lacks_result(
             survey
         )
-        if not uses and (is_for_output or any(map(_computes, stores))):
+        if not uses and (
+            is_for_output or any(_computes(each) and not _copies_input(each) for each in stores)
+        ):
             message = f"`{storage.name}` is computed, but nothing uses it"
             yield warning("unused-result", message, last, _advise(survey, storage))
         elif uses and _is_too_late(last, uses[-1]):
@@ -51,6 +54,14 @@ def _computes(store: Site) -> bool:
     survey = store.survey
     is_of_data = not survey.by_storage.keys().isdisjoint(sources) or survey.tests_data(store.nest)
     return is_of_data and OPAQUE not in sources
+
+
+def _copies_input(store: Site) -> bool:
+    """No result depends on whether such a copy is used. TVM's fusion leaves them of a batch norm."""
+    value, indices = store.value, store.node.indices
+    if not isinstance(value, ir.BufferLoad) or value.buffer not in store.survey.inputs:
+        return False
+    return bool(indices) and len(value.indices) == len(indices) and all(map(is_same, value.indices, indices))
 
 
 def _lacks_result(survey: Survey) -> bool:
