@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,13 +22,15 @@ from tvmscript_tx.cli.calls import (
     words_argument,
 )
 from tvmscript_tx.cli.options import cpu_option, schedule_option, takes_file
-from tvmscript_tx.cli.output import Status, complain, say, show_table, write
+from tvmscript_tx.cli.output import Status, complain, pluralize, say, show_table, write
+from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.loading.project.files import SourceFile
 
 if TYPE_CHECKING:
     from tvmscript_tx.runtime.jit import NativeFunction
-    from tvmscript_tx.tools.run.records import Case, Record
+    from tvmscript_tx.tools.run.arguments import Arguments
+    from tvmscript_tx.tools.run.records import Case, Profile, Record, SiteProfile
 
 
 @click.command()
@@ -39,6 +43,7 @@ if TYPE_CHECKING:
     show_default=True,
     help="Measure each case for about this long.",
 )
+@click.option("--profile", is_flag=True, help="Also time each kernel, and give its lines in the script.")
 @click.option("--format", type=click.Choice(["human", "json"]), default="human", help="How to print the run.")
 @click.option("--save", metavar="RUN.json", type=click.Path(), help="Store the run as JSON.")
 @click.option(
@@ -63,6 +68,7 @@ def bench(
     file: SourceFile,
     words: tuple[str, ...],
     seconds: float,
+    profile: bool,
     format: str,
     save: str | None,
     compare: str | None,
@@ -97,30 +103,86 @@ def bench(
     callee = find_callee(file, words, weights)
     target = callee.target
     cases: list[Case] = []
+    profiles: list[Profile] = []
     functions: dict[bool, NativeFunction] = {}
+
+    def load(is_checked: bool) -> NativeFunction:
+        return compile(target.ir, weights, is_checked, schedule, threads, cpu)[target.symbol]
+
+    measure_kernels = _start_profiler(lambda: load(checked), seconds) if profile else None
     for settings in expand_sizes(target.function, callee.settings):
         arguments = make_arguments(target.function, settings, seed)
         if not cases:
             note_default_sizes(arguments)
-            for mode in dict.fromkeys((True, checked)):
-                library = compile(target.ir, weights, mode, schedule, threads, cpu)
-                functions[mode] = library[target.symbol]
+            functions = {mode: load(mode) for mode in dict.fromkeys((True, checked))}
         with guard_call():
             moved = calls.bytes_moved(calls.call(target, functions[True], arguments)) + callee.weight_bytes
             timing = calls.measure(functions[checked], arguments, seconds)
+        if measure_kernels is not None:
+            profiles.append(measure_kernels(arguments))
         sizes = dict(sorted((var.name, size) for var, size in arguments.sizes.items()))
         cases.append(Case(sizes, *timing, calls.operations(target, arguments), moved))
     options = {"checked": checked, "schedule": schedule, "weights": weights is not None}
     machine = {"cpu": cpu or host().cpu, "cores": usable_cores(), "threads": threads}
-    record = Record({"function": callee.name, **options, **machine}, cases)
+    record = Record({"function": callee.name, **options, **machine}, cases, profiles)
     if format == "json":
         text = record.to_json(__version__, stored).rstrip()
         write([text.replace("##[", "##\\u005b")])  # No command to a CI runner.
     else:
         _show_record(target.symbol, record, stored)
+        for case, each in zip(cases, profiles, strict=False):
+            say(f"\nwith {_sizes(case)}:" if len(cases) > 1 else "")
+            _show_profile(each, file)
     if save is not None:
         write_atomically(save, record.to_json(__version__).encode())
     return Status.FINE if stored is None else _judge(record, stored, max_slowdown)
+
+
+def _start_profiler(load: Callable[[], NativeFunction], seconds: float) -> Callable[[Arguments], Profile]:
+    """Timers go in a second version of the function, so that a case's own times stay comparable."""
+    from tvmscript_tx.passes import PassContext
+    from tvmscript_tx.tools.run.profile import Profiler
+
+    profiler, load_once = Profiler(), cache(load)
+
+    def measure(arguments: Arguments) -> Profile:
+        with PassContext(instruments=[profiler]):
+            timed = load_once()
+            with guard_call():
+                return profiler.measure(timed, arguments, seconds)
+
+    return measure
+
+
+def _show_profile(profile: Profile, file: SourceFile) -> None:
+    rows = [["kernel", "calls", "time", "share", "GFLOP/s", "lines"]]
+    for name, calls, seconds, share, flops, sites in profile.kernels:
+        rate = f"{flops / seconds / 1e9:.4g}" if flops and seconds > 0 else "-"
+        places = list(dict.fromkeys(_format_lines(site, file) for site in sites))
+        more = f" and {pluralize(len(places) - 1, 'more place')}" if places[1:] else ""
+        rows.append([name, f"{calls:g}", _duration(seconds), f"{share:.1%}", rate, places[0] + more])
+    outside = profile.outside_seconds
+    rows.append(
+        ["(outside kernels)", "", _duration(outside), f"{outside / profile.mean_seconds:.1%}", "", ""]
+    )
+    show_table(rows)
+
+
+def _format_lines(site: SiteProfile, script: SourceFile) -> str:
+    """As in `3-5,9`, with the cell of a notebook, and with the file if it is another."""
+    if (file := site.file) is None:
+        return "-"
+
+    def locate(line: int) -> str:
+        return Span(file, line, 1, line, 1).file_and_line.removeprefix(f"{file}:")
+
+    lines = set(site.lines)
+    firsts, lasts = ([line for line in site.lines if line + step not in lines] for step in (-1, 1))
+    runs = (
+        locate(first) + f"-{locate(last).rpartition(':')[2]}" * (last > first)
+        for first, last in zip(firsts, lasts, strict=True)
+    )
+    return f"{file}:" * (Path(file).resolve() != script.path.resolve()) + ",".join(runs)
 
 
 def _show_record(function: str, record: Record, stored: Record | None) -> None:

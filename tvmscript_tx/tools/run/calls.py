@@ -44,7 +44,7 @@ class Timing(NamedTuple):
 
 
 @contextmanager
-def _failures_named() -> Iterator[None]:
+def failures_named() -> Iterator[None]:
     try:
         yield
     except ScriptError:  # A Relax function may compile a part of itself only once it is called.
@@ -72,7 +72,7 @@ def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: A
     Raises `InputError` if the arguments do not suit the signature, and `CallFailed` if the body raises.
     """
     try:
-        with _failures_named():
+        with failures_named():
             result = compiled(*arguments.values.values())
     except CallFailed as failure:
         if isinstance(failure.__cause__, TypeError | ValueError) and _refuses(target.function, arguments):
@@ -144,7 +144,7 @@ def measure(compiled: Callable[..., Value | None], arguments: Arguments, seconds
             compiled(*values)
         return time.perf_counter() - start
 
-    with _failures_named():
+    with failures_named():
         batch(1)
         size = 1
         while batch(size) < _SHORTEST_BATCH:

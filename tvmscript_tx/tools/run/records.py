@@ -15,6 +15,39 @@ FORMAT = 1
 _KIND = "tvmscript-tx bench"
 
 
+class SiteProfile(NamedTuple):
+    """One place where a kernel is called. Here and below, the figures are for one call of the function."""
+
+    file: str | None
+    lines: list[int]
+    calls: float
+    seconds: float
+    flops: int | None
+
+
+class KernelProfile(NamedTuple):
+    name: str
+    calls: float
+    seconds: float
+    share: float
+    flops: int | None
+    sites: list[SiteProfile]
+
+
+class Profile(NamedTuple):
+    mean_seconds: float
+    outside_seconds: float
+    """What no kernel took: checks, allocation and Python."""
+    kernels: list[KernelProfile]
+
+    def as_data(self) -> dict[str, object]:
+        kernels = [
+            {**kernel._asdict(), "sites": [site._asdict() for site in kernel.sites]}
+            for kernel in self.kernels
+        ]
+        return {**self._asdict(), "kernels": kernels}
+
+
 class Case(NamedTuple):
     """The timing of one choice of sizes."""
 
@@ -31,10 +64,14 @@ class Record(NamedTuple):
     """What was timed, how and where."""
 
     cases: Sequence[Case]
+    profiles: Sequence[Profile] = ()
+    """One for each case, or none. They are written, and never read back."""
 
     def to_json(self, release: str, stored: Record | None = None) -> str:
         header = {"format": _KIND, "version": FORMAT, "release": release}
         cases = [case._asdict() for case in self.cases]
+        for case, profile in zip(cases, self.profiles, strict=False):
+            case["profile"] = profile.as_data()
         for case in cases if stored else ():
             old = stored and stored.find(case["sizes"])
             case["stored_median_seconds"] = old and old.median_seconds

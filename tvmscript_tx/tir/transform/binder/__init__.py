@@ -60,6 +60,12 @@ def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None)
     return module.with_functions(annotated)
 
 
+def find_entries(module: IRModule) -> dict[str, PrimFunc]:
+    """The functions that are marked as entries."""
+    functions = module.functions.items()
+    return {key: each for key, each in functions if isinstance(each, PrimFunc) and _ENTRY in each.attrs}
+
+
 def renumber_entry(function: PrimFunc, kept: Sequence[int]) -> PrimFunc:
     """`function` with its notes as they must be once it has only the parameters at these positions."""
     lists = {key: function.attrs[key] for key in (_WRITES, FRESH) if key in function.attrs}
@@ -77,7 +83,7 @@ def annotate_prepare(prepare: PrimFunc, entry: PrimFunc) -> PrimFunc:
 
 def make_packed_api(module: IRModule) -> IRModule:
     """Add a packed function for each entry that is marked or, if none is, for each public function."""
-    if not any(_ENTRY in function.attrs for function in module.functions.values()):
+    if not find_entries(module):
         module = annotate_entries(module)
     functions: dict[str, PrimFunc] = {}
     for key, function in module.functions.items():
