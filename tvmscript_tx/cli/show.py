@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -31,8 +33,9 @@ _STAGES = {
 @click.command()
 @takes_file
 @click.argument("name", required=False)
-@click.option("--stage", type=click.Choice(list(_STAGES)), help="What to print.  [default: ir]")
+@click.option("--stage", type=click.Choice([*_STAGES, "graph"]), help="What to print.  [default: ir]")
 @click.option("--after", metavar="PASS", help="Print the module after this pass. An unknown name lists them.")
+@click.option("-o", "--output", metavar="FILE.svg", type=click.Path(), help="Where --stage graph draws.")
 @weights_option
 @checked_option
 @schedule_option
@@ -42,6 +45,7 @@ def show(
     name: str | None,
     stage: str | None,
     after: str | None,
+    output: str | None,
     weights: str | None,
     checked: bool,
     schedule: bool,
@@ -50,12 +54,20 @@ def show(
     """Print one stage of the way from a script to machine code.
 
     Without NAME, every definition is shown. `builder` is always of the whole file, and does not run it.
+    `graph` is an SVG picture of one Relax function: its operators, their shapes, and the fused kernels.
     """
     if stage and after is not None:
         raise click.UsageError("give either --stage or --after")
-    if after in _STAGES:
+    if after in (*_STAGES, "graph"):
         raise click.UsageError(f"`{after}` is a stage and not a pass; use --stage {after}")
     stage = stage or "ir" if after is None else after
+    if stage == "graph":
+        if not schedule:
+            raise click.UsageError("with --no-schedule there are no kernels to draw")
+        _draw_graph(file, name, output, weights)
+        return
+    if output is not None:
+        raise click.UsageError("-o is for --stage graph; redirect the text of another stage with >")
     if stage == "builder":
         show_code(_builder_code(file))
         if name:
@@ -75,6 +87,31 @@ def show(
         for ir, function in selected
     )
     show_code("\n\n".join(text.rstrip("\n") + "\n" for text in texts), _STAGES.get(stage, "python"))
+
+
+def _draw_graph(file: SourceFile, name: str | None, output: str | None, weights: str | None) -> None:
+    from tvmscript_tx.storage import write_atomically
+    from tvmscript_tx.tools.graph.kernels import describe_model
+    from tvmscript_tx.tools.graph.svg import SIGNATURE, draw_diagram, require_graphviz
+    from tvmscript_tx.tools.outputs import require_replaceable
+
+    if output is None and sys.stdout.isatty():
+        raise click.UsageError(f"name a file for the picture, as in `-o {file.path.stem}.svg`")
+    if output is not None:
+        if Path(output).suffix.lower() not in ("", ".svg"):
+            raise InputError(f"the picture is SVG; name it so, as in `-o {file.path.stem}.svg`")
+        require_replaceable(output, "a picture that `show` drew", (SIGNATURE,))
+    require_graphviz()
+    with open_script(file) as script:
+        target = script.target(name)
+    picture = draw_diagram(
+        describe_model(target.ir, target.symbol, weights), f"{file.path.name}: {target.symbol}"
+    )
+    if output is None:
+        click.echo(picture, nl=False)
+    else:
+        write_atomically(output, picture)
+        say(f"wrote {output}", err=True)
 
 
 def _builder_code(file: SourceFile) -> str:

@@ -27,6 +27,6 @@ def read_output(path: Path, limit: int = -1) -> bytes | None:
 
 def require_replaceable(path: str, kind: str, signatures: tuple[bytes, ...]) -> None:
     """Raises `InputError` if `path` holds data that starts with none of `signatures`."""
-    start = read_output(Path(path), limit=8) if os.path.isfile(path) else None
+    start = read_output(Path(path), limit=max(map(len, signatures))) if os.path.isfile(path) else None
     if start and not start.startswith(signatures):
         raise InputError(f"{path} is not {kind}, so it stays; remove it, or choose another name")

@@ -1,0 +1,1 @@
+"""The picture of a model: its operators, and the kernels that they were fused into."""
