@@ -185,3 +185,35 @@ def test_each_independent_mistake_is_reported_once(errors_of, name):
 @pytest.mark.parametrize("errors_of", ["loaded"], indirect=True)
 def test_a_wrong_definition_hides_nothing_in_the_others(errors_of):
     assert_marked(*errors_of(ACROSS_DEFINITIONS))
+
+
+SHARED = """
+SHAPE = [4]
+
+def make():
+    @T.prim_func(s_tir=True)
+    def inner(A: T.Buffer((4,), "float32")):
+        for i in range(4):
+            with T.sblock("b"):
+                vi = T.axis.spatial(4, i)
+                A[vi] += A[vi] << 1  # here
+    return inner
+
+made = make()
+
+@T.prim_func(s_tir=True)
+def first(A: T.Buffer(SHAPE, "float32")):
+    for i in range(4):
+        with T.sblock("b"):
+            vi = T.axis.spatail(4, i)  # here
+            A[vi] += 1.0
+
+@T.prim_func
+def second(A: T.Buffer(SHAPE, "float32")):
+    A[4] = 0  # here
+"""
+
+
+@pytest.mark.parametrize("errors_of", ["loaded"], indirect=True)
+def test_a_wrong_definition_leaves_the_names_that_it_shares_with_later_ones(errors_of):
+    assert_marked(*errors_of(SHARED))

@@ -20,6 +20,7 @@ from types import (
     MappingProxyType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any
 
@@ -275,6 +276,8 @@ def _plain_attribute(owner: object, name: str) -> object:
     """`owner.name`, if reading it runs no code and binds no method."""
     if issubclass(type(owner), ModuleType):
         return vars(owner).get(name, _UNKNOWN)
+    if type(owner) is SimpleNamespace and not name.startswith("__"):  # Such as `T.axis`.
+        return vars(owner).get(name)
     value = getattr_static(owner, name, _UNKNOWN)
     return _UNKNOWN if hasattr(type(value), "__get__") else value
 

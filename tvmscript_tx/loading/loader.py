@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Coroutine, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING, Any
@@ -69,13 +70,21 @@ class Loaded:
 
     def skipped(self) -> list[Definition]:
         """The top-level functions and modules that have no value, because their own statement was skipped."""
-        starts = [line for _, line in self._statements]
         return [
             each
             for each in self.definitions
             if each.owner is None and each.kind != "macro" and each.name in self.missing
-            if max((line for line in starts if line <= each.span.line), default=0) in self._skipped_lines
+            if self._start_of(each) in self._skipped_lines
         ]
+
+    def _start_of(self, definition: Definition) -> int:
+        """The first line of the top-level statement that holds it."""
+        return max((line for _, line in self._statements if line <= definition.span.line), default=0)
+
+    @cached_property
+    def _definition_starts(self) -> set[int]:
+        """Those of the top-level statements that are one definition and no more."""
+        return {self._start_of(each) for each in self.definitions if each.span.column == 1}
 
     def raise_errors(self) -> None:
         """Raise `ScriptError` if there are any."""
@@ -151,7 +160,11 @@ class Loaded:
 
             settled = skipping.settled_names(code, names, earlier, has_stopped)
             reach = effects.Effects(self._project, code, names, earlier)
-            skipping.unbind_affected(self._project, reach, failure, settled)
+            # What a wrong definition reads stays, so that the next ones are checked too.
+            if span.line not in self._skipped_lines and span.line in self._definition_starts:
+                skipping.unbind_rebound(reach, failure, settled)
+            else:
+                skipping.unbind_affected(self._project, reach, failure, settled)
         builtins_of(self.module).unbind_placeholders()
         return True
 

@@ -26,12 +26,19 @@ def unbind_affected(
     The files that the statement names and the libraries that it may change are marked as unsettled.
     """
     stale = [(builtins_of(each), name) for each in project.scripts for name in effects.stale_names(each)]
-    for scope, name in [*(each for each in effects.rebound if each[1] not in kept), *stale]:
+    unbind_rebound(effects, failure, kept)
+    for scope, name in stale:
         scope.unbind(name, failure)
         scope.refuse_listing(failure)
     texts = effects.texts - {vars(each).get("__file__") for each in project.scripts}
     files = [os.path.basename(each) for each in texts if _SUFFIX.search(each) or os.path.isfile(each)]
     project.unsettled.update(dict.fromkeys([*effects.changed_libraries, *files], failure))
+
+
+def unbind_rebound(effects: Effects, failure: Placeholder, kept: Iterable[str]) -> None:
+    for scope, name in (each for each in effects.rebound if each[1] not in kept):
+        scope.unbind(name, failure)
+        scope.refuse_listing(failure)
 
 
 def settled_names(
