@@ -84,9 +84,9 @@ def test_each_load_imports_the_scripts_beside_its_own_file(tmp_path):
 
 def test_a_generated_module_imports_a_script_or_its_output_from_beside_it(tmp_path):
     write(tmp_path / "constants.py", "SUFFIX = '!'")
-    write(tmp_path / "first.py", macros("one"))
+    write(tmp_path / "beside.py", macros("one"))
     write(tmp_path / "second_tx.py", tx.transpile(macros("two")))
-    text = function("first.say()\nsecond.say()", before="import first, second")
+    text = function("beside.say()\nsecond.say()", before="import beside, second")
     write(tmp_path / "main_tx.py", tx.transpile(text))
     script = f"import sys, tests.transpiler.scripts; sys.path.append({str(tmp_path)!r}); import main_tx"
     assert python(script + "; print(*main_tx.main.lines[1:])") == "record one! record two!\n"

@@ -9,6 +9,7 @@ import tvmscript_tx as tx
 from tests.loading.printed_models import noise, script
 from tvmscript_tx.ir.fingerprint import fingerprint
 from tvmscript_tx.loading import loader
+from tvmscript_tx.loading.transpiling import plugins
 
 KERNEL = """
     @T.prim_func(s_tir=True)
@@ -33,6 +34,8 @@ def model(seed=0, above=""):
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Gives the module, and whether the script was run."""
+    # Other tests register dialects in this process, which would turn the cache off.
+    monkeypatch.setattr(plugins, "unexpected_namespaces", lambda _: [])
     runs, run = [], loader.load_source
     monkeypatch.setattr(loader, "load_source", lambda *args: runs.append(args) or run(*args))
 
