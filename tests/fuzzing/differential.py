@@ -11,6 +11,7 @@ import numpy as np
 import tvmscript_tx as tx
 from tests.fuzzing import batches, graphs, kernels, programs, reference, sizes
 from tests.fuzzing.batches import Fault, crash
+from tvmscript_tx import tvm
 from tvmscript_tx.tir.autoschedule import scheduler
 
 MODES = {"scheduled": {}, "unscheduled": {"schedule": False}, "unchecked": {"checked": False}}
@@ -169,16 +170,27 @@ def _agrees(number, value):
 def check_graph(graph, modes=MODES):
     """Raise `Fault` unless the Relax function gives what NumPy did, and leaves its arguments as they were."""
     ir = built(graph.text)
+    forms = [(mode, ir, mode, []) for mode in modes]
+    if "scheduled" in modes:
+        fused = _attempt(graph.text, _fuse, ir)
+        forms += [("bound", ir, "scheduled", graph.weights), ("fused", fused, "scheduled", graph.weights[1:])]
     with _watching_the_scheduler() as changed:
-        for mode in modes:
-            arguments = [each.copy() for each in graph.arguments]
-            results = _attempt(graph.text, _attempt(graph.text, _main, ir, mode), *arguments)
-            for got, expected in zip([*results, *arguments], [*graph.results, *graph.arguments], strict=True):
+        for label, module, mode, bound in forms:
+            given = [each.copy() for each in graph.arguments]
+            weights = {f"x{at}": given[at] for at in bound} or None
+            function = _attempt(graph.text, tx.compile, module, weights, **MODES[mode])["main"]
+            results = _attempt(graph.text, function, *(x for at, x in enumerate(given) if at not in bound))
+            for got, expected in zip([*results, *given], [*graph.results, *graph.arguments], strict=True):
                 if got.dtype != expected.dtype or not np.array_equal(got, expected):
-                    raise Fault(
-                        f"wrong graph result when {mode}", f"{got!r}\nnot\n{expected!r}\n{graph.text}"
-                    )
+                    detail = f"{got!r}\nnot\n{expected!r}\nwith {bound} bound\n{graph.text}"
+                    raise Fault(f"wrong graph result when {label}", detail)
     return Counter({"graphs": 1, "graphs changed by the scheduler": int(bool(changed))})
+
+
+def _fuse(module):
+    for name in "ConvertToDataflow", "LegalizeOps", "AnnotateTIROpPattern", "FuseOps", "FuseTIR":
+        module = getattr(tvm.relax.transform, name)()(module)
+    return module
 
 
 def check_sizes(script, modes=MODES):

@@ -21,6 +21,8 @@ class Graph(NamedTuple):
     text: str
     arguments: list[np.ndarray]
     results: list[np.ndarray]
+    weights: list[int]
+    """The positions of the arguments to bind, in the forms that bind any."""
 
 
 def graph(random):
@@ -64,7 +66,9 @@ class _Writer:
                 self.tensors.append(made._replace(text=f"v{len(lines) - 1}", value=np.asarray(made.value)))
         results = [self.tensors[-1], *[self.pick(self.tensors)] * self.pick((0, 0, 1))]
         arguments = [x.value for x in self.parameters]
-        return Graph(self.text(lines, results), arguments, [x.value for x in results])
+        text = self.text(lines, results)
+        weights = [at for at in range(len(arguments)) if self.random.randrange(8) < (6 if at else 1)]
+        return Graph(text, arguments, [x.value for x in results], weights)
 
     def first_shape(self):
         if not self.is_large:
