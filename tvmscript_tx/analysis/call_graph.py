@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from tvmscript_tx.ir.expr import GlobalVar, StringImm
 from tvmscript_tx.ir.function import BaseFunc, IRModule
 from tvmscript_tx.ir.node import Node
 from tvmscript_tx.ir.operators import Op
 from tvmscript_tx.ir.relax import ExternFunc
-from tvmscript_tx.ir.traversal import walk
+from tvmscript_tx.ir.traversal import find
+
+_REFERENCES: Any = GlobalVar | StringImm | ExternFunc | Op
 
 
 def find_public_functions(module: IRModule) -> dict[str, str]:
@@ -21,7 +24,7 @@ def find_public_functions(module: IRModule) -> dict[str, str]:
 def list_references(function: BaseFunc) -> tuple[Node, ...]:
     """Whatever in `function` may name something outside it. A function is searched once."""
     if (known := getattr(function, "_references", None)) is None:
-        found = (node for node in walk(function) if isinstance(node, (GlobalVar, StringImm, ExternFunc, Op)))
+        found = find(function, _REFERENCES)
         remember_references(function, known := tuple(dict.fromkeys(found)))
     return known
 

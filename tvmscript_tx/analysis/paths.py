@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
+from operator import is_
 from typing import NamedTuple
 
 from tvmscript_tx import ir
@@ -12,9 +13,11 @@ from tvmscript_tx.analysis.queries import trip_count
 from tvmscript_tx.analysis.sizes import is_size_check
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.node import nodes_in
-from tvmscript_tx.ir.traversal import with_children
+from tvmscript_tx.ir.traversal import children, with_children
 
 LEAVES = (ir.Var, ir.IntImm, ir.FloatImm, ir.StringImm, ir.Op, ir.Type, ir.GlobalVar)
+_LEAF_KINDS = sum(each.KIND for each in LEAVES)
+_WITH_INNER_PATHS = (ir.And, ir.Or, ir.While, ir.IfThenElse, ir.Conditional, ir.Select)  # And some binders.
 _MOST_TERMS_ASSUMED = 8
 
 
@@ -120,6 +123,8 @@ def parts_of(parent: ir.Node, path: Path) -> list[tuple[ir.Node, Path]]:
             elif isinstance(stmt, ir.Assert) and is_size_check(stmt):
                 path = _guard(path, stmt.condition)
         return parts
+    if not isinstance(parent, _WITH_INNER_PATHS) and not parent.BINDERS:
+        return [(each, path) for each in children(parent)]
     inner = _inner_paths(parent, path)
     return [
         (each, inner.get(name, path))
@@ -185,15 +190,20 @@ def _last_terms(chain: ir.And | ir.Or) -> ir.Expr:
 def rewrite_with_paths(function: ir.PrimFunc, rule: Callable[[ir.Node, Path], ir.Node]) -> ir.PrimFunc:
     """Rebuild the body from the leaves up, passing each node but the leaves through `rule`."""
     results: list[ir.Node] = []
-    stack: list[tuple[ir.Node, Path, int]] = [(function.body, Path.start(entry_facts(function)), -1)]
+    stack: list[tuple[ir.Node, Path, list[ir.Node] | None]]
+    stack = [(function.body, Path.start(entry_facts(function)), None)]
     while stack:
-        current, path, first = stack.pop()
-        if first >= 0:
-            new = iter(results[first:])
-            results[first:] = [rule(with_children(current, lambda _: next(new)), path)]  # noqa: B023
-        elif isinstance(current, LEAVES):
+        current, path, old = stack.pop()
+        if old is not None:
+            first = len(results) - len(old)
+            if not all(map(is_, changed := results[first:], old)):
+                new = iter(changed)
+                current = with_children(current, lambda _: next(new))  # noqa: B023
+            results[first:] = [rule(current, path)]
+        elif type(current).KINDS & _LEAF_KINDS:
             results.append(current)
         else:
-            stack.append((current, path, len(results)))
-            stack += [(each, inner, -1) for each, inner in reversed(parts_of(current, path))]
+            parts = parts_of(current, path)
+            stack.append((current, path, [each for each, _ in parts]))
+            stack += [(each, inner, None) for each, inner in reversed(parts)]
     return function.replace(body=results[0])

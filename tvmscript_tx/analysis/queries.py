@@ -8,10 +8,14 @@ from tvmscript_tx import ir
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.traversal import children, defined_by
 
+_STATEMENTS = ir.Stmt, ir.PrimFunc
+_JUMPS = ir.Break | ir.Continue
+_IMPURE = ir.BufferLoad | ir.Call
+
 
 def is_statement(node: ir.Node) -> bool:
     """As the `enter` of a walk or a rewrite, it leaves expressions out."""
-    return isinstance(node, ir.Stmt | ir.PrimFunc)
+    return isinstance(node, _STATEMENTS)
 
 
 def child_statements(parent: ir.Node) -> list[ir.Stmt]:
@@ -21,11 +25,11 @@ def child_statements(parent: ir.Node) -> list[ir.Stmt]:
 
 def inner_statements(root: ir.Node) -> Iterator[ir.Stmt]:
     """Every statement under `root`, and itself if it is one, parents first."""
-    return (each for each in ir.walk(root, is_statement) if isinstance(each, ir.Stmt))
+    return ir.find(root, ir.Stmt)
 
 
 def may_return(root: ir.Stmt) -> bool:
-    return any(isinstance(each, ir.Return) for each in inner_statements(root))
+    return ir.contains(root, ir.Return)
 
 
 def trip_count(loop: ir.For) -> int | None:
@@ -39,12 +43,16 @@ def trip_count(loop: ir.For) -> int | None:
 
 def own_jumps(body: ir.Stmt) -> set[type]:
     """Which of `Break` and `Continue` in `body` belong to the loop around it."""
+    if not ir.contains(body, _JUMPS):
+        return set()
     nodes = ir.walk(body, lambda each: is_statement(each) and not isinstance(each, ir.For | ir.While))
-    return {type(each) for each in nodes if isinstance(each, ir.Break | ir.Continue)}
+    return {type(each) for each in nodes if isinstance(each, _JUMPS)}
 
 
 def is_pure(root: ir.Node) -> bool:
     """Whether its value depends on variables alone, so that it may be computed again elsewhere."""
+    if not ir.contains(root, _IMPURE):
+        return True
     nodes = list(ir.walk(root))
     addressed = {
         each.args[0] for each in nodes if is_call(each, intrinsics.ADDRESS_OF) and isinstance(each, ir.Call)

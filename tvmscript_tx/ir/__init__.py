@@ -81,6 +81,7 @@ from tvmscript_tx.ir.stmt import (
     sequence,
     statements,
 )
+from tvmscript_tx.ir.traversal import contains as contains
 from tvmscript_tx.ir.traversal import find as find
 from tvmscript_tx.ir.traversal import fold as fold
 from tvmscript_tx.ir.traversal import free_vars, substitute

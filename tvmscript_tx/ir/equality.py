@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from enum import Enum
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tvmscript_tx.ir.attrs import FrozenMap
+from tvmscript_tx.ir.attrs import NO_ATTRS, FrozenMap
 from tvmscript_tx.ir.expr import Add, Expr, IntImm, Range, Sub, Var
 from tvmscript_tx.ir.node import Node, Role
 from tvmscript_tx.ir.overloading import MEANINGS
@@ -188,19 +189,71 @@ def _side(label: str, value: object, most_lines: int = 12) -> str:
 
 def structural_hash(ir: object) -> int:
     """A hash that is equal for structurally equal IR, in every process."""
-    return int.from_bytes(_digest(ir, {})[:8], "little")
+    return int.from_bytes(_digest(ir)[:8], "little")
 
 
-def structural_key(ir: object) -> tuple[bytes, list[Var]]:
-    """A digest that ignores which the free variables are, and all variables in an order that it fixes."""
+def structural_key(root: Node) -> tuple[Hashable, list[Var]]:
+    """A key that ignores which the free variables are, and all variables in an order that it fixes.
+
+    It holds within this process, for a part of one function.
+    """
     numbers: dict[Var, int] = {}
-    return _digest(ir, numbers), list(numbers)
+    tokens: list[object] = []
+    stack: list[Any] = [root]
+    while stack:
+        if (value := stack.pop()) is None:
+            tokens.append(None)
+            continue
+        tokens.append(kind := type(value))
+        if kind is tuple:
+            tokens.append(len(value))
+            stack += value[::-1]
+        elif (fields := _KEY_FIELDS[kind]) is not None:
+            is_variable, get_plain, get_others = fields
+            if is_variable:
+                count = len(numbers)
+                tokens.append(number := numbers.setdefault(value, count))
+                if number == count:
+                    stack.append(value.ty)
+                continue
+            if get_plain:
+                tokens.append(get_plain(value))
+            if get_others:
+                stack += get_others(value)
+        elif kind is FrozenMap:
+            tokens.append(keys := tuple(sorted(value, key=str)) if value is not NO_ATTRS else ())
+            stack += map(value.__getitem__, keys)
+        else:
+            tokens.append(_leaf(value) if isinstance(value, str | int | float | bytes) else id(value))
+    return tuple(tokens), list(numbers)
 
 
-def _digest(root: object, numbers: dict[Var, int]) -> bytes:
+_Getter = Callable[[Any], Any] | None
+
+
+class _KeyFields(dict[type, tuple[bool, _Getter, _Getter] | None]):
+    """Of a class of nodes: whether it is a variable's, and what gets its plain fields and the others."""
+
+    def __missing__(self, kind: type) -> tuple[bool, _Getter, _Getter] | None:
+        if not issubclass(kind, Node):
+            self[kind] = None
+        else:
+            plain = [each.name for each in kind.COMPARED if each.annotation in ("str", "int", "DType")]
+            others = [each.name for each in reversed(kind.COMPARED) if each.name not in plain]
+            get = attrgetter(*others) if others else None
+            get_others = (lambda node: (get(node),)) if get and len(others) == 1 else get
+            self[kind] = issubclass(kind, Var), attrgetter(*plain) if plain else None, get_others
+        return self[kind]
+
+
+_KEY_FIELDS = _KeyFields()
+
+
+def _digest(root: object) -> bytes:
     from hashlib import blake2b
 
     digest = blake2b(digest_size=20)
+    numbers: dict[Var, int] = {}
     tokens: list[object] = []
     stack: list[tuple[Any, _Sight]] = [(root, _Sight.USE)]
     while stack:

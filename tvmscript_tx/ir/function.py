@@ -202,6 +202,7 @@ class IRModule(Node):
         named = {FunctionName.of(global_vars[name]): function for name, function in functions.items()}
         object.__setattr__(self, "functions", FrozenMap(named.items()))
         object.__setattr__(self, "global_vars", FrozenMap(global_vars))
+        object.__setattr__(self, "_kinds_below", 0)
 
     @staticmethod
     def from_expr(expr: BaseFunc, functions: Mapping[str, BaseFunc] | None = None) -> IRModule:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import Enum
-from operator import getitem
+from itertools import count
+from operator import getitem, is_
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from tvmscript_tx.diagnostics import Span
@@ -69,6 +70,7 @@ def derived(*, init: Literal[False] = False) -> Any:
 
 C = TypeVar("C", bound=type)
 _LEAF_ANNOTATIONS = frozenset({"str", "int", "float", "bool", "bytes", "DType", "str | None", "DType | None"})
+_KIND_NUMBERS = count()
 
 
 @dataclass_transform(
@@ -89,19 +91,30 @@ def node(cls: C) -> C:
             field = given if isinstance(given, Field) else Field(default=given)
             fields[name] = field._replace(name=name, annotation=annotation)
     compared = tuple(field for field in fields.values() if field.role is not Role.NOTE)
+    traversed = tuple(
+        (field.name, field.role)
+        for field in compared
+        if field.role is not Role.ATTRIBUTE and field.annotation not in _LEAF_ANNOTATIONS
+    )
+    slots = [name for name in fields if name not in inherited]
+    kind = kinds = 1 << next(_KIND_NUMBERS)
+    for base in cls.__bases__:
+        kinds |= getattr(base, "KINDS", 0)
+    if not traversed or getattr(cls, "HAS_IDENTITY", False):
+        namespace.update(_below=(), _kinds_below=kinds)
+    elif cls._below == ():  # type: ignore[attr-defined]
+        slots += "_below", "_kinds_below"
     namespace.update(
-        __slots__=tuple(name for name in fields if name not in inherited),
+        __slots__=tuple(slots),
         __qualname__=cls.__qualname__,
         __init__=_first_construction,
         FIELDS=tuple(fields.values()),
         GIVEN=tuple(field for field in fields.values() if field.init),
         COMPARED=compared,
         BINDERS=tuple(field.name for field in compared if field.role in (Role.BINDER, Role.PATTERN)),
-        TRAVERSED=tuple(
-            (field.name, field.role)
-            for field in compared
-            if field.role is not Role.ATTRIBUTE and field.annotation not in _LEAF_ANNOTATIONS
-        ),
+        TRAVERSED=traversed,
+        KIND=kind,
+        KINDS=kinds,
     )
     return type(cls)(cls.__name__, cls.__bases__, namespace)
 
@@ -125,6 +138,9 @@ def _compile_constructor(cls: type[Node]) -> Callable[..., None]:
         if name != "span":
             (keywords if field.kw_only else positional).append(parameter)
         lines.append(f"set_{name}(self, {_coercion(field)})")
+    if type(cls._kinds_below) is not int:
+        scope["set_kinds_below"] = cls._kinds_below.__set__
+        lines.append("set_kinds_below(self, 0)")
     # Passes written for TVM give the position last, and know nothing of a type that is inferred.
     if positional[-1:] == ["ty=default_ty"]:
         lines.insert(0, "ty, span = (None, ty) if type(ty) is Span else (ty, span)")
@@ -159,16 +175,24 @@ class Node:
     COMPARED: ClassVar[tuple[Field, ...]]
     BINDERS: ClassVar[tuple[str, ...]]
     TRAVERSED: ClassVar[tuple[tuple[str, Role], ...]]
+    KIND: ClassVar[int]  # A bit of its own.
+    KINDS: ClassVar[int]  # That, and the bits of its bases.
     HAS_IDENTITY: ClassVar[bool] = False  # Its uses are one object, also in a pickle.
     HAS_DIGEST: ClassVar[bool] = False  # Its `digest` and its `ty` stand for it in a hash.
     DEFINES: ClassVar[str | None] = None  # "function", "prim_func" or "module": whose sizes are their own.
+
+    # What `traversal` remembers of a node: its children, last first, and the `KINDS` of all in its tree.
+    _below: ClassVar[Any]
+    _kinds_below: ClassVar[Any]  # Zero until both are known.
 
     span: Span | None = note(default=None, kw_only=True)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values: dict[str, Any] = {field.name: getattr(self, field.name) for field in self.GIVEN}
-        return type(self)(**(values | changes))
+        for field in self.GIVEN:
+            if (name := field[0]) not in changes:
+                changes[name] = getattr(self, name)
+        return type(self)(**changes)
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -235,8 +259,8 @@ def map_field(value: object, change: Callable[[Node], object]) -> object:
     if isinstance(value, Node):
         return change(value)
     if type(value) is tuple:
-        items = tuple([map_field(item, change) for item in value])
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        items = [change(item) if isinstance(item, Node) else map_field(item, change) for item in value]
+        return value if all(map(is_, items, value)) else tuple(items)
     if type(value) is FrozenMap:
         entries = {key: map_field(item, change) for key, item in value.items()}
         return value if all(entries[key] is item for key, item in value.items()) else FrozenMap(entries)

@@ -1,28 +1,70 @@
 """Walking and rewriting IR on an explicit stack, so that depth is no limit.
 
 These are the compiler's own tools. They enter a variable's type only where the variable is defined.
+A node remembers its children and the classes under it, so a search skips each tree that lacks its class.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any, TypeVar, cast, get_args
 
 from tvmscript_tx.ir.buffer import BufferLoad
 from tvmscript_tx.ir.expr import Binary, Cast, Expr, Var
 from tvmscript_tx.ir.node import Node, Role, map_field, nodes_in
 from tvmscript_tx.ir.stmt import Seq, sequence
-from tvmscript_tx.ir.types import PrimType
+from tvmscript_tx.ir.types import PrimType, Type
 
 N = TypeVar("N", bound=Node)
 R = TypeVar("R")
 
 _USE = Role.USE
+_remember = object.__setattr__
 
 
 def children(parent: Node) -> list[Node]:
     """The nodes directly under `parent`, in order. A variable that it defines follows its own type."""
-    return _READERS[type(parent)](parent)
+    if not parent._kinds_below:
+        _survey(parent)
+    return [*parent._below[::-1]]
+
+
+def contains(root: Node, kind: Any) -> bool:
+    """Whether any node under `root` is of a class of nodes, or of a union of such."""
+    return bool((root._kinds_below or _survey(root)) & _bits_of(kind))
+
+
+@cache
+def _bits_of(kind: Any) -> int:
+    """One of these is in the `KINDS` of every node that is an instance of `kind`."""
+    bits = 0
+    for each in get_args(kind) or (kind,):
+        bits |= getattr(each, "KIND", -1)
+    return bits
+
+
+def _survey(root: Node) -> int:
+    """Make every node under `root` remember what is below it. Gives the root's `_kinds_below`."""
+    stack: list[Any] = [root]
+    while stack:
+        if type(current := stack.pop()) is tuple:
+            current, below = current
+        elif current._kinds_below:
+            continue
+        else:
+            below = _READERS[type(current)](current)
+        kinds = current.KINDS
+        for each in below:
+            if not each._kinds_below:
+                stack.append((current, below))
+                stack += below
+                break
+            kinds |= each._kinds_below
+        else:
+            _remember(current, "_below", tuple(below[::-1]))
+            _remember(current, "_kinds_below", kinds)
+    return cast(int, root._kinds_below)
 
 
 def _any_children(parent: Node) -> list[Node]:
@@ -42,12 +84,10 @@ def _any_children(parent: Node) -> list[Node]:
 
 
 class _Readers(dict[type[Node], Callable[[Any], list[Node]]]):
-    """How to list the children of each class. Leaves and arithmetic, most of any IR, take a short way."""
+    """How to list the children of each class. Arithmetic, most of any IR, takes a short way."""
 
     def __missing__(self, kind: type[Node]) -> Callable[[Any], list[Node]]:
-        if issubclass(kind, Var) or not kind.TRAVERSED:
-            self[kind] = lambda leaf: []
-        elif issubclass(kind, Binary):
+        if issubclass(kind, Binary):
             self[kind] = lambda both: [both.a, both.b]
         elif kind is BufferLoad:
             self[kind] = lambda load: (
@@ -65,22 +105,25 @@ _READERS = _Readers()
 
 def walk(root: Node, enter: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Every node under `root`, parents first. Where `enter` says no, the children are left out."""
+    if not root._kinds_below:
+        _survey(root)
     stack = [root]
     while stack:
-        current = stack.pop()
-        yield current
-        if (enter is None or enter(current)) and (below := _READERS[type(current)](current)):
-            below.reverse()
-            stack += below
+        yield (current := stack.pop())
+        if enter is None or enter(current):
+            stack += current._below
 
 
 def find(root: Node, kind: type[N]) -> Iterator[N]:
     """Every node of one class under `root`, parents first."""
-    stack = [root]
+    if not root._kinds_below:
+        _survey(root)
+    stack, wanted = [root], _bits_of(cast(Any, kind))
     while stack:
-        if isinstance(current := stack.pop(), kind):
-            yield current
-        stack += _READERS[type(current)](current)[::-1]
+        if (current := stack.pop())._kinds_below & wanted:
+            if isinstance(current, kind):
+                yield current
+            stack += current._below
 
 
 def defined_by(parent: Node) -> list[Var]:
@@ -138,29 +181,31 @@ def rewrite(
     """
     done: dict[Node, Node] = dict(replacing or ())
     rule_for: dict[type, Callable[[Any], Node] | None] = {}
-    stack: list[tuple[Node, list[Node] | None]] = [(root, None)]
+    wanted = 0
+    for kind in {*map(type, done), *(rules or ())}:
+        wanted |= _bits_of(kind) | Var.KIND * issubclass(kind, Type)
+    if not (root._kinds_below or _survey(root)) & wanted:
+        return root
+    stack: list[Any] = [root]  # None stands above a node whose children are being rewritten.
     while stack:
-        current, below = stack.pop()
-        if below is None:
-            if current in done:
-                continue
-            if enter is not None and not enter(current):
-                done[current] = current
-                continue
-            below = _READERS[type(current)](current)
-            if below:
-                stack.append((current, below))
-                stack += [(each, None) for each in reversed(below)]
-                continue
-        result = current
-        if isinstance(current, Var):
-            if done.get(current.ty, current.ty) is not current.ty:
-                result = current.replace(ty=done[current.ty])
-        else:
-            for each in below:
+        if (current := stack.pop()) is None:
+            result = current = stack.pop()
+            for each in current._below:
                 if done[each] is not each:
                     result = with_children(current, done.__getitem__)
                     break
+        elif current in done:
+            continue
+        elif not current._kinds_below & wanted or (enter is not None and not enter(current)):
+            done[current] = current
+            continue
+        elif current._below:
+            stack += current, None, *current._below
+            continue
+        elif isinstance(current, Var) and done.get(current.ty, current.ty) is not current.ty:
+            result = current.replace(ty=done[current.ty])
+        else:
+            result = current
         # A sequence that shrinks to one statement has become a node that its rule has already seen.
         if rules and (kind := type(result)) is type(current):
             if kind not in rule_for:
@@ -168,6 +213,8 @@ def rewrite(
             if (rule := rule_for[kind]) is not None:
                 result = rule(result)
         done[current] = result
+        if result is not current and isinstance(current, Type):
+            wanted |= Var.KIND
     return cast(N, done[root])
 
 

@@ -156,9 +156,12 @@ class Step(NamedTuple):
 class Forms:
     def __init__(self) -> None:
         self._forms: dict[Hashable, Form] = {}
+        self._steps: dict[ir.Stmt, Step] = {}
 
     def describe(self, stmt: ir.Stmt) -> Step:
-        key, variables = structural_key(stmt)
-        if key not in self._forms:
-            self._forms[key] = Form(stmt, variables)
-        return Step(stmt, self._forms[key], variables)
+        if stmt not in self._steps:
+            key, variables = structural_key(stmt)
+            if (form := self._forms.get(key)) is None:
+                form = self._forms[key] = Form(stmt, variables)
+            self._steps[stmt] = Step(stmt, form, variables)
+        return self._steps[stmt]

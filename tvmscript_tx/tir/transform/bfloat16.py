@@ -13,10 +13,12 @@ from tvmscript_tx.analysis.pointers import exposed_buffer
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import FLOAT32
 
+_TYPED = ir.Var | ir.Cast | ir.FloatImm
+
 
 def legalize_bfloat16(function: ir.PrimFunc) -> ir.PrimFunc:
     nodes = list(ir.walk(function))
-    if not any(isinstance(each, ir.Var | ir.Cast | ir.FloatImm) and _is_bfloat(each) for each in nodes):
+    if not any(isinstance(each, _TYPED) and _is_bfloat(each) for each in set(nodes)):
         return function
     exposed = {buffer for each in nodes for buffer in _exposed_by(each)}
     wide: dict[ir.Node, ir.Var] = {}

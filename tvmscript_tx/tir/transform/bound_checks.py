@@ -28,7 +28,7 @@ _LINEAR = ir.Add | ir.Sub | ir.Mul | ir.Cast | ir.Ramp
 def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     """`root` with a check before each load, store and atomic operation, or those of the buffer `only`."""
     owners = _owners(root)
-    unchecked: dict[ir.Expr, ir.Expr] = {}
+    unchecked: dict[ir.Node, ir.Expr] = {}
 
     generated, by_lane = _find_generated_buffers(root), _masks_lanes(root)
 
@@ -61,7 +61,7 @@ def check_indices(root: N, only: ir.Buffer | None = None) -> N:
     def call(call: ir.Call) -> ir.Expr:
         match call:
             case ir.Call(op=intrinsics.ADDRESS_OF):  # Nothing is read.
-                return call.replace(args=[unchecked.get(each, each) for each in call.args])
+                return cast(ir.Expr, with_children(call, lambda each: unchecked.get(each, each)))
             case ir.Call(
                 args=[ir.Call(op=intrinsics.ADDRESS_OF, args=[ir.BufferLoad() as target]) as address, *rest]
             ) if call.op in intrinsics.ATOMICS:
@@ -108,8 +108,9 @@ def _find_generated_buffers(root: ir.Node) -> set[ir.Buffer]:
 
 def _masks_lanes(root: ir.Node) -> bool:
     """Whether it branches on a vector, as vectorized code does. A lane that is off may be outside."""
-    branches = ir.IfThenElse | ir.Conditional
-    return any(isinstance(each, branches) and each.condition.dtype.is_vector for each in ir.walk(root))
+    branches: list[ir.IfThenElse | ir.Conditional]
+    branches = [*ir.find(root, ir.IfThenElse), *ir.find(root, ir.Conditional)]
+    return any(each.condition.dtype.is_vector for each in branches)
 
 
 class _Owner(NamedTuple):

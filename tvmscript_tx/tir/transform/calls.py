@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import SIZE_FACTS
+from tvmscript_tx.analysis.layouts import is_compact
 from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import is_pure, variables_in
 from tvmscript_tx.diagnostics import Mistake
 from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.dtype import INT64
 from tvmscript_tx.ir.equality import structural_equal
+from tvmscript_tx.ir.function import KERNEL
 from tvmscript_tx.tir.transform.intrinsics import guard_value
 
 Equation = tuple[ir.Expr, ir.Expr, str]
@@ -62,8 +64,6 @@ def lower_calls(function: ir.PrimFunc, module: ir.IRModule) -> ir.PrimFunc:
             callee = callee.replace(params=(*callee.params, *size_variables(callee)))
         return _make_explicit(call, callee)
 
-    if not any(isinstance(each, ir.Call) for each in ir.walk(function.body)):
-        return function
     return ir.rewrite(function, {ir.Call: lower_call})
 
 
@@ -84,10 +84,15 @@ def _make_explicit(call: ir.Call, callee: ir.PrimFunc) -> ir.Expr:
     values: dict[ir.Var, ir.Expr] = {}
     bindings: list[ir.Bind] = []
     equations: list[Equation] = []
+    is_kernel = KERNEL in callee.attrs
     for param, argument in zip(callee.params, call.args, strict=True):
         if isinstance(param, ir.Buffer):
             equations += _equations(param, argument, call)
-        value = _pointer(argument)
+        # A graph passes thousands of whole tensors, and each later pass would work on an element's address.
+        if is_kernel and isinstance(argument, ir.Buffer) and is_compact(argument):
+            value: ir.Expr = argument.data
+        else:
+            value = _pointer(argument)
         wants_pointer = isinstance(param, ir.Buffer) or param.dtype.kind == "handle"
         if wants_pointer != (value.dtype.kind == "handle"):
             message = f"`{param.name}` of `{callee.name}` takes {'an array' if wants_pointer else 'a number'}"
@@ -121,7 +126,7 @@ def _equations(param: ir.Buffer, argument: ir.Expr, call: ir.Call) -> list[Equat
     )
     if not isinstance(argument, ir.Buffer):
         return equations
-    shape, strides = argument.shape, build.strides_of(argument)
+    shape = argument.shape
     layouts = param.ty.layout, argument.ty.layout
     if any(layouts) and not structural_equal(*layouts):
         raise Mistake(
@@ -134,8 +139,10 @@ def _equations(param: ir.Buffer, argument: ir.Expr, call: ir.Call) -> list[Equat
         )
         raise Mistake("type-mismatch", message, span=call.span)
     for axis, (declared, found) in enumerate(zip(param.shape, shape, strict=True)):
-        equations.append((declared, found, f"{param.name}.shape[{axis}]"))
+        if not isinstance(declared, ir.IntImm) or declared.value != build.constant(found):
+            equations.append((declared, found, f"{param.name}.shape[{axis}]"))
     if param.ty.strides or argument.ty.strides:
+        strides = build.strides_of(argument)
         for axis, (declared, found) in enumerate(
             zip(param.ty.strides or build.strides_of(param), strides, strict=True)
         ):

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from tvmscript_tx.analysis.queries import inner_statements
 from tvmscript_tx.analysis.scalars import promote_to_bindings
 from tvmscript_tx.diagnostics import Mistake
-from tvmscript_tx.ir import Block, IRModule, PrimFunc
+from tvmscript_tx.ir import Block, IRModule, PrimFunc, contains
 from tvmscript_tx.passes import Pass, PassContext, module_pass
 from tvmscript_tx.target.record import Target, target_for
 from tvmscript_tx.tir.autoschedule.report import Remark
@@ -42,7 +41,7 @@ def _define(name: str, transform: Transform, takes_blocks: bool = True) -> Calla
     """A pass that has no options, and needs only the function."""
 
     def run(function: PrimFunc, _module: IRModule, _context: PassContext) -> PrimFunc:
-        if not takes_blocks and any(isinstance(each, Block) for each in inner_statements(function)):
+        if not takes_blocks and contains(function, Block):
             raise Mistake("cannot-compile", f"`{name}` takes no blocks", "run `LowerBlocks` before it")
         return transform(function)
 

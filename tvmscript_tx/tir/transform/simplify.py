@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from operator import is_
+
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.arithmetic import Facts, has_effect, is_index
 from tvmscript_tx.analysis.paths import Path, rewrite_with_paths
@@ -19,6 +21,8 @@ def simplify(function: ir.PrimFunc) -> ir.PrimFunc:
 
 def _simplify_node(node: ir.Node, path: Path) -> ir.Node:
     match node:
+        case ir.Add() | ir.Mul() | ir.Cast():  # Most nodes.
+            return node
         case ir.Comparison() if is_index(node.a):
             decided = path.facts.simplify(node)
             return decided if isinstance(decided, ir.IntImm) else node
@@ -32,7 +36,8 @@ def _simplify_node(node: ir.Node, path: Path) -> ir.Node:
         case ir.Binary():
             return node
         case ir.BufferLoad() | ir.BufferStore() if node.indices:
-            return node.replace(indices=[_simplify_index(index, path) for index in node.indices])
+            indices = [_simplify_index(index, path) for index in node.indices]
+            return node if all(map(is_, indices, node.indices)) else node.replace(indices=indices)
         case ir.Not():
             return build.negation(node.a)
         case ir.Choice() if (decided_value := _uniform_constant(node.condition)) is not None:

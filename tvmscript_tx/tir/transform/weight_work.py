@@ -141,7 +141,7 @@ def _divide(body: ir.Stmt, weights: Collection[ir.Var], finder: EffectFinder) ->
     bases: dict[ir.Var, list[ir.Var]] = {}
     steps = {stmt: finder.of_statement(stmt, bases) for stmt in _top_level(body)}
     allocated = list(_allocations(body))
-    moved, shared, derived = _classify(steps, weights, [*filter(is_static, allocated)])
+    moved, shared, derived = _classify(steps, set(weights), [*filter(is_static, allocated)])
 
     optional = {stmt for stmt in shared if steps[stmt].writes or isinstance(stmt, _DEFINITIONS)}
     # The other shared statements are checks, which may guard what moves.
