@@ -15,10 +15,10 @@ from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.buffer import Buffer
 from tvmscript_tx.ir.dtype import INT32, VOID
 from tvmscript_tx.ir.expr import Call, Expr, GlobalVar, StringImm, Var
-from tvmscript_tx.ir.function import IRModule, PrimFunc
+from tvmscript_tx.ir.function import GRAPH, IRModule, PrimFunc
 from tvmscript_tx.ir.packed import APART, FRESH, LINKED_DATA, LONG_CALL, PREPARE, block_symbol
-from tvmscript_tx.ir.stmt import Evaluate, sequence
-from tvmscript_tx.ir.traversal import free_vars
+from tvmscript_tx.ir.stmt import Evaluate, For, While, sequence
+from tvmscript_tx.ir.traversal import contains, find, free_vars
 from tvmscript_tx.ir.types import HANDLE_TYPE, UNIT_TYPE, type_of_dtype
 from tvmscript_tx.tir.transform.binder.checks import Checks
 from tvmscript_tx.tir.transform.binder.effects import is_long, written_parameters
@@ -38,6 +38,8 @@ _ENTRY, _WRITES, _IS_LONG = _ENTRY_ATTRS = "tx.entry", "tx.writes", "tx.is_long"
 
 _FEW_TENSORS = 3
 """Past this, tensors share routines: optimising their own checks pays only after a million calls."""
+_FEW_CALLS = 64
+"""A graph that only calls more kernels than this spends no time of its own that optimising could save."""
 
 
 def annotate_entries(module: IRModule, entries: Mapping[str, str] | None = None) -> IRModule:
@@ -88,7 +90,7 @@ def make_packed_api(module: IRModule) -> IRModule:
     functions: dict[str, PrimFunc] = {}
     for key, function in module.functions.items():
         if isinstance(function, PrimFunc) and _ENTRY in function.attrs:
-            functions |= {key: _remove_annotations(function), **_bind_arguments(module, key, function)}
+            functions |= {key: _finish_entry(function), **_bind_arguments(module, key, function)}
     return module.with_functions(functions)
 
 
@@ -101,6 +103,13 @@ def _remove_annotations(function: PrimFunc) -> PrimFunc:
     return function.replace(
         attrs={key: item for key, item in function.attrs.items() if key not in _ENTRY_ATTRS}
     )
+
+
+def _finish_entry(function: PrimFunc) -> PrimFunc:
+    entry = _remove_annotations(function)
+    if GRAPH not in entry.attrs or contains(entry, For | While):
+        return entry
+    return entry.with_attr(UNOPTIMIZED, True) if len([*find(entry, GlobalVar)]) > _FEW_CALLS else entry
 
 
 def _bind_arguments(module: IRModule, name: str, function: PrimFunc) -> dict[str, PrimFunc]:
