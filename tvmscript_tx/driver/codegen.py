@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from tvmscript_tx.backend.abi import symbol_of
@@ -17,7 +17,6 @@ from tvmscript_tx.driver.program import Options, report_mistakes
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.function import IRModule, PrimFunc
 from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES, block_symbol
-from tvmscript_tx.passes import Pass
 from tvmscript_tx.runtime import llvm
 from tvmscript_tx.runtime.background import BackgroundTranslator
 from tvmscript_tx.runtime.jit import missing_symbols
@@ -57,20 +56,12 @@ def generate_code(
     pipeline = default_pipeline(target, checked=options.checked, schedule=options.schedule, entries=entries)
     text = ModuleText(target)
     with collector_paused(), report_mistakes(module, entries.values()):
-        lifted, passes, layouts = _lift_weights(pipeline.passes, module)
+        early = passes_through(pipeline.passes, "LiftWeightWork")
+        lifted, passes = run_passes(early, module), pipeline.passes[len(early) :]
+        layouts = {key: _find_layout(lifted, key) for key in lifted if PREPARE in lifted[key].attrs}
         if embed is not None and layouts:
             lifted = embed(text, lifted, layouts)
         return _write(text, run_passes(passes, lifted), find_imported_code(module))
-
-
-def _lift_weights(
-    passes: Sequence[Pass], module: IRModule
-) -> tuple[IRModule, Sequence[Pass], dict[str, Layout]]:
-    """The module after `LiftWeightWork`, the passes that remain, and where each entry's weights go."""
-    early = passes_through(passes, "LiftWeightWork")
-    lifted = run_passes(early, module)
-    layouts = {key: _find_layout(lifted, key) for key in lifted if PREPARE in lifted[key].attrs}
-    return lifted, passes[len(early) :], layouts
 
 
 def _write(text: ModuleText, lowered: IRModule, imported: ImportedCode) -> GeneratedCode:
@@ -97,8 +88,7 @@ def compile_function(module: IRModule, key: str, name: str, options: Options) ->
     externals: dict[str, None] = {}
     with collector_paused(), report_mistakes(module, [key]), BackgroundTranslator() as background:
         imported = find_imported_code(module)
-        lifted, passes, layouts = _lift_weights(pipeline.passes, module)
-        for part in lower_in_parts(passes, lifted):
+        for part in lower_in_parts(pipeline.passes, module):
             is_last = key in part
             code = _write(ModuleText(target), part, imported if is_last else ImportedCode([], set()))
             _require_symbols(code.externals)
@@ -117,7 +107,7 @@ def compile_function(module: IRModule, key: str, name: str, options: Options) ->
         signature(function.replace(params=params), name),
         len(params),
         block_symbol(name),
-        layouts.get(key),
+        _find_layout(part, key) if PREPARE in part[key].attrs else None,
     )
 
 

@@ -6,6 +6,7 @@ import marshal
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tvmscript_tx.collector import collector_paused
 from tvmscript_tx.driver.functions import Loadable, Request, is_watched, make_loadable, may_cache
 from tvmscript_tx.driver.program import Options, Program
 from tvmscript_tx.errors import InputError
@@ -35,8 +36,9 @@ class DirectLoader:
     def load(self) -> NativeFunction:
         """The function as it is called from Python: directly if it can be, and otherwise by the evaluator."""
         if (found := self._find(careful=False)) is None:
-            entry = self._optimize()
-            if (found := self._compile(entry, careful=False)) is None:
+            with collector_paused():
+                found = self._compile(entry := self._optimize(), careful=False)
+            if found is None:
                 return entry.load_closure(self._name, self._threads)
         plan, loadable = found
         native = loadable.link(self._name, self._threads)

@@ -14,7 +14,7 @@ from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.function import IRModule
 from tvmscript_tx.ir.packed import PREPARE, block_symbol
 from tvmscript_tx.runtime.objects import Layout
-from tvmscript_tx.runtime.weights.block import prepare_block
+from tvmscript_tx.runtime.weights.block import SourceBlock, prepare_block
 from tvmscript_tx.runtime.weights.weight import Weight
 
 _MOST_BYTES = 2000 << 20  # Code reaches its data by an offset of 32 bits.
@@ -50,7 +50,7 @@ class EmbeddedWeights:
         needed = module.replace(functions=find_reachable(module, [name]))
         prepare = load_function(needed, name, name, self._options, 0, {})
         try:
-            return prepare_block(layout, self._weights[key], prepare)
+            return prepare_block(layout, SourceBlock(self._weights[key]), prepare)
         except InputError:
             raise
         except ERRORS_OF_KERNELS as error:

@@ -19,9 +19,10 @@ from tvmscript_tx.storage import digest
 from tvmscript_tx.threads import on_fit_thread
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Callable, Mapping
     from mmap import mmap
 
+    from tvmscript_tx.runtime.weights.block import SourceBlock
     from tvmscript_tx.runtime.weights.weight import Weight
 
 ERRORS_OF_KERNELS = ArithmeticError, AssertionError, IndexError, ValueError
@@ -37,10 +38,11 @@ class Request(NamedTuple):
     identity: str | None
     """Differs wherever `module` does. None keeps the code out of the cache."""
 
-    def load_code(self) -> ObjectCode:
+    def load_code(self, before_compiling: Callable[[], None] = lambda: None) -> ObjectCode:
         module, key, name, options, identity = self
 
         def make() -> ObjectCode:
+            before_compiling()
             from tvmscript_tx.driver.codegen import compile_function
 
             return compile_function(module, key, name, options)
@@ -92,31 +94,38 @@ def make_loadable(request: Request, threads: int, weights: Mapping[int, Weight])
         if BOUND in attrs or PREPARE in attrs:
             raise InputError(f"`{name}` was printed with bound weights; compile its source instead")
         return Loadable(request.load_code())
-    code = request.load_code()
+    from tvmscript_tx.runtime.weights.block import SourceBlock
+
+    source = SourceBlock(weights)
+    try:
+        code = request.load_code(source.start_reading)
+    finally:
+        source.stop_reading()
     report_activity("preparing weights")
     # Calls change a block that holds a state. An instrument may make code that never recurs.
     may_store = attrs[BOUND] == attrs[WEIGHTS] and not is_watched()
     try:
-        return _add_block(code, weights, threads, may_store)
+        return _add_block(code, source, threads, may_store)
     except InputError:
         raise
     except ERRORS_OF_KERNELS:  # With no work done ahead, the error is left for the call that reaches it.
         plain = module.with_functions({key: module[key].without_attr(WEIGHTS)})
         code = request._replace(module=plain, identity=identity and f"{identity} plain").load_code()
-        return _add_block(code, weights, threads, may_store)
+        return _add_block(code, SourceBlock(weights), threads, may_store)
 
 
-def _add_block(code: ObjectCode, weights: Mapping[int, Weight], threads: int, may_store: bool) -> Loadable:
+def _add_block(code: ObjectCode, source: SourceBlock, threads: int, may_store: bool) -> Loadable:
     from tvmscript_tx.runtime.weights.block import prepare_block
     from tvmscript_tx.runtime.weights.cache import allocate_block, store_block
 
     assert code.layout is not None
-    key = digest(*code.files, repr(code.layout), *(f"{at} {weights[at].identity}" for at in sorted(weights)))
+    identities = (f"{at} {weight.identity}" for at, weight in source.weights.items())
+    key = digest(*code.files, repr(code.layout), *identities)
     if (found := Loadable.find(code, key)) is not None:
         return found
     # It is given both of its blocks, so the one that it is linked with is never read.
     prepare = Loadable(code._replace(symbols=code.symbols[1:], arity=2), "", allocate_block(1))
-    block = prepare_block(code.layout, weights, prepare.link("prepare", threads))
+    block = prepare_block(code.layout, source, prepare.link("prepare", threads))
     if may_store:
         store_block(key, block)
     return Loadable(code, key, block)

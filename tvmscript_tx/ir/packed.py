@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from tvmscript_tx.ir.dtype import DType
 from tvmscript_tx.ir.operators import Effect, NativeIntrinsic, Op, define_operator
 
@@ -27,6 +29,16 @@ PREPARE = "tx.prepare"
 """Names the function that fills an entry's last parameter, a block of bytes that is linked with the code."""
 SOURCE_PLACES, PREPARED_PLACES = "tx.source_places", "tx.prepared_places"
 """For that function's two blocks: each bound parameter's old position, and the offset that it is put at."""
+_BLOCK_ALIGNMENT = 64
+
+
+def lay_out_block(sizes: Iterable[int]) -> tuple[list[int], int]:
+    """The offset of each member of a block of weights, and the block's size. All are in bytes."""
+    offsets, end = [], 0
+    for size in sizes:
+        offsets.append(end)
+        end += -(-size // _BLOCK_ALIGNMENT) * _BLOCK_ALIGNMENT
+    return offsets, end + _BLOCK_ALIGNMENT  # An empty member has a place too.
 
 
 def block_symbol(entry: str) -> str:

@@ -7,6 +7,7 @@ import os
 import struct
 import threading
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -17,10 +18,12 @@ import numpy as np
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir import tensor_bytes
 from tvmscript_tx.ir.dtype import DType
+from tvmscript_tx.runtime.weights.hashed_file import HashedFile
 from tvmscript_tx.runtime.weights.weight import Weight, read_region, tensor_dtype, weight_of_array
 
 _PARAMETERS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _COUNT = struct.Struct("<Q")
+_ZIP_HEADER = struct.Struct("<26xHH")  # The lengths of the name and the extra field, which follow it.
 _LONGEST_TENSOR_HEADER = 1024
 _LONGEST_SAFETENSORS_HEADER = 101_000_000  # Its library refuses a longer one.
 _CHUNK = 1 << 18  # Bytes. It stays in the processor's cache from being read to being checked and copied.
@@ -120,6 +123,11 @@ def _read_archive(file: IO[bytes], path: str) -> dict[str, Weight]:
             raise ValueError(f"`{name}` does not have the length that its shape gives")
 
         def read_into(target: memoryview) -> None:
+            info = archive.getinfo(member)
+            is_plain = info.compress_type == zipfile.ZIP_STORED and dtype.isnative and not by_column
+            if is_plain and isinstance(file, HashedFile):
+                _read_stored(file, info, start, target)
+                return
             with open_member(member) as stream:
                 if by_column or not dtype.isnative:
                     weight_of_array(name, npy.read_array(stream, allow_pickle=False)).read_into(target)
@@ -131,6 +139,17 @@ def _read_archive(file: IO[bytes], path: str) -> dict[str, Weight]:
         return Weight(shape, ours, read_into)
 
     return {member.removesuffix(".npy"): describe(member) for member in archive.namelist()}
+
+
+def _read_stored(file: HashedFile, member: zipfile.ZipInfo, start: int, target: memoryview) -> None:
+    """A member from `start` on. zipfile would copy it three times, for one thread at a time."""
+    header, skipped = bytearray(_ZIP_HEADER.size), bytearray(start)
+    file.read_at(member.header_offset, memoryview(header))
+    offset = member.header_offset + len(header) + sum(_ZIP_HEADER.unpack(header))
+    file.read_at(offset, memoryview(skipped))
+    file.read_at(offset + start, target)
+    if zlib.crc32(target, zlib.crc32(skipped)) != member.CRC:
+        raise ValueError(f"Bad CRC-32 for file {member.filename!r}")
 
 
 def _read_safetensors(file: IO[bytes]) -> dict[str, Weight]:

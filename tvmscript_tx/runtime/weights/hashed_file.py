@@ -46,19 +46,21 @@ class _Pieces:
         room = bytearray(_PIECE)
         return [blake3(self._read(index, room)).digest() for index in indices]
 
-    def _read(self, index: int, room: bytearray) -> memoryview:
-        piece = memoryview(room)[: self.size - index * _PIECE]
+    def _read(self, index: int, room: bytearray | memoryview) -> memoryview:
+        pieces = memoryview(room)[: self.size - index * _PIECE]
         try:
-            self._read_region(index * _PIECE, piece)
+            self._read_region(index * _PIECE, pieces)
         except EOFError:
             raise ChangedFile(self._origin) from None
-        return piece
+        return pieces
 
-    def read_again(self, index: int) -> memoryview:
-        piece = self._read(index, bytearray(_PIECE))
-        if blake3(piece).digest() != self.digests[index]:
-            raise ChangedFile(self._origin)
-        return piece
+    def read_again(self, first: int, room: memoryview | None = None) -> memoryview:
+        """As many pieces as fit in `room`, or else one."""
+        pieces = self._read(first, bytearray(_PIECE) if room is None else room)
+        for index, start in enumerate(range(0, len(pieces), _PIECE), first):
+            if blake3(pieces[start : start + _PIECE]).digest() != self.digests[index]:
+                raise ChangedFile(self._origin)
+        return pieces
 
 
 class HashedFile(io.RawIOBase):
@@ -68,6 +70,7 @@ class HashedFile(io.RawIOBase):
         pieces = _Pieces(file, origin)
         self.digest = blake3(b"".join(pieces.digests)).hexdigest()
         self._size, self._position = pieces.size, 0
+        self._pieces = pieces
         self._read_piece = lru_cache(8)(pieces.read_again)  # Several threads read in turn.
 
     def readable(self) -> bool:
@@ -91,6 +94,19 @@ class HashedFile(io.RawIOBase):
         part = self._read_piece(index)[start : start + count]
         self._position += len(part)
         return part
+
+    def read_at(self, offset: int, target: memoryview) -> None:
+        """Fill `target`, from any thread. Whole pieces go straight there, and are checked there."""
+        if offset + len(target) > self._size:
+            raise EOFError("it is cut short")
+        while len(target):
+            index, start = divmod(offset, _PIECE)
+            if not start and (whole := min(len(target) // _PIECE, _PIECES_IN_A_TASK)):
+                count = len(self._pieces.read_again(index, target[: whole * _PIECE]))
+            else:
+                count = len(part := self._read_piece(index)[start : start + len(target)])
+                target[:count] = part
+            offset, target = offset + count, target[count:]
 
     def readinto(self, buffer: WriteableBuffer) -> int:
         target = memoryview(buffer)

@@ -19,7 +19,7 @@ from tvmscript_tx.target.host import usable_cores
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
-_WORTH_THREADS = 16 << 20  # Bytes.
+WORTH_THREADS = 16 << 20  # Bytes.
 
 
 class Weight(NamedTuple):
@@ -54,6 +54,9 @@ def weight_of_constant(constant: Constant) -> Weight:
 
 def read_region(file: IO[bytes], lock: Lock, offset: int, target: memoryview) -> None:
     """Fill `target` from `offset` on. `lock` guards the file's position."""
+    if hasattr(file, "read_at"):  # It needs no position.
+        file.read_at(offset, target)
+        return
     while len(target):
         # A forked process shares the position of a file of the system's.
         if hasattr(os, "preadv") and isinstance(file, BufferedReader | BufferedRandom):
@@ -69,7 +72,7 @@ def read_region(file: IO[bytes], lock: Lock, offset: int, target: memoryview) ->
 
 def map_in_threads(read: Callable[[_T], _R], tasks: Sequence[_T], size: int) -> list[_R]:
     """The results of `tasks`, which together read `size` bytes."""
-    if size < _WORTH_THREADS:
+    if size < WORTH_THREADS:
         return [*map(read, tasks)]
     from concurrent.futures import ThreadPoolExecutor
 

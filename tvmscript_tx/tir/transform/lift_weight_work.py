@@ -13,7 +13,7 @@ from tvmscript_tx.analysis.pointers import address_of
 from tvmscript_tx.analysis.queries import inner_statements, is_statement
 from tvmscript_tx.ir import build
 from tvmscript_tx.ir.function import GRAPH, KERNEL, WEIGHTS
-from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES
+from tvmscript_tx.ir.packed import BOUND, PREPARE, PREPARED_PLACES, SOURCE_PLACES, lay_out_block
 from tvmscript_tx.ir.traversal import with_fresh_definitions
 from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.passes import Pass, module_pass
@@ -21,7 +21,6 @@ from tvmscript_tx.tir.transform.binder import annotate_prepare, renumber_entry
 from tvmscript_tx.tir.transform.calls import recursive_functions
 from tvmscript_tx.tir.transform.weight_work import Division, EffectFinder, divide_body, is_static
 
-_ALIGNMENT = 64
 _BYTE = ir.DType("uint8")
 
 
@@ -44,19 +43,37 @@ class _Split(NamedTuple):
 
 
 def lift_weight_work(module: ir.IRModule) -> ir.IRModule:
-    functions = {key: each for key, each in module.functions.items() if isinstance(each, ir.PrimFunc)}
-    if not any(WEIGHTS in each.attrs or BOUND in each.attrs for each in functions.values()):
-        return module
-    callees, splittable = _survey_calls(module, functions)
-    finder, splits = EffectFinder(module), dict[str, _Split]()
-    for key in (key for key in TopologicalSorter(callees).static_order() if key in functions):
-        function = functions[key]
-        if not splits.keys().isdisjoint(callees[key]):
-            function = _call_both(function, splits)
+    lifter = WeightLifter(module)
+    lifter.lift(module.functions)
+    return lifter.module
+
+
+class WeightLifter:
+    """Does the work of `LiftWeightWork` on some functions of `module` at a time, callees first."""
+
+    def __init__(self, module: ir.IRModule) -> None:
+        self.module, self._finder, self._splits = module, EffectFinder(module), dict[str, _Split]()
+        functions = {key: each for key, each in module.functions.items() if isinstance(each, ir.PrimFunc)}
+        has_weights = any(WEIGHTS in each.attrs or BOUND in each.attrs for each in functions.values())
+        self._callees, self._splittable = _survey_calls(module, functions) if has_weights else ({}, set())
+
+    def lift(self, functions: Mapping[str, ir.BaseFunc]) -> dict[str, ir.BaseFunc]:
+        """What `functions` become. They replace those of the same names, whose calls they must make."""
+        self.module = self._finder.module = self.module.with_functions(functions)
+        lifted = dict(functions)
+        for key in TopologicalSorter(self._callees).static_order():
+            if isinstance(function := functions.get(key), ir.PrimFunc):
+                lifted |= self._lift_function(key, function)
+        return lifted
+
+    def _lift_function(self, key: str, original: ir.PrimFunc) -> dict[str, ir.PrimFunc]:
+        module, splits = self.module, self._splits
+        function = original if splits.keys().isdisjoint(self._callees[key]) else _call_both(original, splits)
         changed = {key: function}
-        if BOUND in function.attrs or (key in splittable and WEIGHTS in function.attrs):
+        if BOUND in function.attrs or (key in self._splittable and WEIGHTS in function.attrs):
             weights = [each for each in _params_at(function, WEIGHTS).values() if is_static(each)]
-            division = divide_body(function.body, weights, finder, enters_branches=GRAPH in function.attrs)
+            is_graph = GRAPH in function.attrs
+            division = divide_body(function.body, weights, self._finder, enters_branches=is_graph)
             name = f"{key}_prepare"
             while name in module:
                 name += "_"
@@ -64,13 +81,13 @@ def lift_weight_work(module: ir.IRModule) -> ir.IRModule:
                 changed[name], changed[key] = _split_entry(function, division, name)
             elif ir.statements(division.ahead):
                 changed[name], changed[key], splits[key] = _split_callee(key, function, division, name)
-        if changed[key] is not functions[key]:
+        if changed[key] is not original:
             variables = (splits[key].prepare, splits[key].rest) if key in splits else ()
-            module = finder.module = module.replace(
+            self.module = self._finder.module = module.replace(
                 functions={**module.functions, **changed},
                 global_vars={**module.global_vars, **{var.name: var for var in variables}},
             )
-    return module
+        return changed
 
 
 def _survey_calls(
@@ -189,14 +206,13 @@ def _split_callee(
 class _Block:
     """Buffers laid out in one array of bytes."""
 
-    def __init__(self, name: str, members: Iterable[ir.Buffer]) -> None:
-        self.offsets: dict[ir.Buffer, int] = {}
-        size = 0
-        for member in members:
-            self.offsets[member] = size
-            count = math.prod(build.constant(extent) or 0 for extent in member.shape)
-            size += -(-count * member.dtype.bytes // _ALIGNMENT) * _ALIGNMENT
-        self.buffer = build.new_buffer(name, [size + _ALIGNMENT], _BYTE)  # An empty member has a place too.
+    def __init__(self, name: str, members: Collection[ir.Buffer]) -> None:
+        offsets, size = lay_out_block(
+            math.prod(build.constant(extent) or 0 for extent in each.shape) * each.dtype.bytes
+            for each in members
+        )
+        self.offsets = dict(zip(members, offsets, strict=True))
+        self.buffer = build.new_buffer(name, [size], _BYTE)
 
     def declare(self, used: Collection[ir.Var]) -> Iterable[ir.Stmt]:
         offsets = ((member, offset) for member, offset in self.offsets.items() if member in used)
@@ -215,7 +231,7 @@ def _split_entry(function: ir.PrimFunc, division: Division, name: str) -> tuple[
     raw = [each for each in bound.values() if each in division.used_by_rest]
     prepared = _Block("prepared", [*raw, *division.results])
     only_ahead = division.used_ahead - division.used_by_rest
-    source = _Block("source", [each for each in bound.values() if each in only_ahead])
+    source = _Block("source", bound.values())  # With room for all, so that reading need not wait for this.
 
     views = [*source.declare(only_ahead), *prepared.declare({*division.used_ahead, *division.results})]
     body = ir.sequence(*views, division.ahead)
@@ -227,5 +243,6 @@ def _split_entry(function: ir.PrimFunc, division: Division, name: str) -> tuple[
         params=(*(function.params[at] for at in kept), prepared.buffer),
         body=ir.sequence(*prepared.declare(division.used_by_rest), division.rest),
     )
-    places = {SOURCE_PLACES: source.list_places(bound), PREPARED_PLACES: prepared.list_places(bound)}
+    sources = {at: each for at, each in bound.items() if each in only_ahead}
+    places = {SOURCE_PLACES: source.list_places(sources), PREPARED_PLACES: prepared.list_places(bound)}
     return annotate_prepare(prepare, function), entry.with_attr({PREPARE: name, **places})
