@@ -5,6 +5,7 @@ import os
 import runpy
 import subprocess
 import sys
+import textwrap
 import traceback
 from textwrap import indent
 
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import tvmscript_tx as tx
+from tvmscript_tx.diagnostics import ScriptWarning
 from tvmscript_tx.loading.project.documents import Document
 from tvmscript_tx.tools.edits import apply_edits, choose_edits, locate_fix
 
@@ -204,6 +206,40 @@ def test_a_live_decorator_shows_no_frame_of_ours(tmp_path, statement):
 def test_a_mistake_in_what_python_evaluates_itself_is_an_error_too(errors_of, right, wrong):
     lines, [error] = errors_of(kernel("B[i] = A[i]").replace(right, wrong, 1))
     assert wrong in lines[error.span.line - 1] and right in error.help
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a bare `raise` brings the frames back")
+@pytest.mark.parametrize(
+    "header",
+    [
+        "@T.prim_fun\ndef f(A):",
+        "@R.functon\ndef f(A):",
+        '@T.prim_func\ndef f(A: T.Buffer((4,), "flaot32")):',
+        '@R.function\ndef f(A: R.Tensor((4,), "flaot32")):',
+    ],
+)
+def test_a_mistake_in_a_live_header_shows_no_frame_of_ours(tmp_path, header):
+    file = tmp_path / "kernel.py"
+    file.write_text(f"from tvmscript_tx.script import relax as R, tirx as T\n{header}\n    return A\n")
+    with pytest.raises(tx.ScriptError) as caught:
+        runpy.run_path(str(file))
+    assert caught.traceback[-1].path == file
+
+
+@pytest.mark.parametrize(
+    "statement, advice",
+    [("B[i] = math.pow(A[i], 2)", "T.pow(A[i], 2)"), ("for j in reversed(range(4)): B[j] = 0", "-1, -1)")],
+)
+def test_a_habit_of_python_is_given_its_counterpart(errors_of, statement, advice):
+    _, [error] = errors_of(kernel(statement))
+    assert advice in error.help
+
+
+def test_a_plain_module_is_not_called_an_instance():
+    member = textwrap.indent(kernel("B[i] = A[i + 1]"), "    ")
+    with pytest.warns(ScriptWarning) as caught:
+        tx.parse(f"@I.ir_module\nclass Module:{member}")
+    assert "instance" not in str(caught[0].message)
 
 
 def test_calling_what_is_not_compiled_says_how_to_compile_it():

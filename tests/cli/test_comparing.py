@@ -189,6 +189,16 @@ def test_a_nan_that_was_given_is_not_blamed_on_a_line(cli, script):
     assert "nan" in result.stdout and result.stderr == ""
 
 
+def test_a_nan_in_the_weights_is_not_blamed_on_a_line(cli):
+    Path("k.py").write_text(
+        "from tvm.script import relax as R\n@R.function\n"
+        'def main(x: R.Tensor((4,), "float32"), w: R.Tensor((4,), "float32")):\n    return R.add(x, w)\n'
+    )
+    np.savez("w.npz", w=np.full(4, np.nan, "float32"))
+    result = cli("run", "k.py", "--weights", "w.npz")
+    assert result.stderr == "note: a result has NaN, and so has the weight `w` in w.npz\n"
+
+
 @pytest.fixture
 def bench(cli):
     Path("k.py").write_text(KERNELS)

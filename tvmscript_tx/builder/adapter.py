@@ -7,6 +7,8 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, TypeVar
 
 from tvmscript_tx.builder.active import enclosing_function
+from tvmscript_tx.builder.failures import drop_our_frames
+from tvmscript_tx.diagnostics import ScriptError
 from tvmscript_tx.ir.types import MissingType
 
 if TYPE_CHECKING:
@@ -38,11 +40,18 @@ def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bo
         }
         return constructor(*resolved, **keywords)
 
+    def construct(cls: type, /, *args: object, **keywords: object) -> object:
+        try:
+            return call(*args, **keywords)
+        except ScriptError as error:  # In the annotation of a live definition.
+            drop_our_frames(error)
+            raise
+
     if not as_type:
         return update_wrapper(call, constructor)
     members = {
         **{name: fact for name, fact in getattr(constructor, "__dict__", {}).items() if "__tvm_" in name},
-        "__new__": lambda cls, *args, **keywords: call(*args, **keywords),
+        "__new__": construct,
         "__class_getitem__": lambda cls, key: call(*key) if isinstance(key, tuple) else call(key),
         "__doc__": constructor.__doc__,
         "__module__": constructor.__module__,

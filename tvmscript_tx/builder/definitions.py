@@ -221,18 +221,18 @@ class _Function:
         finally:
             builder.checks = outer
 
-    def check(self, module: object = None) -> None:
+    def check(self, module: object = None, module_span: Span | None = None) -> None:
         if self.checks:
             with collect_warnings() as warnings:
                 self._dialect.check_well_formed_(self.frame.result, module)
             for warning in warnings:
-                self._report(warning)
+                self._report(warning, module_span or self.span)
 
-    def _report(self, warning: Diagnostic) -> None:
+    def _report(self, warning: Diagnostic, definition: Span | None) -> None:
         """A warning that several instances share names the first of them."""
         source: Source | None = self.code.__globals__.get(SOURCE)
         found = narrow(warning, source)
-        notes = islice(instance_notes(sys._getframe(), self.span), _MOST_INSTANCES)
+        notes = islice(instance_notes(sys._getframe(), definition), _MOST_INSTANCES)
         found = found._replace(notes=(*found.notes, *notes))
         report(found if source is None else source.warnings.setdefault(warning, found))
 
@@ -310,7 +310,7 @@ def module_(
             for member in members if builder.checks else ():
                 with failures.catch(member.span, member):
                     if member.name not in module.failed:
-                        member.check(module.result)
+                        member.check(module.result, span)
         return builder.get()
 
     return build

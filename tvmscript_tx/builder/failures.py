@@ -89,6 +89,17 @@ def restate_in_header(error: Exception) -> Exception:
     )
 
 
+class OurFramesHidden:
+    """Drops the frames so far from a `ScriptError`. A generator's context manager would add its own."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, ScriptError):
+            drop_our_frames(error)
+
+
 def drop_our_frames(error: ScriptError) -> None:
     """Leave Python nothing to print but the user's frames, and the exception that their own code raised."""
     from tvmscript_tx.builder.sites import sites_of

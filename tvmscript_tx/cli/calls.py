@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ from tvmscript_tx.loading.project.files import SourceFile
 if TYPE_CHECKING:
     from tvmscript_tx.loading.project.documents import Document
     from tvmscript_tx.loading.scripts import EntryPoint, Script
+    from tvmscript_tx.runtime.weights.weight import Weight
     from tvmscript_tx.tools.run.arguments import Arguments
 
 words_argument = click.argument(
@@ -65,8 +66,12 @@ class Callee(NamedTuple):
 
     target: EntryPoint
     settings: Sequence[str]
-    weight_bytes: int
+    weights: Mapping[str, Weight]
     document: Document
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(each.size for each in self.weights.values())
 
 
 def find_callee(file: SourceFile, words: Sequence[str], weights: str | None) -> Callee:
@@ -75,10 +80,8 @@ def find_callee(file: SourceFile, words: Sequence[str], weights: str | None) -> 
     has_name = bool(words) and not re.match(r"[\w.]+=", words[0]) and not words[0].endswith(".npz")
     with open_script(file) as script:
         target = script.target(words[0] if has_name else None)
-    target, weight_bytes = drop_bound_parameters(target, weights)
-    return Callee(
-        words[0] if has_name else target.symbol, target, words[has_name:], weight_bytes, script.document
-    )
+    target, bound = drop_bound_parameters(target, weights)
+    return Callee(words[0] if has_name else target.symbol, target, words[has_name:], bound, script.document)
 
 
 def note_default_sizes(arguments: Arguments) -> None:

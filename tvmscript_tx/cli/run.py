@@ -147,6 +147,9 @@ def _explain_nan(callee: Callee, weights: str | None, arguments: Arguments) -> N
     only_written = arguments.written - arguments.read
     if has_nan(value for name, value in arguments.values.items() if name not in only_written):
         return
+    if name := next((name for name, each in callee.weights.items() if has_nan([each.read()])), None):
+        say(f"note: a result has NaN, and so has the weight `{name}` in {weights}", err=True)
+        return
     with guard_call(), redirect_stdout(sys.stderr):
         found = find_first_nan(callee.target, weights, arguments)
     if found is not None:

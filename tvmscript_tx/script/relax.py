@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins as _builtins  # `R.str` hides the type.
 import sys as _sys
 
+from tvmscript_tx.builder.failures import OurFramesHidden as _OurFramesHidden
 from tvmscript_tx.builder.failures import missing_member as _missing_member
 from tvmscript_tx.dialects.relax.hooks import BUILDER as builder
 from tvmscript_tx.dialects.relax.places import cpu, cuda, device, device_mesh
@@ -61,7 +62,8 @@ def __getattr__(name: _builtins.str) -> object:
     try:
         return getattr(_OPERATORS, name)
     except AttributeError:
-        raise _missing_member(__name__, name) from None
+        with _OurFramesHidden():
+            raise _missing_member(__name__, name) from None
 
 
 def __dir__() -> list[_builtins.str]:

@@ -59,7 +59,7 @@ class Calls(Explainer):
                 help, fix = "write it directly after `for ... in`; a step of -1 counts down", None
                 if isinstance(self.excerpt.parent_of(call), ast.comprehension):
                     help = "Python unrolls a comprehension, so write a `for` statement with an accumulator"
-            elif name == "pow" and isinstance(self.error, Mistake) and "T.pow(" not in str(self.error.help):
+            elif name == "pow" and is_inner and "T.pow(" not in str(self.plain.help):
                 return None
             message = f"{self.quote(call.func)} runs in Python, which cannot use a run-time value"
             if name == "len":

@@ -104,7 +104,10 @@ def _element(dtype: object) -> DType | None:
 @lru_cache(maxsize=1024)
 def _static_tensor(shape: tuple[int, ...], dtype: str, ndim: int) -> Type:
     """A model repeats a few types thousands of times."""
-    return TensorType(_shape(shape, ndim), _element(dtype), None, ndim)
+    try:
+        return TensorType(_shape(shape, ndim), _element(dtype), None, ndim)
+    except Mistake as mistake:
+        raise restate_in_header(mistake) from None
 
 
 @registry.args_policy({"shape": "expr_str"}, scalar_strings=False, dtype="int64", as_type=True)

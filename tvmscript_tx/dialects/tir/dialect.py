@@ -282,6 +282,8 @@ class TensorIR(Dialect):
                 )
             elif isinstance(iterable, Value | int):
                 advice = "to count up to it, put it in `range(...)`"
+            elif isinstance(iterable, type(reversed(range(0)))):
+                advice = "to count down, write `range(n - 1, -1, -1)`"
             raise Mistake("unsupported-syntax", f"a loop cannot run over {describe(iterable)}", advice)
         iterable.name_targets(names)
         return iterable

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tvmscript_tx.builder.decorators import Decorator, function_decorator, macro_decorator
-from tvmscript_tx.builder.failures import missing_member
+from tvmscript_tx.builder.failures import OurFramesHidden, missing_member
 from tvmscript_tx.dialects.tir.dialect import TensorIR
 from tvmscript_tx.dialects.tir.generations import Generation
 from tvmscript_tx.dialects.tir.names import all_names, lookup
@@ -44,7 +44,8 @@ class Namespace:
         try:
             self.members[name] = value = self.public_names() if name == "__all__" else lookup(name)
         except AttributeError:
-            raise missing_member(str(self.members["__name__"]), name) from None
+            with OurFramesHidden():
+                raise missing_member(str(self.members["__name__"]), name) from None
         return value
 
     def public_names(self) -> list[str]:

@@ -23,6 +23,7 @@ from tvmscript_tx.ir.packed import BOUND
 from tvmscript_tx.ir.stmt import sequence
 from tvmscript_tx.ir.types import UNIT_TYPE
 from tvmscript_tx.loading.scripts import EntryPoint
+from tvmscript_tx.runtime.weights.weight import Weight
 from tvmscript_tx.storage import write_atomically
 from tvmscript_tx.tools.run.arguments import Arguments, Array, Value
 
@@ -53,17 +54,18 @@ def failures_named() -> Iterator[None]:
         raise CallFailed(f"{type(error).__name__}: {error}") from error
 
 
-def drop_bound_parameters(target: EntryPoint, weights: str | None) -> tuple[EntryPoint, int]:
-    """`target` with the signature that is left once its weights are bound, and the bytes of those."""
+def drop_bound_parameters(target: EntryPoint, weights: str | None) -> tuple[EntryPoint, dict[str, Weight]]:
+    """`target` with the signature that is left once its weights are bound, and those by name."""
     program = Program(target.ir, weights)
     module, key, bound = program.bind(program.resolve(target.symbol), program.module)
     if not bound:
-        return target, 0
+        return target, {}
     function = module[key]
     assert isinstance(function, PrimFunc | relax.Function)
     params = [param for position, param in enumerate(function.params) if position not in bound]
+    named = {function.params[position].name: weight for position, weight in bound.items()}
     function = function.replace(params=params).without_attr(BOUND).without_attr(WEIGHTS)
-    return target._replace(function=function), sum(weight.size for weight in bound.values())
+    return target._replace(function=function), named
 
 
 def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: Arguments) -> dict[str, Value]:
