@@ -38,6 +38,7 @@ def shows_progress(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @wraps(function)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        report_kernels(0, 0)
         if not _is_terminal(sys.stderr) or not _TERMINAL.acquire(blocking=False):
             return function(*args, **kwargs)
         try:
@@ -61,7 +62,6 @@ def _draw_in_background() -> Iterator[None]:
     import signal
 
     report_activity("")
-    report_kernels(0, 0)
     finished = threading.Event()
     painter = threading.Thread(target=_draw, args=(finished, time.monotonic()), daemon=True)
 

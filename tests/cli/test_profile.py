@@ -114,6 +114,10 @@ def test_a_function_that_is_one_kernel(profile):
     assert summarize(*profile("fused")) == [([[line("call_tir")]], 1, 64)]
 
 
+def test_without_a_schedule_a_call_tir_keeps_its_row(profile):
+    assert ([[line("call_tir")]], 1, 64) in summarize(*profile("fused", "--no-schedule"))
+
+
 def test_tensorir_has_a_row_for_each_call_outside_its_loops(profile):
     (found,) = profile("caller")
     kernels = {each["name"]: each for each in found["kernels"]}

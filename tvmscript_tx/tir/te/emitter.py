@@ -289,7 +289,8 @@ class Emitter:
     def _nest(self, wrap: Callable[[Stmt], Stmt]) -> Iterator[None]:
         outer, self._body = self._body, []
         yield
-        outer.append(wrap(sequence(*self._body)))
+        nest = wrap(sequence(*self._body))
+        outer.append(nest.replace(span=self.span) if self.span else nest)
         self._body = outer
 
     @contextmanager

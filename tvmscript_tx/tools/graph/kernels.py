@@ -46,6 +46,7 @@ class Box(NamedTuple):
 class Diagram(NamedTuple):
     boxes: list[Box]
     arrows: list[tuple[int, int]]
+    """From the position of a box to a later one, in the order of the latter."""
 
 
 @shows_progress
@@ -86,7 +87,7 @@ def describe_model(model: ir.IRModule | ir.BaseFunc, name: str, weights: Weights
         if isinstance(param, ir.Buffer) and at not in lowered.attrs.get(BOUND, ())
         if "num_input" not in function.attrs or param.name not in weight_names
     ]
-    count = sum(1 for _ in flatten(tracers[0].result))
+    count = len([*flatten(tracers[0].result)])
     return _connect(partitions[0], tracers[0], inputs[: len(inputs) - count], inputs[len(inputs) - count :])
 
 
@@ -109,6 +110,8 @@ def _connect(
             _make_row(tracer.operators[at], at in free[position])
             for at in sorted(members[position] | free[position])
         ]
+        if callee is None and calls and not members[position]:  # A lone store or check, in the caller.
+            continue
         for at in group:
             for storage in flow.reads[at]:
                 if writers.get(storage, len(boxes)) != len(boxes):

@@ -11,7 +11,7 @@ from tvmscript_tx.ir import relax
 from tvmscript_tx.ir.relax_operator import relax_operator
 from tvmscript_tx.ir.traversal import Steps
 from tvmscript_tx.relax.interpreter import Environment
-from tvmscript_tx.relax.lowering.tracing import Tracer, flatten
+from tvmscript_tx.relax.lowering.tracing import Tracer, Value, flatten
 from tvmscript_tx.tir.te.emitter import Tensor
 
 
@@ -34,7 +34,7 @@ class RecordingTracer(Tracer):
         self.operators: list[Operator] = []
         self.by_span: dict[Span | None, int] = {}
         self.names: dict[Tensor, str] = {}
-        self.result: object = ()
+        self.result: Value = ()
         self._makers: dict[Tensor, int] = {}
         self._runs = 0
 

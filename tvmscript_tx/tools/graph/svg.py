@@ -6,19 +6,20 @@ import textwrap
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from tvmscript_tx.errors import InputError
-from tvmscript_tx.tools.graph.kernels import Box, Diagram, Role
+from tvmscript_tx.tools.graph.kernels import Box, Diagram, Role, Row
 
 SIGNATURE = b"<!-- Drawn by tvmscript-tx. -->\n"
 
 _CHARACTER, _LINE, _PADDING, _MARGIN = 7.3, 16, 8, 16  # In pixels, for a monospaced font of 12.
 _POINTS_IN_AN_INCH = 72
-_WIDEST_CELL = 56  # Characters.
+_WIDEST_CELL = 72  # Characters.
+_MOST_SKIPPED = 1000  # Levels, by all arrows together. Each is a node to Graphviz, whose time grows quickly.
 _GREY = "#6b7280"
 _ROLES: dict[Role, tuple[str, str]] = {
     "tensor": ("#bbf7d0", "input or result"),
@@ -43,11 +44,12 @@ def require_graphviz() -> Any:
     try:
         import pygraphviz
     except ImportError as error:
-        raise InputError("drawing a graph needs Graphviz: pip install 'tvmscript-tx[graph]'") from error
+        raise InputError("drawing a graph needs Graphviz: pip install 'pygraphviz>=2'") from error
     return pygraphviz
 
 
 def draw_diagram(diagram: Diagram, title: str) -> bytes:
+    diagram = _replace_long_arrows(diagram)
     texts = list(map(_typeset, diagram.boxes))
     (width, height), centres, curves = _lay_out(texts, diagram.arrows)
     legend = Element("g")
@@ -72,6 +74,25 @@ def draw_diagram(diagram: Diagram, title: str) -> bytes:
     return SIGNATURE + ElementTree.tostring(svg, "unicode").encode() + b"\n"
 
 
+def _replace_long_arrows(diagram: Diagram) -> Diagram:
+    """Where many skip far, as from a mask to every layer, the longest become a note in their target."""
+    boxes, levels = list(diagram.boxes), [0] * len(diagram.boxes)
+    for source, target in diagram.arrows:
+        levels[target] = max(levels[target], levels[source] + 1)
+    nearest: dict[int, int] = {}  # A box can always move down to just above its first user.
+    for source, target in diagram.arrows:
+        nearest[source] = min(nearest.get(source, levels[target]), levels[target])
+    skipped = {(source, target): levels[target] - nearest[source] for source, target in diagram.arrows}
+    ordered = sorted(skipped, key=skipped.__getitem__)
+    totals = zip(ordered, accumulate(map(skipped.__getitem__, ordered)), strict=True)
+    replaced = {arrow for arrow, total in totals if total > _MOST_SKIPPED}
+    for source, target in sorted(replaced):
+        line = next((f", line {row.line}" for row in boxes[source].rows if row.line), "")
+        note = Row(f"reads from {boxes[source].title}{line}", "", is_free=True)
+        boxes[target] = boxes[target]._replace(rows=[*boxes[target].rows, note])
+    return Diagram(boxes, [each for each in diagram.arrows if each not in replaced])
+
+
 def _add(parent: Element, tag: str, text: str | None = None, **attributes: str | float) -> Element:
     spelled = {
         key.replace("_", "-"): value if isinstance(value, str) else f"{round(value, 1)}"
@@ -93,7 +114,7 @@ def _count_columns(text: str) -> int:
 
 def _typeset(box: Box) -> _Text:
     def wrap(text: str) -> list[str]:
-        return textwrap.wrap(_escape_unprintable(text), _WIDEST_CELL, break_on_hyphens=False)
+        return textwrap.wrap(_escape_unprintable(text), _WIDEST_CELL, subsequent_indent="    ")
 
     lines = [
         (cells, row.is_free)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tvmscript_tx import ir
 from tvmscript_tx.analysis.flops import count_flops
-from tvmscript_tx.analysis.queries import is_speculatable, is_statement
+from tvmscript_tx.analysis.queries import inner_statements, is_speculatable, is_statement
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.errors import InputError
 from tvmscript_tx.ir.packed import PREPARE
@@ -66,7 +66,7 @@ class Profiler(PassInstrument):
         self, key: str, entry: ir.PrimFunc, module: ir.IRModule, is_recursive: bool
     ) -> ir.PrimFunc:
         called: dict[tuple[str, Span | None], list[Span]] = defaultdict(list)
-        name, own_spans = key, [entry.span] if entry.span and not self._partitions else []
+        name, own_spans = key, list[Span]()
         for flow, groups, calls in self._partitions:
             for group, stmt in zip(groups, calls or [NOTHING] * len(groups), strict=True):
                 steps = [flow.steps[at] for at in group]
@@ -83,6 +83,8 @@ class Profiler(PassInstrument):
             callee = _name_callee(call)
             lowered, written = module[callee], self._written.functions.get(callee)
             assert isinstance(lowered, ir.PrimFunc) and isinstance(written, ir.PrimFunc | None)
+            if not ir.statements(lowered.body):  # All its work was on weights, and is done.
+                return stmt
             kernel = kernels.setdefault(callee, _Kernel(callee, written, self._written))
             passed = zip((*lowered.params, *size_variables(lowered)), call.args, strict=True)
             spans = called.get((callee, call.span)) or [*filter(None, [call.span or stmt.span])]
@@ -94,12 +96,21 @@ class Profiler(PassInstrument):
         assert isinstance(written, ir.PrimFunc)
         without_calls = ir.rewrite(
             written.body,
-            {ir.Evaluate: lambda stmt: NOTHING if sites and _find_call(stmt) is not None else stmt},
+            {ir.Evaluate: lambda stmt: stmt if is_recursive or _find_call(stmt) is None else NOTHING},
             enter=_is_outside_loops,
         )
         whole = Timer(_select_sizes((var, var) for var in (*entry.params, *size_variables(entry))))
         kernel = _Kernel(name, written.replace(body=without_calls), self._written)
-        self._sites += *sites, _Site(kernel, own_spans, whole, [site.timer for site in sites])
+        self._sites += sites
+        if not self._partitions:
+            own_spans = (
+                [entry.span]
+                if entry.span
+                else [each.span for each in inner_statements(without_calls) if each.span]
+            )
+        elif sites and not own_spans:  # It only calls kernels.
+            return entry.replace(body=body)
+        self._sites.append(_Site(kernel, own_spans, whole, [site.timer for site in sites]))
         return entry.replace(body=whole.wrap(body))
 
     def measure(self, compiled: Callable[..., Value | None], arguments: Arguments, seconds: float) -> Profile:
@@ -119,7 +130,7 @@ class Profiler(PassInstrument):
         found: dict[int, tuple[str, list[SiteProfile]]] = {}
         counts: dict[tuple[object, ...], int | None] = {}
         for kernel, spans, timer, within in self._sites:
-            if not timer.calls or (within and not spans):  # The latter is an entry that only calls kernels.
+            if not timer.calls:
                 continue
             if (key := (id(kernel), *timer.sizes.items())) not in counts:
                 function = kernel.function
