@@ -13,7 +13,7 @@ pty = pytest.importorskip("pty")
 
 # An instrument holds the compilation up for as long as the test wants: until its input ends.
 PROGRAM = """
-import signal, sys
+import select, signal, sys
 import tvmscript_tx as tx
 from tvmscript_tx import progress
 from tvmscript_tx.passes import PassContext, PassInstrument
@@ -26,7 +26,11 @@ def clear(A: T.Buffer((4,), "float32")):
 
 class Wait(PassInstrument):
     def run_before_pass(self, module, info):
-        if info.name == "FlattenBuffer" and sys.stdin.read():
+        if info.name != "FlattenBuffer":
+            return
+        while not select.select([0], [], [], 0.05)[0]:  # An endless wait could miss a signal.
+            pass
+        if sys.stdin.read():
             sys.exit("failed")
 
 progress.DELAY_SECONDS = float(sys.argv[1])
