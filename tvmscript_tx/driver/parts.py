@@ -30,6 +30,8 @@ def lower_in_parts(passes: Sequence[Pass], module: ir.IRModule) -> Iterator[ir.I
 
 def _lower_by_kernels(schedule: Pass, lower: Sequence[Pass], module: ir.IRModule) -> Iterator[ir.IRModule]:
     kernels = [(name, each) for name, each in module.functions.items() if KERNEL in each.attrs]
+    # LLVM gets its longest jobs first, so that it has little left when Python is done.
+    kernels.sort(key=lambda pair: _estimate_code(pair[1]), reverse=True)
     others = {name: each for name, each in module.functions.items() if KERNEL not in each.attrs}
     others = dict(run_passes([schedule], module.replace(functions=others)).functions)
     lifter = WeightLifter(module.with_functions(others))
@@ -50,6 +52,14 @@ def _lower_by_kernels(schedule: Pass, lower: Sequence[Pass], module: ir.IRModule
     early = passes_through(lower, "StorageRewrite")
     rest = run_passes(early, _declare(lifter.module, lifted))
     yield run_passes(lower[len(early) :], _declare(rest, lowered))
+
+
+def _estimate_code(kernel: ir.BaseFunc) -> list[int]:
+    """How many tensors each reduction reads, the most first: products are tiled and unrolled."""
+    blocks = ir.find(kernel, ir.Block)
+    reductions = (each for each in blocks if any(axis.kind is ir.AxisKind.REDUCE for axis in each.axes))
+    counts = (len({load.buffer for load in ir.find(each, ir.BufferLoad)}) for each in reductions)
+    return sorted(counts, reverse=True)
 
 
 def _declare(module: ir.IRModule, kernels: Mapping[str, ir.BaseFunc]) -> ir.IRModule:
