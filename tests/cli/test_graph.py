@@ -38,6 +38,11 @@ class Model:
         return z, x
 
     @R.function
+    def pair(t: R.Tuple(R.Tensor((2,), "int32"), R.Tensor((2,), "int32"))):
+        y = R.subtract(t[1], t[0])
+        return y
+
+    @R.function
     def branch(x: R.Tensor((), "bool")):
         if x:
             y = R.logical_not(x)
@@ -90,6 +95,10 @@ def test_a_call_tir_is_named_after_its_kernel_and_a_pipe_gets_the_picture(draw):
     assert any({"y = double(x)", "z = add(y, 1.5)"} <= set(box) for box in boxes)
     assert [box[1] for box in boxes if box[0] == "tensor"] == ["x", "z", "x"]
     assert arrows == 4
+
+
+def test_the_fields_of_a_tuple_are_told_apart(draw):
+    assert "y = subtract(t[1], t[0])" in draw("pair").stdout
 
 
 def test_names_stay_text():

@@ -40,8 +40,7 @@ class RecordingTracer(Tracer):
 
     def run_body(self, code: relax.Function | relax.SeqExpr, env: Environment) -> Steps[Any]:
         for param in code.params if isinstance(code, relax.Function) else ():
-            for tensor in list_tensors(env[param]):
-                self.names.setdefault(tensor, param.name)
+            self.names = _name_tensors(param.name, list_tensors(env[param])) | self.names
         self.result = yield from super().run_body(code, env)  # The outermost body ends last.
         return self.result
 
@@ -68,9 +67,8 @@ class RecordingTracer(Tracer):
             Operator(binding.var.name, f"{_name_call(call)}({spelled})", types, span, sources)
         )
         self.by_span[unique] = known
-        for position, tensor in enumerate(results):
-            self._makers[tensor] = known
-            self.names[tensor] = binding.var.name + f"[{position}]" * (len(results) > 1)
+        self._makers |= dict.fromkeys(results, known)
+        self.names |= _name_tensors(binding.var.name, results)
 
     def _spell(self, operand: ir.Expr, values: Mapping[ir.Var, list[Tensor]]) -> str:
         """A tensor goes by the name that it has in the picture, whatever it was called since."""
@@ -88,6 +86,10 @@ def list_tensors(value: Any) -> list[Tensor]:
 
 def describe_type(tensor: Tensor) -> str:
     return f"{tensor.dtype}[{', '.join(map(str, tensor.shape))}]"
+
+
+def _name_tensors(variable: str, tensors: list[Tensor]) -> dict[Tensor, str]:
+    return {each: variable + f"[{at}]" * (len(tensors) > 1) for at, each in enumerate(tensors)}
 
 
 def _list_operands(args: tuple[ir.Expr, ...]) -> Iterator[ir.Expr]:
