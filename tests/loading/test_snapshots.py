@@ -65,6 +65,7 @@ def test_the_second_load_restores_the_same_module(load):
         "import os",
         "if True: import os",
         "x = 1; from os import sep",
+        "if '#': import os",
         "print()",
         "x = __file__",
         "x = tvm.target.Target('llvm')",

@@ -39,7 +39,7 @@ _IMPORTS = re.compile(
 
 def is_closed(program: Program) -> bool:
     """Whether generated code can reach nothing but the script namespaces, and `tvm` for its constants."""
-    lines = re.findall(r"(?m)^[^#\n]*\bimport(?:_\(|\b).*", program.translation.code)
+    lines = re.findall(r"(?m)^(?! *#).*\bimport(?:_\(|\b).*", program.translation.code)
     imports = [_IMPORTS.fullmatch(line) for line in lines]
     if not (imports and all(imports)):
         return False
