@@ -248,3 +248,15 @@ def test_a_short_product_stored_from_its_registers_stays_within_its_rows(rows):
     p.stage(raw, "bij", term, "k", init="1")
     p.stage(out, "bij", f"{out} + {raw} + {p.param('bias', 'i')}")
     programs.assert_same_as_written(p.text(), p.arguments())
+
+
+def test_statements_of_one_nest_store_in_different_orders():
+    body = """
+    for i, j in T.grid(m, m):
+        B[i, j] = A[i, j]
+        C[j, i] = A[i, j] * 2
+    for i, j in T.grid(m, m):
+        D[j, i] = C[j, i] + 1
+        E[i, j] = D[j, i] * 3
+    """
+    assert_same_values(body, **{name: numbers(70, 70) for name in "ABCDE"})

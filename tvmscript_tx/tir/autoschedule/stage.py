@@ -193,6 +193,12 @@ class Stage(NamedTuple):
         reduction = self.reduction and self.reduction._replace(axes=tuple(change(self.reduction.axes)))
         return self._replace(axes=tuple(change(self.axes)), reduction=reduction)
 
+    def copy_with_new_axes(self) -> Stage:
+        new: dict[Var, Var] = {axis.var: build.variable(axis.var.name) for axis in self.all_axes}
+        return self.substitute(new).map_axes(
+            lambda axes: (Axis(new[each.var], substitute(each.extent, new), each.estimate) for each in axes)
+        )
+
     def replace_axis(self, old: Axis, new: Iterable[Axis], value: Expr) -> Stage:
         added = tuple(new)
         stage = self.map_axes(

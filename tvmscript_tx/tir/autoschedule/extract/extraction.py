@@ -73,7 +73,9 @@ def extract(nest: s.Stmt, facts: Facts, memory: Memory) -> Extraction:
 def _extract_stages(nest: s.Stmt, facts: Facts, memory: Memory) -> Extraction:
     reader = _Extractor(memory, facts, nest)
     reader.read(nest, _Position(facts, ""))
-    return Extraction(reader.stages, reader.buffers)
+    # The stages of one loop share its axis, so moving an expression between them would capture it.
+    stages = [*reader.stages[:1], *(each.copy_with_new_axes() for each in reader.stages[1:])]
+    return Extraction(stages, reader.buffers)
 
 
 class _Extractor:
