@@ -156,3 +156,11 @@ def test_an_unused_copy_matters_only_if_its_source_changes():
     )
     assert_quiet(copy + "Y[i] = X[15 - i]")
     assert_warns("unused-result", copy + "X[i] = X[15 - i]")
+
+
+def test_what_only_some_data_stores_needs_a_guard_to_be_read():
+    head = "t = T.alloc_buffer((16,))\nfor i in range(16):\n    if X[i] > 0.0:\n        t[i] = X[i]\n"
+    head += "for i in range(16):\n    Y[i] = "
+    assert_warns("read-before-write", head + "t[i]  # here")
+    assert_quiet(head + "t[i] if X[i] > 0.0 else 0.0")
+    assert_quiet(head + "T.Select(X[i] > 0.0, t[i], 0.0)")

@@ -64,6 +64,15 @@ IN_BLOCKS = [
     ),
 ]
 IN_LOOPS = [
+    ("overwritten-result", "for i, k in T.grid(16, 3):\n    if i + k < 16:\n        Y[i] = X[i + k]  # here"),
+    (
+        "overwritten-result",
+        "for i in range(n):\n    if i == 0:\n        S[0] = V[i]\n    else:\n        S[0] = V[i]  # here",
+    ),
+    (
+        "overwritten-result",
+        "t = T.alloc_buffer((1,))\nfor i in range(16):\n    t[0] = X[i] * 2.0\n    S[0] = t[0]  # here",
+    ),
     (
         "overwritten-result",
         "for i in range(8):\n    for k in range(16):\n        B[i] += A[i, k]  # here\n    B[i] = 0.0",
@@ -172,6 +181,11 @@ def test_the_right_identity_is_spelled_out():
         "for i in range(16):\n    if i == k:\n        S[0] = X[i]",
         "for i in range(16):\n    Y[i] = 0.0\n    Y[i] = T.max(Y[i], X[i])",
         "for i in range(16):\n    Y[K[i]] = X[i]",
+        "for i in range(n):\n    if i == n - 1:\n        S[0] = V[i]",
+        "for i, j in T.grid(8, 8):\n    if i == j:\n        B[i] = Q[i, j]",
+        "for j, i in T.grid(8, 8):\n    if i == j:\n        B[i] = Q[i, j]",
+        "for i, j in T.grid(8, 16):\n    if j % 16 == 15:\n        B[i] = A[i, j]",
+        "t = X[0]\nfor i in range(16):\n    if X[i] > t:\n        t = X[i]\n    S[0] = t",
         "at = 0\nfor i in range(16):\n    Y[at] = X[i]\n    at += K[i]",
         "for k, i, j in T.grid(8, 8, 8):\n    P[i, j] = T.min(P[i, j], P[i, k] + P[k, j])",
         "for i in range(8):\n    C[i, 0] = 0.0\n    C[i, 1] = 0.0\n    for k in range(16):\n"

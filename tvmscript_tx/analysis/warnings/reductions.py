@@ -9,6 +9,7 @@ from tvmscript_tx.analysis.arithmetic import conjuncts
 from tvmscript_tx.analysis.paths import Guard
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import OPAQUE, Site, Survey, is_thread
+from tvmscript_tx.analysis.warnings.witnesses import FIRST, LAST, Witnesses
 from tvmscript_tx.diagnostics import Diagnostic, Fix
 from tvmscript_tx.ir.dtype import FLOAT_FORMATS, DType
 from tvmscript_tx.ir.equality import structural_equal
@@ -60,10 +61,16 @@ def _overwrites(store: Site, loop: ir.For) -> Diagnostic | None:
         each.is_store and each.init_of is None for each in sites if each is not store
     ):
         return None  # The quick way out for a sound reduction.
-    if is_thread(loop) or survey.may_end_early(loop) or not _runs_every_time(store, loop):
+    if is_thread(loop) or survey.may_end_early(loop):
         return None
+    if not _runs_every_time(store, loop) and (loads or not _runs_twice(store, loop)):
+        return None
+    lasting = [each for each in survey.by_loop[loop] if each.is_store and loop in each.outliving_loops]
+    stored = {each.storage for each in lasting}
     carried = {
-        each.storage for each in survey.by_loop[loop] if each.is_store and loop in each.outliving_loops
+        each.storage
+        for each in lasting
+        if not (stored.isdisjoint(each.value_sources) and _runs_every_time(each, loop))
     }
     if not (carried | survey.exposed | {OPAQUE}).isdisjoint(store.value_sources - {store.storage}):
         return None  # It may be a copy of a running total.
@@ -106,6 +113,17 @@ def _is_sum(store: Site) -> bool:
 def _runs_every_time(site: Site, loop: ir.For) -> bool:
     survey = site.survey
     return survey.varying(loop).isdisjoint(survey.control_sources(site.inside(loop)))
+
+
+def _runs_twice(store: Site, loop: ir.For) -> bool:
+    """Whether its conditions, as of padding or of a split, let two iterations store one element."""
+    witnesses = Witnesses(store.survey, may_pass=lambda test: False)
+    first, last = (witnesses.reach(store, {loop: end}) for end in (FIRST, LAST))
+    if first is None or last is None or store.indices is None:
+        return False
+    outer = (each.var for each in store.loops[: store.loops.index(loop)])
+    is_one = all(first.polynomial(each) == last.polynomial(each) for each in (*outer, *store.indices))
+    return is_one and first.polynomial(loop.var) != last.polynomial(loop.var)
 
 
 def _feeds(load: Site, storage: ir.Var) -> bool:

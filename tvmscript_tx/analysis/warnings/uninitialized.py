@@ -8,6 +8,7 @@ from tvmscript_tx import ir
 from tvmscript_tx.analysis.accesses import last_of
 from tvmscript_tx.analysis.arithmetic import Facts, conjuncts, is_index
 from tvmscript_tx.analysis.paths import Guard
+from tvmscript_tx.analysis.queries import distinct_nodes
 from tvmscript_tx.analysis.warnings.findings import note_at, warning
 from tvmscript_tx.analysis.warnings.survey import Site, Survey, is_thread, spell
 from tvmscript_tx.analysis.warnings.witnesses import LAST, Witnesses, describe_iterations
@@ -31,6 +32,12 @@ def find_uninitialized_reads(survey: Survey) -> Iterator[Diagnostic]:
             yield warning("never-written", message, loads[0], advice, allocated)
         elif not any(each.accumulator is None and _may_precede(each, loads[0]) for each in stores):
             yield _describe(loads[0], stores, allocated)
+        elif len(stores) == 1 and (load := _find_unguarded_load(stores[0], loads)):
+            message = f"`{load}` is always read, but is written only if a test of the data passes"
+            advice = "store a value under `else` too: new memory holds arbitrary values"
+            yield warning(
+                "read-before-write", message, load, advice, note_at(stores[0], "it is written here")
+            )
         elif storage in survey.plain and len(stores) <= _MOST_SITES and not survey.has_thread_numbers:
             filled = next((each.position for each in stores if _fills(each)), len(survey.sites))
             early = [each for each in loads if each.position < filled][:_MOST_SITES]
@@ -46,6 +53,25 @@ def _may_precede(store: Site, load: Site) -> bool:
     return any(isinstance(each, ir.For) and is_thread(each) for each in shared) or any(
         not isinstance(each, Guard) for each in shared[allocated:]
     )
+
+
+def _find_unguarded_load(store: Site, loads: Sequence[Site]) -> Site | None:
+    """A load under no condition, if the data decides each element's one chance to be stored."""
+    survey = store.survey
+    if not survey.tests_data(store.nest) or survey.has_jumps or store.storage not in survey.plain:
+        return None
+    if not store.filling_loops or set(store.filling_loops) != set(store.outliving_loops):
+        return None
+    if not survey.control_sources(store.nest).issuperset(each.var for each in store.filling_loops):
+        return None  # A test that is the same for all may be a mode that the caller keeps to.
+    for load in loads:
+        is_plain = len(load.nest) == len(load.loops) and not any(map(survey.is_triangular, load.loops))
+        statement = load.access.statement
+        if is_plain and load.element is not None and isinstance(statement, ir.BufferStore):
+            has_mask = any(isinstance(each, ir.Select) for each in distinct_nodes(statement.value))
+            if not has_mask and load.node.predicate is None:
+                return load
+    return None
 
 
 def _fills(store: Site) -> bool:
