@@ -130,3 +130,26 @@ def test_kernels_that_are_compiled_in_parts_get_their_scratch_and_weights():
     main = tx.compile(module, weights={"w": w, "v": v, "b": b})["main"]
     np.testing.assert_allclose(main(x), tx.compile(module, schedule=False)["main"](x, w, v, b), atol=1e-5)
     assert len(calls_of(module)) > 4 and sys.getswitchinterval() == interval
+
+
+def test_attention_over_a_sum_of_two_sizes_is_scheduled_and_shared():
+    layer = """
+        k{i} = R.concat((cache{i}, R.matmul(x{i}, w)))
+        p{i} = R.nn.softmax(R.matmul(x{i}, R.permute_dims(k{i})))
+        x{j} = R.matmul(p{i}, k{i})
+"""
+    caches = ", ".join(f'cache{i}: R.Tensor(("past{i}", 32), "float32")' for i in range(3))
+    body = "".join(layer.format(i=i, j=i + 1) for i in range(3))
+    source = model(body, "x3, k0, k1, k2", f'{caches}, x0: R.Tensor(("n", 32), "float32")')
+    assert set(calls_of(source).values()) == {3}
+    assert "not bounded" not in stage_text(source, "scheduled")
+    main = tx.compile(source)["main"]
+    for lengths, rows in ((0, 0, 0), 1), ((0, 1, 2), 19), ((40, 3, 17), 5):
+        caches = [arguments(length)[0] for length in lengths]
+        x, w, v, b = arguments(rows)
+        result = main(*caches, x, w, v, b)[0]
+        for cache in caches:
+            keys = np.concatenate([cache, x @ w])
+            shares = np.exp(x @ keys.T)
+            x = shares / shares.sum(1, keepdims=True) @ keys
+        np.testing.assert_allclose(result, x, atol=2e-5)

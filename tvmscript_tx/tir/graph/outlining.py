@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from tvmscript_tx import ir
-from tvmscript_tx.analysis.queries import may_return
+from tvmscript_tx.analysis.queries import may_return, variables_in
 from tvmscript_tx.diagnostics import Span
-from tvmscript_tx.ir import intrinsics
+from tvmscript_tx.ir import build, intrinsics
 from tvmscript_tx.ir.attrs import FrozenMap
 from tvmscript_tx.ir.function import GRAPH, KERNEL, WEIGHTS
 from tvmscript_tx.ir.traversal import with_fresh_definitions
@@ -54,6 +54,7 @@ class _Outliner:
 
     def partition(self, function: ir.PrimFunc) -> ir.PrimFunc:
         weights = function.weights
+        inputs = [param for param in function.params if isinstance(param, ir.Buffer)]
 
         def edit(graph: Graph) -> None:
             flow = Dataflow(graph, self._forms, self._module, weights)
@@ -78,13 +79,20 @@ class _Outliner:
             shared.update(
                 each for group in groups if not flow.may_sink[group[-1]] for each in flow.writes[group[-1]]
             )
-            graph.steps = [self._call(group, shared, graph, flow) for group in groups]
+            graph.steps = [self._call(group, shared, graph, flow, inputs) for group in groups]
             self._report.append(Partition(flow, groups, graph.steps))
             graph.keep_only(buffer for step in graph.steps for buffer in ir.find(step, ir.Buffer))
 
         return edit_graphs(function, edit)
 
-    def _call(self, group: list[int], shared: set[ir.Buffer], graph: Graph, flow: Dataflow) -> ir.Stmt:
+    def _call(
+        self,
+        group: list[int],
+        shared: set[ir.Buffer],
+        graph: Graph,
+        flow: Dataflow,
+        inputs: Sequence[ir.Buffer],
+    ) -> ir.Stmt:
         """`shared` is the storage that a group reads without having written it."""
         steps = [flow.steps[at] for at in group]
         if called := called_kernel(steps[0].stmt, self._module):
@@ -105,7 +113,9 @@ class _Outliner:
             if storage in written and storage in graph.temporaries and storage not in shared
         ]
         arrays = [buffer for buffer in firsts.values() if buffer not in private]
-        params = (*arrays, *(var for var in numbers if not isinstance(var, ir.Buffer)))
+        scalars = [var for var in numbers if not isinstance(var, ir.Buffer)]
+        witnesses = _find_size_witnesses(scalars, arrays, [each for each in inputs if each not in numbers])
+        params = (*arrays, *witnesses, *scalars)
         weights = tuple(
             position
             for position, each in enumerate(arrays)
@@ -115,6 +125,7 @@ class _Outliner:
             tuple(step.form for step in steps),
             *(tuple(numbers[var] for var in each) for each in (uses, owners.values(), private)),
             weights,
+            tuple((each.dtype, *(_size_key(size, numbers) for size in each.shape)) for each in witnesses),
             # An error names the buffer whose index is wrong.
             tuple(var.name for step in steps if step.form.is_indirect for var in step.free),
         )
@@ -158,6 +169,36 @@ class _Outliner:
         attrs = {KERNEL: True, WEIGHTS: weights} if weights else {KERNEL: True}
         self.functions[callee] = kernel.replace(name=kernel.name or name).with_attr(attrs)
         return callee
+
+
+def _find_size_witnesses(
+    scalars: Sequence[ir.Var], arrays: Sequence[ir.Buffer], inputs: Sequence[ir.Buffer]
+) -> list[ir.Buffer]:
+    """Parameters of the graph that a kernel takes only for their shapes.
+
+    An extent `past + new` leaves the sign of `past` open, and loops over it then have no bound. A parameter
+    with the extent `past` tells the kernel what its caller knows.
+    """
+    extents = [variables_in(size) for each in arrays for size in each.shape if type(size) is not ir.IntImm]
+    unbounded = [var for var in scalars if {var} not in extents and any(var in extent for extent in extents)]
+    if not unbounded:
+        return []
+    plain = [
+        each
+        for each in inputs
+        if not each.ty.strides and all(isinstance(size, ir.IntImm | ir.Var) for size in each.shape)
+    ]
+    found = (
+        next((each for each in plain if any(size is var for size in each.shape)), None) for var in unbounded
+    )
+    return list(dict.fromkeys(each for each in found if each is not None))
+
+
+def _size_key(size: ir.Expr, numbers: dict[ir.Var, int]) -> Hashable:
+    """A constant's value, or a variable's number, which a new variable is given."""
+    return (
+        ("size", numbers.setdefault(size, len(numbers))) if isinstance(size, ir.Var) else build.constant(size)
+    )
 
 
 def _calls_a_function(kernel: ir.PrimFunc) -> bool:
