@@ -106,6 +106,20 @@ def test_an_index_outside_its_buffer_is_caught_by_default(cli, run):
         )
 
 
+def test_an_index_error_names_the_integers_that_were_made_up(cli):
+    Path("k.py").write_text("""\
+@T.prim_func
+def lookup(table: T.Buffer((1,), "float32"), kinds: T.Buffer((4,), "int64"), out: T.Buffer((4,), "int32")):
+    for i in range(4):
+        out[i] = T.int32(table[kinds[i]])
+""")
+    for command in ("run", "bench"):
+        assert "the integers in `kinds` were random" in cli(command, "k.py").stderr
+    given = cli("run", "k.py", "kinds=1")
+    assert (given.exit_code, "IndexError" in given.stderr, "random" in given.stderr) == (1, True, False)
+    assert cli("run", "k.py", "kinds=0").exit_code == 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -48,6 +48,9 @@ class Arguments(NamedTuple):
     read: frozenset[str]
     """Those whose contents may matter to it."""
 
+    random_integers: tuple[str, ...]
+    """The integer arrays that were made up, which may not suit as indices."""
+
 
 def make_arguments(
     function: PrimFunc | relax.Function,
@@ -72,7 +75,8 @@ def make_arguments(
     given |= {var.name: number for var, number in sizes.items() if var in function.params}
     maker = _Maker(given, sizes, seed, read)
     values = {param.name: maker.value(param.name, param.ty) for param in function.params}
-    return Arguments(values, sizes, defaulted, written, frozenset(values) if read is None else read)
+    read = frozenset(values) if read is None else read
+    return Arguments(values, sizes, defaulted, written, read, tuple(maker.random_integers))
 
 
 def expand_sizes(function: PrimFunc | relax.Function, settings: Sequence[str]) -> list[list[str]]:
@@ -281,6 +285,7 @@ class _Maker:
         self, given: Mapping[str, Value], sizes: Mapping[Var, int], seed: int, read: frozenset[str] | None
     ) -> None:
         self._given, self._facts, self._seed, self._read = given, facts_from_values(sizes), seed, read
+        self.random_integers: list[str] = []
 
     def value(self, name: str, ty: Type) -> Value:
         given = self._given.get(name)
@@ -318,6 +323,8 @@ class _Maker:
             raise InputError(f"`{name}` holds {ty.dtype}, which {fill} is not")
         try:
             if fill is None and (self._read is None or name in self._read):
+                if ty.dtype.element.is_integer:
+                    self.random_integers.append(name)
                 return self._random(name, shape, ty.dtype).astype(dtype, copy=False)
             return np.full(shape, fill or 0, dtype)
         except (MemoryError, ValueError, OverflowError) as error:

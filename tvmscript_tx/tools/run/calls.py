@@ -79,6 +79,11 @@ def call(target: EntryPoint, compiled: Callable[..., Value | None], arguments: A
     except CallFailed as failure:
         if isinstance(failure.__cause__, TypeError | ValueError) and _refuses(target.function, arguments):
             raise InputError(str(failure.__cause__)) from failure
+        if isinstance(failure.__cause__, IndexError) and (names := arguments.random_integers):
+            raise CallFailed(
+                f"{failure}; the integers in {', '.join(f'`{name}`' for name in names)} were random, "
+                f"so give any that are indices, as in {names[-1]}=0 or {names[-1]}=FILE.npy"
+            ) from failure.__cause__
         raise
     named = dict(arguments.values)
     if result is not None:
