@@ -7,13 +7,14 @@ import os
 import sys
 from contextlib import suppress
 from functools import cache
-from hashlib import sha256
 from pathlib import Path
+
+from blake3 import blake3
 
 FORMAT = 1
 """The version of the store's layout. Each version has a folder of its own."""
 
-_CHECKSUM_SIZE = sha256().digest_size
+_CHECKSUM_SIZE = blake3().digest_size
 _SHARDS = 16
 
 
@@ -104,8 +105,8 @@ def cache_folder() -> Path:
 
 
 def digest(*parts: bytes | str) -> str:
-    """A hash of the parts, in order, that also depends on where each one ends."""
-    hashed = sha256()
+    """A hash of the parts, in order, that also depends on where each one ends. Only for caches."""
+    hashed = blake3()
     for part in parts:
         data = part.encode("utf-8", "surrogatepass") if isinstance(part, str) else part
         hashed.update(len(data).to_bytes(8, "little"))

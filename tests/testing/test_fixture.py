@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import tvmscript_tx as tx
-from tvmscript_tx.testing import Golden
+from tvmscript_tx.testing import Golden, _file_name
 
 SCRIPT = """\
 from tvm.script import tirx as T
@@ -62,3 +62,7 @@ def test_two_comparisons_in_one_test_cannot_share_a_file(project):
     golden.ir(tx.parse(SCRIPT), "second")
     with pytest.raises(ValueError, match="its own `name`"):
         golden.ir(tx.parse(SCRIPT))
+
+
+def test_a_title_keeps_the_name_that_its_file_was_stored_under():
+    assert _file_name("test_a[x/y]") == "test_a[x_y]-cac1dcd2"

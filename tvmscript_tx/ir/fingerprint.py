@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import cache
-from hashlib import sha256
 from operator import attrgetter
 from typing import Any
+
+from blake3 import blake3
 
 from tvmscript_tx.diagnostics import Span
 from tvmscript_tx.ir.attrs import FrozenMap
@@ -66,7 +67,7 @@ def _digest(root: object) -> str:
             if isinstance(value, Var):
                 row.append(len(rows))  # It equals no other.
             numbers[id(pending.pop())] = rows.setdefault(tuple(row), (len(rows),))
-    return sha256(ascii([*rows]).encode()).hexdigest()
+    return blake3(ascii([*rows]).encode()).hexdigest()
 
 
 @cache
@@ -81,7 +82,7 @@ def _find_layout(kind: type) -> tuple[str, Callable[[Any], Sequence[object]]]:
     if issubclass(kind, FrozenMap | dict):
         return "map", lambda map: [part for key in sorted(map, key=str) for part in (str(key), map[key])]
     if issubclass(kind, bytes):
-        return "bytes", lambda content: (sha256(content).hexdigest(),)
+        return "bytes", lambda content: (blake3(content).hexdigest(),)
     if issubclass(kind, float):
         return "float", lambda number: (number.hex(),)
     if issubclass(kind, str):

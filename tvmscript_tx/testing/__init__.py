@@ -69,7 +69,9 @@ class Golden:
 
 def _file_name(title: str) -> str:
     """A name that every file system takes, and that differs for different titles."""
-    from tvmscript_tx.storage import digest
+    from hashlib import sha256
 
     plain = re.sub(r"[^\w.\[\]-]", "_", title, flags=re.ASCII)[:100]
-    return plain if plain == title else f"{plain}-{digest(title)[:8]}"
+    data = title.encode("utf-8", "surrogatepass")
+    digest = sha256(len(data).to_bytes(8, "little") + data).hexdigest()  # Stored files are named by it.
+    return plain if plain == title else f"{plain}-{digest[:8]}"
