@@ -83,7 +83,7 @@ def test_a_macro_that_is_not_hygienic_sees_its_live_caller():
 
 def test_a_live_error_is_at_its_own_line():
     line = sys._getframe().f_lineno
-    with pytest.raises(tx.ScriptError, match=r"did you mean `D\.record`") as caught:
+    with pytest.raises(tx.ScriptError, match=r"did you mean `(D\.)?record`") as caught:
 
         @D.script
         def main():

@@ -7,7 +7,6 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, TypeVar
 
 from tvmscript_tx.builder.active import enclosing_function
-from tvmscript_tx.builder.failures import drop_our_frames
 from tvmscript_tx.diagnostics import ScriptError
 from tvmscript_tx.ir.types import MissingType
 
@@ -44,7 +43,7 @@ def adapt(constructor: Callable[..., object], policy: ArgsPolicy, *, as_type: bo
         try:
             return call(*args, **keywords)
         except ScriptError as error:  # In the annotation of a live definition.
-            drop_our_frames(error)
+            error.__traceback__ = None  # Python then prints only the frames of the user.
             raise
 
     if not as_type:
