@@ -12,6 +12,7 @@ import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
+from operator import attrgetter
 from types import FunctionType, ModuleType
 
 from tvmscript_tx.builder.base import MISSING, Conditional, IRBuilder
@@ -42,7 +43,7 @@ class _Names(Globals):
         code = function.__code__
         self.variables = {*code.co_varnames, *code.co_cellvars}
         self.globals = function.__globals__
-        self["__builtins__"] = function.__builtins__  # type: ignore[attr-defined]
+        self["__builtins__"] = attrgetter("__builtins__")(function)  # Only some versions of mypy know it.
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):
                 self[name] = cell.cell_contents
