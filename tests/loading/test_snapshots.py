@@ -34,8 +34,9 @@ def model(seed=0, above=""):
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     """Gives the module, and whether the script was run."""
-    # Other tests register dialects in this process, which would turn the cache off.
+    # Other tests load plugins in this process. That ties the cache to an environment that pytest changes.
     monkeypatch.setattr(plugins, "unexpected_namespaces", lambda _: [])
+    monkeypatch.setattr(plugins, "_DEPENDENCIES", {})
     runs, run = [], loader.load_source
     monkeypatch.setattr(loader, "load_source", lambda *args: runs.append(args) or run(*args))
 
