@@ -42,7 +42,7 @@ from tvmscript_tx.tir.autoschedule.loops import (
 from tvmscript_tx.tir.autoschedule.stage import Axis, Stage, assume_ranges, count, points, row_major
 from tvmscript_tx.tir.autoschedule.strategies.elementwise import schedule_elementwise
 from tvmscript_tx.tir.autoschedule.strategies.prefetching import prefetch_rows
-from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling
+from tvmscript_tx.tir.autoschedule.strategies.tiling import Tiling, even_share
 from tvmscript_tx.tir.autoschedule.summation import Chains, carry, is_free_sum, split_axes
 
 _MOST_COLUMNS = 256
@@ -96,12 +96,6 @@ def _end(position: Expr, axis: Axis) -> Expr:
     return substitute(position, {axis.var: axis.extent})
 
 
-def _even_share(extent: int, most: int, unit: int) -> int:
-    """A multiple of `unit`, about `most` at the largest, that cuts `extent` into nearly equal parts."""
-    units = -(-extent // unit)
-    return -(-units // -(-units // max(1, most // unit))) * unit
-
-
 def block_depth(terms: Sequence[Axis], most: int) -> int:
     """Up to `most` terms: whole inner axes, and an even share of the next."""
     depth = 1
@@ -110,7 +104,7 @@ def block_depth(terms: Sequence[Axis], most: int) -> int:
             # An inner axis may turn out too short to be a chain, so then each block is one.
             return most // depth * depth if axis is terms[0] else max(depth, min(most, CHAIN))
         if depth * axis.size > most:
-            return depth * _even_share(axis.size, most // depth, 1)
+            return depth * even_share(axis.size, most // depth, 1)
         depth *= axis.estimate
     return depth
 
@@ -129,7 +123,7 @@ def _choose_blocking(
     widest, most_chunks = max(1, min(widest, room // depth)), max(1, rows.estimate // _FEWEST_ROWS)
     if batches * most_chunks * -(-columns.estimate // widest) < 2 * target.cores:
         widest = columns.estimate * batches * most_chunks // (2 * target.cores)
-    block = _even_share(columns.estimate, widest, tiling.width)
+    block = even_share(columns.estimate, widest, tiling.width)
 
     tasks = batches * -(-columns.estimate // block)
     chunks = min(most_chunks, -(-wanted // tasks))
@@ -138,9 +132,9 @@ def _choose_blocking(
     strip = lcm(tiling.height, 8) * (2 if tiling.height in (4, 8) else 1)  # Whole tiles of both kinds.
     most_rows = -(-rows.estimate // chunks) + strip - 1 if rows.size else 4 * _FEWEST_ROWS
     if has_all_terms:
-        return _Blocking(block, _even_share(rows.estimate, most_rows, strip), strip, depth, True)
+        return _Blocking(block, even_share(rows.estimate, most_rows, strip), strip, depth, True)
     # The accumulators of all the task's rows wait in the cache for the next block of terms.
-    strip = _even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
+    strip = even_share(rows.estimate, min(most_rows, room // 2 // block), strip)
     return _Blocking(block, strip, strip, depth, False)
 
 

@@ -87,6 +87,12 @@ def can_prepack(operand: Expr, stage: Stage, context: Context) -> bool:
     return context.weights.determine(operand, stage.all_axes) and is_no_larger(operand, stage.all_axes)
 
 
+def even_share(extent: int, most: int, unit: int) -> int:
+    """A multiple of `unit`, about `most` at the largest, that cuts `extent` into nearly equal parts."""
+    units = -(-extent // unit)
+    return -(-units // -(-units // max(1, most // unit))) * unit
+
+
 def step_cycles(height: int, vectors: int, target: Target) -> float:
     """For one term of a register tile."""
     loads, updates = height + vectors, height * vectors

@@ -15,7 +15,7 @@ from tvmscript_tx.tir.autoschedule.context import Context
 from tvmscript_tx.tir.autoschedule.layout import stride
 from tvmscript_tx.tir.autoschedule.stage import assume_ranges, points
 from tvmscript_tx.tir.autoschedule.strategies.byte_products.matching import ByteProduct
-from tvmscript_tx.tir.autoschedule.strategies.tiling import register_tiles, step_cycles
+from tvmscript_tx.tir.autoschedule.strategies.tiling import even_share, register_tiles, step_cycles
 
 _FEWEST_TERMS = 32  # With fewer, the zero points cost more than they save.
 _MOST_TERMS = 1 << 14  # All terms of a panel are packed at once.
@@ -68,14 +68,14 @@ def plan_byte_product(product: ByteProduct, context: Context) -> BytePlan | None
 
     width, unit, room = vectors * lanes, lcm(height, wide_height), target.l2 // 2 // depth
     rows, panels = product.rows.estimate, -(-product.columns.estimate // width)
-    strip = _share(rows, min(_STRIP_ROWS, room // 2), unit)
+    strip = even_share(rows, min(_STRIP_ROWS, room // 2), unit)
     # Any number of rows makes enough chunks where they are many, and where they are few, tasks should be too.
     tasks = _TASKS_FOR_A_CORE if product.rows.size or not product.has_weights else _BLOCKS_FOR_A_CORE
     wanted = -(-target.cores * tasks // points(product.batches))
     if product.has_weights and product.rows.size:
         wanted = -(-wanted // -(-rows // strip))
     most = min(min(_MOST_COLUMNS, room) // width, max(_FEWEST_PANELS, panels // wanted))
-    block = _share(panels, most, 1)
+    block = even_share(panels, most, 1)
     chunk = strip
     if not product.has_weights:  # Each chunk packs its block anew.
         chunks = min(-(-wanted // -(-panels // block)), max(1, rows // (2 * _STRIP_ROWS)))
@@ -95,9 +95,3 @@ def _choose_tile(product: ByteProduct, op: Op, target: Target) -> tuple[int, int
 
     tiles = register_tiles(target, 3 if op is DOT_U8_I8_SATURATING else 1)
     return min((each for each in tiles if rows.size or each[0] <= _SHORT_TILE), key=cost)
-
-
-def _share(extent: int, most: int, unit: int) -> int:
-    """A multiple of `unit`, about `most` at the largest, that cuts `extent` into nearly equal parts."""
-    units = -(-extent // unit)
-    return -(-units // -(-units // max(1, most // unit))) * unit
